@@ -1,0 +1,1 @@
+"""The workers: Celery processes that run agents, step by recorded step."""

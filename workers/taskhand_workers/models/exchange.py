@@ -1,0 +1,73 @@
+"""One exchange with a model server: what is asked, what comes back and how it can fail."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from taskhand.errors import TaskhandError
+from taskhand.jsonio import JsonObject, Message
+from taskhand.spec import ModelSpec, ToolSpec
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """A model that can be called: its settings resolved on this worker."""
+
+    spec: ModelSpec
+    model_name: str
+    base_url: str
+    api_key: str = field(repr=False)
+    extra_headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    entry: str | None = None
+    """Its name in taskhand.toml."""
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    messages: Sequence[Message]
+    """As stored, so an assistant message may hold a `_provider` member."""
+    tools: Sequence[ToolSpec] = ()
+    output_schema: JsonObject | None = None
+    parameters: JsonObject = field(default_factory=dict)
+    prompted_tools: bool = False
+    """Describe the tools in the prompt even if the server has native tool calls."""
+    output_cap: int | None = None
+    """A cap on output tokens, for where neither the model's settings nor `parameters` set a lower one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tokens:
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+    cost_usd: float | None = None
+
+
+@dataclass(frozen=True)
+class Reply:
+    message: Message
+    """An assistant message that is valid in any later request. What must be echoed to this provider
+    alone (reasoning, signatures) is under `_provider`."""
+    usage: Tokens
+    invalid_calls: Mapping[str, str] = field(default_factory=dict)
+    """By call id, why a tool call must not run: its arguments were cut off or not a JSON object."""
+
+
+class ModelError(TaskhandError):
+    """A call that gave no reply. The message never holds a key."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        code: str,
+        remedy: Literal["retry", "shorten", "fail"],
+        retry_after_seconds: float | None = None,
+        usage: Tokens | None = None,
+    ) -> None:
+        super().__init__(message, code=code)
+        self.remedy = remedy
+        self.retry_after_seconds = retry_after_seconds
+        self.usage = usage
+        """What the failed call cost all the same, reported or estimated; `None` if it never began."""
