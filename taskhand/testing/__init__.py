@@ -1,0 +1,22 @@
+"""A scripted OpenAI-compatible server, for testing agents without a model.
+
+with ScriptedModel([call("add", a=2, b=3), say("Five.")]) as model:
+    subprocess.run(["taskhand", "run", "assistant", "2 + 3?"], env=os.environ | model.env)
+"""
+
+from taskhand.testing.replies import Gate, Reply, call, http_error, raw, raw_stream, say
+from taskhand.testing.request import Request
+from taskhand.testing.server import Script, ScriptedModel
+
+__all__ = [
+    "Gate",
+    "Reply",
+    "Request",
+    "Script",
+    "ScriptedModel",
+    "call",
+    "http_error",
+    "raw",
+    "raw_stream",
+    "say",
+]
