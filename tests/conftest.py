@@ -1,0 +1,83 @@
+"""Fixtures and rules for every test."""
+
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import PostgresServer, RedisServer  # noqa: E402
+from harness.process import PERSONAL_PREFIXES, take_logs  # noqa: E402
+
+IN_CI = os.environ.get("CI", "").lower() == "true"
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "may_skip: needs a download that even CI may be unable to make")
+    for name in list(os.environ):
+        if name.startswith(PERSONAL_PREFIXES):
+            del os.environ[name]
+
+
+@pytest.fixture(autouse=True)
+def _no_leaked_settings():
+    """Loading an `.env` changes the environment, and the next test must not inherit that."""
+    before = dict(os.environ)
+    yield
+    for name in os.environ.keys() - before.keys():
+        if name.startswith(PERSONAL_PREFIXES):
+            del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    """Shared: a test that stops or freezes a server starts its own."""
+    with PostgresServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def redis_server():
+    """Shared, so not for a `Stack`, whose workers would take another's messages. It may be fakeredis."""
+    with RedisServer() as server:
+        yield server
+
+
+@pytest.fixture
+def redis_url(redis_server):
+    """An empty Redis."""
+    redis_server.flush()
+    return redis_server.url
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request, tmp_path):
+    """An empty database of each kind in turn."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/taskhand.db"
+    return request.getfixturevalue("postgres_server").new_database()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if not item.get_closest_marker("may_skip"):
+        _refuse_skip_in_ci(report)
+    if report.failed:
+        report.sections += take_logs()
+    elif report.when == "teardown":
+        take_logs()
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    report = yield
+    _refuse_skip_in_ci(report)
+    return report
+
+
+def _refuse_skip_in_ci(report):
+    if IN_CI and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"CI must run every test. {report.longrepr[-1]}"
