@@ -1,0 +1,51 @@
+"""Flower, Celery's monitor: always behind a password, and with bounded memory."""
+
+import logging
+import signal
+from contextlib import suppress
+
+import click
+from flower.app import Flower
+from flower.options import options
+from flower.urls import settings as tornado_settings
+
+from taskhand.launch.flower_login import flower_login
+from taskhand.launch.ports import local_url, require_free
+from taskhand.settings import Settings
+from taskhand_workers.app import create_app
+
+log = logging.getLogger(__name__)
+
+# Flower keeps about 5 KB for each.
+MAX_TASKS = 10_000
+FORGET_OFFLINE_WORKERS_SECONDS = 600
+# Flower's own end at 10 s, where agents begin.
+RUN_TIME_BUCKETS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600, float("inf"))
+
+
+def serve(settings: Settings, *, host: str, port: int) -> None:
+    """Blocks until SIGTERM or SIGINT."""
+    login = flower_login(settings)
+    require_free(host, port, "--port")
+    options.address = host
+    options.port = port
+    options.basic_auth = [login]
+    options.max_tasks = MAX_TASKS
+    options.purge_offline_workers = FORGET_OFFLINE_WORKERS_SECONDS
+    options.task_runtime_metric_buckets = [float(bound) for bound in RUN_TIME_BUCKETS]
+    options.tasks_columns = "name,args,state,result,received,runtime,worker,uuid"
+    # Workers always send events, so Flower need not ask them to every five seconds.
+    options.enable_events = False
+    # It warns of each request that has yet to be asked for the password.
+    logging.getLogger("tornado.access").setLevel(logging.ERROR)
+
+    assert settings.redis_url
+    app = Flower(capp=create_app(settings.redis_url), options=options, **tornado_settings)
+    app.start_http_server()
+    log.info("Flower is at %s", local_url(host, port))
+    if not settings.flower_auth:
+        click.echo(f"Flower's login is {login} (set TASKHAND_FLOWER_AUTH to choose one)")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        app.start()
+    app.stop()
