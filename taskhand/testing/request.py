@@ -11,11 +11,12 @@ from taskhand.jsonio import JsonObject, Message, loads
 from taskhand.transcript import SCHEMA_PROMPT
 
 _TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+_REASONING = ("reasoning", "reasoning_content", "reasoning_details")
 _MEMBERS = {
     "system": {"role", "content", "name"},
     "developer": {"role", "content", "name"},
     "user": {"role", "content", "name"},
-    "assistant": {"role", "content", "name", "tool_calls", "refusal", "reasoning", "reasoning_content"},
+    "assistant": {"role", "content", "name", "tool_calls", "refusal", *_REASONING},
     "tool": {"role", "content", "name", "tool_call_id"},
 }
 

@@ -93,7 +93,7 @@ class ScriptedModel:
         self.peak_in_flight = self.in_flight
 
     def verify(self) -> None:
-        """Raise `AssertionError` if replies are left over, or a call was refused, surplus or broke the script."""
+        """Raise `AssertionError` for unused replies, and calls that were invalid, surplus or raised."""
         problems, self._problems = self._problems, []
         if not callable(self._script) and self._script:
             problems.append(f"Missing calls: nobody asked for {len(self._script)} of the script's replies.")

@@ -1,0 +1,118 @@
+"""From an agent's `model` to the server, key and name to call."""
+
+import os
+from collections.abc import Mapping
+from functools import lru_cache
+from urllib.parse import urlsplit
+
+from taskhand.loading.project import ModelEntry
+from taskhand.spec import ModelSpec
+from taskhand_workers.models.exchange import Endpoint, ModelError
+
+OPENAI_URL = "https://api.openai.com/v1"
+DUMMY_KEY = "no-key"
+
+_NO_PRICES = dict.fromkeys(
+    ["input_usd_per_million", "cached_input_usd_per_million", "output_usd_per_million"]
+)
+
+
+def resolve(
+    model: str | ModelSpec | None,
+    *,
+    entries: Mapping[str, ModelEntry],
+    default_model: str | None,
+    extra_headers: Mapping[str, str],
+) -> Endpoint:
+    """`default_model` is TASKHAND_MODEL, and `extra_headers` are those of the agent's own block.
+
+    Raises `ModelError`: `model_not_configured`, or `model_auth` for a key that cannot work.
+    """
+    block = model if isinstance(model, ModelSpec) else None
+    name = (model.model_name if isinstance(model, ModelSpec) else model) or default_model
+    if block and block.base_url:
+        name = name or "default"
+        if block.model_name is None and (name in entries or name == "default"):
+            name = entries[name].spec.model_name if name in entries else None
+        return _endpoint(block, name, extra_headers, None)
+
+    entry_name: str | None = name if name in entries else "default"
+    entry = entries.get(entry_name or "")
+    if entry is None or (name not in entries and default_model and _environment_moves(entry.spec)):
+        entry_name, entry = None, ModelEntry(_PLAIN)
+    spec = entry.spec
+    if name in entries or name is None:
+        name = spec.model_name or (default_model if entry_name == "default" else entry_name)
+    elif spec.model_name not in (None, name):
+        spec = spec.model_copy(update=_NO_PRICES)  # they are another model's
+    if block:
+        spec = spec.model_copy(update=block.model_dump(exclude_defaults=True))
+    return _endpoint(spec, name, {**entry.extra_headers, **extra_headers}, entry_name)
+
+
+_PLAIN = ModelSpec()
+
+
+def _environment_moves(default: ModelSpec) -> bool:
+    """Whether OPENAI_BASE_URL is another server than [models.default], whose key must then stay behind."""
+    url = os.environ.get("OPENAI_BASE_URL", "").strip().rstrip("/")
+    return bool(url and default.base_url and url != default.base_url.rstrip("/"))
+
+
+def _endpoint(spec: ModelSpec, name: str | None, headers: Mapping[str, str], entry: str | None) -> Endpoint:
+    if not name:
+        raise ModelError(
+            "No model is configured. Set TASKHAND_MODEL (with OPENAI_API_KEY, or OPENAI_BASE_URL for another "
+            "server), or model_name in [models.default] of taskhand.toml or in the agent's model block.",
+            code="model_not_configured",
+            remedy="fail",
+        )
+    base_url = (spec.base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).strip()
+    variable = _key_variable(spec)
+    key = os.environ.get(variable, "").strip() if variable else ""
+    endpoint = Endpoint(spec, name, base_url, key or DUMMY_KEY, headers, entry)
+    if not host(base_url):
+        message = f"{url_setting(endpoint)} must be an http:// or https:// URL, such as {OPENAI_URL}."
+        raise ModelError(message, code="model_not_configured", remedy="fail")
+    if not key and host(base_url) == "api.openai.com" and "authorization" not in map(str.lower, headers):
+        message = f"api.openai.com needs a key. Set {key_setting(endpoint)}."
+        raise ModelError(message, code="model_auth", remedy="fail")
+    if not (key.isascii() and key.isprintable()):
+        raise ModelError(f"{variable} holds characters that no key has.", code="model_auth", remedy="fail")
+    return endpoint
+
+
+def _key_variable(spec: ModelSpec) -> str | None:
+    return spec.api_key_env or (None if spec.base_url else "OPENAI_API_KEY")
+
+
+@lru_cache(maxsize=256)
+def host(base_url: str) -> str:
+    """The host, with its port if one is given and without credentials; empty if this is no HTTP URL."""
+    try:
+        url = urlsplit(base_url)
+        valid = url.scheme in ("http", "https") and url.hostname and url.port != 0 and base_url.isprintable()
+    except ValueError:
+        return ""
+    return url.netloc.rpartition("@")[2].lower() if valid else ""
+
+
+def is_openai(endpoint: Endpoint) -> bool:
+    return host(endpoint.base_url).endswith(("api.openai.com", ".openai.azure.com"))
+
+
+def setting(endpoint: Endpoint, key: str) -> str:
+    """Where a user would write this key of the model's settings."""
+    if endpoint.entry:
+        return f"{key} in [models.{endpoint.entry}] of taskhand.toml"
+    return f"{key} in the agent's model block or in [models.default] of taskhand.toml"
+
+
+def url_setting(endpoint: Endpoint) -> str:
+    return setting(endpoint, "base_url") if endpoint.spec.base_url else "OPENAI_BASE_URL"
+
+
+def key_setting(endpoint: Endpoint) -> str:
+    return _key_variable(endpoint.spec) or (
+        f"{setting(endpoint, 'api_key_env')} to the variable that holds the key, such as OPENAI_API_KEY"
+    )

@@ -1,0 +1,135 @@
+"""What a server's error means: whether to try again, and which setting to change."""
+
+import math
+import re
+import time
+from collections.abc import Mapping
+from email.utils import mktime_tz, parsedate_tz
+from typing import Any, Literal
+from urllib.parse import parse_qsl, urlsplit
+
+from taskhand.jsonio import as_text, clean_text
+from taskhand_workers.models.endpoints import DUMMY_KEY, host, key_setting, setting, url_setting
+from taskhand_workers.models.exchange import Endpoint, ModelError
+
+MAX_QUOTED_CHARS = 500
+MAX_RETRY_AFTER_SECONDS = 3600
+
+_OVERFLOW = re.compile(
+    "context_length_exceeded|exceed_context_size|maximum context length|(prompt|input) is too long"
+    "|exceeds the (available )?context|exceeds the maximum number of tokens"
+)
+_SPENT = re.compile("insufficient_quota|billing_hard_limit_reached|credit balance is too low")
+_FILTERED = re.compile("content_filter|content_policy_violation")
+# For an error inside a 200, which has no status of its own. The first that matches counts.
+_STATUS_BY_NAME = (
+    (re.compile("rate_limit|resource_exhausted|too_many_requests"), 429),
+    (re.compile("api_key|authentication|permission|unauthenticated|unauthorized"), 401),
+    (re.compile("not_found"), 404),
+    (re.compile("invalid_|bad_?request|unsupported"), 400),
+)
+_SHORTEST_SECRET = 4
+
+
+def refused(endpoint: Endpoint, status: int, body: Any, headers: Mapping[str, str]) -> ModelError:
+    """For an error status, or for an error that came inside a 200."""
+    error = body[0] if isinstance(body, list) and body else body
+    if isinstance(error, dict) and error.get("error"):
+        error = error["error"]
+    details = error if isinstance(error, dict) else {"message": error}
+    said = as_text(details.get("message") or details.get("detail") or error or "")
+    names = " ".join(str(details.get(member)) for member in ("code", "type", "status")).lower()
+    if status < 300:
+        status = _inner_status(details, names)
+    answered = f"answered {status}: {quote(endpoint, said)}" if said else f"answered {status}."
+    evidence = f"{names} {said[:2000].lower()}"
+
+    def fail(code: str, advice: str) -> ModelError:
+        return failure(endpoint, code, f"{answered} {advice}")
+
+    if status == 402 or _SPENT.search(evidence):
+        return fail("insufficient_quota", f"Add credit to the account, or set {key_setting(endpoint)}.")
+    if status == 429:
+        advice = (
+            f"To stay under the limit, set {setting(endpoint, 'requests_per_minute or tokens_per_minute')}."
+        )
+        return failure(endpoint, "rate_limited", f"{answered} {advice}", "retry", _retry_after(headers))
+    if status == 413 or _OVERFLOW.search(evidence):
+        advice = "Send less input, or use a model with a larger context."
+        return failure(endpoint, "context_overflow", f"{answered} {advice}", "shorten")
+    if status in (408, 409) or status >= 500:
+        return failure(endpoint, "model_unavailable", answered, "retry", _retry_after(headers))
+    if _FILTERED.search(names):
+        return fail("content_filter", "The provider's content filter blocked the input.")
+    if status in (401, 403):
+        return fail("model_auth", f"Set {key_setting(endpoint)}.")
+    if status in (404, 405) or status < 400 or "model_not_found" in names:
+        name_setting = (
+            setting(endpoint, "model_name") if endpoint.entry else "the agent's model or TASKHAND_MODEL"
+        )
+        return fail("model_not_found", f"Check {name_setting}, and {url_setting(endpoint)}.")
+    return fail("model_bad_request", _request_advice(endpoint, evidence))
+
+
+def _inner_status(details: Mapping[str, Any], names: str) -> int:
+    for member in ("code", "status"):
+        if re.fullmatch("[45][0-9][0-9]", str(details.get(member))):
+            return int(details[member])
+    if _FILTERED.search(names):
+        return 400
+    return next((status for pattern, status in _STATUS_BY_NAME if pattern.search(names)), 500)
+
+
+def _request_advice(endpoint: Endpoint, evidence: str) -> str:
+    if "responses" in evidence and endpoint.spec.api == "chat":
+        return "Set " + setting(endpoint, 'api = "responses"') + "."
+    if re.search("response_format|json_schema|text.format|grammar", evidence):
+        return (
+            f"If the server lacks JSON Schema output, set {setting(endpoint, 'native_json_schema = false')}."
+        )
+    if "tool" in evidence:
+        return f"If the model lacks tool calls, set {setting(endpoint, 'native_tools = false')}."
+    if "stream" in evidence:
+        return f"If the server cannot stream, set {setting(endpoint, 'stream = false')}."
+    return "Check the model's settings and the agent's model_api_parameters."
+
+
+def unavailable(endpoint: Endpoint, what: str) -> ModelError:
+    return failure(endpoint, "model_unavailable", what, "retry")
+
+
+def failure(
+    endpoint: Endpoint,
+    code: str,
+    what: str,
+    remedy: Literal["retry", "shorten", "fail"] = "fail",
+    retry_after_seconds: float | None = None,
+) -> ModelError:
+    message = f'The model "{endpoint.model_name}" at {host(endpoint.base_url)} {what}'
+    return ModelError(message, code=code, remedy=remedy, retry_after_seconds=retry_after_seconds)
+
+
+def quote(endpoint: Endpoint, text: str) -> str:
+    """Words from outside, fit for a message: short, on one line, and without the endpoint's secrets."""
+    url = urlsplit(endpoint.base_url)
+    values = [endpoint.api_key, url.password or "", *(value for _, value in parse_qsl(url.query))]
+    for value in endpoint.extra_headers.values():
+        values += [value, value.rpartition(" ")[2]]  # with and without a scheme such as "Bearer"
+    for secret in sorted(values, key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET and secret != DUMMY_KEY:
+            text = text.replace(secret, "***")
+    words = " ".join(clean_text(text[: MAX_QUOTED_CHARS * 4]).split())
+    return f'"{words[:MAX_QUOTED_CHARS]}{"..." if len(words) > MAX_QUOTED_CHARS else ""}".'
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        value = headers.get(name, "")
+        try:
+            date = parsedate_tz(value)
+            seconds = mktime_tz(date) - time.time() if date else float(value) * unit
+        except (ValueError, OverflowError):
+            continue
+        if math.isfinite(seconds):
+            return min(max(seconds, 0), MAX_RETRY_AFTER_SECONDS)
+    return None
