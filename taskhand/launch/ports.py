@@ -25,7 +25,7 @@ def free_port() -> int:
 
 def is_listening(port: int, host: str = LOOPBACK) -> bool:
     try:
-        socket.create_connection((host, port), timeout=1).close()
+        socket.create_connection((host, port), timeout=5).close()
     except OSError:
         return False
     return True

@@ -46,8 +46,8 @@ class _Run:
     restart_at: float | None = None
 
 
-class StoppedError(Exception):
-    """A signal has asked for everything to stop. The supervisor's `with` block ends quietly."""
+class Stopped(SystemExit):
+    """A signal has asked for everything to stop. The process exits with 0 once it has."""
 
 
 class Supervisor:
@@ -66,14 +66,13 @@ class Supervisor:
         self._handlers = {number: signal.signal(number, self._on_signal) for number in wanted}
         return self
 
-    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> bool:
-        if error_type is StoppedError:
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        if error_type is Stopped:
             log.info("Stopping once the steps in flight have finished. Ctrl-C again stops at once.")
         self._stop([*self._retiring, *(run.child for part, run in self._runs.items() if not part.stops_last)])
         self._stop([run.child for part, run in self._runs.items() if part.stops_last])
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
-        return error_type is StoppedError
 
     def start(self, part: Part, delay_seconds: float = 0) -> None:
         self._runs[part] = _Run(part.spawn(), time.monotonic(), delay_seconds)
@@ -118,7 +117,7 @@ class Supervisor:
     def _pause(self) -> None:
         time.sleep(TICK_SECONDS)
         if self._stopping:
-            raise StoppedError
+            raise Stopped
 
     def _on_signal(self, number: int, _: Any) -> None:
         if not self._stopping:
