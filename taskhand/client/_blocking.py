@@ -1,0 +1,150 @@
+"""`Client`, `Conversation` and `Turn`: the async classes' own methods, run in place on a blocking wire."""
+
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+
+from taskhand.client._async import RECONNECT_SECONDS, RETRY_SECONDS, AsyncClient
+from taskhand.client._conversation import AsyncConversation, AsyncTurn
+from taskhand.client._types import JobOptions
+from taskhand.client._wire import BlockingWire
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _finish(work: Awaitable[T]) -> T:
+    try:
+        next(work.__await__())
+    except StopIteration as done:
+        result: T = done.value
+        return result
+    raise RuntimeError("the client awaited something other than its wire")
+
+
+def _blocking(method: Callable[Concatenate[Any, P], Awaitable[T]]) -> Callable[Concatenate[Any, P], T]:
+    @wraps(method)
+    def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return _finish(method(self._inner, *args, **kwargs))
+
+    return call
+
+
+def _iterating(
+    method: Callable[Concatenate[Any, P], AsyncGenerator[T]],
+) -> Callable[Concatenate[Any, P], Generator[T]]:
+    @wraps(method)
+    def iterate(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> Generator[T]:
+        items = method(self._inner, *args, **kwargs)
+        try:
+            while True:
+                yield _finish(anext(items))
+        except StopAsyncIteration:
+            return
+        finally:
+            _finish(items.aclose())
+
+    return iterate
+
+
+class Turn:
+    """A job in a conversation, while it runs."""
+
+    def __init__(self, inner: AsyncTurn) -> None:
+        self._inner = inner
+        self.job_id = inner.job_id
+
+    @property
+    def text(self) -> str:
+        """What the model has said, as far as `events` has been read, with a blank line between steps."""
+        return self._inner.text
+
+    events = _iterating(AsyncTurn.events)
+    send = _blocking(AsyncTurn.send)
+    cancel = _blocking(AsyncTurn.cancel)
+    result = _blocking(AsyncTurn.result)
+
+
+class Conversation:
+    """History, state and events that last from turn to turn. All of it lives on the server."""
+
+    def __init__(self, inner: AsyncConversation) -> None:
+        self._inner = inner
+        self.id = inner.id
+        self.agent = inner.agent
+
+    def turn(self, input: Any = None, **options: Unpack[JobOptions]) -> Turn:
+        """Start a turn, to watch, steer or cancel."""
+        return Turn(_finish(self._inner.turn(input, **options)))
+
+    def attach(self, job_id: str) -> Turn:
+        """A turn that was started earlier, or by another process."""
+        return Turn(self._inner.attach(job_id))
+
+    chat = _blocking(AsyncConversation.chat)
+    run = _blocking(AsyncConversation.run)
+    events = _iterating(AsyncConversation.events)
+    history = _blocking(AsyncConversation.history)
+    load_history = _blocking(AsyncConversation.load_history)
+    reset = _blocking(AsyncConversation.reset)
+    state = _blocking(AsyncConversation.state)
+    set_state = _blocking(AsyncConversation.set_state)
+    update_state = _blocking(AsyncConversation.update_state)
+    action = _blocking(AsyncConversation.action)
+    token = _blocking(AsyncConversation.token)
+
+
+class _InPlaceClient(AsyncClient):
+    _wire = BlockingWire
+
+
+class Client:
+    """`AsyncClient` without `await`. Threads may share one, and it starts no thread or event loop."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        api_key: str | None = None,
+        retry_seconds: float = RETRY_SECONDS,
+        reconnect_seconds: float = RECONNECT_SECONDS,
+    ) -> None:
+        self._inner = _InPlaceClient(
+            url, api_key=api_key, retry_seconds=retry_seconds, reconnect_seconds=reconnect_seconds
+        )
+        self.url = self._inner.url
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def conversation(self, id: str | None = None, *, agent: str | None = None) -> Conversation:
+        """A handle on a conversation, new or old. Without `agent`, it goes on with that of its last turn."""
+        return Conversation(self._inner.conversation(id, agent=agent))
+
+    close = _blocking(AsyncClient.close)
+    submit = _blocking(AsyncClient.submit)
+    run = _blocking(AsyncClient.run)
+    wait = _blocking(AsyncClient.wait)
+    get = _blocking(AsyncClient.get)
+    jobs = _iterating(AsyncClient.jobs)
+    steps = _blocking(AsyncClient.steps)
+    events = _iterating(AsyncClient.events)
+    cancel = _blocking(AsyncClient.cancel)
+    retry = _blocking(AsyncClient.retry)
+    fork = _blocking(AsyncClient.fork)
+    steer = _blocking(AsyncClient.steer)
+    approvals = _blocking(AsyncClient.approvals)
+    approval = _blocking(AsyncClient.approval)
+    approve = _blocking(AsyncClient.approve)
+    reject = _blocking(AsyncClient.reject)
+    agents = _blocking(AsyncClient.agents)
+    agent = _blocking(AsyncClient.agent)
+    start_agent = _blocking(AsyncClient.start_agent)
+    stop_agent = _blocking(AsyncClient.stop_agent)
+    tools = _blocking(AsyncClient.tools)
+    workers = _blocking(AsyncClient.workers)
+    request = _blocking(AsyncClient.request)
+    download = _iterating(AsyncClient.download)

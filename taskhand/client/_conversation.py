@@ -1,0 +1,168 @@
+"""A conversation and its turns, as `AsyncClient` gives them."""
+
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from typing import TYPE_CHECKING, Any, Unpack
+
+from pydantic import BaseModel
+
+from taskhand.client._events import EventStream
+from taskhand.client._session import route
+from taskhand.client._types import JobOptions, Output, Reply
+from taskhand.errors import InvalidInputError
+from taskhand.jsonio import JsonObject, Message
+from taskhand.schemas import ConversationToken, Event, Job
+
+if TYPE_CHECKING:
+    from taskhand.client._async import AsyncClient
+
+
+class AsyncTurn:
+    """A job in a conversation, while it runs."""
+
+    def __init__(self, client: "AsyncClient", job_id: str) -> None:
+        self.job_id = job_id
+        self._client = client
+        self._stream = EventStream(client._session, route("jobs", job_id, "events"), 0, job_id)
+        self._texts: dict[str, str] = {}
+
+    @property
+    def text(self) -> str:
+        """What the model has said, as far as `events` has been read, with a blank line between steps."""
+        return "\n\n".join(self._texts.values())
+
+    async def events(self) -> AsyncGenerator[Event]:
+        """The turn's events, live, until it ends. Called again, it goes on where the last call stopped."""
+        async with aclosing(self._stream.read()) as events:
+            async for event in events:
+                if event.type == "text.delta":
+                    step = event.data["step"]
+                    self._texts[step] = self._texts.get(step, "") + event.data["text"]
+                elif event.type == "text.reset":
+                    del self._texts[event.data["step"]]
+                yield event
+
+    async def send(self, content: str) -> None:
+        """Steer the turn: the model sees this at its next step. A conflict once the turn has ended."""
+        await self._client.steer(self.job_id, content)
+
+    async def cancel(self) -> Job:
+        """Stop the turn. The conversation keeps what was completed and can go on."""
+        return await self._client.cancel(self.job_id)
+
+    async def result(
+        self,
+        *,
+        output_type: type[Output] | None = None,
+        wait_seconds: float | None = None,
+        check: bool = True,
+    ) -> Reply[Output]:
+        """The reply, once the turn has ended. Raises as the client's `wait` does."""
+        job = await self._client.wait(
+            self.job_id, output_type=output_type, wait_seconds=wait_seconds, check=check
+        )
+        return Reply(job, await self._client.steps(job.id))
+
+
+class AsyncConversation:
+    """History, state and events that last from turn to turn. All of it lives on the server."""
+
+    def __init__(self, client: "AsyncClient", id: str, agent: str | None) -> None:
+        self.id = id
+        self.agent = agent
+        self._client = client
+        self._session = client._session
+        self._path = route("conversations", id)
+
+    async def chat(self, input: Any = None, **options: Unpack[JobOptions]) -> str:
+        """Take a turn and return the answer as text."""
+        options["conversation_id"] = self.id
+        return Reply(await self._client.run(await self._agent(), input, **options), []).text
+
+    async def run(
+        self,
+        input: Any = None,
+        *,
+        output_type: type[Output] | None = None,
+        wait_seconds: float | None = None,
+        check: bool = True,
+        **options: Unpack[JobOptions],
+    ) -> Reply[Output]:
+        """Take a turn and return its text, output, steps and usage."""
+        options["conversation_id"] = self.id
+        job = await self._client.run(
+            await self._agent(),
+            input,
+            output_type=output_type,
+            wait_seconds=wait_seconds,
+            check=check,
+            **options,
+        )
+        return Reply(job, await self._client.steps(job.id))
+
+    async def turn(self, input: Any = None, **options: Unpack[JobOptions]) -> AsyncTurn:
+        """Start a turn, to watch, steer or cancel."""
+        options["conversation_id"] = self.id
+        job = await self._client.submit(await self._agent(), input, **options)
+        return self.attach(job.id)
+
+    def attach(self, job_id: str) -> AsyncTurn:
+        """A turn that was started earlier, or by another process."""
+        return AsyncTurn(self._client, job_id)
+
+    def events(self, *, after: int = 0) -> AsyncGenerator[Event]:
+        """The events of all its jobs past the id `after`, live and without end."""
+        return EventStream(self._session, f"{self._path}/events", after).read()
+
+    async def history(self) -> list[Message]:
+        """Its messages, as OpenAI chat messages."""
+        return [message async for message in self._session.items(f"{self._path}/messages")]
+
+    async def load_history(self, history: Sequence[Message] | JsonObject) -> None:
+        """Replace its messages with these, or with an Atomic Agents dump. A conflict during a turn."""
+        await self._call("PUT", "messages", history if isinstance(history, dict) else {"data": history})
+
+    async def reset(self) -> None:
+        """Forget its messages. A conflict during a turn."""
+        await self._call("DELETE", "messages")
+
+    async def state(self) -> JsonObject:
+        state: JsonObject = await self._call("GET", "state")
+        return state
+
+    async def set_state(self, state: JsonObject | BaseModel) -> JsonObject:
+        """Replace the state, and return it."""
+        stored: JsonObject = await self._call("PUT", "state", state)
+        return stored
+
+    async def update_state(self, /, **changes: Any) -> JsonObject:
+        """Change these fields, and return the whole state."""
+        stored: JsonObject = await self._call("PATCH", "state", changes)
+        return stored
+
+    async def action(self, name: str, /, **arguments: Any) -> Any:
+        """Run one of the agent's `@action` functions on a worker, and return its result."""
+        path = route("conversations", self.id, "actions", name)
+        answer = await self._session.call("POST", path, params={"agent": self.agent}, json=arguments)
+        return answer["result"]
+
+    async def token(self, *, expires_in_seconds: float | None = None) -> ConversationToken:
+        """A short-lived key for a browser, which can chat and read here and nothing else."""
+        body = {"agent": self.agent, "expires_in_seconds": expires_in_seconds}
+        given = {name: value for name, value in body.items() if value is not None}
+        token = await self._session.call("POST", f"{self._path}/tokens", json=given, repeatable=True)
+        return ConversationToken.model_validate(token)
+
+    async def _call(self, method: str, resource: str, body: Any = None) -> Any:
+        return await self._session.call(
+            method, f"{self._path}/{resource}", params={"agent": self.agent}, json=body
+        )
+
+    async def _agent(self) -> str:
+        if self.agent is not None:
+            return self.agent
+        async with aclosing(self._client.jobs(conversation_id=self.id)) as jobs:
+            async for job in jobs:
+                if job.parent_id is None:
+                    return job.agent
+        raise InvalidInputError(f'conversation "{self.id}" has no turn yet, so name its agent')

@@ -1,0 +1,89 @@
+"""The client's options and results."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Generic, Literal, TypedDict
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+from typing_extensions import TypeVar  # has defaults, which `typing` gains in Python 3.13
+
+from taskhand.errors import InvalidInputError, JobFailedError
+from taskhand.jsonio import JsonObject, as_text, dumps
+from taskhand.schemas import Failure, Job, Priority, Step, Usage
+
+Output = TypeVar("Output", default=Any)
+
+
+class JobOptions(TypedDict, total=False):
+    """The fields of `JobRequest`, and the key that makes a repeated submit return the same job."""
+
+    idempotency_key: str | None
+    input_file: str | None
+    attachments: Sequence[JsonObject]
+    context: JsonObject
+    metadata: JsonObject
+    conversation_id: str | None
+    if_busy: Literal["enqueue", "reject", "interrupt"]
+    output_schema: JsonObject | None
+    memory_scope: str | None
+    priority: Priority
+    run_at: datetime | None
+    timeout_seconds: float | None
+    expires_at: datetime | None
+    budget_usd: float | None
+    webhook_url: str | None
+    task_type: str | None
+    required_capabilities: Sequence[str]
+    complexity: float | None
+
+
+class TypedJob(Job, Generic[Output]):
+    """A job that has ended. If it succeeded, `output` is of the type that was asked for."""
+
+    output: Output
+
+
+@dataclass(frozen=True)
+class Reply(Generic[Output]):
+    """What one turn of a conversation came to."""
+
+    job: TypedJob[Output]
+    steps: list[Step]
+
+    @property
+    def output(self) -> Output:
+        return self.job.output
+
+    @property
+    def text(self) -> str:
+        """The output; a typed one as JSON."""
+        output = self.job.output
+        if isinstance(output, BaseModel):
+            return output.model_dump_json()
+        return "" if output is None else as_text(output)
+
+    @property
+    def usage(self) -> Usage:
+        return self.job.usage
+
+
+def raise_unless_succeeded(job: Job) -> None:
+    if job.status != "succeeded":
+        error = job.error or Failure(code=job.status, message="it has no result")
+        ended = "was cancelled" if job.status == "cancelled" else "failed"
+        raise JobFailedError(f"job {job.id} {ended}: {error.message}", code=error.code, job=job)
+
+
+def with_output_type(job: Job, output_type: type[Output] | None) -> TypedJob[Output]:
+    output = job.output
+    if output_type is not None and job.status == "succeeded":
+        try:
+            # As JSON, so that a strict class takes a date or an enum in the form that JSON gives it.
+            output = TypeAdapter(output_type).validate_json(dumps(output))
+        except ValidationError as error:
+            fault = error.errors()[0]
+            field = ".".join(map(str, ("output", *fault["loc"])))
+            message = f"job {job.id} succeeded, but does not fit {error.title}: {field}: {fault['msg']}"
+            raise InvalidInputError(message, code="invalid_output", job=job) from error
+    return TypedJob.model_construct(**{**dict(job), "output": output})
