@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-TASKHAND = (sys.executable, "-m", "taskhand")
+# -P, or a redis.py in the user's folder would stand in for the library.
+TASKHAND = (sys.executable, "-P", "-m", "taskhand")
 
 # Its stdin is a pipe that only the parent holds, so `read` returns when the parent dies, even by SIGKILL.
 # A shell costs a megabyte, guards any program, and works where Linux's PR_SET_PDEATHSIG does not.
