@@ -1,6 +1,7 @@
 """The whole of taskhand on one machine: Redis, the API, workers and Flower under one supervisor."""
 
 import json
+import secrets
 import urllib.request
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,7 +10,6 @@ from urllib.parse import urlsplit
 
 from taskhand.errors import UnavailableError
 from taskhand.launch.embedded import advertised_redis
-from taskhand.launch.flower_login import flower_login
 from taskhand.launch.ports import LOOPBACK, is_listening, local_url, require_free
 from taskhand.launch.supervisor import Part, Supervisor
 from taskhand.settings import Settings
@@ -52,6 +52,11 @@ def running_system(
             supervisor.start(part)
         supervisor.wait_until(lambda: is_listening(flower_port) and _has_worker(url, settings.admin_key))
         yield System(supervisor, worker_parts, url, addresses)
+
+
+def flower_login(settings: Settings) -> str:
+    """`user:password`: the configured one, or else a fresh one."""
+    return settings.flower_auth or f"admin:{secrets.token_hex(8)}"
 
 
 def _require_reachable(url: str | None, setting: str, usual_port: int) -> None:

@@ -9,8 +9,8 @@ from flower.app import Flower
 from flower.options import options
 from flower.urls import settings as tornado_settings
 
-from taskhand.launch.flower_login import flower_login
 from taskhand.launch.ports import local_url, require_free
+from taskhand.launch.system import flower_login
 from taskhand.settings import Settings
 from taskhand_workers.app import create_app
 
