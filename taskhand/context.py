@@ -9,6 +9,7 @@ from taskhand.jsonio import JsonObject
 
 if TYPE_CHECKING:
     from taskhand.agent import ContextProvider
+    from taskhand.settings import Settings
 
 
 class Context(ABC):
@@ -29,6 +30,7 @@ class Context(ABC):
     input_file: str | None
     safe_dir: Path | None
     """The only folder that file tools may touch; `None` denies all."""
+    settings: "Settings"
 
     @property
     @abstractmethod

@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import re
+from datetime import UTC, datetime
 from typing import Any, TypeAlias
 
 import orjson
@@ -39,6 +40,11 @@ def fingerprint(value: Any) -> str:
 def as_text(value: Any) -> str:
     """A string as it is, anything else as JSON."""
     return value if isinstance(value, str) else dumps(value)
+
+
+def timestamp(at: float | None) -> str | None:
+    """A stored time as RFC 3339."""
+    return None if at is None else datetime.fromtimestamp(at, UTC).isoformat(timespec="microseconds")[:-6] + "Z"
 
 
 def clean_text(text: str) -> str:

@@ -1,0 +1,42 @@
+"""Conversations and their state."""
+
+import sqlalchemy as sa
+
+from taskhand import jsonio
+from taskhand.errors import NotFoundError, TooLargeError
+from taskhand.jsonio import JsonObject
+from taskhand.store.tables.columns import as_record
+from taskhand.store.tables.conversations import CONVERSATION, ConversationRow
+from taskhand.store.tables.jobs import JobRow
+from taskhand.store.transaction import Transaction
+
+MAX_STATE_BYTES = 256 * 1024
+
+
+def find(connection: sa.Connection, conversation_id: str) -> ConversationRow | None:
+    row = connection.execute(sa.select(CONVERSATION).where(CONVERSATION.c.id == conversation_id)).mappings().first()
+    return None if row is None else as_record(ConversationRow, row)
+
+
+def get(connection: sa.Connection, conversation_id: str) -> ConversationRow:
+    conversation = find(connection, conversation_id)
+    if conversation is None:
+        raise NotFoundError(f'There is no conversation "{conversation_id}".', code="unknown_conversation")
+    return conversation
+
+
+def check_state_size(state: JsonObject) -> None:
+    if len(jsonio.dump_bytes(state)) > MAX_STATE_BYTES:
+        raise TooLargeError(f"The state is over {MAX_STATE_BYTES:,} bytes. Keep large data elsewhere.")
+
+
+def set_state(
+    tx: Transaction, conversation: ConversationRow, state: JsonObject, *, version: int, job: JobRow | None = None
+) -> bool:
+    """Replace the state that was read at `version`. False if another writer came between: read again."""
+    if conversation.state_version != version:
+        return False
+    conversation.state_version += 1
+    tx.execute(CONVERSATION.update().where(CONVERSATION.c.id == conversation.id).values(state=state))
+    tx.emit(job or conversation, "state.changed", {"state": state})
+    return True

@@ -1,0 +1,67 @@
+"""A conversation's history: reading it, and replacing it between turns."""
+
+from collections.abc import Sequence
+from typing import TypedDict
+
+import sqlalchemy as sa
+
+from taskhand.errors import ConflictError
+from taskhand.jsonio import Message
+from taskhand.spec import AgentSpec
+from taskhand.store.tables.conversations import MESSAGE, NO_JOB, ConversationRow
+from taskhand.store.transaction import Transaction
+from taskhand.transcript import close_open_calls
+
+MAX_MESSAGES_SEEN = 2000
+"""A job sees at most this many of the latest messages; the stored history stays whole."""
+
+
+class Span(TypedDict):
+    """A stretch of history. Messages never change, so it means the same for ever."""
+
+    after: int
+    through: int
+    initial: bool
+    """Whether the agent's initial history comes first."""
+
+
+NO_HISTORY = Span(after=0, through=0, initial=True)
+
+
+def span(conversation: ConversationRow) -> Span:
+    after, through = conversation.history_after, conversation.messages
+    return Span(after=after, through=through, initial=not conversation.history_loaded)
+
+
+def is_empty(seen: Span, spec: AgentSpec) -> bool:
+    """Whether a job sees no stored message, and so needs no query."""
+    return spec.flush_memory or seen["after"] == seen["through"]
+
+
+def seen_by_job(connection: sa.Connection, conversation_id: str, seen: Span, spec: AgentSpec) -> list[Message]:
+    if is_empty(seen, spec):
+        return list(spec.initial_history) if seen["initial"] or spec.flush_memory else []
+    after = max(seen["after"], seen["through"] - MAX_MESSAGES_SEEN)
+    stored = read(connection, conversation_id, after, seen["through"])
+    if after > seen["after"]:
+        stored = stored[next((n for n, message in enumerate(stored) if message["role"] == "user"), len(stored)) :]
+    return close_open_calls([*(spec.initial_history if seen["initial"] else ()), *stored])
+
+
+def read(connection: sa.Connection, conversation_id: str, after: int, through: int) -> list[Message]:
+    inside = (MESSAGE.c.conversation_id == conversation_id, MESSAGE.c.seq > after, MESSAGE.c.seq <= through)
+    return list(connection.scalars(sa.select(MESSAGE.c.body).where(*inside).order_by(MESSAGE.c.seq)))
+
+
+def replace(tx: Transaction, conversation: ConversationRow, messages: Sequence[Message] | None) -> None:
+    """Load a history, or with `None` go back to the agent's initial one."""
+    if conversation.open_turns:
+        raise ConflictError(
+            "The conversation is in the middle of a turn. Wait for it, or cancel it.", code="conversation_busy"
+        )
+    conversation.history_after = conversation.messages
+    conversation.history_loaded = messages is not None
+    for body in messages or ():
+        seq = conversation.messages = conversation.messages + 1
+        row = {"conversation_id": conversation.id, "job_id": NO_JOB, "key": str(seq), "seq": seq, "body": body}
+        tx.insert(MESSAGE, row)

@@ -1,0 +1,32 @@
+"""Steering: messages sent to a live job, kept until its model has seen them."""
+
+import sqlalchemy as sa
+
+from taskhand.errors import ConflictError, OverloadedError
+from taskhand.jsonio import Message
+from taskhand.store import steps
+from taskhand.store.tables.jobs import INBOX, JobRow
+from taskhand.store.transaction import Transaction
+
+MAX_UNREAD = 100
+
+
+def steer(tx: Transaction, job: JobRow, content: str) -> None:
+    if job.finished_at is not None or job.kind != "agent":
+        raise ConflictError("The job has ended; submit the message as a new job.", code="job_ended")
+    if job.unread >= MAX_UNREAD:
+        raise OverloadedError(f"The job has {MAX_UNREAD} unread messages; wait for it.", code="inbox_full")
+    job.unread += 1
+    tx.execute(INBOX.insert().values(job_id=job.id, position=job.unread, content=content))
+
+
+def take(tx: Transaction, job: JobRow, prefix: str, *, first: int = 0, in_history: bool) -> dict[str, Message]:
+    """Move the unread messages into the journal, as `PREFIX:N`."""
+    own = INBOX.c.job_id == job.id
+    contents = tx.execute(sa.select(INBOX.c.content).where(own).order_by(INBOX.c.position)).scalars().all()
+    tx.execute(INBOX.delete().where(own))
+    job.unread = 0
+    taken = {f"{prefix}:{n}": {"role": "user", "content": text} for n, text in enumerate(contents, first)}
+    for key, body in taken.items():
+        steps.add_message(tx, job, key=key, body=body, in_history=in_history)
+    return taken
