@@ -8,6 +8,7 @@ import click
 from flower.app import Flower
 from flower.options import options
 from flower.urls import settings as tornado_settings
+from tornado.ioloop import PeriodicCallback
 
 from taskhand.launch.ports import local_url, require_free
 from taskhand.launch.system import flower_login
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 # Flower keeps about 5 KB for each.
 MAX_TASKS = 10_000
 FORGET_OFFLINE_WORKERS_SECONDS = 600
+MEET_WORKERS_SECONDS = 5
 # Flower's own end at 10 s, where agents begin.
 RUN_TIME_BUCKETS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600, float("inf"))
 
@@ -36,12 +38,14 @@ def serve(settings: Settings, *, host: str, port: int) -> None:
     options.tasks_columns = "name,args,state,result,received,runtime,worker,uuid"
     # Workers always send events, so Flower need not ask them to every five seconds.
     options.enable_events = False
-    # It warns of each request that has yet to be asked for the password.
-    logging.getLogger("tornado.access").setLevel(logging.ERROR)
+    # These warn of each request for the password, and of each worker that has yet to start.
+    for name in ("tornado.access", "flower.inspector"):
+        logging.getLogger(name).setLevel(logging.ERROR)
 
     assert settings.redis_url
     app = Flower(capp=create_app(settings.redis_url), options=options, **tornado_settings)
     app.start_http_server()
+    PeriodicCallback(lambda: _meet_new_workers(app), MEET_WORKERS_SECONDS * 1000).start()
     log.info("Flower is at %s", local_url(host, port))
     if not settings.flower_auth:
         click.echo(f"Flower's login is {login} (set TASKHAND_FLOWER_AUTH to choose one)")
@@ -49,3 +53,9 @@ def serve(settings: Settings, *, host: str, port: int) -> None:
     with suppress(KeyboardInterrupt):
         app.start()
     app.stop()
+
+
+def _meet_new_workers(app: Flower) -> None:
+    """Flower asks for workers' queues only as it starts, so its Broker page would miss later ones."""
+    if any(worker.alive and name not in app.workers for name, worker in app.events.state.workers.items()):
+        app.update_workers()

@@ -1,4 +1,4 @@
-"""A script that plays the model for the example agents. It matches keywords; the tools that it calls are real."""
+"""A script that plays the model for the example agents. It matches keywords; its tools are real."""
 
 import json
 import re
@@ -17,10 +17,28 @@ MAX_READ_CHARACTERS = 2000
 _NOT_A_MODEL = "I am a scripted stand-in, not a model. Set TASKHAND_MODEL for real answers."
 _NUMBER = r"-?\d+(?:\.\d+)?"
 _UNITS = {
-    "miles": "mi", "mile": "mi", "feet": "ft", "inches": "in", "pounds": "lb", "ounces": "oz",
-    "celsius": "c", "fahrenheit": "f", "hours": "h", "minutes": "min", "seconds": "s", "days": "day",
-    "meters": "m", "metres": "m", "kilometers": "km", "kilometres": "km", "kilograms": "kg", "grams": "g",
-    "liters": "l", "litres": "l", "gallons": "gal", "cups": "cup",
+    "miles": "mi",
+    "mile": "mi",
+    "feet": "ft",
+    "inches": "in",
+    "pounds": "lb",
+    "ounces": "oz",
+    "celsius": "c",
+    "fahrenheit": "f",
+    "hours": "h",
+    "minutes": "min",
+    "seconds": "s",
+    "days": "day",
+    "meters": "m",
+    "metres": "m",
+    "kilometers": "km",
+    "kilometres": "km",
+    "kilograms": "kg",
+    "grams": "g",
+    "liters": "l",
+    "litres": "l",
+    "gallons": "gal",
+    "cups": "cup",
 }
 _OPERATORS = {"plus": "+", "minus": "-", "times": "*", "x": "*", "×": "*", "divided by": "/"}
 _KEYWORDS = {
