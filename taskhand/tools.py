@@ -6,7 +6,7 @@ import logging
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import SimpleNamespace
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import Annotated, Any, Literal, TypedDict, TypeVar, Unpack, get_args, get_type_hints, overload
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
@@ -88,9 +88,8 @@ def declare(kind: Kind, function: Any, options: ActionOptions) -> Any:
 
 def kind_of(value: object) -> Kind | None:
     """Which decorator, if any, made this value."""
-    mark = inspect.getattr_static(
-        getattr(value, "__func__", value) if inspect.ismethod(value) else value, _MARK, None
-    )
+    # Only functions are asked: a module may also hold proxies that answer to any attribute.
+    mark = getattr(value, _MARK, None) if type(value) in (FunctionType, MethodType) else None
     return mark[0] if mark else None
 
 
@@ -99,12 +98,17 @@ def canonical_name(name: str) -> str:
     return name.strip().replace(".", "_")
 
 
+def declared_name(function: Callable[..., Any]) -> str:
+    return canonical_name(str(_options_of(function).get("name") or getattr(function, "__name__", "")))
+
+
 def as_tool(function: Callable[..., Any] | Tool) -> Tool:
     """The `Tool` for a function, decorated or not. Raises `ConfigError` if a model could not call it."""
     if isinstance(function, Tool):
         return function
     options = _options_of(function)
-    name = canonical_name(str(options.pop("name", None) or getattr(function, "__name__", "")))
+    options.pop("name", None)
+    name = declared_name(function)
     if not _NAME.fullmatch(name):
         raise ConfigError(f'"{name}" cannot name a tool: use 1 to 64 letters, digits, "_" and "-"')
     try:
