@@ -1,0 +1,133 @@
+"""Numbers and dates as people write them. What could be read in two ways is never guessed."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, datetime, time
+from decimal import Decimal
+from math import isfinite
+
+_MAX_CHARACTERS = 100
+_NUMBERS = {
+    "point": re.compile(
+        r"[-+]?(?=\.?\d)(\d*|[1-9]\d{0,2}([, '’]\d{2,3})*[, '’]\d{3})(\.\d*)?(e[-+]?\d{1,3})?"
+    ),
+    "comma": re.compile(r"[-+]?(?=,?\d)(\d*|[1-9]\d{0,2}([. '’]\d{3})+)(,\d*)?(e[-+]?\d{1,3})?"),
+}
+_PLAIN = {"point": str.maketrans("", "", ", '’"), "comma": str.maketrans(",", ".", ". '’")}
+_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[T ]\s*(.+))?")
+_YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})(?:,?\s+(.+))?")
+_NAMED_MONTH = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+_CLOCKS = ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p")
+_NOT_A_DATE = "is not a date; write it like 2024-01-31"
+
+
+@dataclass(frozen=True)
+class Notation:
+    """A file's conventions, where they are known. The methods raise `ValueError` with what to say."""
+
+    decimal: str | None = None
+    date_order: str | None = None
+    point_is_usual: bool = True
+
+    def number(self, text: str, *, whole: bool) -> int | float:
+        if len(text) < 19 and text.isdecimal():
+            return int(text)
+        readings = _number_readings(text, [self.decimal] if self.decimal else _NUMBERS)
+        if not readings:
+            if _number_readings(text, _NUMBERS):
+                raise ValueError(f"is not a number with a decimal {self.decimal}; see the option `decimal`")
+            raise ValueError("is not a number")
+        number, *others = set(readings.values())
+        if others:
+            if whole or "," in text or not self.point_is_usual:
+                raise ValueError(
+                    f"could be {' or '.join(f'{value.normalize():f}' for value in readings.values())}; "
+                    "set the option `decimal` to point or comma"
+                )
+            number = readings["point"]
+        if not isfinite(number):
+            raise ValueError("is too large a number")
+        if whole and number != number.to_integral_value():
+            raise ValueError("is not a whole number")
+        return int(number) if whole else float(number)
+
+    def moment(self, text: str) -> datetime:
+        text = _normal(text)
+        clock = None
+        days: set[date] = set()
+        if match := _YEAR_FIRST.fullmatch(text):
+            days, clock = _days((int(match[1]), int(match[2]), int(match[3]))), match[4]
+        elif match := _YEAR_LAST.fullmatch(text):
+            readings, clock = _date_readings(match), match[5]
+            if self.date_order and readings and self.date_order not in readings:
+                raise ValueError(f"is not a date in the order {self.date_order}; see the option `date_order`")
+            order = self.date_order or ("dmy" if match[2] == "." and "dmy" in readings else None)
+            days = {day for name, day in readings.items() if order in (None, name)}
+        else:
+            for pattern in _NAMED_MONTH:
+                with suppress(ValueError):
+                    return datetime.strptime(re.sub("[-, ]+", " ", text), pattern)
+        if len(days) > 1:
+            raise ValueError("could be day or month first; set the option `date_order` to dmy or mdy")
+        if not days:
+            raise ValueError(_NOT_A_DATE)
+        return datetime.combine(days.pop(), _clock(clock) if clock else time())
+
+
+def decimal_shown(texts: Iterable[str]) -> str | None:
+    """The decimal mark, if some of these numbers allow only it and none only the other."""
+    return _agreed(_number_readings(text, _NUMBERS) for text in texts)
+
+
+def date_order_shown(texts: Iterable[str]) -> str | None:
+    matches = (_YEAR_LAST.fullmatch(_normal(text)) for text in texts)
+    return _agreed(_date_readings(match) for match in matches if match)
+
+
+def _agreed(readings: Iterable[Iterable[str]]) -> str | None:
+    certain = {names[0] for names in map(list, readings) if len(names) == 1}
+    return certain.pop() if len(certain) == 1 else None
+
+
+def _normal(text: str) -> str:
+    """Without outer spaces, and with plain ones for no-break spaces and full-width digits."""
+    text = text.strip()
+    if len(text) > _MAX_CHARACTERS:
+        return ""
+    if text.isascii():
+        return text
+    # Raised digits and fractions would otherwise join the digits before them.
+    plain = (
+        char if unicodedata.category(char) == "No" else unicodedata.normalize("NFKC", char) for char in text
+    )
+    return "".join(plain).replace("−", "-")
+
+
+def _number_readings(text: str, marks: Iterable[str]) -> dict[str, Decimal]:
+    text = _normal(text).lower()
+    return {mark: Decimal(text.translate(_PLAIN[mark])) for mark in marks if _NUMBERS[mark].fullmatch(text)}
+
+
+def _date_readings(match: re.Match[str]) -> dict[str, date]:
+    first, second, year = int(match[1]), int(match[3]), int(match[4])
+    orders = {"dmy": (year, second, first), "mdy": (year, first, second)}
+    return {order: day for order, parts in orders.items() for day in _days(parts)}
+
+
+def _days(parts: tuple[int, int, int]) -> set[date]:
+    try:
+        return {date(*parts)}
+    except ValueError:
+        return set()
+
+
+def _clock(text: str) -> time:
+    with suppress(ValueError):
+        return time.fromisoformat(text)
+    for pattern in _CLOCKS:
+        with suppress(ValueError):
+            return datetime.strptime(text, pattern).time()
+    raise ValueError(_NOT_A_DATE)
