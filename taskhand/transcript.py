@@ -245,7 +245,7 @@ def _check_part(part: Any) -> None:
         raise ValueError(
             'a content part must be an object whose "type" is text, image_url, input_audio or file'
         )
-    value = part.get(kind)
+    value: Any = part.get(kind)
     if not isinstance(value, str if kind == "text" else dict):
         raise ValueError(
             f'a part of type {kind} needs "{kind}", as {"text" if kind == "text" else "an object"}'

@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from taskhand.jsonio import JsonObject, dump_bytes
-from taskhand.testing.replies import Reply, frame
+from taskhand.jsonio import JsonObject
+from taskhand.testing.replies import Reply, encode, frame
 from taskhand.testing.request import Request
 
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
@@ -56,7 +56,7 @@ def _chat(reply: Reply, request: Request, tokens: tuple[int, int, int, int]) -> 
         if reply.calls:
             message["tool_calls"] = [tool_call(*each) for each in reply.calls]
         choice = {"index": 0, "message": message, "finish_reason": finish_reason}
-        return dump_bytes({**head, "object": "chat.completion", "choices": [choice], "usage": usage})
+        return encode({**head, "object": "chat.completion", "choices": [choice], "usage": usage})
 
     head["object"] = "chat.completion.chunk"
 
@@ -93,7 +93,7 @@ def _responses(reply: Reply, request: Request, tokens: tuple[int, int, int, int]
         "usage": _usage(tokens, "input", "output"),
     }
     if not request.stream:
-        return dump_bytes(response)
+        return encode(response)
     chunks = [b""]
     for number, (kind, members) in enumerate(_events(response, reply.chunk_size)):
         event = {"type": f"response.{kind}", "sequence_number": number, **members}

@@ -1,6 +1,7 @@
 """What a script can answer, and how slowly or badly."""
 
 import asyncio
+import json
 import threading
 from collections.abc import Mapping
 from concurrent.futures import Future
@@ -115,7 +116,7 @@ def http_error(
 
 def raw(body: Any, *, status: int = 200, headers: Mapping[str, str] | None = None) -> Reply:
     """Send exactly this body, even if a stream was asked for: bytes, text, or a value as JSON."""
-    data = body if isinstance(body, bytes) else as_text(body).encode()
+    data = body if isinstance(body, bytes) else body.encode() if isinstance(body, str) else encode(body)
     return Reply(body=data, status=status, headers=headers or {})
 
 
@@ -125,4 +126,11 @@ def raw_stream(*chunks: Any) -> Reply:
 
 
 def frame(data: Any) -> bytes:
-    return b"data: %b\n\n" % (data.encode() if isinstance(data, str) else dump_bytes(data))
+    return b"data: %b\n\n" % (data.encode() if isinstance(data, str) else encode(data))
+
+
+def encode(value: Any) -> bytes:
+    try:
+        return dump_bytes(value)
+    except UnicodeEncodeError:  # a lone surrogate, which real servers do send, escaped
+        return json.dumps(value).encode()

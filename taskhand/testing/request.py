@@ -43,7 +43,7 @@ class Request:
     @cached_property
     def messages(self) -> list[Message]:
         """As chat messages, on either wire."""
-        return self.body["messages"] if self.api == "chat" else _as_messages(self.body)  # type: ignore[no-any-return]
+        return self.body["messages"] if self.api == "chat" else _as_messages(self.body)
 
     @property
     def system(self) -> str:

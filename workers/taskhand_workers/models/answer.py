@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from taskhand.jsonio import clean_text
+from taskhand_workers.models.output import BARE_THINK_END
 from taskhand_workers.models.prompted import CALL_START
 
 _THINK_START, _THINK_END = "<think>", "</think>"
@@ -23,9 +24,10 @@ class LiveText:
     ) -> None:
         self._on_text = on_text
         self._hides_calls = hides_calls
+        self._starts_thinking = starts_thinking
         self._held = ""
         self._shown: list[str] = []
-        self._step = self._ignore if muted else self._think if starts_thinking else self._open
+        self._step = self._ignore if muted else self._open
 
     def add(self, piece: str) -> None:
         text, self._held = self._held + piece, ""
@@ -44,7 +46,7 @@ class LiveText:
             self._held = text
             return
         else:
-            self._step = self._answer
+            self._step = self._think_untagged if self._starts_thinking else self._answer
         self._step(text)
 
     def _think(self, text: str) -> None:
@@ -52,6 +54,12 @@ class LiveText:
         if end:
             self._step = self._skip_space
             self._step(answer)
+        else:
+            self._held = text[-len(_THINK_END) :]
+
+    def _think_untagged(self, text: str) -> None:
+        if end := BARE_THINK_END.search(text, 1):
+            self._think(text[end.start() :])
         else:
             self._held = text[-len(_THINK_END) :]
 

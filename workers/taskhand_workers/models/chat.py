@@ -140,10 +140,10 @@ class Reader:
 
 
 def _starts_anew(call: DraftCall, function: JsonObject) -> bool:
-    """Whether a delta that names a tool is a next call, and not a server repeating the name in every delta."""
+    """Whether a delta that names a tool is a next call: some servers repeat the name in every delta."""
     if function["name"] != call.name:
         return True
-    if not call.arguments or not call.arguments[-1].rstrip().endswith("}"):
+    if not function.get("arguments") or not call.arguments or not call.arguments[-1].rstrip().endswith("}"):
         return False
     return is_json("".join(call.arguments))
 

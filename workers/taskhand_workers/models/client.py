@@ -14,7 +14,7 @@ from taskhand_workers.models.draft import Draft
 from taskhand_workers.models.endpoints import setting, url_setting
 from taskhand_workers.models.events import EventParser, decode
 from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest, Reply
-from taskhand_workers.models.transport import Transport
+from taskhand_workers.models.transport import Transport, body_of
 
 MAX_RESPONSE_BYTES = 64 * 2**20
 """On the wire, where a stream spends about 250 bytes on each token."""
@@ -88,6 +88,12 @@ class ModelClient:
                 raise _unreachable(endpoint, error) from None
         finally:
             await response.aclose()
+        if (
+            endpoint.spec.api == "responses"
+            and draft.used_its_cap()
+            and response.headers.get("server") == "llama.cpp"
+        ):
+            draft.finish_reason = "length"  # it calls a response that was cut off "completed"
 
 
 class _Reading:
@@ -100,7 +106,7 @@ class _Reading:
         self._received = 0
 
     async def run(self) -> None:
-        chunks = self._response.aiter_bytes()
+        chunks = body_of(self._response)
         if "text/event-stream" in self._response.headers.get("content-type", ""):
             return await self._stream(chunks)
         body = b"".join([self._counted(chunk) async for chunk in chunks])

@@ -103,6 +103,9 @@ class Draft:
         cost_usd = pricing.cost_usd(self.endpoint, Tokens(sent, received, cached, reasoning))
         return Tokens(sent, received, cached, reasoning, cost_usd)
 
+    def used_its_cap(self) -> bool:
+        return self.counts is not None and self._ask.cap is not None and self.counts[1] == self._ask.cap
+
     def finish(self) -> Reply:
         """Raises `ModelError` unless the server said that the reply is whole."""
         self._check_ending()

@@ -12,6 +12,7 @@ from taskhand_workers.models.exchange import Endpoint, ModelError
 OPENAI_URL = "https://api.openai.com/v1"
 DUMMY_KEY = "no-key"
 
+_PLAIN = ModelSpec()
 _NO_PRICES = dict.fromkeys(
     ["input_usd_per_million", "cached_input_usd_per_million", "output_usd_per_million"]
 )
@@ -31,10 +32,8 @@ def resolve(
     block = model if isinstance(model, ModelSpec) else None
     name = (model.model_name if isinstance(model, ModelSpec) else model) or default_model
     if block and block.base_url:
-        name = name or "default"
-        if block.model_name is None and (name in entries or name == "default"):
-            name = entries[name].spec.model_name if name in entries else None
-        return _endpoint(block, name, extra_headers, None)
+        named = entries.get(name or "default") if block.model_name is None else None
+        return _endpoint(block, named.spec.model_name if named else name, extra_headers, None)
 
     entry_name: str | None = name if name in entries else "default"
     entry = entries.get(entry_name or "")
@@ -48,9 +47,6 @@ def resolve(
     if block:
         spec = spec.model_copy(update=block.model_dump(exclude_defaults=True))
     return _endpoint(spec, name, {**entry.extra_headers, **extra_headers}, entry_name)
-
-
-_PLAIN = ModelSpec()
 
 
 def _environment_moves(default: ModelSpec) -> bool:

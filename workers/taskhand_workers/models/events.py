@@ -7,7 +7,7 @@ from taskhand.jsonio import loads
 
 
 def decode(data: bytes | bytearray) -> Any:
-    """Raises `ValueError`. The second parser takes what the fast one refuses, such as half a surrogate pair."""
+    """Raises `ValueError`. The slow parser takes what the fast one refuses, such as a lone surrogate."""
     try:
         return loads(data)
     except ValueError:

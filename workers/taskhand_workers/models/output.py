@@ -12,9 +12,10 @@ MAX_FALSE_STARTS = 100
 """How many brackets that open no JSON are passed over."""
 
 _FENCED = re.compile(r"^[ \t]*```[ \t]*(?:json5?)?[ \t]*\r?\n(.*?)(?:^[ \t]*```|\Z)", re.I | re.M | re.S)
-_OPENING = re.compile(r"[{\[]")
+_OPENING = re.compile(r"\{|\[(?=\s*(?:[-\d\"'{\[\]]|true|false|null|\Z))")
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"?|[{}\[\]]', re.S)
-_BARE_THINK_END = re.compile(r"(?<![`'\"])</think>")
+_MEANT_AS_JSON = re.compile(r"""[\s{\[]*+["']|.*":""", re.S)
+BARE_THINK_END = re.compile(r"(?<![`'\"])</think>")
 
 
 def split_thinking(text: str) -> tuple[str, str]:
@@ -22,7 +23,7 @@ def split_thinking(text: str) -> tuple[str, str]:
     if text.lstrip().startswith("<think>"):
         thinking, end, answer = text.partition("</think>")
         return thinking + end, answer.lstrip()
-    end_tag = _BARE_THINK_END.search(text) if "</think>" in text else None
+    end_tag = BARE_THINK_END.search(text) if "</think>" in text else None
     if end_tag is None or "<think>" in text[: end_tag.start()] or is_json(text):
         return "", text  # an answer may speak of the tags
     return text[: end_tag.end()], text[end_tag.end() :].lstrip()
@@ -55,7 +56,7 @@ def find_json(text: str) -> Any:
             return parse(span)
         except ValueError as error:
             # Prose has brackets too, but this one was meant as JSON: a shorter value is not the answer.
-            if not isinstance(error, json.JSONDecodeError) or re.match(r"""[\s{\[]*["']""", span):
+            if not isinstance(error, json.JSONDecodeError) or _MEANT_AS_JSON.match(span):
                 raise ValueError(f"the JSON is invalid: {error}") from None
     raise ValueError("the answer holds no JSON" if answer.strip() else "the answer is empty")
 

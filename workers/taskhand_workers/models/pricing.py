@@ -91,7 +91,8 @@ def _look_up(model_name: str, base_url: str | None) -> "ModelInfo | None":
 
 def output_cap(endpoint: Endpoint, request: ModelRequest) -> int | None:
     """The cap that the call carries: the agent's parameters or else the model's, or a lower `output_cap`."""
-    for source in (request.parameters, endpoint.spec.extra_body, vars(endpoint.spec)):
+    spec, parameters = endpoint.spec, request.parameters
+    for source in (parameters.get("extra_body") or {}, parameters, spec.extra_body, vars(spec)):
         caps = [cap for name in CAP_NAMES if isinstance(cap := source.get(name), int) and cap > 0]
         if caps:
             return min(*caps, request.output_cap or caps[0])

@@ -40,7 +40,7 @@ def plain_text(message: Message) -> str:
 
 
 def without_tool_messages(messages: Sequence[Message]) -> list[Message]:
-    """The history with calls written into the assistant's text, and each round's results as one user message."""
+    """The history with calls in the assistant's text, and each round's results as one user message."""
     written: list[Message] = []
     names: dict[str, str] = {}
     for index, message in enumerate(messages):

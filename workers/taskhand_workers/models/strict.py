@@ -9,14 +9,12 @@ from taskhand_workers.models.output import find_json
 
 _WRAPPER = "value"
 _DEFINITIONS = ("$defs", "definitions")
-_KEPT = frozenset(
-    "type title description enum const required $ref pattern minLength maxLength minItems maxItems "
-    "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf".split()
-)
+_KEPT = {"type", "title", "description", "enum", "const", "required", "$ref", "pattern", "multipleOf"}
+_KEPT |= {"minLength", "maxLength", "minItems", "maxItems"}
+_KEPT |= {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
 # Hints and narrow checks: the answer is validated against the whole schema afterwards.
-_DROPPED = frozenset(
-    "$schema $id $comment default examples deprecated readOnly writeOnly discriminator uniqueItems format".split()
-)
+_DROPPED = {"$schema", "$id", "$comment", "default", "examples", "deprecated", "readOnly", "writeOnly"}
+_DROPPED |= {"discriminator", "uniqueItems", "format"}
 _FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
 
 

@@ -1,0 +1,55 @@
+import genai_prices
+import pytest
+
+from taskhand.spec import ModelSpec
+from taskhand_workers.models import pricing
+from taskhand_workers.models.exchange import Endpoint, ModelRequest, Tokens
+
+
+def endpoint(name, base_url="http://127.0.0.1/v1", **settings):
+    return Endpoint(ModelSpec(**settings), name, base_url, "key")
+
+
+@pytest.mark.parametrize("name", ["gpt-4o-mini", "gpt-5-mini", "gemini-2.5-pro", "claude-sonnet-4-5"])
+@pytest.mark.parametrize("sent", [1000, 300_000])
+def test_listed_prices_agree_with_the_price_tables_own_sums(name, sent):
+    usage = genai_prices.Usage(input_tokens=sent, output_tokens=70, cache_read_tokens=400)
+    expected = float(genai_prices.calc_price(usage, name).total_price)
+    assert pricing.cost_usd(endpoint(name), Tokens(sent, 70, 400, 20)) == pytest.approx(expected)
+
+
+async def test_own_prices_win_and_need_no_table(monkeypatch):
+    monkeypatch.delattr(pricing, "_listing")
+    own = endpoint(
+        "gpt-4o", input_usd_per_million=2, cached_input_usd_per_million=1, output_usd_per_million=0
+    )
+    await pricing.load_prices(own)
+    assert pricing.cost_usd(own, Tokens(1_000_000, 5, 250_000)) == 1.75
+
+
+def test_an_unknown_model_has_no_price():
+    assert not pricing.is_priced(endpoint("home-made"))
+    assert not pricing.is_priced(endpoint("home-made", input_usd_per_million=1))
+    assert pricing.is_priced(endpoint("home-made", input_usd_per_million=0, output_usd_per_million=0))
+
+
+def test_the_agents_cap_beats_the_models_and_a_budget_only_lowers_it():
+    def cap(model_cap=None, **request):
+        return pricing.output_cap(endpoint("m", max_tokens=model_cap), ModelRequest([], **request))
+
+    assert [cap(), cap(50), cap(output_cap=9), cap(50, output_cap=9), cap(5, output_cap=9)] == [
+        None,
+        50,
+        9,
+        9,
+        5,
+    ]
+    assert cap(50, parameters={"max_completion_tokens": 80}) == 80
+    assert cap(50, parameters={"extra_body": {"max_tokens": 80}}) == 80
+
+
+def test_an_image_is_not_counted_by_its_encoding():
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 10**6}}
+    request = ModelRequest([{"role": "user", "content": [image]}])
+    assert 1000 < pricing.estimate_input_tokens(request) < 1100
+    assert 50_000 < pricing.bound_input_tokens(request) < 51_000

@@ -1,0 +1,169 @@
+"""What particular servers send on one wire."""
+
+import asyncio
+import json
+import socket
+import struct
+from dataclasses import replace
+
+import pytest
+
+from taskhand.testing import Gate, http_error, raw, raw_stream, say
+
+USER = {"role": "user", "content": "Hi"}
+
+
+def delta(finish_reason=None, **members):
+    return {"choices": [{"delta": members, "finish_reason": finish_reason}]}
+
+
+def piece(name=None, arguments="", **members):
+    return {**members, "function": {"name": name, "arguments": arguments}}
+
+
+TWO_CALLS = {
+    "no index": [piece("f", '{"a"', id="x"), piece(None, ":1}"), piece("f", '{"a":2}', id="y")],
+    "all index 0": [
+        piece("f", '{"a"', id="x", index=0),
+        piece(None, ":1}", index=0),
+        piece("f", '{"a":2}', id="y", index=0),
+    ],
+    "empty ids": [piece("f", '{"a":1}', id="", index=0), piece("f", '{"a":2}', id="", index=0)],
+    "one id": [
+        piece("f", '{"a":1}', id="call_123456", index=0),
+        piece("f", '{"a":2}', id="call_123456", index=1),
+    ],
+    "interleaved": [
+        piece("f", '{"a"', index=0),
+        piece("f", '{"a"', index=1),
+        piece(None, ":1}", index=0),
+        piece(None, ":2}", index=1),
+    ],
+    "by id alone": [
+        piece("f", '{"a"', id="x"),
+        piece("f", '{"a"', id="y"),
+        piece(None, ":1}", id="x"),
+        piece(None, ":2}", id="y"),
+    ],
+    "name repeated": [
+        piece("f", '{"a"', index=0),
+        piece("f", ":1}", index=0),
+        piece("f", "", index=0),
+        piece("f", '{"a":2}', index=1),
+    ],
+    "objects": [piece("f", {"a": 1}), piece("f", {"a": 2})],
+}
+
+
+async def test_tool_deltas_are_assembled_however_they_are_marked(chat):
+    for quirk, pieces in TWO_CALLS.items():
+        reply = await chat(
+            raw_stream({"choices": []}, *(delta(tool_calls=[p]) for p in pieces), delta("stop"))
+        )
+        calls = reply.message["tool_calls"]
+        assert [call["function"]["arguments"] for call in calls] == ['{"a":1}', '{"a":2}'], quirk
+        assert len({call["id"] for call in calls} - {""}) == 2, quirk
+        assert reply.usage.input_tokens > 0 < reply.usage.output_tokens
+
+
+@pytest.mark.parametrize("api", ["chat", "responses"])
+async def test_a_whole_reply_may_lack_usage_reuse_an_id_and_have_an_object_as_arguments(chat, api):
+    chat.settings["api"] = api
+    body = {
+        "choices": [{"message": {"tool_calls": [piece("f", {"a": 1}, id="call_123456")]}}],
+        "output": [{"type": "function_call", "call_id": "call_123456", "name": "f", "arguments": {"a": 1}}],
+    }
+    first = await chat(raw(body))
+    result = {"role": "tool", "tool_call_id": "call_123456", "content": "1"}
+    second = await chat(raw(body), messages=[USER, first.message, result])
+    assert second.message["tool_calls"][0]["id"] != "call_123456"
+    assert second.message["tool_calls"][0]["function"] == {"name": "f", "arguments": '{"a":1}'}
+    assert second.usage.cost_usd > first.usage.cost_usd > 0
+
+
+async def test_a_signature_on_a_call_is_echoed(chat):
+    signed = piece("f", "{}", extra_content={"google": {"thought_signature": "abc"}})
+    reply = await chat(raw_stream(delta(reasoning="Hm"), delta("tool_calls", tool_calls=[signed])))
+    [call] = reply.message["tool_calls"]
+    assert "extra_content" not in call
+    await chat(
+        "Done", messages=[USER, reply.message, {"role": "tool", "tool_call_id": call["id"], "content": ""}]
+    )
+    assert chat.sent.messages[1]["tool_calls"][0]["extra_content"] == signed["extra_content"]
+    assert chat.sent.messages[1]["reasoning"] == "Hm"
+
+
+@pytest.mark.parametrize("api", ["chat", "responses"])
+async def test_a_stream_that_just_ends_is_discarded(chat, api):
+    chat.settings["api"] = api
+    error = await chat.error(
+        raw_stream({**delta(content="Half"), "type": "response.output_text.delta", "delta": "Half"})
+    )
+    assert (error.remedy, error.usage.output_tokens) == ("retry", 1)
+
+
+async def test_a_failed_response_is_classified_by_its_error(chat):
+    chat.settings["api"] = "responses"
+    failed = {"type": "response.failed", "response": {"error": {"code": "rate_limit_exceeded"}}}
+    assert (await chat.error(raw_stream(failed))).code == "rate_limited"
+    assert (
+        await chat.error(raw_stream({"type": "error", "code": "server_error"}))
+    ).code == "model_unavailable"
+
+
+async def test_a_finished_reply_is_kept_though_the_connection_breaks_or_lingers(chat):
+    assert (await chat(raw_stream(delta("stop", content="A"), "[DONE]").cut(after=1))).message[
+        "content"
+    ] == "A"
+    lingering = raw_stream(delta("stop", content="B"), "[DONE]", b"\n").held(Gate(), after=2)
+    assert (await chat(lingering)).message["content"] == "B"
+
+
+async def test_events_may_be_split_anywhere(chat):
+    text = (
+        ": ping\r\n\r\n"
+        f"data:{json.dumps(delta(content='é'), ensure_ascii=False)}\r\n\r\n"
+        f"data: {json.dumps(delta(content=chr(0xD83D)))}\n\n"
+        'data: {"choices": [{"delta":\ndata: {"content": "\\ude42"}, "finish_reason": "stop"}]}'
+    ).encode()
+    reply = await chat(
+        raw_stream(*(text[i : i + 3] for i in range(0, len(text), 3))).chunked(1, delay_seconds=0.001)
+    )
+    assert reply.message["content"] == "".join(chat.pieces) == "é🙂"
+
+
+async def test_the_cap_goes_by_the_name_that_the_server_takes(chat):
+    def caps():
+        return [[name for name in request.body if name.startswith("max_")] for request in chat.model.requests]
+
+    chat.settings |= {"max_completion_tokens": 9}
+    await chat("As written")
+    chat.settings |= {"num_ctx": 4096}
+    await chat("Ollama")
+    await chat(http_error(400, "'max_tokens' is not supported. Use 'max_completion_tokens'."), "A proxy")
+    await chat("Remembered")
+    assert caps() == [["max_completion_tokens"], *[["max_tokens"]] * 2, *[["max_completion_tokens"]] * 2]
+
+
+async def test_llama_cpp_cannot_pass_a_cut_off_response_as_complete(chat):
+    chat.settings |= {"api": "responses", "max_tokens": 2}
+    reply = say("I was").with_usage(10, 2)
+    assert (await chat.error(replace(reply, headers={"Server": "llama.cpp"}))).code == "output_truncated"
+    assert (await chat(reply)).message["content"] == "I was"
+
+
+async def test_a_kept_connection_that_the_server_dropped_costs_no_attempt(chat):
+    async def answer_once(reader, writer):
+        await reader.readuntil(b"true}}")
+        body = b'{"choices": [{"message": {"content": "Hello"}}]}'
+        writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))
+        await reader.read(1)
+        writer.get_extra_info("socket").setsockopt(
+            socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
+        )
+        writer.transport.abort()
+
+    async with await asyncio.start_server(answer_once, "127.0.0.1", 0) as server:
+        chat.base_url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
+        assert [(await chat()).message["content"] for _ in range(3)] == ["Hello"] * 3
+        await chat.client.close()
