@@ -125,6 +125,8 @@ def _find_header(sample: list[Line], wanted: set[str]) -> int:
     for later in range(start + 1, min(len(sample) - 1, start + 10)):
         is_header_like = widths[later] == max(widths) and not any(map(_is_figure, sample[later][1]))
         if stands_apart(later) and is_header_like and max(widths[:later]) < widths[later]:
+            if later == start + 1:  # a title with the delimiter in it
+                return later
             raise _which_header(sample[start], sample[later])
     if start and widths[start - 1] > 1 and not stands_apart(start):
         raise _which_header(sample[start - 1], sample[start])

@@ -9,6 +9,12 @@ from typing import TextIO
 from taskhand.datasets.source import unreadable
 
 _BLOCK_BYTES = 2**16
+_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
 _FIX = "save it as UTF-8, or set the option `encoding` (such as cp1252, cp1251 or shift_jis)"
 
 
@@ -34,7 +40,10 @@ def decoding() -> Iterator[None]:
 
 def _encoding_of(path: Path) -> str:
     with path.open("rb") as file:
-        wide = b"\0" in file.read(2)
+        start = file.read(4)
+        if marked := next((name for mark, name in _MARKS.items() if start.startswith(mark)), None):
+            return marked
+        wide = b"\0" in start[:2]
         file.seek(0)
         blocks = iter(lambda: file.read(_BLOCK_BYTES), b"")
         sample = next((block for block in blocks if wide or not block.isascii()), b"")
@@ -47,8 +56,8 @@ def _encoding_of(path: Path) -> str:
     from charset_normalizer import from_bytes
 
     # Among all code pages a guess on a few accents is often wrong, and would change the text unseen.
-    known = ["utf_16_le", "utf_16_be"] if wide else ["utf_16", "utf_32", "cp1252"]
-    guess = from_bytes(sample, cp_isolation=known, threshold=1, preemptive_behaviour=False).best()
+    known = ["utf_16_le", "utf_16_be"] if wide else ["cp1252"]
+    guess = from_bytes(sample, cp_isolation=known, threshold=0.5, preemptive_behaviour=False).best()
     if guess is None:
         raise unreadable(f"the file is not text in UTF-8, UTF-16 or Windows-1252; {_FIX}")
     return guess.encoding

@@ -1,0 +1,259 @@
+"""Files as people save them become the same rows, or get a message that names the cause."""
+
+import json
+import zipfile
+from datetime import date, datetime
+from typing import Literal
+
+import pytest
+from pydantic import BaseModel, Field
+
+from taskhand.datasets import ReadOptions, limits, open_dataset
+from taskhand.errors import InvalidInputError, TooLargeError
+
+
+class Ticket(BaseModel):
+    order_id: str
+    text: str
+    amount: float
+
+
+TICKET = Ticket.model_json_schema()
+TICKETS = [
+    {"order_id": "007", "text": "Café “closed”, €5", "amount": 1234.5},
+    {"order_id": "010", "text": "two\r\nlines", "amount": 3},
+]
+CSV = 'order_id,text,amount\n007,"Café “closed”, €5",1234.5\n010,"two\r\nlines",3\n'
+SEMICOLONS = 'order_id;text;amount\n007;Café “closed”, €5;1234.5\n010;"two\r\nlines";3\n'
+LINES = "".join(json.dumps(ticket, ensure_ascii=False) + "\n" for ticket in TICKETS)
+GRID = [list(TICKETS[0]), *(list(ticket.values()) for ticket in TICKETS)]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, schema=None, **options):
+        path = tmp_path / "upload"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        with open_dataset(path, schema, ReadOptions(**options)) as dataset:
+            return list(dataset.rows)
+
+    return read
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    openpyxl = pytest.importorskip("openpyxl")
+
+    def workbook(edit=lambda book: None, **sheets):
+        book = openpyxl.Workbook()
+        book.remove(book.active)
+        for name, grid in sheets.items():
+            sheet = book.create_sheet(name)
+            for row in grid:
+                sheet.append(row)
+        edit(book)
+        book.save(tmp_path / "book.xlsx")
+        return (tmp_path / "book.xlsx").read_bytes()
+
+    return workbook
+
+
+def inputs(rows):
+    return [str(row.problem) if row.problem else row.input for row in rows]
+
+
+def field(**rules):
+    return {"type": "object", "properties": {"id": {"type": "string"}, "x": rules}, "required": ["x"]}
+
+
+SAVED = {
+    "plain": CSV,
+    **{name: CSV.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")},
+    "semicolons": SEMICOLONS,
+    "tabs": SEMICOLONS.replace(";", "\t"),
+    "excel hint": "sep=;\n" + SEMICOLONS,
+    "old mac": CSV.replace("t\n", "t\r").replace("5\n", "5\r"),
+    "title": "Tickets, March\n\n" + CSV,
+    "padded title": "Tickets;;\n;;\n" + SEMICOLONS,
+    "empty rows": CSV.replace("\n010", "\n\n  \n,,\n010") + ",,\n",
+    "trailing delimiter": CSV.replace("t\n", "t,\n").replace("5\n", "5,\n"),
+    "code fence": f"```csv\n{CSV}```\n",
+    "json lines": LINES,
+    "json lines from windows": LINES.replace("\n", "\r\n\r\n").encode("utf-16"),
+    "array": json.dumps(TICKETS),
+    "indented array": ("// export\n" + json.dumps(TICKETS, indent=2)).encode("utf-8-sig"),
+    "indented objects": "\n".join(json.dumps(ticket, indent=2) for ticket in TICKETS),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_every_way_of_saving_gives_the_same_rows(read, form):
+    assert inputs(read(SAVED[form], TICKET)) == TICKETS
+    untyped = [{**row, "amount": float(row["amount"])} for row in inputs(read(SAVED[form]))]
+    assert untyped == TICKETS
+
+
+def test_headers_match_loosely_and_extra_columns_are_kept_but_not_sent(read):
+    [row] = read("Note, Order ID ,TEXT,Amount\nx,007, hi ,2\n", TICKET)
+    assert row.input == {"order_id": "007", "text": " hi ", "amount": 2}
+    assert row.cells == {"Note": "x", " Order ID ": "007", "TEXT": " hi ", "Amount": "2"}
+
+
+def test_problems_name_the_row_as_a_spreadsheet_shows_it(read):
+    rows = read('Title\n\norder_id,text,amount\n1,"a\nb",2\n\n2,b,n/a\n3,c,d,4\nTotal,,2\n', TICKET)
+    assert [row.number for row in rows] == [4, 6, 7, 8]
+    assert inputs(rows)[1] == 'row 6, column "amount": "n/a" is not a number'
+    assert "4 cells but the header has 3" in inputs(rows)[2]
+    assert "`last_row` to 7" in inputs(rows)[3]
+
+
+@pytest.mark.parametrize("options", [{}, {"column": "Text"}])
+def test_one_column_keeps_its_commas(read, options):
+    rows = read("text\nHello, you\nWell, then\n", **options)
+    assert [row.cells for row in rows] == [{"text": "Hello, you"}, {"text": "Well, then"}]
+
+
+def test_text_reaches_a_typed_agent_through_its_only_required_field(read):
+    assert inputs(read("id,body\n1,007\n", column="body")) == ["007"]
+    assert inputs(read("id,body\n1,007\n", field(type="string"), column="body")) == [{"x": "007"}]
+    assert inputs(read('["007", "b"]', field(type="string"))) == [{"x": "007"}, {"x": "b"}]
+
+
+@pytest.mark.parametrize(
+    ("rules", "cell", "options", "expected"),
+    [
+        ({"type": "integer"}, "12.0", {}, 12),
+        ({"type": "integer"}, "12345678901234567890123", {}, 12345678901234567890123),
+        ({"type": "integer"}, "1.5", {}, "not a whole number"),
+        ({"type": "number"}, "1.234,5", {}, 1234.5),
+        ({"type": "number"}, "1,234", {}, "`decimal`"),
+        ({"type": "number"}, "1,234", {"decimal": "comma"}, 1.234),
+        ({"type": "number"}, "1e999", {}, "too large"),
+        ({"type": "number", "minimum": 0}, "-1", {}, "minimum"),
+        ({"type": "boolean"}, "FALSE", {}, False),
+        ({"type": "array", "items": {"type": "integer"}}, "[1, 2]", {}, [1, 2]),
+        ({"type": "string", "format": "date"}, "01/02/2024", {}, "`date_order`"),
+        ({"type": "string", "format": "date"}, "01/02/2024", {"date_order": "dmy"}, "2024-02-01"),
+        ({"type": "string", "format": "date-time"}, "1/31/2024 2:05 PM", {}, "2024-01-31T14:05:00"),
+        ({"enum": ["low", "high"]}, "High ", {}, "high"),
+        ({"enum": ["low", "high"]}, "mid", {}, "not one of"),
+    ],
+)
+def test_cells_take_the_type_of_their_field(read, rules, cell, options, expected):
+    [row] = read(f'id,x\n1,"{cell}"\n', field(**rules), **options)
+    if row.problem:
+        assert expected in row.problem.message
+    else:
+        assert row.input["x"] == expected
+        assert type(row.input["x"]) is type(expected)
+
+
+def test_references_defaults_and_limits_of_a_pydantic_class_hold(read):
+    class Address(BaseModel):
+        city: str
+
+    class Order(BaseModel):
+        text: str = Field(max_length=3)
+        count: int | None
+        size: Literal["s", "m"] = "s"
+        address: Address | None = None
+
+    content = 'text,count,size,address\na,,,\nb,2,M,"{""city"": ""Oslo""}"\nlong,,,\nc,,,{}\n'
+    rows = read(content, Order.model_json_schema())
+    assert inputs(rows[:2]) == [
+        {"text": "a", "count": None},
+        {"text": "b", "count": 2, "size": "m", "address": {"city": "Oslo"}},
+    ]
+    assert [row.problem.column for row in rows[2:]] == ["text", "address"]
+
+
+@pytest.mark.parametrize(
+    ("content", "schema", "message"),
+    [
+        ("", None, "empty"),
+        ("a,b\n", None, "no rows"),
+        ("order_id,body,amount\n1,a,2\n", TICKET, 'needs the column "text".*"order_id", "body", "amount"'),
+        ("order_id,text,text,amount\n1,a,b,2\n", TICKET, "two columns"),
+        ("1,hello\n2,bye\n", None, "`header_row`"),
+        ('a,b\nx,"open\ny,"z"\n', None, "row 2.*`quoting`"),
+        ('[{"a": 1}, {"a": 2}', None, "cut off"),
+        ('{"data": [{"a": 1}]}', None, 'list under "data"'),
+        ("name,text\nx,Привет, где моя карта\n".encode("cp1251"), None, "`encoding`"),
+        (("a\né\n" + "x\n" * 50_000).encode() + b"\xe9\n", None, "`encoding`"),
+        (b"\xd0\xcf\x11\xe0", None, "xls"),
+        (b"PK\x03\x04junk", None, "damaged"),
+    ],
+    ids=range(12),
+)
+def test_a_file_that_cannot_be_read_says_why(read, content, schema, message):
+    with pytest.raises(InvalidInputError, match=message):
+        read(content, schema)
+
+
+def test_options_settle_what_the_content_cannot(read):
+    assert inputs(read("1,a\n2,b\n", header_row=0, column="column 2")) == ["a", "b"]
+    assert inputs(read('a\tb\n"x" y\tz\n', quoting=False)) == [{"a": '"x" y', "b": "z"}]
+    assert inputs(read("a\nПривет\n".encode("cp1251"), encoding="cp1251")) == [{"a": "Привет"}]
+    assert inputs(read("a,b\n,kg\nx,1\nTotal,1\n", first_row=3, last_row=3)) == [{"a": "x", "b": "1"}]
+
+
+def test_a_bad_json_line_spoils_only_itself(read):
+    rows = read('{"a": 1}\n\n{"a": \n' + '{"a":' + "[" * 5000 + '\n{"b": 2}\n')
+    assert [(row.number, row.input) for row in rows] == [(1, {"a": 1}), (3, None), (4, None), (5, {"b": 2})]
+
+
+def test_a_json_array_is_read_across_blocks(read):
+    items = [{"text": "é\\" * (number * 37 % 900), "n": number / 7, "ok": True} for number in range(400)]
+    assert inputs(read(json.dumps(items, indent=1))) == items
+
+
+def test_workbook_cells_read_as_they_are_shown(read, workbook):
+    def pad(book):
+        book.active["F4"].number_format = "000"
+
+    values = [12, 0.1 + 0.2, date(2024, 3, 5), datetime(2024, 3, 5, 9, 30), "007", 7, "#N/A", True]
+    [row] = read(workbook(pad, data=[["Report"], [], list("abcdefgh"), values]))
+    assert row.number == 4
+    assert json.dumps(list(row.cells.values())) == json.dumps(
+        [12, 0.3, "2024-03-05", "2024-03-05T09:30:00", "007", "007", "#N/A", True]
+    )
+
+
+def test_the_sheet_with_the_rows_is_found_or_asked_for(read, workbook):
+    assert len(read(workbook(notes=[["Read me"], ["first"]], data=GRID), TICKET)) == 2
+    twins = workbook(march=GRID, april=GRID[:2])
+    with pytest.raises(InvalidInputError, match=r'"march", "april".*`sheet`'):
+        read(twins, TICKET)
+    assert inputs(read(twins, TICKET, sheet="April")) == TICKETS[:1]
+
+
+def test_a_formula_without_a_result_is_not_read_as_empty(read, workbook):
+    with pytest.raises(InvalidInputError, match="row 2, column 2: a formula"):
+        read(workbook(data=[["a", "b"], [1, "=A2*2"]]))
+
+
+def test_oversized_workbooks_are_refused(read, workbook, tmp_path):
+    with pytest.raises(TooLargeError, match="XFD1048576"):
+        read(workbook(lambda book: book.active.cell(1_048_576, 16_384, "x"), data=GRID))
+    with zipfile.ZipFile(tmp_path / "bomb", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/sharedStrings.xml", b" " * 20_000_000)
+    with pytest.raises(TooLargeError, match="unpacks to 20,000,000"):
+        read((tmp_path / "bomb").read_bytes())
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "a\n" + "x" * 1_000_001,
+        'a\n"' + "x\n" * 500_001,
+        '{"a": "' + "x" * 1_000_001 + '"}',
+        '[{"a": "' + "x" * 1_000_001 + '"}]',
+        "a," * 1001 + "\n",
+        "a\n" + "x\n" * 11,
+    ],
+    ids=["cell", "open quote", "line", "item", "columns", "rows"],
+)
+def test_limits_hold(read, monkeypatch, content):
+    monkeypatch.setattr(limits, "MAX_ROWS", 10)
+    with pytest.raises(TooLargeError):
+        read(content)
