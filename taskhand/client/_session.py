@@ -202,7 +202,7 @@ def _parse_url(url: str) -> httpx2.URL:
 
 def _encode(value: Any) -> bytes:
     try:
-        return to_json(value, by_alias=True, inf_nan_mode="null")
+        return to_json(value, by_alias=True)
     except ValueError as error:
         raise InvalidInputError(f"the request cannot be sent as JSON: {error}") from error
 

@@ -1,0 +1,56 @@
+"""Following a job from a terminal."""
+
+import click
+
+from taskhand.cli.terminal import as_text, echo, echo_json, note, one_line
+from taskhand.client import Client
+from taskhand.client._types import raise_unless_succeeded
+from taskhand.schemas import Event, Job
+
+INTERRUPTED = 130
+
+
+def progress(event: Event) -> str | None:
+    """What a person who waits should hear of this event, if anything."""
+    data = event.data
+    if event.type == "step.started" and data.get("kind") != "model":
+        return f"[{data.get('kind')} {data.get('name')}]"
+    if event.type == "step.finished" and data.get("status") in ("failed", "unknown"):
+        return f"[{data.get('name')}: {data['status']}]"
+    if event.type == "job.waiting" and data.get("waiting_on") != "approval":
+        return f"[waiting: {data.get('reason') or data.get('waiting_on')}]"
+    return None
+
+
+def note_if_stuck(job: Job) -> None:
+    """A job that no worker can take has no event to say so."""
+    if job.waiting_on == "worker":
+        note(f"[waiting: {job.waiting_reason or 'for a worker'}]")
+
+
+def print_job(client: Client, job: Job, *, wait: bool, as_json: bool) -> None:
+    """Its id, or with `wait` its output. Raises `JobFailedError` if that never comes."""
+    if wait:
+        job = _follow(client, job)
+    if as_json:
+        echo_json(job)
+    if wait:
+        raise_unless_succeeded(job)
+    if not as_json:
+        echo(as_text(job.output, indent=2) if wait else job.id)
+
+
+def _follow(client: Client, job: Job) -> Job:
+    try:
+        note(f"job {job.id}")
+        note_if_stuck(client.get(job.id))
+        for event in client.events(job.id):
+            if line := progress(event):
+                note(line)
+            elif event.type == "approval.requested":
+                call = f"{event.data['tool']} {one_line(event.data['arguments'], 200)}"
+                note(f"[{call} needs approval: taskhand approvals approve {event.data['id']}]")
+        return client.get(job.id)
+    except KeyboardInterrupt:
+        note(f"The job goes on. To stop it: taskhand jobs cancel {job.id}")
+        raise click.exceptions.Exit(INTERRUPTED) from None

@@ -1,0 +1,70 @@
+"""Running an agent against a recording, as the files from `taskhand jobs export` do."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import taskhand
+from taskhand.errors import ToolError
+from taskhand.jsonio import JsonObject, dumps
+from taskhand.schemas import Job
+from taskhand.spec import ModelSpec
+from taskhand.testing.server import Script, ScriptedModel
+from taskhand.tools import Tool
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """A recorded call, with what it returned or the error that the model was told."""
+
+    name: str
+    arguments: JsonObject
+    result: Any = None
+    error: str | None = None
+
+
+def replay(
+    agent: str,
+    input: Any = None,
+    *,
+    replies: Script,
+    tool_calls: Sequence[ToolCall] = (),
+    real_tools: Collection[str] = (),
+    **options: Any,
+) -> Job:
+    """Run today's definition of `agent`, with the model and the tools answering from a recording.
+
+    No tool runs unless `real_tools` names it, and one named there asks for no approval. Being idempotent
+    is not enough, since a replay has new idempotency keys. `options` are those of `taskhand.run`.
+    Raises `AssertionError` for a model or tool call that is not in the recording, and for a reply left over.
+    """
+    unused = list(tool_calls)
+    surprises: list[str] = []
+
+    def stand_in(tool: Tool) -> Tool:
+        name = tool.spec.name
+        if name in real_tools:
+            return replace(tool, needs_approval=lambda _: False)
+
+        def bind(arguments: JsonObject) -> dict[str, Any]:
+            tool.bind(arguments)  # today's signature must still take them
+            return {"arguments": arguments}
+
+        async def answer(arguments: JsonObject) -> Any:
+            recorded = next((c for c in unused if (c.name, c.arguments) == (name, arguments)), None)
+            if recorded is None:
+                surprises.append(f"Unrecorded tool call: {name} {dumps(arguments)}.")
+                raise ToolError(surprises[-1])
+            unused.remove(recorded)
+            if recorded.error is not None:
+                raise ToolError(recorded.error)
+            return recorded.result
+
+        return Tool(tool.spec, answer, True, None, bind, lambda _: False)
+
+    with ScriptedModel(replies) as server:
+        model = ModelSpec(model_name="replay", base_url=server.base_url)
+        job: Job = taskhand.run(agent, input, model=model, replace_tool=stand_in, **options)
+        if surprises:
+            raise AssertionError("\n".join(surprises))
+    return job
