@@ -245,12 +245,13 @@ def _check_part(part: Any) -> None:
         raise ValueError(
             'a content part must be an object whose "type" is text, image_url, input_audio or file'
         )
-    value: Any = part.get(kind)
-    if not isinstance(value, str if kind == "text" else dict):
-        raise ValueError(
-            f'a part of type {kind} needs "{kind}", as {"text" if kind == "text" else "an object"}'
-        )
-    if kind == "image_url":
+    value = part.get(kind)
+    if kind == "text":
+        if not isinstance(value, str):
+            raise ValueError('a part of type text needs "text", as text')
+    elif not isinstance(value, dict):
+        raise ValueError(f'a part of type {kind} needs "{kind}", as an object')
+    elif kind == "image_url":
         # Some model servers would open a file: URL on their own disk.
         if not _text_member(value, "url").lower().startswith(("https://", "http://", "data:")):
             raise ValueError('the "url" of an image must start with https://, http:// or data:')

@@ -150,6 +150,7 @@ async def test_llama_cpp_cannot_pass_a_cut_off_response_as_complete(chat):
     reply = say("I was").with_usage(10, 2)
     assert (await chat.error(replace(reply, headers={"Server": "llama.cpp"}))).code == "output_truncated"
     assert (await chat(reply)).message["content"] == "I was"
+    assert chat.sent.headers["Connection"] == "close"
 
 
 async def test_a_kept_connection_that_the_server_dropped_costs_no_attempt(chat):

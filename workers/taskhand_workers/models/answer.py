@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from taskhand.jsonio import clean_text
-from taskhand_workers.models.output import BARE_THINK_END
+from taskhand.model_text import BARE_THINK_END
 from taskhand_workers.models.prompted import CALL_START
 
 _THINK_START, _THINK_END = "<think>", "</think>"

@@ -3,12 +3,12 @@
 from typing import Any
 
 from taskhand.jsonio import JsonObject, Message, dumps
+from taskhand.model_text import is_json
 from taskhand.transcript import public
 from taskhand_workers.models.asking import Ask
 from taskhand_workers.models.draft import Draft, DraftCall
 from taskhand_workers.models.endpoints import host, is_openai
 from taskhand_workers.models.exchange import Endpoint, ModelRequest
-from taskhand_workers.models.output import is_json
 
 _OLLAMA_PORT = ":11434"
 

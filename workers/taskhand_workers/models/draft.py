@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from taskhand.jsonio import JsonObject, Message, clean, clean_text, dumps, parse
+from taskhand.model_text import split_thinking
 from taskhand.transcript import TOOL_NAME
 from taskhand_workers.models import failures, pricing, prompted
 from taskhand_workers.models.answer import LiveText, mend
 from taskhand_workers.models.asking import Ask
 from taskhand_workers.models.endpoints import setting
 from taskhand_workers.models.exchange import Endpoint, ModelRequest, Reply, Tokens
-from taskhand_workers.models.output import split_thinking
 
 MAX_REPLY_CHARS = 2_000_000
 MAX_TOOL_CALLS = 128

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from taskhand.jsonio import JsonObject, Message, as_text, dumps
+from taskhand.model_text import find_json
 from taskhand.spec import ToolSpec
 from taskhand.transcript import SCHEMA_PROMPT
-from taskhand_workers.models.output import find_json
 
 CALL_START = "<tool_call>"
 _CALL_END = "</tool_call>"

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from taskhand.jsonio import JsonObject, dump_bytes, dumps, loads
-from taskhand_workers.models.output import find_json
+from taskhand.model_text import find_json
 
 _WRAPPER = "value"
 _DEFINITIONS = ("$defs", "definitions")

@@ -89,7 +89,11 @@ class _Route(AsyncOpenAI):
 
     async def send(self, body: bytes) -> httpx2.Response:
         options = self._options.model_copy(update={"content": body})
-        return await self.request(httpx2.Response, options, stream=True)
+        response = await self.request(httpx2.Response, options, stream=True)
+        assert isinstance(response, httpx2.Response)
+        if response.headers.get("server") == "llama.cpp":  # it offers to keep connections, then drops them
+            self._template.headers["connection"] = "close"
+        return response
 
     def _build_request(self, options: FinalRequestOptions, *, retries_taken: int = 0) -> httpx2.Request:
         assert isinstance(options.content, bytes)
@@ -128,7 +132,7 @@ class _DirectClient(DefaultAioHttpClient):
             try:
                 return await transport.handle_async_request(request)
             except httpx2.TransportError as error:
-                # A server may close a kept connection just as we take it; llama.cpp does after every stream.
+                # A server may close a kept connection just as we take it.
                 # The write then fails or is reset, so the request was not read and cannot be paid twice.
                 if type(error.__cause__) not in (aiohttp.ClientOSError, aiohttp.ClientConnectionResetError):
                     raise
