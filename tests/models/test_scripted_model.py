@@ -92,7 +92,9 @@ async def test_client_and_server_hold_more_streams_than_the_sdks_own_limit(chat)
     endpoint = Endpoint(ModelSpec(**chat.settings), "m", chat.base_url, "key")
     requests = [ModelRequest([{"role": "user", "content": str(n)}]) for n in range(1100)]
     replies = asyncio.gather(*(chat.client.call(endpoint, request, str) for request in requests))
-    await asyncio.to_thread(gate.wait, 1100)
+    arrival = asyncio.create_task(asyncio.to_thread(gate.wait, 1100))
+    done, _ = await asyncio.wait([arrival, replies], return_when=asyncio.FIRST_COMPLETED)
+    done.pop().result()  # a call that failed says why
     assert chat.model.in_flight == chat.model.peak_in_flight == 1100
     gate.release()
     assert [reply.message["content"] for reply in await replies] == [str(n) for n in range(1100)]
