@@ -1,8 +1,10 @@
 """JSON Schema checks, with messages that name the field. No schema is ever fetched."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
+from contextlib import suppress
 from functools import cache, lru_cache
+from graphlib import CycleError, TopologicalSorter
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -35,7 +37,8 @@ def check_schema(schema: Any) -> None:
         raise InvalidInputError(f"the schema is not usable JSON: {error}") from None
     if len(text) > MAX_SCHEMA_BYTES:
         raise InvalidInputError(f"the schema is larger than {MAX_SCHEMA_BYTES:,} bytes")
-    keywords = _compiled(jsonio.dump_bytes(_dialect(schema).META_SCHEMA))
+    dialect = _dialect(schema)
+    keywords = dialect(dialect.META_SCHEMA)
     try:
         if fault := best_match(keywords.iter_errors(schema)):
             raise InvalidInputError(f"the schema is not valid: {_at(fault.absolute_path, fault.message)}")
@@ -46,16 +49,17 @@ def check_schema(schema: Any) -> None:
 
 def violation(schema: JsonObject, value: Any) -> str | None:
     """Why the value does not fit the schema, naming the field; `None` if it fits."""
+    from jsonschema.exceptions import best_match
+    from referencing.exceptions import Unresolvable
+
     try:
         faults = list(_first(_compiled(jsonio.dump_bytes(schema)).iter_errors(value)))
+    except Unresolvable as error:
+        return f'the schema\'s $ref "{error.ref}" leads to no schema'
     except RecursionError:
         return "the value or its schema is nested too deeply"
-    if not faults:
-        return None
-    from jsonschema.exceptions import best_match
-
     nearest = [best_match([fault]) for fault in faults]
-    return "; ".join(_at(fault.absolute_path, fault.message) for fault in nearest)
+    return "; ".join(_at(fault.absolute_path, fault.message) for fault in nearest) or None
 
 
 def coerce_input(schema: JsonObject | None, value: Any) -> Any:
@@ -144,45 +148,43 @@ def _resource(schema: Any) -> Any:
 
 
 def _check_references(root: JsonObject) -> None:
-    """Every reference leads to a schema in this document, and no chain of them is a loop."""
-    from referencing.exceptions import Unresolvable
-
-    def targets(schema: JsonObject, resolver: Any) -> Iterator[Any]:
-        for reference in (schema[key] for key in ("$ref", "$dynamicRef") if key in schema):
-            if not str(reference).startswith("#"):
-                raise InvalidInputError(
-                    f'the schema\'s $ref "{reference}" points outside it; copy that part into $defs'
-                )
-            try:
-                target = resolver.lookup(reference)
-            except (Unresolvable, ValueError, TypeError):
-                target = None
-            if target is None or not isinstance(target.contents, dict | bool):
-                raise InvalidInputError(f'the schema\'s $ref "{reference}" leads to no schema')
-            yield target
-
-    cleared: set[int] = set()
-
-    def refuse_loop(schema: Any, resolver: Any, trail: frozenset[int]) -> None:
-        if not isinstance(schema, dict) or id(schema) in cleared:
-            return
-        if id(schema) in trail:
-            raise InvalidInputError("the schema's $ref leads back to itself")
-        trail |= {id(schema)}
-        for target in targets(schema, resolver):
-            refuse_loop(target.contents, target.resolver, trail)
-        for branch in (schema.get(keyword) for keyword in _SAME_VALUE_KEYWORDS):
-            for part in branch if isinstance(branch, list) else [branch]:
-                refuse_loop(part, resolver, trail)
-        cleared.add(id(schema))
-
+    """Every reference leads to a subschema of this document, and no chain of them is a loop."""
+    resolvers: dict[int, tuple[JsonObject, Any]] = {}
     pending = [(_resource(root), _resolver(root))]
     while pending:
         resource, resolver = pending.pop()
         if isinstance(resource.contents, dict):
-            refuse_loop(resource.contents, resolver, frozenset())
             _check_patterns(resource.contents)
+            resolvers[id(resource.contents)] = resource.contents, resolver
             pending += [(part, resolver.in_subresource(part)) for part in resource.subresources()]
+
+    # For each subschema, those that apply to the same value: a loop among them would never end.
+    same_value: dict[int, list[int]] = {}
+    for identity, (schema, resolver) in resolvers.items():
+        branches = [schema.get(keyword) for keyword in _SAME_VALUE_KEYWORDS]
+        parts = [part for branch in branches for part in (branch if isinstance(branch, list) else [branch])]
+        parts += [
+            _target(schema[key], resolver, resolvers) for key in ("$ref", "$dynamicRef") if key in schema
+        ]
+        same_value[identity] = [id(part) for part in parts if isinstance(part, dict)]
+    try:
+        TopologicalSorter(same_value).prepare()
+    except CycleError:
+        raise InvalidInputError("the schema's $ref leads back to itself") from None
+
+
+def _target(reference: Any, resolver: Any, subschemas: Container[int]) -> Any:
+    from referencing.exceptions import Unresolvable
+
+    if not str(reference).startswith("#"):
+        raise InvalidInputError(
+            f'the schema\'s $ref "{reference}" points outside it; copy that part into $defs'
+        )
+    with suppress(Unresolvable, ValueError, TypeError):
+        target = resolver.lookup(reference).contents
+        if isinstance(target, bool) or id(target) in subschemas:
+            return target
+    raise InvalidInputError(f'the schema\'s $ref "{reference}" leads to no schema; define it in $defs')
 
 
 def _check_patterns(schema: JsonObject) -> None:
@@ -228,6 +230,8 @@ def _compiled(text: bytes) -> "Validator":
     from referencing import Registry
 
     schema = jsonio.loads(text)
+    dialect = _with_our_patterns(_dialect(schema))
+    schema.pop("$schema", None)  # or a reference to the root would switch back to the stock validator
     # The default registry would download whatever a reference names.
-    validator: Validator = _with_our_patterns(_dialect(schema))(schema, registry=Registry())
+    validator: Validator = dialect(schema, registry=Registry())
     return validator

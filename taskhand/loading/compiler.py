@@ -23,6 +23,7 @@ from taskhand.loading.typed import Schemas, as_json
 from taskhand.spec import AgentSpec, ModelSpec
 from taskhand.textfile import line_of
 from taskhand.tools import Kind, Tool, as_tool
+from taskhand.transcript import read_history
 
 _AGENT_NAME = re.compile(r"\w[\w.-]{0,99}")
 _QUEUE_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
@@ -275,8 +276,6 @@ def _starting_point(agent: Agent, source: Source, schemas: Schemas) -> dict[str,
     with source.catching("initial_state"):
         values["initial_state"] = schemas.initial_state(agent.initial_state, values["state_schema"])
     if agent.initial_history:
-        from taskhand.transcript import read_history
-
         with source.catching("initial_history"):
             values["initial_history"] = read_history(as_json(agent.initial_history))
     return values

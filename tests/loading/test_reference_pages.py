@@ -1,0 +1,37 @@
+import re
+import shutil
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+
+from taskhand import Agent
+from taskhand.loading import example_config
+from taskhand.settings import Settings
+from taskhand.spec import ModelSpec
+from taskhand.tools import ToolOptions
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def test_the_examples_in_the_pages_load(load):
+    text = "".join((DOCS / page).read_text() for page in ("agents.md", "tools.md", "settings.md"))
+    shutil.copytree(example_config(), "config")
+    project = load(dict(re.findall(r"^```\w+ file=(\S+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)))
+    assert project.problems == ()
+    assert {"billing", "reviewer", "reply", "planner", "shop"} <= set(project.agents)
+    assert project.tools["stock_level"].function("lamp") == 12
+    assert list(project.models) == ["default", "local"]
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("agents.md", [key.name for key in fields(Agent)]),
+        ("tools.md", list(ToolOptions.__annotations__)),
+        ("settings.md", [*Settings.model_fields, *ModelSpec.model_fields]),
+    ],
+)
+def test_every_key_is_documented(page, names):
+    text = (DOCS / page).read_text()
+    assert [name for name in names if not re.search(rf"`{name}[`.]", text)] == []
