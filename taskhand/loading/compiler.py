@@ -246,10 +246,10 @@ def _check_call(function: Any, arguments: tuple[str, ...]) -> None:
 def _model(
     agent: Agent, source: Source, servers: Servers
 ) -> tuple[str | ModelSpec | None, Mapping[str, str]]:
-    if isinstance(agent.model, Mapping) and agent.model:
+    if isinstance(agent.model, Mapping):
         entry = read_model(source, agent.model, servers, "model")
         return (entry.spec, entry.extra_headers) if entry else (None, {})
-    if agent.model and not isinstance(agent.model, str):
+    if not isinstance(agent.model, str | None):
         source.error(("model",), "model: should be a name or a block of keys")
         return None, {}
     name = agent.model or "default"

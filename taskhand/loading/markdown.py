@@ -111,7 +111,7 @@ class _Includes:
         if self.count > MAX_INCLUDES or len(trail) > MAX_INCLUDE_DEPTH:
             raise refusal(f"an agent may have {MAX_INCLUDES} includes, nested {MAX_INCLUDE_DEPTH} deep")
         lines = enumerate(read_text(path).rstrip().split("\n"), 1)
-        return "\n".join(self.expand(line.rstrip(), at, (*trail, path)) for at, line in lines)
+        return "\n".join(self.expand(line.rstrip(), at, (*trail, path)) for at, line in lines).lstrip("\n")
 
 
 def _sections(source: Source, body: Iterator[tuple[int, str]]) -> dict[str, _Section]:

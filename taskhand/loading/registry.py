@@ -109,13 +109,15 @@ def _add_tool_file(registry: Registry, source: Source, builtins: Mapping[str, To
         registry.aliases[canonical_name(file.id)] = name
     options = file.model_dump(exclude_none=True, exclude={"id", "kind", "module", "function", "input_schema"})
 
+    options["name"] = name
+
     def build() -> Tool:
         if file.module.startswith("quick_agent."):
             return _packaged(file, name, builtins)
         function = import_object(f"{file.module}:{file.function}")
         if not callable(function):
             raise ConfigError(f'"{file.function}" is not a function')
-        built = as_tool(tool(function, **options | {"name": name}))
+        built = as_tool(tool(function, **options))
         if file.input_schema is None:
             return built
         check_schema(file.input_schema)

@@ -86,7 +86,7 @@ class Schemas:
                 raise ConfigError('should be a JSON Schema, with "type: object" and "properties"')
         else:
             raise ConfigError("should be a Pydantic class or a JSON Schema")
-        return schema
+        return dict(schema)
 
 
 def as_json(value: Any) -> Any:

@@ -76,7 +76,13 @@ def test_markdown_and_python_give_the_same_spec(load, agent):
 
 
 def test_the_system_prompt_is_built_whole(agent):
-    keys = "role: Editor\ngoal: Clarity\nbackground: Old hand\nsteps: [Read, Cut]\noutput_instructions: [Be brief]"
+    keys = """
+        role: Editor
+        goal: Clarity
+        background: Old hand
+        steps: [Read, Cut]
+        output_instructions: [Be brief]
+    """
     spec = agent(keys, "# Instructions\nEdit.\n### SYSTEM PROMPT\nYou are calm.").spec
     assert spec.system_prompt == (
         "Role: Editor\nGoal: Clarity\n\nYou are calm.\n\nEdit.\n\n# Background\n- Old hand\n\n"
@@ -156,7 +162,8 @@ def test_a_quick_agent_file_loads_unchanged(agent):
         ("handoff: {enabled: true, agent_id: b}", "handoff", "b"),
         ("output: {return_compiled_output: true}", "strategy", "chain"),
         (
-            "content_processing: {chunk_processing: {mode: map_chunks, provider: semchunks, max_chunk_tokens: 9}}",
+            "content_processing: {chunk_processing: "
+            "{mode: map_chunks, provider: semchunks, max_chunk_tokens: 9}}",
             "chunking",
             Chunking(mode="map_chunks", max_chunk_tokens=9),
         ),
@@ -232,7 +239,12 @@ def test_markdown_names_providers_hooks_and_actions(agent):
         """,
         "tools/acts.py": "from taskhand import action\n@action\ndef reset(to: int = 0): return to",
     }
-    keys = "context_providers: {now: 'hooks:Clock'}\nsuitability: hooks:score\non_start: hooks:warm\nactions: reset"
+    keys = """
+        context_providers: {now: 'hooks:Clock'}
+        suitability: hooks:score
+        on_start: hooks:warm
+        actions: reset
+    """
     loaded = agent(keys, files=files)
     assert loaded.context_providers["now"].get_info() == "noon"
     assert (loaded.suitability({}, 1), loaded.on_start(), loaded.on_stop) == (0.5, "warm", None)
@@ -295,7 +307,8 @@ def test_providers_are_registered_looked_up_and_unregistered_by_name():
 )
 def test_files_read_the_same_however_they_were_saved(load, save):
     files = {
-        "agents/a.md": "---\nmodel: fast\ntools: [shout]\nchain:\n  - id: one\n---\n## step:one\nCafé.\n{! _b !}\n",
+        "agents/a.md": "---\nmodel: fast\ntools: [shout]\nchain:\n  - id: one\n---\n"
+        "## step:one\nCafé.\n{! _b !}\n",
         "agents/_b": "Two\nlines.\n",
         "taskhand.toml": '[models.fast]\nmodel_name = "é"\n',
         "tools/x/tool.json": '{"name": "shout",\n"module": "string", "function": "capwords"}\n',
