@@ -1,0 +1,30 @@
+"""The tool that calls another agent."""
+
+from pathlib import PurePosixPath
+from typing import Any
+
+from taskhand.context import Context
+from taskhand.errors import ToolError
+from taskhand.tools import tool
+
+_BASE_DIRECTORY = "{base_directory}"
+
+
+@tool(idempotent=True)
+async def agent_call(
+    ctx: Context, agent: str, input_text: str | None = None, input_file: str | None = None
+) -> Any:
+    """Run another agent on a text or on a file, and return its result.
+
+    Args:
+        agent: The agent's id.
+        input_text: The text to give it.
+        input_file: Instead of text, a file's path. {base_directory} is the folder of your own input file.
+    """
+    # Models often fill the argument that they do not mean with an empty string.
+    if bool(input_text) == bool(input_file):
+        raise ToolError("Give exactly one of input_text and input_file.")
+    if input_file and _BASE_DIRECTORY in input_file:
+        folder = PurePosixPath(ctx.input_file or ".").parent
+        input_file = str(PurePosixPath(input_file.replace(_BASE_DIRECTORY, str(folder))))
+    return await ctx.call_agent(agent, input_text or None, input_file=input_file or None)

@@ -1,0 +1,59 @@
+"""Tools that run a model's code or commands in the sandbox."""
+
+import secrets
+import time
+from dataclasses import asdict
+from typing import Annotated
+
+from pydantic import Field
+
+from taskhand import safe_folder
+from taskhand.context import Context
+from taskhand.errors import ToolError
+from taskhand.jsonio import JsonObject, as_text
+from taskhand.tools import tool
+from taskhand_workers.builtins.files import inside
+from taskhand_workers.sandbox import DEFAULT_IMPORTS, Interpreter, limits, run_shell
+
+_IMPORTS = ", ".join(name.removesuffix(".*") for name in DEFAULT_IMPORTS)
+
+
+@tool(
+    idempotent=True,
+    description="Run Python code, and return what it prints and the value of its last line. "
+    f"Nothing is kept between calls, and there is no network. It may import: {_IMPORTS}.",
+)
+async def python_interpreter(ctx: Context, code: str) -> str:
+    async with Interpreter(
+        seed=secrets.randbits(32),
+        allow_unconfined=ctx.settings.allow_unconfined_code,
+        slots=limits.TOOL_PROCESSES,
+    ) as python:
+        result = await python.run(code, clock=time.time())
+    last = limits.cut(as_text(result.answer)) if result.is_final else result.value
+    text = "\n".join(filter(None, (result.printed.removesuffix("\n"), result.error or last)))
+    if result.error:
+        raise ToolError(text)
+    return text or "The code ran and printed nothing."
+
+
+@tool
+async def shell_run(
+    ctx: Context,
+    command: str,
+    cwd: str | None = None,
+    timeout_seconds: Annotated[float, Field(gt=0, le=limits.MAX_SHELL_SECONDS)] = 30,
+) -> JsonObject:
+    """Run a command with sh. It sees only the working files and the system's programs, and has no network.
+
+    Args:
+        command: The command line.
+        cwd: The folder to run it in.
+        timeout_seconds: When to stop it.
+    """
+    with inside(ctx, cwd or ".") as start:
+        folder = safe_folder.resolve(ctx.safe_dir, ".")
+        folder.mkdir(parents=True, exist_ok=True)
+        if not start.is_dir():
+            raise ToolError(f"There is no folder {cwd!r}.")
+    return asdict(await run_shell(command, folder=folder, cwd=start, timeout_seconds=timeout_seconds))
