@@ -101,6 +101,9 @@ class Job(BaseModel):
     waiting_reason: str | None = Field(None, description="Why it is not moving, in words.")
     attempt: int = 1
     input: Any = None
+    input_file: str | None = None
+    context: JsonObject = {}
+    output_schema: JsonObject | None = Field(None, description="The job's own, in place of its agent's.")
     output: Any = None
     error: Failure | None = None
     conversation_id: str

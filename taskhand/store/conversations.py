@@ -2,8 +2,9 @@
 
 import sqlalchemy as sa
 
-from taskhand import jsonio
-from taskhand.errors import NotFoundError, TooLargeError
+from taskhand import jsonio, validation
+from taskhand.spec import AgentSpec
+from taskhand.errors import InvalidInputError, NotFoundError, TooLargeError
 from taskhand.jsonio import JsonObject
 from taskhand.store.tables.columns import as_record
 from taskhand.store.tables.conversations import CONVERSATION, ConversationRow
@@ -25,7 +26,9 @@ def get(connection: sa.Connection, conversation_id: str) -> ConversationRow:
     return conversation
 
 
-def check_state_size(state: JsonObject) -> None:
+def check_state(spec: AgentSpec | None, state: JsonObject) -> None:
+    if spec is not None and spec.state_schema and (fault := validation.violation(spec.state_schema, state)):
+        raise InvalidInputError(f"Invalid state: {fault}", code="invalid_state")
     if len(jsonio.dump_bytes(state)) > MAX_STATE_BYTES:
         raise TooLargeError(f"The state is over {MAX_STATE_BYTES:,} bytes. Keep large data elsewhere.")
 

@@ -38,14 +38,18 @@ def is_empty(seen: Span, spec: AgentSpec) -> bool:
     return spec.flush_memory or seen["after"] == seen["through"]
 
 
+def opening(seen: Span, spec: AgentSpec) -> list[Message]:
+    return list(spec.initial_history) if seen["initial"] or spec.flush_memory else []
+
+
 def seen_by_job(connection: sa.Connection, conversation_id: str, seen: Span, spec: AgentSpec) -> list[Message]:
     if is_empty(seen, spec):
-        return list(spec.initial_history) if seen["initial"] or spec.flush_memory else []
+        return opening(seen, spec)
     after = max(seen["after"], seen["through"] - MAX_MESSAGES_SEEN)
     stored = read(connection, conversation_id, after, seen["through"])
     if after > seen["after"]:
         stored = stored[next((n for n, message in enumerate(stored) if message["role"] == "user"), len(stored)) :]
-    return close_open_calls([*(spec.initial_history if seen["initial"] else ()), *stored])
+    return close_open_calls([*opening(seen, spec), *stored])
 
 
 def read(connection: sa.Connection, conversation_id: str, after: int, through: int) -> list[Message]:

@@ -1,0 +1,287 @@
+"""A worker's engine: claims jobs, runs them on one event loop, and keeps its place in the fleet."""
+
+import asyncio
+import logging
+import os
+import secrets
+import socket
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import sqlalchemy as sa
+
+from taskhand import logs
+from taskhand.broker import Broker
+from taskhand.errors import UnavailableError
+from taskhand.loading.project import LoadedAgent, Project
+from taskhand.notices import Outbox
+from taskhand.settings import Settings
+from taskhand.spec import AgentSpec, ToolSpec
+from taskhand.store import Store, Transaction, fleet, lifecycle, recovery, runs
+from taskhand.store.catalog import Catalog
+from taskhand.tools import Tool
+from taskhand_workers import reaper, runner
+from taskhand_workers.hosting import Hosting
+from taskhand_workers.journal import Journal
+from taskhand_workers.lease import Lease
+from taskhand_workers.live_text import LiveText
+from taskhand_workers.models.client import ModelClient
+from taskhand_workers.models.endpoints import resolve
+from taskhand_workers.models.exchange import Endpoint
+from taskhand_workers.outages import Outages
+from taskhand_workers.run import Run
+from taskhand_workers.runner import Outcome
+
+T = TypeVar("T")
+P = ParamSpec("P")
+
+HAND_BACK_SECONDS = 5
+"""After the grace period, how long the last writes may take."""
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False, slots=True)
+class _Attempt:
+    """A message, from its arrival until its run is over."""
+
+    agent: str
+    task: "asyncio.Task[Any]"
+    epoch: int | None = None
+    journal: Journal | None = None
+    claimed_at: float = field(default=float("inf"))
+    stopping: bool = False
+
+    def stop(self) -> None:
+        if self.journal is not None and not self.stopping:
+            self.stopping = True
+            self.task.cancel()
+
+
+class Engine:
+    """Make it on the loop that it is to run on. It knows nothing of Celery."""
+
+    private_queue: str | None = None
+    """Where all its jobs and their children go, if it serves one caller alone."""
+
+    def __init__(self, settings: Settings, project: Project, queues: Sequence[str], broker: Broker) -> None:
+        self.settings, self.project, self.queues, self.broker = settings, project, queues, broker
+        self.worker_id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
+        self.store = Store(settings, broker.send, worker_id=self.worker_id)
+        self.catalog = Catalog(self.store)
+        self.lease = Lease(self.store, self.worker_id, settings.lease_seconds, self._on_beat)
+        self.models = ModelClient()
+        self.outages = Outages()
+        self.live_text = LiveText(broker.send)
+        self.hosting = Hosting(project.agents, lambda errors: self._describe(agent_errors=errors))
+        self.suspects = asyncio.Lock()
+        self.draining = False
+        self.on_reaped: Callable[[str, str, str], None] = lambda job_id, agent, code: None
+        self._published: Sequence[AgentSpec] = ()
+        self._attempts: dict[str, list[_Attempt]] = {}
+        self._left_at: dict[str, float] = {}
+        self._live_workers: frozenset[str] = frozenset()
+        self._chores: set[asyncio.Future[Any]] = set()
+        self._following: asyncio.Future[Any] | None = None
+
+    async def start(self, published: Sequence[AgentSpec]) -> None:
+        self._published = published
+        for spec in published:
+            self.catalog.remember(spec)
+            _agent_log(spec.name).setLevel(spec.log_level or logging.NOTSET)
+        await self._register()
+        self.lease.start()
+        self.in_background(self.broker.listen("workers", self.on_notice))
+        self.in_background(reaper.reap_forever(self))
+
+    async def run(self, agent: str, job_id: str) -> Outcome:
+        """Answer one message: claim its job, if that is still due, and run it."""
+        logs.job_id.set(job_id)
+        task = asyncio.current_task()
+        assert task is not None
+        attempt = _Attempt(agent, task)
+        self._attempts.setdefault(job_id, []).append(attempt)
+        try:
+            return await self._claim_and_run(job_id, attempt)
+        finally:
+            self._attempts[job_id].remove(attempt)
+            if not self._attempts[job_id]:
+                del self._attempts[job_id]
+            self._left_at[job_id] = time.monotonic()
+
+    async def _claim_and_run(self, job_id: str, attempt: _Attempt) -> Outcome:
+        if self.draining:
+            await self._if_present(job_id, partial(recovery.resend, before=float("inf")))
+            return Outcome("ignored", "draining")
+        claim = await self.store.write(partial(runs.claim, job_id=job_id, worker_id=self.worker_id), job_id=job_id)
+        if isinstance(claim, str):
+            return Outcome("revoked" if claim == "cancelled" else "ignored", claim)
+        attempt.epoch, attempt.claimed_at = claim.job.epoch, time.monotonic()
+        attempt.journal = Journal(self.store, claim, _agent_log(attempt.agent))
+        outcome = await runner.execute(self, claim, attempt.journal)
+        _log_outcome(attempt, outcome)
+        return outcome
+
+    def cancel(self, job_id: str, message: str) -> None:
+        self.in_background(self._if_present(job_id, partial(lifecycle.cancel, message=message)))
+        self.lease.renew_now()
+
+    def _if_present(self, job_id: str, entry: runs.Entry) -> Awaitable[Any]:
+        return self.store.write(lambda tx: tx.has_job(job_id) and entry(tx, tx.job(job_id)), job_id=job_id)
+
+    async def drain(self) -> None:
+        """Begin no step, let those in flight finish within the grace period, and hand every job back."""
+        self.draining = True
+        self._describe(draining=True)
+        if not await self._until_idle(self.settings.grace_seconds):
+            self.interrupt()
+            await self._until_idle(HAND_BACK_SECONDS)
+
+    def interrupt(self) -> None:
+        for attempts in self._attempts.values():
+            for attempt in attempts:
+                attempt.stop()
+
+    async def _until_idle(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while self._attempts and (left := deadline - time.monotonic()) > 0:
+            await asyncio.wait([one.task for many in self._attempts.values() for one in many], timeout=left)
+        return not self._attempts
+
+    async def close(self) -> None:
+        await self._until_idle(HAND_BACK_SECONDS)
+        await self.lease.stop()
+        for chore in self._chores:
+            chore.cancel()
+        await self.hosting.stop_all()
+        retired = self.store.write(partial(fleet.retire, worker_id=self.worker_id))
+        await self.store.close()
+        await asyncio.wait([retired], timeout=1)
+        if not retired.done() or retired.exception():
+            log.warning("The database is away; this worker's jobs will move when its lease runs out.")
+        await self.models.close()
+        await self.broker.close()
+
+    def on_notice(self, notice: Outbox) -> None:
+        for job_id, epoch in notice.revoked:
+            for attempt in self._attempts.get(job_id, ()):
+                if attempt.epoch == epoch:
+                    attempt.stop()
+        self.live_text.repeat(notice.watched)
+        if fleet.AGENTS_TOPIC in notice.topics:
+            self.catalog.invalidate()
+            self.lease.renew_now()
+
+    def _on_beat(self, beat: fleet.Beat, began: float) -> None:
+        """Reconcile the database's rows with the live tasks, since any notice may have been lost."""
+        for job_id, attempts in self._attempts.items():
+            for attempt in attempts:
+                # One with a write in flight will hear from that write, which may be its own last.
+                settled = attempt.claimed_at < began and attempt.journal and not attempt.journal.writes_in_flight
+                if settled and beat.held.get(job_id) != attempt.epoch:
+                    attempt.stop()
+        self._left_at = {job_id: at for job_id, at in self._left_at.items() if at >= began}
+        for job_id in beat.held.keys() - self._attempts.keys() - self._left_at.keys():
+            rescue = partial(recovery.rescue, epoch=beat.held[job_id], worker_seen_at=0.0)
+            self.in_background(self._if_present(job_id, rescue))
+        if self.draining:
+            return
+        if not beat.registered:
+            self.in_background(self._register())
+        elif beat.live_workers != self._live_workers:
+            self.in_background(self.store.write(fleet.elect_specs))
+        self._live_workers = beat.live_workers
+        if self._following is None or self._following.done():
+            busy = {attempt.agent for attempts in self._attempts.values() for attempt in attempts}
+            self._following = self.in_background(self.hosting.follow(stopped=beat.stopped_agents, busy=busy))
+
+    async def _register(self) -> None:
+        shared = self.private_queue is None
+        tools = {name: tool.spec.model_dump() for name, tool in self.project.tools.items() if shared}
+        worker = {
+            "id": self.worker_id,
+            "queues": list(self.queues),
+            "concurrency": self.settings.concurrency,
+            "agents": {spec.name: spec.hash for spec in self._published if shared},
+            "tools": tools,
+            "problems": [logs.scrub(str(problem)) for problem in self.project.problems],
+            "agent_errors": {},
+            "draining": False,
+        }
+        lease = self.settings.lease_seconds
+        await self.store.write(partial(fleet.register, specs=self._published, lease_seconds=lease, **worker))
+
+    def _describe(self, **columns: Any) -> None:
+        def apply(tx: Transaction) -> None:
+            fleet.describe_worker(tx, self.worker_id, **columns)
+
+        self.in_background(self.store.write(apply))
+
+    def in_background(self, work: Awaitable[Any]) -> "asyncio.Future[Any]":
+        """Keep a chore alive until it ends or the engine closes, and log its failure."""
+        chore = asyncio.ensure_future(work)
+        self._chores.add(chore)
+        chore.add_done_callback(self._on_chore_done)
+        return chore
+
+    def _on_chore_done(self, chore: "asyncio.Future[Any]") -> None:
+        self._chores.discard(chore)
+        if not chore.cancelled() and chore.exception() is not None:
+            log.error("A background task failed.", exc_info=chore.exception())
+
+    async def read(
+        self, query: Callable[Concatenate[sa.Connection, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """`Store.read`, waiting out an outage."""
+        return await _patiently(lambda: self.store.read(query, *args, **kwargs))
+
+    async def pinned_spec(self, hash: str) -> AgentSpec:
+        return await _patiently(lambda: self.catalog.pinned(hash))
+
+    async def find_agent(self, name: str) -> AgentSpec:
+        return await _patiently(lambda: self.catalog.current(name))
+
+    async def offered_tools(self, run: Run) -> Sequence[ToolSpec]:
+        return () if run.spec.tool_mode == "no_tools" else run.spec.tools
+
+    async def find_tool(self, run: Run, name: str) -> Tool | None:
+        if run.job.kind == "action":
+            return run.agent.actions.get(name)
+        return run.agent.tools.get(name) or self.project.tools.get(name)
+
+    def endpoints(self, spec: AgentSpec, agent: LoadedAgent) -> list[Endpoint]:
+        """The agent's model, then its fallback, and so on."""
+        find = partial(resolve, entries=self.project.models, default_model=self.settings.model)
+        # Headers may be keys, so they go only to the block that they were written for.
+        found = [find(spec.model, extra_headers=agent.extra_headers if _same_server(spec, agent.spec) else {})]
+        while (name := found[-1].spec.fallback) is not None and all(name != one.entry for one in found):
+            if name not in self.project.models:
+                break
+            found.append(find(name, extra_headers={}))
+        return found
+
+
+def _same_server(pinned: AgentSpec, loaded: AgentSpec) -> bool:
+    return getattr(pinned.model, "base_url", None) == getattr(loaded.model, "base_url", None)
+
+
+async def _patiently(ask: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    while True:
+        try:
+            return await ask()
+        except UnavailableError:
+            await asyncio.sleep(0.5)
+
+
+def _agent_log(name: str) -> logging.Logger:
+    return logging.getLogger(f"taskhand_workers.agents.{name}")
+
+
+def _log_outcome(attempt: _Attempt, outcome: Outcome) -> None:
+    level = logging.WARNING if outcome.state == "failed" else logging.INFO
+    agent_log = _agent_log(attempt.agent)
+    result = f"failed with {outcome.detail}" if outcome.state == "failed" else outcome.detail
+    agent_log.log(level, "%s: %s after %.3f s", attempt.agent, result, time.monotonic() - attempt.claimed_at)

@@ -1,0 +1,97 @@
+"""A worker process: the engine on the main thread's loop, and Celery's consumer beside it."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import os
+import signal
+import threading
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import uvloop
+from celery.worker import state as celery_state
+
+from taskhand import broker
+from taskhand.launch.resources import raise_open_file_limit
+from taskhand.loading.project import Project
+from taskhand.settings import Settings
+from taskhand.spec import DEFAULT_QUEUE
+from taskhand.store import migrate
+from taskhand_workers import startup
+from taskhand_workers.app import create_app
+from taskhand_workers.engine import Engine
+from taskhand_workers.pool import Intake, LoopPool
+
+DATABASE_WAIT_SECONDS = 60
+
+log = logging.getLogger(__name__)
+
+
+def serve(settings: Settings, *, queues: Sequence[str] | None) -> NoReturn:
+    """Run until SIGTERM or SIGINT, then drain. A second signal cuts the grace period short."""
+    raise_open_file_limit()
+    project = startup.load(settings)
+    migrate(settings, wait_seconds=DATABASE_WAIT_SECONDS)
+    queues = queues or sorted({DEFAULT_QUEUE, *(agent.spec.queue for agent in project.agents.values())})
+    uvloop.run(_work(settings, project, queues))
+
+
+async def _work(settings: Settings, project: Project, queues: Sequence[str]) -> NoReturn:
+    engine = Engine(settings, project, queues, broker.Broker(broker.connect(settings.redis_url)))
+    specs = await startup.specs_to_publish(engine)
+    controller = _celery_worker(engine)
+    engine.on_reaped = controller.pool.report_failure
+    stop = asyncio.Event()
+    loop = asyncio.get_running_loop()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, lambda: engine.interrupt() if stop.is_set() else stop.set())
+    await engine.start(specs)
+    gc.freeze()  # what is loaded by now stays, so the collector need not walk it again and again
+
+    def consume() -> None:
+        try:
+            controller.start()
+        finally:
+            loop.call_soon_threadsafe(stop.set)
+
+    consumer = threading.Thread(target=consume, name="celery-consumer", daemon=True)
+    consumer.start()
+    log.info("Worker %s has %d agents, on the queues %s.", engine.worker_id, len(specs), ", ".join(queues))
+    await stop.wait()
+    consumer_failed = not consumer.is_alive()
+    await _shut_down(engine, controller.pool, consumer)
+    logging.shutdown()
+    os._exit(1 if consumer_failed else 0)  # a tool's thread that still blocks would hold up an ordinary exit
+
+
+def _celery_worker(engine: Engine) -> Any:
+    assert engine.settings.redis_url is not None
+    app = create_app(engine.settings.redis_url)
+    app.task(name=broker.TASK_NAME, typing=False, shared=False)(engine.run)
+    app.steps["consumer"].add(Intake)
+    LoopPool.engine, LoopPool.loop = engine, asyncio.get_running_loop()
+    return app.WorkController(
+        hostname=f"taskhand@{engine.worker_id}",
+        pool_cls=LoopPool,
+        concurrency=engine.settings.concurrency,
+        queues=list(engine.queues),
+        without_gossip=True,
+        without_mingle=True,
+    )
+
+
+async def _shut_down(engine: Engine, pool: LoopPool, consumer: threading.Thread) -> None:
+    log.info("Draining: the steps in flight have %g s to finish.", engine.settings.grace_seconds)
+    await engine.drain()
+    # A pop that is still under way lasts a second at most; what it brings is sent back.
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(1.5):
+            while pool.is_popping:
+                await asyncio.sleep(0.02)
+    await asyncio.sleep(0.02)
+    await engine.close()
+    pool.tell(lambda: setattr(celery_state, "should_stop", 0))
+    await asyncio.to_thread(consumer.join, 2)
+    log.info("The worker has stopped.")

@@ -1,0 +1,77 @@
+"""The reaper: once a second, mend what a dead worker, a lost message or a timer has left to do."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from taskhand.broker import REDIS_ERRORS
+from taskhand.errors import ConflictError, UnavailableError
+from taskhand.store import Transaction, approvals, recovery
+from taskhand.store.tables.jobs import JobRow
+
+if TYPE_CHECKING:
+    from taskhand_workers.engine import Engine
+
+PASS_SECONDS = 1.0
+MESSAGE_GRACE_SECONDS = 2.0
+"""The time that a message may take from its commit to Redis, or from Redis to its claim."""
+
+log = logging.getLogger(__name__)
+
+
+async def reap_forever(engine: "Engine") -> None:
+    while True:
+        try:
+            await reap(engine)
+        except (UnavailableError, *REDIS_ERRORS):
+            pass  # those who write report the outage
+        except Exception:
+            log.exception("The reaper's pass failed.")
+        await asyncio.sleep(PASS_SECONDS)
+
+
+async def reap(engine: "Engine") -> None:
+    survey = await engine.store.read(recovery.survey, engine.store.dialect, engine.queues)
+    may_judge = engine.lease.may_judge_others
+    findings = [finding for finding in survey.findings if may_judge or finding.kind != "orphan"]
+    if orphans := sum(finding.kind == "orphan" for finding in findings):
+        log.warning("Moving %d jobs off workers that have fallen silent.", orphans)
+    await asyncio.gather(*(_mend(engine, finding.job_id, _remedy(finding)) for finding in findings))
+    for (queue, priority), oldest in survey.oldest_sent.items():
+        if oldest < survey.now - MESSAGE_GRACE_SECONDS:
+            await _resend_lost(engine, queue, priority, oldest, survey.now)
+
+
+async def _resend_lost(engine: "Engine", queue: str, priority: int, oldest: float, now: float) -> None:
+    """Age cannot tell loss from backlog, but order can. A list is first in, first out, so a job that
+    was sent well before the message at its head has no message left."""
+    head = await engine.broker.oldest_sent_at(queue, priority)
+    before = min(now, now if head is None else head) - MESSAGE_GRACE_SECONDS
+    if oldest < before and (lost := await engine.store.read(recovery.sent_before, queue, priority, before)):
+        log.warning('Sending %d jobs to the queue "%s" again; their messages were lost.', len(lost), queue)
+        await asyncio.gather(*(_mend(engine, job_id, partial(recovery.resend, before=before)) for job_id in lost))
+
+
+def _remedy(finding: recovery.Finding) -> Callable[[Transaction, JobRow], object]:
+    if finding.kind == "orphan":
+        return partial(recovery.rescue, epoch=finding.epoch, worker_seen_at=finding.worker_seen_at)
+    if finding.kind == "expired":
+        return lambda tx, _: approvals.decide(tx, finding.approval_id, "expired")
+    return recovery.attend if finding.kind == "due" else recovery.unpark
+
+
+async def _mend(engine: "Engine", job_id: str, remedy: Callable[[Transaction, JobRow], object]) -> None:
+    def apply(tx: Transaction) -> tuple[str, str] | None:
+        if not tx.has_job(job_id) or (job := tx.job(job_id)).finished_at is not None:
+            return None
+        remedy(tx, job)
+        return None if job.error_code is None else (job.agent, job.error_code)
+
+    try:
+        failure = await engine.store.write(apply, job_id=job_id)
+    except ConflictError:
+        return  # a person, or another reaper, decided the approval first
+    if failure is not None:
+        engine.on_reaped(job_id, *failure)

@@ -1,0 +1,46 @@
+"""Loading a worker's config folder, and readying its agents' specs for publication."""
+
+import logging
+
+from taskhand import logs
+from taskhand.loading import load_project
+from taskhand.loading.project import Project
+from taskhand.settings import Settings
+from taskhand.spec import AgentSpec
+from taskhand_workers.builtins import BUILTIN_TOOLS
+from taskhand_workers.engine import Engine
+from taskhand_workers.models import pricing
+from taskhand_workers.models.exchange import ModelError
+
+log = logging.getLogger(__name__)
+
+
+def load(settings: Settings) -> Project:
+    """A broken file is reported and left out; the other agents still run."""
+    project = load_project(settings, BUILTIN_TOOLS)
+    for holder in (*project.models.values(), *project.agents.values()):
+        logs.hide(*holder.extra_headers.values())
+    for problem in project.problems:
+        log.log(logging.WARNING if problem.is_warning else logging.ERROR, "%s", problem)
+    return project
+
+
+async def specs_to_publish(engine: Engine) -> list[AgentSpec]:
+    """Each says whether its model has a price, which only a worker can know."""
+    specs, faults = [], set()
+    for agent in engine.project.agents.values():
+        priced = None
+        try:
+            endpoints = engine.endpoints(agent.spec, agent)
+        except ModelError as error:
+            faults.add(error.message)
+        else:
+            for endpoint in endpoints:
+                logs.hide(endpoint.api_key)
+                await pricing.load_prices(endpoint)
+            priced = all(map(pricing.is_priced, endpoints))
+        specs.append(AgentSpec.model_validate(dict(agent.spec) | {"priced": priced}))
+    if engine.private_queue is None:
+        for fault in faults:
+            log.error("%s", fault)
+    return specs

@@ -1,0 +1,184 @@
+"""A model call: the thread's next round, tried until it is answered."""
+
+import asyncio
+import dataclasses
+import logging
+import time
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from taskhand.jsonio import JsonObject, Message
+from taskhand.store import inbox, runs
+from taskhand.transcript import shorten
+from taskhand_workers import providers, user_code
+from taskhand_workers.interruptions import Suspend
+from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest, Reply
+from taskhand_workers.outages import LONGEST_WAIT_IN_PLACE_SECONDS, back_off_seconds
+from taskhand_workers.steps.thread import Thread
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    key: str
+    message: Message
+    invalid_calls: dict[str, str]
+    """By call id, why a tool call must not run."""
+
+    @property
+    def text(self) -> str:
+        return self.message.get("content") or ""
+
+
+async def call_model(thread: Thread) -> Answer:
+    """Raises `ModelError` if the model cannot answer, and `Suspend` for a long back-off."""
+    journal, key = thread.run.journal, thread.model_key
+    call = _Call(thread, key)
+    call.add_recorded_steering()
+    if key not in journal.steps or journal.steps[key].status != "succeeded":
+        await call.complete()
+    thread.unsent_keys = []
+    thread.append(key)
+    thread.last_model_key = key
+    thread.round += 1
+    return Answer(key, journal.messages[key], (journal.steps[key].output or {}).get("invalid_calls", {}))
+
+
+def was_steered(thread: Thread) -> bool:
+    """Whether an earlier run recorded steering for the thread's next round."""
+    return f"{thread.model_key}/steer:0" in thread.run.journal.messages
+
+
+class _Call:
+    def __init__(self, thread: Thread, key: str) -> None:
+        self._thread, self._key = thread, key
+        self._run, self._journal = thread.run, thread.run.journal
+        self._steered = 0
+        step = self._journal.steps.get(key)
+        latest = step or self._journal.steps.get(thread.last_model_key or "")
+        self._system_key: str | None = latest.input["system"] if latest else None
+        self._shortened: int = latest.input["shortened"] if latest else 0
+        # A back-off carries on across runs; a retry of the whole job begins it anew.
+        outage = step.output if step and step.status != "failed" and step.output else {}
+        self._failures: int = outage.get("failures", 0)
+        self._waited: float = outage.get("waited_seconds", 0.0)
+
+    def add_recorded_steering(self) -> None:
+        while (key := f"{self._key}/steer:{self._steered}") in self._journal.messages:
+            self._thread.append(key)
+            self._run.steering.append(key)
+            self._steered += 1
+
+    async def complete(self) -> None:
+        outages = self._run.engine.outages
+        while True:
+            self._run.before_step()
+            endpoints = self._run.engine.endpoints(self._run.spec, self._run.agent)
+            endpoint = outages.choose(endpoints)
+            began = time.monotonic()
+            try:
+                reply = await self._attempt(endpoint)
+            except ModelError as error:
+                if error.usage is not None:
+                    self._journal.charge(self._key, dataclasses.asdict(error.usage))
+                await self._recover(error, endpoint, endpoints, time.monotonic() - began)
+            else:
+                return self._record(reply)
+
+    async def _attempt(self, endpoint: Endpoint) -> Reply:
+        run, thread = self._run, self._thread
+        await self._write_system_message()
+        step = self._journal.start(self._key, "model", endpoint.model_name, self._reference())
+        await self._journal.flush()
+        if self._journal.unread:
+            await self._take_steering()
+        typed = thread.output_schema is not None
+        live = run.engine.live_text.answer(run.job.conversation_id, run.job.id, self._key, step.tries, typed=typed)
+        with live as on_text:
+            return await run.engine.models.call(endpoint, self._request(), on_text)
+
+    async def _write_system_message(self) -> None:
+        """It is stored again only when a context provider has changed it."""
+        text = await providers.system_prompt(self._run, self._thread.system_prompt)
+        if not text:
+            self._system_key = None
+        elif self._system_key is None or self._journal.messages[self._system_key]["content"] != text:
+            self._system_key = f"{self._key}/system:{self._journal.tries(self._key)}"
+            self._journal.message(self._system_key, {"role": "system", "content": text})
+
+    async def _take_steering(self) -> None:
+        take = partial(inbox.take, prefix=f"{self._key}/steer", first=self._steered, in_history=True)
+        self._journal.messages |= await self._journal.commit(take)
+        self.add_recorded_steering()
+        self._journal.amend(self._key, input=self._reference())
+
+    def _reference(self) -> JsonObject:
+        """What the call sends, by key. It goes on from the last call, so storage grows evenly."""
+        thread = self._thread
+        sent: dict[str, Any] = {"system": self._system_key, "shortened": self._shortened}
+        sent["messages"] = list(thread.unsent_keys)
+        if thread.last_model_key is not None:
+            return sent | {"after": thread.last_model_key}
+        pinned = self._run.spec.tools
+        tools = [tool.name if tool in pinned else tool.model_dump() for tool in thread.tools]
+        return sent | {"history": thread.history is not None, "tools": tools, "output_schema": thread.output_schema}
+
+    def _messages(self, level: int) -> list[Message] | None:
+        system = [self._journal.messages[self._system_key]] if self._system_key else []
+        messages = [*system, *(self._thread.history or ()), *self._thread.messages]
+        return shorten(messages, level) if level else messages
+
+    def _request(self) -> ModelRequest:
+        spec = self._run.spec
+        # A level that an earlier, longer round needed may have nothing left to take from this one.
+        while (messages := self._messages(self._shortened)) is None:
+            self._shortened -= 1
+            self._journal.amend(self._key, input=self._reference())
+        return ModelRequest(
+            messages=messages,
+            tools=self._thread.tools,
+            output_schema=self._thread.output_schema,
+            parameters=spec.model_api_parameters,
+            prompted_tools=spec.tool_mode == "prompted_tools",
+        )
+
+    def _record(self, reply: Reply) -> None:
+        self._thread.record(self._key, reply.message)
+        self._journal.charge(self._key, dataclasses.asdict(reply.usage))
+        output = {"invalid_calls": dict(reply.invalid_calls)} if reply.invalid_calls else None
+        self._journal.finish(self._key, "succeeded", output=output)
+
+    async def _recover(self, error: ModelError, endpoint: Endpoint, endpoints: list[Endpoint], took: float) -> None:
+        """Return to try again, or raise."""
+        engine = self._run.engine
+        if error.remedy == "shorten" and self._messages(self._shortened + 1) is not None:
+            self._shortened += 1
+            return
+        failure = {"code": error.code, "message": user_code.storable(error.message)}
+        if error.remedy == "retry":
+            self._run.discount(took)
+            self._waited += took
+            engine.outages.report(endpoint, error)
+            if engine.outages.any_up(endpoints):
+                log.warning("%s Trying the fallback.", error.message)
+                return
+            delay = back_off_seconds(self._failures, error.retry_after_seconds)
+            if self._waited + delay <= engine.settings.model_retry_seconds:
+                return await self._wait(failure, delay)
+        self._journal.finish(self._key, "failed", error=failure)
+        raise error
+
+    async def _wait(self, failure: JsonObject, delay: float) -> None:
+        self._failures += 1
+        self._waited += delay
+        outage = {"failures": self._failures, "waited_seconds": self._waited}
+        self._journal.amend(self._key, status="waiting", error=failure, output=outage)
+        waiting_on = "rate_limit" if failure["code"] == "rate_limited" else "retry"
+        reason = f"{failure['message']} Trying again in {delay:.1f} s."
+        log.warning("%s", reason)
+        if delay > LONGEST_WAIT_IN_PLACE_SECONDS:
+            raise Suspend(waiting_on, reason, delay_seconds=delay)
+        self._journal.add(partial(runs.pause, waiting_on=waiting_on, reason=reason))
+        await asyncio.sleep(delay)

@@ -1,0 +1,160 @@
+"""A tool call. It cannot be exactly-once, so its start is recorded first and never silently repeated."""
+
+import logging
+from functools import partial
+from typing import Any
+
+from taskhand import jsonio
+from taskhand.errors import InvalidInputError, did_you_mean
+from taskhand.jsonio import JsonObject
+from taskhand.spec import ToolSpec
+from taskhand.store import approvals
+from taskhand.store.steps import INTERRUPTED
+from taskhand.store.submission import new_id
+from taskhand.store.tables.jobs import StepRow
+from taskhand.tools import Tool
+from taskhand_workers import providers, user_code
+from taskhand_workers.interruptions import Suspend
+from taskhand_workers.run import Run
+from taskhand_workers.tool_context import ToolContext
+
+MAX_STORED_BYTES = 4 * 1024 * 1024
+MAX_SHOWN_CHARACTERS = 20_000
+
+_UNKNOWN = "It may or may not have taken effect. Check before you call it again."
+
+log = logging.getLogger(__name__)
+
+
+async def call_tool(
+    run: Run, key: str, name: str, arguments: JsonObject, *, offered: dict[str, ToolSpec], invalid: str | None = None
+) -> StepRow:
+    """Give the finished step, whose status is `succeeded`, `failed` or `unknown`. Raises `Suspend`."""
+    call = _Call(run, key, name, arguments)
+    step = run.journal.steps.get(key)
+    if step is None or _was_interrupted(step):
+        if name not in offered:
+            hint = did_you_mean(name, offered) or f" The tools are: {', '.join(offered) or 'none'}."
+            step = call.refuse("unknown_tool", f'There is no tool "{name}".{hint}')
+        elif invalid is not None:
+            step = call.refuse("invalid_arguments", invalid)
+        else:
+            step = await call.complete(offered[name], began=step is not None)
+    providers.apply_changes(run, key)
+    if step.status == "unknown":
+        run.uncertain_calls |= {jsonio.fingerprint([name, given]) for given in (arguments, step.input)}
+    return step
+
+
+def result_text(step: StepRow) -> str:
+    """What the model is told."""
+    if step.status == "succeeded":
+        text = jsonio.as_text(step.output)
+    else:
+        text = f"{'Outcome unknown' if step.status == 'unknown' else 'Error'}: {step.error['message']}"
+    if len(text) <= MAX_SHOWN_CHARACTERS:
+        return text
+    half = MAX_SHOWN_CHARACTERS // 2
+    return f"{text[:half]}\n[... {len(text) - 2 * half:,} characters cut ...]\n{text[-half:]}"
+
+
+def _was_interrupted(step: StepRow) -> bool:
+    return step.status == "started" or (step.error or {}).get("code") == INTERRUPTED
+
+
+class _Call:
+    def __init__(self, run: Run, key: str, name: str, arguments: JsonObject) -> None:
+        self._run, self._journal = run, run.journal
+        self._key, self._name, self._arguments = key, name, arguments
+
+    def refuse(self, code: str, message: str) -> StepRow:
+        self._journal.start(self._key, "tool", self._name, self._arguments)
+        return self._finish("failed", code, message)
+
+    async def complete(self, spec: ToolSpec, *, began: bool) -> StepRow:
+        tool = await self._run.engine.find_tool(self._run, self._name)
+        if began and not (spec.idempotent and (tool is None or tool.spec.idempotent)):
+            return self._finish("unknown", "outcome_unknown", f"The call was interrupted. {_UNKNOWN}")
+        if tool is None:
+            raise self._run.missing_code(f'tool "{self._name}"')
+        try:
+            decision = await self._decision(spec, tool, began=began)
+            if decision is not None and decision["status"] != "approved":
+                return self.refuse(f"approval_{decision['status']}", _refusal(decision))
+            if decision is not None and decision["edited_arguments"] is not None:
+                self._arguments = decision["edited_arguments"]
+            bound = tool.bind(self._arguments)
+        except InvalidInputError as error:
+            return self.refuse("invalid_arguments", user_code.storable(error.message))
+        return await self._execute(spec, tool, bound)
+
+    async def _decision(self, spec: ToolSpec, tool: Tool, *, began: bool) -> JsonObject | None:
+        """A person's decision, or `None` if the call needs none."""
+        key = approvals.step_key(self._key)
+        step = self._journal.steps.get(key)
+        if step is not None and step.status == "succeeded":
+            decision: JsonObject = step.output
+            return decision
+        if step is None or step.status != "waiting":
+            asks = tool.needs_approval(tool.bind(self._arguments)) or (spec.approval and not tool.spec.approval)
+            why = self._why_unsafe(spec)
+            if began or not (asks or why):
+                return None
+            details = {"id": new_id(), "step": self._key, "tool": self._name, "arguments": self._arguments}
+            timing = {"timeout_seconds": spec.approval_timeout_seconds, "tries": self._journal.tries(key) + 1}
+            self._journal.add(partial(approvals.request, why=why, **details, **timing))
+        raise Suspend("approval", f'A call of "{self._name}" needs a person\'s approval.')
+
+    def _why_unsafe(self, spec: ToolSpec) -> str | None:
+        run = self._run
+        if spec.idempotent:
+            return None
+        if run.uncertain_calls and jsonio.fingerprint([self._name, self._arguments]) in run.uncertain_calls:
+            return "The same call was made before, and its outcome is unknown."
+        if "forked_from" in run.job.options:
+            return "This job is a fork, and the tool is not idempotent."
+        return None
+
+    async def _execute(self, spec: ToolSpec, tool: Tool, bound: dict[str, Any]) -> StepRow:
+        self._run.before_step()
+        self._journal.start(self._key, "tool", self._name, self._arguments)
+        await self._journal.flush()
+        context = None
+        if tool.context_parameter is not None:
+            await self._run.state.refresh()
+            context = bound[tool.context_parameter] = ToolContext(self._run, self._key, spec)
+        try:
+            value = await user_code.call(tool.function, bound, timeout_seconds=spec.timeout_seconds)
+            output = _bounded(user_code.to_json(value))
+            if context is not None and context.provider_changes:
+                await providers.record_changes(self._run, self._key, context.provider_changes)
+        except user_code.TimedOut as error:
+            if tool.is_async:
+                return self._finish("failed", "timeout", f"The call timed out and was stopped. {error}")
+            # A thread cannot be stopped, so the function may yet do its work.
+            return self._finish("unknown", "timeout", f"The call timed out. {error} {_UNKNOWN}")
+        except Exception as error:
+            log.info('The tool "%s" raised %s.', self._name, type(error).__name__)
+            return self._journal.finish(self._key, "failed", error=user_code.describe(error))
+        finally:
+            if context is not None:
+                context.close()
+        return self._journal.finish(self._key, "succeeded", output=output)
+
+    def _finish(self, status: str, code: str, message: str) -> StepRow:
+        return self._journal.finish(self._key, status, error={"code": code, "message": message})
+
+
+def _refusal(decision: JsonObject) -> str:
+    if decision["status"] == "expired":
+        return "The call was not made: nobody approved it in time."
+    reason = f" Their reason: {decision['reason']}" if decision["reason"] else ""
+    return f"The call was not made: a person rejected it.{reason}"
+
+
+def _bounded(output: Any) -> Any:
+    encoded = jsonio.as_text(output).encode()
+    if len(encoded) <= MAX_STORED_BYTES:
+        return output
+    kept = encoded[:MAX_STORED_BYTES].decode(errors="ignore")
+    return f"{kept}\n[... cut at the limit of {MAX_STORED_BYTES:,} bytes, from {len(encoded):,}]"

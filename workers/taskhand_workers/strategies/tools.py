@@ -1,0 +1,101 @@
+"""The tools strategy: ask the model, run the tools that it calls, and ask again until it answers."""
+
+from typing import Any
+
+from pydantic import ValidationError
+
+from taskhand import jsonio, validation
+from taskhand.errors import TaskhandError
+from taskhand.jsonio import JsonObject
+from taskhand.model_text import find_json
+from taskhand.spec import ToolSpec
+from taskhand_workers import prompts, user_code
+from taskhand_workers.interruptions import settle
+from taskhand_workers.run import Run
+from taskhand_workers.steps.model import Answer, call_model
+from taskhand_workers.steps.thread import Thread
+from taskhand_workers.steps.tool import call_tool, result_text
+
+MAX_CORRECTIONS = 2
+"""How often invalid output goes back to the model, per attempt."""
+MAX_CALLS_PER_ROUND = 128
+
+
+async def open_thread(run: Run, input: Any) -> Thread:
+    """The agent's own thread, which sees and writes the conversation's history."""
+    thread = Thread(
+        run=run,
+        system_prompt=prompts.system_prompt(run),
+        tools=await run.engine.offered_tools(run),
+        output_schema=run.output_schema,
+        history=await run.history(),
+        writes_history=True,
+    )
+    if content := prompts.request_content(run, input):
+        thread.say("input", content)
+    return thread
+
+
+async def tool_loop(thread: Thread) -> Any:
+    """Go on with the thread until the model gives an answer, typed if the thread has an output schema."""
+    job = thread.run.job
+    corrections = 0
+    for _ in range(job.max_steps):
+        answer = await call_model(thread)
+        if answer.message.get("tool_calls"):
+            await _run_tools(thread, answer)
+            continue
+        try:
+            return read_output(thread.run, answer.text, thread.output_schema)
+        except ValueError as error:
+            reason = user_code.storable(str(error))
+        if corrections >= MAX_CORRECTIONS * job.attempt and not _was_corrected(thread, answer):
+            message = f"The model's output did not fit the schema in {corrections + 1} tries: {reason}"
+            raise TaskhandError(message, code="invalid_output")
+        corrections += 1
+        thread.say(f"{answer.key}/correction", f"That output is invalid: {reason}\nReply with the corrected JSON only.")
+    raise TaskhandError(
+        f"The model gave no answer within {job.max_steps} rounds. Raise max_steps; a retry may do so too.",
+        code="max_steps_exceeded",
+    )
+
+
+def _was_corrected(thread: Thread, answer: Answer) -> bool:
+    return f"{answer.key}/correction" in thread.run.journal.messages
+
+
+def read_output(run: Run, text: str, schema: JsonObject | None) -> Any:
+    """Raises `ValueError` with a reason that the model can act on."""
+    return text if schema is None else check_output(run, jsonio.clean(find_json(text)), schema)
+
+
+def check_output(run: Run, value: Any, schema: JsonObject) -> Any:
+    if (model := run.agent.class_of(schema)) is not None:
+        try:
+            return user_code.to_json(model.model_validate_json(jsonio.dump_bytes(value)))
+        except ValidationError as error:
+            raise ValueError(validation.describe(error)) from error
+    if (fault := validation.violation(schema, value)) is not None:
+        raise ValueError(fault)
+    return value
+
+
+async def _run_tools(thread: Thread, answer: Answer) -> None:
+    offered: dict[str, ToolSpec] = {tool.name: tool for tool in thread.tools}
+    round_key = answer.key.removesuffix("/model")
+
+    async def run_one(index: int, call: JsonObject) -> str:
+        key, function = f"{round_key}/tool:{index}", call["function"]
+        invalid = answer.invalid_calls.get(call["id"])
+        if index >= MAX_CALLS_PER_ROUND:
+            invalid = f"At most {MAX_CALLS_PER_ROUND} tools may be called at once."
+        arguments = jsonio.parse(function["arguments"])
+        step = await call_tool(thread.run, key, function["name"], arguments, offered=offered, invalid=invalid)
+        text = result_text(step)
+        if step.input != arguments:
+            text += f"\n[A person changed the arguments to {jsonio.dumps(step.input)}]"
+        thread.record(key, {"role": "tool", "tool_call_id": call["id"], "content": text})
+        return key
+
+    for key in await settle([run_one(index, call) for index, call in enumerate(answer.message["tool_calls"])]):
+        thread.append(key)

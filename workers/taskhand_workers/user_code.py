@@ -1,0 +1,85 @@
+"""Calling users' functions so that none can stall, or end, the worker."""
+
+import asyncio
+import contextvars
+import inspect
+import traceback
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from taskhand import jsonio
+from taskhand.errors import TaskhandError
+from taskhand.jsonio import JsonObject
+from taskhand.logs import scrub
+
+MAX_THREADS = 4096
+MAX_ERROR_CHARACTERS = 4000
+MAX_TRACEBACK_CHARACTERS = 20_000
+
+# Threads are made as needed, so a sync function that blocks delays no other.
+_threads = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="taskhand-tool")
+
+
+class TimedOut(Exception):
+    pass
+
+
+async def call(function: Callable[..., Any], arguments: dict[str, Any], *, timeout_seconds: float) -> Any:
+    """Call an async function on the loop, or a sync one in a thread. Raises `TimedOut`, or what it raises."""
+    # A task of its own, so that the time limit holds even if the function swallows its cancellation.
+    running = asyncio.ensure_future(_contained(function, arguments))
+    try:
+        await asyncio.wait((running,), timeout=timeout_seconds)
+    finally:
+        timed_out = running.cancel()
+    if timed_out:
+        raise TimedOut(f"It did not return within {timeout_seconds:g} s.")
+    if running.cancelled():
+        raise RuntimeError("The function raised CancelledError.")
+    return running.result()
+
+
+async def _contained(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    try:
+        if inspect.iscoroutinefunction(function):
+            return await function(**arguments)
+        in_thread = partial(contextvars.copy_context().run, _in_thread, function, arguments)
+        value = await asyncio.get_running_loop().run_in_executor(_threads, in_thread)
+        return await value if inspect.isawaitable(value) else value
+    except (SystemExit, KeyboardInterrupt) as error:
+        raise RuntimeError(f"The function raised {error!r}.") from error
+
+
+def _in_thread(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    try:
+        return function(**arguments)
+    except (SystemExit, KeyboardInterrupt, StopIteration) as error:  # no future can carry these
+        raise RuntimeError(f"The function raised {error!r}.") from error
+
+
+def to_json(value: Any) -> Any:
+    """A function's result as a value that can be stored. Raises `ValueError`."""
+    if isinstance(value, str):
+        return jsonio.clean_text(value)
+    return jsonio.clean(to_jsonable_python(value, fallback=str, inf_nan_mode="null"))
+
+
+def describe(error: BaseException) -> JsonObject:
+    """An exception as a step's error, without secrets."""
+    if isinstance(error, TaskhandError):
+        code, message = error.code, error.message
+    else:
+        code, message = "tool_error", f"{type(error).__name__}: {error}"
+    return {
+        "code": code,
+        "message": storable(message)[:MAX_ERROR_CHARACTERS],
+        "traceback": storable("".join(traceback.format_exception(error)))[-MAX_TRACEBACK_CHARACTERS:],
+    }
+
+
+def storable(text: str) -> str:
+    return jsonio.clean_text(scrub(text))
