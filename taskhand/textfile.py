@@ -62,6 +62,8 @@ def read_toml(path: Path) -> tuple[dict[str, Any], dict[KeyPath, int]]:
         number = re.search(r"line (\d+)", place)
         line = int(number[1]) if number else text.rstrip().count("\n") + 1
         hint = '; text goes in straight quotes, as in name = "text"' if reason == "Invalid value" else ""
+        if "\xa0" in text.split("\n")[line - 1]:
+            hint = "; the line has a non-breaking space, so retype its spaces"
         raise FileError(path, line, f"not valid TOML: {reason}{hint}") from None
 
 
