@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -11,9 +10,9 @@ from rich.padding import Padding
 from rich.spinner import Spinner
 from rich.text import Text
 
+from taskhand.cli.terminal import as_text, one_line
 from taskhand.client import Client
 from taskhand.errors import TaskhandError
-from taskhand.jsonio import as_text
 from taskhand.schemas import Job, Step
 
 EXAMPLES = (
@@ -57,21 +56,21 @@ class _Example:
         return self.job is not None and self.job.status == "succeeded"
 
     def under_way(self) -> Spinner:
-        self.spinner.update(text=Text.assemble((self.agent, "bold"), "  ", (_line(self.progress), "dim")))
+        self.spinner.update(text=Text.assemble((self.agent, "bold"), "  ", (one_line(self.progress), "dim")))
         return self.spinner
 
     def result(self) -> Group:
         mark = ("✓ ", "green") if self.succeeded else ("✗ ", "red")
         lines = [
-            Text(_line(f"{step.name} {as_text(step.input)} → {as_text(step.output)}"), style="dim")
+            Text(one_line(f"{step.name} {as_text(step.input)} → {as_text(step.output)}"), style="dim")
             for step in self.steps
             if step.kind == "tool"
         ]
         if self.job and self.succeeded:
-            lines.append(Text(_line(self.job.output), style="green"))
+            lines.append(Text(one_line(self.job.output), style="green"))
         else:
             reason = self.job and (self.job.error.message if self.job.error else self.job.status)
-            lines.append(Text(_line(reason or self.progress), style="red"))
+            lines.append(Text(one_line(reason or self.progress), style="red"))
         heading = Text.assemble(mark, (self.agent, "bold"), "  ", self.text)
         return Group(heading, Padding(Group(*lines), (0, 0, 1, 2), expand=False))
 
@@ -91,8 +90,3 @@ def run_examples(client: Client, console: Console, pause: Callable[[], None]) ->
             pause()
     console.print(f"{sum(example.succeeded for example in examples)} of {len(examples)} jobs succeeded.")
     return all(example.succeeded for example in examples)
-
-
-def _line(value: Any) -> str:
-    """A model's words must not drive the terminal."""
-    return "".join(character if character.isprintable() else " " for character in as_text(value))
