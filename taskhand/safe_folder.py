@@ -45,8 +45,6 @@ def read_text(path: Path) -> str:
 
     Raises `InvalidInputError` if it is missing or not text, and `TooLargeError` past `MAX_FILE_BYTES`.
     """
-    from charset_normalizer import from_bytes
-
     try:
         if not path.is_file():  # Opening a named pipe would wait for ever.
             raise InvalidInputError(f"There is no file {path.name!r}.", code="file_not_found")
@@ -56,9 +54,16 @@ def read_text(path: Path) -> str:
         raise InvalidInputError(f"Cannot read {path.name[:200]!r}: {error.strerror}.") from error
     if len(data) > MAX_FILE_BYTES:
         raise TooLargeError(f"{path.name!r} is larger than {MAX_FILE_BYTES:,} bytes. Split it.")
+    return decode(data, path.name)
+
+
+def decode(data: bytes, name: str) -> str:
+    """Bytes as `read_text` reads them. `name` says in an error where they came from."""
+    from charset_normalizer import from_bytes
+
     match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"], threshold=100).best()
     if match is None or "\x00" in str(match):
-        raise InvalidInputError(f"{path.name!r} is not a text file. Save it as UTF-8.")
+        raise InvalidInputError(f"{name!r} is not a text file. Save it as UTF-8.")
     return clean_text(str(match).removeprefix("\ufeff")).replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from taskhand import safe_folder
 from taskhand.context import Context
-from taskhand.errors import InvalidInputError, ToolError, TooLargeError
+from taskhand.errors import InvalidInputError, TooLargeError, ToolError
 from taskhand.jsonio import clean_text
 from taskhand.tools import tool
 

@@ -7,7 +7,7 @@ import struct
 import sys
 
 from . import kernel
-from .syscalls import HARMLESS, SIGNALLING, SPECIAL, STARTING
+from .syscalls import ATTRIBUTES, HARMLESS, SIGNALLING, SPECIAL, STARTING
 
 # A machine's column in the tables of numbers, and the kernel's AUDIT_ARCH for it.
 _MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
@@ -54,6 +54,7 @@ def restrict(*, may_start: bool, may_signal: bool) -> None:
 
 def program(machine: str, may_start: bool, may_signal: bool) -> _Program:
     rules = dict.fromkeys(HARMLESS, _ALLOW)
+    rules |= dict.fromkeys(ATTRIBUTES, _fail(errno.ENOTSUP))  # Programs pass over this answer in silence.
     rules |= {
         "open": _no_truncating_without_writing(1),
         "openat": _no_truncating_without_writing(2),
@@ -72,7 +73,7 @@ def program(machine: str, may_start: bool, may_signal: bool) -> _Program:
         rules |= dict.fromkeys(SIGNALLING, _ALLOW)
 
     column, architecture = _MACHINES[machine]
-    numbers = HARMLESS | STARTING | SIGNALLING | SPECIAL
+    numbers = HARMLESS | STARTING | SIGNALLING | SPECIAL | ATTRIBUTES
     steps = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, architecture), *_KILL, (_LOAD, 0, 0, 0)]
     for name, verdict in rules.items():
         if (number := numbers[name][column]) is not None:
