@@ -42,7 +42,7 @@ _FAILURES = {
     "output_truncated": "say('', finish_reason='length')",
 }
 # Other failures come from the clock, a budget or a crash, which a recording does not hold.
-_REPLAYED_FAILURES = {*_FAILURES, "max_steps", "invalid_output", "invalid_input"}
+_REPLAYED_FAILURES = {*_FAILURES, "max_steps_exceeded", "invalid_output", "invalid_input"}
 _END = 'http_error(400, "The recording ends here. Put the next reply in place of this one.")'
 
 
@@ -136,7 +136,9 @@ def _history(client: Client, job: Job) -> list[Message]:
     seen = client.request("GET", path)["input"]["messages"]
     own = first.input["messages"]  # listed without the whole request, a step has only what is new in it
     prompts = sum(message["role"] == "system" for message in own[:1])
-    history: list[Message] = seen[prompts : len(seen) - len(own) + prompts]
+    # Input from a file is not on the job, so it stays here, as the history to answer.
+    end = None if job.input is None else len(seen) - len(own) + prompts
+    history: list[Message] = seen[prompts:end]
     return history
 
 

@@ -93,6 +93,8 @@ def _facts(job: Job, approvals: Sequence[Approval]) -> Iterator[tuple[str, str |
 def _transcript(job: Job, steps: Sequence[Step]) -> Iterator[tuple[str, str]]:
     if job.input is not None:
         yield "input", as_text(job.input)
+    if job.context:
+        yield "context", as_text(job.context)
     last_said = None
     for step in steps:
         lines = []
@@ -101,6 +103,10 @@ def _transcript(job: Job, steps: Sequence[Step]) -> Iterator[tuple[str, str]]:
             last_said = content_text(message.get("content"))
             calls = [call["function"] for call in message.get("tool_calls") or ()]
             lines += [last_said, *(f"calls {call['name']} {call['arguments']}" for call in calls)]
+        elif step.kind == "approval":
+            decision = step.output or {}
+            decided_by = decision.get("decided_by") and f"by {decision['decided_by']}"
+            lines += [", ".join(filter(None, (decision.get("status"), decided_by, decision.get("reason"))))]
         else:
             lines += [as_text(step.input)] if step.input is not None else []
             lines += [f"-> {as_text(step.output)}"] if step.output is not None else []

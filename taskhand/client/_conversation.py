@@ -146,9 +146,20 @@ class AsyncConversation:
         answer = await self._session.call("POST", path, params={"agent": self.agent}, json=arguments)
         return answer["result"]
 
-    async def token(self, *, expires_in_seconds: float | None = None) -> ConversationToken:
-        """A short-lived key for a browser, which can chat and read here and nothing else."""
-        body = {"agent": self.agent, "expires_in_seconds": expires_in_seconds}
+    async def token(
+        self,
+        *,
+        expires_in_seconds: float | None = None,
+        actions: Sequence[str] | None = None,
+        memory_scope: str | None = None,
+    ) -> ConversationToken:
+        """A short-lived key for a browser, which can chat and read here, and run only these `actions`."""
+        body = {
+            "agent": self.agent,
+            "expires_in_seconds": expires_in_seconds,
+            "actions": actions,
+            "memory_scope": memory_scope,
+        }
         given = {name: value for name, value in body.items() if value is not None}
         token = await self._session.call("POST", f"{self._path}/tokens", json=given, repeatable=True)
         return ConversationToken.model_validate(token)

@@ -35,8 +35,9 @@ class TextTracker:
         if event.type == "step.started":
             self._finished.discard(key)
         elif event.type == "step.finished" and event.data.get("kind") == "model":
-            yield from self._change(key, event.data.get("text") or "")
-            del self._texts[key]
+            if event.data.get("status") == "succeeded":  # otherwise the text stays as far as it got
+                yield from self._change(key, event.data.get("text") or "")
+                del self._texts[key]
             self._finished.add(key)
         if event.type != "text.reset":
             yield event

@@ -11,7 +11,7 @@ SPANS = st.lists(st.tuples(st.integers(0, 8), st.integers(0, 8)), max_size=6)
 
 
 def event(type, **data):
-    return Event(type=type, job_id="j", data={"step": "s", "kind": "model", **data})
+    return Event(type=type, job_id="j", data={"step": "s", "kind": "model", "status": "succeeded", **data})
 
 
 def read(attempts, final):

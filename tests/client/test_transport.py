@@ -226,7 +226,8 @@ async def test_a_download_that_is_cut_short_raises(server, client):
 
 async def test_a_stream_resumes_with_no_gap_and_no_repeat(server, client):
     started = {"id": 1, "type": "step.started", "data": {"step": "s", "kind": "model"}}
-    finished = {"id": 2, "type": "step.finished", "data": {"step": "s", "kind": "model", "text": "a😀bc!"}}
+    answered = {"step": "s", "kind": "model", "status": "succeeded", "text": "a😀bc!"}
+    finished = {"id": 2, "type": "step.finished", "data": answered}
     server.replies += [
         stream(started, delta(0, "a😀"), cut=True),
         answer(JOB),
