@@ -80,6 +80,17 @@ class Decision(Request):
     reason: Annotated[str, StringConstraints(max_length=10_000)] | None = None
 
 
+class TokenRequest(Request):
+    agent: Name | None = Field(None, description="By default, the conversation's.")
+    expires_in_seconds: Annotated[float, Field(gt=0, le=86400)] = 900
+    actions: list[Name] = Field([], max_length=50, description="The actions that the holder may run.")
+    memory_scope: Name | None = Field(None, description="For every job that the holder submits.")
+
+
+class ActionResult(BaseModel):
+    result: Any
+
+
 class Usage(BaseModel):
     input_tokens: int = 0
     output_tokens: int = 0

@@ -35,6 +35,11 @@ def by_idempotency_key(connection: sa.Connection, key: str) -> JobRow | None:
     return None if row is None else as_record(JobRow, row)
 
 
+def active_turn(connection: sa.Connection, conversation_id: str) -> str | None:
+    unfinished = (JOB.c.conversation_id == conversation_id, JOB.c.turn.is_not(None), JOB.c.finished_at.is_(None))
+    return connection.scalar(sa.select(JOB.c.id).where(*unfinished).order_by(JOB.c.turn).limit(1))
+
+
 def page(
     connection: sa.Connection, dialect: Dialect, wanted: JobFilter, *, before: str | None, limit: int
 ) -> list[JobRow]:

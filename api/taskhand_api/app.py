@@ -1,0 +1,83 @@
+"""The FastAPI application."""
+
+import asyncio
+import gc
+import signal
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.middleware.cors import CORSMiddleware
+
+from taskhand import __version__
+from taskhand.settings import Settings
+from taskhand_api import problems
+from taskhand_api.guard import Guard
+from taskhand_api.routes import approvals, conversations, events, fleet, health, jobs, socket
+from taskhand_api.services import Services
+
+_ROUTES = (jobs, events, conversations, socket, approvals, fleet, health)
+
+
+def create_app(settings: Settings) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        services = app.state.services = Services(settings)
+        _end_streams_on_signal(services)
+        gc.freeze()  # what is loaded by now stays, so the collector need not walk it again and again
+        async with services.running():
+            yield
+
+    app = FastAPI(
+        title="taskhand",
+        summary="Distributed workers for LLM agents.",
+        version=__version__,
+        lifespan=lifespan,
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    for routes in _ROUTES:
+        app.include_router(routes.router)
+    problems.install(app)
+    if settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.cors_origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["Retry-After", "Location"],
+        )
+    app.add_middleware(Guard, settings=settings)
+    _document_the_key(app)
+    return app
+
+
+def _document_the_key(app: FastAPI) -> None:
+    generate = app.openapi
+
+    def with_key() -> dict[str, Any]:
+        schema = generate()
+        schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        return schema | {"security": [{"key": []}, {}]}
+
+    app.openapi = with_key  # type: ignore[method-assign]
+
+
+def _end_streams_on_signal(services: Services) -> None:
+    """The server waits for open requests before it stops, and a stream would never end by itself."""
+    if threading.current_thread() is not threading.main_thread():
+        return
+    loop = asyncio.get_running_loop()
+
+    def chain(previous: Any) -> Any:
+        def handle(*arguments: Any) -> None:
+            loop.call_soon_threadsafe(services.hub.close)
+            previous(*arguments)
+
+        return handle
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        if callable(previous := signal.getsignal(number)):
+            signal.signal(number, chain(previous))

@@ -1,0 +1,140 @@
+"""Accepting a job, by whichever door it comes: check it, commit it, and nothing else."""
+
+import asyncio
+import contextlib
+from functools import partial
+
+import sqlalchemy as sa
+
+from taskhand import jsonio, outbound, safe_folder, validation
+from taskhand.errors import (
+    ForbiddenError,
+    InvalidInputError,
+    OverloadedError,
+    TaskhandError,
+    UnavailableError,
+)
+from taskhand.schemas import JobRequest
+from taskhand.spec import AgentSpec
+from taskhand.store import Transaction, jobs, submission
+from taskhand.store.submission import PRIORITIES, NewJob
+from taskhand.store.tables.jobs import JobRow
+from taskhand.transcript import check_attachments
+from taskhand_api.auth import Caller
+from taskhand_api.services import Services
+
+_OPEN_TO_TOKENS = {"agent", "conversation_id", "input", "attachments", "metadata", "if_busy"}
+_OPTIONS = {"input_file", "attachments", "context", "output_schema", "memory_scope", "task_type"}
+
+
+async def accept(api: Services, caller: Caller, request: JobRequest, idempotency_key: str | None = None) -> JobRow:
+    """Once this returns, the job survives any crash. A repeat under the same key gives the same job."""
+    request = _within_grant(caller, request)
+    if idempotency_key is None:
+        return await _accept(api, caller, request)
+    # Each key, and each token's conversation, has idempotency keys of its own.
+    key = jsonio.fingerprint([caller.name, caller.grant and caller.grant.conversation_id, idempotency_key])
+    request_hash = jsonio.fingerprint(request.model_dump(mode="json", exclude_defaults=True))
+    try:
+        return await _accept(api, caller, request, key, request_hash)
+    except (TaskhandError, sa.exc.IntegrityError):
+        # A repeat is rare, so it is looked for only when the unique index, or anything else, refuses.
+        earlier = await api.store.read(jobs.by_idempotency_key, key)
+        if earlier is None:
+            raise
+    if earlier.request_hash != request_hash:
+        message = "This Idempotency-Key was used with another body. Use a new key for a new job."
+        raise InvalidInputError(message, code="idempotency_conflict")
+    return earlier
+
+
+async def _accept(
+    api: Services, caller: Caller, request: JobRequest, key: str | None = None, request_hash: str | None = None
+) -> JobRow:
+    options = {name: value for name in _OPTIONS if (value := getattr(request, name))}
+    if request.agent is None:
+        raise InvalidInputError('"agent" is required.', code="invalid_request")
+    caller.require_access(request.agent, request.conversation_id)
+    spec = await api.catalog.current(request.agent)
+    await _check(api, spec, request)
+    new = NewJob(
+        spec=spec,
+        input=validation.coerce_input(spec.input_schema, request.input),
+        metadata=request.metadata,
+        options=options,
+        conversation_id=request.conversation_id,
+        if_busy=request.if_busy,
+        priority=PRIORITIES[request.priority],
+        run_at=request.run_at and request.run_at.timestamp(),
+        timeout_seconds=request.timeout_seconds,
+        expires_at=request.expires_at and request.expires_at.timestamp(),
+        budget_usd=request.budget_usd,
+        webhook_url=request.webhook_url,
+        idempotency_key=key,
+        request_hash=request_hash,
+        key_name=caller.name,
+    )
+    return await commit(api, caller, new)
+
+
+async def commit(api: Services, caller: Caller, new: NewJob) -> JobRow:
+    if not await api.has_room():
+        limit = api.settings.max_backlog
+        raise OverloadedError(f"{limit:,} jobs are waiting for a worker (TASKHAND_MAX_BACKLOG). Add workers.")
+    return await api.store.write(partial(_submit, caller=caller, new=new), conversation_id=new.conversation_id, create=True)
+
+
+def _submit(tx: Transaction, caller: Caller, new: NewJob) -> JobRow:
+    if new.conversation_id is not None:
+        caller.require_access(tx.conversation(new.conversation_id).agent, new.conversation_id)
+    return submission.snapshot(submission.submit(tx, new))
+
+
+def _within_grant(caller: Caller, request: JobRequest) -> JobRequest:
+    grant = caller.grant
+    if grant is None:
+        return request
+    if refused := sorted(request.model_dump(exclude_defaults=True).keys() - _OPEN_TO_TOKENS):
+        raise ForbiddenError(f'A conversation token may not set "{refused[0]}".')
+    if request.agent not in (None, grant.agent):
+        raise ForbiddenError(f'This token is for the agent "{grant.agent}".')
+    fixed = {"agent": grant.agent, "memory_scope": grant.memory_scope}
+    return request.model_copy(update=fixed | {"conversation_id": request.conversation_id or grant.conversation_id})
+
+
+async def _check(api: Services, spec: AgentSpec, request: JobRequest) -> None:
+    if request.attachments:
+        check_attachments(request.attachments)
+    if request.output_schema is not None:
+        validation.check_schema(request.output_schema)
+    if request.webhook_url is not None:
+        outbound.check_url(request.webhook_url, api.settings.allow_private_urls)
+    if request.input_file is not None:
+        if request.input is not None:
+            raise InvalidInputError('Give "input" or "input_file", not both.')
+        path = safe_folder.resolve(api.settings.safe_dir, request.input_file)
+        validation.coerce_input(spec.input_schema, await asyncio.to_thread(safe_folder.read_text, path))
+    elif request.input in (None, "") and not (request.conversation_id or request.attachments or spec.initial_history):
+        raise InvalidInputError('There is nothing to answer. Give "input", or a "conversation_id" with a history.')
+
+
+async def wait_for_end(api: Services, job: JobRow, seconds: float, *, just_read: bool = False) -> JobRow:
+    """The job once it has ended, or as it is after `seconds`.
+
+    `just_read` promises that no `await` has come between its commit and this call, so no notice was missed.
+    """
+    if job.finished_at is not None or seconds <= 0:
+        return job
+    deadline = asyncio.get_running_loop().time() + seconds
+    with api.hub.listen_for_end(job.id) as listener:
+        if not just_read:
+            listener.nudge()
+        while job.finished_at is None and not api.hub.closing and deadline:
+            try:
+                async with asyncio.timeout_at(deadline):
+                    await listener.wait()
+            except TimeoutError:
+                deadline = 0
+            with contextlib.suppress(UnavailableError):  # the job is accepted, so this must not say otherwise
+                job = await api.store.read(jobs.get, job.id)
+    return job

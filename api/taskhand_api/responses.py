@@ -1,0 +1,86 @@
+"""The shapes of an answer: JSON, a page of a list, and a stream of server-sent events."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from typing import Annotated, Any, TypeVar
+
+from fastapi import Query, Response
+from fastapi.sse import format_sse_event
+from starlette.types import Receive, Scope, Send
+
+from taskhand import jsonio
+from taskhand.jsonio import JsonObject
+
+T = TypeVar("T")
+
+SLOW_CLIENT_SECONDS = 30
+"""A client that takes no byte for this long is dropped."""
+EVENT_STREAM = "text/event-stream"
+
+Limit = Annotated[int, Query(ge=1, le=1000)]
+Cursor = Annotated[str | None, Query(max_length=300)]
+DEFAULT_LIMIT = 100
+
+
+class Json(Response):
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return jsonio.dump_bytes(content)
+
+
+def page(items: Sequence[JsonObject], limit: int, cursor_of: Callable[[JsonObject], object]) -> Json:
+    """From up to `limit + 1` items, the last of which only shows that there are more."""
+    more = len(items) > limit
+    return Json({"data": items[:limit], "next_cursor": str(cursor_of(items[limit - 1])) if more else None})
+
+
+def page_of_all(items: Mapping[str, T], limit: int, cursor: str | None, render: Callable[[T], JsonObject]) -> Json:
+    """For a list that is read whole; the cursor is the key of the last item given."""
+    keys = list(items)
+    if cursor is not None:
+        keys = keys[keys.index(cursor) + 1 :] if cursor in items else []
+    data = [render(items[key]) for key in keys[:limit]]
+    return Json({"data": data, "next_cursor": keys[limit - 1] if len(keys) > limit else None})
+
+
+def event_frame(event: JsonObject | None) -> bytes:
+    if event is None:
+        return format_sse_event(comment="heartbeat")
+    id = str(event["id"]) if "id" in event else None
+    return format_sse_event(data_str=jsonio.dumps(event), event=event["type"], id=id)
+
+
+class EventStream(Response):
+    """Pulls one item at a time, so a slow client holds up its own stream and nothing else."""
+
+    media_type = EVENT_STREAM
+
+    def __init__(self, items: AsyncGenerator[Any], frame: Callable[[Any], bytes] = event_frame) -> None:
+        self._items, self._frame = items, frame
+        self.status_code, self.background = 200, None
+        self.init_headers({"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+        tasks = (asyncio.create_task(self._pump(send)), asyncio.create_task(_until_disconnect(receive)))
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+        with contextlib.suppress(TimeoutError):  # returning unfinished makes the server close the connection
+            done.pop().result()
+
+    async def _pump(self, send: Send) -> None:
+        async with contextlib.aclosing(self._items) as items:
+            async for item in items:
+                async with asyncio.timeout(SLOW_CLIENT_SECONDS):
+                    await send({"type": "http.response.body", "body": self._frame(item), "more_body": True})
+        await send({"type": "http.response.body", "body": b""})
+
+
+async def _until_disconnect(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass

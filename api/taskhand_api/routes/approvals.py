@@ -1,0 +1,68 @@
+"""/v1/approvals"""
+
+from functools import partial
+from typing import Annotated, Literal
+
+from fastapi import Query, Response
+
+from taskhand import validation
+from taskhand.errors import InvalidInputError
+from taskhand.schemas import Approval, Decision, Page
+from taskhand.store import approvals
+from taskhand.store.documents import approval_document
+from taskhand_api import bodies, control
+from taskhand_api.auth import Approver, Reader
+from taskhand_api.responses import DEFAULT_LIMIT, Cursor, Json, Limit, page
+from taskhand_api.services import Api
+
+router = bodies.router("/v1/approvals", "approvals")
+
+
+@router.get("", response_model=Page[Approval])
+async def list_approvals(
+    api: Api,
+    caller: Reader,
+    status: Literal["pending", "approved", "rejected", "expired", "cancelled"] = "pending",
+    job_id: Annotated[str | None, Query(max_length=200)] = None,
+    conversation_id: Annotated[str | None, Query(max_length=200)] = None,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: Cursor = None,
+) -> Response:
+    """Oldest first."""
+    found = await api.store.read(
+        approvals.page,
+        status=status,
+        job_id=job_id,
+        conversation_id=conversation_id,
+        agents=caller.agents,
+        after=cursor,
+        limit=limit + 1,
+    )
+    return page([approval_document(approval) for approval in found], limit, lambda approval: approval["id"])
+
+
+@router.get("/{approval_id}", response_model=Approval)
+async def get_approval(api: Api, caller: Reader, approval_id: str) -> Response:
+    approval = await api.store.read(approvals.get, approval_id)
+    await control.find_job(api, caller, approval.job_id)
+    return Json(approval_document(approval))
+
+
+@router.post("/{approval_id}", response_model=Approval)
+async def decide_approval(api: Api, caller: Approver, approval_id: str, decision: Decision) -> Response:
+    """Approve the call, perhaps with other arguments, or reject it with a reason that the model sees."""
+    approval = await api.store.read(approvals.get, approval_id)
+    job = await control.find_job(api, caller, approval.job_id)
+    arguments = decision.arguments if decision.approve else None
+    for tool in (await api.catalog.pinned(job.spec_hash)).tools if arguments is not None else ():
+        if tool.name == approval.tool and (fault := validation.violation(tool.parameters, arguments)):
+            raise InvalidInputError(f"Invalid arguments: {fault}", code="invalid_arguments")
+    decide = partial(
+        approvals.decide,
+        approval_id=approval_id,
+        status="approved" if decision.approve else "rejected",
+        arguments=arguments,
+        reason=decision.reason,
+        decided_by=caller.name or "anonymous",
+    )
+    return Json(approval_document(await api.store.write(decide, job_id=approval.job_id)))

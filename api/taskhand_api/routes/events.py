@@ -1,0 +1,66 @@
+"""The event streams of jobs and of conversations, as a list or as server-sent events."""
+
+from typing import Annotated, Any
+
+from fastapi import Depends, Header, Query, Request, Response
+
+from taskhand.errors import NotFoundError
+from taskhand.schemas import ConversationId, Event, Page
+from taskhand.store import events
+from taskhand_api import bodies, control, streams
+from taskhand_api.auth import ChatReader
+from taskhand_api.responses import DEFAULT_LIMIT, EVENT_STREAM, EventStream, Limit, page
+from taskhand_api.services import Api
+
+MAX_EVENT_ID = 2**62
+
+router = bodies.router("/v1", "events")
+_STREAMED: dict[int | str, dict[str, Any]] = {200: {"content": {EVENT_STREAM: {}}}}
+
+
+async def _after(
+    after: Annotated[int, Query(ge=0, le=MAX_EVENT_ID, description="Give the events past this id.")] = 0,
+    cursor: Annotated[int, Query(ge=0, le=MAX_EVENT_ID)] = 0,
+    last_event_id: Annotated[int, Header(ge=0, le=MAX_EVENT_ID)] = 0,
+) -> int:
+    # A reconnecting EventSource repeats its first address, and adds the header.
+    return max(after, cursor, last_event_id)
+
+
+After = Annotated[int, Depends(_after)]
+
+
+@router.get("/jobs/{job_id}/events", response_model=Page[Event], responses=_STREAMED)
+async def job_events(
+    api: Api, caller: ChatReader, request: Request, job_id: str, after: After, limit: Limit = DEFAULT_LIMIT
+) -> Response:
+    """Under `Accept: text/event-stream`, a stream that ends with the job."""
+    job = await control.find_job(api, caller, job_id)
+    if not _wants_stream(request):
+        return page(await api.store.read(events.of_job, job_id, after, limit + 1), limit, lambda event: event["id"])
+    if job.finished_at is not None and after >= job.events:
+        return Response(status_code=204, media_type=EVENT_STREAM)  # which tells EventSource not to reconnect
+    return EventStream(streams.follow(api, job.conversation_id, min(after, job.events), job))
+
+
+@router.get("/conversations/{conversation_id}/events", response_model=Page[Event], responses=_STREAMED)
+async def conversation_events(
+    api: Api,
+    caller: ChatReader,
+    request: Request,
+    conversation_id: ConversationId,
+    after: After,
+    limit: Limit = DEFAULT_LIMIT,
+) -> Response:
+    """Under `Accept: text/event-stream`, a stream without end, which may be opened before the first turn."""
+    conversation, _ = await control.find_conversation(api, caller, conversation_id)
+    if _wants_stream(request):
+        return EventStream(streams.follow_as(api, caller, conversation_id, after))
+    if conversation is None:
+        raise NotFoundError(f'There is no conversation "{conversation_id}".', code="unknown_conversation")
+    found = await api.store.read(events.of_conversation, conversation_id, after, limit + 1)
+    return page(found, limit, lambda event: event["id"])
+
+
+def _wants_stream(request: Request) -> bool:
+    return EVENT_STREAM in request.headers.get("accept", "")

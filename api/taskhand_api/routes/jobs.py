@@ -1,0 +1,130 @@
+"""/v1/jobs"""
+
+from functools import partial
+from typing import Annotated
+
+from fastapi import Header, Query, Response
+from pydantic import AwareDatetime
+
+from taskhand.errors import InvalidInputError, NotFoundError
+from taskhand.schemas import Job, JobRequest, Page, RetryRequest, Status, SteerRequest, Step
+from taskhand.store import inbox, jobs, lifecycle, retries, transcripts
+from taskhand.store.documents import job_document
+from taskhand.store.tables.jobs import JobRow
+from taskhand_api import bodies, control, intake
+from taskhand_api.auth import Caller, ChatReader, ChatSubmitter, Reader, Submitter
+from taskhand_api.responses import DEFAULT_LIMIT, Cursor, Json, Limit, page, page_of_all
+from taskhand_api.services import Api, Services
+
+MAX_WAIT_SECONDS = 300
+
+Wait = Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the job to end.")]
+Filter = Annotated[str | None, Query(max_length=200)]
+
+router = bodies.router("/v1/jobs", "jobs")
+
+
+@router.post("", status_code=202, response_model=Job, responses={200: {"model": Job, "description": "It has ended."}})
+async def submit_job(
+    api: Api,
+    caller: ChatSubmitter,
+    request: JobRequest,
+    wait: Wait = 0,
+    idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
+) -> Response:
+    """Accept a job. From the answer on, it survives any crash."""
+    job = await intake.accept(api, caller, request, idempotency_key)
+    job = await intake.wait_for_end(api, job, wait, just_read=idempotency_key is None)
+    status = 200 if wait and job.finished_at is not None else 202
+    return Json(job_document(job), status, {"Location": f"/v1/jobs/{job.id}"})
+
+
+@router.get("", response_model=Page[Job])
+async def list_jobs(
+    api: Api,
+    caller: ChatReader,
+    status: Status | None = None,
+    agent: Filter = None,
+    parent_id: Filter = None,
+    batch_id: Filter = None,
+    conversation_id: Filter = None,
+    error_code: Filter = None,
+    created_after: AwareDatetime | None = None,
+    created_before: AwareDatetime | None = None,
+    metadata: Annotated[list[str] | None, Query(max_length=10, description="Each is `key:value`.")] = None,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: Cursor = None,
+) -> Response:
+    """Newest first."""
+    caller.require_access(agent, conversation_id)
+    if any(":" not in pair for pair in metadata or ()):
+        raise InvalidInputError("metadata: write each filter as key:value.", code="invalid_request")
+    equal = {"status": status, "agent": agent, "error_code": error_code}
+    wanted = jobs.JobFilter(
+        equal=equal | {"parent_id": parent_id, "batch_id": batch_id, "conversation_id": conversation_id},
+        agents=caller.agents,
+        created_after=created_after and created_after.timestamp(),
+        created_before=created_before and created_before.timestamp(),
+        metadata={key: value for key, _, value in (pair.partition(":") for pair in metadata or ())},
+    )
+    found = await api.store.read(jobs.page, api.store.dialect, wanted, before=cursor, limit=limit + 1)
+    return page([job_document(job) for job in found], limit, lambda job: job["id"])
+
+
+@router.get("/{job_id}", response_model=Job)
+async def get_job(api: Api, caller: ChatReader, job_id: str, wait: Wait = 0) -> Response:
+    return Json(job_document(await intake.wait_for_end(api, await control.find_job(api, caller, job_id), wait)))
+
+
+@router.get("/{job_id}/steps", response_model=Page[Step])
+async def list_steps(
+    api: Api,
+    caller: Reader,
+    job_id: str,
+    requests: Annotated[bool, Query(description="Give each model step's whole request.")] = False,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: Cursor = None,
+) -> Response:
+    """In the order in which they began. A model step's `input` has the messages that are new in it."""
+    transcript = await _transcript(api, caller, job_id, with_history=requests)
+    render = partial(transcript.document, whole_request=requests)
+    return page_of_all({step.key: step for step in transcript.visible()}, limit, cursor, render)
+
+
+@router.get("/{job_id}/steps/{key:path}", response_model=Step)
+async def get_step(api: Api, caller: Reader, job_id: str, key: str) -> Response:
+    """A model step's `input` is its whole request."""
+    transcript = await _transcript(api, caller, job_id, with_history=True)
+    for step in transcript.visible():
+        if step.key == key:
+            return Json(transcript.document(step, whole_request=True))
+    raise NotFoundError(f'The job has no step "{key}".', code="unknown_step")
+
+
+async def _transcript(api: Services, caller: Caller, job_id: str, *, with_history: bool) -> transcripts.Transcript:
+    job = await control.find_job(api, caller, job_id)
+    spec = await api.catalog.pinned(job.spec_hash)
+    return await api.store.read(transcripts.load, job, spec, with_history=with_history)
+
+
+@router.post("/{job_id}/cancel", response_model=Job)
+async def cancel_job(api: Api, caller: ChatSubmitter, job_id: str) -> Response:
+    """Cancel the job and its descendants. One that has ended is given back unchanged."""
+    return _answer(await control.change_job(api, caller, job_id, lifecycle.cancel))
+
+
+@router.post("/{job_id}/retry", status_code=202, response_model=Job)
+async def retry_job(api: Api, caller: Submitter, job_id: str, limits: RetryRequest | None = None) -> Response:
+    """Continue a failed job from its last good step."""
+    retry = partial(retries.retry, limits=limits or RetryRequest.model_validate({}))
+    return _answer(await control.change_job(api, caller, job_id, retry), 202)
+
+
+@router.post("/{job_id}/messages", status_code=202, response_model=Job)
+async def steer_job(api: Api, caller: ChatSubmitter, job_id: str, request: SteerRequest) -> Response:
+    """Send a live job a message, which its model sees at its next step."""
+    return _answer(await control.change_job(api, caller, job_id, partial(inbox.steer, content=request.content)), 202)
+
+
+def _answer(job: JobRow, status: int = 200) -> Json:
+    return Json(job_document(job), status)

@@ -1,0 +1,154 @@
+"""A conversation's WebSocket: its events one way, and JSON-RPC 2.0 calls the other."""
+
+import asyncio
+import logging
+import time
+from contextlib import aclosing, suppress
+from functools import partial
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, WebSocket, WebSocketDisconnect
+from pydantic import ValidationError
+
+from taskhand import jsonio, validation
+from taskhand.errors import ConflictError, InvalidInputError, TaskhandError, UnauthorizedError
+from taskhand.jsonio import JsonObject
+from taskhand.schemas import ConversationId, JobRequest, SteerRequest
+from taskhand.store import inbox, jobs, lifecycle
+from taskhand.store.documents import job_document
+from taskhand_api import bodies, control, intake, streams
+from taskhand_api.auth import Caller, ChatReader
+from taskhand_api.responses import SLOW_CLIENT_SECONDS
+from taskhand_api.routes.events import MAX_EVENT_ID
+from taskhand_api.services import Api, Services
+
+MAX_CALLS_IN_FLIGHT = 16
+MAX_BATCH = 100
+
+_PARSE_ERROR, _INVALID_REQUEST, _NO_METHOD, _INVALID_PARAMS, _REFUSED = -32700, -32600, -32601, -32602, -32000
+_RPC_CODES = {"unknown_action": _NO_METHOD, "invalid_json": _PARSE_ERROR, "invalid_call": _INVALID_REQUEST}
+
+router = APIRouter()
+log = logging.getLogger(__name__)
+
+
+@router.websocket("/v1/conversations/{conversation_id}/ws")
+async def conversation_socket(
+    api: Api,
+    caller: ChatReader,
+    socket: WebSocket,
+    conversation_id: ConversationId,
+    after: Annotated[int, Query(ge=0, le=MAX_EVENT_ID)] = 0,
+    agent: Annotated[str | None, Query(max_length=200)] = None,
+) -> None:
+    await control.find_conversation(api, caller, conversation_id, agent)
+    await socket.accept()
+    session = _Session(api, caller, socket, conversation_id, agent)
+    tasks = (asyncio.create_task(session.send_events(after)), asyncio.create_task(session.take_calls()))
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+    with suppress(WebSocketDisconnect, TimeoutError):
+        done.pop().result()
+
+
+class _Session:
+    def __init__(self, api: Services, caller: Caller, socket: WebSocket, conversation_id: str, agent: str | None) -> None:
+        self._api, self._caller, self._socket = api, caller, socket
+        self._conversation_id, self._agent = conversation_id, agent
+        self._room = asyncio.Semaphore(MAX_CALLS_IN_FLIGHT)
+        self._calls: set[asyncio.Task[None]] = set()
+        self._in_order = asyncio.Lock()
+
+    async def send_events(self, after: int) -> None:
+        async with aclosing(streams.follow_as(self._api, self._caller, self._conversation_id, after)) as events:
+            async for event in events:
+                if event is not None:  # the protocol's own pings are the heartbeat
+                    await self._send(event)
+        await self._socket.close()
+
+    async def take_calls(self) -> None:
+        while (message := await self._socket.receive())["type"] != "websocket.disconnect":
+            await self._room.acquire()
+            # A slow action must not hold up a cancel.
+            call = asyncio.create_task(self._answer(message.get("text") or message.get("bytes") or ""))
+            self._calls.add(call)
+            call.add_done_callback(self._calls.discard)
+
+    async def _send(self, message: object) -> None:
+        async with asyncio.timeout(SLOW_CLIENT_SECONDS):
+            await self._socket.send_text(jsonio.dumps(message))
+
+    async def _answer(self, text: str | bytes) -> None:
+        answer: object
+        try:
+            calls = bodies.parse_json(text)
+            if isinstance(calls, list) and 0 < len(calls) <= MAX_BATCH:
+                answer = [one for call in calls if (one := await self._reply(call)) is not None]
+            else:
+                answer = await self._reply(calls)
+        except TaskhandError as error:
+            answer = _error(None, error)
+        with suppress(WebSocketDisconnect, RuntimeError, TimeoutError):  # the client has gone
+            if answer:
+                await self._send(answer)
+        self._room.release()
+
+    async def _reply(self, call: Any) -> JsonObject | None:
+        """`None` for a notification."""
+        if not isinstance(call, dict) or call.get("jsonrpc") != "2.0" or not isinstance(call.get("method"), str):
+            message = 'A call is {"jsonrpc": "2.0", "id": 1, "method": "...", "params": {...}}.'
+            return _error(None, TaskhandError(message, code="invalid_call"))
+        try:
+            reply = {"jsonrpc": "2.0", "id": call.get("id"), "result": await self._call(call)}
+        except TaskhandError as error:
+            reply = _error(call.get("id"), error)
+        except ValidationError as error:
+            reply = _error(call.get("id"), InvalidInputError(validation.describe(error), code="invalid_request"))
+        except Exception:
+            log.exception("A JSON-RPC call failed.")
+            reply = _error(call.get("id"), TaskhandError("The call failed unexpectedly."))
+        return reply if "id" in call else None
+
+    async def _call(self, call: JsonObject) -> Any:
+        api, caller, method, params = self._api, self._caller, call["method"], call.get("params", {})
+        caller.require("submit", token=True)
+        if caller.grant is not None and caller.grant.expires_at < time.time():
+            raise UnauthorizedError("The token has expired.", code="token_expired")
+        if not isinstance(params, dict):
+            raise InvalidInputError('"params" must be an object.')
+        if method not in ("submit", "steer", "cancel"):
+            return await control.run_action(api, caller, self._conversation_id, method, params, self._agent)
+        async with self._in_order:
+            if method == "submit":
+                return await self._submit(params)
+            job_id = await self._job_id(params.pop("job_id", None))
+            if method == "cancel":
+                return job_document(await control.change_job(api, caller, job_id, lifecycle.cancel))
+            steer = partial(inbox.steer, content=SteerRequest.model_validate(params).content)
+            return job_document(await control.change_job(api, caller, job_id, steer))
+
+    async def _submit(self, params: JsonObject) -> JsonObject:
+        key = params.pop("idempotency_key", None)
+        if "agent" not in params:
+            _, spec = await control.find_conversation(self._api, self._caller, self._conversation_id, self._agent)
+            params["agent"] = self._caller.grant.agent if self._caller.grant else spec and spec.name
+        request = JobRequest.model_validate(params | {"conversation_id": self._conversation_id})
+        return job_document(await intake.accept(self._api, self._caller, request, None if key is None else str(key)))
+
+    async def _job_id(self, given: object) -> str:
+        """The job that was named, else the turn under way."""
+        if given is None:
+            given = await self._api.store.read(jobs.active_turn, self._conversation_id)
+        if given is None:
+            raise ConflictError("No turn is under way.", code="job_ended")
+        return str(given)
+
+
+def _error(id: object, error: TaskhandError) -> JsonObject:
+    invalid = isinstance(error, InvalidInputError)
+    code = _RPC_CODES.get(error.code, _INVALID_PARAMS if invalid else _REFUSED)
+    data = {"code": error.code, "status": error.status}
+    return {"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": error.message, "data": data}}

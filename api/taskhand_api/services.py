@@ -1,0 +1,66 @@
+"""What one API process holds. None of it is the truth about any job, so any process may answer any request."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Annotated
+
+from fastapi import Depends
+from starlette.requests import HTTPConnection
+
+from taskhand import broker
+from taskhand.errors import UnavailableError
+from taskhand.notices import Outbox
+from taskhand.settings import Settings
+from taskhand.store import Store, fleet, jobs
+from taskhand.store.catalog import Catalog
+from taskhand_api.hub import Hub
+
+_BACKLOG_FRESH_SECONDS = 1.0
+
+
+class Services:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.broker = broker.Broker(broker.connect(settings.redis_url))
+        self.store = Store(settings, self.broker.send)
+        self.catalog = Catalog(self.store)
+        self.hub = Hub(self.broker)
+        self._backlog = 0
+        self._backlog_read_at = float("-inf")
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        chores = [asyncio.create_task(work) for work in (self.broker.listen("api", self._on_notice), self.hub.tick())]
+        try:
+            yield
+        finally:
+            for chore in chores:
+                chore.cancel()
+            await asyncio.wait(chores)
+            await self.store.close()
+            await self.broker.close()
+
+    def _on_notice(self, notice: Outbox) -> None:
+        self.hub.deliver(notice)
+        if fleet.AGENTS_TOPIC in notice.topics:
+            self.catalog.invalidate()
+
+    async def has_room(self) -> bool:
+        """Whether the backlog, as counted a moment ago, has room for one more job; it is then counted in."""
+        if time.monotonic() - self._backlog_read_at > _BACKLOG_FRESH_SECONDS:
+            self._backlog_read_at = time.monotonic()
+            with contextlib.suppress(UnavailableError):  # the write will say so
+                self._backlog = await self.store.read(jobs.backlog, self.settings.max_backlog)
+        self._backlog += 1
+        return self._backlog <= self.settings.max_backlog
+
+
+async def services_of(connection: HTTPConnection) -> Services:
+    services: Services = connection.app.state.services
+    return services
+
+
+Api = Annotated[Services, Depends(services_of)]

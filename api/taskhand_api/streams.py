@@ -1,0 +1,143 @@
+"""Following a job or a conversation: its stored events, with live text woven in between."""
+
+import time
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
+from dataclasses import dataclass
+
+from taskhand.errors import UnavailableError
+from taskhand.jsonio import JsonObject
+from taskhand.model_text import partial_json
+from taskhand.notices import Text
+from taskhand.schemas import FINAL_STATUSES
+from taskhand.store import conversations, events
+from taskhand.store.tables.jobs import JobRow
+from taskhand_api.auth import Caller
+from taskhand_api.hub import HEARTBEAT_SECONDS
+from taskhand_api.services import Services
+
+PAGE_SIZE = 100
+_ENDINGS = tuple(f"job.{status}" for status in FINAL_STATUSES)
+_ASK_AGAIN_SECONDS = 0.25
+_MAX_FINISHED_REMEMBERED = 1000
+
+
+async def follow(
+    api: Services, conversation_id: str, after: int, job: JobRow | None = None
+) -> AsyncGenerator[JsonObject | None]:
+    """Every event past `after`, in order and once; `None` is a heartbeat. A job's stream ends with the job."""
+    read, source = (events.of_conversation, conversation_id) if job is None else (events.of_job, job.id)
+    answers = _Answers()
+    asked_at = beat_at = time.monotonic()
+    # Subscribe first, then read: nothing can fall between the two.
+    with api.hub.listen_to_conversation(conversation_id) as listener:
+        api.hub.ask_for_text(conversation_id)
+        listener.stale = True
+        while not api.hub.closing:
+            texts = listener.take_texts()  # before the read, so that their step.started is in it
+            while listener.stale:
+                listener.stale = False
+                try:
+                    page = await api.store.read(read, source, after, PAGE_SIZE)
+                except UnavailableError:
+                    break
+                listener.stale |= len(page) == PAGE_SIZE
+                for event in page:
+                    for live in answers.before(event):
+                        yield live
+                    yield event
+                    after = event["id"]
+                    # An earlier ending belongs to an attempt that has since been retried.
+                    if job is not None and event["type"] in _ENDINGS and after >= job.events:
+                        return
+            for text in texts:
+                if job is None or text.job_id == job.id:
+                    for live in answers.extend(text):
+                        yield live
+            now = time.monotonic()
+            if answers.missed_text and now - asked_at > _ASK_AGAIN_SECONDS:
+                answers.missed_text, asked_at = False, now
+                api.hub.ask_for_text(conversation_id)
+            if now - beat_at > HEARTBEAT_SECONDS / 2:
+                beat_at = now
+                yield None
+            await listener.wait()
+
+
+async def follow_as(api: Services, caller: Caller, conversation_id: str, after: int) -> AsyncGenerator[JsonObject | None]:
+    """A conversation's stream, which ends when the caller's right to it does."""
+    async with aclosing(follow(api, conversation_id, after)) as stream:
+        async for event in stream:
+            if caller.grant is not None and caller.grant.expires_at < time.time():
+                return
+            # The conversation may not have had an agent when the stream was opened.
+            if caller.agents is not None and event is not None and "id" in event:
+                agent = (await api.store.read(conversations.get, conversation_id)).agent
+                if agent is not None and agent not in caller.agents:
+                    return
+            yield event
+
+
+@dataclass(slots=True)
+class _Answer:
+    tries: int
+    text: str = ""
+    partial: object = None
+
+
+class _Answers:
+    """The text that this client has been sent for each open model step."""
+
+    def __init__(self) -> None:
+        self.missed_text = False
+        self._open: dict[tuple[str, str], _Answer] = {}
+        self._finished: dict[tuple[str, str], None] = {}
+
+    def before(self, event: JsonObject) -> Iterator[JsonObject]:
+        """The live events that must precede a stored one."""
+        data = event["data"]
+        if event["type"] not in ("step.started", "step.finished") or data["kind"] != "model":
+            return
+        key = (event["job_id"], data["step"])
+        if event["type"] == "step.started":
+            self._finished.pop(key, None)
+            if key not in self._open or self._open[key].tries < data["tries"]:
+                self._open[key] = _Answer(data["tries"])
+                if data["tries"] > 1:
+                    yield _live("text.reset", key)
+            return
+        sent = self._open.pop(key, _Answer(0)).text
+        self._finished[key] = None
+        if len(self._finished) > _MAX_FINISHED_REMEMBERED:
+            del self._finished[next(iter(self._finished))]
+        # The stored text makes up for whatever Redis did not bring.
+        whole = data.get("text", sent)
+        if not whole.startswith(sent):
+            sent = ""
+            yield _live("text.reset", key)
+        if len(whole) > len(sent):
+            yield _live("text.delta", key, offset=len(sent), text=whole[len(sent) :])
+
+    def extend(self, piece: Text) -> Iterator[JsonObject]:
+        key = (piece.job_id, piece.step)
+        if key in self._finished:
+            return
+        answer = self._open.setdefault(key, _Answer(piece.tries))
+        if piece.tries < answer.tries:
+            return  # from a try that was given up
+        if piece.tries > answer.tries:
+            answer = self._open[key] = _Answer(piece.tries)
+            yield _live("text.reset", key)
+        offset = len(answer.text)
+        if piece.offset > offset:
+            self.missed_text = True
+        elif new := piece.text[offset - piece.offset :]:
+            answer.text += new
+            yield _live("text.delta", key, offset=offset, text=new)
+            if piece.typed and (partial := partial_json(answer.text)) not in (None, answer.partial):
+                answer.partial = partial
+                yield _live("output.partial", key, output=partial)
+
+
+def _live(type: str, key: tuple[str, str], **data: object) -> JsonObject:
+    return {"type": type, "job_id": key[0], "data": {"step": key[1], **data}}
