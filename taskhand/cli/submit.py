@@ -3,7 +3,6 @@
 import base64
 import mimetypes
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any, BinaryIO, get_args
 
@@ -14,7 +13,7 @@ from taskhand.cli.remote import RemoteCommand, json_object, key_value, moment, p
 from taskhand.client import Client
 from taskhand.errors import InvalidInputError, TooLargeError
 from taskhand.jsonio import JsonObject
-from taskhand.safe_folder import MAX_FILE_BYTES, read_text
+from taskhand.safe_folder import MAX_FILE_BYTES, decode
 from taskhand.schemas import Priority
 
 
@@ -71,10 +70,7 @@ def _read(file: BinaryIO) -> bytes:
 
 
 def _read_text(file: BinaryIO) -> str:
-    with tempfile.TemporaryDirectory() as folder:  # `read_text` takes no pipe
-        copy = Path(folder, Path(getattr(file, "name", "<stdin>")).name)
-        copy.write_bytes(_read(file))
-        return read_text(copy).rstrip("\n")
+    return decode(_read(file), getattr(file, "name", "<stdin>")).rstrip("\n")
 
 
 def _attachment(file: BinaryIO) -> JsonObject:
