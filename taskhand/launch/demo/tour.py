@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from rich.console import Console, Group
 from rich.live import Live
-from rich.padding import Padding
 from rich.spinner import Spinner
 from rich.text import Text
 
@@ -59,10 +58,10 @@ class _Example:
         self.spinner.update(text=Text.assemble((self.agent, "bold"), "  ", (one_line(self.progress), "dim")))
         return self.spinner
 
-    def result(self) -> Group:
+    def result(self) -> Text:
         mark = ("✓ ", "green") if self.succeeded else ("✗ ", "red")
         lines = [
-            Text(one_line(f"{step.name} {as_text(step.input)} → {as_text(step.output)}"), style="dim")
+            Text(one_line(f"{step.name} {as_text(step.input)} → {as_text(step.output)}", 100), style="dim")
             for step in self.steps
             if step.kind == "tool"
         ]
@@ -72,7 +71,7 @@ class _Example:
             reason = self.job and (self.job.error.message if self.job.error else self.job.status)
             lines.append(Text(one_line(reason or self.progress), style="red"))
         heading = Text.assemble(mark, (self.agent, "bold"), "  ", self.text)
-        return Group(heading, Padding(Group(*lines), (0, 0, 1, 2), expand=False))
+        return Text("\n  ").join([heading, *lines]).append("\n")
 
 
 def run_examples(client: Client, console: Console, pause: Callable[[], None]) -> bool:
@@ -85,7 +84,7 @@ def run_examples(client: Client, console: Console, pause: Callable[[], None]) ->
         while pending:
             for example in [example for example in pending if example.ended]:
                 pending.remove(example)
-                console.print(example.result())
+                console.print(example.result(), soft_wrap=True)
             live.update(Group(*(example.under_way() for example in pending)), refresh=True)
             pause()
     console.print(f"{sum(example.succeeded for example in examples)} of {len(examples)} jobs succeeded.")
