@@ -22,6 +22,8 @@ _recently_closed = []
 def clean_environment(extra=None):
     """This process's environment without the developer's own settings. A value of None unsets a name."""
     env = {name: value for name, value in os.environ.items() if not name.startswith(PERSONAL_PREFIXES)}
+    # Compiling every library afresh would make each process several times slower to start.
+    env.pop("PYTHONDONTWRITEBYTECODE", None)
     env |= {"PYTHONUNBUFFERED": "1", "NO_PROXY": "127.0.0.1,localhost", **(extra or {})}
     return {name: str(value) for name, value in env.items() if value is not None}
 
