@@ -33,7 +33,9 @@ log = logging.getLogger(__name__)
 
 def connect(url: str | None) -> Redis:
     if url is None:
-        raise ConfigError("No Redis is set. Set TASKHAND_REDIS_URL, or use `taskhand up`, which brings its own.")
+        raise ConfigError(
+            "No Redis is set. Set TASKHAND_REDIS_URL, or use `taskhand up`, which brings its own."
+        )
     try:
         client: Redis = Redis.from_url(
             url,
@@ -126,7 +128,9 @@ class Broker:
         to_workers = {"revoked": outbox.revoked, "watched": list(outbox.watched)}
         for audience, notice in (("api", to_api), ("workers", to_workers)):
             if topics or any(notice.values()):
-                commands.append(("PUBLISH", self._prefix + audience, jsonio.dump_bytes({**notice, "topics": topics})))
+                commands.append(
+                    ("PUBLISH", self._prefix + audience, jsonio.dump_bytes({**notice, "topics": topics}))
+                )
         return commands
 
     async def _execute(self, commands: list[tuple[Any, ...]]) -> None:

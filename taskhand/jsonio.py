@@ -15,6 +15,7 @@ Message: TypeAlias = dict[str, Any]
 
 MAX_DEPTH = 64
 
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
@@ -32,6 +33,12 @@ def dump_bytes(value: Any) -> bytes:
 loads = orjson.loads
 
 
+def loads_exactly(text: str | bytes) -> Any:
+    """`loads` turns an integer past 64 bits into a float."""
+    data = text.encode() if isinstance(text, str) else text
+    return json.loads(data) if b"0" * 19 in data.translate(_DIGITS_TO_ZERO) else orjson.loads(data)
+
+
 def fingerprint(value: Any) -> str:
     """A hash that ignores the order of keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
@@ -44,7 +51,9 @@ def as_text(value: Any) -> str:
 
 def timestamp(at: float | None) -> str | None:
     """A stored time as RFC 3339."""
-    return None if at is None else datetime.fromtimestamp(at, UTC).isoformat(timespec="microseconds")[:-6] + "Z"
+    return (
+        None if at is None else datetime.fromtimestamp(at, UTC).isoformat(timespec="microseconds")[:-6] + "Z"
+    )
 
 
 def clean_text(text: str) -> str:

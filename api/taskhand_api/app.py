@@ -15,10 +15,32 @@ from taskhand import __version__
 from taskhand.settings import Settings
 from taskhand_api import problems
 from taskhand_api.guard import Guard
-from taskhand_api.routes import approvals, conversations, events, fleet, health, jobs, socket
+from taskhand_api.routes import (
+    approvals,
+    batches,
+    conversations,
+    dashboard,
+    erasure,
+    events,
+    fleet,
+    forks,
+    health,
+    jobs,
+    keys,
+    memory,
+    metrics,
+    openai,
+    socket,
+    stats,
+    usage,
+    webhooks,
+)
 from taskhand_api.services import Services
 
-_ROUTES = (jobs, events, conversations, socket, approvals, fleet, health)
+_ROUTES = (
+    *(jobs, forks, events, conversations, socket, approvals, batches, fleet, memory, usage, stats),
+    *(keys, webhooks, erasure, openai, metrics, health, dashboard),
+)
 
 
 def create_app(settings: Settings) -> FastAPI:

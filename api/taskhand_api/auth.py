@@ -62,7 +62,9 @@ async def _identify(connection: HTTPConnection) -> Caller:
     if hmac.compare_digest(bearer.encode(), settings.admin_key.encode()):
         return _ADMIN
     raise UnauthorizedError(
-        "The key is not valid." if bearer else "This needs a key: send `Authorization: Bearer KEY` (TASKHAND_API_KEY)."
+        "The key is not valid."
+        if bearer
+        else "This needs a key: send `Authorization: Bearer KEY` (TASKHAND_API_KEY)."
     )
 
 

@@ -67,20 +67,32 @@ async def find_conversation(
     caller.require_access(name, conversation_id)
     if name is None:
         return conversation, None
-    if conversation and conversation.spec_hash and name not in await api.catalog.agents() and name == conversation.agent:
+    if (
+        conversation
+        and conversation.spec_hash
+        and name not in await api.catalog.agents()
+        and name == conversation.agent
+    ):
         return conversation, await api.catalog.pinned(conversation.spec_hash)  # the agent has been removed
     return conversation, await api.catalog.current(name)
 
 
 async def run_action(
-    api: Services, caller: Caller, conversation_id: str, name: str, arguments: JsonObject, agent: str | None = None
+    api: Services,
+    caller: Caller,
+    conversation_id: str,
+    name: str,
+    arguments: JsonObject,
+    agent: str | None = None,
 ) -> Any:
     """An action is a job that takes no turn."""
     if caller.grant is not None and name not in caller.grant.actions:
         raise ForbiddenError(f'This token was not minted with the action "{name}".')
     _, spec = await find_conversation(api, caller, conversation_id, agent)
     if spec is None:
-        raise NotFoundError("The conversation has no agent yet. Add ?agent=NAME.", code="unknown_conversation")
+        raise NotFoundError(
+            "The conversation has no agent yet. Add ?agent=NAME.", code="unknown_conversation"
+        )
     actions = {action.name: action for action in spec.actions}
     if name not in actions:
         message = f'"{spec.name}" has no action "{name}".{did_you_mean(name, actions)}'
@@ -100,7 +112,9 @@ async def run_action(
 async def call_on_worker(api: Services, caller: Caller, new: NewJob, seconds: float) -> Any:
     """Run a job that someone is waiting for, ahead of others, and give its output."""
     urgent = dataclasses.replace(new, priority=PRIORITIES["critical"], expires_at=time.time() + seconds + 60)
-    job = await intake.wait_for_end(api, await intake.commit(api, caller, urgent), ACTION_START_SECONDS, just_read=True)
+    job = await intake.wait_for_end(
+        api, await intake.commit(api, caller, urgent), ACTION_START_SECONDS, just_read=True
+    )
     if job.started_at is not None:
         job = await intake.wait_for_end(api, job, seconds - ACTION_START_SECONDS)
     if job.finished_at is None:

@@ -38,7 +38,8 @@ class Guard:
         host, origin = headers.get("host", ""), headers.get("origin")
         if not is_loopback(_hostname(host)):
             return ForbiddenError(
-                "Without a key, the API answers only to localhost. Set TASKHAND_ADMIN_KEY.", code="foreign_host"
+                "Without a key, the API answers only to localhost. Set TASKHAND_ADMIN_KEY.",
+                code="foreign_host",
             )
         if origin not in (None, f"http://{host}", *self._settings.cors_origins):
             return ForbiddenError(

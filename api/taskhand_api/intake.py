@@ -6,7 +6,7 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from taskhand import jsonio, outbound, safe_folder, validation
+from taskhand import jsonio
 from taskhand.errors import (
     ForbiddenError,
     InvalidInputError,
@@ -14,20 +14,20 @@ from taskhand.errors import (
     TaskhandError,
     UnavailableError,
 )
+from taskhand.requests import check_input_file, new_job
 from taskhand.schemas import JobRequest
-from taskhand.spec import AgentSpec
 from taskhand.store import Transaction, jobs, submission
-from taskhand.store.submission import PRIORITIES, NewJob
+from taskhand.store.submission import NewJob
 from taskhand.store.tables.jobs import JobRow
-from taskhand.transcript import check_attachments
 from taskhand_api.auth import Caller
 from taskhand_api.services import Services
 
 _OPEN_TO_TOKENS = {"agent", "conversation_id", "input", "attachments", "metadata", "if_busy"}
-_OPTIONS = {"input_file", "attachments", "context", "output_schema", "memory_scope", "task_type"}
 
 
-async def accept(api: Services, caller: Caller, request: JobRequest, idempotency_key: str | None = None) -> JobRow:
+async def accept(
+    api: Services, caller: Caller, request: JobRequest, idempotency_key: str | None = None
+) -> JobRow:
     """Once this returns, the job survives any crash. A repeat under the same key gives the same job."""
     request = _within_grant(caller, request)
     if idempotency_key is None:
@@ -49,31 +49,27 @@ async def accept(api: Services, caller: Caller, request: JobRequest, idempotency
 
 
 async def _accept(
-    api: Services, caller: Caller, request: JobRequest, key: str | None = None, request_hash: str | None = None
+    api: Services,
+    caller: Caller,
+    request: JobRequest,
+    key: str | None = None,
+    request_hash: str | None = None,
 ) -> JobRow:
-    options = {name: value for name in _OPTIONS if (value := getattr(request, name))}
     if request.agent is None:
         raise InvalidInputError('"agent" is required.', code="invalid_request")
     caller.require_access(request.agent, request.conversation_id)
     spec = await api.catalog.current(request.agent)
-    await _check(api, spec, request)
-    new = NewJob(
-        spec=spec,
-        input=validation.coerce_input(spec.input_schema, request.input),
-        metadata=request.metadata,
-        options=options,
-        conversation_id=request.conversation_id,
-        if_busy=request.if_busy,
-        priority=PRIORITIES[request.priority],
-        run_at=request.run_at and request.run_at.timestamp(),
-        timeout_seconds=request.timeout_seconds,
-        expires_at=request.expires_at and request.expires_at.timestamp(),
-        budget_usd=request.budget_usd,
-        webhook_url=request.webhook_url,
-        idempotency_key=key,
-        request_hash=request_hash,
-        key_name=caller.name,
+    new = new_job(
+        spec, request, api.settings, idempotency_key=key, request_hash=request_hash, key_name=caller.name
     )
+    if request.input_file is not None:
+        await asyncio.to_thread(check_input_file, spec, request, api.settings)
+    if request.input in (None, "") and not (
+        request.input_file or request.conversation_id or request.attachments or spec.initial_history
+    ):
+        raise InvalidInputError(
+            'There is nothing to answer. Give "input", or a "conversation_id" with a history.'
+        )
     return await commit(api, caller, new)
 
 
@@ -81,7 +77,9 @@ async def commit(api: Services, caller: Caller, new: NewJob) -> JobRow:
     if not await api.has_room():
         limit = api.settings.max_backlog
         raise OverloadedError(f"{limit:,} jobs are waiting for a worker (TASKHAND_MAX_BACKLOG). Add workers.")
-    return await api.store.write(partial(_submit, caller=caller, new=new), conversation_id=new.conversation_id, create=True)
+    return await api.store.write(
+        partial(_submit, caller=caller, new=new), conversation_id=new.conversation_id, create=True
+    )
 
 
 def _submit(tx: Transaction, caller: Caller, new: NewJob) -> JobRow:
@@ -99,23 +97,9 @@ def _within_grant(caller: Caller, request: JobRequest) -> JobRequest:
     if request.agent not in (None, grant.agent):
         raise ForbiddenError(f'This token is for the agent "{grant.agent}".')
     fixed = {"agent": grant.agent, "memory_scope": grant.memory_scope}
-    return request.model_copy(update=fixed | {"conversation_id": request.conversation_id or grant.conversation_id})
-
-
-async def _check(api: Services, spec: AgentSpec, request: JobRequest) -> None:
-    if request.attachments:
-        check_attachments(request.attachments)
-    if request.output_schema is not None:
-        validation.check_schema(request.output_schema)
-    if request.webhook_url is not None:
-        outbound.check_url(request.webhook_url, api.settings.allow_private_urls)
-    if request.input_file is not None:
-        if request.input is not None:
-            raise InvalidInputError('Give "input" or "input_file", not both.')
-        path = safe_folder.resolve(api.settings.safe_dir, request.input_file)
-        validation.coerce_input(spec.input_schema, await asyncio.to_thread(safe_folder.read_text, path))
-    elif request.input in (None, "") and not (request.conversation_id or request.attachments or spec.initial_history):
-        raise InvalidInputError('There is nothing to answer. Give "input", or a "conversation_id" with a history.')
+    return request.model_copy(
+        update=fixed | {"conversation_id": request.conversation_id or grant.conversation_id}
+    )
 
 
 async def wait_for_end(api: Services, job: JobRow, seconds: float, *, just_read: bool = False) -> JobRow:

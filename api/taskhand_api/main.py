@@ -26,7 +26,9 @@ log = logging.getLogger(__name__)
 def serve(settings: Settings, *, host: str, port: int, processes: int = 1) -> None:
     """Run until SIGTERM or SIGINT."""
     if not is_loopback(host) and not settings.admin_key:
-        raise ConfigError(f"Listening on {host} needs a key. Set TASKHAND_ADMIN_KEY; `taskhand init` makes one.")
+        raise ConfigError(
+            f"Listening on {host} needs a key. Set TASKHAND_ADMIN_KEY; `taskhand init` makes one."
+        )
     broker.connect(settings.redis_url)  # opens nothing, but refuses a bad setting at once
     require_free(host, port, "--port")
     raise_open_file_limit()
@@ -49,7 +51,13 @@ def serve(settings: Settings, *, host: str, port: int, processes: int = 1) -> No
         uvicorn.run(create_app(settings), **options)
     else:
         os.environ.update(settings.environment())
-        uvicorn.run(f"{__name__}:app_of_child", factory=True, workers=processes, timeout_worker_healthcheck=60, **options)
+        uvicorn.run(
+            f"{__name__}:app_of_child",
+            factory=True,
+            workers=processes,
+            timeout_worker_healthcheck=60,
+            **options,
+        )
 
 
 def app_of_child() -> FastAPI:

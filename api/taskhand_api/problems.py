@@ -23,7 +23,6 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
 }
 
 
-
 def problem(error: TaskhandError, headers: Mapping[str, str] | None = None) -> Json:
     headers = dict(headers or {})
     if error.status in (429, 503):
@@ -42,7 +41,10 @@ def problem(error: TaskhandError, headers: Mapping[str, str] | None = None) -> J
 
 def invalid_request(error: RequestValidationError) -> InvalidInputError:
     faults = [
-        {"field": ".".join(str(part)[:100] for part in fault["loc"][1:]) or fault["loc"][0], "message": fault["msg"]}
+        {
+            "field": ".".join(str(part)[:100] for part in fault["loc"][1:]) or fault["loc"][0],
+            "message": fault["msg"],
+        }
         for fault in error.errors()[:10]
     ]
     message = "; ".join(f"{fault['field']}: {fault['message']}" for fault in faults)

@@ -36,7 +36,9 @@ def page(items: Sequence[JsonObject], limit: int, cursor_of: Callable[[JsonObjec
     return Json({"data": items[:limit], "next_cursor": str(cursor_of(items[limit - 1])) if more else None})
 
 
-def page_of_all(items: Mapping[str, T], limit: int, cursor: str | None, render: Callable[[T], JsonObject]) -> Json:
+def page_of_all(
+    items: Mapping[str, T], limit: int, cursor: str | None, render: Callable[[T], JsonObject]
+) -> Json:
     """For a list that is read whole; the cursor is the key of the last item given."""
     keys = list(items)
     if cursor is not None:

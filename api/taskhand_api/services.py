@@ -33,7 +33,10 @@ class Services:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        chores = [asyncio.create_task(work) for work in (self.broker.listen("api", self._on_notice), self.hub.tick())]
+        chores = [
+            asyncio.create_task(work)
+            for work in (self.broker.listen("api", self._on_notice), self.hub.tick())
+        ]
         try:
             yield
         finally:

@@ -64,7 +64,9 @@ async def follow(
             await listener.wait()
 
 
-async def follow_as(api: Services, caller: Caller, conversation_id: str, after: int) -> AsyncGenerator[JsonObject | None]:
+async def follow_as(
+    api: Services, caller: Caller, conversation_id: str, after: int
+) -> AsyncGenerator[JsonObject | None]:
     """A conversation's stream, which ends when the caller's right to it does."""
     async with aclosing(follow(api, conversation_id, after)) as stream:
         async for event in stream:

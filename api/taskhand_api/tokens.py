@@ -36,7 +36,9 @@ def verify(settings: Settings, token: str) -> Grant:
     except ValueError:
         raise refusal from None
     if grant.expires_at < time.time():
-        raise UnauthorizedError("The token has expired. Ask your backend for a new one.", code="token_expired")
+        raise UnauthorizedError(
+            "The token has expired. Ask your backend for a new one.", code="token_expired"
+        )
     return grant
 
 

@@ -22,12 +22,16 @@ COMMANDS = {
         "worker": ("serve", "Run a worker."),
         "flower": ("serve", "Run Flower."),
         "migrate": ("serve", "Create or upgrade the database."),
+        "prune": ("prune", "Delete finished work past an age."),
     },
     "Use a running API": {
         "submit": ("submit", "Submit a job."),
         "chat": ("chat", "Chat with an agent."),
         "jobs": ("jobs", "List, show, cancel, retry, fork and export jobs."),
         "approvals": ("approvals", "List and decide the tool calls that wait for a person."),
+        "batch": ("batch", "Run an agent on every row of a file."),
+        "usage": ("usage", "Sum tokens and cost by agent, model and day."),
+        "keys": ("keys", "Create, list and revoke API keys."),
     },
 }
 _MODULES = {name: module for section in COMMANDS.values() for name, (module, _) in section.items()}

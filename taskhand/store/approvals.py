@@ -28,7 +28,9 @@ def request(
     tries: int,
 ) -> None:
     shown = {"id": id, "step": step, "tool": tool, "arguments": arguments, "why": why}
-    steps.start(tx, job, key=step_key(step), kind="approval", name=tool, input=shown, tries=tries, status="waiting")
+    steps.start(
+        tx, job, key=step_key(step), kind="approval", name=tool, input=shown, tries=tries, status="waiting"
+    )
     row = {"job_id": job.id, "conversation_id": job.conversation_id, "agent": job.agent, "status": "pending"}
     times = {"created_at": tx.now, "expires_at": tx.now + timeout_seconds if timeout_seconds else None}
     tx.insert(APPROVAL, defaults(ApprovalRow) | shown | row | times)
@@ -85,7 +87,9 @@ def page(
     limit: int,
 ) -> list[ApprovalRow]:
     """Oldest first."""
-    query = sa.select(APPROVAL).where(sa.text(PENDING) if status == "pending" else APPROVAL.c.status == status)
+    query = sa.select(APPROVAL).where(
+        sa.text(PENDING) if status == "pending" else APPROVAL.c.status == status
+    )
     if job_id is not None:
         query = query.where(APPROVAL.c.job_id == job_id)
     if conversation_id is not None:

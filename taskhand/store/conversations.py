@@ -3,9 +3,9 @@
 import sqlalchemy as sa
 
 from taskhand import jsonio, validation
-from taskhand.spec import AgentSpec
 from taskhand.errors import InvalidInputError, NotFoundError, TooLargeError
 from taskhand.jsonio import JsonObject
+from taskhand.spec import AgentSpec
 from taskhand.store.tables.columns import as_record
 from taskhand.store.tables.conversations import CONVERSATION, ConversationRow
 from taskhand.store.tables.jobs import JobRow
@@ -15,7 +15,11 @@ MAX_STATE_BYTES = 256 * 1024
 
 
 def find(connection: sa.Connection, conversation_id: str) -> ConversationRow | None:
-    row = connection.execute(sa.select(CONVERSATION).where(CONVERSATION.c.id == conversation_id)).mappings().first()
+    row = (
+        connection.execute(sa.select(CONVERSATION).where(CONVERSATION.c.id == conversation_id))
+        .mappings()
+        .first()
+    )
     return None if row is None else as_record(ConversationRow, row)
 
 
@@ -34,7 +38,12 @@ def check_state(spec: AgentSpec | None, state: JsonObject) -> None:
 
 
 def set_state(
-    tx: Transaction, conversation: ConversationRow, state: JsonObject, *, version: int, job: JobRow | None = None
+    tx: Transaction,
+    conversation: ConversationRow,
+    state: JsonObject,
+    *,
+    version: int,
+    job: JobRow | None = None,
 ) -> bool:
     """Replace the state that was read at `version`. False if another writer came between: read again."""
     if conversation.state_version != version:

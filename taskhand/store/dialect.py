@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.ext.compiler import compiles
 
 from taskhand import jsonio
 from taskhand.errors import ConfigError
@@ -100,7 +101,7 @@ def _engine(url: sa.URL, **options: Any) -> sa.Engine:
         pool_size=CONNECTIONS,
         max_overflow=0,
         json_serializer=jsonio.dumps,
-        json_deserializer=jsonio.loads,
+        json_deserializer=jsonio.loads_exactly,
         hide_parameters=True,
         **options,
     )
@@ -161,7 +162,11 @@ class _Postgres(Dialect):
         found = connection.exec_driver_sql(self._LOCK, (jsonio.dumps(list(conversation_ids)), jobs)).all()
         conversations = [dict(zip(CONVERSATION_COLUMNS, row[1:], strict=True)) for row in found if row[1]]
         # A statement of its own: its snapshot must be taken after the locks.
-        return found[-1][0], conversations, _rows(connection.exec_driver_sql(self._JOBS, (jobs,))) if job_ids else []
+        return (
+            found[-1][0],
+            conversations,
+            _rows(connection.exec_driver_sql(self._JOBS, (jobs,))) if job_ids else [],
+        )
 
     def lock_name(self, connection: sa.Connection, name: str) -> None:
         connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext(%s))", (f"taskhand:{name}",))
@@ -211,6 +216,12 @@ class _Postgres(Dialect):
 
     def now(self, connection: sa.Connection) -> float:
         return float(connection.exec_driver_sql(f"SELECT {self._NOW}").scalar_one())
+
+
+@compiles(sa.JSON, "sqlite")
+def _json_as_text(kind: sa.JSON, compiler: Any, **_: Any) -> str:
+    # SQLite would store a document that is a bare number as a number, and round it.
+    return "JSON_TEXT"
 
 
 class _Sqlite(Dialect):

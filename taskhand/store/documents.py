@@ -50,4 +50,6 @@ def _usual_reason(job: JobRow) -> str | None:
 
 
 def approval_document(approval: ApprovalRow) -> JsonObject:
-    return {name: timestamp(value) if name.endswith("_at") else value for name, value in vars(approval).items()}
+    return {
+        name: timestamp(value) if name.endswith("_at") else value for name, value in vars(approval).items()
+    }

@@ -15,9 +15,13 @@ _TEXT = sa.select(MESSAGE.c.body).where(
     MESSAGE.c.key == EVENT.c.step,
 )
 _OUTPUT = sa.select(JOB.c.output).where(JOB.c.id == EVENT.c.job_id, EVENT.c.type == "job.succeeded")
-_EVENTS = sa.select(EVENT, _TEXT.scalar_subquery().label("message"), _OUTPUT.scalar_subquery().label("output"))
+_EVENTS = sa.select(
+    EVENT, _TEXT.scalar_subquery().label("message"), _OUTPUT.scalar_subquery().label("output")
+)
 _ID, _AFTER, _LIMIT = sa.bindparam("id"), sa.bindparam("after"), sa.bindparam("limit")
-_OF_JOB = _EVENTS.where(EVENT.c.job_id == _ID, EVENT.c.job_seq > _AFTER).order_by(EVENT.c.job_seq).limit(_LIMIT)
+_OF_JOB = (
+    _EVENTS.where(EVENT.c.job_id == _ID, EVENT.c.job_seq > _AFTER).order_by(EVENT.c.job_seq).limit(_LIMIT)
+)
 _OF_CONVERSATION = (
     _EVENTS.where(EVENT.c.conversation_id == _ID, EVENT.c.seq > _AFTER, EVENT.c.origin_id.is_(None))
     .order_by(EVENT.c.seq)
@@ -30,7 +34,9 @@ def of_job(connection: sa.Connection, job_id: str, after: int, limit: int) -> li
     return [_event(row, row.job_seq) for row in rows]
 
 
-def of_conversation(connection: sa.Connection, conversation_id: str, after: int, limit: int) -> list[JsonObject]:
+def of_conversation(
+    connection: sa.Connection, conversation_id: str, after: int, limit: int
+) -> list[JsonObject]:
     rows = connection.execute(_OF_CONVERSATION, {"id": conversation_id, "after": after, "limit": limit})
     return [_event(row, row.seq) for row in rows]
 
@@ -42,4 +48,10 @@ def _event(row: sa.Row[Any], id: int) -> JsonObject:
     elif row.message is not None and (data["kind"], data["status"]) == ("model", "succeeded"):
         data["text"] = row.message.get("content") or ""
     job_id = row.origin_id or row.job_id or None
-    return {"id": id, "type": row.type, "job_id": job_id, "data": data, "created_at": timestamp(row.created_at)}
+    return {
+        "id": id,
+        "type": row.type,
+        "job_id": job_id,
+        "data": data,
+        "created_at": timestamp(row.created_at),
+    }

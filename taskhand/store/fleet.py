@@ -35,14 +35,18 @@ class Beat:
 def register(tx: Transaction, specs: Iterable[AgentSpec], lease_seconds: float, **worker: Any) -> None:
     for spec in sorted(specs, key=lambda spec: spec.hash):  # one order, or two workers could deadlock
         add_spec(tx, spec)
-    tx.upsert(WORKER, worker | {"started_at": tx.now, "seen_at": tx.now, "expires_at": tx.now + lease_seconds})
+    tx.upsert(
+        WORKER, worker | {"started_at": tx.now, "seen_at": tx.now, "expires_at": tx.now + lease_seconds}
+    )
     elect_specs(tx)
 
 
 def renew(connection: sa.Connection, dialect: Dialect, worker_id: str, lease_seconds: float) -> Beat:
     """Extend the lease. This bypasses the writer, so that no backlog of writes can delay it."""
     now = dialect.now(connection)
-    renewed = connection.execute(_RENEW, {"worker": worker_id, "seen_at": now, "expires_at": now + lease_seconds})
+    renewed = connection.execute(
+        _RENEW, {"worker": worker_id, "seen_at": now, "expires_at": now + lease_seconds}
+    )
     return Beat(
         registered=renewed.rowcount == 1,
         held={id: epoch for id, epoch in connection.execute(_HELD, {"worker": worker_id})},  # noqa: C416
@@ -116,13 +120,18 @@ def get_spec(connection: sa.Connection, hash: str) -> AgentSpec:
 
 def agents(connection: sa.Connection) -> list[AgentRow]:
     """Removed ones too."""
-    return [as_record(AgentRow, row) for row in connection.execute(sa.select(AGENT).order_by(AGENT.c.name)).mappings()]
+    return [
+        as_record(AgentRow, row)
+        for row in connection.execute(sa.select(AGENT).order_by(AGENT.c.name)).mappings()
+    ]
 
 
 def workers(connection: sa.Connection, dialect: Dialect) -> list[tuple[WorkerRow, str, int]]:
     """Each with its status and the number of jobs that it is running."""
     now = dialect.now(connection)
-    running = sa.select(sa.func.count()).where(JOB.c.worker_id == WORKER.c.id, sa.text(RUNNING)).scalar_subquery()
+    running = (
+        sa.select(sa.func.count()).where(JOB.c.worker_id == WORKER.c.id, sa.text(RUNNING)).scalar_subquery()
+    )
     rows = connection.execute(sa.select(WORKER, running.label("running")).order_by(WORKER.c.id)).mappings()
     return [
         (

@@ -42,13 +42,17 @@ def opening(seen: Span, spec: AgentSpec) -> list[Message]:
     return list(spec.initial_history) if seen["initial"] or spec.flush_memory else []
 
 
-def seen_by_job(connection: sa.Connection, conversation_id: str, seen: Span, spec: AgentSpec) -> list[Message]:
+def seen_by_job(
+    connection: sa.Connection, conversation_id: str, seen: Span, spec: AgentSpec
+) -> list[Message]:
     if is_empty(seen, spec):
         return opening(seen, spec)
     after = max(seen["after"], seen["through"] - MAX_MESSAGES_SEEN)
     stored = read(connection, conversation_id, after, seen["through"])
     if after > seen["after"]:
-        stored = stored[next((n for n, message in enumerate(stored) if message["role"] == "user"), len(stored)) :]
+        stored = stored[
+            next((n for n, message in enumerate(stored) if message["role"] == "user"), len(stored)) :
+        ]
     return close_open_calls([*opening(seen, spec), *stored])
 
 
@@ -61,11 +65,18 @@ def replace(tx: Transaction, conversation: ConversationRow, messages: Sequence[M
     """Load a history, or with `None` go back to the agent's initial one."""
     if conversation.open_turns:
         raise ConflictError(
-            "The conversation is in the middle of a turn. Wait for it, or cancel it.", code="conversation_busy"
+            "The conversation is in the middle of a turn. Wait for it, or cancel it.",
+            code="conversation_busy",
         )
     conversation.history_after = conversation.messages
     conversation.history_loaded = messages is not None
     for body in messages or ():
         seq = conversation.messages = conversation.messages + 1
-        row = {"conversation_id": conversation.id, "job_id": NO_JOB, "key": str(seq), "seq": seq, "body": body}
+        row = {
+            "conversation_id": conversation.id,
+            "job_id": NO_JOB,
+            "key": str(seq),
+            "seq": seq,
+            "body": body,
+        }
         tx.insert(MESSAGE, row)

@@ -20,7 +20,9 @@ def steer(tx: Transaction, job: JobRow, content: str) -> None:
     tx.execute(INBOX.insert().values(job_id=job.id, position=job.unread, content=content))
 
 
-def take(tx: Transaction, job: JobRow, prefix: str, *, first: int = 0, in_history: bool) -> dict[str, Message]:
+def take(
+    tx: Transaction, job: JobRow, prefix: str, *, first: int = 0, in_history: bool
+) -> dict[str, Message]:
     """Move the unread messages into the journal, as `PREFIX:N`."""
     own = INBOX.c.job_id == job.id
     contents = tx.execute(sa.select(INBOX.c.content).where(own).order_by(INBOX.c.position)).scalars().all()

@@ -36,7 +36,11 @@ def by_idempotency_key(connection: sa.Connection, key: str) -> JobRow | None:
 
 
 def active_turn(connection: sa.Connection, conversation_id: str) -> str | None:
-    unfinished = (JOB.c.conversation_id == conversation_id, JOB.c.turn.is_not(None), JOB.c.finished_at.is_(None))
+    unfinished = (
+        JOB.c.conversation_id == conversation_id,
+        JOB.c.turn.is_not(None),
+        JOB.c.finished_at.is_(None),
+    )
     return connection.scalar(sa.select(JOB.c.id).where(*unfinished).order_by(JOB.c.turn).limit(1))
 
 
@@ -46,7 +50,9 @@ def page(
     """Newest first."""
     query = sa.select(JOB).where(JOB.c.kind == "agent")
     query = query.where(*(JOB.c[name] == value for name, value in wanted.equal.items() if value is not None))
-    query = query.where(*(dialect.json_text(JOB.c.meta, key) == value for key, value in wanted.metadata.items()))
+    query = query.where(
+        *(dialect.json_text(JOB.c.meta, key) == value for key, value in wanted.metadata.items())
+    )
     if wanted.agents is not None:
         query = query.where(JOB.c.agent.in_(wanted.agents))
     # An id begins with its time, so a range of ids, with slack for clocks, spares an index.
@@ -79,5 +85,10 @@ def backlog(connection: sa.Connection, limit: int) -> int:
 
 def load(connection: sa.Connection) -> dict[tuple[str, str], int]:
     """By agent and status, the jobs that are queued or running."""
-    query = sa.select(JOB.c.agent, JOB.c.status, sa.func.count()).where(JOB.c.status.in_(("queued", "running")))
-    return {(agent, status): n for agent, status, n in connection.execute(query.group_by(JOB.c.agent, JOB.c.status))}
+    query = sa.select(JOB.c.agent, JOB.c.status, sa.func.count()).where(
+        JOB.c.status.in_(("queued", "running"))
+    )
+    return {
+        (agent, status): n
+        for agent, status, n in connection.execute(query.group_by(JOB.c.agent, JOB.c.status))
+    }

@@ -97,7 +97,9 @@ def _close_what_is_open(tx: Transaction, job: JobRow) -> None:
     tx.execute(APPROVAL.update().where(*own).values(status="cancelled", decided_at=tx.now))
 
 
-def _report_to_parent(tx: Transaction, child: JobRow, parent: JobRow, error: Mapping[str, Any] | None) -> None:
+def _report_to_parent(
+    tx: Transaction, child: JobRow, parent: JobRow, error: Mapping[str, Any] | None
+) -> None:
     assert child.parent_key is not None
     steps.finish(
         tx,
@@ -119,6 +121,8 @@ def _pass_turn(tx: Transaction, job: JobRow, held_turn: bool) -> None:
     conversation = tx.conversation(job.conversation_id)
     conversation.open_turns -= 1
     if held_turn and conversation.open_turns:
-        for following in tx.jobs(JOB.c.conversation_id == conversation.id, JOB.c.waiting_on == "turn", limit=1):
+        for following in tx.jobs(
+            JOB.c.conversation_id == conversation.id, JOB.c.waiting_on == "turn", limit=1
+        ):
             enqueue(tx, following)
             tx.emit(following, "job.queued", {})

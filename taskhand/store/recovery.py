@@ -22,7 +22,9 @@ _NOTHING = (sa.literal_column("0").label("epoch"), sa.literal_column("0.0").labe
 
 
 def _finding(kind: str, *columns: sa.ColumnElement[object]) -> sa.Select[*tuple[object, ...]]:
-    return sa.select(sa.literal_column(f"'{kind}'").label("kind"), *columns).limit(sa.literal_column(str(PASS_SIZE)))
+    return sa.select(sa.literal_column(f"'{kind}'").label("kind"), *columns).limit(
+        sa.literal_column(str(PASS_SIZE))
+    )
 
 
 _NO_APPROVAL = sa.literal_column("''").label("approval_id")

@@ -5,6 +5,7 @@ import sqlalchemy as sa
 from taskhand.errors import ConflictError
 from taskhand.schemas import RetryRequest
 from taskhand.store import lifecycle, steps
+from taskhand.store.submission import PRIVATE_QUEUE_PREFIX
 from taskhand.store.tables.jobs import JOB, STEP, JobRow
 from taskhand.store.transaction import Transaction
 
@@ -13,7 +14,13 @@ def retry(tx: Transaction, job: JobRow, limits: RetryRequest) -> None:
     if job.status != "failed":
         raise ConflictError(f"Only a failed job can be retried; this one is {job.status}.", code="not_failed")
     if job.turn is None:
-        raise ConflictError("A child job cannot be retried alone. Retry its root, or fork it.", code="not_root")
+        raise ConflictError(
+            "A child job cannot be retried alone. Retry its root, or fork it.", code="not_root"
+        )
+    if job.queue.startswith(PRIVATE_QUEUE_PREFIX):
+        raise ConflictError(
+            "This job was run by `taskhand run`, not by a worker. Fork it.", code="not_on_a_worker"
+        )
     conversation = tx.conversation(job.conversation_id)
     replaced = job.history is not None and job.history["after"] != conversation.history_after
     if job.turn != conversation.turns or conversation.open_turns or replaced:
@@ -42,7 +49,9 @@ def _reopen(tx: Transaction, job: JobRow) -> None:
 def _reopen_children(tx: Transaction, parent: JobRow) -> None:
     """Continue the children whose failure the parent did not get past."""
     columns = STEP.c["key", "kind", "status", "tries", "input", "error", "position", "finished_at"]
-    journal = tx.execute(sa.select(*columns).where(STEP.c.job_id == parent.id, STEP.c.kind != steps.NOTE)).all()
+    journal = tx.execute(
+        sa.select(*columns).where(STEP.c.job_id == parent.id, STEP.c.kind != steps.NOTE)
+    ).all()
     by_key = {step.key: step for step in journal}
     # A model that has since been asked was told of the failure; that is part of the record now.
     last_asked = max((step.position for step in journal if step.kind == "model"), default=0)

@@ -129,7 +129,11 @@ def load_journal(connection: sa.Connection, job: JobRow) -> tuple[dict[str, Step
     messages = sa.select(*(as_step.get(column.name, sa.null()) for column in STEP.c)).where(
         MESSAGE.c.conversation_id == job.conversation_id, MESSAGE.c.job_id == job.id
     )
-    rows = connection.execute(sa.select(STEP).where(STEP.c.job_id == job.id).union_all(messages)).mappings().all()
+    rows = (
+        connection.execute(sa.select(STEP).where(STEP.c.job_id == job.id).union_all(messages))
+        .mappings()
+        .all()
+    )
     return (
         {row["key"]: as_record(StepRow, row) for row in rows if row["kind"]},
         {row["key"]: row["output"] for row in rows if not row["kind"]},

@@ -15,6 +15,8 @@ from taskhand.store.transaction import Transaction
 
 PRIORITIES = {"critical": 0, "high": 3, "normal": 6, "low": 9}
 MAX_OPEN_TURNS = 1000
+PRIVATE_QUEUE_PREFIX = "run:"
+"""Of the queue of one `taskhand run`, which ends with that process."""
 
 
 def new_id() -> str:
@@ -54,7 +56,9 @@ def snapshot(job: JobRow) -> JobRow:
 
 def submit(tx: Transaction, new: NewJob) -> JobRow:
     """Add a job to its conversation, which the write must lock, or to a new one of its own."""
-    conversation = tx.conversation(new.conversation_id) if new.conversation_id else tx.add_conversation(new.id)
+    conversation = (
+        tx.conversation(new.conversation_id) if new.conversation_id else tx.add_conversation(new.id)
+    )
     if new.kind == "agent" or conversation.agent is None:
         conversation.agent, conversation.spec_hash = new.spec.name, new.spec.hash
     if new.kind != "agent":

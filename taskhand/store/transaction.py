@@ -26,7 +26,8 @@ _MUTABLE = {
 }
 _MUTABLE_VALUES = {table: itemgetter(*names) for table, names in _MUTABLE.items()}
 _KEY_OF = {
-    table: itemgetter(*(column.name for column in table.primary_key)) for table in JOB.metadata.tables.values()
+    table: itemgetter(*(column.name for column in table.primary_key))
+    for table in JOB.metadata.tables.values()
 }
 _SELECT_JOBS = sa.select(*JOB.c[JOB_COLUMNS])
 
@@ -51,7 +52,9 @@ class Transaction:
         self._shared: dict[Hashable, Any] = {}
         self._last: list[Callable[[], None]] = []
 
-    def lock(self, conversation_ids: Collection[str], job_ids: Collection[str], create: Collection[str]) -> None:
+    def lock(
+        self, conversation_ids: Collection[str], job_ids: Collection[str], create: Collection[str]
+    ) -> None:
         """Called once, before any write: there is one lock per conversation, taken in one order."""
         if create:
             rows = [{**_NEW_CONVERSATION, "id": id, "created_at": 0.0} for id in sorted(create)]
@@ -154,7 +157,9 @@ class Transaction:
         if changes:
             self.dialect.write(self.connection, changes)
 
-    def emit(self, source: JobRow | ConversationRow, type: str, data: JsonObject, step: str | None = None) -> Row:
+    def emit(
+        self, source: JobRow | ConversationRow, type: str, data: JsonObject, step: str | None = None
+    ) -> Row:
         """Add an event. Its ids come from counters under the lock, so no reader ever sees a gap."""
         conversation_id = getattr(source, "conversation_id", source.id)
         conversation = self._conversations[conversation_id]

@@ -20,7 +20,9 @@ class Transcript:
     history: list[Message]
 
     def visible(self) -> list[StepRow]:
-        return sorted((step for step in self.steps.values() if step.kind != NOTE), key=lambda step: step.position)
+        return sorted(
+            (step for step in self.steps.values() if step.kind != NOTE), key=lambda step: step.position
+        )
 
     def document(self, step: StepRow, *, whole_request: bool) -> JsonObject:
         """Unless `whole_request`, a model step's input has only the messages that are new in it."""
@@ -72,5 +74,9 @@ class Transcript:
 
 def load(connection: sa.Connection, job: JobRow, spec: AgentSpec, *, with_history: bool) -> Transcript:
     steps, messages = runs.load_journal(connection, job)
-    seen = history.seen_by_job(connection, job.conversation_id, job.history, spec) if with_history and steps else []
+    seen = (
+        history.seen_by_job(connection, job.conversation_id, job.history, spec)
+        if with_history and steps
+        else []
+    )
     return Transcript(spec, steps, messages, seen)

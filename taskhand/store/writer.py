@@ -88,7 +88,7 @@ class Writer:
         while group:
             try:
                 self._deliver(group, self._commit(group))
-                return
+                return None
             except _WriteFailed:
                 self._deliver([write for write in group if write.error], None)
                 group = [write for write in group if not write.error]

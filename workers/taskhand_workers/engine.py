@@ -116,7 +116,9 @@ class Engine:
         if self.draining:
             await self._if_present(job_id, partial(recovery.resend, before=float("inf")))
             return Outcome("ignored", "draining")
-        claim = await self.store.write(partial(runs.claim, job_id=job_id, worker_id=self.worker_id), job_id=job_id)
+        claim = await self.store.write(
+            partial(runs.claim, job_id=job_id, worker_id=self.worker_id), job_id=job_id
+        )
         if isinstance(claim, str):
             return Outcome("revoked" if claim == "cancelled" else "ignored", claim)
         attempt.epoch, attempt.claimed_at = claim.job.epoch, time.monotonic()
@@ -180,7 +182,9 @@ class Engine:
         for job_id, attempts in self._attempts.items():
             for attempt in attempts:
                 # One with a write in flight will hear from that write, which may be its own last.
-                settled = attempt.claimed_at < began and attempt.journal and not attempt.journal.writes_in_flight
+                settled = (
+                    attempt.claimed_at < began and attempt.journal and not attempt.journal.writes_in_flight
+                )
                 if settled and beat.held.get(job_id) != attempt.epoch:
                     attempt.stop()
         self._left_at = {job_id: at for job_id, at in self._left_at.items() if at >= began}
@@ -256,7 +260,9 @@ class Engine:
         """The agent's model, then its fallback, and so on."""
         find = partial(resolve, entries=self.project.models, default_model=self.settings.model)
         # Headers may be keys, so they go only to the block that they were written for.
-        found = [find(spec.model, extra_headers=agent.extra_headers if _same_server(spec, agent.spec) else {})]
+        found = [
+            find(spec.model, extra_headers=agent.extra_headers if _same_server(spec, agent.spec) else {})
+        ]
         while (name := found[-1].spec.fallback) is not None and all(name != one.entry for one in found):
             if name not in self.project.models:
                 break

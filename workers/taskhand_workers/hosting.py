@@ -17,7 +17,9 @@ log = logging.getLogger(__name__)
 
 
 class Hosting:
-    def __init__(self, agents: Mapping[str, LoadedAgent], on_errors: Callable[[dict[str, str]], None]) -> None:
+    def __init__(
+        self, agents: Mapping[str, LoadedAgent], on_errors: Callable[[dict[str, str]], None]
+    ) -> None:
         self._hooked = {name: agent for name, agent in agents.items() if agent.on_start or agent.on_stop}
         self._on_errors = on_errors
         self._started: set[str] = set()

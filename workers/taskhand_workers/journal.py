@@ -61,7 +61,9 @@ class Journal:
             self._timer.cancel()
         entries, self._entries, self._timer = self._entries, [], None
         job = self._job
-        written = self._store.write(partial(runs.record, job_id=job.id, epoch=job.epoch, entries=entries), job_id=job.id)
+        written = self._store.write(
+            partial(runs.record, job_id=job.id, epoch=job.epoch, entries=entries), job_id=job.id
+        )
         self.writes_in_flight += 1
         written.add_done_callback(self._on_written)
         return written
@@ -79,7 +81,9 @@ class Journal:
         """Open a step, or open it again after a crash or a failure."""
         tries = self.tries(key) + 1
         self.add(partial(steps.start, key=key, kind=kind, name=name, input=input, tries=tries))
-        return self.remember(key, kind=kind, name=name, status="started", input=input, tries=tries, error=None)
+        return self.remember(
+            key, kind=kind, name=name, status="started", input=input, tries=tries, error=None
+        )
 
     def amend(self, key: str, **columns: Any) -> None:
         self.add(partial(steps.amend, key=key, **columns))

@@ -96,16 +96,22 @@ class LoopPool(BasePool):  # type: ignore[misc]
         if outcome.state == "succeeded":
             self._send(request.id, "task-succeeded", result=outcome.detail, runtime=runtime)
         elif outcome.state == "failed":
-            self._send(request.id, "task-failed", exception=outcome.detail, result=outcome.detail, runtime=runtime)
+            self._send(
+                request.id, "task-failed", exception=outcome.detail, result=outcome.detail, runtime=runtime
+            )
         elif outcome.state == "revoked":
-            self._send(request.id, "task-revoked", terminated=True, signum=None, expired=False, runtime=runtime)
+            self._send(
+                request.id, "task-revoked", terminated=True, signum=None, expired=False, runtime=runtime
+            )
         else:
             self._send(request.id, "task-rejected", requeue=False, result=f"ignored: {outcome.detail}")
 
     def report_failure(self, job_id: str, agent: str, code: str) -> None:
         """Show a job that the reaper failed, and that therefore has no run of its own."""
         task_id = str(uuid.uuid4())
-        self.tell(partial(self._send, task_id, "task-received", name=agent, args=repr((agent, job_id)), kwargs="{}"))
+        self.tell(
+            partial(self._send, task_id, "task-received", name=agent, args=repr((agent, job_id)), kwargs="{}")
+        )
         self.tell(partial(self._send, task_id, "task-failed", exception=code, result=code))
 
     def _send(self, task_id: str, type: str, **fields: Any) -> None:

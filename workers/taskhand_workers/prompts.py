@@ -53,4 +53,6 @@ def system_prompt(run: Run) -> str:
     ]
     if not described:
         return run.spec.system_prompt
-    return "\n".join([run.spec.system_prompt, "", "The input is JSON with these fields:", *described]).lstrip()
+    return "\n".join(
+        [run.spec.system_prompt, "", "The input is JSON with these fields:", *described]
+    ).lstrip()

@@ -51,7 +51,9 @@ async def _resend_lost(engine: "Engine", queue: str, priority: int, oldest: floa
     before = min(now, now if head is None else head) - MESSAGE_GRACE_SECONDS
     if oldest < before and (lost := await engine.store.read(recovery.sent_before, queue, priority, before)):
         log.warning('Sending %d jobs to the queue "%s" again; their messages were lost.', len(lost), queue)
-        await asyncio.gather(*(_mend(engine, job_id, partial(recovery.resend, before=before)) for job_id in lost))
+        await asyncio.gather(
+            *(_mend(engine, job_id, partial(recovery.resend, before=before)) for job_id in lost)
+        )
 
 
 def _remedy(finding: recovery.Finding) -> Callable[[Transaction, JobRow], object]:

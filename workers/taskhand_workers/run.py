@@ -26,7 +26,9 @@ _MISSING_CODE_PAUSE_SECONDS = 3
 
 
 class Run:
-    def __init__(self, engine: "Engine", job: JobRow, spec: AgentSpec, journal: Journal, state: State) -> None:
+    def __init__(
+        self, engine: "Engine", job: JobRow, spec: AgentSpec, journal: Journal, state: State
+    ) -> None:
         self.engine = engine
         self.job = job
         self.spec = spec
@@ -72,7 +74,9 @@ class Run:
     async def history(self) -> list[Message]:
         if history.is_empty(self.job.history, self.spec):
             return history.opening(self.job.history, self.spec)
-        return await self.engine.read(history.seen_by_job, self.job.conversation_id, self.job.history, self.spec)
+        return await self.engine.read(
+            history.seen_by_job, self.job.conversation_id, self.job.history, self.spec
+        )
 
     async def once(self, key: str, compute: Callable[[], Awaitable[Any]]) -> Any:
         """Journal something that the run reads, so that every replay sees the same JSON value."""

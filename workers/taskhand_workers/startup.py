@@ -15,12 +15,12 @@ from taskhand_workers.models.exchange import ModelError
 log = logging.getLogger(__name__)
 
 
-def load(settings: Settings) -> Project:
+def load(settings: Settings, *, report: bool = True) -> Project:
     """A broken file is reported and left out; the other agents still run."""
     project = load_project(settings, BUILTIN_TOOLS)
     for holder in (*project.models.values(), *project.agents.values()):
         logs.hide(*holder.extra_headers.values())
-    for problem in project.problems:
+    for problem in project.problems if report else ():
         log.log(logging.WARNING if problem.is_warning else logging.ERROR, "%s", problem)
     return project
 

@@ -56,7 +56,9 @@ class State:
         version = self._version
 
         def entry(tx: Transaction, job: JobRow) -> bool:
-            applied = conversations.set_state(tx, tx.conversation(job.conversation_id), value, version=version, job=job)
+            applied = conversations.set_state(
+                tx, tx.conversation(job.conversation_id), value, version=version, job=job
+            )
             if applied:
                 steps.note(tx, job, key=key)
             return applied
@@ -80,7 +82,9 @@ class State:
             try:
                 value = user_code.to_json(model.model_validate(value))
             except ValidationError as error:
-                raise InvalidInputError(f"Invalid state: {validation.describe(error)}", code="invalid_state") from error
+                raise InvalidInputError(
+                    f"Invalid state: {validation.describe(error)}", code="invalid_state"
+                ) from error
         conversations.check_state(self._owner, value)
         return dict(value)
 

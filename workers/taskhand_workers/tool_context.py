@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 from taskhand import jsonio
 from taskhand.agent import ContextProvider
 from taskhand.context import Context
-from taskhand.errors import InvalidInputError, TaskhandError, ToolError, TooLargeError
+from taskhand.errors import InvalidInputError, TaskhandError, TooLargeError, ToolError
 from taskhand.jsonio import JsonObject
 from taskhand.spec import ToolSpec
 from taskhand_workers import user_code
@@ -73,7 +73,9 @@ class ToolContext(Context):
             )
         payload = user_code.to_json({} if data is None else data)
         if not isinstance(payload, dict) or len(jsonio.dump_bytes(payload)) > MAX_EVENT_BYTES:
-            raise InvalidInputError(f"An event's data must be an object of at most {MAX_EVENT_BYTES:,} bytes.")
+            raise InvalidInputError(
+                f"An event's data must be an object of at most {MAX_EVENT_BYTES:,} bytes."
+            )
         return self._on_loop(self._emit(self.next_key("emit"), type, payload))
 
     async def _emit(self, key: str, type: str, data: JsonObject) -> None:
@@ -82,9 +84,13 @@ class ToolContext(Context):
 
     def call_agent(self, agent: str, input: Any = None, *, input_file: str | None = None) -> Awaitable[Any]:
         if self._tool is None or not self._tool.idempotent:
-            raise ToolError("A tool that calls an agent runs again afterwards, so it must be idempotent=True.")
+            raise ToolError(
+                "A tool that calls an agent runs again afterwards, so it must be idempotent=True."
+            )
         options = {} if input_file is None else {"input_file": input_file}
-        return self._on_loop(self._call_agent(self.next_key("agent"), agent, user_code.to_json(input), options))
+        return self._on_loop(
+            self._call_agent(self.next_key("agent"), agent, user_code.to_json(input), options)
+        )
 
     async def _call_agent(self, key: str, agent: str, input: Any, options: JsonObject) -> Any:
         try:

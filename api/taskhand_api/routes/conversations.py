@@ -36,9 +36,13 @@ async def get_history(
 ) -> Response:
     """The history as OpenAI chat messages; all of it, unless `limit` is given."""
     conversation, spec = await _existing(api, caller, conversation_id, agent)
-    messages = list(spec.initial_history) if spec and not (conversation and conversation.history_loaded) else []
+    messages = (
+        list(spec.initial_history) if spec and not (conversation and conversation.history_loaded) else []
+    )
     if conversation is not None:
-        messages += await api.store.read(history.read, conversation_id, conversation.history_after, conversation.messages)
+        messages += await api.store.read(
+            history.read, conversation_id, conversation.history_after, conversation.messages
+        )
         if conversation.open_turns:
             messages = _without_open_round(messages)
     numbered = {str(n): message for n, message in enumerate(close_open_calls(messages), 1)}
@@ -78,7 +82,9 @@ async def reset_history(api: Api, caller: Submitter, conversation_id: Conversati
 
 
 @router.get("/state", response_model=JsonObject)
-async def get_state(api: Api, caller: ChatReader, conversation_id: ConversationId, agent: AgentName = None) -> Response:
+async def get_state(
+    api: Api, caller: ChatReader, conversation_id: ConversationId, agent: AgentName = None
+) -> Response:
     return Json(_state_of(*await _existing(api, caller, conversation_id, agent)))
 
 
@@ -98,7 +104,11 @@ async def update_state(
 
 
 async def _update_state(
-    api: Services, caller: Caller, conversation_id: str, agent: str | None, change: Callable[[JsonObject], JsonObject]
+    api: Services,
+    caller: Caller,
+    conversation_id: str,
+    agent: str | None,
+    change: Callable[[JsonObject], JsonObject],
 ) -> Json:
     _, spec = await control.find_conversation(api, caller, conversation_id, agent)
 
@@ -122,7 +132,9 @@ async def run_action(
     agent: AgentName = None,
 ) -> Response:
     """Run one of the agent's `@action` functions on a worker, without waiting for a turn."""
-    return Json({"result": await control.run_action(api, caller, conversation_id, name, arguments or {}, agent)})
+    return Json(
+        {"result": await control.run_action(api, caller, conversation_id, name, arguments or {}, agent)}
+    )
 
 
 @router.post("/tokens", status_code=201, response_model=ConversationToken)
@@ -149,7 +161,9 @@ async def mint_token(
         key_name=caller.name,
         expires_at=time.time() + request.expires_in_seconds,
     )
-    return Json({"token": tokens.mint(api.settings, grant), "expires_at": jsonio.timestamp(grant.expires_at)}, 201)
+    return Json(
+        {"token": tokens.mint(api.settings, grant), "expires_at": jsonio.timestamp(grant.expires_at)}, 201
+    )
 
 
 async def _existing(
@@ -169,7 +183,10 @@ def _state_of(conversation: ConversationRow | None, spec: AgentSpec | None) -> J
 
 
 async def _change(
-    api: Services, conversation_id: str, spec: AgentSpec | None, change: Callable[[Transaction, ConversationRow], Any]
+    api: Services,
+    conversation_id: str,
+    spec: AgentSpec | None,
+    change: Callable[[Transaction, ConversationRow], Any],
 ) -> Any:
     def apply(tx: Transaction) -> Any:
         conversation = tx.conversation(conversation_id)

@@ -37,7 +37,9 @@ async def job_events(
     """Under `Accept: text/event-stream`, a stream that ends with the job."""
     job = await control.find_job(api, caller, job_id)
     if not _wants_stream(request):
-        return page(await api.store.read(events.of_job, job_id, after, limit + 1), limit, lambda event: event["id"])
+        return page(
+            await api.store.read(events.of_job, job_id, after, limit + 1), limit, lambda event: event["id"]
+        )
     if job.finished_at is not None and after >= job.events:
         return Response(status_code=204, media_type=EVENT_STREAM)  # which tells EventSource not to reconnect
     return EventStream(streams.follow(api, job.conversation_id, min(after, job.events), job))

@@ -29,15 +29,26 @@ class FleetView:
     @classmethod
     def read(cls, connection: sa.Connection, dialect: Dialect) -> "FleetView":
         live = [worker for worker, status, _ in fleet.workers(connection, dialect) if status == "alive"]
-        return cls(live, {agent.name for agent in fleet.agents(connection) if agent.stopped}, jobs.load(connection))
+        return cls(
+            live, {agent.name for agent in fleet.agents(connection) if agent.stopped}, jobs.load(connection)
+        )
 
     def describe(self, spec: AgentSpec) -> JsonObject:
         workers = [one for one in self.live_workers if spec.name in one.agents and spec.queue in one.queues]
-        problem = next((one.agent_errors[spec.name] for one in workers if spec.name in one.agent_errors), None)
+        problem = next(
+            (one.agent_errors[spec.name] for one in workers if spec.name in one.agent_errors), None
+        )
         running, queued = (self.jobs.get((spec.name, status), 0) for status in ("running", "queued"))
-        conditions = {"stopped": spec.name in self.stopped, "offline": not workers, "error": problem, "busy": running}
+        conditions = {
+            "stopped": spec.name in self.stopped,
+            "offline": not workers,
+            "error": problem,
+            "busy": running,
+        }
         return {
-            **spec.model_dump(include={"name", "description", "strategy", "queue", "capabilities", "specializations"}),
+            **spec.model_dump(
+                include={"name", "description", "strategy", "queue", "capabilities", "specializations"}
+            ),
             **spec.model_dump(include={"input_schema", "output_schema", "state_schema"}),
             "status": next((status for status, holds in conditions.items() if holds), "idle"),
             "problem": problem,
@@ -52,7 +63,9 @@ class FleetView:
 
 
 @router.get("/agents", response_model=Page[AgentInfo])
-async def list_agents(api: Api, caller: Reader, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None) -> Response:
+async def list_agents(
+    api: Api, caller: Reader, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
+) -> Response:
     api.catalog.invalidate()
     agents = await api.catalog.agents()
     visible = {name: spec for name, spec in agents.items() if caller.agents is None or name in caller.agents}
@@ -88,7 +101,9 @@ async def _set_stopped(api: Services, name: str, *, stopped: bool) -> Json:
 @router.get("/tools", response_model=Page[ToolInfo])
 async def list_tools(api: Api, _: Reader, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None) -> Response:
     """The registries of the live workers, and the tools of every agent."""
-    tools = {tool.name: tool.model_dump() for spec in (await api.catalog.agents()).values() for tool in spec.tools}
+    tools = {
+        tool.name: tool.model_dump() for spec in (await api.catalog.agents()).values() for tool in spec.tools
+    }
     for worker, status, _running in await api.store.read(fleet.workers, api.store.dialect):
         if status == "alive":
             tools = worker.tools | tools

@@ -24,7 +24,9 @@ Filter = Annotated[str | None, Query(max_length=200)]
 router = bodies.router("/v1/jobs", "jobs")
 
 
-@router.post("", status_code=202, response_model=Job, responses={200: {"model": Job, "description": "It has ended."}})
+@router.post(
+    "", status_code=202, response_model=Job, responses={200: {"model": Job, "description": "It has ended."}}
+)
 async def submit_job(
     api: Api,
     caller: ChatSubmitter,
@@ -73,7 +75,9 @@ async def list_jobs(
 
 @router.get("/{job_id}", response_model=Job)
 async def get_job(api: Api, caller: ChatReader, job_id: str, wait: Wait = 0) -> Response:
-    return Json(job_document(await intake.wait_for_end(api, await control.find_job(api, caller, job_id), wait)))
+    return Json(
+        job_document(await intake.wait_for_end(api, await control.find_job(api, caller, job_id), wait))
+    )
 
 
 @router.get("/{job_id}/steps", response_model=Page[Step])
@@ -101,7 +105,9 @@ async def get_step(api: Api, caller: Reader, job_id: str, key: str) -> Response:
     raise NotFoundError(f'The job has no step "{key}".', code="unknown_step")
 
 
-async def _transcript(api: Services, caller: Caller, job_id: str, *, with_history: bool) -> transcripts.Transcript:
+async def _transcript(
+    api: Services, caller: Caller, job_id: str, *, with_history: bool
+) -> transcripts.Transcript:
     job = await control.find_job(api, caller, job_id)
     spec = await api.catalog.pinned(job.spec_hash)
     return await api.store.read(transcripts.load, job, spec, with_history=with_history)
@@ -123,7 +129,9 @@ async def retry_job(api: Api, caller: Submitter, job_id: str, limits: RetryReque
 @router.post("/{job_id}/messages", status_code=202, response_model=Job)
 async def steer_job(api: Api, caller: ChatSubmitter, job_id: str, request: SteerRequest) -> Response:
     """Send a live job a message, which its model sees at its next step."""
-    return _answer(await control.change_job(api, caller, job_id, partial(inbox.steer, content=request.content)), 202)
+    return _answer(
+        await control.change_job(api, caller, job_id, partial(inbox.steer, content=request.content)), 202
+    )
 
 
 def _answer(job: JobRow, status: int = 200) -> Json:

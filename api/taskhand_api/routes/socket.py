@@ -55,7 +55,9 @@ async def conversation_socket(
 
 
 class _Session:
-    def __init__(self, api: Services, caller: Caller, socket: WebSocket, conversation_id: str, agent: str | None) -> None:
+    def __init__(
+        self, api: Services, caller: Caller, socket: WebSocket, conversation_id: str, agent: str | None
+    ) -> None:
         self._api, self._caller, self._socket = api, caller, socket
         self._conversation_id, self._agent = conversation_id, agent
         self._room = asyncio.Semaphore(MAX_CALLS_IN_FLIGHT)
@@ -63,7 +65,9 @@ class _Session:
         self._in_order = asyncio.Lock()
 
     async def send_events(self, after: int) -> None:
-        async with aclosing(streams.follow_as(self._api, self._caller, self._conversation_id, after)) as events:
+        async with aclosing(
+            streams.follow_as(self._api, self._caller, self._conversation_id, after)
+        ) as events:
             async for event in events:
                 if event is not None:  # the protocol's own pings are the heartbeat
                     await self._send(event)
@@ -98,7 +102,11 @@ class _Session:
 
     async def _reply(self, call: Any) -> JsonObject | None:
         """`None` for a notification."""
-        if not isinstance(call, dict) or call.get("jsonrpc") != "2.0" or not isinstance(call.get("method"), str):
+        if (
+            not isinstance(call, dict)
+            or call.get("jsonrpc") != "2.0"
+            or not isinstance(call.get("method"), str)
+        ):
             message = 'A call is {"jsonrpc": "2.0", "id": 1, "method": "...", "params": {...}}.'
             return _error(None, TaskhandError(message, code="invalid_call"))
         try:
@@ -106,7 +114,9 @@ class _Session:
         except TaskhandError as error:
             reply = _error(call.get("id"), error)
         except ValidationError as error:
-            reply = _error(call.get("id"), InvalidInputError(validation.describe(error), code="invalid_request"))
+            reply = _error(
+                call.get("id"), InvalidInputError(validation.describe(error), code="invalid_request")
+            )
         except Exception:
             log.exception("A JSON-RPC call failed.")
             reply = _error(call.get("id"), TaskhandError("The call failed unexpectedly."))
@@ -133,10 +143,14 @@ class _Session:
     async def _submit(self, params: JsonObject) -> JsonObject:
         key = params.pop("idempotency_key", None)
         if "agent" not in params:
-            _, spec = await control.find_conversation(self._api, self._caller, self._conversation_id, self._agent)
+            _, spec = await control.find_conversation(
+                self._api, self._caller, self._conversation_id, self._agent
+            )
             params["agent"] = self._caller.grant.agent if self._caller.grant else spec and spec.name
         request = JobRequest.model_validate(params | {"conversation_id": self._conversation_id})
-        return job_document(await intake.accept(self._api, self._caller, request, None if key is None else str(key)))
+        return job_document(
+            await intake.accept(self._api, self._caller, request, None if key is None else str(key))
+        )
 
     async def _job_id(self, given: object) -> str:
         """The job that was named, else the turn under way."""

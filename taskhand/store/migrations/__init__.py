@@ -51,7 +51,9 @@ def _migrate(settings: Settings) -> None:
         if dialect.is_outage(error):
             raise database_unavailable(error) from error
         reason = str(error.orig).partition("\n")[0]
-        raise ConfigError(f"The database cannot be set up ({reason}). Check TASKHAND_DATABASE_URL.") from error
+        raise ConfigError(
+            f"The database cannot be set up ({reason}). Check TASKHAND_DATABASE_URL."
+        ) from error
     finally:
         dialect.engine.dispose()
 

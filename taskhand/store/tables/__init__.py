@@ -1,8 +1,8 @@
 """The database's tables. Times are seconds since 1970 by the database's clock."""
 
-from taskhand.store.tables import conversations, fleet, jobs
+from taskhand.store.tables import batches, budgets, conversations, fleet, jobs, keys, memory, webhooks
 from taskhand.store.tables.columns import Record
 
-__all__ = ["conversations", "fleet", "jobs", "metadata"]
+__all__ = ["batches", "budgets", "conversations", "fleet", "jobs", "keys", "memory", "metadata", "webhooks"]
 
 metadata = Record.metadata

@@ -26,7 +26,9 @@ async def call_agent(run: Run, key: str, agent: str | AgentSpec, input: Any, opt
     elif step.status == "succeeded":
         return step.output
     elif step.status == "failed":
-        raise TaskhandError(f'The agent "{step.name}" failed: {step.error["message"]}', code=step.error["code"])
+        raise TaskhandError(
+            f'The agent "{step.name}" failed: {step.error["message"]}', code=step.error["code"]
+        )
     raise Suspend("children", "It is waiting for the agents that it called.")
 
 

@@ -95,7 +95,9 @@ class _Call:
         if self._journal.unread:
             await self._take_steering()
         typed = thread.output_schema is not None
-        live = run.engine.live_text.answer(run.job.conversation_id, run.job.id, self._key, step.tries, typed=typed)
+        live = run.engine.live_text.answer(
+            run.job.conversation_id, run.job.id, self._key, step.tries, typed=typed
+        )
         with live as on_text:
             return await run.engine.models.call(endpoint, self._request(), on_text)
 
@@ -123,7 +125,11 @@ class _Call:
             return sent | {"after": thread.last_model_key}
         pinned = self._run.spec.tools
         tools = [tool.name if tool in pinned else tool.model_dump() for tool in thread.tools]
-        return sent | {"history": thread.history is not None, "tools": tools, "output_schema": thread.output_schema}
+        return sent | {
+            "history": thread.history is not None,
+            "tools": tools,
+            "output_schema": thread.output_schema,
+        }
 
     def _messages(self, level: int) -> list[Message] | None:
         system = [self._journal.messages[self._system_key]] if self._system_key else []
@@ -150,12 +156,14 @@ class _Call:
         output = {"invalid_calls": dict(reply.invalid_calls)} if reply.invalid_calls else None
         self._journal.finish(self._key, "succeeded", output=output)
 
-    async def _recover(self, error: ModelError, endpoint: Endpoint, endpoints: list[Endpoint], took: float) -> None:
+    async def _recover(
+        self, error: ModelError, endpoint: Endpoint, endpoints: list[Endpoint], took: float
+    ) -> None:
         """Return to try again, or raise."""
         engine = self._run.engine
         if error.remedy == "shorten" and self._messages(self._shortened + 1) is not None:
             self._shortened += 1
-            return
+            return None
         failure = {"code": error.code, "message": user_code.storable(error.message)}
         if error.remedy == "retry":
             self._run.discount(took)
@@ -163,7 +171,7 @@ class _Call:
             engine.outages.report(endpoint, error)
             if engine.outages.any_up(endpoints):
                 log.warning("%s Trying the fallback.", error.message)
-                return
+                return None
             delay = back_off_seconds(self._failures, error.retry_after_seconds)
             if self._waited + delay <= engine.settings.model_retry_seconds:
                 return await self._wait(failure, delay)

@@ -27,7 +27,13 @@ log = logging.getLogger(__name__)
 
 
 async def call_tool(
-    run: Run, key: str, name: str, arguments: JsonObject, *, offered: dict[str, ToolSpec], invalid: str | None = None
+    run: Run,
+    key: str,
+    name: str,
+    arguments: JsonObject,
+    *,
+    offered: dict[str, ToolSpec],
+    invalid: str | None = None,
 ) -> StepRow:
     """Give the finished step, whose status is `succeeded`, `failed` or `unknown`. Raises `Suspend`."""
     call = _Call(run, key, name, arguments)
@@ -96,7 +102,9 @@ class _Call:
             decision: JsonObject = step.output
             return decision
         if step is None or step.status != "waiting":
-            asks = tool.needs_approval(tool.bind(self._arguments)) or (spec.approval and not tool.spec.approval)
+            asks = tool.needs_approval(tool.bind(self._arguments)) or (
+                spec.approval and not tool.spec.approval
+            )
             why = self._why_unsafe(spec)
             if began or not (asks or why):
                 return None

@@ -53,7 +53,10 @@ async def tool_loop(thread: Thread) -> Any:
             message = f"The model's output did not fit the schema in {corrections + 1} tries: {reason}"
             raise TaskhandError(message, code="invalid_output")
         corrections += 1
-        thread.say(f"{answer.key}/correction", f"That output is invalid: {reason}\nReply with the corrected JSON only.")
+        thread.say(
+            f"{answer.key}/correction",
+            f"That output is invalid: {reason}\nReply with the corrected JSON only.",
+        )
     raise TaskhandError(
         f"The model gave no answer within {job.max_steps} rounds. Raise max_steps; a retry may do so too.",
         code="max_steps_exceeded",
@@ -97,5 +100,7 @@ async def _run_tools(thread: Thread, answer: Answer) -> None:
         thread.record(key, {"role": "tool", "tool_call_id": call["id"], "content": text})
         return key
 
-    for key in await settle([run_one(index, call) for index, call in enumerate(answer.message["tool_calls"])]):
+    for key in await settle(
+        [run_one(index, call) for index, call in enumerate(answer.message["tool_calls"])]
+    ):
         thread.append(key)

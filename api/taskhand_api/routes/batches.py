@@ -1,0 +1,5 @@
+"""batches"""
+
+from taskhand_api import bodies
+
+router = bodies.router("", "batches")

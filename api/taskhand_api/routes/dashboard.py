@@ -1,0 +1,5 @@
+"""dashboard"""
+
+from taskhand_api import bodies
+
+router = bodies.router("", "dashboard")

@@ -1,0 +1,5 @@
+"""erasure"""
+
+from taskhand_api import bodies
+
+router = bodies.router("", "erasure")

@@ -1,0 +1,5 @@
+"""forks"""
+
+from taskhand_api import bodies
+
+router = bodies.router("", "forks")

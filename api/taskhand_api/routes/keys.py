@@ -1,0 +1,5 @@
+"""keys"""
+
+from taskhand_api import bodies
+
+router = bodies.router("", "keys")

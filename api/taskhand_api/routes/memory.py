@@ -1,0 +1,5 @@
+"""memory"""
+
+from taskhand_api import bodies
+
+router = bodies.router("", "memory")

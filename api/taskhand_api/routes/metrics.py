@@ -1,0 +1,5 @@
+"""metrics"""
+
+from taskhand_api import bodies
+
+router = bodies.router("", "metrics")

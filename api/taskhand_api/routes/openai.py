@@ -1,0 +1,5 @@
+"""openai"""
+
+from taskhand_api import bodies
+
+router = bodies.router("", "openai")

@@ -1,0 +1,5 @@
+"""stats"""
+
+from taskhand_api import bodies
+
+router = bodies.router("", "stats")

@@ -1,0 +1,5 @@
+"""usage"""
+
+from taskhand_api import bodies
+
+router = bodies.router("", "usage")

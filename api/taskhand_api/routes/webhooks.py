@@ -1,0 +1,5 @@
+"""webhooks"""
+
+from taskhand_api import bodies
+
+router = bodies.router("", "webhooks")

@@ -1,0 +1,214 @@
+"""One job with no server: the same engine and database, with doorbells that never leave the process."""
+
+import asyncio
+import contextlib
+import secrets
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from redis.asyncio import Redis
+
+from taskhand import broker
+from taskhand.errors import ConfigError, ConflictError, NotFoundError, did_you_mean
+from taskhand.jsonio import JsonObject, Message
+from taskhand.loading.project import LoadedAgent, Project
+from taskhand.local import Hooks
+from taskhand.notices import Outbox
+from taskhand.requests import check_input_file, new_job
+from taskhand.schemas import Decision, Event, Job, JobRequest
+from taskhand.settings import Settings
+from taskhand.spec import AgentSpec
+from taskhand.store import Transaction, approvals, conversations, events, history, jobs, migrate, submission
+from taskhand.store.documents import job_document
+from taskhand.store.tables.jobs import JobRow
+from taskhand.tools import Tool
+from taskhand_workers import startup
+from taskhand_workers.engine import Engine
+from taskhand_workers.models.exchange import Endpoint
+from taskhand_workers.run import Run
+
+ABANDONED_AFTER_SECONDS = 86400
+"""No worker serves its queue, so the job of a process that was killed ends by expiring."""
+
+_PAGE_SIZE = 1000
+
+
+class _LocalBroker(broker.Broker):
+    """Redis is left only with what a fleet shares, such as rate limits."""
+
+    def __init__(self, redis: Redis, on_outbox: Callable[[Outbox], None]) -> None:
+        super().__init__(redis)
+        self._on_outbox = on_outbox
+
+    def send(self, outbox: Outbox) -> None:
+        self._on_outbox(outbox)
+
+    async def oldest_sent_at(self, queue: str, priority: int) -> float:
+        return 0.0  # nothing is ever lost
+
+    async def listen(self, audience: broker.Audience, on_notice: Callable[[Outbox], None]) -> None:
+        pass
+
+
+class _LocalEngine(Engine):
+    def __init__(self, settings: Settings, project: Project, hooks: Hooks) -> None:
+        self.private_queue = f"{submission.PRIVATE_QUEUE_PREFIX}{secrets.token_hex(6)}"
+        super().__init__(
+            settings, project, [self.private_queue], _LocalBroker(_redis(settings), self._on_outbox)
+        )
+        self.specs: dict[str, AgentSpec] = {}
+        self.news = asyncio.Event()
+        self._hooks = hooks
+        self._slots = asyncio.Semaphore(settings.concurrency)
+
+    def _on_outbox(self, outbox: Outbox) -> None:
+        for bell in outbox.doorbells:
+            if bell.queue == self.private_queue and not self.draining:
+                self.in_background(self._run_in_slot(bell.agent, bell.job_id))
+        self.on_notice(outbox)
+        self.news.set()
+
+    async def _run_in_slot(self, agent: str, job_id: str) -> None:
+        async with self._slots:
+            await self.run(agent, job_id)
+
+    async def find_agent(self, name: str) -> AgentSpec:
+        if name not in self.specs:
+            raise NotFoundError(
+                f'Unknown agent "{name}".{did_you_mean(name, self.specs)}', code="unknown_agent"
+            )
+        return self.specs[name]
+
+    async def find_tool(self, run: Run, name: str) -> Tool | None:
+        tool = await super().find_tool(run, name)
+        return tool if tool is None or self._hooks.replace_tool is None else self._hooks.replace_tool(tool)
+
+    def endpoints(self, spec: AgentSpec, agent: LoadedAgent) -> list[Endpoint]:
+        if self._hooks.model is not None:
+            spec = spec.model_copy(update={"model": self._hooks.model})
+        return super().endpoints(spec, agent)
+
+
+def _redis(settings: Settings) -> Redis:
+    if settings.redis_url is not None:
+        return broker.connect(settings.redis_url)
+    from fakeredis import FakeAsyncRedis
+
+    return FakeAsyncRedis()
+
+
+async def run_job(settings: Settings, request: JobRequest, hooks: Hooks) -> Job:
+    project = _with_tools(startup.load(settings, report=False), request.agent or "", hooks.tools)
+    await asyncio.to_thread(migrate, settings)
+    engine = _LocalEngine(settings, project, hooks)
+    try:
+        engine.specs = {spec.name: spec for spec in await startup.specs_to_publish(engine)}
+        new = _new_job(engine, await engine.find_agent(request.agent or ""), request)
+        engine.endpoints(
+            new.spec, project.agents[new.spec.name]
+        )  # a missing model fails before any job is made
+        await engine.start(list(engine.specs.values()))
+        job = await engine.store.write(
+            lambda tx: _submit(tx, new, hooks.history, hooks.state),
+            conversation_id=new.conversation_id,
+            create=True,
+        )
+        with _cancelling_if_interrupted(engine, job):
+            return Job.model_validate(job_document(await _watch(engine, job, hooks)))
+    finally:
+        engine.draining = True
+        await engine.close()
+
+
+def _with_tools(project: Project, name: str, tools: Sequence[str]) -> Project:
+    """The project, if the agent is in it, with more tools for that agent."""
+    if name not in project.agents:
+        if faults := [str(problem) for problem in project.problems if not problem.is_warning]:
+            hint = did_you_mean(name, project.agents)
+            raise ConfigError(
+                "\n".join([f'The agent "{name}" did not load, or does not exist.{hint}', *faults])
+            )
+        return project
+    agent = project.agents[name]
+    added = {}
+    for wanted in (tool.replace(".", "_") for tool in tools):
+        if wanted not in project.tools:
+            raise ConfigError(f'Unknown tool "{wanted}".{did_you_mean(wanted, project.tools)}')
+        if wanted not in agent.tools:
+            added[wanted] = project.tools[wanted]
+    spec = AgentSpec.model_validate(
+        dict(agent.spec) | {"tools": (*agent.spec.tools, *(t.spec for t in added.values()))}
+    )
+    return replace(
+        project, agents={**project.agents, name: replace(agent, spec=spec, tools={**agent.tools, **added})}
+    )
+
+
+def _new_job(engine: _LocalEngine, spec: AgentSpec, request: JobRequest) -> submission.NewJob:
+    new = new_job(spec, request, engine.settings)
+    check_input_file(spec, request, engine.settings)
+    return replace(
+        new,
+        queue=engine.private_queue,
+        conversation_id=new.conversation_id or new.id,
+        expires_at=new.expires_at
+        or time.time() + ABANDONED_AFTER_SECONDS + (new.timeout_seconds or spec.timeout_seconds),
+    )
+
+
+def _submit(
+    tx: Transaction, new: submission.NewJob, earlier: Sequence[Message], state: JsonObject | None
+) -> JobRow:
+    assert new.conversation_id is not None
+    conversation = tx.conversation(new.conversation_id)
+    if earlier:
+        history.replace(tx, conversation, earlier)
+    if state is not None:
+        conversations.check_state(new.spec, state)
+        conversations.set_state(tx, conversation, state, version=conversation.state_version)
+    return submission.snapshot(submission.submit(tx, new))
+
+
+@contextlib.contextmanager
+def _cancelling_if_interrupted(engine: Engine, job: JobRow) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        engine.cancel(job.id, "The command that ran it was interrupted.")
+        raise
+
+
+async def _watch(engine: _LocalEngine, job: JobRow, hooks: Hooks) -> JobRow:
+    after = 0
+    while True:
+        engine.news.clear()
+        page = await engine.read(events.of_job, job.id, after, _PAGE_SIZE)
+        for event in page:
+            after = event["id"]
+            if hooks.on_event is not None:
+                hooks.on_event(Event.model_validate(event))
+            if event["type"] == "approval.requested":
+                await _decide(engine, event, hooks)
+            elif event["type"] in ("job.succeeded", "job.failed", "job.cancelled"):
+                return await engine.read(jobs.get, job.id)
+        if len(page) < _PAGE_SIZE:
+            with contextlib.suppress(TimeoutError):  # another process may end the job
+                await asyncio.wait_for(engine.news.wait(), 1)
+
+
+async def _decide(engine: Engine, event: JsonObject, hooks: Hooks) -> None:
+    asked = event["data"]
+    answer = Decision(approve=False, arguments=None, reason="Nobody is here to approve it.")
+    if hooks.approve is not None:
+        given = hooks.approve(asked["tool"], asked["arguments"])
+        answer = given if isinstance(given, Decision) else Decision(approve=given, arguments=None)
+
+    def decide(tx: Transaction) -> None:
+        status = "approved" if answer.approve else "rejected"
+        approvals.decide(
+            tx, asked["id"], status, arguments=answer.arguments, reason=answer.reason, decided_by="local"
+        )
+
+    with contextlib.suppress(ConflictError):  # it expired meanwhile
+        await engine.store.write(decide, job_id=event["job_id"])
