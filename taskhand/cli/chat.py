@@ -27,7 +27,7 @@ RECALLED_MESSAGES = 10
 def chat(client: Client, as_json: bool, agent: str | None, conversation_id: str | None) -> None:
     """Chat with an agent, one line a turn. Ctrl-C cancels a turn and Ctrl-D leaves."""
     jobs = client.jobs(conversation_id=conversation_id) if conversation_id else ()
-    turns = [job for job in jobs if job.parent_id is None]
+    turns = [job for job in jobs if job.turn is not None]
     if agent is None and not turns:
         raise InvalidInputError("name an agent, or give the --conversation of an earlier chat")
     agent = client.agent(agent or turns[0].agent).name

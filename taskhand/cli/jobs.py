@@ -127,7 +127,7 @@ def retry(
     }
     wanted = _choose(ids, everything, options)
     if not ids:
-        failed = [job.id for job in client.jobs(status="failed", **wanted) if job.parent_id is None]
+        failed = [job.id for job in client.jobs(status="failed", **wanted) if job.turn is not None]
         ids = tuple(reversed(failed))
     _apply(client.get if dry_run else partial(client.retry, **limits), ids, as_json)
 

@@ -13,7 +13,7 @@ INTERRUPTED = 130
 def progress(event: Event) -> str | None:
     """What a person who waits should hear of this event, if anything."""
     data = event.data
-    if event.type == "step.started" and data.get("kind") != "model":
+    if event.type == "step.started" and data.get("kind") not in ("model", "approval"):
         return f"[{data.get('kind')} {data.get('name')}]"
     if event.type == "step.finished" and data.get("status") in ("failed", "unknown"):
         return f"[{data.get('name')}: {data['status']}]"

@@ -12,7 +12,7 @@ from taskhand.cli.live import print_job
 from taskhand.cli.remote import RemoteCommand, json_object, key_value, moment, positive
 from taskhand.client import Client
 from taskhand.errors import InvalidInputError, TooLargeError
-from taskhand.jsonio import JsonObject
+from taskhand.jsonio import JsonObject, parse
 from taskhand.safe_folder import MAX_FILE_BYTES, decode
 from taskhand.schemas import Priority
 
@@ -51,14 +51,16 @@ def submit(
     """Submit a job and print its id. The input is TEXT, a file or standard input; JSON for a typed agent."""
     if sum(source is not None for source in (text, file, options["input_file"])) > 1:
         raise InvalidInputError("give the input once: as TEXT, with --input or with --safe-file")
+    input: Any = text
     if file is not None:
-        text = _read_text(file)
+        input = _read_input(file)
     elif text == "-" or (text is None and not (options["input_file"] or attach or sys.stdin.isatty())):
-        text = _read_text(sys.stdin.buffer)
-    if not (text or options["input_file"] or attach or options["conversation_id"]):
+        input = _read_input(sys.stdin.buffer)
+    input = None if input == "" else input
+    if input is None and not (options["input_file"] or attach or options["conversation_id"]):
         raise InvalidInputError("there is no input: give TEXT, --input FILE or something on standard input")
     attachments = [_attachment(each) for each in attach]
-    job = client.submit(agent, text or None, metadata=dict(metadata), attachments=attachments, **options)
+    job = client.submit(agent, input, metadata=dict(metadata), attachments=attachments, **options)
     print_job(client, job, wait=wait, as_json=as_json)
 
 
@@ -69,8 +71,16 @@ def _read(file: BinaryIO) -> bytes:
     return data
 
 
-def _read_text(file: BinaryIO) -> str:
-    return decode(_read(file), getattr(file, "name", "<stdin>")).rstrip("\n")
+def _read_input(file: BinaryIO) -> Any:
+    name = getattr(file, "name", "<stdin>")
+    text = decode(_read(file), name).rstrip("\n")
+    if not name.lower().endswith(".json"):
+        return text
+    try:  # sent as text, broken JSON would pass for the value of a schema's only field
+        value = parse(text)
+    except ValueError as error:
+        raise InvalidInputError(f"{name} is not valid JSON: {error}") from None
+    return value if isinstance(value, dict) else text
 
 
 def _attachment(file: BinaryIO) -> JsonObject:
