@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import taskhand
 from taskhand.errors import ToolError
 from taskhand.jsonio import JsonObject, dumps
+from taskhand.local import run
 from taskhand.schemas import Job
 from taskhand.spec import ModelSpec
 from taskhand.testing.server import Script, ScriptedModel
@@ -64,7 +64,7 @@ def replay(
 
     with ScriptedModel(replies) as server:
         model = ModelSpec(model_name="replay", base_url=server.base_url)
-        job: Job = taskhand.run(agent, input, model=model, replace_tool=stand_in, **options)
+        job = run(agent, input, model=model, replace_tool=stand_in, keep=False, **options)
         if surprises:
             raise AssertionError("\n".join(surprises))
     return job

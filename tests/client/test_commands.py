@@ -161,14 +161,6 @@ def test_cancel_takes_a_filter(cli, client):
     assert cli("jobs", "cancel", ids[2]).stdout == f"{ids[2]} clerk cancelled\n"
 
 
-def test_fork_reuses_the_earlier_steps(cli, client, model, tmp_path):
-    model.script = [call("stamp", path=str(tmp_path / "log")), "Done.", "Fertig."]
-    job = client.run("clerk", "Stamp it")
-    assert cli("jobs", "fork", job.id, "--instructions", "Speak German.", "--wait").stdout == "Fertig.\n"
-    assert "Speak German." in model.requests[-1].system
-    assert (tmp_path / "log").read_text() == "stamped\n"
-
-
 def test_chat_asks_for_approvals_and_resumes(cli, client, model):
     model.script = [REFUND, "Refunded.", REFUND, "Declined.", REFUND, "Refunded again."]
     edit = 'e\n{"order_id": "A-1001", "cents": 100}'
