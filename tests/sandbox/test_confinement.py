@@ -148,7 +148,9 @@ async def test_a_shell_works_in_its_folder_and_nowhere_else(mechanism, tmp_path,
         "mkdir d && printf 'b\\na\\n' > d/x && touch y && cp d/x z && mv z d/z && sort d/z | head -1; exit 3"
     )
     result = await shell(work, safe)
-    assert (result.exit_code, result.stdout, result.stderr) == (3, "a\n", "")
+    assert (result.exit_code, result.stdout) == (3, "a\n")
+    # The first Landlock cannot rename across folders, so `mv` copies, and warns that it cannot set the mode.
+    assert result.stderr.startswith("mv: ") if mechanism.landlock == 1 else result.stderr == ""
 
     python = os.path.realpath(sys.executable)
     connect = [f'{python} -S -c "import socket; print(1); {attempt}"' for attempt in servers.values()]
