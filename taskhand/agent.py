@@ -177,11 +177,11 @@ class Agent:
     @overload
     def action(self, function: Function, /) -> Function: ...
     @overload
-    def action(self, **options: Unpack[ActionOptions]) -> Callable[[Function], Function]: ...
+    def action(self, /, **options: Unpack[ActionOptions]) -> Callable[[Function], Function]: ...
     def action(self, function: Any = None, /, **options: Unpack[ActionOptions]) -> Any:
         """Like `@action`, and gives the action to this agent."""
         if function is None:
-            return lambda function: self.action(function, **options)
+            return lambda function: self.action(function, **options)  # type: ignore[call-overload]
         declared = declare("action", function, options)
         self.actions = [*_comma_separated(self.actions), declared]
         return declared

@@ -148,7 +148,7 @@ class Broker:
 
     async def oldest_sent_at(self, queue: str, priority: int) -> float | None:
         """When the message at the head of this list was sent; `None` if the list is empty."""
-        message = await self.redis.execute_command("LINDEX", list_name(queue, priority), -1)  # type: ignore[no-untyped-call]
+        message = await self.redis.execute_command("LINDEX", list_name(queue, priority), -1)
         try:
             return None if message is None else read_doorbell(message).sent_at
         except (KeyError, TypeError, ValueError):

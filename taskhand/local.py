@@ -2,7 +2,7 @@
 
 import asyncio
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -90,13 +90,11 @@ def run(
             settings = settings.model_copy(
                 update={"data_dir": scratch, "database_url": None, "redis_url": None}
             )
-        work = resolve_name("taskhand_workers.local:run_job")(settings, request, hooks)
-        job: Job
+        run_job = resolve_name("taskhand_workers.local:run_job")
+        work: Coroutine[Any, Any, Job] = run_job(settings, request, hooks)
         if _loop_is_running():  # as in a notebook
-            job = cleanup.enter_context(ThreadPoolExecutor(1)).submit(asyncio.run, work).result()
-        else:
-            job = asyncio.run(work)
-        return job
+            return cleanup.enter_context(ThreadPoolExecutor(1)).submit(lambda: asyncio.run(work)).result()
+        return asyncio.run(work)
 
 
 def _loop_is_running() -> bool:

@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+import sys
 from typing import Any
 
 import uvicorn
@@ -46,7 +47,7 @@ def serve(settings: Settings, *, host: str, port: int, processes: int = 1) -> No
     log.info("The API is at %s", local_url(host, port))
     # uvicorn raises the signal again once it has stopped; this makes that a clean exit.
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: None)
+        signal.signal(number, lambda *_: sys.exit(0))
     if processes == 1:
         uvicorn.run(create_app(settings), **options)
     else:

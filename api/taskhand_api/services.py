@@ -1,4 +1,4 @@
-"""What one API process holds. None of it is the truth about any job, so any process may answer any request."""
+"""What one API process holds. None of it is the truth about a job, so any process may answer."""
 
 import asyncio
 import contextlib

@@ -49,7 +49,7 @@ class Dialect(ABC):
     def lock(
         self, connection: sa.Connection, conversation_ids: Collection[str], job_ids: Collection[str]
     ) -> tuple[float, list[Row], list[Row]]:
-        """Lock these conversations, and those of these jobs; give the time, the conversations and the jobs."""
+        """Lock these conversations and those of these jobs; give the time, and the rows of both."""
 
     @abstractmethod
     def lock_name(self, connection: sa.Connection, name: str) -> None:
@@ -126,7 +126,8 @@ class _Postgres(Dialect):
             WHERE c.id = ANY(ARRAY(
                 SELECT json_array_elements_text(%s::json) COLLATE "C"
                 UNION ALL
-                SELECT conversation_id FROM job WHERE id = ANY(ARRAY(SELECT json_array_elements_text(%s::json)))
+                SELECT conversation_id FROM job
+                WHERE id = ANY(ARRAY(SELECT json_array_elements_text(%s::json)))
             )) ORDER BY c.id FOR UPDATE
         ) locked ON true"""
     _JOBS = f"""
@@ -227,7 +228,7 @@ def _json_as_text(kind: sa.JSON, compiler: Any, **_: Any) -> str:
 class _Sqlite(Dialect):
     name = "sqlite"
 
-    _IDS = sa.bindparam("ids", expanding=True)
+    _IDS = sa.bindparam("ids", type_=sa.Text(), expanding=True)
     _JOBS = sa.select(*JOB.c[JOB_COLUMNS]).where(JOB.c.id.in_(_IDS))
     _CONVERSATIONS = sa.select(*CONVERSATION.c[CONVERSATION_COLUMNS]).where(CONVERSATION.c.id.in_(_IDS))
 

@@ -41,7 +41,9 @@ def active_turn(connection: sa.Connection, conversation_id: str) -> str | None:
         JOB.c.turn.is_not(None),
         JOB.c.finished_at.is_(None),
     )
-    return connection.scalar(sa.select(JOB.c.id).where(*unfinished).order_by(JOB.c.turn).limit(1))
+    first = sa.select(JOB.c.id).where(*unfinished).order_by(JOB.c.turn).limit(1)
+    job_id: str | None = connection.scalar(first)
+    return job_id
 
 
 def page(

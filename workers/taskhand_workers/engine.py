@@ -205,7 +205,7 @@ class Engine:
     async def _register(self) -> None:
         shared = self.private_queue is None
         tools = {name: tool.spec.model_dump() for name, tool in self.project.tools.items() if shared}
-        worker = {
+        worker: dict[str, Any] = {
             "id": self.worker_id,
             "queues": list(self.queues),
             "concurrency": self.settings.concurrency,

@@ -18,8 +18,8 @@ log = logging.getLogger(__name__)
 def load(settings: Settings, *, report: bool = True) -> Project:
     """A broken file is reported and left out; the other agents still run."""
     project = load_project(settings, BUILTIN_TOOLS)
-    for holder in (*project.models.values(), *project.agents.values()):
-        logs.hide(*holder.extra_headers.values())
+    logs.hide(*(value for model in project.models.values() for value in model.extra_headers.values()))
+    logs.hide(*(value for agent in project.agents.values() for value in agent.extra_headers.values()))
     for problem in project.problems if report else ():
         log.log(logging.WARNING if problem.is_warning else logging.ERROR, "%s", problem)
     return project

@@ -65,8 +65,8 @@ async def list_jobs(
     wanted = jobs.JobFilter(
         equal=equal | {"parent_id": parent_id, "batch_id": batch_id, "conversation_id": conversation_id},
         agents=caller.agents,
-        created_after=created_after and created_after.timestamp(),
-        created_before=created_before and created_before.timestamp(),
+        created_after=created_after.timestamp() if created_after else None,
+        created_before=created_before.timestamp() if created_before else None,
         metadata={key: value for key, _, value in (pair.partition(":") for pair in metadata or ())},
     )
     found = await api.store.read(jobs.page, api.store.dialect, wanted, before=cursor, limit=limit + 1)

@@ -19,8 +19,8 @@ class Record(SQLModel, registry=registry()):  # a registry of our own: users' to
 R = TypeVar("R", bound=Record)
 
 
-def table_of(record: type[Record]) -> sa.Table:
-    return record.metadata.tables[str(record.__tablename__)]
+def table_of(record: Any) -> sa.Table:
+    return Record.metadata.tables[str(record.__tablename__)]
 
 
 def as_record(record: type[R], columns: Mapping[Any, Any]) -> R:
