@@ -100,6 +100,7 @@ class Writer:
                 # The first failure may only mean that the connection was stale.
                 if outages > 1 and not self._wait_for_database(error, first=outages == 2):
                     return self._fail(group, database_unavailable(error))
+        return None
 
     def _isolate(self, group: list[Write], error: Exception) -> None:
         if len(group) == 1:

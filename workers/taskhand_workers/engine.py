@@ -6,7 +6,7 @@ import os
 import secrets
 import socket
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -247,6 +247,9 @@ class Engine:
 
     async def find_agent(self, name: str) -> AgentSpec:
         return await _patiently(lambda: self.catalog.current(name))
+
+    async def known_agents(self) -> Mapping[str, AgentSpec]:
+        return await _patiently(self.catalog.agents)
 
     async def offered_tools(self, run: Run) -> Sequence[ToolSpec]:
         return () if run.spec.tool_mode == "no_tools" else run.spec.tools

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import secrets
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from redis.asyncio import Redis
@@ -79,6 +79,9 @@ class _LocalEngine(Engine):
                 f'Unknown agent "{name}".{did_you_mean(name, self.specs)}', code="unknown_agent"
             )
         return self.specs[name]
+
+    async def known_agents(self) -> Mapping[str, AgentSpec]:
+        return self.specs
 
     async def find_tool(self, run: Run, name: str) -> Tool | None:
         tool = await super().find_tool(run, name)

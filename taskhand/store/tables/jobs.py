@@ -99,6 +99,8 @@ class JobRow(Record, table=True):
     unread: int = count(0)
     children: int = count(0)
     open_children: int = count(0)
+    descendants: int = count(0)
+    """Of a root: the jobs of its tree, at every depth."""
     run_at: float | None = real(None)
     sent_at: float | None = real(None)
     expires_at: float | None = real(None)
