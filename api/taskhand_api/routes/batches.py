@@ -1,5 +1,198 @@
-"""batches"""
+"""/v1/batches"""
 
-from taskhand_api import bodies
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
+from typing import Annotated, Any, TypeVar
 
-router = bodies.router("", "batches")
+from fastapi import Header, Query, Request, Response
+from fastapi.responses import StreamingResponse
+
+from taskhand import datasets, jsonio
+from taskhand.batch_schemas import Batch, BatchStatus, ResumeRequest, RowStatus
+from taskhand.errors import ConflictError
+from taskhand.jsonio import JsonObject
+from taskhand.schemas import Page
+from taskhand.spec import AgentSpec
+from taskhand.store import Store, Transaction
+from taskhand.store.batches import control, feeding, loading, reading
+from taskhand.store.tables.batches import BatchRow
+from taskhand_api import batch_intake, bodies
+from taskhand_api.auth import Admin, Caller, Reader, Submitter
+from taskhand_api.responses import DEFAULT_LIMIT, Cursor, Json, Limit, page
+from taskhand_api.services import Api, Services
+
+T = TypeVar("T")
+
+_BYTES = {"type": "string", "format": "binary"}
+_FILE_BODY = {
+    "required": True,
+    "content": {
+        "application/octet-stream": {"schema": _BYTES},
+        "multipart/form-data": {
+            "schema": {"type": "object", "properties": {"file": _BYTES}, "required": ["file"]}
+        },
+    },
+}
+_RESULT_FILES: dict[int | str, dict[str, Any]] = {
+    200: {"content": {media_type: {"schema": _BYTES} for media_type in datasets.MEDIA_TYPES.values()}}
+}
+
+router = bodies.router("/v1/batches", "batches")
+
+
+@router.post("", status_code=202, response_model=Batch, openapi_extra={"requestBody": _FILE_BODY})
+async def submit_batch(
+    api: Api,
+    caller: Submitter,
+    request: Request,
+    options: Annotated[batch_intake.BatchOptions, Query()],
+    idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
+) -> Response:
+    """Run an agent on every row of a file. The answer comes once all rows are checked and stored."""
+    batch, attached = await batch_intake.accept(api, caller, request, options, idempotency_key)
+    document = await _document(api, batch) | {"attached": attached}
+    return Json(document, 202, {"Location": f"/v1/batches/{batch.id}"})
+
+
+@router.get("", response_model=Page[Batch])
+async def list_batches(
+    api: Api,
+    caller: Reader,
+    status: BatchStatus | None = None,
+    agent: Annotated[str | None, Query(max_length=200)] = None,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: Cursor = None,
+) -> Response:
+    """Newest first."""
+    caller.require_access(agent)
+    agents = caller.agents if agent is None else [agent]
+    found = await api.store.read(reading.page, status=status, agents=agents, before=cursor, limit=limit + 1)
+    documents = await api.store.read(reading.documents, api.store.dialect, found)
+    return page(documents, limit, lambda batch: batch["id"])
+
+
+@router.get("/{batch_id}", response_model=Batch)
+async def get_batch(api: Api, caller: Reader, batch_id: str) -> Response:
+    return Json(await _document(api, await _find(api, caller, batch_id)))
+
+
+@router.get("/{batch_id}/results", response_class=StreamingResponse, responses=_RESULT_FILES)
+async def get_batch_results(
+    api: Api,
+    caller: Reader,
+    batch_id: str,
+    format: datasets.ResultFormat = "csv",
+    status: Annotated[list[RowStatus] | None, Query(description="Only these rows; repeatable.")] = None,
+) -> Response:
+    """Every row as it stands, in the order of the file."""
+    batch = await _find(api, caller, batch_id)
+    if batch.status == "preparing":
+        raise ConflictError("The batch's rows are still being loaded.", code="batch_preparing")
+    spec = await api.catalog.pinned(batch.spec_hash)
+    chunks = datasets.write_results(
+        format,
+        jsonio.loads(batch.columns),
+        # With these, the schema describes only a part of the work, and not the job's output.
+        None if spec.chunking or spec.handoff else spec.output_schema,
+        _results(api.store, batch, status),
+        source_format=batch.format,
+    )
+    headers = {
+        "Content-Disposition": f'attachment; filename="results-{batch.id}.{format}"',
+        "X-Content-Type-Options": "nosniff",
+    }
+    return StreamingResponse(chunks, media_type=datasets.MEDIA_TYPES[format], headers=headers)
+
+
+def _results(store: Store, batch: BatchRow, wanted: Collection[str] | None) -> Iterator[datasets.Result]:
+    """Runs in a thread, and holds no connection between pages."""
+    statuses = reading.row_statuses(batch)
+    states = [state for state, status in statuses.items() if not wanted or status in wanted]
+    start = 0
+    while rows := store.read_now(reading.results, batch.id, states, start):
+        start = rows[-1].position + 1
+        for row in rows:
+            status = statuses[row.state]
+            yield datasets.Result(
+                cells=jsonio.loads_exactly(row.cells),
+                input=jsonio.loads_exactly(row.input),
+                status=status,
+                output=row.output,
+                error=None if status in ("pending", "running") else row.error,
+                cost_usd=row.usage and row.usage["cost_usd"],
+                job_id=row.job_id,
+                number=row.number,
+            )
+
+
+@router.post("/{batch_id}/pause", response_model=Batch)
+async def pause_batch(api: Api, caller: Submitter, batch_id: str) -> Response:
+    """Start no more rows. Those that are running go on to their end."""
+    await _find(api, caller, batch_id)
+    await _change(api, batch_id, control.pause)
+    return await get_batch(api, caller, batch_id)
+
+
+@router.post("/{batch_id}/resume", response_model=Batch)
+async def resume_batch(
+    api: Api, caller: Submitter, batch_id: str, request: ResumeRequest | None = None
+) -> Response:
+    """Go on after a pause or a sample, or change the budget of a running batch."""
+    batch = await _find(api, caller, batch_id)
+    budget_usd = request.budget_usd if request else None
+    batch_intake.require_price(await api.catalog.pinned(batch.spec_hash), budget_usd)
+    current = await _current_spec(api, batch)
+    await _change(api, batch_id, partial(control.resume, budget_usd=budget_usd, current=current))
+    return await get_batch(api, caller, batch_id)
+
+
+@router.post("/{batch_id}/cancel", response_model=Batch)
+async def cancel_batch(api: Api, caller: Submitter, batch_id: str) -> Response:
+    """Cancel every row that has not ended. A batch that has ended is given back unchanged."""
+    await _find(api, caller, batch_id)
+    await _change(api, batch_id, control.cancel)
+    for _ in ("cancel its jobs", "count them"):  # here, since there may be no worker to do it
+        await feeding.advance(api.store, api.catalog, ())
+    return await get_batch(api, caller, batch_id)
+
+
+@router.post("/{batch_id}/retry", status_code=202, response_model=Batch)
+async def retry_batch(api: Api, caller: Submitter, batch_id: str) -> Response:
+    """Continue the failed rows, each from its last good step."""
+    current = await _current_spec(api, await _find(api, caller, batch_id))
+    start: int | None = 0
+    while start is not None:
+        start = await _change(api, batch_id, partial(control.retry_failed, start=start, current=current))
+    return Json(await _document(api, await _find(api, caller, batch_id)), 202)
+
+
+@router.delete("/{batch_id}", status_code=204)
+async def delete_batch(api: Api, caller: Admin, batch_id: str) -> None:
+    """Delete a batch that has ended, with its rows and results. Its jobs stay until they are pruned."""
+    await _find(api, caller, batch_id)
+    await loading.delete(api.store, batch_id)
+
+
+async def _find(api: Services, caller: Caller, batch_id: str) -> BatchRow:
+    batch = await api.store.read(reading.get, batch_id)
+    caller.require_access(batch.agent)
+    return batch
+
+
+async def _document(api: Services, batch: BatchRow) -> JsonObject:
+    return (await api.store.read(reading.documents, api.store.dialect, [batch]))[0]
+
+
+async def _change(api: Services, batch_id: str, change: Callable[[Transaction, BatchRow], T]) -> T:
+    def apply(tx: Transaction) -> T:
+        with control.changing(tx, batch_id) as batch:
+            return change(tx, batch)
+
+    return await control.write(api.store, apply)
+
+
+async def _current_spec(api: Services, batch: BatchRow) -> AgentSpec | None:
+    """The agent as it is now, if it still takes the batch's rows and fills the same columns."""
+    old, new = await api.catalog.pinned(batch.spec_hash), (await api.catalog.agents()).get(batch.agent)
+    fits = new and (new.input_schema, new.output_schema) == (old.input_schema, old.output_schema)
+    return new if fits else None

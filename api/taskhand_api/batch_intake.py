@@ -1,0 +1,120 @@
+"""Accepting a batch: check the whole file, load its rows, and only then let it run."""
+
+import asyncio
+import contextlib
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import Request
+from pydantic import Field, StringConstraints
+
+from taskhand import jsonio, outbound
+from taskhand.batch_schemas import MAX_SAMPLE_ROWS
+from taskhand.datasets import ReadOptions
+from taskhand.errors import InvalidInputError, UnavailableError
+from taskhand.schemas import Dollars, Name
+from taskhand.spec import AgentSpec
+from taskhand.store import Transaction
+from taskhand.store.batches import control, loading
+from taskhand.store.submission import new_id
+from taskhand.store.tables.batches import BatchRow
+from taskhand_api import uploads
+from taskhand_api.auth import Caller
+from taskhand_api.services import Services
+
+MAX_FILES_CHECKED_AT_ONCE = 2
+
+_checkers = ThreadPoolExecutor(MAX_FILES_CHECKED_AT_ONCE, thread_name_prefix="taskhand-upload")
+
+
+class BatchOptions(ReadOptions):
+    agent: Name
+    budget_usd: Dollars | None = Field(None, description="Covers all rows. The batch pauses at it.")
+    sample: int | None = Field(None, ge=1, le=MAX_SAMPLE_ROWS, description="Run this many rows, then pause.")
+    skip_bad_rows: bool = Field(False, description="Mark the rows that do not fit as skipped; run the rest.")
+    attach: bool = Field(False, description="Give the earlier batch of this file, agent and options, if any.")
+    name: Name | None = Field(None, description="The file's name.")
+    webhook_url: Annotated[str, StringConstraints(max_length=2000)] | None = None
+
+
+async def accept(
+    api: Services, caller: Caller, request: Request, options: BatchOptions, idempotency_key: str | None
+) -> tuple[BatchRow, bool]:
+    """The batch, and whether it was there before. Once this returns, it survives any crash."""
+    caller.require_access(options.agent)
+    spec = await api.catalog.current(options.agent)
+    require_price(spec, options.budget_usd)
+    if options.webhook_url is not None:
+        outbound.check_url(options.webhook_url, api.settings.allow_private_urls)
+    with tempfile.TemporaryDirectory(prefix="taskhand-upload-") as folder:
+        upload = await uploads.receive(request, Path(folder), options.name)
+        how = options.model_dump(include={*ReadOptions.model_fields, "skip_bad_rows"}, exclude_defaults=True)
+        claim = loading.Claim(
+            fingerprint=jsonio.fingerprint([upload.digest, spec.name, how, caller.name]),
+            idempotency_key=idempotency_key and jsonio.fingerprint([caller.name, idempotency_key]),
+            attach=options.attach,
+            spec_hash=spec.hash,
+        )
+        if earlier := await api.store.read(loading.find_earlier, claim):
+            return await _widen_sample(api, earlier, options.sample), True
+        check = partial(uploads.check, upload, spec.input_schema, options, skip_bad_rows=options.skip_bad_rows)
+        checked = await asyncio.get_running_loop().run_in_executor(_checkers, check)
+        columns = {
+            "agent": spec.name,
+            "spec_hash": spec.hash,
+            "queue": spec.queue,
+            "fingerprint": claim.fingerprint,
+            "idempotency_key": claim.idempotency_key,
+            "key_name": caller.name,
+            "webhook_url": options.webhook_url,
+            "name": upload.name,
+            "format": checked.format,
+            "columns": jsonio.dumps(checked.columns),
+            "notes": jsonio.clean(checked.notes),
+            "total": checked.total,
+            "skipped": checked.skipped,
+            "new": checked.total - checked.skipped,
+        }
+        batch_id = new_id()
+        await api.store.write(partial(loading.create, id=batch_id, **columns))
+        batch = await _load(api, batch_id, checked, claim, options)
+    return batch, batch.id != batch_id
+
+
+def require_price(spec: AgentSpec, budget_usd: float | None) -> None:
+    if budget_usd is not None and spec.priced is False:
+        raise InvalidInputError(
+            f'The model of "{spec.name}" has no known price, so a budget cannot be kept. Set '
+            "input_usd_per_million and output_usd_per_million for it in taskhand.toml.",
+            code="no_price",
+        )
+
+
+async def _load(
+    api: Services, batch_id: str, checked: uploads.Checked, claim: loading.Claim, options: BatchOptions
+) -> BatchRow:
+    store = api.store
+    try:
+        for rows in checked.chunks():
+            add = partial(loading.add_rows, batch_id=batch_id, rows=rows)
+            await loading.politely(store, partial(store.write, add))
+        return await control.write(
+            store, lambda tx: loading.start(tx, batch_id, claim, options.budget_usd, options.sample)
+        )
+    except Exception:
+        with contextlib.suppress(UnavailableError):  # then a feeder gives it up, once it has been silent
+            await control.write(store, partial(loading.abandon, batch_id=batch_id))
+        raise
+
+
+async def _widen_sample(api: Services, batch: BatchRow, size: int | None) -> BatchRow:
+    def widen(tx: Transaction) -> BatchRow:
+        with control.changing(tx, batch.id) as current:
+            if size is not None and current.sampling and current.finished_at is None:
+                control.take_sample(tx, current, size)
+        return current
+
+    return await control.write(api.store, widen)

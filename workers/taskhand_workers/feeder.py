@@ -1,0 +1,79 @@
+"""The feeder: keeps the window of every batch full. Each worker has one; there is no leader."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from functools import partial
+
+from taskhand.errors import UnavailableError
+from taskhand.notices import Outbox
+from taskhand.store import Store
+from taskhand.store.batches import control, feeding, loading, reading
+from taskhand.store.catalog import Catalog
+from taskhand.store.tables.batches import BatchRow
+
+PASS_SECONDS = 1.0
+IDLE_SECONDS = 5.0
+LONGEST_REST_SECONDS = 0.05
+SILENT_UPLOAD_LEASES = 4
+"""An upload that has loaded no row for this many leases has lost its API process."""
+
+log = logging.getLogger(__name__)
+
+
+class Feeder:
+    def __init__(self, store: Store, catalog: Catalog, lease_seconds: float) -> None:
+        self._store, self._catalog = store, catalog
+        self._silence_seconds = SILENT_UPLOAD_LEASES * lease_seconds
+        self._news = asyncio.Event()
+        self._purging: asyncio.Task[None] | None = None
+
+    def wake(self) -> None:
+        """A row has started or ended, so there may be room for another."""
+        self._news.set()
+
+    def on_notice(self, notice: Outbox) -> None:
+        if control.TOPIC in notice.topics:
+            self.wake()
+
+    async def feed_forever(self) -> None:
+        try:
+            while True:
+                self._news.clear()
+                pause = PASS_SECONDS
+                try:
+                    if not await self._look():
+                        pause = IDLE_SECONDS
+                except UnavailableError:
+                    pass  # those who write report the outage
+                except Exception:
+                    log.exception("The feeder's pass failed.")
+                    await asyncio.sleep(PASS_SECONDS)
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(pause):
+                        await self._news.wait()
+        finally:
+            if self._purging is not None:
+                self._purging.cancel()
+
+    async def _look(self) -> bool:
+        batches = await self._store.read(reading.unsettled)
+        live = [batch for batch in batches if batch.status not in ("preparing", "discarded")]
+        if live:
+            began = time.monotonic()
+            await feeding.advance(self._store, self._catalog, live)
+            # Rest for as long as the pass took, so that endings gather and the lock is free for others.
+            await asyncio.sleep(min(time.monotonic() - began, LONGEST_REST_SECONDS))
+        for batch in batches:
+            await self._tidy(batch)
+        return bool(batches)
+
+    async def _tidy(self, batch: BatchRow) -> None:
+        if batch.status == "preparing":
+            silent_since = await self._store.read(self._store.dialect.now) - self._silence_seconds
+            if batch.touched_at < silent_since:
+                abandon = partial(loading.abandon, batch_id=batch.id, silent_since=silent_since)
+                await control.write(self._store, abandon)
+        elif batch.status == "discarded" and (self._purging is None or self._purging.done()):
+            self._purging = asyncio.create_task(loading.purge(self._store, batch.id))
