@@ -39,6 +39,7 @@ class Batch(BaseModel):
     total: int
     counts: BatchCounts
     usage: Usage = Field(description="Of the rows whose job has ended.")
+    spent_usd: float | None = Field(None, description="Under a budget, this includes the unfinished rows.")
     budget_usd: float | None = None
     projected_cost_usd: float | None = Field(None, description="For all rows, at the mean cost so far.")
     seconds_left: float | None = Field(None, description="At the pace so far.")

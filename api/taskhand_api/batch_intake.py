@@ -14,13 +14,13 @@ from pydantic import Field, StringConstraints
 from taskhand import jsonio, outbound
 from taskhand.batch_schemas import MAX_SAMPLE_ROWS
 from taskhand.datasets import ReadOptions
-from taskhand.errors import InvalidInputError, UnavailableError
-from taskhand.schemas import Dollars, Name
-from taskhand.spec import AgentSpec
-from taskhand.store import Transaction
+from taskhand.errors import UnavailableError
+from taskhand.schemas import Dollars, Name, RetryRequest
+from taskhand.store import Transaction, budgets, jobs
 from taskhand.store.batches import control, loading
 from taskhand.store.submission import new_id
 from taskhand.store.tables.batches import BatchRow
+from taskhand.store.tables.jobs import JobRow
 from taskhand_api import uploads
 from taskhand_api.auth import Caller
 from taskhand_api.services import Services
@@ -46,7 +46,8 @@ async def accept(
     """The batch, and whether it was there before. Once this returns, it survives any crash."""
     caller.require_access(options.agent)
     spec = await api.catalog.current(options.agent)
-    require_price(spec, options.budget_usd)
+    if options.budget_usd is not None:
+        budgets.require_price(spec)
     if options.webhook_url is not None:
         outbound.check_url(options.webhook_url, api.settings.allow_private_urls)
     with tempfile.TemporaryDirectory(prefix="taskhand-upload-") as folder:
@@ -59,8 +60,10 @@ async def accept(
             spec_hash=spec.hash,
         )
         if earlier := await api.store.read(loading.find_earlier, claim):
-            return await _widen_sample(api, earlier, options.sample), True
-        check = partial(uploads.check, upload, spec.input_schema, options, skip_bad_rows=options.skip_bad_rows)
+            return await _attach(api, earlier.id, options), True
+        check = partial(
+            uploads.check, upload, spec.input_schema, options, skip_bad_rows=options.skip_bad_rows
+        )
         checked = await asyncio.get_running_loop().run_in_executor(_checkers, check)
         columns = {
             "agent": spec.name,
@@ -84,15 +87,6 @@ async def accept(
     return batch, batch.id != batch_id
 
 
-def require_price(spec: AgentSpec, budget_usd: float | None) -> None:
-    if budget_usd is not None and spec.priced is False:
-        raise InvalidInputError(
-            f'The model of "{spec.name}" has no known price, so a budget cannot be kept. Set '
-            "input_usd_per_million and output_usd_per_million for it in taskhand.toml.",
-            code="no_price",
-        )
-
-
 async def _load(
     api: Services, batch_id: str, checked: uploads.Checked, claim: loading.Claim, options: BatchOptions
 ) -> BatchRow:
@@ -110,11 +104,18 @@ async def _load(
         raise
 
 
-async def _widen_sample(api: Services, batch: BatchRow, size: int | None) -> BatchRow:
-    def widen(tx: Transaction) -> BatchRow:
-        with control.changing(tx, batch.id) as current:
-            if size is not None and current.sampling and current.finished_at is None:
-                control.take_sample(tx, current, size)
-        return current
+async def _attach(api: Services, batch_id: str, options: BatchOptions) -> BatchRow:
+    def apply(tx: Transaction) -> BatchRow:
+        with control.changing(tx, batch_id) as batch:
+            control.attach(tx, batch, options.budget_usd, options.sample)
+        return batch
 
-    return await control.write(api.store, widen)
+    return await control.write(api.store, apply)
+
+
+async def retry_row(api: Services, job: JobRow, limits: RetryRequest) -> JobRow:
+    """Retry the job of one row. Its batch counts the new result in place of the old."""
+    position = job.options["batch_position"]
+    retry = partial(control.retry_job, job_id=job.id, position=position, limits=limits)
+    await control.write(api.store, retry, job.id)
+    return await api.store.read(jobs.get, job.id)

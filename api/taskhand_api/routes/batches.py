@@ -13,7 +13,7 @@ from taskhand.errors import ConflictError
 from taskhand.jsonio import JsonObject
 from taskhand.schemas import Page
 from taskhand.spec import AgentSpec
-from taskhand.store import Store, Transaction
+from taskhand.store import Store, Transaction, budgets
 from taskhand.store.batches import control, feeding, loading, reading
 from taskhand.store.tables.batches import BatchRow
 from taskhand_api import batch_intake, bodies
@@ -140,7 +140,8 @@ async def resume_batch(
     """Go on after a pause or a sample, or change the budget of a running batch."""
     batch = await _find(api, caller, batch_id)
     budget_usd = request.budget_usd if request else None
-    batch_intake.require_price(await api.catalog.pinned(batch.spec_hash), budget_usd)
+    if budget_usd is not None:
+        budgets.require_price(await api.catalog.pinned(batch.spec_hash))
     current = await _current_spec(api, batch)
     await _change(api, batch_id, partial(control.resume, budget_usd=budget_usd, current=current))
     return await get_batch(api, caller, batch_id)

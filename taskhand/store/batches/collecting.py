@@ -19,9 +19,9 @@ _ENDED = (
     sa.select(
         *BATCH_ROW.c["batch_id", "position", "job_id", "usage"],
         BATCH_ROW.c.attempt.label("counted"),
-        *JOB.c["status", "attempt", "output", "error_code", "error_message", "budget_id", "budget_usd"],
+        *JOB.c["status", "attempt", "output", "error_code", "error_message"],
         *JOB.c["input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens", "cost_usd"],
-        *JOB.c["claimed_at", "finished_at", "run_seconds"],
+        *JOB.c["claimed_at", "finished_at"],
     )
     .select_from(ROWS_AND_JOBS)
     .where(sa.text(ACTIVE), JOB.c.id.is_(None) | JOB.c.finished_at.is_not(None))
@@ -47,7 +47,7 @@ def collect(tx: Transaction, batch: BatchRow, row: Any) -> None:
     batch.usage = steps.add_usage(batch.usage, usage)
     if row.usage is not None:
         batch.usage = steps.add_usage(batch.usage, row.usage, sign=-1)
-    began = max(batch.busy_until, (row.claimed_at or row.finished_at))
+    began = max(batch.busy_until, row.claimed_at or row.finished_at)
     batch.busy_seconds += max(0.0, row.finished_at - began)
     batch.busy_until = max(batch.busy_until, row.finished_at)
     error = row.error_code and {"code": row.error_code, "message": row.error_message}
@@ -61,11 +61,7 @@ def collect(tx: Transaction, batch: BatchRow, row: Any) -> None:
 
 
 def _judge_failure(tx: Transaction, batch: BatchRow, row: Any, error: JsonObject) -> None:
-    if error["code"] == "budget_exceeded" and row.budget_id == batch.id:
-        _hold(tx, batch, row.position)
-        message = f"The budget of ${batch.budget_usd:g} cannot pay for another call. Resume with a higher one."
-        control.pause(tx, batch, "budget_exceeded", message)
-    elif error["code"] in _NOT_THE_ROWS_FAULT:
+    if error["code"] in _NOT_THE_ROWS_FAULT:
         _hold(tx, batch, row.position)
         control.pause(tx, batch, error["code"], error["message"])
     elif batch.pause_code == "failures":
@@ -100,9 +96,15 @@ def _set(tx: Transaction, batch: BatchRow, position: int, state: str, **result: 
 
 
 def conclude(tx: Transaction, batch: BatchRow) -> None:
-    if batch.finished_at is not None or batch.active or batch.next:
+    """End or pause the batch if it has nothing more that it may run."""
+    if batch.finished_at is not None:
         return
-    if not batch.new:
+    if not (batch.active or batch.next or batch.new):
         control.end(tx, batch, "finished")
-    elif batch.sampling:
+    elif batch.sampling and not (batch.active or batch.next):
         control.pause(tx, batch, "sample", "The sample is done. Resume to run the other rows.")
+    elif batch.status == "running" and control.is_out_of_money(tx, batch):
+        message = (
+            f"The budget of ${batch.budget_usd:g} cannot pay for another call. Resume with a higher one."
+        )
+        control.pause(tx, batch, "budget_exceeded", message)

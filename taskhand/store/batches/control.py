@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from taskhand.errors import ConflictError
 from taskhand.schemas import RetryRequest
 from taskhand.spec import AgentSpec
-from taskhand.store import retries
+from taskhand.store import budgets, retries
 from taskhand.store.batches import reading
 from taskhand.store.database import Store
 from taskhand.store.tables.batches import BATCH, BATCH_ROW, FAILED, BatchRow
@@ -66,13 +66,46 @@ def resume(tx: Transaction, batch: BatchRow, budget_usd: float | None, current: 
     _require(batch, "resumed", "running", "paused")
     if budget_usd is not None:
         set_budget(tx, batch, budget_usd)
+    elif is_out_of_money(tx, batch):
+        raise ConflictError(
+            "The batch's budget is spent. Resume it with a higher one.", code="budget_exceeded"
+        )
     if batch.status == "paused":
         if batch.pause_code == "sample":
             batch.sampling = False
         _run(batch, None if batch.pause_code in _BY_CHOICE else current)
 
 
+def attach(tx: Transaction, batch: BatchRow, budget_usd: float | None, sample: int | None) -> None:
+    """Give the batch the budget and the sample of an upload, be it the first or a repeat."""
+    if batch.finished_at is not None:
+        return
+    if budget_usd is not None and budget_usd != batch.budget_usd:
+        set_budget(tx, batch, budget_usd)
+        if batch.pause_code == "budget_exceeded":
+            _run(batch, None)
+    if batch.sampling and sample is not None:
+        _take_sample(tx, batch, sample)
+    elif batch.sampling:
+        batch.sampling = False
+        if batch.pause_code == "sample":
+            _run(batch, None)
+
+
+def is_out_of_money(tx: Transaction, batch: BatchRow) -> bool:
+    if batch.budget_usd is None:
+        return False
+    tx.flush()
+    budget = budgets.get(tx.connection, batch.id)
+    return budget is not None and budget.exhausted
+
+
 def set_budget(tx: Transaction, batch: BatchRow, budget_usd: float) -> None:
+    if batch.budget_usd is None:
+        spent_usd = (batch.usage or {}).get("cost_usd") or 0.0
+        budgets.open_shared(tx, batch.id, budget_usd, spent_usd=spent_usd)
+    else:
+        budgets.set_limit(tx, batch.id, budget_usd)
     batch.budget_usd = budget_usd
 
 
@@ -108,13 +141,13 @@ def retry_job(tx: Transaction, job_id: str, position: int, limits: RetryRequest)
     """Retry one row's job, and have its batch wait for the new result."""
     job = tx.job(job_id)
     assert job.batch_id is not None
-    retries.retry(tx, job, limits)
-    key = {"batch_id": job.batch_id, "position": position}
-    state = tx.execute(sa.select(BATCH_ROW.c.state).filter_by(job_id=job_id, **key)).scalar()
-    if state not in ("failed", "next"):
-        return
     with changing(tx, job.batch_id) as batch:
         _require(batch, "retried", "running", "paused", "finished")
+        retries.retry(tx, job, limits)
+        key = {"batch_id": batch.id, "position": position}
+        state = tx.execute(sa.select(BATCH_ROW.c.state).filter_by(job_id=job_id, **key)).scalar()
+        if state not in ("failed", "next"):
+            return
         tx.update(BATCH_ROW, key | {"state": "active"})
         vars(batch)[state] -= 1
         batch.active += 1
@@ -123,10 +156,9 @@ def retry_job(tx: Transaction, job_id: str, position: int, limits: RetryRequest)
             _run(batch, None)
 
 
-def take_sample(tx: Transaction, batch: BatchRow, size: int) -> None:
+def _take_sample(tx: Transaction, batch: BatchRow, size: int) -> None:
     """Run only `size` rows until the batch is resumed. They are spread evenly, as files are often sorted."""
     wanted = min(size - (batch.total - batch.skipped - batch.new), batch.new)
-    batch.sampling = True
     if wanted <= 0:
         return
     new = sa.select(BATCH_ROW.c.position).filter_by(batch_id=batch.id, state="new")
@@ -151,7 +183,9 @@ def _run(batch: BatchRow, spec: AgentSpec | None) -> None:
 
 def _require(batch: BatchRow, done: str, *statuses: str) -> None:
     if batch.status not in statuses:
-        raise ConflictError(f"The batch is {batch.status}, so it cannot be {done}.", code=f"batch_{batch.status}")
+        raise ConflictError(
+            f"The batch is {batch.status}, so it cannot be {done}.", code=f"batch_{batch.status}"
+        )
 
 
 def _announce(tx: Transaction, batch: BatchRow) -> None:

@@ -19,7 +19,7 @@ from taskhand import jsonio
 from taskhand.errors import ConflictError
 from taskhand.schemas import RetryRequest
 from taskhand.spec import AgentSpec
-from taskhand.store import lifecycle, retries, submission
+from taskhand.store import budgets, lifecycle, retries, submission
 from taskhand.store.batches import collecting, control, reading
 from taskhand.store.batches.reading import Window
 from taskhand.store.catalog import Catalog
@@ -42,6 +42,7 @@ class _FollowUp:
 
     retry: list[tuple[str, int, str]] = field(default_factory=list)
     cancel: list[str] = field(default_factory=list)
+    wake: list[str] = field(default_factory=list)
 
 
 async def advance(store: Store, catalog: Catalog, batches: Sequence[BatchRow]) -> None:
@@ -50,7 +51,8 @@ async def advance(store: Store, catalog: Catalog, batches: Sequence[BatchRow]) -
     todo = await control.write(store, partial(_pass, specs=specs))
     retrying = [control.write(store, partial(_retry, due=due, specs=specs), due[2]) for due in todo.retry]
     cancelling = [store.write(partial(_cancel, job_id=job_id), job_id=job_id) for job_id in todo.cancel]
-    await asyncio.gather(*retrying, *cancelling)
+    waking = [store.write(partial(_wake, job_id=job_id), job_id=job_id) for job_id in todo.wake]
+    await asyncio.gather(*retrying, *cancelling, *waking)
 
 
 def window_size(slots: int) -> int:
@@ -75,7 +77,12 @@ def _pass(tx: Transaction, specs: Mapping[str, AgentSpec]) -> _FollowUp:
         for batch in batches.values():
             collecting.conclude(tx, batch)
         tx.flush()
-        for batch_id, rows in _share_out(tx, list(batches.values())).items():
+        windows = reading.windows(tx.connection)
+        for batch in batches.values():
+            # On every pass, since a job may stop for money just after the budget was raised.
+            if batch.status == "running" and windows[batch.id].waiting.keys() & {"budget", "children"}:
+                todo.wake += budgets.parked(tx.connection, batch.id) if batch.budget_usd else ()
+        for batch_id, rows in _share_out(tx, list(batches.values()), windows).items():
             if spec := specs.get(batches[batch_id].spec_hash):
                 _feed(tx, batches[batch_id], spec, rows, todo)
         if cancelled := {batch.id for batch in batches.values() if batch.status == "cancelled"}:
@@ -83,12 +90,9 @@ def _pass(tx: Transaction, specs: Mapping[str, AgentSpec]) -> _FollowUp:
     return todo
 
 
-def _share_out(tx: Transaction, batches: Sequence[BatchRow]) -> Counter[str]:
+def _share_out(tx: Transaction, batches: Sequence[BatchRow], windows: Mapping[str, Window]) -> Counter[str]:
     """How many rows each batch may start. A free slot goes to the batch that holds the fewest."""
     granted: Counter[str] = Counter()
-    if not any(_pending(batch) for batch in batches):
-        return granted
-    windows = reading.windows(tx.connection)
     for queue, slots in reading.live_slots(tx.connection, tx.now).items():
         size = window_size(slots)
         rivals = [batch for batch in batches if batch.queue == queue]
@@ -162,15 +166,22 @@ def _retry(tx: Transaction, due: tuple[str, int, str], specs: Mapping[str, Agent
     row = tx.execute(this.filter_by(job_id=job_id, state="active")).first()
     job = tx.job(job_id) if tx.has_job(job_id) else None
     if row is None or (job is not None and job.attempt > row.attempt):
-        return
+        return None
     batch = reading.get(tx.connection, batch_id)
     if batch.status == "cancelled" or batch.spec_hash not in specs:
-        return
+        return None
     # A job that has paid for something goes on with the definition that it began with.
     if job is not None and (job.spec_hash == batch.spec_hash or job.input_tokens):
+        if job.budget_id is None and batch.budget_usd is not None:
+            job.budget_id = batch.id
         with suppress(ConflictError):  # someone has carried its conversation on
             return retries.retry(tx, job, RetryRequest.model_validate({}))
     _submit(tx, batch, specs[batch.spec_hash], row)
+
+
+def _wake(tx: Transaction, job_id: str) -> None:
+    if tx.has_job(job_id):
+        lifecycle.wake(tx, tx.job(job_id))
 
 
 def _cancel(tx: Transaction, job_id: str) -> None:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from taskhand.errors import ConflictError, InvalidInputError, UnavailableError
+from taskhand.store import budgets
 from taskhand.store.batches import control, reading
 from taskhand.store.database import Store
 from taskhand.store.dialect import Row
@@ -82,10 +83,8 @@ def start(
         return earlier
     with control.changing(tx, batch_id) as batch:
         batch.status = "running"
-        if budget_usd is not None:
-            control.set_budget(tx, batch, budget_usd)
-        if sample is not None:
-            control.take_sample(tx, batch, sample)
+        batch.sampling = sample is not None
+        control.attach(tx, batch, budget_usd, sample)
     return batch
 
 
@@ -123,6 +122,7 @@ def _delete_some(tx: Transaction, batch_id: str) -> bool:
     own = BATCH_ROW.c.batch_id == batch_id
     first = tx.execute(sa.select(sa.func.min(BATCH_ROW.c.position)).where(own)).scalar()
     if first is None:
+        budgets.delete(tx, batch_id)
         tx.execute(BATCH.delete().filter_by(id=batch_id))
         return False
     tx.execute(BATCH_ROW.delete().where(own, BATCH_ROW.c.position < first + DELETE_STEP_ROWS))

@@ -11,6 +11,7 @@ from taskhand import jsonio
 from taskhand.errors import NotFoundError
 from taskhand.jsonio import JsonObject, timestamp
 from taskhand.schemas import Usage
+from taskhand.store import budgets
 from taskhand.store.dialect import Dialect
 from taskhand.store.tables.batches import ACTIVE, BATCH, BATCH_ROW, UNSETTLED, BatchRow
 from taskhand.store.tables.columns import as_record
@@ -48,6 +49,8 @@ class Window:
 
     slots: int = 0
     """The workers' slots that they and their children hold or want."""
+    parked: int = 0
+    """Those that have stopped until the budget is raised."""
     waiting: Counter[str] = field(default_factory=Counter)
     reasons: dict[str, str | None] = field(default_factory=dict)
 
@@ -98,6 +101,8 @@ def windows(connection: sa.Connection) -> defaultdict[str, Window]:
         # An active row whose job has ended is about to be retried, or has not been collected yet.
         if group.status == "running" or group.waiting_on in (None, "worker"):
             window.slots += group.rows
+        if (group.status, group.waiting_on) == ("waiting", "budget"):
+            window.parked += group.rows
         window.slots += int(group.children or 0)
         if group.waiting_on is not None:
             window.waiting[group.waiting_on] += group.rows
@@ -114,11 +119,19 @@ def live_slots(connection: sa.Connection, now: float) -> Counter[str]:
 
 
 def documents(connection: sa.Connection, dialect: Dialect, batches: Sequence[BatchRow]) -> list[JsonObject]:
-    """`document`, with what each is waiting on."""
-    if not any(batch.active or batch.status == "running" for batch in batches):
-        return [document(batch) for batch in batches]
-    window_of, slots = windows(connection), live_slots(connection, dialect.now(connection))
-    return [document(batch) | _waiting(batch, window_of[batch.id], slots[batch.queue]) for batch in batches]
+    """`document`, with what its active rows are doing."""
+    found = [document(batch) for batch in batches]
+    if any(batch.active or batch.status == "running" for batch in batches):
+        window_of, slots = windows(connection), live_slots(connection, dialect.now(connection))
+        for batch, shown in zip(batches, found, strict=True):
+            window = window_of[batch.id]
+            shown |= _waiting(batch, window, slots[batch.queue])
+            parked = min(window.parked, batch.active)
+            shown["counts"]["running"] -= parked
+            shown["counts"]["pending"] += parked
+            if batch.active and batch.budget_usd and (budget := budgets.get(connection, batch.id)):
+                shown["spent_usd"] = budget.spent_usd
+    return found
 
 
 def _waiting(batch: BatchRow, window: Window, slots: int) -> JsonObject:
@@ -155,6 +168,7 @@ def document(batch: BatchRow) -> JsonObject:
             "skipped": batch.skipped,
         },
         "usage": usage,
+        "spent_usd": cost,
         "budget_usd": batch.budget_usd,
         "projected_cost_usd": cost * (done + left) / done if done and cost is not None else None,
         "seconds_left": batch.busy_seconds * left / done if done else None,
@@ -173,7 +187,8 @@ def row_statuses(batch: BatchRow) -> dict[str, str]:
     """What users call each state of this batch's rows."""
     not_begun = "cancelled" if batch.status == "cancelled" else "pending"
     final = {state: state for state in ("succeeded", "failed", "cancelled", "skipped")}
-    return final | {"new": not_begun, "next": not_begun, "active": "running"}
+    active = "pending" if batch.pause_code == "budget_exceeded" else "running"
+    return final | {"new": not_begun, "next": not_begun, "active": active}
 
 
 def results(connection: sa.Connection, batch_id: str, states: Collection[str], start: int) -> list[Any]:
