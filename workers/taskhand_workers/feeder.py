@@ -12,6 +12,7 @@ from taskhand.store import Store
 from taskhand.store.batches import control, feeding, loading, reading
 from taskhand.store.catalog import Catalog
 from taskhand.store.tables.batches import BatchRow
+from taskhand.store.tables.jobs import JobRow
 
 PASS_SECONDS = 1.0
 IDLE_SECONDS = 5.0
@@ -29,13 +30,14 @@ class Feeder:
         self._news = asyncio.Event()
         self._purging: asyncio.Task[None] | None = None
 
-    def wake(self) -> None:
-        """A row has started or ended, so there may be room for another."""
-        self._news.set()
+    def notice_job(self, job: JobRow) -> None:
+        """A run has started or ended. If it is a row's, there may be room for another."""
+        if job.batch_id is not None:
+            self._news.set()
 
     def on_notice(self, notice: Outbox) -> None:
         if control.TOPIC in notice.topics:
-            self.wake()
+            self._news.set()
 
     async def feed_forever(self) -> None:
         try:
