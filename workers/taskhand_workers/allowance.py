@@ -1,0 +1,197 @@
+"""What a model's limits allow just now: kept in Redis for the fleet, or by one worker while Redis is away.
+
+Each rate is a clock that a call pushes forward by its share of the minute. A call may go when no clock
+is ahead of the real one, so calls are evenly spaced and a large one is never starved by small ones.
+"""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from redis.asyncio import Redis
+
+USED_SHARE = 0.98
+"""Of a configured rate. The rest absorbs the jitter between a grant and the call's arrival."""
+LOCAL_SHARE = 0.8
+"""Of a worker's even share, without Redis."""
+POLL_SECONDS = 0.05
+"""How often a worker asks for a place that another holds."""
+LONGEST_ABSENCE_SECONDS = 300
+BACKGROUND_RANK = 1e12
+"""From this rank on, a call leaves some capacity to others."""
+
+_TAKE = """
+local CATCH_UP, KEPT_SECONDS, KEPT_PLACES = 0.25, 0.25, 0.1
+local LEAST_GAP, LONGEST_GAP, CUT, HALF_LIFE, SLOW_SECONDS = 0.01, 10, 1.6, 15, 120
+
+local time = redis.call('TIME')
+local now = tonumber(time[1]) + tonumber(time[2]) / 1e6
+local me, n = ARGV[1], {}
+for i = 2, #ARGV do n[i - 1] = tonumber(ARGV[i]) end
+local lease, poll, background_rank = n[1], n[2], n[3]
+local per_request, per_token, places = n[4], n[5], n[6]
+local held, more_requests, more_tokens, pause, usual_gap = n[7], n[8], n[9], n[10], n[11]
+
+local names, s = {'requests', 'tokens', 'slowed', 'paused', 'gap', 'cut_at', 'asked_at'}, {}
+local stored = redis.call('HMGET', KEYS[1], unpack(names))
+for i, name in ipairs(names) do s[name] = tonumber(stored[i] or 0) end
+local function push(clock, seconds)
+  s[clock] = math.max(s[clock], now - CATCH_UP - KEPT_SECONDS) + seconds
+end
+push('requests', more_requests * per_request)
+push('tokens', more_tokens * per_token)
+-- Nobody has come for a while, so those who booked a return were cancelled.
+if now - s.asked_at > 30 then redis.call('DEL', KEYS[3]) end
+s.asked_at = now
+
+local gap = 0
+if now - s.cut_at < SLOW_SECONDS then gap = s.gap * 0.5 ^ ((now - s.cut_at) / HALF_LIFE) end
+if pause > 0 then
+  -- The calls that were under way together are refused together, and count as one.
+  if now > s.paused and now - s.cut_at > 1 then
+    gap = math.min(math.max(gap, usual_gap, LEAST_GAP) * CUT, LONGEST_GAP)
+    s.gap, s.cut_at = gap, now
+  end
+  s.paused = math.max(s.paused, now + pause)
+  s.slowed = s.paused
+end
+
+local busy, rivals, best = held, 0, math.huge
+local workers = redis.call('HGETALL', KEYS[2])
+for i = 1, #workers, 2 do
+  local calls, expires, rank, waits = string.match(workers[i + 1], '(%S+) (%S+) (%S+) (%S+)')
+  if tonumber(expires) < now then
+    redis.call('HDEL', KEYS[2], workers[i])
+  elseif workers[i] ~= me then
+    busy = busy + tonumber(calls)
+    if tonumber(waits) > now then rivals, best = rivals + 1, math.min(best, tonumber(rank)) end
+  end
+end
+
+local granted, wait, next_rank, waits = 0, 0, 0, 0
+for i = 12, #n, 2 do
+  local rank, open = n[i], places
+  local due = math.max(s.requests, s.tokens, s.slowed)
+  if rank >= background_rank then
+    due, open = due + KEPT_SECONDS, math.max(1, places - math.ceil(places * KEPT_PLACES))
+  end
+  wait = math.max(0, due - now, s.paused - now)
+  if rank > best + 1 or (places > 0 and busy + granted >= open) then wait = math.max(wait, poll) end
+  if wait > 0 then
+    next_rank, waits = rank, now + 1
+    break
+  end
+  granted = granted + 1
+  push('requests', per_request)
+  push('tokens', n[i + 1] * per_token)
+  push('slowed', gap)
+end
+
+local function text(number) return string.format('%.6f', number) end
+local fields = {}
+for i, name in ipairs(names) do fields[2 * i - 1], fields[2 * i] = name, text(s[name]) end
+redis.call('HSET', KEYS[1], unpack(fields))
+local mine = {text(held + granted), text(now + lease), text(next_rank), text(waits)}
+redis.call('HSET', KEYS[2], me, table.concat(mine, ' '))
+for i = 1, 2 do redis.call('EXPIRE', KEYS[i], 3600) end
+return {granted, text(wait), text(gap), rivals}
+"""
+
+_BOOK = """
+local now = tonumber(redis.call('TIME')[1])
+local delays = {}
+for i = 3, #ARGV, 2 do
+  local delay = math.max(tonumber(redis.call('HGET', KEYS[1], ARGV[i]) or 0) - now, tonumber(ARGV[1]))
+  local booked = now + math.min(delay + tonumber(ARGV[i + 1]), tonumber(ARGV[2]))
+  redis.call('HSET', KEYS[1], ARGV[i], string.format('%.6f', booked))
+  delays[#delays + 1] = string.format('%.3f', delay)
+end
+redis.call('EXPIRE', KEYS[1], 3600)
+return delays
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    requests_per_minute: int | None = None
+    tokens_per_minute: int | None = None
+    max_concurrency: int | None = None
+
+    @property
+    def seconds_per_request(self) -> float:
+        return 60 / USED_SHARE / self.requests_per_minute if self.requests_per_minute else 0.0
+
+    @property
+    def seconds_per_token(self) -> float:
+        return 60 / USED_SHARE / self.tokens_per_minute if self.tokens_per_minute else 0.0
+
+    def seconds(self, tokens: float) -> float:
+        """The share of the minute that a call takes."""
+        return max(self.seconds_per_request, tokens * self.seconds_per_token)
+
+
+@dataclass(slots=True)
+class Report:
+    """What a worker has learnt since it last asked, and what it asks for."""
+
+    more_requests: int = 0
+    more_tokens: float = 0
+    """What its calls really used, less what was reserved for them."""
+    pause_seconds: float = 0
+    """Above 0 after a 429."""
+    usual_gap_seconds: float = 0
+    held: int = 0
+    """All its calls under way. As a total, it mends whatever Redis has lost."""
+    wanted: list[tuple[float, float]] = field(default_factory=list)
+    """The rank and the tokens of its first waiting calls."""
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    granted: int
+    wait_seconds: float
+    gap_seconds: float = 0.0
+    """The least time between calls, while the fleet is slowed by a 429."""
+    rivals: int = 0
+    """Other workers with waiting calls."""
+
+
+class SharedAllowance:
+    def __init__(self, redis: Redis, name: str, limits: Limits, worker_id: str, lease_seconds: float) -> None:
+        self._keys = [f"taskhand:limits:{name}:{part}" for part in ("clocks", "workers", "returns")]
+        self._fixed: list[str | float] = [worker_id, lease_seconds, POLL_SECONDS, BACKGROUND_RANK]
+        self._fixed += [limits.seconds_per_request, limits.seconds_per_token, limits.max_concurrency or 0]
+        self._take, self._book = redis.register_script(_TAKE), redis.register_script(_BOOK)
+
+    async def take(self, report: Report) -> Verdict:
+        news = [report.more_requests, report.more_tokens, report.pause_seconds, report.usual_gap_seconds]
+        wanted = [number for call in report.wanted for number in call]
+        granted, wait, gap, rivals = await self._take(self._keys, [*self._fixed, report.held, *news, *wanted])
+        return Verdict(granted, float(wait), float(gap), rivals)
+
+    async def book_returns(self, calls: Sequence[tuple[str, float]], soonest_seconds: float) -> list[float]:
+        """Given each call's lane and its share of the minute, the delay that puts it last in that lane."""
+        lanes = [part for call in calls for part in call]
+        delays = await self._book(self._keys[2:], [soonest_seconds, LONGEST_ABSENCE_SECONDS, *lanes])
+        return [float(delay) for delay in delays]
+
+
+class LocalAllowance:
+    """Assumes that every other worker is as busy as this one."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._due = 0.0
+
+    def take(self, report: Report, workers: int) -> Verdict:
+        limits, now, stretch = self._limits, time.monotonic(), workers / LOCAL_SHARE
+        owed = max(0.0, report.more_tokens) * limits.seconds_per_token * stretch
+        self._due = max(max(self._due, now) + owed, now + report.pause_seconds)
+        places = limits.max_concurrency and max(1, limits.max_concurrency // workers)
+        for granted, (_, tokens) in enumerate(report.wanted):
+            if self._due > now:
+                return Verdict(granted, self._due - now)
+            if places and report.held + granted >= places:
+                return Verdict(granted, POLL_SECONDS)
+            self._due += limits.seconds(tokens) * stretch
+        return Verdict(len(report.wanted), self._due - now if not report.wanted else 0.0)
