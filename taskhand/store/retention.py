@@ -1,0 +1,128 @@
+"""Deleting finished work. The unit is a conversation, since its turns refer to each other's messages."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from taskhand.errors import ConflictError
+from taskhand.store.database import Store
+from taskhand.store.dialect import Dialect
+from taskhand.store.tables.budgets import BUDGET
+from taskhand.store.tables.conversations import CONVERSATION, EVENT, MESSAGE
+from taskhand.store.tables.jobs import APPROVAL, INBOX, JOB, STEP
+from taskhand.store.tables.webhooks import WEBHOOK
+from taskhand.store.transaction import Transaction
+
+MAX_CONVERSATIONS = 100
+MAX_EVENTS = 5000
+"""Of one transaction, unless a single conversation has more."""
+
+BY_JOB = (STEP, INBOX)
+BY_CONVERSATION = (MESSAGE, EVENT, APPROVAL, BUDGET, WEBHOOK, JOB)
+
+_IS_BUSY = sa.exists().where(JOB.c.conversation_id == CONVERSATION.c.id, JOB.c.finished_at.is_(None))
+
+
+class Pruned(NamedTuple):
+    conversations: int = 0
+    jobs: int = 0
+    batches: int = 0
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name}: {number:,}" for name, number in self._asdict().items())
+
+
+def erase(
+    connection: sa.Connection, dialect: Dialect, conversation_id: str, permit: Callable[[str | None], None]
+) -> None:
+    """Delete all that the conversation holds. `permit` is given its agent under the lock, and may raise."""
+    with _locking(connection, dialect, [conversation_id]) as tx:
+        permit(tx.conversation(conversation_id).agent)
+        if connection.scalar(sa.select(CONVERSATION.c.id).where(CONVERSATION.c.id == conversation_id, _IS_BUSY)):
+            raise ConflictError(
+                "The conversation has jobs that have not ended. Cancel them first.", code="conversation_busy"
+            )
+        _delete(connection, [conversation_id])
+
+
+async def prune(store: Store, age_seconds: float, *, dry_run: bool = False) -> Pruned:
+    """Delete what has been finished and untouched for this long. It is safe beside any other work."""
+    cutoff = await store.read(store.dialect.now) - age_seconds
+    conversations = jobs = 0
+    after = ""
+    while ids := await store.read(_next_candidates, cutoff, after):
+        after, began = ids[-1], time.monotonic()
+        if dry_run:
+            gone = Pruned(len(ids), await store.read(_count_jobs, ids))
+        else:
+            gone = await store.read(_prune_some, store.dialect, ids, cutoff)
+            await asyncio.sleep(time.monotonic() - began)  # half the time is left to those who wait to write
+        conversations, jobs = conversations + gone.conversations, jobs + gone.jobs
+    return Pruned(conversations, jobs)
+
+
+def _expired(cutoff: float) -> sa.Select[str, int]:
+    # Whatever happens in a conversation, a job's end included, adds an event.
+    touched = sa.exists().where(
+        EVENT.c.conversation_id == CONVERSATION.c.id,
+        EVENT.c.seq == CONVERSATION.c.events,
+        EVENT.c.created_at >= cutoff,
+    )
+    undelivered = sa.exists().where(
+        WEBHOOK.c.conversation_id == CONVERSATION.c.id, WEBHOOK.c.due_at.is_not(None)
+    )
+    is_internal = CONVERSATION.c.id.contains("/")  # a row that only serves as a lock
+    return sa.select(CONVERSATION.c.id, CONVERSATION.c.events).where(
+        CONVERSATION.c.created_at < cutoff, ~is_internal, ~touched, ~_IS_BUSY, ~undelivered
+    )
+
+
+def _next_candidates(connection: sa.Connection, cutoff: float, after: str) -> list[str]:
+    page = _expired(cutoff).where(CONVERSATION.c.id > after).order_by(CONVERSATION.c.id)
+    ids: list[str] = []
+    room = MAX_EVENTS
+    for id, events in connection.execute(page.limit(MAX_CONVERSATIONS)).all():
+        if (room := room - events) < 0 and ids:
+            break
+        ids.append(id)
+    return ids
+
+
+def _count_jobs(connection: sa.Connection, ids: Sequence[str]) -> int:
+    return connection.execute(sa.select(sa.func.count()).where(JOB.c.conversation_id.in_(ids))).scalar_one()
+
+
+def _prune_some(connection: sa.Connection, dialect: Dialect, ids: Sequence[str], cutoff: float) -> Pruned:
+    with _locking(connection, dialect, ids):
+        # Look again under the lock: a turn or a retry may have come since.
+        still = connection.scalars(_expired(cutoff).where(CONVERSATION.c.id.in_(ids))).all()
+        pruned = Pruned(len(still), _count_jobs(connection, still))
+        _delete(connection, still)
+        return pruned
+
+
+def _delete(connection: sa.Connection, ids: Sequence[str]) -> None:
+    jobs = sa.select(JOB.c.id).where(JOB.c.conversation_id.in_(ids))
+    for table in BY_JOB:
+        connection.execute(table.delete().where(table.c.job_id.in_(jobs)))
+    for table in BY_CONVERSATION:
+        connection.execute(table.delete().where(table.c.conversation_id.in_(ids)))
+    connection.execute(CONVERSATION.delete().where(CONVERSATION.c.id.in_(ids)))
+
+
+@contextmanager
+def _locking(connection: sa.Connection, dialect: Dialect, ids: Sequence[str]) -> Iterator[Transaction]:
+    """Apart from the group commit, whose other writes would go on using rows that have been deleted."""
+    dialect.begin(connection)
+    try:
+        tx = Transaction(connection, dialect)
+        tx.lock(ids, (), ())
+        yield tx
+        connection.exec_driver_sql("COMMIT")
+    except BaseException:
+        connection.invalidate()  # which rolls back, whatever state it is in
+        raise

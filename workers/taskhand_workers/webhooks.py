@@ -1,0 +1,125 @@
+"""Delivering webhooks. Every worker does this, each row under a lease; there is no leader."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from datetime import UTC, datetime
+from functools import partial
+
+import aiohttp
+
+from taskhand import __version__, jsonio, outbound
+from taskhand.errors import InvalidInputError, UnavailableError
+from taskhand.settings import Settings
+from taskhand.store import Store, webhooks
+from taskhand.store.tables.webhooks import WebhookRow
+
+TIMEOUT_SECONDS = 15
+MAX_IN_FLIGHT = 100
+POLL_SECONDS = 10
+"""Only for a notice that was lost, or a retry that another worker scheduled before it died."""
+
+_CLAIM_PAUSE_SECONDS = 0.05
+_GONE = 410
+
+log = logging.getLogger(__name__)
+
+
+class Courier:
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self._settings, self._store = settings, store
+        self._woken = asyncio.Event()
+        self._sending: set[asyncio.Task[None]] = set()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    async def run(self) -> None:
+        """Until cancelled. What is in flight then is sent again when its lease runs out."""
+        if self._settings.webhook_secret is None:
+            await self._woken.wait()
+            log.warning("This worker leaves webhooks to others, since it has no TASKHAND_WEBHOOK_SECRET.")
+            return
+        async with outbound.session(self._settings.allow_private_urls) as http:
+            try:
+                while True:
+                    await self._pass(http)
+            finally:
+                for task in self._sending:
+                    task.cancel()
+
+    async def _pass(self, http: aiohttp.ClientSession) -> None:
+        self._woken.clear()
+        try:
+            due_in = await self._store.read(webhooks.seconds_until_due, self._store.dialect)
+            if due_in is not None and due_in <= 0 and len(self._sending) < MAX_IN_FLIGHT:
+                return await self._take_due(http)
+        except Exception as error:
+            if not isinstance(error, UnavailableError):  # those who write report an outage
+                log.exception("Looking for webhooks failed.")
+            due_in = None
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(due_in if due_in and 0 < due_in < POLL_SECONDS else POLL_SECONDS):
+                await self._woken.wait()
+        return None
+
+    async def _take_due(self, http: aiohttp.ClientSession) -> None:
+        lease = TIMEOUT_SECONDS + self._settings.lease_seconds
+        claim = partial(webhooks.claim, limit=MAX_IN_FLIGHT - len(self._sending), lease_seconds=lease)
+        for webhook in await self._store.write(claim):
+            task = asyncio.create_task(self._deliver(http, webhook))
+            self._sending.add(task)
+            task.add_done_callback(self._on_done)
+        await asyncio.sleep(_CLAIM_PAUSE_SECONDS)  # another worker may have the rest locked
+
+    def _on_done(self, task: "asyncio.Task[None]") -> None:
+        self._sending.discard(task)
+        self.wake()  # there is room again, and perhaps a retry to be timed
+        if not task.cancelled() and task.exception() is not None:
+            log.error("Delivering a webhook failed.", exc_info=task.exception())
+
+    async def _deliver(self, http: aiohttp.ClientSession, webhook: WebhookRow) -> None:
+        began = time.monotonic()
+        status, hopeless = None, False
+        try:
+            status = await self._post(http, webhook)
+            error, hopeless = _fault_of(status), status == _GONE
+        except InvalidInputError as refusal:
+            error, hopeless = refusal.message, True
+        except TimeoutError:
+            error = f"There was no answer within {TIMEOUT_SECONDS} seconds."
+        except aiohttp.ClientConnectorError as failure:
+            error = str(failure)
+        except Exception as failure:  # its text may quote the whole URL
+            error = f"The request failed ({type(failure).__name__})."
+        if error is not None:
+            log.warning("The webhook %s (%s) was not delivered. %s", webhook.id, webhook.type, error)
+        attempt = webhooks.Attempt(round(time.monotonic() - began, 3), status, error)
+        await self._store.write(partial(webhooks.record, claimed=webhook, attempt=attempt, hopeless=hopeless))
+
+    async def _post(self, http: aiohttp.ClientSession, webhook: WebhookRow) -> int:
+        from standardwebhooks.webhooks import Webhook
+
+        body = jsonio.dump_bytes(
+            {"type": webhook.type, "timestamp": jsonio.timestamp(webhook.created_at), "data": webhook.data}
+        )
+        now = datetime.now(UTC)
+        headers = {
+            "content-type": "application/json",
+            "user-agent": f"taskhand/{__version__}",
+            "webhook-id": webhook.id,
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": Webhook(self._settings.webhook_secret or "").sign(webhook.id, now, body),
+        }
+        async with (
+            asyncio.timeout(TIMEOUT_SECONDS),
+            http.post(webhook.url, data=body, headers=headers, allow_redirects=False) as response,
+        ):
+            return response.status
+
+
+def _fault_of(status: int) -> str | None:
+    if 300 <= status < 400:
+        return f"The answer was a redirect ({status}), which is not followed. Use the final URL."
+    return None if 200 <= status < 300 else f"The answer was {status}."
