@@ -7,6 +7,7 @@ from taskhand.errors import InvalidInputError
 from taskhand.schemas import JobRequest
 from taskhand.settings import Settings
 from taskhand.spec import AgentSpec
+from taskhand.store import budgets
 from taskhand.store.submission import PRIORITIES, NewJob
 from taskhand.transcript import check_attachments
 
@@ -23,6 +24,8 @@ def new_job(spec: AgentSpec, request: JobRequest, settings: Settings, **more: An
         outbound.check_url(request.webhook_url, settings.allow_private_urls)
     if request.input_file is not None and request.input is not None:
         raise InvalidInputError('Give "input" or "input_file", not both.')
+    if request.budget_usd or spec.budget_usd:
+        budgets.require_price(spec)
     options = {name: value for name in _OPTIONS if (value := getattr(request, name))}
     return NewJob(
         spec=spec,

@@ -16,6 +16,8 @@ MAX_SHORTEN_LEVEL = 8
 _SHRINK = 0.6
 """Each level aims at this share of the size of the one before."""
 _KEPT_OUTPUT_CHARS = 200
+OBSERVATION = "Observation:"
+CORRECTION = "That output is invalid:"
 _SYSTEM_ROLES = ("system", "developer")
 
 
@@ -94,7 +96,7 @@ def _savings(kept: dict[int, Message], excess: Callable[[], float]) -> Iterator[
 def _old_turns_and_rounds(kept: dict[int, Message]) -> tuple[list[list[int]], list[list[int]]]:
     """Indexes of the turns before the latest user input, and of the rounds after it."""
     indexes = [index for index, message in kept.items() if message["role"] not in _SYSTEM_ROLES]
-    roles = [kept[index]["role"] for index in indexes]
+    roles = [_role(kept[index]) for index in indexes]
     latest = max((place for place, role in enumerate(roles) if role == "user"), default=-1)
     # A user message straight after a tool result or another user message steers a turn; it starts none.
     starts = [p for p, role in enumerate(roles) if role == "user" and (p == 0 or roles[p - 1] == "assistant")]
@@ -114,8 +116,15 @@ def _old_turns_and_rounds(kept: dict[int, Message]) -> tuple[list[list[int]], li
     return turns, rounds
 
 
+def _role(message: Message) -> str:
+    """What taskhand itself tells the model about its last reply counts as a tool's result."""
+    content = message.get("content")
+    is_feedback = isinstance(content, str) and content.startswith((OBSERVATION, CORRECTION))
+    return "tool" if message["role"] == "user" and is_feedback else str(message["role"])
+
+
 def _cut_output(message: Message, length: int) -> Message | None:
-    if message["role"] != "tool":
+    if _role(message) != "tool":
         return None
     text = as_text(message["content"])
     cut = f"{text[: length // 2]}\n[... cut to fit the context ...]\n{text[-(length // 2) :]}"

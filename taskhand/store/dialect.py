@@ -27,7 +27,7 @@ class Change(NamedTuple):
     """The shape shared by rows that are written together."""
 
     table: sa.Table
-    mode: Literal["insert", "upsert", "update"]
+    mode: Literal["insert", "upsert", "increment", "update"]
     columns: tuple[str, ...]
 
 
@@ -191,9 +191,10 @@ class _Postgres(Dialect):
                 parts.append(f'UPDATE "{table.name}" stored SET {assignments} FROM {source} WHERE {match}')
                 continue
             names = ", ".join(f'"{name}"' for name in columns)
-            statement = f'INSERT INTO "{table.name}" ({names}) SELECT {names} FROM {source}'
-            if mode == "upsert":
-                assignments = ", ".join(f'"{name}" = excluded."{name}"' for name in values)
+            statement = f'INSERT INTO "{table.name}" AS stored ({names}) SELECT {names} FROM {source}'
+            if mode != "insert":
+                value = 'excluded."{0}"' if mode == "upsert" else 'stored."{0}" + excluded."{0}"'
+                assignments = ", ".join(f'"{name}" = {value.format(name)}' for name in values)
                 statement += f" ON CONFLICT ({', '.join(keys)}) DO UPDATE SET {assignments}"
             parts.append(statement)
         *others, last = parts
@@ -272,6 +273,10 @@ class _Sqlite(Dialect):
         if mode == "insert":
             return insert
         values = {name: insert.excluded[name] for name in columns if name not in keys}
+        if mode == "increment":
+            return insert.on_conflict_do_update(
+                index_elements=keys, set_={name: table.c[name] + value for name, value in values.items()}
+            )
         return insert.on_conflict_do_update(index_elements=keys, set_=values)
 
     def insert(self, table: sa.Table) -> sqlite.Insert:

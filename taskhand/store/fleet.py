@@ -78,7 +78,7 @@ def elect_specs(tx: Transaction) -> None:
     One that none carries stays as it was, unless a live worker serves its queue: then it was removed.
     """
     tx.flush()
-    tx.dialect.lock_name(tx.connection, AGENTS_TOPIC)
+    tx.dialect.lock_name(tx.connection, "shared")  # as budgets do: two locks could deadlock
     _forget(tx, WORKER.c.seen_at < tx.now - FORGET_AFTER_SECONDS)
     tx.execute(RECEIPT.delete().where(RECEIPT.c.worker_id.not_in(sa.select(WORKER.c.id))))
     live = tx.execute(_LIVE.add_columns(WORKER.c.agents, WORKER.c.queues), {"now": tx.now}).all()

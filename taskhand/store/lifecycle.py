@@ -13,7 +13,7 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from taskhand.jsonio import JsonObject
-from taskhand.store import inbox, steps
+from taskhand.store import budgets, inbox, steps
 from taskhand.store.tables.jobs import APPROVAL, JOB, PENDING, JobRow
 from taskhand.store.transaction import Transaction
 
@@ -22,6 +22,7 @@ FinalStatus = Literal["succeeded", "failed", "cancelled"]
 
 def enqueue(tx: Transaction, job: JobRow, *, waiting_on: str = "run_at", reason: str | None = None) -> None:
     """Make the job runnable: now, or at its `run_at`, for the reason given."""
+    budgets.forfeit(tx, job)
     job.status = "queued"
     if job.run_at is not None and job.run_at > tx.now:
         job.waiting_on, job.waiting_reason, job.sent_at = waiting_on, reason, None
@@ -42,7 +43,7 @@ def wake(tx: Transaction, job: JobRow) -> None:
     """Something that the job may be waiting for has happened."""
     # If it is still running, it may be about to wait for this very thing; `suspend` looks at the flag.
     job.woken = True
-    if job.status == "waiting" and job.waiting_on in ("children", "approval"):
+    if job.status == "waiting" and job.waiting_on in ("children", "approval", "budget"):
         enqueue(tx, job)
         tx.emit(job, "job.queued", {})
 
@@ -72,6 +73,7 @@ def end(
         leave_worker(job, tx.now)
         if status != "succeeded":
             tx.outbox.revoked.append((job.id, job.epoch))
+    budgets.forfeit(tx, job)
     job.status, job.output, job.finished_at = status, output, tx.now
     job.waiting_on = job.waiting_reason = job.due_at = None
     if error is not None:

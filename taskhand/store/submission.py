@@ -9,7 +9,7 @@ import uuid_utils
 from taskhand.errors import ConflictError, OverloadedError
 from taskhand.jsonio import JsonObject
 from taskhand.spec import AgentSpec
-from taskhand.store import lifecycle, steps
+from taskhand.store import budgets, lifecycle, steps
 from taskhand.store.tables.jobs import JOB, JobRow
 from taskhand.store.transaction import Transaction
 
@@ -141,5 +141,6 @@ def _add(tx: Transaction, new: NewJob, **inherited: Any) -> JobRow:
         "key_name": new.key_name,
     }
     job = tx.add_job(**(columns | inherited))
+    budgets.cover(tx, job)
     tx.emit(job, "job.queued", {})
     return job

@@ -16,7 +16,7 @@ from taskhand.store.tables.conversations import CONVERSATION, EVENT, NO_JOB, Con
 from taskhand.store.tables.jobs import JOB, JobRow
 
 T = TypeVar("T")
-_Mode = Literal["insert", "upsert", "update"]
+_Mode = Literal["insert", "upsert", "increment", "update"]
 
 _NEW_JOB = defaults(JobRow)
 _NEW_CONVERSATION = defaults(ConversationRow)
@@ -110,6 +110,10 @@ class Transaction:
 
     def upsert(self, table: sa.Table, row: Row) -> None:
         self._pending[table, _KEY_OF[table](row)] = ("upsert", row)
+
+    def increment(self, table: sa.Table, row: Row) -> None:
+        """Insert the row, or add its amounts to the one that has its key. Once per key and commit."""
+        self._pending[table, _KEY_OF[table](row)] = ("increment", row)
 
     def update(self, table: sa.Table, row: Row) -> None:
         """`row` holds the primary key and the columns to set."""

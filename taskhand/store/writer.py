@@ -92,6 +92,8 @@ class Writer:
             except _WriteFailed:
                 self._deliver([write for write in group if write.error], None)
                 group = [write for write in group if not write.error]
+            except UnavailableError as error:  # in doubt, so it must not run again
+                return self._fail(group, error)
             except Exception as error:
                 if not self._dialect.is_outage(error):
                     return self._isolate(group, error)

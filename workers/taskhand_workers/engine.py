@@ -24,6 +24,7 @@ from taskhand.store import Store, Transaction, fleet, lifecycle, recovery, runs
 from taskhand.store.catalog import Catalog
 from taskhand.tools import Tool
 from taskhand_workers import reaper, runner
+from taskhand_workers.feeder import Feeder
 from taskhand_workers.hosting import Hosting
 from taskhand_workers.journal import Journal
 from taskhand_workers.lease import Lease
@@ -72,6 +73,7 @@ class Engine:
         self.worker_id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
         self.store = Store(settings, broker.send, worker_id=self.worker_id)
         self.catalog = Catalog(self.store)
+        self.feeder = Feeder(self.store, self.catalog, settings.lease_seconds)
         self.lease = Lease(self.store, self.worker_id, settings.lease_seconds, self._on_beat)
         self.models = ModelClient()
         self.outages = Outages()
@@ -96,6 +98,8 @@ class Engine:
         self.lease.start()
         self.in_background(self.broker.listen("workers", self.on_notice))
         self.in_background(reaper.reap_forever(self))
+        if self.private_queue is None:
+            self.in_background(self.feeder.feed_forever())
 
     async def run(self, agent: str, job_id: str) -> Outcome:
         """Answer one message: claim its job, if that is still due, and run it."""
@@ -123,7 +127,9 @@ class Engine:
             return Outcome("revoked" if claim == "cancelled" else "ignored", claim)
         attempt.epoch, attempt.claimed_at = claim.job.epoch, time.monotonic()
         attempt.journal = Journal(self.store, claim, _agent_log(attempt.agent))
+        self.feeder.notice_job(claim.job)
         outcome = await runner.execute(self, claim, attempt.journal)
+        self.feeder.notice_job(claim.job)
         _log_outcome(attempt, outcome)
         return outcome
 
@@ -173,6 +179,7 @@ class Engine:
                 if attempt.epoch == epoch:
                     attempt.stop()
         self.live_text.repeat(notice.watched)
+        self.feeder.on_notice(notice)
         if fleet.AGENTS_TOPIC in notice.topics:
             self.catalog.invalidate()
             self.lease.renew_now()

@@ -34,7 +34,7 @@ class Journal:
         self._job = claim.job
         self._entries: list[runs.Entry] = []
         self._timer: asyncio.TimerHandle | None = None
-        self._refusal: BaseException | None = None
+        self._failure: BaseException | None = None
 
     def add(self, entry: runs.Entry) -> None:
         """Record this with the next commit, which comes within milliseconds."""
@@ -45,11 +45,19 @@ class Journal:
     async def commit(self, entry: Callable[[Transaction, JobRow], T]) -> T:
         """Record this and all before it, and give its result. Raises `LeaseLost` if the job has moved."""
         self._entries.append(entry)
-        receipt = await asyncio.shield(self._send())
-        if self._refusal is not None:
-            refusal, self._refusal = self._refusal, None
-            raise refusal
-        assert isinstance(receipt, runs.Receipt)
+        self.writes_in_flight += 1  # until this task has heard of it, not only until it is written
+        try:
+            receipt = await asyncio.shield(self._send())
+        except Exception:
+            self._failure = None
+            raise
+        finally:
+            self.writes_in_flight -= 1
+        if isinstance(receipt, str):
+            raise LeaseLost(receipt)
+        if self._failure is not None:  # of an earlier write that nobody awaited
+            failure, self._failure = self._failure, None
+            raise failure
         result: T = receipt.result
         return result
 
@@ -71,10 +79,8 @@ class Journal:
     def _on_written(self, written: "asyncio.Future[runs.Receipt | str]") -> None:
         self.writes_in_flight -= 1
         if (error := written.exception()) is not None:
-            self._refusal = error
-        elif isinstance(receipt := written.result(), str):
-            self._refusal = LeaseLost(receipt)
-        else:
+            self._failure = error
+        elif not isinstance(receipt := written.result(), str):
             self.unread, self.state_version = receipt.unread, receipt.state_version
 
     def start(self, key: str, kind: str, name: str, input: Any) -> StepRow:

@@ -43,11 +43,11 @@ async def _work(settings: Settings, project: Project, queues: Sequence[str]) -> 
     specs = await startup.specs_to_publish(engine)
     controller = _celery_worker(engine)
     engine.on_reaped = controller.pool.report_failure
+    await engine.start(specs)
     stop = asyncio.Event()
     loop = asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, lambda: engine.interrupt() if stop.is_set() else stop.set())
-    await engine.start(specs)
     gc.freeze()  # what is loaded by now stays, so the collector need not walk it again and again
 
     def consume() -> None:

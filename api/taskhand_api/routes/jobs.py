@@ -11,7 +11,7 @@ from taskhand.schemas import Job, JobRequest, Page, RetryRequest, Status, SteerR
 from taskhand.store import inbox, jobs, lifecycle, retries, transcripts
 from taskhand.store.documents import job_document
 from taskhand.store.tables.jobs import JobRow
-from taskhand_api import bodies, control, intake
+from taskhand_api import batch_intake, bodies, control, intake
 from taskhand_api.auth import Caller, ChatReader, ChatSubmitter, Reader, Submitter
 from taskhand_api.responses import DEFAULT_LIMIT, Cursor, Json, Limit, page, page_of_all
 from taskhand_api.services import Api, Services
@@ -122,8 +122,10 @@ async def cancel_job(api: Api, caller: ChatSubmitter, job_id: str) -> Response:
 @router.post("/{job_id}/retry", status_code=202, response_model=Job)
 async def retry_job(api: Api, caller: Submitter, job_id: str, limits: RetryRequest | None = None) -> Response:
     """Continue a failed job from its last good step."""
-    retry = partial(retries.retry, limits=limits or RetryRequest.model_validate({}))
-    return _answer(await control.change_job(api, caller, job_id, retry), 202)
+    limits = limits or RetryRequest.model_validate({})
+    if (job := await control.find_job(api, caller, job_id)).batch_id is not None:
+        return _answer(await batch_intake.retry_row(api, job, limits), 202)
+    return _answer(await control.change_job(api, caller, job_id, partial(retries.retry, limits=limits)), 202)
 
 
 @router.post("/{job_id}/messages", status_code=202, response_model=Job)

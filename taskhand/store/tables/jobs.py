@@ -84,6 +84,8 @@ class JobRow(Record, table=True):
     run_seconds: float = real(0.0)
     budget_usd: float | None = real(None)
     budget_id: str | None = identifier(None)
+    reserved: Any = document()
+    """By step, what its model calls under way have set aside in the budget."""
     history: Any = document()
     """The part of the conversation that it sees, fixed at its first run: a `Span`."""
     epoch: int = count(0)
