@@ -7,9 +7,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Self, Unpack
 
-import httpx2
 from pydantic import TypeAdapter
 
+from taskhand.client._batches import AsyncBatches
 from taskhand.client._conversation import AsyncConversation
 from taskhand.client._events import EventStream
 from taskhand.client._session import Session, route
@@ -48,6 +48,7 @@ class AsyncClient:
             api_key = (settings.api_key or settings.admin_key) if api_key is None else api_key
         self._session = Session(self._wire, url, api_key, retry_seconds, reconnect_seconds)
         self.url = self._session.url
+        self.batches = AsyncBatches(self._session)
 
     async def __aenter__(self) -> Self:
         return self
@@ -257,14 +258,9 @@ class AsyncClient:
             method.upper(), path, params=params, json=json, content=content, headers=headers
         )
 
-    async def download(self, path: str, *, params: Mapping[str, Any] | None = None) -> AsyncGenerator[bytes]:
+    def download(self, path: str, *, params: Mapping[str, Any] | None = None) -> AsyncGenerator[bytes]:
         """The body of any GET route, in pieces. Raises `UnavailableError` if it is cut short."""
-        try:
-            async with self._session.open("GET", path, params=params, stream=True) as response:
-                async for chunk in self._session.wire.chunks(response):
-                    yield chunk
-        except httpx2.TransportError as error:
-            raise self._session.unavailable(error) from error
+        return self._session.download(path, params)
 
 
 def _given(**fields: Any) -> JsonObject:

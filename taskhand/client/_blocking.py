@@ -5,6 +5,7 @@ from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from taskhand.client._async import RECONNECT_SECONDS, RETRY_SECONDS, AsyncClient
+from taskhand.client._batches import AsyncBatches
 from taskhand.client._conversation import AsyncConversation, AsyncTurn
 from taskhand.client._types import JobOptions
 from taskhand.client._wire import BlockingWire
@@ -94,6 +95,26 @@ class Conversation:
     token = _blocking(AsyncConversation.token)
 
 
+class Batches:
+    """An agent on every row of a file."""
+
+    def __init__(self, inner: AsyncBatches) -> None:
+        self._inner = inner
+
+    submit = _blocking(AsyncBatches.submit)
+    get = _blocking(AsyncBatches.get)
+    list = _iterating(AsyncBatches.list)
+    watch = _iterating(AsyncBatches.watch)
+    wait = _blocking(AsyncBatches.wait)
+    results = _iterating(AsyncBatches.results)
+    download = _iterating(AsyncBatches.download)
+    pause = _blocking(AsyncBatches.pause)
+    resume = _blocking(AsyncBatches.resume)
+    cancel = _blocking(AsyncBatches.cancel)
+    retry = _blocking(AsyncBatches.retry)
+    delete = _blocking(AsyncBatches.delete)
+
+
 class _InPlaceClient(AsyncClient):
     _wire = BlockingWire
 
@@ -113,6 +134,7 @@ class Client:
             url, api_key=api_key, retry_seconds=retry_seconds, reconnect_seconds=reconnect_seconds
         )
         self.url = self._inner.url
+        self.batches = Batches(self._inner.batches)
 
     def __enter__(self) -> Self:
         return self

@@ -91,7 +91,6 @@ class Session:
         self.wire = wire(
             base_url=address,
             headers=headers,
-            timeout=httpx2.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS),
             # Every wait and stream holds a connection. Idle ones are dropped before the server drops them.
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=2),
         )
@@ -112,6 +111,7 @@ class Session:
         repeatable: bool = False,
         patient: bool = False,
         stream: bool = False,
+        silence_seconds: float = SILENCE_SECONDS,
     ) -> AsyncIterator[httpx2.Response]:
         """A successful response. `patient` is for calls that follow a job, and outlast a restart."""
         headers = httpx2.Headers(headers)
@@ -119,7 +119,8 @@ class Session:
             content = _encode(json)
             headers.setdefault("Content-Type", "application/json")
         query = {name: value for name, value in (params or {}).items() if value is not None}
-        options = {"params": to_jsonable_python(query) or None, "headers": headers}
+        options: dict[str, Any] = {"params": to_jsonable_python(query) or None, "headers": headers}
+        options["timeout"] = httpx2.Timeout(silence_seconds, connect=CONNECT_SECONDS)
         repeatable = repeatable or method in ("GET", "PUT", "DELETE") or "Idempotency-Key" in headers
         backoff = Backoff(self.wire, self.reconnect_seconds if patient else self.retry_seconds)
         while True:
@@ -165,6 +166,14 @@ class Session:
                 return
             if limit is not None:
                 limit -= len(page["data"])
+
+    async def download(self, path: str, params: Mapping[str, Any] | None) -> AsyncGenerator[bytes]:
+        try:
+            async with self.open("GET", path, params=params, stream=True) as response:
+                async for chunk in self.wire.chunks(response):
+                    yield chunk
+        except httpx2.TransportError as error:
+            raise self.unavailable(error) from error
 
     def unavailable(self, error: Exception) -> UnavailableError:
         reason = " ".join(str(error).split()).rstrip(".") or type(error).__name__

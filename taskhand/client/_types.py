@@ -38,6 +38,28 @@ class JobOptions(TypedDict, total=False):
     complexity: float | None
 
 
+class BatchOptions(TypedDict, total=False):
+    """The parameters of `POST /v1/batches`."""
+
+    budget_usd: float | None
+    sample: int | None
+    skip_bad_rows: bool
+    attach: bool
+    name: str | None
+    webhook_url: str | None
+    format: str | None
+    column: str | None
+    sheet: str | None
+    delimiter: str | None
+    quoting: bool
+    encoding: str | None
+    header_row: int | None
+    first_row: int | None
+    last_row: int | None
+    decimal: str | None
+    date_order: str | None
+
+
 class TypedJob(Job, Generic[Output]):
     """A job that has ended. If it succeeded, `output` is of the type that was asked for."""
 

@@ -133,7 +133,9 @@ def retry_failed(tx: Transaction, batch: BatchRow, start: int, current: AgentSpe
     tx.execute(BATCH_ROW.update().where(*failed, BATCH_ROW.c.position <= positions[-1]).values(state="next"))
     batch.failed -= len(positions)
     batch.next += len(positions)
-    _run(batch, current)
+    batch.streak = []
+    if batch.pause_code not in ("requested", "budget_exceeded"):
+        _run(batch, current)
     return int(positions[-1]) + 1
 
 

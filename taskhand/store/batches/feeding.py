@@ -176,7 +176,7 @@ def _retry(tx: Transaction, due: tuple[str, int, str], specs: Mapping[str, Agent
             job.budget_id = batch.id
         with suppress(ConflictError):  # someone has carried its conversation on
             return retries.retry(tx, job, RetryRequest.model_validate({}))
-    _submit(tx, batch, specs[batch.spec_hash], row)
+    return _submit(tx, batch, specs[batch.spec_hash], row)
 
 
 def _wake(tx: Transaction, job_id: str) -> None:

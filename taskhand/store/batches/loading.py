@@ -100,7 +100,7 @@ def abandon(tx: Transaction, batch_id: str, silent_since: float = float("inf")) 
 
 
 async def delete(store: Store, batch_id: str) -> None:
-    """Delete a batch that has ended, with its rows but not its jobs. If this is cut short, a feeder goes on."""
+    """Delete a batch that has ended, and its rows, but not its jobs. If cut short, a feeder goes on."""
 
     def hide(tx: Transaction) -> None:
         with control.changing(tx, batch_id) as batch:

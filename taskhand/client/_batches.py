@@ -1,0 +1,112 @@
+"""`client.batches`."""
+
+import uuid
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from pathlib import Path
+from typing import Literal, Unpack
+
+from taskhand.batch_schemas import Batch, BatchStatus, RowStatus
+from taskhand.client._session import Session, route
+from taskhand.client._types import BatchOptions
+from taskhand.errors import InvalidInputError
+from taskhand.jsonio import JsonObject, clean_text, loads_exactly
+
+UPLOAD_SECONDS = 1800
+"""The server answers an upload only once it has checked and stored every row."""
+WATCH_SECONDS = 0.5
+
+_PASSING_WAITS = (None, "rate_limit")
+
+
+class AsyncBatches:
+    """An agent on every row of a file."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    async def submit(self, agent: str, file: Path | str, **options: Unpack[BatchOptions]) -> Batch:
+        """Upload the file and return once it is accepted. However often it is sent, it makes one batch."""
+        path = Path(file)
+        if not path.is_file():
+            raise InvalidInputError(f"{path} is not a file")
+        name = " ".join(clean_text(path.name).split())[:200]
+        accepted = await self._session.call(
+            "POST",
+            route("batches"),
+            params={"agent": agent, "name": name or None, **options},
+            content=path,
+            headers={"Idempotency-Key": str(uuid.uuid4())},
+            silence_seconds=UPLOAD_SECONDS,
+        )
+        return Batch.model_validate(accepted)
+
+    async def get(self, batch_id: str) -> Batch:
+        return Batch.model_validate(await self._session.call("GET", route("batches", batch_id)))
+
+    async def list(
+        self, *, status: BatchStatus | None = None, agent: str | None = None, limit: int | None = None
+    ) -> AsyncGenerator[Batch]:
+        """Newest first."""
+        async for batch in self._session.items(route("batches"), limit, status=status, agent=agent):
+            yield Batch.model_validate(batch)
+
+    async def watch(self, batch_id: str) -> AsyncGenerator[Batch]:
+        """The batch, again and again, until it has ended or paused and its rows have come to rest."""
+        while True:
+            found = await self._session.call("GET", route("batches", batch_id), patient=True)
+            yield (batch := Batch.model_validate(found))
+            moving = batch.counts.running and batch.waiting_on in _PASSING_WAITS
+            if batch.status not in ("preparing", "running") and not moving:
+                return
+            await self._session.wire.sleep(WATCH_SECONDS)
+
+    async def wait(self, batch_id: str) -> Batch:
+        """The batch, once it has ended or paused."""
+        async for batch in self.watch(batch_id):
+            last = batch
+        return last
+
+    def download(
+        self,
+        batch_id: str,
+        format: Literal["csv", "jsonl", "xlsx"] = "csv",
+        *,
+        status: Sequence[RowStatus] = (),
+    ) -> AsyncGenerator[bytes]:
+        """The result file as it stands, in pieces. Raises `UnavailableError` if it is cut short."""
+        return self._session.download(
+            route("batches", batch_id, "results"), {"format": format, "status": status}
+        )
+
+    async def results(self, batch_id: str, *, status: Sequence[RowStatus] = ()) -> AsyncGenerator[JsonObject]:
+        """Each row as it stands, in the file's order, with the members of a JSON Lines result."""
+        rest = b""
+        async with aclosing(self.download(batch_id, "jsonl", status=status)) as pieces:
+            async for piece in pieces:
+                *lines, rest = (rest + piece).split(b"\n")
+                for line in lines:
+                    yield loads_exactly(line)
+
+    async def pause(self, batch_id: str) -> Batch:
+        """Start no more rows. Those that are running go on to their end."""
+        return await self._post(batch_id, "pause")
+
+    async def resume(self, batch_id: str, *, budget_usd: float | None = None) -> Batch:
+        """Go on after a pause or a sample. `budget_usd` replaces the budget, of a running batch too."""
+        return await self._post(batch_id, "resume", {"budget_usd": budget_usd})
+
+    async def cancel(self, batch_id: str) -> Batch:
+        return await self._post(batch_id, "cancel")
+
+    async def retry(self, batch_id: str) -> Batch:
+        """Continue the failed rows, each from its last good step."""
+        return Batch.model_validate(await self._session.call("POST", route("batches", batch_id, "retry")))
+
+    async def delete(self, batch_id: str) -> None:
+        """Delete a batch that has ended, with its results. It takes an admin key."""
+        await self._session.call("DELETE", route("batches", batch_id), silence_seconds=UPLOAD_SECONDS)
+
+    async def _post(self, batch_id: str, change: str, body: JsonObject | None = None) -> Batch:
+        path = route("batches", batch_id, change)
+        return Batch.model_validate(await self._session.call("POST", path, json=body, repeatable=True))
