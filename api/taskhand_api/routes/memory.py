@@ -1,5 +1,139 @@
-"""memory"""
+"""/v1/agents/{name}/memory"""
 
+from datetime import datetime
+from functools import partial
+from typing import Annotated, Any
+
+from fastapi import Depends, Path, Query, Response
+from pydantic import BaseModel, Field
+from starlette.requests import HTTPConnection
+
+from taskhand import jsonio
+from taskhand.errors import InvalidInputError, NotFoundError
+from taskhand.jsonio import JsonObject
+from taskhand.schemas import Failure, Name, Page, Request
+from taskhand.store import memory
+from taskhand.store.dialect import Row
+from taskhand.store.submission import new_id
 from taskhand_api import bodies
+from taskhand_api.auth import Admin, Caller, Reader, Submitter
+from taskhand_api.responses import DEFAULT_LIMIT, Json, Limit, page
+from taskhand_api.services import Api, Services
 
-router = bodies.router("", "memory")
+router = bodies.router("/v1/agents/{name}/memory", "memory")
+
+
+class KnowledgeRequest(Request):
+    content: memory.Content
+    tags: memory.Tags = Field([])
+    scope: Name | None = Field(None, description="The `memory_scope` of the jobs that may see it.")
+
+
+class TaskOutcome(BaseModel):
+    status: str
+    output: Any
+    error: Failure | None
+    seconds: float = Field(description="The time that it spent running.")
+    context: Any
+    steps: list[dict[str, str]] = Field(description="The `kind`, `name` and `status` of all but model calls.")
+
+
+class MemoryEntry(BaseModel):
+    id: str
+    agent: str
+    scope: str | None
+    kind: memory.Kind
+    content: Any = Field(description="The text of knowledge, or the input of a task.")
+    tags: list[str]
+    outcome: TaskOutcome | None
+    job_id: str | None
+    conversation_id: str | None
+    created_at: datetime
+
+
+class ErasedEntries(BaseModel):
+    erased: int
+
+
+async def _selection(
+    name: Annotated[Name, Path()],
+    scope: Annotated[Name | None, Query(description="Left out, the entries that have no scope.")] = None,
+    all_scopes: bool = False,
+    kind: memory.Kind | None = None,
+    tag: Annotated[memory.Tags | None, Query(description="An entry must have every one.")] = None,
+) -> memory.Selection:
+    if all_scopes and (scope or tag):
+        raise InvalidInputError('"all_scopes" cannot go with "scope" or "tag".', code="invalid_request")
+    return memory.Selection(name, None if all_scopes else scope or "", kind, tag or ())
+
+
+Wanted = Annotated[memory.Selection, Depends(_selection)]
+
+
+@router.get("", response_model=Page[MemoryEntry])
+async def list_memory(
+    api: Api,
+    caller: Reader,
+    wanted: Wanted,
+    q: Annotated[
+        str, Query(max_length=memory.MAX_CONTENT_CHARACTERS, description="Words to search for.")
+    ] = "",
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: Annotated[int | None, Query(ge=0, lt=2**63)] = None,
+) -> Response:
+    """Newest first. With `q`, one page of the best matches."""
+    await _require_agent(api, caller, wanted.agent)
+    if not q.strip():
+        rows = await api.store.read(memory.page, wanted, limit + 1, cursor)
+        return page([_document(row) for row in rows], limit, lambda _: rows[limit - 1]["number"])
+    if wanted.scope is None or cursor is not None:
+        raise InvalidInputError(
+            'A search gives one page from one scope: leave out "all_scopes" and "cursor".',
+            code="invalid_request",
+        )
+    rows = await api.store.read(memory.search, wanted, q, limit)
+    return Json({"data": [_document(row) for row in rows], "next_cursor": None})
+
+
+@router.post("", status_code=201, response_model=MemoryEntry)
+async def add_knowledge(api: Api, caller: Submitter, name: Name, request: KnowledgeRequest) -> Response:
+    caller.require_access(name)
+    await api.catalog.current(name)
+    entry = memory.new_entry(new_id(), name, request.scope or "", request.content, request.tags)
+    return Json(_document(await api.store.write(partial(memory.add, entry=entry))), 201)
+
+
+@router.delete("", response_model=ErasedEntries)
+async def erase_memory(api: Api, caller: Admin, wanted: Wanted, http: HTTPConnection) -> Response:
+    """Erase the entries that the same parameters would list."""
+    # A misspelt filter must not erase what it was meant to spare.
+    if unknown := sorted(http.query_params.keys() - {"scope", "all_scopes", "kind", "tag"}):
+        message = f'Erasing takes scope, all_scopes, kind and tag, but not "{unknown[0]}".'
+        raise InvalidInputError(message, code="invalid_request")
+    await _require_agent(api, caller, wanted.agent)
+    total = 0
+    while erased := await api.store.write(partial(memory.erase_some, wanted=wanted)):
+        total += erased
+    return Json({"erased": total})
+
+
+@router.delete("/{entry_id}", response_model=ErasedEntries)
+async def erase_memory_entry(api: Api, caller: Admin, name: Name, entry_id: Name) -> Response:
+    caller.require_access(name)
+    if not await api.store.write(partial(memory.erase_entry, agent=name, entry_id=entry_id)):
+        raise NotFoundError(f'"{name}" has no memory entry "{entry_id}".', code="unknown_memory_entry")
+    return Json({"erased": 1})
+
+
+async def _require_agent(api: Services, caller: Caller, name: str) -> None:
+    """What an agent remembered can still be read and erased after the agent is removed."""
+    caller.require_access(name)
+    if name not in await api.catalog.agents() and not await api.store.read(
+        memory.page, memory.Selection(name, None), 1
+    ):
+        await api.catalog.current(name)
+
+
+def _document(row: Row) -> JsonObject:
+    shown = {name: row[name] for name in MemoryEntry.model_fields}
+    return shown | {"scope": row["scope"] or None, "created_at": jsonio.timestamp(row["created_at"])}

@@ -15,6 +15,8 @@ _HOMES = {
     "filesystem_read_text": "files",
     "filesystem_write_text": "files",
     "python_interpreter": "code",
+    "recall": "memory",
+    "remember": "memory",
     "shell_run": "code",
     "visit_webpage": "web",
     "web_search": "web",
