@@ -9,8 +9,11 @@ from fastapi import Depends
 from starlette.requests import HTTPConnection
 
 from taskhand.errors import ForbiddenError, UnauthorizedError
+from taskhand.store import keys
+from taskhand.store.tables.keys import KeyRow
 from taskhand_api import tokens
-from taskhand_api.services import services_of
+from taskhand_api.keyring import key_revoked
+from taskhand_api.services import Services, services_of
 
 Scope = Literal["submit", "read", "approve", "admin"]
 
@@ -36,9 +39,13 @@ class Caller:
         if self.agents is not None and agent is not None and agent not in self.agents:
             raise ForbiddenError(f'This key may not use the agent "{agent}".')
 
+    def require_every_agent(self) -> None:
+        if self.agents is not None:
+            raise ForbiddenError("This covers every agent, so it needs a key without a list of agents.")
+
 
 _ANYONE = Caller(None, frozenset({"admin"}))
-_ADMIN = Caller("admin", frozenset({"admin"}))
+_ADMIN = Caller(keys.ADMIN_NAME, frozenset({"admin"}))
 
 
 async def identify(connection: HTTPConnection) -> Caller:
@@ -49,23 +56,35 @@ async def identify(connection: HTTPConnection) -> Caller:
 
 
 async def _identify(connection: HTTPConnection) -> Caller:
-    settings = (await services_of(connection)).settings
+    api = await services_of(connection)
+    admin_key = api.settings.admin_key
     scheme, _, bearer = connection.headers.get("authorization", "").partition(" ")
     bearer = bearer.strip() if scheme.lower() == "bearer" else ""
     # Only a token may stand in an address, where logs would keep it: EventSource cannot send headers.
     token = bearer if bearer.startswith(tokens.PREFIX) else connection.query_params.get("token")
     if token is not None:
-        grant = tokens.verify(settings, token)
+        grant = tokens.verify(api.settings, token)
+        if admin_key and grant.key_name != keys.ADMIN_NAME:
+            _admit(api, connection, await api.keyring.find("name", grant.key_name or ""))
         return Caller(grant.key_name, frozenset({"submit", "read"}), grant=grant)
-    if not settings.admin_key:
+    if not admin_key:
         return _ANYONE
-    if hmac.compare_digest(bearer.encode(), settings.admin_key.encode()):
+    if not bearer:
+        raise UnauthorizedError("This needs a key: send `Authorization: Bearer KEY` (TASKHAND_API_KEY).")
+    if hmac.compare_digest(bearer.encode(), admin_key.encode()):
         return _ADMIN
-    raise UnauthorizedError(
-        "The key is not valid."
-        if bearer
-        else "This needs a key: send `Authorization: Bearer KEY` (TASKHAND_API_KEY)."
-    )
+    found = await api.keyring.find("hash", keys.hash_of(bearer)) if keys.FORM.fullmatch(bearer) else None
+    key = _admit(api, connection, found)
+    return Caller(key.name, frozenset(key.scopes), None if key.agents is None else frozenset(key.agents))
+
+
+def _admit(api: Services, connection: HTTPConnection, key: KeyRow | None) -> KeyRow:
+    if key is None:
+        raise UnauthorizedError("The key is not valid.")
+    if key.revoked_at is not None:
+        raise key_revoked()
+    api.keyring.watch(connection.scope, key.name)
+    return key
 
 
 def _needs(scope: Scope, *, token: bool = False) -> Callable[[HTTPConnection], Awaitable[Caller]]:

@@ -1,6 +1,7 @@
 """API keys, of which only a hash is stored."""
 
 import hashlib
+import re
 import secrets
 from collections.abc import Collection
 
@@ -11,14 +12,14 @@ from taskhand.store.tables.columns import as_record
 from taskhand.store.tables.keys import KEY, KeyRow
 from taskhand.store.transaction import Transaction
 
-PREFIX = "thk_"
+FORM = re.compile(r"thk_[0-9a-f]{48}")
 ADMIN_NAME = "admin"
 _RESERVED_NAMES = (ADMIN_NAME, "anonymous", "local")
 """These stand on jobs and approvals for callers that have no stored key."""
 
 
 def new_secret() -> str:
-    return PREFIX + secrets.token_hex(24)
+    return f"thk_{secrets.token_hex(24)}"
 
 
 def hash_of(secret: str) -> str:

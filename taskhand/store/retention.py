@@ -3,14 +3,16 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from taskhand.errors import ConflictError
+from taskhand.errors import ConflictError, NotFoundError
+from taskhand.store import batches
 from taskhand.store.database import Store
 from taskhand.store.dialect import Dialect
+from taskhand.store.tables.batches import BATCH
 from taskhand.store.tables.budgets import BUDGET
 from taskhand.store.tables.conversations import CONVERSATION, EVENT, MESSAGE
 from taskhand.store.tables.jobs import APPROVAL, INBOX, JOB, STEP
@@ -20,11 +22,18 @@ from taskhand.store.transaction import Transaction
 MAX_CONVERSATIONS = 100
 MAX_EVENTS = 5000
 """Of one transaction, unless a single conversation has more."""
+MAX_WEBHOOKS = 1000
 
 BY_JOB = (STEP, INBOX)
 BY_CONVERSATION = (MESSAGE, EVENT, APPROVAL, BUDGET, WEBHOOK, JOB)
 
-_IS_BUSY = sa.exists().where(JOB.c.conversation_id == CONVERSATION.c.id, JOB.c.finished_at.is_(None))
+# A batch has yet to copy its job's result, or may continue the job.
+_IN_LIVE_BATCH = sa.exists().where(
+    BATCH.c.id == JOB.c.batch_id, BATCH.c.finished_at.is_(None) | (BATCH.c.active > 0)
+)
+_IS_BUSY = sa.exists().where(
+    JOB.c.conversation_id == CONVERSATION.c.id, JOB.c.finished_at.is_(None) | _IN_LIVE_BATCH
+)
 
 
 class Pruned(NamedTuple):
@@ -42,9 +51,12 @@ def erase(
     """Delete all that the conversation holds. `permit` is given its agent under the lock, and may raise."""
     with _locking(connection, dialect, [conversation_id]) as tx:
         permit(tx.conversation(conversation_id).agent)
-        if connection.scalar(sa.select(CONVERSATION.c.id).where(CONVERSATION.c.id == conversation_id, _IS_BUSY)):
+        if connection.scalar(
+            sa.select(CONVERSATION.c.id).where(CONVERSATION.c.id == conversation_id, _IS_BUSY)
+        ):
             raise ConflictError(
-                "The conversation has jobs that have not ended. Cancel them first.", code="conversation_busy"
+                "A job of the conversation, or its batch, has not ended. Cancel it first.",
+                code="conversation_busy",
             )
         _delete(connection, [conversation_id])
 
@@ -62,7 +74,29 @@ async def prune(store: Store, age_seconds: float, *, dry_run: bool = False) -> P
             gone = await store.read(_prune_some, store.dialect, ids, cutoff)
             await asyncio.sleep(time.monotonic() - began)  # half the time is left to those who wait to write
         conversations, jobs = conversations + gone.conversations, jobs + gone.jobs
-    return Pruned(conversations, jobs)
+    ended = await store.read(batches.ended_before, cutoff)
+    return Pruned(conversations, jobs, len(ended) if dry_run else await _prune_batches(store, ended))
+
+
+async def _prune_batches(store: Store, ids: Sequence[str]) -> int:
+    deleted = 0
+    for batch_id in ids:
+        with suppress(ConflictError, NotFoundError):  # it was retried, or another worker came first
+            await batches.delete(store, batch_id)
+            deleted += 1
+    while await store.write(_delete_orphaned_webhooks):
+        pass
+    return deleted
+
+
+def _delete_orphaned_webhooks(tx: Transaction) -> int:
+    """Those of a deleted batch, once they are no longer being tried."""
+    orphans = sa.select(WEBHOOK.c.id).where(
+        WEBHOOK.c.batch_id.is_not(None),
+        WEBHOOK.c.due_at.is_(None),
+        ~sa.exists().where(BATCH.c.id == WEBHOOK.c.batch_id),
+    )
+    return tx.execute(WEBHOOK.delete().where(WEBHOOK.c.id.in_(orphans.limit(MAX_WEBHOOKS)))).rowcount
 
 
 def _expired(cutoff: float) -> sa.Select[str, int]:

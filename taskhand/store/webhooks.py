@@ -13,6 +13,7 @@ from taskhand.errors import ConflictError, InvalidInputError, NotFoundError
 from taskhand.jsonio import JsonObject, timestamp
 from taskhand.settings import Settings
 from taskhand.store.dialect import JOB_BULK, Dialect
+from taskhand.store.tables.batches import BATCH
 from taskhand.store.tables.columns import as_record, defaults
 from taskhand.store.tables.jobs import JOB, ApprovalRow, JobRow
 from taskhand.store.tables.webhooks import WEBHOOK, WebhookRow
@@ -49,7 +50,9 @@ def check_url(url: str, settings: Settings) -> None:
         )
 
 
-def enqueue(tx: Transaction, *, url: str, type: str, data: JsonObject, agent: str, **about: str) -> None:
+def enqueue(
+    tx: Transaction, *, url: str, type: str, data: JsonObject, agent: str, **about: str | None
+) -> None:
     """`about` is a `batch_id`, or a `job_id` with its `conversation_id`."""
     message = {"id": str(uuid_utils.uuid7()), "url": url, "type": type, "data": data, "agent": agent}
     progress = {"status": "pending", "attempts": [], "created_at": tx.now, "due_at": tx.now}
@@ -67,16 +70,19 @@ def job_ended(tx: Transaction, job: JobRow) -> None:
 
 
 def approval_wanted(tx: Transaction, root: JobRow, approval: Mapping[str, object]) -> None:
-    """`approval` is the new row, of the root or of any descendant."""
-    if root.webhook_url is not None:
+    """`approval` is the new row, of the root or of any descendant. A row of a batch tells the batch's URL."""
+    url = root.webhook_url
+    if url is None and root.batch_id is not None:
+        url = tx.execute(sa.select(BATCH.c.webhook_url).where(BATCH.c.id == root.batch_id)).scalar()
+    if url is not None:
         from taskhand.store.documents import approval_document
 
         data = approval_document(as_record(ApprovalRow, approval)) | {"root_job_id": root.id}
-        _enqueue_for(tx, root, root.webhook_url, "approval.requested", data)
+        _enqueue_for(tx, root, url, "approval.requested", data)
 
 
 def _enqueue_for(tx: Transaction, job: JobRow, url: str, type: str, data: JsonObject) -> None:
-    about = {"job_id": job.id, "conversation_id": job.conversation_id}
+    about = {"job_id": job.id, "conversation_id": job.conversation_id, "batch_id": job.batch_id}
     enqueue(tx, url=url, type=type, data=data, agent=job.agent, **about)
 
 

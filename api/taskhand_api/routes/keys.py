@@ -1,5 +1,100 @@
-"""keys"""
+"""/v1/keys"""
 
+import asyncio
+from datetime import datetime
+from functools import partial
+from typing import Annotated
+
+from fastapi import Request, Response
+from pydantic import BaseModel, Field, StringConstraints
+
+from taskhand import schemas
+from taskhand.errors import ConflictError
+from taskhand.jsonio import JsonObject, timestamp
+from taskhand.store import keys
+from taskhand.store.tables.keys import KeyRow
 from taskhand_api import bodies
+from taskhand_api.auth import Admin, Scope
+from taskhand_api.keyring import FRESH_SECONDS
+from taskhand_api.responses import DEFAULT_LIMIT, Cursor, Json, Limit, page
+from taskhand_api.services import Api
 
-router = bodies.router("", "keys")
+MAX_NAME_CHARACTERS = 100
+MAX_AGENTS = 200
+
+router = bodies.router("/v1/keys", "keys")
+
+
+class KeyRequest(schemas.Request):
+    name: Annotated[
+        str, StringConstraints(max_length=MAX_NAME_CHARACTERS, pattern=r"^[A-Za-z0-9][A-Za-z0-9_.@-]*$")
+    ]
+    scopes: list[Scope] = Field(["submit", "read"], min_length=1, max_length=10)
+    agents: list[schemas.Name] | None = Field(
+        None, min_length=1, max_length=MAX_AGENTS, description="The only agents that it may use and see."
+    )
+
+
+class Key(BaseModel):
+    name: str
+    scopes: list[Scope]
+    agents: list[str] | None
+    created_by: str
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+class NewKey(Key):
+    key: str = Field(description="Shown this once: only its hash is stored.")
+
+
+@router.post("", status_code=201, response_model=NewKey)
+async def create_key(api: Api, caller: Admin, request: KeyRequest) -> Response:
+    caller.require_every_agent()
+    if caller.name is None:
+        raise ConflictError(
+            "This server asks for no key, so a new one would limit nobody. Set TASKHAND_ADMIN_KEY first.",
+            code="no_admin_key",
+        )
+    secret = keys.new_secret()
+    create = partial(
+        keys.create,
+        name=request.name,
+        hash=keys.hash_of(secret),
+        scopes=list(dict.fromkeys(request.scopes)),
+        agents=request.agents and list(dict.fromkeys(request.agents)),
+        created_by=caller.name,
+    )
+    return Json(
+        _document(await api.store.write(create)) | {"key": secret}, 201, {"Cache-Control": "no-store"}
+    )
+
+
+@router.get("", response_model=schemas.Page[Key])
+async def list_keys(api: Api, caller: Admin, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None) -> Response:
+    """By name, revoked ones too."""
+    caller.require_every_agent()
+    found = await api.store.read(keys.page, after=cursor, limit=limit + 1)
+    return page([_document(key) for key in found], limit, lambda key: key["name"])
+
+
+@router.delete("/{name}", response_model=Key)
+async def revoke_key(api: Api, caller: Admin, request: Request, name: str) -> Response:
+    """From the answer on, no API process accepts the key, or a token that it minted."""
+    caller.require_every_agent()
+    if caller.name == name:
+        api.keyring.release(request.scope)  # a key that revokes itself still gets this answer
+    key = await api.store.write(partial(keys.revoke, name=name))
+    await asyncio.sleep(FRESH_SECONDS)
+    return Json(_document(key))
+
+
+def _document(key: KeyRow) -> JsonObject:
+    return {
+        "name": key.name,
+        "scopes": key.scopes,
+        "agents": key.agents,
+        "created_by": key.created_by,
+        "created_at": timestamp(key.created_at),
+        "revoked_at": timestamp(key.revoked_at),
+    }

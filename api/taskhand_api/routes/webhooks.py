@@ -1,5 +1,85 @@
-"""webhooks"""
+"""/v1/webhooks"""
 
+from datetime import datetime
+from functools import partial
+from typing import Annotated, Literal
+
+from fastapi import Query, Response
+from pydantic import BaseModel, Field
+
+from taskhand.jsonio import JsonObject, timestamp
+from taskhand.schemas import Page
+from taskhand.store import webhooks
+from taskhand.store.tables.webhooks import WebhookRow
 from taskhand_api import bodies
+from taskhand_api.auth import Reader, Submitter
+from taskhand_api.responses import DEFAULT_LIMIT, Cursor, Json, Limit, page
+from taskhand_api.services import Api
 
-router = bodies.router("", "webhooks")
+Status = Literal["pending", "delivered", "failed"]
+Filter = Annotated[str | None, Query(max_length=200)]
+
+router = bodies.router("/v1/webhooks", "webhooks")
+
+
+class WebhookAttempt(BaseModel):
+    at: datetime
+    seconds: float
+    status_code: int | None
+    error: str | None
+
+
+class Webhook(BaseModel):
+    id: str = Field(description="Its `webhook-id` header, the same at every attempt.")
+    type: str
+    url: str = Field(description="Without its query.")
+    job_id: str | None
+    batch_id: str | None
+    status: Status
+    attempts: list[WebhookAttempt]
+    next_attempt_at: datetime | None
+    created_at: datetime
+
+
+@router.get("", response_model=Page[Webhook])
+async def list_webhooks(
+    api: Api,
+    caller: Reader,
+    status: Status | None = None,
+    job_id: Filter = None,
+    batch_id: Filter = None,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: Cursor = None,
+) -> Response:
+    """Newest first."""
+    equal = {"status": status, "job_id": job_id, "batch_id": batch_id}
+    found = await api.store.read(webhooks.page, equal, agents=caller.agents, before=cursor, limit=limit + 1)
+    return page([_document(webhook) for webhook in found], limit, lambda webhook: webhook["id"])
+
+
+@router.get("/{webhook_id}", response_model=Webhook)
+async def get_webhook(api: Api, caller: Reader, webhook_id: str) -> Response:
+    webhook = await api.store.read(webhooks.get, webhook_id)
+    caller.require_access(webhook.agent)
+    return Json(_document(webhook))
+
+
+@router.post("/{webhook_id}/retry", status_code=202, response_model=Webhook)
+async def retry_webhook(api: Api, caller: Submitter, webhook_id: str) -> Response:
+    """Send one that has failed, or was delivered, again."""
+    caller.require_access((await api.store.read(webhooks.get, webhook_id)).agent)
+    return Json(_document(await api.store.write(partial(webhooks.send_again, webhook_id=webhook_id))), 202)
+
+
+def _document(webhook: WebhookRow) -> JsonObject:
+    return {
+        "id": webhook.id,
+        "type": webhook.type,
+        "url": webhook.url.partition("?")[0],
+        "job_id": webhook.job_id,
+        "batch_id": webhook.batch_id,
+        "status": webhook.status,
+        "attempts": webhook.attempts,
+        "next_attempt_at": timestamp(webhook.due_at),
+        "created_at": timestamp(webhook.created_at),
+    }
