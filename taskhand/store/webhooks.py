@@ -45,7 +45,7 @@ def check_url(url: str, settings: Settings) -> None:
     outbound.check_url(url, settings.allow_private_urls)
     if "@" in urlsplit(url).netloc:
         raise InvalidInputError(
-            "webhook_url may not hold a user or a password, since it is stored. Verify the signature instead.",
+            "webhook_url may not hold a user or a password, since it is stored. Rely on the signature.",
             code="invalid_url",
         )
 
