@@ -117,12 +117,20 @@ async def call_on_worker(api: Services, caller: Caller, new: NewJob, seconds: fl
     )
     if job.started_at is not None:
         job = await intake.wait_for_end(api, job, seconds - ACTION_START_SECONDS)
+    if job.finished_at is None and job.started_at is not None and api.hub.closing:
+        # Not a 503, which would invite a second call of something that may yet take effect.
+        message = f"The API is stopping, and the call goes on without it. See GET /v1/jobs/{job.id}."
+        raise _failure(message, "still_running", 409, job)
     if job.finished_at is None:
         job = await change_job(api, caller, job.id, lifecycle.cancel)
     if job.status == "succeeded":
         return job.output
     if job.started_at is None:
         raise UnavailableError(f'No worker took it from the queue "{job.queue}".', code="no_worker")
-    failure = TaskhandError(job.error_message or "", code=job.error_code, job_id=job.id)
-    failure.status = 422
-    raise failure
+    raise _failure(job.error_message or "", job.error_code, 422, job)
+
+
+def _failure(message: str, code: str | None, status: int, job: JobRow) -> TaskhandError:
+    failure = TaskhandError(message, code=code, job_id=job.id)
+    failure.status = status
+    return failure

@@ -23,6 +23,8 @@ class Listener:
     def __init__(self) -> None:
         self.stale = False
         """There may be something new in the database."""
+        self.overflowed = False
+        """Text was dropped, and must be asked for again."""
         self._texts: list[Text] = []
         self._buffered = 0
         self._woken = asyncio.Event()
@@ -32,10 +34,12 @@ class Listener:
         self._woken.set()
 
     def give(self, text: Text) -> None:
-        if self._buffered < MAX_BUFFERED_CHARACTERS:  # a gap is seen, and mended, by its offset
+        if self._buffered < MAX_BUFFERED_CHARACTERS:
             self._buffered += len(text.text) + _TEXT_OVERHEAD
             self._texts.append(text)
             self._woken.set()
+        else:
+            self.overflowed = True
 
     def take_texts(self) -> list[Text]:
         texts, self._texts, self._buffered = self._texts, [], 0
@@ -79,6 +83,8 @@ class Hub:
             await asyncio.sleep(TICK_SECONDS)
             deaf = not (was_listening and self._broker.is_listening)
             was_listening = self._broker.is_listening
+            if deaf and was_listening and self._conversations:  # the text of the gap went unheard
+                self._broker.send(Outbox(watched=set(self._conversations)))
             for key, listeners in (*self._conversations.items(), *self._endings.items()):
                 if deaf or hash(key) % period == tick % period:  # spread out, not all at once
                     for listener in listeners:

@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 
 from taskhand import jsonio
 from taskhand.errors import InvalidInputError, TaskhandError
+from taskhand.jsonio import JsonObject
 from taskhand.logs import scrub
 from taskhand.schemas import ProblemDetails
 from taskhand_api.responses import Json
@@ -26,17 +27,20 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
 def problem(error: TaskhandError, headers: Mapping[str, str] | None = None) -> Json:
     headers = dict(headers or {})
     if error.status in (429, 503):
-        headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
+        headers.setdefault("Retry-After", str(RETRY_AFTER_SECONDS))
     if error.status == 401:
         headers["WWW-Authenticate"] = "Bearer"
-    document = {
+    return Json(document(error), error.status, headers, MEDIA_TYPE)
+
+
+def document(error: TaskhandError) -> JsonObject:
+    return error.details | {
         "type": "about:blank",
         "title": HTTPStatus(error.status).phrase,
         "status": error.status,
         "detail": jsonio.clean_text(scrub(error.message)),
         "code": error.code,
     }
-    return Json(error.details | document, error.status, headers, MEDIA_TYPE)
 
 
 def invalid_request(error: RequestValidationError) -> InvalidInputError:

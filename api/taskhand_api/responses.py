@@ -10,6 +10,7 @@ from fastapi.sse import format_sse_event
 from starlette.types import Receive, Scope, Send
 
 from taskhand import jsonio
+from taskhand.errors import InvalidInputError
 from taskhand.jsonio import JsonObject
 
 T = TypeVar("T")
@@ -42,7 +43,10 @@ def page_of_all(
     """For a list that is read whole; the cursor is the key of the last item given."""
     keys = list(items)
     if cursor is not None:
-        keys = keys[keys.index(cursor) + 1 :] if cursor in items else []
+        if cursor not in items:
+            message = "cursor: it is not in this list, which may have changed. Start again without it."
+            raise InvalidInputError(message, code="invalid_cursor")
+        keys = keys[keys.index(cursor) + 1 :]
     data = [render(items[key]) for key in keys[:limit]]
     return Json({"data": data, "next_cursor": keys[limit - 1] if len(keys) > limit else None})
 

@@ -16,10 +16,14 @@ from taskhand_api.auth import Caller
 from taskhand_api.hub import HEARTBEAT_SECONDS
 from taskhand_api.services import Services
 
-PAGE_SIZE = 100
+PAGE_SIZE = 25
+"""The stored events that a stream holds at once, and so the most that a stalled client costs."""
 _ENDINGS = tuple(f"job.{status}" for status in FINAL_STATUSES)
 _ASK_AGAIN_SECONDS = 0.25
 _MAX_FINISHED_REMEMBERED = 1000
+# Each output.partial repeats all before it, so a long output gets one only as it grows by a share.
+_EVERY_PARTIAL_UP_TO = 2000
+_PARTIAL_GROWTH = 1.05
 
 
 async def follow(
@@ -55,8 +59,8 @@ async def follow(
                     for live in answers.extend(text):
                         yield live
             now = time.monotonic()
-            if answers.missed_text and now - asked_at > _ASK_AGAIN_SECONDS:
-                answers.missed_text, asked_at = False, now
+            if (answers.missed_text or listener.overflowed) and now - asked_at > _ASK_AGAIN_SECONDS:
+                answers.missed_text, listener.overflowed, asked_at = False, False, now
                 api.hub.ask_for_text(conversation_id)
             if now - beat_at > HEARTBEAT_SECONDS / 2:
                 beat_at = now
@@ -65,15 +69,15 @@ async def follow(
 
 
 async def follow_as(
-    api: Services, caller: Caller, conversation_id: str, after: int
+    api: Services, caller: Caller, conversation_id: str, after: int, job: JobRow | None = None
 ) -> AsyncGenerator[JsonObject | None]:
-    """A conversation's stream, which ends when the caller's right to it does."""
-    async with aclosing(follow(api, conversation_id, after)) as stream:
+    """`follow`, ending when the caller's right to the stream does."""
+    async with aclosing(follow(api, conversation_id, after, job)) as stream:
         async for event in stream:
             if caller.grant is not None and caller.grant.expires_at < time.time():
                 return
             # The conversation may not have had an agent when the stream was opened.
-            if caller.agents is not None and event is not None and "id" in event:
+            if job is None and caller.agents is not None and event is not None and "id" in event:
                 agent = (await api.store.read(conversations.get, conversation_id)).agent
                 if agent is not None and agent not in caller.agents:
                     return
@@ -85,6 +89,18 @@ class _Answer:
     tries: int
     text: str = ""
     partial: object = None
+    parsed: int = 0
+
+    def next_partial(self) -> object:
+        """The typed output so far, if it is worth sending."""
+        if _EVERY_PARTIAL_UP_TO < len(self.text) < self.parsed * _PARTIAL_GROWTH:
+            return None
+        self.parsed = len(self.text)
+        partial = partial_json(self.text)
+        if partial in (None, self.partial):
+            return None
+        self.partial = partial
+        return partial
 
 
 class _Answers:
@@ -136,8 +152,7 @@ class _Answers:
         elif new := piece.text[offset - piece.offset :]:
             answer.text += new
             yield _live("text.delta", key, offset=offset, text=new)
-            if piece.typed and (partial := partial_json(answer.text)) not in (None, answer.partial):
-                answer.partial = partial
+            if piece.typed and (partial := answer.next_partial()) is not None:
                 yield _live("output.partial", key, output=partial)
 
 

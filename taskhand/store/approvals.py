@@ -6,7 +6,7 @@ from taskhand.errors import ConflictError, NotFoundError
 from taskhand.jsonio import JsonObject
 from taskhand.store import lifecycle, steps
 from taskhand.store.tables.columns import as_record, defaults
-from taskhand.store.tables.conversations import EVENT
+from taskhand.store.tables.conversations import CONVERSATION, EVENT
 from taskhand.store.tables.jobs import APPROVAL, PENDING, ApprovalRow, JobRow
 from taskhand.store.transaction import Transaction
 
@@ -62,6 +62,8 @@ def decide(
     decision = {"status": status, "edited_arguments": arguments, "reason": reason, "decided_by": decided_by}
     tx.update(APPROVAL, {"id": approval_id, "decided_at": tx.now, **decision})
     job = tx.job(approval.job_id)
+    shown = {"id": approval_id, "step": approval.step, "tool": approval.tool, "status": status}
+    tx.emit(job, "approval.decided", shown)
     key = step_key(approval.step)
     steps.finish(tx, job, key=key, kind="approval", name=approval.tool, status="succeeded", output=decision)
     lifecycle.wake(tx, job)
@@ -94,8 +96,9 @@ def page(
         query = query.where(APPROVAL.c.job_id == job_id)
     if conversation_id is not None:
         query = query.where(APPROVAL.c.conversation_id == conversation_id)
-    if agents is not None:
-        query = query.where(APPROVAL.c.agent.in_(agents))
+    if agents is not None:  # by the conversation's agent, since a child's approval is its root's business
+        own = CONVERSATION.c.id == APPROVAL.c.conversation_id
+        query = query.where(sa.exists().where(own, CONVERSATION.c.agent.in_(agents)))
     if after is not None:
         query = query.where(APPROVAL.c.id > after)
     rows = connection.execute(query.order_by(APPROVAL.c.id).limit(limit)).mappings()

@@ -12,7 +12,9 @@ MAX_UNREAD = 100
 
 
 def steer(tx: Transaction, job: JobRow, content: str) -> None:
-    if job.finished_at is not None or job.kind != "agent":
+    if job.kind != "agent":
+        raise ConflictError("Only a job that asks a model can be steered.", code="not_steerable")
+    if job.finished_at is not None:
         raise ConflictError("The job has ended; submit the message as a new job.", code="job_ended")
     if job.unread >= MAX_UNREAD:
         raise OverloadedError(f"The job has {MAX_UNREAD} unread messages; wait for it.", code="inbox_full")

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from taskhand import jsonio
@@ -45,7 +46,7 @@ async def _section(run: Run, name: str, provider: ContextProvider | None) -> str
     except Exception as error:
         message = f'The context provider "{name}" failed: {user_code.describe(error)["message"]}'
         raise TaskhandError(message, code="context_provider_failed") from error
-    return f"## {provider.title}\n{text}" if text.strip() else ""
+    return f"## {jsonio.clean_text(provider.title)}\n{text}" if text.strip() else ""
 
 
 async def _read(run: Run, provider: ContextProvider) -> str:
@@ -65,7 +66,11 @@ async def record_changes(run: Run, tool_key: str, changes: Mapping[str, ContextP
         if provider is None or provider is run.agent.context_providers.get(name):
             recorded[name] = provider is not None
         else:
-            recorded[name] = {"title": provider.title, "text": await _read(run, provider)}
+            reading = {"title": jsonio.clean_text(provider.title), "text": ""}
+            # The tool has done its work, so it must not be shown as failed; the next model call reports this.
+            with suppress(Exception):
+                reading["text"] = await _read(run, provider)
+            recorded[name] = reading
     run.journal.note(f"{tool_key}/providers", recorded)
     run.made_providers |= {name: provider for name, provider in changes.items() if provider is not None}
 

@@ -27,7 +27,9 @@ class State:
         self._engine = engine
         self._journal = journal
         self._conversation_id = conversation_id
-        self._owner = owner
+        # The functions that use the state are this worker's, so theirs is the schema that counts.
+        self._loaded = engine.project.agents.get(owner.name)
+        self._spec = owner if self._loaded is None else self._loaded.spec
         self._value: JsonObject = owner.initial_state
         self._version = 0
         self._changing = asyncio.Lock()
@@ -69,7 +71,8 @@ class State:
                 self._value, self._version = value, version + 1
 
     def _changed(self, change: Callable[[Any], Any] | None, fields: JsonObject) -> JsonObject:
-        current = self.copy()
+        # With fields alone the old state is not validated, so they can mend one that the class refuses.
+        current = self._value if change is None else self.copy()
         returned = None if change is None else change(current)
         value = user_code.to_json(current if returned is None else returned)  # it may change it in place
         if not isinstance(value, dict):
@@ -85,9 +88,8 @@ class State:
                 raise InvalidInputError(
                     f"Invalid state: {validation.describe(error)}", code="invalid_state"
                 ) from error
-        conversations.check_state(self._owner, value)
+        conversations.check_state(self._spec, value)
         return dict(value)
 
     def _class(self) -> type[BaseModel] | None:
-        loaded = self._engine.project.agents.get(self._owner.name)
-        return None if loaded is None else loaded.class_of(self._owner.state_schema)
+        return None if self._loaded is None else self._loaded.class_of(self._spec.state_schema)

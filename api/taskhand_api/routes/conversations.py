@@ -92,7 +92,8 @@ async def get_state(
 async def replace_state(
     api: Api, caller: Submitter, conversation_id: ConversationId, state: JsonObject, agent: AgentName = None
 ) -> Response:
-    return await _update_state(api, caller, conversation_id, agent, lambda _: state)
+    _, spec = await control.find_conversation(api, caller, conversation_id, agent)
+    return await _update_state(api, conversation_id, spec, lambda _: state)
 
 
 @router.patch("/state", response_model=JsonObject)
@@ -100,18 +101,13 @@ async def update_state(
     api: Api, caller: Submitter, conversation_id: ConversationId, fields: JsonObject, agent: AgentName = None
 ) -> Response:
     """Set the given top-level fields, and leave the others."""
-    return await _update_state(api, caller, conversation_id, agent, lambda state: state | fields)
+    _, spec = await _existing(api, caller, conversation_id, agent)
+    return await _update_state(api, conversation_id, spec, lambda state: state | fields)
 
 
 async def _update_state(
-    api: Services,
-    caller: Caller,
-    conversation_id: str,
-    agent: str | None,
-    change: Callable[[JsonObject], JsonObject],
+    api: Services, conversation_id: str, spec: AgentSpec | None, change: Callable[[JsonObject], JsonObject]
 ) -> Json:
-    _, spec = await control.find_conversation(api, caller, conversation_id, agent)
-
     def apply(tx: Transaction, conversation: ConversationRow) -> JsonObject:
         tx.flush()
         state = change(_state_of(conversations.get(tx.connection, conversation_id), spec))
@@ -172,7 +168,8 @@ async def _existing(
     """With an agent named, one that has not begun reads as its initial history and state."""
     conversation, spec = await control.find_conversation(api, caller, conversation_id, agent)
     if conversation is None and spec is None:
-        raise NotFoundError(f'There is no conversation "{conversation_id}".', code="unknown_conversation")
+        message = f'There is no conversation "{conversation_id}". Before its first job, add ?agent=NAME.'
+        raise NotFoundError(message, code="unknown_conversation")
     return conversation, spec
 
 

@@ -42,7 +42,7 @@ async def job_events(
         )
     if job.finished_at is not None and after >= job.events:
         return Response(status_code=204, media_type=EVENT_STREAM)  # which tells EventSource not to reconnect
-    return EventStream(streams.follow(api, job.conversation_id, min(after, job.events), job))
+    return EventStream(streams.follow_as(api, caller, job.conversation_id, min(after, job.events), job))
 
 
 @router.get("/conversations/{conversation_id}/events", response_model=Page[Event], responses=_STREAMED)

@@ -7,16 +7,22 @@ from contextlib import aclosing, suppress
 from functools import partial
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, WebSocket, WebSocketDisconnect
+from fastapi import APIRouter, Query, WebSocket, WebSocketDisconnect, status
 from pydantic import ValidationError
 
 from taskhand import jsonio, validation
-from taskhand.errors import ConflictError, InvalidInputError, TaskhandError, UnauthorizedError
+from taskhand.errors import (
+    BadRequestError,
+    ConflictError,
+    InvalidInputError,
+    TaskhandError,
+    UnauthorizedError,
+)
 from taskhand.jsonio import JsonObject
 from taskhand.schemas import ConversationId, JobRequest, SteerRequest
 from taskhand.store import inbox, jobs, lifecycle
 from taskhand.store.documents import job_document
-from taskhand_api import bodies, control, intake, streams
+from taskhand_api import bodies, control, intake, problems, streams
 from taskhand_api.auth import Caller, ChatReader
 from taskhand_api.responses import SLOW_CLIENT_SECONDS
 from taskhand_api.routes.events import MAX_EVENT_ID
@@ -71,7 +77,10 @@ class _Session:
             async for event in events:
                 if event is not None:  # the protocol's own pings are the heartbeat
                     await self._send(event)
-        await self._socket.close()
+        if self._api.hub.closing:
+            await self._socket.close(status.WS_1012_SERVICE_RESTART, "The API is stopping. Connect again.")
+        else:
+            await self._socket.close(status.WS_1008_POLICY_VIOLATION, "The token or key no longer holds.")
 
     async def take_calls(self) -> None:
         while (message := await self._socket.receive())["type"] != "websocket.disconnect":
@@ -89,7 +98,9 @@ class _Session:
         answer: object
         try:
             calls = bodies.parse_json(text)
-            if isinstance(calls, list) and 0 < len(calls) <= MAX_BATCH:
+            if isinstance(calls, list) and calls:
+                if len(calls) > MAX_BATCH:
+                    raise BadRequestError(f"A batch holds at most {MAX_BATCH} calls.", code="invalid_call")
                 answer = [one for call in calls if (one := await self._reply(call)) is not None]
             else:
                 answer = await self._reply(calls)
@@ -108,7 +119,7 @@ class _Session:
             or not isinstance(call.get("method"), str)
         ):
             message = 'A call is {"jsonrpc": "2.0", "id": 1, "method": "...", "params": {...}}.'
-            return _error(None, TaskhandError(message, code="invalid_call"))
+            return _error(None, BadRequestError(message, code="invalid_call"))
         try:
             reply = {"jsonrpc": "2.0", "id": call.get("id"), "result": await self._call(call)}
         except TaskhandError as error:
@@ -164,5 +175,5 @@ class _Session:
 def _error(id: object, error: TaskhandError) -> JsonObject:
     invalid = isinstance(error, InvalidInputError)
     code = _RPC_CODES.get(error.code, _INVALID_PARAMS if invalid else _REFUSED)
-    data = {"code": error.code, "status": error.status}
-    return {"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": error.message, "data": data}}
+    data = problems.document(error)
+    return {"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": data["detail"], "data": data}}
