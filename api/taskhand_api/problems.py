@@ -5,7 +5,7 @@ from http import HTTPStatus
 from typing import Any
 
 from fastapi import FastAPI, Request
-from fastapi.exceptions import RequestValidationError
+from fastapi.exceptions import RequestValidationError, WebSocketRequestValidationError
 from starlette.exceptions import HTTPException
 
 from taskhand import jsonio
@@ -61,6 +61,7 @@ def install(app: FastAPI) -> None:
         return problem(error)
 
     @app.exception_handler(RequestValidationError)
+    @app.exception_handler(WebSocketRequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Json:
         return problem(invalid_request(error))
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from typing import Annotated, Any, TypeVar
 
@@ -22,6 +23,8 @@ EVENT_STREAM = "text/event-stream"
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Cursor = Annotated[str | None, Query(max_length=300)]
 DEFAULT_LIMIT = 100
+
+log = logging.getLogger(__name__)
 
 
 class Json(Response):
@@ -76,8 +79,10 @@ class EventStream(Response):
         finally:
             for task in tasks:
                 task.cancel()
-        with contextlib.suppress(TimeoutError):  # returning unfinished makes the server close the connection
+        try:
             done.pop().result()
+        except TimeoutError:  # returning unfinished makes the server close the connection
+            log.warning("Dropped a client of %s, which had stopped reading.", scope["path"])
 
     async def _pump(self, send: Send) -> None:
         async with contextlib.aclosing(self._items) as items:

@@ -29,7 +29,7 @@ _PARTIAL_GROWTH = 1.05
 async def follow(
     api: Services, conversation_id: str, after: int, job: JobRow | None = None
 ) -> AsyncGenerator[JsonObject | None]:
-    """Every event past `after`, in order and once; `None` is a heartbeat. A job's stream ends with the job."""
+    """Every event past `after`, in order and once; `None` is a heartbeat. A job's stream ends with it."""
     read, source = (events.of_conversation, conversation_id) if job is None else (events.of_job, job.id)
     answers = _Answers()
     asked_at = beat_at = time.monotonic()

@@ -1,0 +1,43 @@
+"""The names and shapes that users rely on."""
+
+import taskhand
+from taskhand import schemas
+from taskhand.testing import call
+
+
+def test_the_public_names_are_pinned():
+    assert sorted(taskhand.__all__) == [
+        *("Agent", "AsyncClient", "ChatMessage", "Client", "ConflictError", "Context", "ContextProvider"),
+        *("Event", "InvalidInputError", "Job", "JobFailedError", "NotFoundError", "Step", "TaskhandError"),
+        *("ToolError", "UnavailableError", "action", "run", "tool"),
+    ]
+    assert all(getattr(taskhand, name).__name__ == name for name in taskhand.__all__)
+
+
+def test_documents_have_exactly_the_fields_of_their_schemas(stack):
+    stack.model.script = [call("explode"), "Done"]
+    accepted = stack.submit("handy", "Go")
+    job = stack.wait(accepted)
+    documents = {
+        schemas.Job: [accepted, job, *stack.get("/v1/jobs")["data"]],
+        schemas.Usage: [job["usage"], stack.steps(job)[0]["usage"]],
+        schemas.Step: stack.steps(job),
+        schemas.Event: stack.events(job),
+        schemas.AgentInfo: stack.list("/v1/agents"),
+        schemas.ToolInfo: stack.list("/v1/tools"),
+        schemas.WorkerInfo: stack.list("/v1/workers"),
+    }
+    for schema, found in documents.items():
+        assert found
+        for document in found:
+            assert document.keys() == schema.model_fields.keys()
+            schema.model_validate(document)
+
+
+def test_health_and_the_openapi_schema(stack):
+    assert stack.get("/healthz") == {"status": "ok"}
+    assert stack.get("/readyz") == {"status": "ok", "redis": "ok"}
+    answers = stack.get("/openapi.json")["paths"]["/v1/jobs"]["post"]["responses"]
+    assert answers["202"]["content"]["application/json"]["schema"] == {"$ref": "#/components/schemas/Job"}
+    assert "application/problem+json" in answers["4XX"]["content"]
+    assert stack.http.get("/docs").is_success
