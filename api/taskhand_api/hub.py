@@ -10,6 +10,8 @@ from taskhand.notices import Outbox, Text
 
 TICK_SECONDS = 0.5
 """How often listeners look at the database while Redis is away."""
+LOOKS_PER_TICK = 100
+"""When there are more, they take turns, so that an outage of Redis does not swamp the database."""
 HEARTBEAT_SECONDS = 10
 """How often they look in any case, since a notice may be lost."""
 MAX_BUFFERED_CHARACTERS = 256 * 1024
@@ -77,7 +79,7 @@ class Hub:
                 listener.give(text)
 
     async def tick(self) -> None:
-        period = int(HEARTBEAT_SECONDS / TICK_SECONDS)
+        longest = int(HEARTBEAT_SECONDS / TICK_SECONDS)
         was_listening = False
         for tick in itertools.count():
             await asyncio.sleep(TICK_SECONDS)
@@ -85,8 +87,10 @@ class Hub:
             was_listening = self._broker.is_listening
             if deaf and was_listening and self._conversations:  # the text of the gap went unheard
                 self._broker.send(Outbox(watched=set(self._conversations)))
-            for key, listeners in (*self._conversations.items(), *self._endings.items()):
-                if deaf or hash(key) % period == tick % period:  # spread out, not all at once
+            watched = (*self._conversations.items(), *self._endings.items())
+            period = min(1 + len(watched) // LOOKS_PER_TICK, longest) if deaf else longest
+            for key, listeners in watched:
+                if hash(key) % period == tick % period:  # spread out, not all at once
                     for listener in listeners:
                         listener.nudge()
 

@@ -5,6 +5,8 @@ from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 from dataclasses import dataclass
 
+import sqlalchemy as sa
+
 from taskhand.errors import UnavailableError
 from taskhand.jsonio import JsonObject
 from taskhand.model_text import partial_json
@@ -30,8 +32,7 @@ async def follow(
     api: Services, conversation_id: str, after: int, job: JobRow | None = None
 ) -> AsyncGenerator[JsonObject | None]:
     """Every event past `after`, in order and once; `None` is a heartbeat. A job's stream ends with it."""
-    read, source = (events.of_conversation, conversation_id) if job is None else (events.of_job, job.id)
-    answers = _Answers()
+    answers, is_first_read = _Answers(), True
     asked_at = beat_at = time.monotonic()
     # Subscribe first, then read: nothing can fall between the two.
     with api.hub.listen_to_conversation(conversation_id) as listener:
@@ -42,9 +43,14 @@ async def follow(
             while listener.stale:
                 listener.stale = False
                 try:
-                    page = await api.store.read(read, source, after, PAGE_SIZE)
+                    page = await api.store.read(_read_page, conversation_id, job, after)
                 except UnavailableError:
                     break
+                if page is None:
+                    if not is_first_read:
+                        return
+                    page, after, listener.stale = [], 0, True  # the id is from before a deletion
+                is_first_read = False
                 listener.stale |= len(page) == PAGE_SIZE
                 for event in page:
                     for live in answers.before(event):
@@ -68,6 +74,17 @@ async def follow(
             await listener.wait()
 
 
+def _read_page(
+    connection: sa.Connection, conversation_id: str, job: JobRow | None, after: int
+) -> list[JsonObject] | None:
+    """`None` if there is no event `after`: the conversation has been deleted."""
+    if job is None:
+        page = events.of_conversation(connection, conversation_id, after, PAGE_SIZE)
+    else:
+        page = events.of_job(connection, job.id, after, PAGE_SIZE)
+    return None if not page and after and events.last_id(connection, conversation_id) < after else page
+
+
 async def follow_as(
     api: Services, caller: Caller, conversation_id: str, after: int, job: JobRow | None = None
 ) -> AsyncGenerator[JsonObject | None]:
@@ -78,8 +95,8 @@ async def follow_as(
                 return
             # The conversation may not have had an agent when the stream was opened.
             if job is None and caller.agents is not None and event is not None and "id" in event:
-                agent = (await api.store.read(conversations.get, conversation_id)).agent
-                if agent is not None and agent not in caller.agents:
+                conversation = await api.store.read(conversations.find, conversation_id)
+                if conversation is None or conversation.agent not in (None, *caller.agents):
                     return
             yield event
 

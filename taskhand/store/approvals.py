@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from taskhand.errors import ConflictError, NotFoundError
 from taskhand.jsonio import JsonObject
-from taskhand.store import lifecycle, steps
+from taskhand.store import lifecycle, steps, webhooks
 from taskhand.store.tables.columns import as_record, defaults
 from taskhand.store.tables.conversations import CONVERSATION, EVENT
 from taskhand.store.tables.jobs import APPROVAL, PENDING, ApprovalRow, JobRow
@@ -33,7 +33,8 @@ def request(
     )
     row = {"job_id": job.id, "conversation_id": job.conversation_id, "agent": job.agent, "status": "pending"}
     times = {"created_at": tx.now, "expires_at": tx.now + timeout_seconds if timeout_seconds else None}
-    tx.insert(APPROVAL, defaults(ApprovalRow) | shown | row | times)
+    approval = defaults(ApprovalRow) | shown | row | times
+    tx.insert(APPROVAL, approval)
     event = tx.emit(job, "approval.requested", shown | {"job_id": job.id})
     # Whoever watches the root must hear of it.
     ancestor = job
@@ -41,6 +42,7 @@ def request(
         ancestor = tx.job(ancestor.parent_id)
         ancestor.events += 1
         tx.insert(EVENT, event | {"job_id": ancestor.id, "job_seq": ancestor.events, "origin_id": job.id})
+    webhooks.approval_wanted(tx, ancestor, approval)
 
 
 def decide(

@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from taskhand.jsonio import JsonObject, timestamp
-from taskhand.store.tables.conversations import EVENT, MESSAGE
+from taskhand.store.tables.conversations import CONVERSATION, EVENT, MESSAGE
 from taskhand.store.tables.jobs import JOB
 
 # A model's text and a job's output are stored once, and joined to their events here.
@@ -27,6 +27,7 @@ _OF_CONVERSATION = (
     .order_by(EVENT.c.seq)
     .limit(_LIMIT)
 )
+_LAST_ID = sa.select(CONVERSATION.c.events).where(CONVERSATION.c.id == _ID)
 
 
 def of_job(connection: sa.Connection, job_id: str, after: int, limit: int) -> list[JsonObject]:
@@ -39,6 +40,11 @@ def of_conversation(
 ) -> list[JsonObject]:
     rows = connection.execute(_OF_CONVERSATION, {"id": conversation_id, "after": after, "limit": limit})
     return [_event(row, row.seq) for row in rows]
+
+
+def last_id(connection: sa.Connection, conversation_id: str) -> int:
+    """0 for a conversation that has not begun, or has been deleted."""
+    return connection.scalar(_LAST_ID, {"id": conversation_id}) or 0
 
 
 def _event(row: sa.Row[Any], id: int) -> JsonObject:

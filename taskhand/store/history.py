@@ -8,12 +8,16 @@ import sqlalchemy as sa
 from taskhand.errors import ConflictError
 from taskhand.jsonio import Message
 from taskhand.spec import AgentSpec
+from taskhand.store import steps
 from taskhand.store.tables.conversations import MESSAGE, NO_JOB, ConversationRow
+from taskhand.store.tables.jobs import APPROVAL, PENDING, JobRow
 from taskhand.store.transaction import Transaction
 from taskhand.transcript import close_open_calls
 
 MAX_MESSAGES_SEEN = 2000
 """A job sees at most this many of the latest messages; the stored history stays whole."""
+
+_NOT_MADE = "The call was not made: the turn was cancelled before anyone approved it."
 
 
 class Span(TypedDict):
@@ -80,3 +84,25 @@ def replace(tx: Transaction, conversation: ConversationRow, messages: Sequence[M
             "body": body,
         }
         tx.insert(MESSAGE, row)
+    tx.emit(conversation, "history.replaced", {})
+
+
+def close_unapproved_calls(tx: Transaction, job: JobRow) -> None:
+    """For a cancelled turn. Left open, a call that never began would read as one of unknown outcome."""
+    waiting = (
+        APPROVAL.c.conversation_id == job.conversation_id,
+        APPROVAL.c.job_id == job.id,
+        sa.text(PENDING),
+    )
+    own = (MESSAGE.c.conversation_id == job.conversation_id, MESSAGE.c.job_id == job.id)
+    for key in tx.execute(sa.select(APPROVAL.c.step).where(*waiting)).scalars().all():
+        round_key, _, index = key.rpartition("/tool:")
+        in_history = (MESSAGE.c.key == f"{round_key}/model", MESSAGE.c.seq.is_not(None))
+        asked = tx.execute(sa.select(MESSAGE.c.body).where(*own, *in_history)).scalar()
+        if asked and asked.get("tool_calls"):
+            result = {
+                "role": "tool",
+                "tool_call_id": asked["tool_calls"][int(index)]["id"],
+                "content": _NOT_MADE,
+            }
+            steps.add_message(tx, job, key=f"{key}/withdrawn", body=result, in_history=True)

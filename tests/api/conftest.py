@@ -12,7 +12,8 @@ ENV = {"OPENAI_API_KEY": "sk-model-secret-1234", "SHOP_API_KEY": "shop-secret-56
 def shared_stack(request):
     url = request.getfixturevalue("postgres_server").new_database() if request.param != "sqlite" else None
     with Stack(Path(__file__).parent / "config", ScriptedModel(), database_url=url, env=ENV) as stack:
-        yield stack.start()
+        stack.start_worker(queues="default")
+        yield stack.start(workers=0)
         assert "Traceback" not in stack.api.log
 
 

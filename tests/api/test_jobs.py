@@ -109,7 +109,7 @@ def test_run_at_holds_a_job_until_then(stack):
     at = in_seconds(1)
     job = stack.submit("plain", "Hi", run_at=at)
     assert datetime.fromisoformat(stack.wait(job, "succeeded")["started_at"]) >= datetime.fromisoformat(at)
-    assert stack.submit("plain", "Hi", run_at="9999-12-31T23:59:59-12:00")["waiting_on"] == "run_at"
+    assert stack.submit("plain", "Hi", run_at=in_seconds(3600))["waiting_on"] == "run_at"
 
 
 def test_expires_at_ends_a_job_wherever_it_is(stack):

@@ -29,6 +29,7 @@ BAD_BODIES = {
     "unknown field": (JOB | {"priorty": "high"}, 422, "invalid_request", "priorty"),
     "priority": (JOB | {"priority": "now"}, 422, "invalid_request", "'critical'"),
     "time with no zone": (JOB | {"run_at": "2030-01-01T00:00:00"}, 422, "invalid_request", "run_at"),
+    "end of time": (JOB | {"run_at": "9999-12-31T23:59:59-12:00"}, 422, "invalid_request", "run_at"),
     "timeout": (JOB | {"timeout_seconds": 10**400}, 422, "invalid_request", "timeout_seconds"),
     "conversation id": (JOB | {"conversation_id": "a/b"}, 422, "invalid_request", "conversation_id"),
     "number as input": (JOB | {"input": 7}, 422, "invalid_input", "string or an object"),
@@ -109,9 +110,11 @@ def test_without_a_key_no_web_page_can_drive_the_api(stack):
         pass
 
 
-def test_beyond_loopback_the_api_needs_a_key():
+def test_beyond_loopback_the_api_needs_a_key(redis_url):
     assert not any(map(is_loopback, ("0.0.0.0", "::", "", "localhost.example")))
-    with Process("api", "--host", "0.0.0.0", "--port", free_port()) as api:
+    with Process(
+        "api", "--host", "0.0.0.0", "--port", free_port(), env={"TASKHAND_REDIS_URL": redis_url}
+    ) as api:
         assert api.wait() == 1
         assert "TASKHAND_ADMIN_KEY" in api.log
         assert "Traceback" not in api.log

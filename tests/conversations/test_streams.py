@@ -71,6 +71,17 @@ def test_stored_events_replay_from_any_id(stack, chat):
     assert stack.http.get(f"/v1/jobs/{job['id']}/events", headers=finished).status_code == 204
 
 
+def test_deleting_a_conversation_ends_its_streams_and_their_ids(stack, chat):
+    chat.run("Hi")
+    with chat.stream(http=stack.other) as stream:
+        stream.until("job.succeeded")
+        assert stack.http.delete(chat.path).is_success
+        stream.rest()
+    with chat.stream(headers={"Last-Event-ID": "5"}) as again:
+        chat.request("PUT", "messages", [])
+        assert again.until("history.replaced")["id"] == 1
+
+
 def test_a_retried_call_resets_its_text(stack, chat):
     gate = Gate()
     stack.model.script = [held("A false start", gate, 7).cut(after=8), "Right"]

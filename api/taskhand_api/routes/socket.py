@@ -80,7 +80,9 @@ class _Session:
         if self._api.hub.closing:
             await self._socket.close(status.WS_1012_SERVICE_RESTART, "The API is stopping. Connect again.")
         else:
-            await self._socket.close(status.WS_1008_POLICY_VIOLATION, "The token or key no longer holds.")
+            await self._socket.close(
+                status.WS_1008_POLICY_VIOLATION, "The token has expired, or the conversation is gone."
+            )
 
     async def take_calls(self) -> None:
         while (message := await self._socket.receive())["type"] != "websocket.disconnect":
