@@ -11,12 +11,12 @@ from typing import Annotated
 from fastapi import Request
 from pydantic import Field, StringConstraints
 
-from taskhand import jsonio, outbound
+from taskhand import jsonio
 from taskhand.batch_schemas import MAX_SAMPLE_ROWS
 from taskhand.datasets import ReadOptions
 from taskhand.errors import UnavailableError
 from taskhand.schemas import Dollars, Name, RetryRequest
-from taskhand.store import Transaction, budgets, jobs
+from taskhand.store import Transaction, budgets, jobs, webhooks
 from taskhand.store.batches import control, loading
 from taskhand.store.submission import new_id
 from taskhand.store.tables.batches import BatchRow
@@ -49,7 +49,7 @@ async def accept(
     if options.budget_usd is not None:
         budgets.require_price(spec)
     if options.webhook_url is not None:
-        outbound.check_url(options.webhook_url, api.settings.allow_private_urls)
+        webhooks.check_url(options.webhook_url, api.settings)
     with tempfile.TemporaryDirectory(prefix="taskhand-upload-") as folder:
         upload = await uploads.receive(request, Path(folder), options.name)
         how = options.model_dump(include={*ReadOptions.model_fields, "skip_bad_rows"}, exclude_defaults=True)

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from taskhand.errors import ConflictError
 from taskhand.schemas import RetryRequest
 from taskhand.spec import AgentSpec
-from taskhand.store import budgets, retries
+from taskhand.store import budgets, retries, webhooks
 from taskhand.store.batches import reading
 from taskhand.store.database import Store
 from taskhand.store.tables.batches import BATCH, BATCH_ROW, FAILED, BatchRow
@@ -191,4 +191,7 @@ def _require(batch: BatchRow, done: str, *statuses: str) -> None:
 
 
 def _announce(tx: Transaction, batch: BatchRow) -> None:
-    pass
+    if batch.webhook_url is not None:
+        about = {"agent": batch.agent, "batch_id": batch.id}
+        data = reading.document(batch)
+        webhooks.enqueue(tx, url=batch.webhook_url, type=f"batch.{batch.status}", data=data, **about)
