@@ -1,6 +1,6 @@
 """What the reaper looks for, and how it mends each thing. Every worker does this; there is no leader."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from taskhand.store import lifecycle
 from taskhand.store.dialect import Dialect
 from taskhand.store.submission import PRIORITIES
+from taskhand.store.tables.conversations import CONVERSATION
 from taskhand.store.tables.fleet import AGENT, WORKER
 from taskhand.store.tables.jobs import APPROVAL, JOB, PARKED, PENDING, RUNNING, SENT, JobRow
 from taskhand.store.transaction import Transaction
@@ -41,6 +42,15 @@ _LOOKS = (
     ),
 )
 _SURVEY = sa.union_all(*(sa.select(look.subquery()) for look in _LOOKS))
+_STRAYS = _finding("orphan", JOB.c.id, JOB.c.epoch, JOB.c.claimed_at, _NO_APPROVAL).where(
+    sa.text(RUNNING), ~sa.exists().where(WORKER.c.id == JOB.c.worker_id)
+)
+_UNLOCKED = (
+    sa.select(JOB.c.id)
+    .join_from(JOB, CONVERSATION, JOB.c.conversation_id == CONVERSATION.c.id)
+    .where(JOB.c.id.in_(sa.bindparam("ids", expanding=True)))
+    .with_for_update(read=True, key_share=True, skip_locked=True, of=CONVERSATION)
+)
 _ON_LIST = (sa.text(SENT), JOB.c.queue == sa.bindparam("queue"))
 _OLDEST_SENT = sa.select(
     *(
@@ -78,6 +88,18 @@ def survey(connection: sa.Connection, dialect: Dialect, queues: Sequence[str]) -
         if sent_at is not None
     }
     return Survey(now, [Finding(*row) for row in connection.execute(_SURVEY, {"now": now})], oldest)
+
+
+def strays(connection: sa.Connection) -> list[Finding]:
+    """Jobs whose worker has no row: it was forgotten as long silent, claimed them, and died. This reads
+    every running job, so it is not part of each survey."""
+    return [Finding(*row) for row in connection.execute(_STRAYS)]
+
+
+def unlocked(connection: sa.Connection, job_ids: Collection[str]) -> set[str]:
+    """Those that can be mended without waiting. A process frozen inside a transaction keeps its locks for
+    a while, and a writer that waited for one would hold up every other job of its worker."""
+    return set(connection.scalars(_UNLOCKED, {"ids": list(job_ids)}))
 
 
 def sent_before(connection: sa.Connection, queue: str, priority: int, before: float) -> list[str]:

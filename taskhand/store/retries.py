@@ -4,8 +4,9 @@ import sqlalchemy as sa
 
 from taskhand.errors import ConflictError
 from taskhand.schemas import RetryRequest
-from taskhand.store import lifecycle, steps
+from taskhand.store import inbox, lifecycle, steps
 from taskhand.store.submission import PRIVATE_QUEUE_PREFIX
+from taskhand.store.tables.conversations import MESSAGE
 from taskhand.store.tables.jobs import JOB, STEP, JobRow
 from taskhand.store.transaction import Transaction
 
@@ -37,13 +38,26 @@ def retry(tx: Transaction, job: JobRow, limits: RetryRequest) -> None:
 
 
 def _reopen(tx: Transaction, job: JobRow) -> None:
-    job.attempt += 1
     job.error_code = job.error_message = job.finished_at = None
+    _restore_unread(tx, job)
+    job.attempt += 1
     job.run_seconds, job.strikes = 0.0, 0
     lifecycle.enqueue(tx, job)
     tx.emit(job, "job.queued", {"attempt": job.attempt})
     if job.children:
         _reopen_children(tx, job)
+
+
+def _restore_unread(tx: Transaction, job: JobRow) -> None:
+    """Steering that came too late for the last attempt went to the history; the next one must see it."""
+    unread = (
+        MESSAGE.c.conversation_id == job.conversation_id,
+        MESSAGE.c.job_id == job.id,
+        MESSAGE.c.key.startswith(f"attempt:{job.attempt}/unread:"),
+    )
+    taken = tx.execute(MESSAGE.delete().where(*unread).returning(MESSAGE.c.key, MESSAGE.c.body)).all()
+    for message in sorted(taken, key=lambda message: int(message.key.rpartition(":")[2])):
+        inbox.steer(tx, job, message.body["content"])
 
 
 def _reopen_children(tx: Transaction, parent: JobRow) -> None:

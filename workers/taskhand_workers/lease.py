@@ -45,11 +45,15 @@ class Lease:
         self._wake.set()
         await asyncio.to_thread(self._thread.join, 5)
 
+    def held_since(self, moment: float) -> bool:
+        """Whether no freeze or outage has come near to costing the lease since this monotonic time."""
+        # In this order: the thread notes a break before it notes the renewal that ends it.
+        return time.monotonic() - self._renewed_at < self._seconds / 2 and self._contact_since <= moment
+
     @property
     def may_judge_others(self) -> bool:
         """An outage expires every lease, so others get a whole one to renew theirs after it."""
-        now = time.monotonic()
-        return now - self._contact_since >= self._seconds and now - self._renewed_at < self._seconds / 2
+        return self.held_since(time.monotonic() - self._seconds)
 
     def _keep(self) -> None:
         interval = self._seconds / BEATS_PER_LEASE

@@ -1,8 +1,9 @@
 """The reaper: once a second, mend what a dead worker, a lost message or a timer has left to do."""
 
 import asyncio
+import itertools
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,10 @@ from taskhand.store.tables.jobs import JobRow
 if TYPE_CHECKING:
     from taskhand_workers.engine import Engine
 
+Remedy = Callable[[Transaction, JobRow], object]
+
 PASS_SECONDS = 1.0
+THOROUGH_EVERY_PASSES = 30
 MESSAGE_GRACE_SECONDS = 2.0
 """The time that a message may take from its commit to Redis, or from Redis to its claim."""
 
@@ -22,9 +26,9 @@ log = logging.getLogger(__name__)
 
 
 async def reap_forever(engine: "Engine") -> None:
-    while True:
+    for number in itertools.count(1):
         try:
-            await reap(engine)
+            await reap(engine, thorough=number % THOROUGH_EVERY_PASSES == 0)
         except (UnavailableError, *REDIS_ERRORS):
             pass  # those who write report the outage
         except Exception:
@@ -32,13 +36,14 @@ async def reap_forever(engine: "Engine") -> None:
         await asyncio.sleep(PASS_SECONDS)
 
 
-async def reap(engine: "Engine") -> None:
+async def reap(engine: "Engine", *, thorough: bool = False) -> None:
     survey = await engine.store.read(recovery.survey, engine.store.dialect, engine.queues)
-    may_judge = engine.lease.may_judge_others
-    findings = [finding for finding in survey.findings if may_judge or finding.kind != "orphan"]
+    findings = survey.findings + (await engine.store.read(recovery.strays) if thorough else [])
+    if not engine.lease.may_judge_others:
+        findings = [finding for finding in findings if finding.kind != "orphan"]
     if orphans := sum(finding.kind == "orphan" for finding in findings):
         log.warning("Moving %d jobs off workers that have fallen silent.", orphans)
-    await asyncio.gather(*(_mend(engine, finding.job_id, _remedy(finding)) for finding in findings))
+    await _mend_all(engine, [(finding.job_id, _remedy(finding)) for finding in findings])
     for (queue, priority), oldest in survey.oldest_sent.items():
         if oldest < survey.now - MESSAGE_GRACE_SECONDS:
             await _resend_lost(engine, queue, priority, oldest, survey.now)
@@ -51,12 +56,10 @@ async def _resend_lost(engine: "Engine", queue: str, priority: int, oldest: floa
     before = min(now, now if head is None else head) - MESSAGE_GRACE_SECONDS
     if oldest < before and (lost := await engine.store.read(recovery.sent_before, queue, priority, before)):
         log.warning('Sending %d jobs to the queue "%s" again; their messages were lost.', len(lost), queue)
-        await asyncio.gather(
-            *(_mend(engine, job_id, partial(recovery.resend, before=before)) for job_id in lost)
-        )
+        await _mend_all(engine, [(job_id, partial(recovery.resend, before=before)) for job_id in lost])
 
 
-def _remedy(finding: recovery.Finding) -> Callable[[Transaction, JobRow], object]:
+def _remedy(finding: recovery.Finding) -> Remedy:
     if finding.kind == "orphan":
         return partial(recovery.rescue, epoch=finding.epoch, worker_seen_at=finding.worker_seen_at)
     if finding.kind == "expired":
@@ -64,7 +67,15 @@ def _remedy(finding: recovery.Finding) -> Callable[[Transaction, JobRow], object
     return recovery.attend if finding.kind == "due" else recovery.unpark
 
 
-async def _mend(engine: "Engine", job_id: str, remedy: Callable[[Transaction, JobRow], object]) -> None:
+async def _mend_all(engine: "Engine", remedies: Sequence[tuple[str, Remedy]]) -> None:
+    if remedies:
+        free = await engine.store.read(recovery.unlocked, {job_id for job_id, _ in remedies})
+        await asyncio.gather(
+            *(_mend(engine, job_id, remedy) for job_id, remedy in remedies if job_id in free)
+        )
+
+
+async def _mend(engine: "Engine", job_id: str, remedy: Remedy) -> None:
     def apply(tx: Transaction) -> tuple[str, str] | None:
         if not tx.has_job(job_id) or (job := tx.job(job_id)).finished_at is not None:
             return None
@@ -75,5 +86,8 @@ async def _mend(engine: "Engine", job_id: str, remedy: Callable[[Transaction, Jo
         failure = await engine.store.write(apply, job_id=job_id)
     except ConflictError:
         return  # a person, or another reaper, decided the approval first
+    except Exception:  # one job that cannot be mended must not end the pass for the others
+        log.exception("The reaper could not mend the job %s.", job_id)
+        return
     if failure is not None:
         engine.on_reaped(job_id, *failure)

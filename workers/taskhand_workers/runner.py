@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Literal
 
-from taskhand.errors import TaskhandError
+from taskhand.errors import TaskhandError, UnavailableError
 from taskhand.store import lifecycle, recovery, runs
 from taskhand.store.tables.jobs import JobRow
 from taskhand_workers import strategies, user_code
@@ -19,6 +19,8 @@ from taskhand_workers.state import State
 
 if TYPE_CHECKING:
     from taskhand_workers.engine import Engine
+
+OUTAGE_PAUSE_SECONDS = 1
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +50,9 @@ async def _conclude(engine: "Engine", claim: runs.Claim, journal: Journal) -> Ou
     except Suspend as suspension:
         return await _suspend(journal, suspension)
     except TaskhandError as error:
+        if isinstance(error, UnavailableError) and error.code == "database_unavailable":
+            reason = user_code.storable(error.message)
+            return await _suspend(journal, Suspend("retry", reason, delay_seconds=OUTAGE_PAUSE_SECONDS))
         return await _fail(journal, error.code, error.message)
     except Exception as error:
         log.exception("The job met an unexpected error.")
@@ -70,7 +75,7 @@ async def _perform(engine: "Engine", claim: runs.Claim, journal: Journal) -> Non
         except TimeoutError as error:
             if not run.clock.expired():
                 raise
-            message = f"The job ran for over {job.timeout_seconds:g} s. Raise timeout_seconds; a retry may do so too."
+            message = f"The job ran for over {job.timeout_seconds:g} s. Retry it with more timeout_seconds."
             raise TaskhandError(message, code="timeout") from error
 
 

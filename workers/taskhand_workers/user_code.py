@@ -15,6 +15,7 @@ from taskhand import jsonio
 from taskhand.errors import TaskhandError
 from taskhand.jsonio import JsonObject
 from taskhand.logs import scrub
+from taskhand_workers.interruptions import LeaseLost, Suspend
 
 MAX_THREADS = 4096
 MAX_ERROR_CHARACTERS = 4000
@@ -22,6 +23,7 @@ MAX_TRACEBACK_CHARACTERS = 20_000
 
 # Threads are made as needed, so a sync function that blocks delays no other.
 _threads = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="taskhand-tool")
+_abandoned: "set[asyncio.Future[Any]]" = set()
 
 
 class TimedOut(Exception):
@@ -35,12 +37,20 @@ async def call(function: Callable[..., Any], arguments: dict[str, Any], *, timeo
     try:
         await asyncio.wait((running,), timeout=timeout_seconds)
     finally:
-        timed_out = running.cancel()
+        if timed_out := running.cancel():
+            _abandoned.add(running)
+            running.add_done_callback(_forget)
     if timed_out:
         raise TimedOut(f"It did not return within {timeout_seconds:g} s.")
     if running.cancelled():
         raise RuntimeError("The function raised CancelledError.")
     return running.result()
+
+
+def _forget(running: "asyncio.Future[Any]") -> None:
+    _abandoned.discard(running)
+    if not running.cancelled():
+        running.exception()  # or asyncio would log it, and its text may quote a secret
 
 
 async def _contained(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
@@ -50,8 +60,19 @@ async def _contained(function: Callable[..., Any], arguments: dict[str, Any]) ->
         in_thread = partial(contextvars.copy_context().run, _in_thread, function, arguments)
         value = await asyncio.get_running_loop().run_in_executor(_threads, in_thread)
         return await value if inspect.isawaitable(value) else value
-    except (SystemExit, KeyboardInterrupt) as error:
+    except (Exception, asyncio.CancelledError, GeneratorExit, LeaseLost, Suspend):
+        raise
+    except BaseException as error:  # such as SystemExit, which would end the worker
+        if (interruption := _interruption_in(error)) is not None:
+            raise interruption from None
         raise RuntimeError(f"The function raised {error!r}.") from error
+
+
+def _interruption_in(error: BaseException) -> BaseException | None:
+    """A `TaskGroup` in the function wraps what stops the run."""
+    if isinstance(error, BaseExceptionGroup):
+        return next(filter(None, map(_interruption_in, error.exceptions)), None)
+    return error if isinstance(error, LeaseLost | Suspend) else None
 
 
 def _in_thread(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:

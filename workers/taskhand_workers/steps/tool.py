@@ -1,11 +1,12 @@
 """A tool call. It cannot be exactly-once, so its start is recorded first and never silently repeated."""
 
 import logging
+import time
 from functools import partial
 from typing import Any
 
 from taskhand import jsonio
-from taskhand.errors import InvalidInputError, did_you_mean
+from taskhand.errors import InvalidInputError, ToolError, did_you_mean
 from taskhand.jsonio import JsonObject
 from taskhand.spec import ToolSpec
 from taskhand.store import approvals
@@ -39,7 +40,9 @@ async def call_tool(
     call = _Call(run, key, name, arguments)
     step = run.journal.steps.get(key)
     if step is None or _was_interrupted(step):
-        if name not in offered:
+        if step is not None and not (name in offered and offered[name].idempotent):
+            step = call.give_up()
+        elif name not in offered:
             hint = did_you_mean(name, offered) or f" The tools are: {', '.join(offered) or 'none'}."
             step = call.refuse("unknown_tool", f'There is no tool "{name}".{hint}')
         elif invalid is not None:
@@ -77,12 +80,15 @@ class _Call:
         self._journal.start(self._key, "tool", self._name, self._arguments)
         return self._finish("failed", code, message)
 
+    def give_up(self) -> StepRow:
+        return self._finish("unknown", "outcome_unknown", f"The call was interrupted. {_UNKNOWN}")
+
     async def complete(self, spec: ToolSpec, *, began: bool) -> StepRow:
         tool = await self._run.engine.find_tool(self._run, self._name)
-        if began and not (spec.idempotent and (tool is None or tool.spec.idempotent)):
-            return self._finish("unknown", "outcome_unknown", f"The call was interrupted. {_UNKNOWN}")
         if tool is None:
             raise self._run.missing_code(f'tool "{self._name}"')
+        if began and not tool.spec.idempotent:  # it was when the job pinned it, but its code has changed
+            return self.give_up()
         try:
             decision = await self._decision(spec, tool, began=began)
             if decision is not None and decision["status"] != "approved":
@@ -125,21 +131,26 @@ class _Call:
 
     async def _execute(self, spec: ToolSpec, tool: Tool, bound: dict[str, Any]) -> StepRow:
         self._run.before_step()
+        began_at = time.monotonic()
         self._journal.start(self._key, "tool", self._name, self._arguments)
         await self._journal.flush()
         context = None
         if tool.context_parameter is not None:
             await self._run.state.refresh()
             context = bound[tool.context_parameter] = ToolContext(self._run, self._key, spec)
+        if not self._run.engine.lease.held_since(began_at):
+            await (
+                self._journal.flush()
+            )  # this worker may have been frozen, and the job moved, since that commit
         try:
             value = await user_code.call(tool.function, bound, timeout_seconds=spec.timeout_seconds)
-            output = _bounded(user_code.to_json(value))
+            output = _bounded(_storable(value))
             if context is not None and context.provider_changes:
                 await providers.record_changes(self._run, self._key, context.provider_changes)
         except user_code.TimedOut as error:
-            if tool.is_async:
+            if tool.is_async and spec.idempotent:
                 return self._finish("failed", "timeout", f"The call timed out and was stopped. {error}")
-            # A thread cannot be stopped, so the function may yet do its work.
+            # A thread cannot be stopped, and a request that a coroutine has sent cannot be called back.
             return self._finish("unknown", "timeout", f"The call timed out. {error} {_UNKNOWN}")
         except Exception as error:
             log.info('The tool "%s" raised %s.', self._name, type(error).__name__)
@@ -158,6 +169,15 @@ def _refusal(decision: JsonObject) -> str:
         return "The call was not made: nobody approved it in time."
     reason = f" Their reason: {decision['reason']}" if decision["reason"] else ""
     return f"The call was not made: a person rejected it.{reason}"
+
+
+def _storable(value: Any) -> Any:
+    try:
+        return user_code.to_json(value)
+    except Exception as error:
+        # The model must not take this for a call that had no effect.
+        message = f"The tool ran to its end, but its result cannot be stored as JSON: {error}"
+        raise ToolError(message, code="invalid_result") from error
 
 
 def _bounded(output: Any) -> Any:
