@@ -1,20 +1,28 @@
 """What a job asks its model: its input, checked and put into words."""
 
 import asyncio
+import re
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import ValidationError
 
 from taskhand import jsonio, safe_folder, validation
-from taskhand.errors import InvalidInputError
+from taskhand.errors import InvalidInputError, did_you_mean
 from taskhand.jsonio import JsonObject
 from taskhand_workers import user_code
 from taskhand_workers.run import Run
+
+Content = str | list[JsonObject]
+
+_PLACEHOLDER = re.compile(r"\{\{([^\W\d][\w-]*)\}\}|\{([^\W\d][\w-]*)\}")
 
 
 async def read_input(run: Run) -> Any:
     """The job's input, from its file if it names one, as the agent's own class accepts it."""
     value = run.job.input
+    if "chunk" in run.job.options:  # a part of what its parent has read and checked
+        return value
     if (name := run.job.options.get("input_file")) is not None:
         path = safe_folder.resolve(run.engine.settings.safe_dir, name)
         text = await run.once("input_file", lambda: asyncio.to_thread(safe_folder.read_text, path))
@@ -28,7 +36,28 @@ async def read_input(run: Run) -> Any:
         raise InvalidInputError(f"Invalid input: {validation.describe(error)}") from error
 
 
-def request_content(run: Run, input: Any) -> str | list[JsonObject]:
+def fill_placeholders(run: Run, task: str) -> str:
+    """Replace each `{key}` from the job's context. `{{key}}` stands for the text `{key}`."""
+    # Braces in a file, or in what another agent wrote, were not meant as placeholders.
+    is_template = run.job.parent_id is None and "input_file" not in run.job.options
+
+    def value(match: re.Match[str]) -> str:
+        if (key := match[2]) in run.context:
+            return jsonio.as_text(run.context[key])
+        if not is_template:
+            return match[0]
+        if key is None:
+            return f"{{{match[1]}}}"
+        raise InvalidInputError(
+            f'The task has {{{key}}}, but its context has no "{key}".{did_you_mean(key, run.context)} '
+            f"Add the key, or write {{{{{key}}}}} to keep the braces.",
+            code="missing_context",
+        )
+
+    return _PLACEHOLDER.sub(value, task)
+
+
+def request_content(run: Run, input: Any) -> Content:
     """The user's message; empty if the job asks for an answer to the history as it stands."""
     parts = []
     if input is not None:
@@ -37,22 +66,41 @@ def request_content(run: Run, input: Any) -> str | list[JsonObject]:
         parts.append(template.replace("{{request}}", text) if template else text)
     if run.context:
         parts.append(f"Context:\n{jsonio.dumps(run.context)}")
-    text = "\n\n".join(parts)
+    text = paragraphs(*parts)
     if attachments := run.job.options.get("attachments"):
         return [*([{"type": "text", "text": text}] if text else []), *attachments]
     return text
 
 
-def system_prompt(run: Run) -> str:
-    """The agent's, with what its input schema says about the fields."""
+def extend(content: Content, *more: str) -> Content:
+    """A user's message with more text after it."""
+    if isinstance(content, str):
+        return paragraphs(content, *more)
+    return [*content, {"type": "text", "text": paragraphs(*more)}] if any(more) else content
+
+
+def text_of(content: Content) -> str:
+    if isinstance(content, str):
+        return content
+    return paragraphs(*(part["text"] for part in content if part["type"] == "text"))
+
+
+def input_fields(run: Run) -> str:
+    """What the input schema says about its fields."""
     fields = (run.spec.input_schema or {}).get("properties", {})
-    described = [
-        f"- {name}: {field['description']}"
+    described = {
+        name: field["description"]
         for name, field in fields.items()
         if isinstance(field, dict) and "description" in field
-    ]
-    if not described:
-        return run.spec.system_prompt
-    return "\n".join(
-        [run.spec.system_prompt, "", "The input is JSON with these fields:", *described]
-    ).lstrip()
+    }
+    return listing("The input is JSON with these fields:", described)
+
+
+def listing(heading: str, described: Mapping[str, str]) -> str:
+    """Empty if there is nothing to list."""
+    lines = [f"- {name}: {text}" if text else f"- {name}" for name, text in described.items()]
+    return "\n".join([heading, *lines]) if lines else ""
+
+
+def paragraphs(*parts: str) -> str:
+    return "\n\n".join(part for part in parts if part)

@@ -1,61 +1,134 @@
 """A call of another agent, as a child job. The parent holds no slot while it waits."""
 
+import asyncio
 from functools import partial
 from typing import Any
 
-from taskhand import validation
-from taskhand.errors import TaskhandError
+from taskhand import safe_folder, validation
+from taskhand.errors import InvalidInputError, TaskhandError
 from taskhand.jsonio import JsonObject
 from taskhand.spec import AgentSpec
+from taskhand.store import Transaction, lifecycle
 from taskhand.store.submission import NewJob, spawn
-from taskhand_workers.interruptions import Suspend
+from taskhand.store.tables.jobs import JobRow
+from taskhand_workers.interruptions import LeaseLost, Suspend
 from taskhand_workers.run import Run
 
 MAX_DEPTH = 8
 MAX_CHILDREN = 1000
+MAX_DESCENDANTS = 2000
+MAX_AGENTS_LISTED = 100
+MAX_DESCRIPTION_CHARACTERS = 500
 
-_INHERITED_OPTIONS = ("context", "memory_scope")
+_INHERITED_OPTIONS = ("context", "memory_scope", "forked_from")
 
 
-async def call_agent(run: Run, key: str, agent: str | AgentSpec, input: Any, options: JsonObject) -> Any:
-    """Give the child's output. Raises `Suspend` until it has ended, and `TaskhandError` if it failed."""
+class ChildFailedError(TaskhandError):
+    """A child job failed or was cancelled. `code` is that of its error."""
+
+
+async def call_agent(run: Run, key: str, agent: str, input: Any, options: JsonObject) -> Any:
+    """A call that a model or a tool chose, and so is checked. Otherwise as `run_child`."""
+    if key not in run.journal.steps:
+        _check_allowed(run, agent)
+        if "input_file" in options:
+            options = options | {"input_file": await asyncio.to_thread(_shared, run, options["input_file"])}
+    return await run_child(run, key, agent, input, options)
+
+
+async def run_child(run: Run, key: str, agent: str | AgentSpec, input: Any, options: JsonObject) -> Any:
+    """Give the child's output. Raises `Suspend` until it has ended, and `ChildFailedError`.
+
+    Any other `TaskhandError` says why there is no child. With a spec, the input is taken as it is.
+    """
     step = run.journal.steps.get(key)
     if step is None:
-        spec = await _callee(run, agent) if isinstance(agent, str) else agent
-        _spawn(run, key, spec, input, options)
+        if isinstance(agent, str):
+            agent = await run.engine.find_agent(agent)
+            input = validation.coerce_input(agent.input_schema, input)
+        await _spawn(run, key, agent, input, options)
     elif step.status == "succeeded":
         return step.output
     elif step.status == "failed":
-        raise TaskhandError(
-            f'The agent "{step.name}" failed: {step.error["message"]}', code=step.error["code"]
-        )
+        message = f'The agent "{step.name}" failed: {step.error["message"]}'
+        raise ChildFailedError(message, code=step.error["code"])
     raise Suspend("children", "It is waiting for the agents that it called.")
 
 
-async def _callee(run: Run, name: str) -> AgentSpec:
+async def callable_agents(run: Run) -> dict[str, JsonObject]:
+    """By name, the `description` and `input_schema` of the agents that the model is told of."""
+
+    async def read() -> dict[str, JsonObject]:
+        known, names = await run.engine.known_agents(), run.spec.allowed_agents
+        if names is None:
+            names = tuple(sorted(known.keys() - {run.spec.name}))
+        return {
+            spec.name: {
+                "description": " ".join(spec.description.split())[:MAX_DESCRIPTION_CHARACTERS],
+                "input_schema": spec.input_schema,
+            }
+            for spec in [known[name] for name in names if name in known][:MAX_AGENTS_LISTED]
+        }
+
+    agents: dict[str, JsonObject] = await run.once("agents", read)
+    return agents
+
+
+def _check_allowed(run: Run, name: str) -> None:
     allowed = run.spec.allowed_agents
     if allowed is not None and name not in allowed:
         message = f'"{run.spec.name}" may not call "{name}". Its allowed_agents are: {", ".join(allowed) or "none"}.'
         raise TaskhandError(message, code="agent_not_allowed")
-    return await run.engine.find_agent(name)
 
 
-def _spawn(run: Run, key: str, spec: AgentSpec, input: Any, options: JsonObject) -> None:
+def _shared(run: Run, name: str) -> str:
+    """A file of the caller's own folder, named from the top of the safe folder as a job names it."""
+    top = safe_folder.resolve(run.engine.settings.safe_dir, ".")
+    own = safe_folder.resolve(run.safe_dir, ".")
+    # The second reading is for a path made from the caller's own `input_file`.
+    for path in (safe_folder.resolve(own, name), (top / name).resolve()):
+        if path.is_relative_to(own) and path.is_file():
+            return path.relative_to(top).as_posix()
+    raise InvalidInputError(f"There is no file {name[:200]!r}.", code="file_not_found")
+
+
+async def _spawn(run: Run, key: str, spec: AgentSpec, input: Any, options: JsonObject) -> None:
     job = run.job
     if job.depth >= MAX_DEPTH:
         message = f'Calling "{spec.name}" would nest agents more than {MAX_DEPTH} deep. Look for a cycle.'
         raise TaskhandError(message, code="too_deep")
     if job.children >= MAX_CHILDREN:
-        raise TaskhandError(f"A job may call at most {MAX_CHILDREN} agents.", code="too_many_children")
+        raise TaskhandError(f"A job may call at most {MAX_CHILDREN:,} agents.", code="too_many_children")
     inherited = {name: job.options[name] for name in _INHERITED_OPTIONS if name in job.options}
+    if run.spec.nested_output == "file":
+        inherited["writes_file"] = True
     child = NewJob(
         spec=spec,
-        input=validation.coerce_input(spec.input_schema, input),
+        input=input,
         metadata=job.meta,
         options=inherited | options,
         queue=run.engine.private_queue,
         timeout_seconds=min(spec.timeout_seconds, run.seconds_left),
     )
     job.children += 1
-    run.journal.add(partial(spawn, key=key, new=child))
+    # A commit of its own, since no entry may follow one that ends the job.
+    if not await run.journal.commit(partial(_add_to_tree, key=key, child=child)):
+        raise LeaseLost("ended with its tree")
     run.journal.remember(key, kind="agent", name=spec.name, status="waiting")
+
+
+def _add_to_tree(tx: Transaction, parent: JobRow, *, key: str, child: NewJob) -> bool:
+    root = parent
+    while root.parent_id is not None:
+        root = tx.job(root.parent_id)
+    if root.descendants >= MAX_DESCENDANTS:
+        # Not a tool error: thousands of jobs would each pay for more rounds to be told so.
+        message = (
+            f"The job and the agents below it made more than {MAX_DESCENDANTS:,} calls of agents, the last "
+            f'from "{parent.agent}" to "{child.spec.name}". Look for a cycle, and set allowed_agents.'
+        )
+        lifecycle.fail(tx, root, "too_many_jobs", message)
+        return False
+    root.descendants += 1
+    spawn(tx, parent, key=key, new=child)
+    return True

@@ -25,6 +25,7 @@ class Thread:
     round: int = 0
     unsent_keys: list[str] = field(default_factory=list)
     last_model_key: str | None = None
+    _keys: set[str] = field(default_factory=set)
 
     @property
     def model_key(self) -> str:
@@ -39,8 +40,15 @@ class Thread:
         """Make a recorded message, of this thread or another, the next one."""
         self.messages.append(self.run.journal.messages[key])
         self.unsent_keys.append(key)
+        self._keys.add(key)
 
     def say(self, key: str, content: str | list[JsonObject]) -> None:
         """Add a user message; `key` is whole, prefix included."""
         self.record(key, {"role": "user", "content": content})
         self.append(key)
+
+    def hear_steering(self) -> None:
+        """Add the steering that the job has had and this thread has not."""
+        for key in self.run.steering:
+            if key not in self._keys:
+                self.append(key)

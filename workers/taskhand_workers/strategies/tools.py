@@ -9,41 +9,37 @@ from taskhand.errors import TaskhandError
 from taskhand.jsonio import JsonObject
 from taskhand.model_text import find_json
 from taskhand.spec import ToolSpec
-from taskhand_workers import prompts, user_code
+from taskhand.transcript import CORRECTION
+from taskhand_workers import user_code
 from taskhand_workers.interruptions import settle
 from taskhand_workers.run import Run
 from taskhand_workers.steps.model import Answer, call_model
 from taskhand_workers.steps.thread import Thread
 from taskhand_workers.steps.tool import call_tool, result_text
+from taskhand_workers.strategies.brief import INPUT_KEY, Brief, Draft, Drafts
 
 MAX_CORRECTIONS = 2
 """How often invalid output goes back to the model, per attempt."""
 MAX_CALLS_PER_ROUND = 128
 
 
-async def open_thread(run: Run, input: Any) -> Thread:
-    """The agent's own thread, which sees and writes the conversation's history."""
-    thread = Thread(
-        run=run,
-        system_prompt=prompts.system_prompt(run),
-        tools=await run.engine.offered_tools(run),
-        output_schema=run.output_schema,
-        history=await run.history(),
-        writes_history=True,
-    )
-    if content := prompts.request_content(run, input):
-        thread.say("input", content)
-    return thread
+async def drafts(run: Run, brief: Brief) -> Drafts:
+    thread = brief.thread(run, output_schema=brief.output_schema, writes_history=True)
+    if brief.content:
+        thread.append(INPUT_KEY)
+    while True:
+        yield Draft(await tool_loop(thread), in_history=True)
 
 
 async def tool_loop(thread: Thread) -> Any:
     """Go on with the thread until the model gives an answer, typed if the thread has an output schema."""
     job = thread.run.job
     corrections = 0
+    thread.hear_steering()
     for _ in range(job.max_steps):
         answer = await call_model(thread)
         if answer.message.get("tool_calls"):
-            await _run_tools(thread, answer)
+            await run_tools(thread, answer)
             continue
         try:
             return read_output(thread.run, answer.text, thread.output_schema)
@@ -53,12 +49,13 @@ async def tool_loop(thread: Thread) -> Any:
             message = f"The model's output did not fit the schema in {corrections + 1} tries: {reason}"
             raise TaskhandError(message, code="invalid_output")
         corrections += 1
-        thread.say(
-            f"{answer.key}/correction",
-            f"That output is invalid: {reason}\nReply with the corrected JSON only.",
-        )
-    raise TaskhandError(
-        f"The model gave no answer within {job.max_steps} rounds. Raise max_steps; a retry may do so too.",
+        thread.say(f"{answer.key}/correction", f"{CORRECTION} {reason}\nReply with the corrected JSON only.")
+    raise out_of_rounds(thread.run)
+
+
+def out_of_rounds(run: Run) -> TaskhandError:
+    return TaskhandError(
+        f"The model gave no answer within {run.job.max_steps} rounds. Raise max_steps; a retry may do so too.",
         code="max_steps_exceeded",
     )
 
@@ -83,7 +80,7 @@ def check_output(run: Run, value: Any, schema: JsonObject) -> Any:
     return value
 
 
-async def _run_tools(thread: Thread, answer: Answer) -> None:
+async def run_tools(thread: Thread, answer: Answer) -> None:
     offered: dict[str, ToolSpec] = {tool.name: tool for tool in thread.tools}
     round_key = answer.key.removesuffix("/model")
 

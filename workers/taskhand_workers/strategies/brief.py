@@ -1,0 +1,115 @@
+"""What every strategy is given, and what it gives back."""
+
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from taskhand import jsonio
+from taskhand.jsonio import JsonObject, Message
+from taskhand.spec import ToolSpec
+from taskhand_workers import prompts
+from taskhand_workers.run import Run
+from taskhand_workers.steps.agent import callable_agents
+from taskhand_workers.steps.thread import Thread
+from taskhand_workers.strategies import chunks
+
+INPUT_KEY = "input"
+"""Of the user's message, which is in the journal and the history before a strategy begins."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Brief:
+    input: Any
+    content: prompts.Content
+    """The input as the user's message, with the job's context and attachments. It may be empty."""
+    system_prompt: str
+    tools: Sequence[ToolSpec]
+    history: list[Message]
+    output_schema: JsonObject | None
+    own_schema: JsonObject | None
+    """The job's, if it stands in for the agent's."""
+
+    def thread(
+        self,
+        run: Run,
+        prefix: str = "",
+        instructions: str = "",
+        *,
+        with_tools: bool = True,
+        output_schema: JsonObject | None = None,
+        writes_history: bool = False,
+    ) -> Thread:
+        """A fresh exchange that sees the history, with `instructions` after the system prompt."""
+        return Thread(
+            run=run,
+            prefix=prefix,
+            system_prompt=prompts.paragraphs(self.system_prompt, instructions),
+            tools=self.tools if with_tools else (),
+            output_schema=output_schema,
+            history=self.history,
+            writes_history=writes_history,
+        )
+
+    def ask(self, thread: Thread, *more: str) -> None:
+        """Open a thread with the input and then `more`, as one message: some servers refuse two in a row."""
+        if any(more):
+            thread.say(f"{thread.prefix}input", prompts.extend(self.content, *more))
+        elif self.content:
+            thread.append(INPUT_KEY)
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """A strategy's result, which stands unless the job has been steered meanwhile."""
+
+    output: Any
+    steps: JsonObject = field(default_factory=dict)
+    """What compiled output holds besides."""
+    in_history: bool = False
+    """Whether the strategy has already left it in the conversation."""
+
+
+Drafts = AsyncGenerator[Draft, None]
+"""A strategy is asked for another draft when there is more in `run.steering`."""
+
+
+async def prepare(run: Run) -> Brief:
+    spec, options = run.spec, run.job.options
+    input = await prompts.read_input(run)
+    if "chunk" not in options:
+        if spec.strategy == "plan" and isinstance(input, str):
+            input = prompts.fill_placeholders(run, input)
+        if spec.sampling is not None and input is not None:
+            input = chunks.sample(input, spec.sampling)
+    if content := prompts.request_content(run, input):
+        run.journal.message(INPUT_KEY, {"role": "user", "content": content}, in_history=True)
+    tools = await run.engine.offered_tools(run)
+    sections = [spec.system_prompt, prompts.input_fields(run)]
+    if any(tool.name == "agent_call" for tool in tools):
+        sections.append(await describe_agents(run))
+    own_schema = None if hands_off(run) else options.get("output_schema")
+    return Brief(
+        input=input,
+        content=content,
+        system_prompt=prompts.paragraphs(*sections),
+        tools=tools,
+        history=await run.history(),
+        output_schema=own_schema or spec.output_schema,
+        own_schema=own_schema,
+    )
+
+
+async def describe_agents(run: Run) -> str:
+    described = {}
+    for name, agent in (await callable_agents(run)).items():
+        schema = (
+            agent["input_schema"] and f"Its input is JSON that fits: {jsonio.dumps(agent['input_schema'])}"
+        )
+        described[name] = " ".join(filter(None, (agent["description"], schema)))
+    return (
+        prompts.listing("The agents that you may call:", described) or "There is no agent that you may call."
+    )
+
+
+def hands_off(run: Run) -> bool:
+    return run.spec.handoff is not None and "chunk" not in run.job.options

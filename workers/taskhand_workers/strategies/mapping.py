@@ -1,0 +1,51 @@
+"""What an agent with `chunk_processing` does in place of its strategy: it runs a child for each chunk."""
+
+import asyncio
+from itertools import count, islice
+from typing import Any
+
+from taskhand.errors import InvalidInputError
+from taskhand.spec import Chunking
+from taskhand_workers.interruptions import settle
+from taskhand_workers.run import Run
+from taskhand_workers.steps.agent import MAX_CHILDREN, ChildFailedError, run_child
+from taskhand_workers.strategies import chunks, steering
+from taskhand_workers.strategies.brief import Brief, Draft, Drafts
+
+_SHARED_OPTIONS = ("attachments", "input_file")
+
+
+async def drafts(run: Run, brief: Brief) -> Drafts:
+    assert run.spec.chunking is not None
+    inputs = await asyncio.to_thread(_split, brief.input, run.spec.chunking)
+    shared = {name: run.job.options[name] for name in _SHARED_OPTIONS if name in run.job.options}
+    if brief.own_schema is not None:
+        shared["output_schema"] = brief.own_schema
+
+    async def run_chunk(prefix: str, index: int) -> Any:
+        options = shared | steering.passed_on(run) | {"chunk": index}
+        try:
+            return await run_child(run, f"{prefix}chunk:{index}", run.spec, inputs[index], options)
+        except ChildFailedError as error:
+            message = f"Chunk {index + 1} of {len(inputs)}: {error.message}"
+            raise ChildFailedError(message, code=error.code) from error
+
+    for number in count():
+        prefix = f"revision:{number}/" if number else ""
+        yield Draft(await settle([run_chunk(prefix, index) for index in range(len(inputs))]))
+
+
+def _split(input: Any, chunking: Chunking) -> list[Any]:
+    limit = min(chunking.max_output_items or MAX_CHILDREN, MAX_CHILDREN)
+    inputs = [] if input is None else list(islice(chunks.split(input, chunking), limit + 1))
+    if not inputs:
+        raise InvalidInputError(
+            "The agent cuts its input into chunks, and the job has no text. Give it some."
+        )
+    if len(inputs) > limit:
+        remedy = " or max_output_items" if limit < MAX_CHILDREN else ""
+        raise InvalidInputError(
+            f"The input makes more than {limit:,} chunks. Shorten it, or raise max_chunk_tokens{remedy}.",
+            code="too_many_chunks",
+        )
+    return inputs
