@@ -15,6 +15,12 @@ class Triage(BaseModel):
     summary: str = Field(max_length=120, description="The request in a few words.")
 
 
+class Changes(BaseModel):
+    added: list[str]
+    fixed: list[str]
+    breaking: list[str] = Field(description="Each with what users must do about it.")
+
+
 class Refund(BaseModel):
     order_id: str
     cents: int

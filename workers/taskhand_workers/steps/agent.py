@@ -77,7 +77,8 @@ async def callable_agents(run: Run) -> dict[str, JsonObject]:
 def _check_allowed(run: Run, name: str) -> None:
     allowed = run.spec.allowed_agents
     if allowed is not None and name not in allowed:
-        message = f'"{run.spec.name}" may not call "{name}". Its allowed_agents are: {", ".join(allowed) or "none"}.'
+        listed = ", ".join(allowed) or "none"
+        message = f'"{run.spec.name}" may not call "{name}". Its allowed_agents are: {listed}.'
         raise TaskhandError(message, code="agent_not_allowed")
 
 

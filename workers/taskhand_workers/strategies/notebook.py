@@ -155,7 +155,7 @@ class Notebook:
         return takewhile(self._journal.steps.__contains__, _call_keys(block))
 
     async def _review_calls(self, block: _Block) -> list[str]:
-        """Apply to the run what a block's recorded calls changed, and give what the model must hear of them."""
+        """Apply to the run what a block's recorded calls changed; give what the model must hear."""
         remarks = []
         for key in self._calls_made(block):
             step = self._journal.steps[key]

@@ -1,4 +1,4 @@
-"""The plan strategy: the model makes a plan, each step is carried out or delegated, and a last call sums up."""
+"""The plan strategy: the model makes a plan, each step is done or delegated, and a last call sums up."""
 
 from itertools import count
 from typing import Any

@@ -54,8 +54,9 @@ async def tool_loop(thread: Thread) -> Any:
 
 
 def out_of_rounds(run: Run) -> TaskhandError:
+    rounds = run.job.max_steps
     return TaskhandError(
-        f"The model gave no answer within {run.job.max_steps} rounds. Raise max_steps; a retry may do so too.",
+        f"The model gave no answer within {rounds} rounds. Raise max_steps; a retry may do so too.",
         code="max_steps_exceeded",
     )
 

@@ -1,0 +1,41 @@
+"""One stack for all the kinds: real processes, and agents that each test scripts afresh."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness import Stack, write_files
+from taskhand.loading import example_config
+from taskhand.testing import ScriptedModel
+
+DOCS = Path(__file__).parents[2] / "docs"
+FIXTURES = Path(__file__).parent / "config"
+
+
+@pytest.fixture(scope="session")
+def config(tmp_path_factory):
+    """The shipped examples, the agents in the docs, and these tests' own."""
+    folder = shutil.copytree(example_config(), tmp_path_factory.mktemp("kinds") / "config")
+    shutil.copytree(FIXTURES, folder, dirs_exist_ok=True)
+    pages = "".join((DOCS / page).read_text() for page in ("agent-kinds.md", "sub-agents.md"))
+    return write_files(folder, dict(re.findall(r"^```\w+ file=(\S+)\n(.*?)^```", pages, re.S | re.M)))
+
+
+@pytest.fixture(scope="package")
+def shared_stack(config):
+    with Stack(config, ScriptedModel([])) as stack:
+        yield stack.start()
+
+
+@pytest.fixture
+def stack(shared_stack):
+    yield shared_stack
+    shared_stack.model.verify()
+
+
+@pytest.fixture
+def model(stack):
+    stack.model.reset([])
+    return stack.model
