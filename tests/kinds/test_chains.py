@@ -114,7 +114,9 @@ def test_a_long_file_is_sampled(stack, model):
 
 
 def test_chunks_are_children_whose_outputs_come_back_in_order(stack, model):
-    model.reset(lambda request: say(request.user_text.upper()).delayed(0.2 if "a" in request.user_text else 0))
+    model.reset(
+        lambda request: say(request.user_text.upper()).delayed(0.2 if "a" in request.user_text else 0)
+    )
     (stack.safe_dir / "windows.txt").write_bytes("a\r\n \r\nb\r\n\r\nc\r\n".encode("utf-8-sig"))
     job = stack.run("mapper", input_file="windows.txt")
     assert job["output"] == ["A", "B", "C"]

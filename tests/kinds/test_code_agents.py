@@ -57,7 +57,8 @@ def test_an_approval_resumes_with_the_same_chance_and_time_and_repeats_no_call(s
     job = stack.submit("coder", "Go", output_schema={"type": "array"})
     stack.wait(job, "waiting")
     decide(stack, job, approve=True, arguments={"amount": 9})
-    assert ledger(stack, job := stack.wait(job)) == [*job["output"], 9]
+    job = stack.wait(job)
+    assert ledger(stack, job) == [*job["output"], 9]
     assert model.requests[2].user_text.endswith('the arguments of wire to {"amount":9}]\nsent 9')
 
 

@@ -49,7 +49,10 @@ def test_every_call_has_the_providers_context_and_attachments_and_is_counted(sta
     model.reset(lambda request: answering(request, "A cat").with_usage(100, 7))
     job = stack.run(agent, "What is it?", attachments=[IMAGE], context={"city": "Oslo"})
     assert job["output"] == "A cat"
-    assert (job["usage"]["input_tokens"], job["usage"]["output_tokens"]) == (100 * CALLS[agent], 7 * CALLS[agent])
+    assert (job["usage"]["input_tokens"], job["usage"]["output_tokens"]) == (
+        100 * CALLS[agent],
+        7 * CALLS[agent],
+    )
     for request in model.requests:
         assert "It is raining." in request.system
         assert "Oslo" in request.user_text

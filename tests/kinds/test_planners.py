@@ -13,7 +13,9 @@ def test_a_plan_is_made_shown_carried_out_and_summed_up(stack, model):
     assert "paid" in summary.user_text and "checked" in summary.user_text
     steps = [{"task": "Pay"}, {"task": "Check"}]
     assert [step["output"] for step in stack.steps(job) if step["kind"] == "plan"] == [steps]
-    assert [event["data"] for event in stack.events(job) if event["type"] == "plan.created"] == [{"steps": steps}]
+    assert [event["data"] for event in stack.events(job) if event["type"] == "plan.created"] == [
+        {"steps": steps}
+    ]
 
 
 def test_placeholders_are_filled_and_the_rest_of_the_context_is_seen(stack, model):

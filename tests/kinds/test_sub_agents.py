@@ -70,7 +70,9 @@ def test_a_failure_reaches_the_parent_as_a_tool_error(stack, model, caller, call
 )
 def test_a_caller_passes_on_only_files_of_its_own_folder(stack, model, path, told):
     write_files(stack.safe_dir, {"inner/go.txt": "Go", "inner/other.txt": "inside", "outer.txt": "private"})
-    model.reset(reporting(call("agent_call", agent="plain", input_file=path), lambda request: request.user_text))
+    model.reset(
+        reporting(call("agent_call", agent="plain", input_file=path), lambda request: request.user_text)
+    )
     assert told in stack.run("narrow_caller", input_file="inner/go.txt")["output"]
 
 

@@ -20,7 +20,7 @@ MAX_DESCENDANTS = 2000
 MAX_AGENTS_LISTED = 100
 MAX_DESCRIPTION_CHARACTERS = 500
 
-_INHERITED_OPTIONS = ("context", "memory_scope", "forked_from")
+_INHERITED_OPTIONS = ("context", "memory_scope", "traceparent", "in_fork")
 
 
 class ChildFailedError(TaskhandError):

@@ -16,6 +16,7 @@ from taskhand.errors import TaskhandError
 from taskhand.jsonio import Message
 from taskhand.store import Transaction, inbox, runs, steps
 from taskhand.store.tables.jobs import JobRow
+from taskhand_workers import suitability
 from taskhand_workers.run import Run
 from taskhand_workers.steps.tool import call_tool
 from taskhand_workers.strategies import delivery, steering
@@ -26,6 +27,8 @@ async def perform(run: Run) -> None:
     """Take the job to its success. Raises `TaskhandError` to fail it, and `Suspend`."""
     if run.job.kind == "action":
         return await _perform_action(run)
+    if run.job.kind == "suitability":
+        return await suitability.perform(run)
     delivery.check(run)
     brief = await prepare(run)
     steering.inherit(run)

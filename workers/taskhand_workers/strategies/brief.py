@@ -7,7 +7,7 @@ from typing import Any
 from taskhand import jsonio
 from taskhand.jsonio import JsonObject, Message
 from taskhand.spec import ToolSpec
-from taskhand_workers import prompts
+from taskhand_workers import memory, prompts
 from taskhand_workers.run import Run
 from taskhand_workers.steps.agent import callable_agents
 from taskhand_workers.steps.thread import Thread
@@ -87,6 +87,9 @@ async def prepare(run: Run) -> Brief:
     sections = [spec.system_prompt, prompts.input_fields(run)]
     if any(tool.name == "agent_call" for tool in tools):
         sections.append(await describe_agents(run))
+    if spec.memory_enabled:
+        await memory.consult(run, input)
+        sections.append(memory.prompt_section(run))
     own_schema = None if hands_off(run) else options.get("output_schema")
     return Brief(
         input=input,

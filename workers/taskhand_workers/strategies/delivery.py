@@ -56,6 +56,8 @@ def _file_name(run: Run) -> str | None:
     job, name = run.job, run.spec.output.file
     if not name or "chunk" in job.options or not (job.parent_id is None or job.options.get("writes_file")):
         return None
+    if "in_fork" in job.options and "{job_id}" not in name:  # it would replace the original's
+        return None
     return name.replace("{job_id}", job.id)
 
 
