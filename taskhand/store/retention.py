@@ -2,14 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from taskhand.errors import ConflictError, NotFoundError
-from taskhand.store import batches
+from taskhand.errors import ConflictError, ForbiddenError, NotFoundError
+from taskhand.store import batches, memory
 from taskhand.store.database import Store
 from taskhand.store.dialect import Dialect
 from taskhand.store.tables.batches import BATCH
@@ -46,18 +46,26 @@ class Pruned(NamedTuple):
 
 
 def erase(
-    connection: sa.Connection, dialect: Dialect, conversation_id: str, permit: Callable[[str | None], None]
+    connection: sa.Connection, dialect: Dialect, conversation_id: str, agents: frozenset[str] | None
 ) -> None:
-    """Delete all that the conversation holds. `permit` is given its agent under the lock, and may raise."""
+    """Delete all that the conversation holds. `agents` are the only ones that the caller may use."""
+    busy = sa.select(CONVERSATION.c.id).where(CONVERSATION.c.id == conversation_id, _IS_BUSY)
     with _locking(connection, dialect, [conversation_id]) as tx:
-        permit(tx.conversation(conversation_id).agent)
-        if connection.scalar(
-            sa.select(CONVERSATION.c.id).where(CONVERSATION.c.id == conversation_id, _IS_BUSY)
-        ):
+        try:
+            agent = tx.conversation(conversation_id).agent
+        except NotFoundError:
+            # What agents remember outlives pruning, and must still be erasable.
+            if agents is None and memory.erase_conversation(tx, conversation_id):
+                return
+            raise
+        if agents is not None and agent is not None and agent not in agents:
+            raise ForbiddenError(f'This key may not use the agent "{agent}".')
+        if connection.scalar(busy):
             raise ConflictError(
                 "A job of the conversation, or its batch, has not ended. Cancel it first.",
                 code="conversation_busy",
             )
+        memory.erase_conversation(tx, conversation_id)
         _delete(connection, [conversation_id])
 
 

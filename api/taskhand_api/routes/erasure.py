@@ -12,6 +12,6 @@ router = bodies.router("/v1/conversations", "conversations")
 
 @router.delete("/{conversation_id}", status_code=204)
 async def erase_conversation(api: Api, caller: Submitter, conversation_id: ConversationId) -> None:
-    """Erase its history, state, events and jobs for good. It is refused while one of its jobs is live."""
-    await api.store.read(retention.erase, api.store.dialect, conversation_id, caller.require_access)
+    """Erase its history, state, events, jobs and memories. It is refused while one of its jobs is live."""
+    await api.store.read(retention.erase, api.store.dialect, conversation_id, caller.agents)
     api.broker.send(Outbox(conversations={conversation_id}))
