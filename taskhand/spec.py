@@ -97,6 +97,8 @@ class AgentSpec(_Spec):
 
     model: str | ModelSpec | None = None
     """An entry of taskhand.toml or a model's name (resolved on the worker), or a block."""
+    model_override: str | None = None
+    """A fork's: an entry, or another model's name on the same server."""
     model_api_parameters: JsonObject = {}
     priced: bool | None = None
     """Whether the publishing worker knows the model's price, which a budget needs."""
@@ -138,3 +140,11 @@ class AgentSpec(_Spec):
     def hash(self) -> str:
         # Hashed as text, since the order of a schema's fields reaches the model.
         return fingerprint(dumps(self.model_dump(mode="json", exclude_defaults=True)))
+
+    def for_job(self, options: JsonObject) -> "AgentSpec":
+        """With the job's own instructions, model or parameters, if it has any. The hash stays the same."""
+        if not options.get("overrides"):
+            return self
+        adjusted = self.model_copy(update=options["overrides"])
+        vars(adjusted)["hash"] = self.hash
+        return adjusted

@@ -4,8 +4,9 @@ import asyncio
 import gc
 import signal
 import threading
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractContextManager, asynccontextmanager
+from functools import partial
 from typing import Any
 
 from fastapi import FastAPI
@@ -13,6 +14,7 @@ from fastapi.middleware.cors import CORSMiddleware
 
 from taskhand import __version__
 from taskhand.settings import Settings
+from taskhand.store.submission import NewJob
 from taskhand_api import problems
 from taskhand_api.guard import Guard
 from taskhand_api.routes import (
@@ -47,6 +49,8 @@ def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         services = app.state.services = Services(settings)
+        if traced is not None:
+            services.traced = traced
         _end_streams_on_signal(services)
         gc.freeze()  # what is loaded by now stays, so the collector need not walk it again and again
         async with services.running():
@@ -71,9 +75,18 @@ def create_app(settings: Settings) -> FastAPI:
             allow_headers=["*"],
             expose_headers=["Retry-After", "Location"],
         )
+    traced = _trace(app) if settings.traces else None
     app.add_middleware(Guard, settings=settings)
     _document_the_key(app)
     return app
+
+
+def _trace(app: FastAPI) -> Callable[[NewJob], AbstractContextManager[object]]:
+    from taskhand.tracing import Traces
+    from taskhand_api import spans
+
+    app.add_middleware(spans.RememberTraceparent)
+    return partial(spans.submission_span, Traces("taskhand-api"))
 
 
 def _document_the_key(app: FastAPI) -> None:

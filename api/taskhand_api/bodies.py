@@ -36,7 +36,7 @@ async def read_body(request: Request) -> bytes:
     return bytes(body)
 
 
-class _JsonRoute(APIRoute):
+class JsonRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
         if self.body_field is None:
@@ -56,4 +56,4 @@ class _JsonRoute(APIRoute):
 
 
 def router(prefix: str, tag: str) -> APIRouter:
-    return APIRouter(prefix=prefix, tags=[tag], route_class=_JsonRoute, responses=problems.DOCUMENTED)
+    return APIRouter(prefix=prefix, tags=[tag], route_class=JsonRoute, responses=problems.DOCUMENTED)

@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 from functools import partial
+from typing import Any
 
 import sqlalchemy as sa
+from pydantic import BaseModel
 
 from taskhand import jsonio
 from taskhand.errors import (
@@ -26,17 +28,26 @@ _OPEN_TO_TOKENS = {"agent", "conversation_id", "input", "attachments", "metadata
 
 
 async def accept(
-    api: Services, caller: Caller, request: JobRequest, idempotency_key: str | None = None
+    api: Services,
+    caller: Caller,
+    request: JobRequest,
+    idempotency_key: str | None = None,
+    *,
+    identity: BaseModel | None = None,
+    **more: Any,
 ) -> JobRow:
-    """Once this returns, the job survives any crash. A repeat under the same key gives the same job."""
+    """Once this returns, the job survives any crash. A repeat under the same key gives the same job.
+
+    `identity` is the body that a repeat must match, if not `request`; `more` are fields of `NewJob`.
+    """
     request = _within_grant(caller, request)
     if idempotency_key is None:
-        return await _accept(api, caller, request)
+        return await _accept(api, caller, request, **more)
     # Each key, and each token's conversation, has idempotency keys of its own.
     key = jsonio.fingerprint([caller.name, caller.grant and caller.grant.conversation_id, idempotency_key])
-    request_hash = jsonio.fingerprint(request.model_dump(mode="json", exclude_defaults=True))
+    request_hash = jsonio.fingerprint((identity or request).model_dump(mode="json", exclude_defaults=True))
     try:
-        return await _accept(api, caller, request, key, request_hash)
+        return await _accept(api, caller, request, idempotency_key=key, request_hash=request_hash, **more)
     except (TaskhandError, sa.exc.IntegrityError):
         # A repeat is rare, so it is looked for only when the unique index, or anything else, refuses.
         earlier = await api.store.read(jobs.by_idempotency_key, key)
@@ -48,20 +59,12 @@ async def accept(
     return earlier
 
 
-async def _accept(
-    api: Services,
-    caller: Caller,
-    request: JobRequest,
-    key: str | None = None,
-    request_hash: str | None = None,
-) -> JobRow:
+async def _accept(api: Services, caller: Caller, request: JobRequest, **more: Any) -> JobRow:
     if request.agent is None:
         raise InvalidInputError('"agent" is required.', code="invalid_request")
     caller.require_access(request.agent, request.conversation_id)
     spec = await api.catalog.current(request.agent)
-    new = new_job(
-        spec, request, api.settings, idempotency_key=key, request_hash=request_hash, key_name=caller.name
-    )
+    new = new_job(spec, request, api.settings, key_name=caller.name, **more)
     if request.input_file is not None:
         await asyncio.to_thread(check_input_file, spec, request, api.settings)
     if request.input in (None, "") and not (
@@ -74,12 +77,16 @@ async def _accept(
 
 
 async def commit(api: Services, caller: Caller, new: NewJob) -> JobRow:
+    await require_room(api)
+    submit = partial(_submit, caller=caller, new=new)
+    with api.traced(new):
+        return await api.store.write(submit, conversation_id=new.conversation_id, create=True)
+
+
+async def require_room(api: Services) -> None:
     if not await api.has_room():
         limit = api.settings.max_backlog
         raise OverloadedError(f"{limit:,} jobs are waiting for a worker (TASKHAND_MAX_BACKLOG). Add workers.")
-    return await api.store.write(
-        partial(_submit, caller=caller, new=new), conversation_id=new.conversation_id, create=True
-    )
 
 
 def _submit(tx: Transaction, caller: Caller, new: NewJob) -> JobRow:

@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractContextManager, asynccontextmanager
 from typing import Annotated
 
 from fastapi import Depends
@@ -16,6 +16,7 @@ from taskhand.notices import Outbox
 from taskhand.settings import Settings
 from taskhand.store import Store, fleet, jobs
 from taskhand.store.catalog import Catalog
+from taskhand.store.submission import NewJob
 from taskhand_api.hub import Hub
 
 _BACKLOG_FRESH_SECONDS = 1.0
@@ -28,6 +29,7 @@ class Services:
         self.store = Store(settings, self.broker.send)
         self.catalog = Catalog(self.store)
         self.hub = Hub(self.broker)
+        self.traced: Callable[[NewJob], AbstractContextManager[object]] = contextlib.nullcontext
         self._backlog = 0
         self._backlog_read_at = float("-inf")
 

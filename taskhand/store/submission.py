@@ -1,5 +1,6 @@
 """Making jobs: turns of a conversation, children, and calls of an agent's functions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any, Literal, cast
@@ -7,9 +8,9 @@ from typing import Any, Literal, cast
 import uuid_utils
 
 from taskhand.errors import ConflictError, OverloadedError
-from taskhand.jsonio import JsonObject
+from taskhand.jsonio import JsonObject, Message
 from taskhand.spec import AgentSpec
-from taskhand.store import budgets, lifecycle, steps
+from taskhand.store import budgets, history, lifecycle, steps
 from taskhand.store.tables.jobs import JOB, JobRow
 from taskhand.store.transaction import Transaction
 
@@ -35,6 +36,10 @@ class NewJob:
     options: JsonObject = field(default_factory=dict)
     conversation_id: str | None = None
     if_busy: Literal["enqueue", "reject", "interrupt"] = "enqueue"
+    history: Sequence[Message] = ()
+    """Loaded into the conversation first."""
+    follows_turn: int | None = None
+    """Refuse the job unless this is the conversation's latest turn."""
     queue: str | None = None
     priority: int = PRIORITIES["normal"]
     run_at: float | None = None
@@ -65,6 +70,10 @@ def submit(tx: Transaction, new: NewJob) -> JobRow:
         job = _add(tx, new, conversation_id=conversation.id)
         lifecycle.enqueue(tx, job)
         return job
+    if new.follows_turn not in (None, conversation.turns):
+        raise ConflictError("The conversation has moved on.", code="not_latest_turn")
+    if new.history:
+        history.replace(tx, conversation, new.history)
     if conversation.open_turns:
         _make_room(tx, new, conversation.id, conversation.open_turns)
     if conversation.turns:

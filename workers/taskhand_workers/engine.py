@@ -9,7 +9,7 @@ import time
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 
@@ -23,18 +23,21 @@ from taskhand.spec import AgentSpec, ToolSpec
 from taskhand.store import Store, Transaction, fleet, lifecycle, recovery, runs
 from taskhand.store.catalog import Catalog
 from taskhand.tools import Tool
-from taskhand_workers import reaper, runner
+from taskhand_workers import model_choice, reaper, runner
 from taskhand_workers.feeder import Feeder
 from taskhand_workers.hosting import Hosting
 from taskhand_workers.journal import Journal
 from taskhand_workers.lease import Lease
 from taskhand_workers.live_text import LiveText
+from taskhand_workers.mcp_tools import McpTools
 from taskhand_workers.models.client import ModelClient
-from taskhand_workers.models.endpoints import resolve
 from taskhand_workers.models.exchange import Endpoint
 from taskhand_workers.outages import Outages
 from taskhand_workers.run import Run
 from taskhand_workers.runner import Outcome
+
+if TYPE_CHECKING:
+    from taskhand.tracing import Traces
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -76,6 +79,8 @@ class Engine:
         self.feeder = Feeder(self.store, self.catalog, settings.lease_seconds)
         self.lease = Lease(self.store, self.worker_id, settings.lease_seconds, self._on_beat)
         self.models = ModelClient()
+        self.mcp = McpTools(project.mcp_servers, settings.config.resolve())
+        self.traces = _traces() if settings.traces else None
         self.outages = Outages()
         self.live_text = LiveText(broker.send)
         self.hosting = Hosting(project.agents, lambda errors: self._describe(agent_errors=errors))
@@ -128,7 +133,16 @@ class Engine:
         attempt.epoch, attempt.claimed_at = claim.job.epoch, time.monotonic()
         attempt.journal = Journal(self.store, claim, _agent_log(attempt.agent))
         self.feeder.notice_job(claim.job)
-        outcome = await runner.execute(self, claim, attempt.journal)
+        execute = partial(runner.execute, self, claim, attempt.journal)
+        if self.traces is None:
+            outcome = await execute()
+        else:
+            from taskhand_workers.spans import traced
+
+            with_content = self.settings.trace_content
+            outcome = await traced(
+                self.traces, claim.job, attempt.journal, execute, with_content=with_content
+            )
         self.feeder.notice_job(claim.job)
         _log_outcome(attempt, outcome)
         return outcome
@@ -170,7 +184,10 @@ class Engine:
         await asyncio.wait([retired], timeout=1)
         if not retired.done() or retired.exception():
             log.warning("The database is away; this worker's jobs will move when its lease runs out.")
+        await self.mcp.close()
         await self.models.close()
+        if self.traces is not None:
+            await asyncio.to_thread(self.traces.flush)
         await self.broker.close()
 
     def on_notice(self, notice: Outbox) -> None:
@@ -259,29 +276,25 @@ class Engine:
         return await _patiently(self.catalog.agents)
 
     async def offered_tools(self, run: Run) -> Sequence[ToolSpec]:
-        return () if run.spec.tool_mode == "no_tools" else run.spec.tools
+        if run.spec.tool_mode == "no_tools":
+            return ()
+        return [*run.spec.tools, *await self.mcp.offer(run)] if run.spec.mcp_servers else run.spec.tools
 
     async def find_tool(self, run: Run, name: str) -> Tool | None:
         if run.job.kind == "action":
             return run.agent.actions.get(name)
+        if name in run.mcp_tools:
+            return await self.mcp.find(run, name)
         return run.agent.tools.get(name) or self.project.tools.get(name)
 
     def endpoints(self, spec: AgentSpec, agent: LoadedAgent) -> list[Endpoint]:
-        """The agent's model, then its fallback, and so on."""
-        find = partial(resolve, entries=self.project.models, default_model=self.settings.model)
-        # Headers may be keys, so they go only to the block that they were written for.
-        found = [
-            find(spec.model, extra_headers=agent.extra_headers if _same_server(spec, agent.spec) else {})
-        ]
-        while (name := found[-1].spec.fallback) is not None and all(name != one.entry for one in found):
-            if name not in self.project.models:
-                break
-            found.append(find(name, extra_headers={}))
-        return found
+        return model_choice.endpoints(spec, agent, self.project.models, self.settings.model)
 
 
-def _same_server(pinned: AgentSpec, loaded: AgentSpec) -> bool:
-    return getattr(pinned.model, "base_url", None) == getattr(loaded.model, "base_url", None)
+def _traces() -> "Traces":
+    from taskhand.tracing import Traces
+
+    return Traces("taskhand-worker")
 
 
 async def _patiently(ask: Callable[[], Coroutine[Any, Any, T]]) -> T:

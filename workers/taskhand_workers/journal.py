@@ -29,6 +29,8 @@ class Journal:
         self.state_version = claim.state_version
         self.writes_in_flight = 0
         self.on_progress: Callable[[], None] | None = None
+        self.on_step: Callable[[StepRow, bool], None] | None = None
+        """Told of each step as it begins (true) and as it changes."""
         self._store = store
         self._log = log
         self._job = claim.job
@@ -87,13 +89,12 @@ class Journal:
         """Open a step, or open it again after a crash or a failure."""
         tries = self.tries(key) + 1
         self.add(partial(steps.start, key=key, kind=kind, name=name, input=input, tries=tries))
-        return self.remember(
-            key, kind=kind, name=name, status="started", input=input, tries=tries, error=None
-        )
+        opened = {"kind": kind, "name": name, "status": "started", "input": input, "tries": tries}
+        return self._announce(self.remember(key, error=None, **opened), began=True)
 
     def amend(self, key: str, **columns: Any) -> None:
         self.add(partial(steps.amend, key=key, **columns))
-        self.remember(key, **columns)
+        self._announce(self.remember(key, **columns))
 
     def finish(
         self, key: str, status: str, *, output: Any = None, error: Mapping[str, Any] | None = None
@@ -104,6 +105,11 @@ class Journal:
         self._log.debug("Step %s (%s): %s", key, step.name, status)
         if self.on_progress is not None:
             self.on_progress()
+        return self._announce(step)
+
+    def _announce(self, step: StepRow, *, began: bool = False) -> StepRow:
+        if self.on_step is not None:
+            self.on_step(step, began)
         return step
 
     def charge(self, key: str, usage: JsonObject) -> None:

@@ -11,7 +11,7 @@ from redis.asyncio import Redis
 
 from taskhand import broker
 from taskhand.errors import ConfigError, ConflictError, NotFoundError, did_you_mean
-from taskhand.jsonio import JsonObject, Message
+from taskhand.jsonio import JsonObject
 from taskhand.loading.project import LoadedAgent, Project
 from taskhand.local import Hooks
 from taskhand.notices import Outbox
@@ -19,7 +19,7 @@ from taskhand.requests import check_input_file, new_job
 from taskhand.schemas import Decision, Event, Job, JobRequest
 from taskhand.settings import Settings
 from taskhand.spec import AgentSpec
-from taskhand.store import Transaction, approvals, conversations, events, history, jobs, migrate, submission
+from taskhand.store import Transaction, approvals, conversations, events, jobs, migrate, submission
 from taskhand.store.documents import job_document
 from taskhand.store.tables.jobs import JobRow
 from taskhand.tools import Tool
@@ -89,7 +89,7 @@ class _LocalEngine(Engine):
 
     def endpoints(self, spec: AgentSpec, agent: LoadedAgent) -> list[Endpoint]:
         if self._hooks.model is not None:
-            spec = spec.model_copy(update={"model": self._hooks.model})
+            spec = spec.model_copy(update={"model": self._hooks.model, "model_override": None})
         return super().endpoints(spec, agent)
 
 
@@ -113,7 +113,7 @@ async def run_job(settings: Settings, request: JobRequest, hooks: Hooks) -> Job:
         )  # a missing model fails before any job is made
         await engine.start(list(engine.specs.values()))
         job = await engine.store.write(
-            lambda tx: _submit(tx, new, hooks.history, hooks.state),
+            lambda tx: _submit(tx, replace(new, history=hooks.history), hooks.state),
             conversation_id=new.conversation_id,
             create=True,
         )
@@ -160,13 +160,9 @@ def _new_job(engine: _LocalEngine, spec: AgentSpec, request: JobRequest) -> subm
     )
 
 
-def _submit(
-    tx: Transaction, new: submission.NewJob, earlier: Sequence[Message], state: JsonObject | None
-) -> JobRow:
+def _submit(tx: Transaction, new: submission.NewJob, state: JsonObject | None) -> JobRow:
     assert new.conversation_id is not None
     conversation = tx.conversation(new.conversation_id)
-    if earlier:
-        history.replace(tx, conversation, earlier)
     if state is not None:
         conversations.check_state(new.spec, state)
         conversations.set_state(tx, conversation, state, version=conversation.state_version)

@@ -11,7 +11,7 @@ from taskhand.agent import ContextProvider
 from taskhand.errors import TaskhandError
 from taskhand.jsonio import JsonObject, Message
 from taskhand.loading.project import LoadedAgent
-from taskhand.spec import AgentSpec
+from taskhand.spec import AgentSpec, ToolSpec
 from taskhand.store import history
 from taskhand.store.tables.jobs import JobRow
 from taskhand_workers.interruptions import Suspend, hand_back
@@ -31,7 +31,7 @@ class Run:
     ) -> None:
         self.engine = engine
         self.job = job
-        self.spec = spec
+        self.spec = spec.for_job(job.options)
         """As pinned when the job was submitted."""
         self.agent = engine.project.agents.get(spec.name) or LoadedAgent(spec)
         """This worker's code for it, which may be newer."""
@@ -42,6 +42,8 @@ class Run:
         self.providers: dict[str, ContextProvider | None] = dict.fromkeys(spec.context_providers)
         """`None` stands for the agent's own provider of that name."""
         self.made_providers: dict[str, ContextProvider] = {}
+        self.mcp_tools: dict[str, tuple[str, str, ToolSpec]] = {}
+        """By the name that the model knows: the server, the tool's name there, and its spec."""
         self.uncertain_calls: set[str] = set()
         """Fingerprints of the tool calls whose outcome is unknown."""
         self.steering: list[str] = []
@@ -91,7 +93,7 @@ class Run:
         if key not in self.journal.steps:
             self.journal.note(key, now)
         if now - self.journal.steps[key].output < MISSING_CODE_SECONDS:
-            reason = f"It needs the {what}, which this worker does not have."
+            reason = f"It needs the {what}, which this worker does not have or cannot reach."
             return Suspend("code", reason, delay_seconds=_MISSING_CODE_PAUSE_SECONDS)
         return TaskhandError(
             f"No worker has had the {what} for {MISSING_CODE_SECONDS} s. Put it back, then retry the job.",

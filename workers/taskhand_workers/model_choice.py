@@ -1,0 +1,37 @@
+"""Which models a job may call, in order of preference."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+
+from taskhand.loading.project import LoadedAgent, ModelEntry
+from taskhand.spec import AgentSpec
+from taskhand_workers.models.endpoints import resolve
+from taskhand_workers.models.exchange import Endpoint
+
+_OF_ONE_MODEL = (
+    "input_usd_per_million",
+    "cached_input_usd_per_million",
+    "output_usd_per_million",
+    "fallback",
+)
+
+
+def endpoints(
+    spec: AgentSpec, agent: LoadedAgent, entries: Mapping[str, ModelEntry], default_model: str | None
+) -> list[Endpoint]:
+    """The job's model, then its fallback, and so on. Raises `ModelError` if it is not configured."""
+    find = partial(resolve, entries=entries, default_model=default_model)
+    if spec.model_override in entries:
+        first = find(spec.model_override, extra_headers={})
+    else:
+        # Headers may be keys, so they go only to the server that they were written for.
+        same_server = getattr(spec.model, "base_url", None) == getattr(agent.spec.model, "base_url", None)
+        first = find(spec.model, extra_headers=agent.extra_headers if same_server else {})
+        if spec.model_override is not None and spec.model_override != first.model_name:
+            other = first.spec.model_copy(update=dict.fromkeys(_OF_ONE_MODEL))
+            first = replace(first, spec=other, model_name=spec.model_override)
+    found = [first]
+    while (name := found[-1].spec.fallback) in entries and all(name != one.entry for one in found):
+        found.append(find(name, extra_headers={}))
+    return found
