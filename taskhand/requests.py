@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from taskhand import outbound, safe_folder, validation
+from taskhand import safe_folder, validation
 from taskhand.errors import InvalidInputError
 from taskhand.schemas import JobRequest
 from taskhand.settings import Settings
 from taskhand.spec import AgentSpec
-from taskhand.store import budgets
+from taskhand.store import budgets, webhooks
 from taskhand.store.submission import PRIORITIES, NewJob
 from taskhand.transcript import check_attachments
 
@@ -21,7 +21,7 @@ def new_job(spec: AgentSpec, request: JobRequest, settings: Settings, **more: An
     if request.output_schema is not None:
         validation.check_schema(request.output_schema)
     if request.webhook_url is not None:
-        outbound.check_url(request.webhook_url, settings.allow_private_urls)
+        webhooks.check_url(request.webhook_url, settings)
     if request.input_file is not None and request.input is not None:
         raise InvalidInputError('Give "input" or "input_file", not both.')
     if request.budget_usd or spec.budget_usd:

@@ -1,6 +1,6 @@
 """What the API takes and gives, shared with the client."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StringConstraints
@@ -14,6 +14,7 @@ FINAL_STATUSES = ("succeeded", "failed", "cancelled")
 Name = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]+$")]
 ConversationId = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f/]+$")]
 Seconds = Annotated[float, Field(gt=0, le=366 * 86400)]
+Moment = Annotated[AwareDatetime, Field(lt=datetime(9999, 1, 1, tzinfo=UTC))]
 Dollars = Annotated[float, Field(gt=0, le=1e9)]
 
 Item = TypeVar("Item")
@@ -45,9 +46,9 @@ class JobRequest(Request):
     output_schema: JsonObject | None = Field(None, description="A JSON Schema, in place of the agent's.")
     memory_scope: Name | None = None
     priority: Priority = "normal"
-    run_at: AwareDatetime | None = None
+    run_at: Moment | None = None
     timeout_seconds: Seconds | None = Field(None, description="Counts only the time spent running.")
-    expires_at: AwareDatetime | None = Field(None, description="A limit by the wall clock.")
+    expires_at: Moment | None = Field(None, description="A limit by the wall clock.")
     budget_usd: Dollars | None = Field(None, description="Covers the job and all its descendants.")
     webhook_url: Annotated[str, StringConstraints(max_length=2000)] | None = None
     task_type: Name | None = None
@@ -60,7 +61,7 @@ class RetryRequest(Request):
 
     max_steps: Annotated[int, Field(ge=1, le=10_000)] | None = None
     timeout_seconds: Seconds | None = None
-    expires_at: AwareDatetime | None = None
+    expires_at: Moment | None = None
     budget_usd: Dollars | None = None
 
 

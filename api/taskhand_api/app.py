@@ -17,6 +17,7 @@ from taskhand.settings import Settings
 from taskhand.store.submission import NewJob
 from taskhand_api import problems
 from taskhand_api.guard import Guard
+from taskhand_api.keyring import Cutoff
 from taskhand_api.routes import (
     approvals,
     batches,
@@ -62,11 +63,15 @@ def create_app(settings: Settings) -> FastAPI:
         version=__version__,
         lifespan=lifespan,
         redoc_url=None,
+        # Its spans would hold each address, and with it any conversation token.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         generate_unique_id_function=lambda route: route.name,
     )
     for routes in _ROUTES:
         app.include_router(routes.router)
     problems.install(app)
+    if settings.admin_key:
+        app.add_middleware(Cutoff)
     if settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,

@@ -21,6 +21,7 @@ from taskhand.schemas import JobRequest
 from taskhand.store import Transaction, jobs, submission
 from taskhand.store.submission import NewJob
 from taskhand.store.tables.jobs import JobRow
+from taskhand_api import routing
 from taskhand_api.auth import Caller
 from taskhand_api.services import Services
 
@@ -60,11 +61,16 @@ async def accept(
 
 
 async def _accept(api: Services, caller: Caller, request: JobRequest, **more: Any) -> JobRow:
-    if request.agent is None:
-        raise InvalidInputError('"agent" is required.', code="invalid_request")
     caller.require_access(request.agent, request.conversation_id)
-    spec = await api.catalog.current(request.agent)
+    if request.agent is None:
+        spec, scores = await routing.choose(api, caller, request, wait_for_end)
+    else:
+        spec, scores = await api.catalog.current(request.agent), None
+        if request.required_capabilities:
+            routing.require_capabilities([spec], request)
     new = new_job(spec, request, api.settings, key_name=caller.name, **more)
+    if scores is not None:
+        new.options["scores"] = scores
     if request.input_file is not None:
         await asyncio.to_thread(check_input_file, spec, request, api.settings)
     if request.input in (None, "") and not (

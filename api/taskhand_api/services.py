@@ -17,7 +17,9 @@ from taskhand.settings import Settings
 from taskhand.store import Store, fleet, jobs
 from taskhand.store.catalog import Catalog
 from taskhand.store.submission import NewJob
+from taskhand_api.fleet_view import FleetWatch
 from taskhand_api.hub import Hub
+from taskhand_api.keyring import Keyring
 
 _BACKLOG_FRESH_SECONDS = 1.0
 
@@ -28,6 +30,8 @@ class Services:
         self.broker = broker.Broker(broker.connect(settings.redis_url))
         self.store = Store(settings, self.broker.send)
         self.catalog = Catalog(self.store)
+        self.keyring = Keyring(self.store)
+        self.fleet = FleetWatch(self.store)
         self.hub = Hub(self.broker)
         self.traced: Callable[[NewJob], AbstractContextManager[object]] = contextlib.nullcontext
         self._backlog = 0
@@ -52,6 +56,7 @@ class Services:
         self.hub.deliver(notice)
         if fleet.AGENTS_TOPIC in notice.topics:
             self.catalog.invalidate()
+            self.fleet.invalidate()
 
     async def has_room(self) -> bool:
         """Whether the backlog, as counted a moment ago, has room for one more job; it is then counted in."""

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from taskhand.errors import NotFoundError
 from taskhand.store.dialect import Dialect
 from taskhand.store.tables.columns import as_record
-from taskhand.store.tables.jobs import JOB, SENT, JobRow
+from taskhand.store.tables.jobs import JOB, RUNNING, SENT, JobRow
 
 _BY_ID = sa.select(JOB).where(JOB.c.id == sa.bindparam("id"))
 
@@ -86,10 +86,8 @@ def backlog(connection: sa.Connection, limit: int) -> int:
 
 
 def load(connection: sa.Connection) -> dict[tuple[str, str], int]:
-    """By agent and status, the jobs that are queued or running."""
-    query = sa.select(JOB.c.agent, JOB.c.status, sa.func.count()).where(
-        JOB.c.status.in_(("queued", "running"))
-    )
+    """By agent and status, the jobs that are running or wait for a worker."""
+    query = sa.select(JOB.c.agent, JOB.c.status, sa.func.count()).where(sa.text(f"({RUNNING}) OR ({SENT})"))
     return {
         (agent, status): n
         for agent, status, n in connection.execute(query.group_by(JOB.c.agent, JOB.c.status))

@@ -13,7 +13,7 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from taskhand.jsonio import JsonObject
-from taskhand.store import budgets, inbox, steps
+from taskhand.store import budgets, history, inbox, memory, steps, tallies, webhooks
 from taskhand.store.tables.jobs import APPROVAL, JOB, PENDING, JobRow
 from taskhand.store.transaction import Transaction
 
@@ -82,11 +82,17 @@ def end(
         for child in tx.jobs(JOB.c.parent_id == job.id, JOB.c.finished_at.is_(None)):
             cancel(tx, child, "Its parent job ended first.")
     if status != "succeeded" and job.started_at is not None:
+        if status == "cancelled":  # a failed job may be retried, and ask again
+            history.close_unapproved_calls(tx, job)
         _close_what_is_open(tx, job)
     if job.unread:
         inbox.take(tx, job, f"attempt:{job.attempt}/unread", in_history=held_turn)
     tx.emit(job, f"job.{status}", {} if error is None else {"error": error})
     tx.outbox.ended.append(job.id)
+    tallies.count_end(tx, job)
+    webhooks.job_ended(tx, job)
+    if job.memorable and status != "cancelled":
+        memory.add_task(tx, job)
     if job.parent_id is not None:
         _report_to_parent(tx, job, tx.job(job.parent_id), error)
     if job.turn is not None:

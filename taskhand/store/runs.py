@@ -46,6 +46,8 @@ def claim(tx: Transaction, job_id: str, worker_id: str) -> Claim | str:
     job = tx.job(job_id)
     if job.status != "queued" or job.sent_at is None:
         return job.status
+    if job.expires_at is not None and job.expires_at <= tx.now:
+        return "expired"  # the reaper fails it
     request = tx.shared(_REQUESTS, lambda: _read_requests(tx)).get(job_id) or _read_requests(tx)[job_id]
     if request.stopped:
         lifecycle.wait(tx, job, "agent_stopped", f'The agent "{job.agent}" is stopped.')

@@ -60,6 +60,8 @@ class Transaction:
             rows = [{**_NEW_CONVERSATION, "id": id, "created_at": 0.0} for id in sorted(create)]
             self.connection.execute(self.dialect.insert(CONVERSATION).on_conflict_do_nothing(), rows)
         self.now, conversations, jobs = self.dialect.lock(self.connection, conversation_ids, job_ids)
+        if not {row["id"] for row in conversations}.issuperset(create):
+            return self.lock(conversation_ids, job_ids, create)  # it was erased while we waited for it
         for row in conversations:
             self._conversations[row["id"]] = as_record(ConversationRow, row)
             self._stored[CONVERSATION, row["id"]] = _MUTABLE_VALUES[CONVERSATION](row)
@@ -67,6 +69,7 @@ class Transaction:
             self._adopt(row)
         if new := [row["id"] for row in conversations if not row["created_at"]]:
             self.execute(CONVERSATION.update().where(CONVERSATION.c.id.in_(new)).values(created_at=self.now))
+        return None
 
     def conversation(self, conversation_id: str) -> ConversationRow:
         if conversation_id not in self._conversations:

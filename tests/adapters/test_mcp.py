@@ -112,7 +112,7 @@ def test_a_call_that_its_server_did_not_survive_is_unknown_and_not_repeated(stac
 def test_a_job_waits_for_an_http_server_and_reconnects_after_its_restart(stack, port):
     for _ in range(2):
         job = start(stack, "remote", call("read_note", name="a"))
-        eventually(lambda job=job: 'MCP server "web"' in stack.job(job)["waiting_reason"])
+        eventually(lambda job=job: 'MCP server "web"' in str(stack.job(job)["waiting_reason"]))
         with Process(port, program=(sys.executable, "files_server.py"), cwd=stack.config) as server:
             eventually(lambda: is_listening(port))
             assert stack.wait(job)["output"] == f"a from {server.pid}"

@@ -20,14 +20,15 @@ from taskhand.loading.project import LoadedAgent, Project
 from taskhand.notices import Outbox
 from taskhand.settings import Settings
 from taskhand.spec import AgentSpec, ToolSpec
-from taskhand.store import Store, Transaction, fleet, lifecycle, recovery, runs
+from taskhand.store import Store, Transaction, fleet, lifecycle, recovery, runs, webhooks
 from taskhand.store.catalog import Catalog
 from taskhand.tools import Tool
-from taskhand_workers import model_choice, reaper, runner
+from taskhand_workers import housekeeping, model_choice, reaper, runner
 from taskhand_workers.feeder import Feeder
 from taskhand_workers.hosting import Hosting
 from taskhand_workers.journal import Journal
 from taskhand_workers.lease import Lease
+from taskhand_workers.limiter import Limiter
 from taskhand_workers.live_text import LiveText
 from taskhand_workers.mcp_tools import McpTools
 from taskhand_workers.models.client import ModelClient
@@ -35,6 +36,7 @@ from taskhand_workers.models.exchange import Endpoint
 from taskhand_workers.outages import Outages
 from taskhand_workers.run import Run
 from taskhand_workers.runner import Outcome
+from taskhand_workers.webhooks import Courier
 
 if TYPE_CHECKING:
     from taskhand.tracing import Traces
@@ -82,8 +84,12 @@ class Engine:
         self.mcp = McpTools(project.mcp_servers, settings.config.resolve())
         self.traces = _traces() if settings.traces else None
         self.outages = Outages()
+        self.limiter = Limiter(
+            broker, project.models, self.worker_id, settings.lease_seconds, lambda: len(self._live_workers)
+        )
         self.live_text = LiveText(broker.send)
-        self.hosting = Hosting(project.agents, lambda errors: self._describe(agent_errors=errors))
+        self.courier = Courier(settings, self.store)
+        self.hosting = Hosting(project.agents, lambda errors: self._describe(agent_errors=errors), queues)
         self.suspects = asyncio.Lock()
         self.draining = False
         self.on_reaped: Callable[[str, str, str], None] = lambda job_id, agent, code: None
@@ -105,6 +111,8 @@ class Engine:
         self.in_background(reaper.reap_forever(self))
         if self.private_queue is None:
             self.in_background(self.feeder.feed_forever())
+            self.in_background(self.courier.run())
+            self.in_background(housekeeping.tidy_forever(self.settings, self.store))
 
     async def run(self, agent: str, job_id: str) -> Outcome:
         """Answer one message: claim its job, if that is still due, and run it."""
@@ -188,6 +196,7 @@ class Engine:
         await self.models.close()
         if self.traces is not None:
             await asyncio.to_thread(self.traces.flush)
+        await self.limiter.close()
         await self.broker.close()
 
     def on_notice(self, notice: Outbox) -> None:
@@ -197,6 +206,9 @@ class Engine:
                     attempt.stop()
         self.live_text.repeat(notice.watched)
         self.feeder.on_notice(notice)
+        self.limiter.on_topics(notice.topics)
+        if webhooks.TOPIC in notice.topics:
+            self.courier.wake()
         if fleet.AGENTS_TOPIC in notice.topics:
             self.catalog.invalidate()
             self.lease.renew_now()

@@ -1,65 +1,22 @@
 """/v1/agents, /v1/tools and /v1/workers"""
 
-from dataclasses import dataclass
+from dataclasses import asdict
 from functools import partial
 
-import sqlalchemy as sa
 from fastapi import Response
 
 from taskhand.jsonio import JsonObject, timestamp
 from taskhand.schemas import AgentInfo, Page, ToolInfo, WorkerInfo
 from taskhand.spec import AgentSpec
-from taskhand.store import fleet, jobs
-from taskhand.store.dialect import Dialect
+from taskhand.store import fleet
 from taskhand.store.tables.fleet import WorkerRow
 from taskhand_api import bodies
 from taskhand_api.auth import Admin, Reader
+from taskhand_api.fleet_view import FleetView
 from taskhand_api.responses import DEFAULT_LIMIT, Cursor, Json, Limit, page_of_all
 from taskhand_api.services import Api, Services
 
 router = bodies.router("/v1", "fleet")
-
-
-@dataclass(frozen=True)
-class FleetView:
-    live_workers: list[WorkerRow]
-    stopped: set[str]
-    jobs: dict[tuple[str, str], int]
-
-    @classmethod
-    def read(cls, connection: sa.Connection, dialect: Dialect) -> "FleetView":
-        live = [worker for worker, status, _ in fleet.workers(connection, dialect) if status == "alive"]
-        return cls(
-            live, {agent.name for agent in fleet.agents(connection) if agent.stopped}, jobs.load(connection)
-        )
-
-    def describe(self, spec: AgentSpec) -> JsonObject:
-        workers = [one for one in self.live_workers if spec.name in one.agents and spec.queue in one.queues]
-        problem = next(
-            (one.agent_errors[spec.name] for one in workers if spec.name in one.agent_errors), None
-        )
-        running, queued = (self.jobs.get((spec.name, status), 0) for status in ("running", "queued"))
-        conditions = {
-            "stopped": spec.name in self.stopped,
-            "offline": not workers,
-            "error": problem,
-            "busy": running,
-        }
-        return {
-            **spec.model_dump(
-                include={"name", "description", "strategy", "queue", "capabilities", "specializations"}
-            ),
-            **spec.model_dump(include={"input_schema", "output_schema", "state_schema"}),
-            "status": next((status for status, holds in conditions.items() if holds), "idle"),
-            "problem": problem,
-            "workers": len(workers),
-            "running": running,
-            "queued": queued,
-            "load": (running + queued) / (sum(one.concurrency for one in workers) or 1),
-            "tools": [tool.name for tool in spec.tools] + [f"mcp:{name}" for name in spec.mcp_servers],
-            "actions": [_tool(action.model_dump()) for action in spec.actions],
-            "spec_hash": spec.hash,
-        }
 
 
 @router.get("/agents", response_model=Page[AgentInfo])
@@ -69,14 +26,14 @@ async def list_agents(
     api.catalog.invalidate()
     agents = await api.catalog.agents()
     visible = {name: spec for name, spec in agents.items() if caller.agents is None or name in caller.agents}
-    return page_of_all(visible, limit, cursor, (await _view(api)).describe)
+    return page_of_all(visible, limit, cursor, partial(_agent, await _view(api)))
 
 
 @router.get("/agents/{name}", response_model=AgentInfo)
 async def get_agent(api: Api, caller: Reader, name: str) -> Response:
     caller.require_access(name)
     spec = await api.catalog.current(name)
-    return Json((await _view(api)).describe(spec))
+    return Json(_agent(await _view(api), spec))
 
 
 @router.post("/agents/{name}/start", response_model=AgentInfo)
@@ -95,7 +52,7 @@ async def stop_agent(api: Api, caller: Admin, name: str) -> Response:
 async def _set_stopped(api: Services, name: str, *, stopped: bool) -> Json:
     spec = await api.catalog.current(name)
     await api.store.write(partial(fleet.set_stopped, name=name, stopped=stopped))
-    return Json((await _view(api)).describe(spec))
+    return Json(_agent(await _view(api), spec))
 
 
 @router.get("/tools", response_model=Page[ToolInfo])
@@ -117,7 +74,19 @@ async def list_workers(api: Api, _: Reader, limit: Limit = DEFAULT_LIMIT, cursor
 
 
 async def _view(api: Services) -> FleetView:
-    return await api.store.read(FleetView.read, api.store.dialect)
+    api.fleet.invalidate()
+    return await api.fleet.view()
+
+
+def _agent(view: FleetView, spec: AgentSpec) -> JsonObject:
+    shown = {"name", "description", "strategy", "queue", "capabilities", "specializations"}
+    return {
+        **spec.model_dump(include=shown | {"input_schema", "output_schema", "state_schema"}),
+        **asdict(view.standing(spec)),
+        "tools": [tool.name for tool in spec.tools] + [f"mcp:{name}" for name in spec.mcp_servers],
+        "actions": [_tool(action.model_dump()) for action in spec.actions],
+        "spec_hash": spec.hash,
+    }
 
 
 def _tool(tool: JsonObject) -> JsonObject:

@@ -1,8 +1,29 @@
 """The database's tables. Times are seconds since 1970 by the database's clock."""
 
-from taskhand.store.tables import batches, budgets, conversations, fleet, jobs, keys, memory, webhooks
+from taskhand.store.tables import (
+    batches,
+    budgets,
+    conversations,
+    fleet,
+    jobs,
+    keys,
+    memory,
+    tallies,
+    webhooks,
+)
 from taskhand.store.tables.columns import Record
 
-__all__ = ["batches", "budgets", "conversations", "fleet", "jobs", "keys", "memory", "metadata", "webhooks"]
+__all__ = [
+    "batches",
+    "budgets",
+    "conversations",
+    "fleet",
+    "jobs",
+    "keys",
+    "memory",
+    "metadata",
+    "tallies",
+    "webhooks",
+]
 
 metadata = Record.metadata

@@ -97,6 +97,8 @@ class JobRow(Record, table=True):
     isolated: bool = flag()
     woken: bool = flag()
     """Something that it may wait for has happened since its claim."""
+    memorable: bool = flag()
+    """Its agent's memory records it when it succeeds or fails."""
     events: int = count(0)
     unread: int = count(0)
     children: int = count(0)
