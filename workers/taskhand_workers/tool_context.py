@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 MAX_EVENT_BYTES = 256 * 1024
 MAX_WRITES_PER_CALL = 10_000
-RESERVED_EVENT_PREFIXES = ("job.", "step.", "approval.", "state.", "text.", "output.")
+RESERVED_EVENT_PREFIXES = ("job.", "step.", "approval.", "state.", "history.", "text.", "output.")
 
 _EVENT_TYPE = re.compile(r"[\w.:-]{1,100}", re.ASCII)
 
