@@ -38,6 +38,7 @@ class Rig(AsyncExitStack):
         migrate(settings)
         self.settings, self.project, self.bells = settings, project, Bells()
         self.api = self.store()
+        self.specs = {name: agent.spec for name, agent in project.agents.items()}
 
     def store(self, **changes):
         store = Store(self.settings.model_copy(update=changes), self.bells.send)
@@ -48,12 +49,13 @@ class Rig(AsyncExitStack):
         engine = Engine(
             self.settings.model_copy(update=changes), self.project, ["default"], broker or self.bells
         )
-        await engine.start(await startup.specs_to_publish(engine))
+        self.specs = {spec.name: spec for spec in await startup.specs_to_publish(engine)}
+        await engine.start(list(self.specs.values()))
         self.push_async_callback(engine.close)
         return engine
 
     def new_job(self, input="text", **fields):
-        return submission.NewJob(spec=self.project.agents["player"].spec, input=input, **fields)
+        return submission.NewJob(spec=self.specs["player"], input=input, **fields)
 
     async def submit(self, input="text", **fields):
         new = self.new_job(input, **fields)

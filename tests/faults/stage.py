@@ -10,7 +10,7 @@ from collections import defaultdict
 from harness import eventually, write_files
 from taskhand.testing import Gate, Reply, ScriptedModel, call, say
 
-TOOLS = '''
+TOOLS = """
     import asyncio
     import os
     import signal
@@ -96,7 +96,7 @@ TOOLS = '''
                 value = [value]
             return value
         raise {"exit": SystemExit, "base": BaseException, "cancel": asyncio.CancelledError}[how]()
-'''
+"""
 TOOL_NAMES = (
     "pay, look, refund, delegate, delegate_in_group, grind, hang_sync, hang_async, hang_idempotent, "
     "poison, flood, misbehave"

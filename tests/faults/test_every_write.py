@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from taskhand.store import approvals, conversations, recovery
 from taskhand.store.tables.jobs import APPROVAL, JOB
-from taskhand_workers import reaper
+from taskhand_workers import journal, reaper
 
 pytestmark = pytest.mark.parametrize("committed", [False, True], ids=["before commit", "after commit"])
 
@@ -80,12 +80,14 @@ class Trial:
         return mortal.dead
 
     async def _carry_on(self, engine):
-        while self.rig.bells.rung:
+        while True:
             await self.rig.deliver(engine)
             for asked in self._rows(APPROVAL):
                 if asked.status == "pending":
                     approve = partial(approvals.decide, approval_id=asked.id, status="approved")
                     await self.rig.api.write(approve, job_id=asked.job_id)
+            if not self.rig.bells.rung:
+                return
 
     def _rows(self, table):
         query = sa.select(table).where(table.c.conversation_id == self.job_id).order_by(table.c.id)
@@ -101,9 +103,7 @@ class Trial:
             events = self.rig.events(job.id)
             assert [event["id"] for event in events] == list(range(1, len(events) + 1))
             repeatable = ("job.queued", "job.started", "job.waiting", "step.started")
-            once = Counter(
-                (e["type"], e["data"].get("step")) for e in events if e["type"] not in repeatable
-            )
+            once = Counter((e["type"], e["data"].get("step")) for e in events if e["type"] not in repeatable)
             steps = {key: (s.name, s.status, s.output) for key, s in self.rig.steps(job.id).items()}
             found.append((job.status, job.output, job.input_tokens, steps, once))
         return found, self.rig.api.read_now(conversations.get, self.job_id).state
@@ -124,7 +124,8 @@ class Trial:
 
 @pytest.fixture
 async def engine(rig, monkeypatch):
-    """The trial does the mending itself."""
+    """The trial does the mending itself. With no lingering, a job makes as many writes as it ever can."""
+    monkeypatch.setattr(journal, "_LINGER_SECONDS", 0)
     monkeypatch.setattr(reaper, "reap_forever", lambda engine: asyncio.sleep(0))
     return await rig.worker()
 

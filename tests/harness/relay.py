@@ -14,13 +14,17 @@ class Relay:
         self._server_port = server_port
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
-        self._sockets = [self._listener]
+        self._sockets = []
 
     def __enter__(self):
         threading.Thread(target=self._accept, daemon=True).start()
         return self
 
     def __exit__(self, *_):
+        _hang_up(self._listener)
+        self.cut_all()
+
+    def cut_all(self):
         _hang_up(*self._sockets)
 
     def reroute(self, url):
