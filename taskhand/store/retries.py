@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from taskhand.errors import ConflictError
 from taskhand.schemas import RetryRequest
-from taskhand.store import inbox, lifecycle, steps
+from taskhand.store import budgets, inbox, lifecycle, steps
 from taskhand.store.submission import PRIVATE_QUEUE_PREFIX
 from taskhand.store.tables.conversations import MESSAGE
 from taskhand.store.tables.jobs import JOB, STEP, JobRow
@@ -30,6 +30,7 @@ def retry(tx: Transaction, job: JobRow, limits: RetryRequest) -> None:
     job.max_steps = limits.max_steps or job.max_steps
     job.timeout_seconds = limits.timeout_seconds or job.timeout_seconds
     job.budget_usd = limits.budget_usd or job.budget_usd
+    budgets.cover(tx, job)
     if limits.expires_at is not None:
         job.expires_at = limits.expires_at.timestamp()
     elif job.expires_at is not None and job.expires_at <= tx.now:

@@ -29,7 +29,7 @@ async def rig(stage, project, database_url, monkeypatch):
         yield rig
 
 
-@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
+@pytest.fixture(scope="module", params=["postgresql", "sqlite"])
 def shared_database_url(request, tmp_path_factory):
     """A database of each kind in turn, for all the tests of a module."""
     if request.param == "sqlite":

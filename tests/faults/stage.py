@@ -18,6 +18,7 @@ TOOLS = """
     from pathlib import Path
 
     from taskhand import Context, tool
+    from taskhand.errors import ToolError
 
     STAGE = Path(FOLDER)
 
@@ -95,6 +96,8 @@ TOOLS = """
             for _ in range(100):
                 value = [value]
             return value
+        if how == "unsure":
+            raise ToolError("The bank did not answer.", code="outcome_unknown")
         raise {"exit": SystemExit, "base": BaseException, "cancel": asyncio.CancelledError}[how]()
 """
 TOOL_NAMES = (

@@ -1,6 +1,7 @@
 """Redis, PostgreSQL and the API going away, around real processes."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -13,6 +14,9 @@ from taskhand_workers.reaper import MESSAGE_GRACE_SECONDS, PASS_SECONDS
 LEASE_SECONDS = 3
 ENV = {"TASKHAND_LEASE_SECONDS": LEASE_SECONDS}
 LIST = broker.list_name("default", PRIORITIES["normal"])
+
+# These are slow, and the races on both databases cover what differs.
+only_postgres = pytest.mark.parametrize("shared_database_url", ["postgresql"], indirect=True, scope="module")
 
 
 @pytest.fixture(scope="module")
@@ -73,6 +77,7 @@ def test_every_job_finishes_whatever_befalls_redis(stack, stage, fault, repair):
     assert stack.workers[0].alive
 
 
+@only_postgres
 def test_a_job_survives_an_api_killed_between_commit_and_send(stack, stage):
     play, swallowed = stage.play("pay"), []
 
@@ -95,10 +100,12 @@ def test_a_job_survives_an_api_killed_between_commit_and_send(stack, stage):
     check_undisturbed(stack, {play: job})
 
 
+@only_postgres
 def test_the_reaper_does_not_make_a_backlog_grow(stack, stage):
     running = occupy(stack, stage, 2)
     play = stage.play()
-    backlog = [stack.submit("player", play.text) for _ in range(1000)]
+    with ThreadPoolExecutor(8) as clients:
+        list(clients.map(stack.submit, ["player"] * 1000, [play.text] * 1000))
     with stack.redis.client() as redis:
 
         def stays_whole():
@@ -109,15 +116,12 @@ def test_the_reaper_does_not_make_a_backlog_grow(stack, stage):
         stays_whole()
         redis.flushall()
         stays_whole()
-    stack.start_worker()
     for held in running:
         held.release()
     check_undisturbed(stack, running)
-    stack.wait(backlog[-1])
-    eventually(lambda: len(stack.list("/v1/jobs", status="succeeded", limit=200)) > 1000, interval=1)
+    eventually(lambda: len(play.asked) >= 1000)
     eventually(lambda: not stack.list("/v1/jobs", status="running") + stack.list("/v1/jobs", status="queued"))
     assert len(play.asked) == 1000
-    stack.workers[-1].terminate()
 
 
 @pytest.fixture(scope="module")

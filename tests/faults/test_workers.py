@@ -18,6 +18,9 @@ from taskhand.store.submission import PRIORITIES
 
 LEASE_SECONDS = 3
 
+# These start many processes, and nothing in them depends on the database.
+only_postgres = pytest.mark.parametrize("shared_database_url", ["postgresql"], indirect=True, scope="module")
+
 
 @pytest.fixture(scope="module")
 def fleet(stage, shared_database_url):
@@ -213,6 +216,7 @@ def test_sync_tools_that_block_stall_no_other_job_and_cost_no_lease(stack, stage
     assert {(job["output"], job["crashes"]) for job in map(stack.wait, jobs)} == {("ground", 0)}
 
 
+@only_postgres
 def test_jobs_finish_as_they_began_when_their_agent_is_edited(stack, stage):
     keeping, missing = plays = stage.play("pay", "pay"), stage.play("pay", "grind")
     for play in plays:
@@ -247,6 +251,7 @@ def test_jobs_finish_as_they_began_when_their_agent_is_edited(stack, stage):
     assert new_worker.wait() == 0
 
 
+@only_postgres
 @pytest.mark.timeout(400)
 def test_a_job_that_kills_its_worker_fails_and_its_neighbours_succeed(stack, stage):
     killer, neighbours = stage.play("poison"), [stage.play("look") for _ in range(3)]

@@ -66,7 +66,7 @@ async def _perform(engine: "Engine", claim: runs.Claim, journal: Journal) -> Non
         if job.epoch > 1 or "forked_from" in job.options:
             journal.steps, journal.messages = await engine.read(runs.load_journal, job)
         spec = await engine.pinned_spec(job.spec_hash)
-        owner = spec if job.turn is not None else await engine.pinned_spec(claim.conversation_spec_hash)
+        owner = spec if job.parent_id is None else await engine.pinned_spec(claim.conversation_spec_hash)
         await engine.hosting.require_started(job.agent)
         run = Run(engine, job, spec, journal, State(engine, journal, job.conversation_id, owner))
         try:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from taskhand import jsonio
-from taskhand.errors import InvalidInputError, ToolError, did_you_mean
+from taskhand.errors import InvalidInputError, TaskhandError, ToolError, did_you_mean
 from taskhand.jsonio import JsonObject
 from taskhand.spec import ToolSpec
 from taskhand.store import approvals
@@ -21,6 +21,9 @@ from taskhand_workers.tool_context import ToolContext
 
 MAX_STORED_BYTES = 4 * 1024 * 1024
 MAX_SHOWN_CHARACTERS = 20_000
+
+OUTCOME_UNKNOWN = "outcome_unknown"
+"""A `ToolError` with this code says that the call may have taken effect."""
 
 _UNKNOWN = "It may or may not have taken effect. Check before you call it again."
 
@@ -81,7 +84,7 @@ class _Call:
         return self._finish("failed", code, message)
 
     def give_up(self) -> StepRow:
-        return self._finish("unknown", "outcome_unknown", f"The call was interrupted. {_UNKNOWN}")
+        return self._finish("unknown", OUTCOME_UNKNOWN, f"The call was interrupted. {_UNKNOWN}")
 
     async def complete(self, spec: ToolSpec, *, began: bool) -> StepRow:
         tool = await self._run.engine.find_tool(self._run, self._name)
@@ -125,7 +128,7 @@ class _Call:
             return None
         if run.uncertain_calls and jsonio.fingerprint([self._name, self._arguments]) in run.uncertain_calls:
             return "The same call was made before, and its outcome is unknown."
-        if "forked_from" in run.job.options:
+        if "in_fork" in run.job.options:
             return "This job is a fork, and the tool is not idempotent."
         return None
 
@@ -154,7 +157,8 @@ class _Call:
             return self._finish("unknown", "timeout", f"The call timed out. {error} {_UNKNOWN}")
         except Exception as error:
             log.info('The tool "%s" raised %s.', self._name, type(error).__name__)
-            return self._journal.finish(self._key, "failed", error=user_code.describe(error))
+            status = "unknown" if _says_unknown(error) else "failed"
+            return self._journal.finish(self._key, status, error=user_code.describe(error))
         finally:
             if context is not None:
                 context.close()
@@ -169,6 +173,11 @@ def _refusal(decision: JsonObject) -> str:
         return "The call was not made: nobody approved it in time."
     reason = f" Their reason: {decision['reason']}" if decision["reason"] else ""
     return f"The call was not made: a person rejected it.{reason}"
+
+
+def _says_unknown(error: Exception) -> bool:
+    from_child = isinstance(error.__cause__, TaskhandError)
+    return isinstance(error, ToolError) and error.code == OUTCOME_UNKNOWN and not from_child
 
 
 def _storable(value: Any) -> Any:

@@ -1,0 +1,370 @@
+"""Jobs with side effects, under seeded kills, freezes and restarts of every process and both servers.
+
+    uv run benchmarks/chaos.py
+
+Work is counted from outside, at the model server and in the tools' own log. It exits with 1 if a promise
+was broken. The seed fixes the faults and their order; where each one lands depends on the machine.
+"""
+
+import argparse
+import itertools
+import json
+import random
+import sys
+import threading
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import httpx2
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+
+import harness
+from taskhand.testing import Reply, Request, ScriptedModel, call, say
+
+CONFIG = {
+    "agents/clerk.md": "---\ntools: [charge, reserve, notify]\n---\nYou fulfil orders.\n",
+    "tools/shop.py": """
+        import asyncio, os, time, uuid
+
+        from taskhand import Context, tool
+
+        def log(tool, order, ticket, key=None):
+            result = uuid.uuid4().hex
+            fields = (time.time(), os.environ["CHAOS_WORKER"], order, tool, ticket, result, key)
+            with open(os.environ["CHAOS_LOG"], "a") as file:
+                file.write(" ".join(map(str, fields)) + "\\n")
+            return result
+
+        @tool
+        def charge(order: int, ticket: str) -> str:
+            result = log("charge", order, ticket)
+            time.sleep(0.1)
+            return result
+
+        @tool(idempotent=True)
+        async def reserve(ctx: Context, order: int, ticket: str) -> str:
+            result = log("reserve", order, ticket, ctx.idempotency_key)
+            await ctx.emit("reserved", {})
+            await asyncio.sleep(0.2)
+            return result
+
+        @tool
+        async def notify(order: int, ticket: str) -> str:
+            result = log("notify", order, ticket)
+            await asyncio.sleep(0.1)
+            return result
+        """,
+}
+ROUNDS = (("charge",), ("reserve", "notify"), ())
+UNSAFE_TOOLS = ("charge", "notify")
+
+DECK = [
+    *itertools.product(("worker", "api", "flower", "redis", "postgresql"), ("kill", "freeze", "restart")),
+    ("redis", "flush"),
+    *[("worker", "kill"), ("worker", "freeze")] * 2,
+]
+OVERLAP_CHANCE = 0.3
+"""How often the next fault does not wait for the recovery from this one."""
+RECOVERY_LIMIT_SECONDS = 90
+
+MUST_BE_ZERO = (
+    "jobs lost",
+    "jobs made twice",
+    "recorded steps repeated",
+    "unsafe tools run twice",
+    "idempotency keys changed",
+    "gaps in events",
+    "processes that died unasked",
+)
+
+
+@dataclass(frozen=True)
+class Call:
+    """A model call or a tool call, as its server or its log saw it begin."""
+
+    at: float
+    worker: str
+    order: int
+    step: str
+    result: str
+    """Unique to this call, so whoever passes it on shows which call was recorded."""
+    builds_on: tuple[str, ...] = ()
+    key: str | None = None
+
+
+def count_repeats(calls: list[Call], freezes: list[tuple[str, float, float]]) -> dict[str, int]:
+    """A step is known to be recorded once another call builds on its result."""
+    by_result = {one.result: one for one in calls}
+    by_step: dict[tuple[int, str], list[Call]] = defaultdict(list)
+    recorded_by: dict[tuple[int, str], float] = {}
+    used: dict[tuple[int, str], set[str]] = defaultdict(set)
+    for one in sorted(calls, key=lambda one: one.at):
+        by_step[one.order, one.step].append(one)
+        for earlier in (by_result[result] for result in one.builds_on if result in by_result):
+            recorded_by.setdefault((earlier.order, earlier.step), one.at)
+            used[earlier.order, earlier.step].add(earlier.result)
+
+    def was_in_flight(one: Call, recorded_at: float) -> bool:
+        """A worker that froze as it made a call makes it on thawing, whatever has happened meanwhile."""
+        return any(
+            worker == one.worker and began < recorded_at and began < one.at < ended + 2
+            for worker, began, ended in freezes
+        )
+
+    def ran_again(step: tuple[int, str], at: float) -> bool:
+        return len(used[step]) > 1 or any(one.at > at and not was_in_flight(one, at) for one in by_step[step])
+
+    def extra(is_wanted: Callable[[str], bool]) -> int:
+        return sum(len(made) - 1 for (_, step), made in by_step.items() if is_wanted(step))
+
+    return {
+        "recorded steps repeated": sum(itertools.starmap(ran_again, recorded_by.items())),
+        "unsafe tools run twice": extra(lambda step: step in UNSAFE_TOOLS),
+        "idempotency keys changed": sum(len({one.key for one in made}) > 1 for made in by_step.values()),
+        "model calls": sum(one.step.startswith("model") for one in calls),
+        "model calls repeated": extra(lambda step: step.startswith("model")),
+        "idempotent tools run again": extra(lambda step: step == "reserve"),
+    }
+
+
+def has_gap(events: list[dict[str, Any]]) -> bool:
+    """Whether an event is missing or came twice."""
+    types = Counter(event["type"] for event in events)
+    steps = sum(map(len, ROUNDS)) + len(ROUNDS)
+    return (
+        [event["id"] for event in events] != list(range(1, len(events) + 1))
+        or (types["step.finished"], types["reserved"], types["job.succeeded"]) != (steps, 1, 1)
+        or events[-1]["type"] != "job.succeeded"
+    )
+
+
+class Model:
+    """The script, and its record of every call."""
+
+    def __init__(self, seed: int) -> None:
+        self.calls: list[Call] = []
+        self.last_call_at: dict[int, float] = {}
+        self.answered: set[int] = set()
+        self.unknown_outcomes: dict[int, int] = {}
+        self._seed = seed
+
+    def __call__(self, request: Request) -> Reply:
+        order, round, ticket = int(request.user_text), request.round, f"ticket-{len(self.calls)}"
+        worker = request.headers["Authorization"].removeprefix("Bearer ")
+        results = tuple(request.tool_results)
+        self.calls.append(Call(time.time(), worker, order, f"model:{round}", ticket, results))
+        self.last_call_at[order] = time.time()
+        reply = sum((call(tool, order=order, ticket=ticket) for tool in ROUNDS[round]), Reply())
+        if not ROUNDS[round]:
+            reply = say(ticket)
+            self.answered.add(order)
+            self.unknown_outcomes[order] = sum(text.startswith("Outcome unknown") for text in results)
+        return reply.delayed(random.Random(f"{self._seed} {order} {round}").uniform(0.05, 0.6))
+
+
+class Chaos:
+    def __init__(self, options: argparse.Namespace, stack: Any, postgres: Any, model: Model) -> None:
+        self.options, self.stack, self.model = options, stack, model
+        self.servers = {"redis": stack.redis, "postgresql": postgres}
+        self.chance = random.Random(options.seed)
+        self.deadline = time.monotonic() + options.limit_seconds
+        self.log = stack.folder / "tools.log"
+        self.log.touch()
+        self.accepted: dict[int, str] = {}
+        self.freezes: list[tuple[str, float, float]] = []
+        self.recoveries: dict[str, list[float]] = defaultdict(list)
+        self.workers: dict[str, Any] = {}
+        self.died_unasked = 0
+        self.stopping = threading.Event()
+
+    def run(self) -> dict[str, Any]:
+        options, stack = self.options, self.stack
+        decks = (self.chance.sample(DECK, len(DECK)) for _ in itertools.count())
+        faults = list(itertools.islice(itertools.chain.from_iterable(decks), options.faults))
+        stack.start_api()
+        for _ in range(options.workers):
+            self.start_worker()
+        if any(target == "flower" for target, _ in faults):
+            stack.start_flower()
+        stack.wait_ready()
+        began = time.monotonic()
+        with ThreadPoolExecutor(16) as clients:
+            try:
+                for number, (target, fault) in enumerate(faults):
+                    # Each fault gets its share of the jobs, so that each finds some in every state.
+                    orders = range(number, options.jobs, len(faults))
+                    for place, order in enumerate(orders):
+                        clients.submit(self.submit, order, time.monotonic() + 2 * place / len(orders))
+                    time.sleep(self.chance.uniform(0.7, 1.7))
+                    print(f"{time.monotonic() - began:4.0f} s  {fault} {target}", file=sys.stderr)
+                    self.inflict(target, fault)
+                self.wait_for(self.all_ended, RECOVERY_LIMIT_SECONDS)
+            finally:
+                self.stopping.set()
+        return {"jobs": options.jobs, "faults": len(faults), "seconds": round(time.monotonic() - began)}
+
+    def start_worker(self) -> None:
+        name = f"worker-{len(self.stack.workers)}"
+        env = {"OPENAI_API_KEY": name, "CHAOS_WORKER": name, "CHAOS_LOG": self.log}
+        self.workers[name] = self.stack.start_worker(env=env)
+
+    def submit(self, order: int, not_before: float) -> None:
+        """As a careful client would: again and again under one key, until the job is accepted."""
+        request = {
+            "json": {"agent": "clerk", "input": str(order)},
+            "headers": {"Idempotency-Key": str(order)},
+        }
+        pause = max(0.0, not_before - time.monotonic())
+        while order not in self.accepted and not self.stopping.wait(pause):
+            pause = 0.25
+            with suppress(httpx2.TransportError):
+                if (response := self.stack.http.post("/v1/jobs", timeout=2, **request)).is_success:
+                    self.accepted[order] = response.json()["id"]
+
+    def inflict(self, target: str, fault: str) -> None:
+        if time.monotonic() > self.deadline:
+            raise TimeoutError(f"The run took over {self.options.limit_seconds} s.")
+        # Drawn whatever the fault, so that the seed alone decides the sequence.
+        pick, length, overlap = self.chance.random(), self.chance.uniform(0.3, 2), self.chance.random()
+        seconds = length * self.options.lease_seconds
+        if target in self.servers:
+            since = self.disturb_server(self.servers[target], fault, seconds)
+        else:
+            since = self.disturb_process(target, fault, seconds, pick)
+        if overlap >= OVERLAP_CHANCE and target != "flower":
+            waiting = [order for order in list(self.accepted) if order not in self.model.answered]
+            self.wait_for(lambda: self.have_moved(waiting, since), RECOVERY_LIMIT_SECONDS)
+            moved_at = self.first_calls_after(since, waiting) if target != "api" else time.time()
+            self.recoveries[f"{fault} {target}"].append(moved_at - since)
+
+    def disturb_server(self, server: Any, fault: str, seconds: float) -> float:
+        """Gives the time at which it was back."""
+        if fault == "flush":
+            server.flush()
+        else:
+            {"kill": server.kill, "freeze": server.freeze, "restart": server.stop}[fault]()
+            time.sleep(seconds)
+            (server.thaw if fault == "freeze" else server.start)()
+        return time.time()
+
+    def disturb_process(self, target: str, fault: str, seconds: float, pick: float) -> float:
+        """Gives the time of the fault, or for a frozen API that of its thaw."""
+        name = list(self.workers)[int(pick * len(self.workers))]
+        process = self.workers[name] if target == "worker" else getattr(self.stack, target)
+        if target == "worker":  # one that is still starting has no jobs to lose
+            self.wait_for(lambda: " agents, on " in process.log or not process.alive, RECOVERY_LIMIT_SECONDS)
+        self.died_unasked += not process.alive
+        began = time.time()
+        if fault == "freeze":
+            process.freeze()
+            time.sleep(seconds)
+            process.thaw()
+            if target == "worker":
+                self.freezes.append((name, began, time.time()))
+            return began if target == "worker" else time.time()
+        (process.kill if fault == "kill" else process.terminate)()
+        if target == "worker":
+            del self.workers[name]
+            self.start_worker()
+        else:
+            getattr(self.stack, f"start_{target}")()
+        return began
+
+    def have_moved(self, orders: list[int], since: float) -> bool:
+        model = self.model
+        moved = all(order in model.answered or model.last_call_at.get(order, 0) > since for order in orders)
+        return moved and self.stack.http.get("/readyz").is_success
+
+    def first_calls_after(self, since: float, orders: list[int]) -> float:
+        """When the last of these jobs was next seen at the model."""
+        first = {one.order: one.at for one in reversed(self.model.calls) if one.at > since}
+        return max((first.get(order, since) for order in orders), default=since)
+
+    def all_ended(self) -> bool:
+        unfinished = (
+            self.stack.get("/v1/jobs", status=status)["data"] for status in ("queued", "running") * 2
+        )
+        return len(self.accepted) == self.options.jobs and not any(unfinished)
+
+    def wait_for(self, check: Callable[[], bool], seconds: float) -> None:
+        """Giving up is no error here: the counts at the end say what went wrong."""
+        with suppress(AssertionError):
+            harness.eventually(check, min(seconds, self.deadline - time.monotonic()), interval=0.1)
+
+    def tally(self) -> dict[str, Any]:
+        stack = self.stack
+        jobs = {job["id"]: job for job in stack.list("/v1/jobs", limit=100)}
+        succeeded = {
+            order: jobs[id]
+            for order, id in self.accepted.items()
+            if jobs.get(id, {}).get("output") is not None
+        }
+        calls = [*self.model.calls, *map(_tool_call, self.log.read_text().splitlines())]
+        # The job's output builds on the last model call.
+        calls += [
+            Call(_epoch(job), "", order, "end", "", (job["output"],)) for order, job in succeeded.items()
+        ]
+        processes = [stack.api, *self.workers.values(), *filter(None, [stack.flower])]
+        return {
+            "jobs lost": self.options.jobs - len(succeeded),
+            "jobs made twice": len(jobs) - len({job["input"] for job in jobs.values()}),
+            "gaps in events": sum(has_gap(stack.events(job)) for job in succeeded.values()),
+            "processes that died unasked": self.died_unasked + sum(not one.alive for one in processes),
+            **count_repeats(calls, self.freezes),
+            "tool outcomes unknown": sum(self.model.unknown_outcomes.values()),
+            "jobs moved off a dead worker": sum(job["crashes"] > 0 for job in jobs.values()),
+            "seconds to recover": {
+                fault: [round(seconds, 1) for seconds in times]
+                for fault, times in sorted(self.recoveries.items())
+            },
+        }
+
+
+def _tool_call(line: str) -> Call:
+    at, worker, order, tool, ticket, result, key = line.split()
+    return Call(float(at), worker, int(order), tool, result, (ticket,), key)
+
+
+def _epoch(job: dict[str, Any]) -> float:
+    return datetime.fromisoformat(job["finished_at"]).timestamp()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--jobs", type=int, default=2000)
+    parser.add_argument("--workers", type=int, default=3)
+    parser.add_argument("--faults", type=int, default=2 * len(DECK), help=f"{len(DECK)} cover every kind")
+    parser.add_argument("--lease-seconds", type=float, default=3)
+    parser.add_argument("--limit-seconds", type=float, default=900, help="give up after this long")
+    options = parser.parse_args()
+    if min(options.jobs, options.workers, options.faults, options.lease_seconds) < 1:
+        parser.error("--jobs, --workers, --faults and --lease-seconds must each be at least 1")
+    model, env = Model(options.seed), {"TASKHAND_LEASE_SECONDS": options.lease_seconds}
+    with (
+        harness.PostgresServer(fsync=True) as postgres,
+        harness.RedisServer(real=True) as redis,
+        ScriptedModel(model, record=False) as server,
+        harness.Stack(CONFIG, server, database_url=postgres.url, redis=redis, env=env) as stack,
+    ):
+        chaos = Chaos(options, stack, postgres, model)
+        report = {"seed": options.seed} | chaos.run() | chaos.tally()
+        if broken := [name for name in MUST_BE_ZERO if report[name]]:
+            for title, lines in harness.process.take_logs():
+                print(f"== {title}\n{lines}", file=sys.stderr)
+    print(json.dumps(report, indent=2))
+    return 1 if broken else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

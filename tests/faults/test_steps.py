@@ -1,0 +1,149 @@
+"""Fine points of tool calls and of commits, on an engine in this process."""
+
+import asyncio
+import threading
+import time
+from functools import partial
+
+import pytest
+
+from faults.rig import until
+from harness.relay import Relay
+from taskhand.errors import UnavailableError
+from taskhand.store import fleet, inbox, lifecycle, recovery, runs
+from taskhand_workers import run as run_module
+from taskhand_workers import strategies
+from taskhand_workers.interruptions import LeaseLost
+from taskhand_workers.journal import Journal
+
+only_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+
+
+async def perform(rig, play):
+    engine = await rig.worker()
+    job_id = await rig.submit(play.text)
+    await rig.deliver(engine)
+    return rig.job(job_id), rig.steps(job_id)
+
+
+@only_sqlite
+async def test_whatever_a_tool_raises_fails_its_step_alone(rig, stage):
+    job, steps = await perform(
+        rig, stage.play([("misbehave", {"how": h}) for h in ("exit", "base", "cancel")])
+    )
+    assert (job.status, job.crashes) == ("succeeded", 0)
+    assert [step.status for step in steps.values() if step.kind == "tool"] == ["failed"] * 3
+
+
+@only_sqlite
+async def test_a_result_that_cannot_be_stored_is_not_told_as_a_call_without_effect(rig, stage):
+    job, steps = await perform(rig, stage.play(("misbehave", {"how": "deep"})))
+    assert steps["round:0/tool:0"].error["code"] == "invalid_result"
+    assert "ran to its end" in job.output
+
+
+@only_sqlite
+async def test_a_tool_may_wait_for_a_child_inside_a_task_group(rig, stage):
+    job, _ = await perform(rig, stage.play(("delegate_in_group", {"play": stage.play("pay").text})))
+    assert (job.output, job.crashes) == ("paid", 0)
+
+
+@only_sqlite
+@pytest.mark.parametrize("first", [("hang_async", {}), ("misbehave", {"how": "unsure"})])
+async def test_a_call_whose_outcome_is_unknown_needs_approval_to_be_made_again(rig, stage, first):
+    again = (first[0], first[1] | {"label": "same"})
+    (stage.folder / "hold-same").touch()
+    job, steps = await perform(rig, stage.play(again, again))
+    assert steps["round:0/tool:0"].status == "unknown"
+    assert (job.waiting_on, "round:1/tool:0" in steps) == ("approval", False)
+
+
+async def test_a_worker_frozen_between_a_tools_commit_and_its_call_does_not_make_it(rig, stage, monkeypatch):
+    engine, play = await rig.worker(lease_seconds=1), stage.play("pay")
+    job_id = await rig.submit(play.text)
+    flush, frozen = Journal.flush, threading.Event()
+    renew = fleet.renew
+    monkeypatch.setattr(fleet, "renew", lambda *args: (frozen.is_set() and time.sleep(2)) or renew(*args))
+
+    async def freeze_after(journal):
+        await flush(journal)
+        if "round:0/tool:0" in journal.steps and not frozen.is_set():
+            frozen.set()
+            await asyncio.sleep(1)
+            await rig.change(job_id, partial(recovery.rescue, epoch=1, worker_seen_at=0))
+            rig.bells.rung.clear()
+
+    monkeypatch.setattr(Journal, "flush", freeze_after)
+    await rig.deliver(engine)
+    assert frozen.is_set()
+    assert not play.effects(0)
+
+
+async def test_every_commit_of_a_run_that_has_lost_its_job_is_refused(rig):
+    job_id = await rig.submit()
+    claim = await rig.api.write(partial(runs.claim, job_id=job_id, worker_id="zombie"), job_id=job_id)
+    journal = Journal(rig.api, claim, None)
+    await rig.change(job_id, lifecycle.cancel)
+    refusals = await asyncio.gather(*(journal.flush() for _ in range(5)), return_exceptions=True)
+    assert [type(refusal) for refusal in refusals] == [LeaseLost] * 5
+
+
+@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
+async def test_the_api_never_repeats_writes_whose_commit_is_in_doubt(rig, postgres_server):
+    job_id, answers, gathered = await rig.submit(), [], threading.Event()
+
+    def lose_second_answer(link, to_server, data):
+        link["writes"] = link.get("writes") or b"FOR UPDATE" in data
+        if link["writes"] and not to_server and b"COMMIT" in data:
+            answers.append(data)
+            return "cut" if len(answers) == 2 else None
+        return None
+
+    with Relay(postgres_server.port) as relay:
+        relay.rule = lose_second_answer
+        store, busy = rig.store(database_url=relay.reroute(rig.settings.database_url)), threading.Event()
+        first = store.write(lambda tx: busy.set() or gathered.wait(), job_id=job_id)
+        await until(busy.is_set)
+        group = [store.write(lambda tx: inbox.steer(tx, tx.job(job_id), "Hi"), job_id=job_id) for _ in "ab"]
+        gathered.set()
+        _, *results = await asyncio.gather(first, *group, return_exceptions=True)
+    assert [type(result) for result in results] == [UnavailableError] * 2
+    assert rig.job(job_id).unread == 2
+
+
+@only_sqlite
+async def test_an_outage_that_reaches_the_runner_does_not_fail_the_job(rig, stage, monkeypatch):
+    async def away(run):
+        raise UnavailableError("The database cannot be reached.", code="database_unavailable")
+
+    monkeypatch.setattr(strategies, "perform", away)
+    job, _ = await perform(rig, stage.play())
+    assert (job.status, job.waiting_on) == ("queued", "retry")
+
+
+@only_sqlite
+async def test_a_job_whose_tool_no_worker_has_fails_and_says_so(rig, stage, monkeypatch):
+    engine, play = await rig.worker(), stage.play("pay")
+    monkeypatch.setattr(run_module, "MISSING_CODE_SECONDS", 0)
+    monkeypatch.setattr(engine, "find_tool", lambda run, name: asyncio.sleep(0))
+    job_id = await rig.submit(play.text)
+    await rig.deliver(engine)
+    assert rig.job(job_id).error_code == "missing_code"
+    assert 'tool "pay"' in rig.job(job_id).error_message
+
+
+async def test_only_crashes_in_which_a_suspect_ran_alone_count_against_it(rig):
+    job_id = await rig.submit()
+
+    async def crash(*, alone):
+        epoch = await rig.claim(job_id)
+        if alone:
+            await rig.change(job_id, runs.isolate)
+        await rig.change(job_id, partial(recovery.rescue, epoch=epoch, worker_seen_at=0))
+
+    for _ in range(2 * recovery.MAX_STRIKES):
+        await crash(alone=False)
+    for _ in range(recovery.MAX_STRIKES - recovery.SUSPECT_STRIKES):
+        assert rig.job(job_id).status == "queued"
+        await crash(alone=True)
+    assert rig.job(job_id).error_code == "worker_crashed"
