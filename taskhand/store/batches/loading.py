@@ -16,7 +16,6 @@ from taskhand.store.database import Store
 from taskhand.store.dialect import Row
 from taskhand.store.tables.batches import BATCH, BATCH_ROW, BatchRow
 from taskhand.store.tables.columns import defaults
-from taskhand.store.tables.webhooks import WEBHOOK
 from taskhand.store.transaction import Transaction
 
 T = TypeVar("T")
@@ -124,7 +123,6 @@ def _delete_some(tx: Transaction, batch_id: str) -> bool:
     first = tx.execute(sa.select(sa.func.min(BATCH_ROW.c.position)).where(own)).scalar()
     if first is None:
         budgets.delete(tx, batch_id)
-        tx.execute(WEBHOOK.delete().filter_by(batch_id=batch_id))
         tx.execute(BATCH.delete().filter_by(id=batch_id))
         return False
     tx.execute(BATCH_ROW.delete().where(own, BATCH_ROW.c.position < first + DELETE_STEP_ROWS))
