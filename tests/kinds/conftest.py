@@ -10,6 +10,8 @@ from harness import Stack, write_files
 from taskhand.loading import example_config
 from taskhand.testing import ScriptedModel
 
+from .scripts import RUN_CODE_ANYWHERE
+
 DOCS = Path(__file__).parents[2] / "docs"
 FIXTURES = Path(__file__).parent / "config"
 
@@ -25,7 +27,7 @@ def config(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def shared_stack(config):
-    with Stack(config, ScriptedModel([])) as stack:
+    with Stack(config, ScriptedModel([]), env=RUN_CODE_ANYWHERE) as stack:
         yield stack.start()
 
 

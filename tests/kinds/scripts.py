@@ -8,6 +8,9 @@ from operator import add
 from harness import eventually
 from taskhand.testing import call, say
 
+# All the code is these tests' own, and it is still confined wherever that works.
+RUN_CODE_ANYWHERE = {"TASKHAND_ALLOW_UNCONFINED_CODE": "1"}
+
 
 def python(code):
     return say(f"Let me see.\n```python\n{code}\n```")

@@ -1,11 +1,8 @@
 import pytest
 
 from taskhand.testing import call, http_error
-from taskhand_workers.sandbox.launch import find_confinement
 
 from .scripts import children, decide, ledger, python, who
-
-pytestmark = pytest.mark.skipif(find_confinement() is None, reason="code cannot be confined here")
 
 
 def test_variables_last_and_the_model_sees_what_was_printed(stack, model):

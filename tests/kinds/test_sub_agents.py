@@ -50,7 +50,7 @@ def test_the_model_is_told_which_agents_it_may_call(stack, model):
     [
         ("caller", "plain", 'Error: The agent "plain" failed:'),
         ("caller", "writer", 'may not call "writer". Its allowed_agents are: plain, payer'),
-        ("caller", "clerk", "input does not fit the agent's schema"),
+        ("caller", "clerk", "with the fields item, count"),
         ("open_caller", "plian", 'Did you mean "plain"?'),
     ],
 )

@@ -44,7 +44,7 @@ WEATHER = {"weather": Weather()}
 agents = [
     agent("plain", context_providers=WEATHER),
     agent("chained", chain=TWO_STEPS, tools=["charge"], context_providers=WEATHER),
-    agent("coder", strategy="code", tools=["charge", "wire", "charge_and_crash"], context_providers=WEATHER),
+    agent("coder", strategy="code", tools=["charge", "wire", "charge_and_hang"], context_providers=WEATHER),
     agent("planned", **PLAN, tools=["charge"], max_steps=3, context_providers=WEATHER),
     agent("compiled", chain=TWO_STEPS, output=COMPILED | {"file": "out/{job_id}.json"}),
     agent("compiled_typed", chain=TWO_STEPS, output=COMPILED, output_schema=Both),

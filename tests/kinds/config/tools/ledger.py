@@ -1,4 +1,4 @@
-import os
+import asyncio
 from pathlib import Path
 
 from taskhand import Context, ToolError, tool
@@ -26,7 +26,7 @@ def wire(ctx: Context, amount: float) -> str:
 
 
 @tool
-def charge_and_crash(ctx: Context, amount: float) -> None:
-    """Take money, and end the worker before the result is recorded."""
+async def charge_and_hang(ctx: Context, amount: float) -> None:
+    """Take money, and never return."""
     _note(ctx, amount)
-    os._exit(1)
+    await asyncio.Event().wait()
