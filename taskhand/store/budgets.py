@@ -48,6 +48,11 @@ class Refusal:
     remedy: Literal["wait", "park", "fail"]
     """`wait` for other calls to settle, `park` until a shared budget is raised, or `fail`."""
     reason: str
+    owner_id: str | None = None
+    """With `fail`, the job whose budget it is."""
+
+
+_RESERVED = Refusal("wait", "What is left of the budget is reserved for calls that are under way.")
 
 
 def require_price(spec: AgentSpec) -> None:
@@ -130,7 +135,7 @@ def reserve(tx: Transaction, job: JobRow, key: str, quote: Quote) -> Reservation
         cap = max(quote.least_cap, int((left - quote.input_usd) / quote.usd_per_output_token))
     usd = quote.usd(cap)
     if any(budget.reservations and usd > _left(budget) - budget.reserved_usd for budget in budgets):
-        return Refusal("wait", "What is left of the budget is reserved for calls that are under way.")
+        return _RESERVED
     for budget in budgets:
         budget.reserved_usd += usd
         budget.reservations += 1
@@ -152,8 +157,10 @@ def _exhaust(tx: Transaction, budget: BudgetRow, needed_usd: float) -> Refusal:
     )
     if budget.conversation_id is None:
         return Refusal("park", f"The batch's budget {facts} Raise it, and the batch goes on.")
+    if budget.reservations:
+        return _RESERVED  # failing its owner now would lose those calls
     advice = "Raise the agent's budget_usd." if tx.job(budget.id).parent_id else "Retry with more budget_usd."
-    return Refusal("fail", f"The budget of the job {budget.id} {facts} {advice}")
+    return Refusal("fail", f"The budget of the job {budget.id} {facts} {advice}", budget.id)
 
 
 def settle(tx: Transaction, job: JobRow, key: str, cost_usd: float) -> None:

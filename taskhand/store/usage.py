@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any, Literal
 
@@ -14,11 +15,24 @@ from taskhand.store.transaction import Transaction
 
 Dimension = Literal["day", "agent", "model"]
 
+DIMENSIONS: tuple[Dimension, ...] = ("day", "agent", "model")
 AMOUNTS = tuple(column.name for column in USAGE.c if not column.primary_key)
 
 _SHARD = secrets.randbelow(1024)
 _FIRST_DAY = date(1970, 1, 1)
 _Sums = dict[tuple[str, str], dict[str, float]]
+
+
+@dataclass(frozen=True, slots=True)
+class UsageFilter:
+    since: date | None = None
+    until: date | None = None
+    """Both days are included."""
+    agents: Collection[str] | None = None
+    model: str | None = None
+
+
+_EVERYTHING = UsageFilter()
 
 
 def count_call(
@@ -57,29 +71,26 @@ def _amounts(tx: Transaction, agent: str, model: str) -> dict[str, float]:
 def totals(
     connection: sa.Connection,
     group_by: Sequence[Dimension] = (),
+    wanted: UsageFilter = _EVERYTHING,
     *,
-    since: date | None = None,
-    until: date | None = None,
-    agents: Collection[str] | None = None,
-    model: str | None = None,
     offset: int = 0,
     limit: int | None = None,
 ) -> list[JsonObject]:
-    """The `AMOUNTS` of each group, in order; with no `group_by`, one row. Both days are included."""
+    """The `AMOUNTS` of each group, in order; with no `group_by`, one row."""
     groups = [USAGE.c[name] for name in group_by]
     sums = [
         sa.cast(sa.func.coalesce(sa.func.sum(USAGE.c[name]), 0), USAGE.c[name].type).label(name)
         for name in AMOUNTS
     ]
     query = sa.select(*groups, *sums).group_by(*groups).order_by(*groups).offset(offset).limit(limit)
-    if since is not None:
-        query = query.where(USAGE.c.day >= (since - _FIRST_DAY).days)
-    if until is not None:
-        query = query.where(USAGE.c.day <= (until - _FIRST_DAY).days)
-    if agents is not None:
-        query = query.where(USAGE.c.agent.in_(agents))
-    if model is not None:
-        query = query.where(USAGE.c.model == model)
+    if wanted.since is not None:
+        query = query.where(USAGE.c.day >= (wanted.since - _FIRST_DAY).days)
+    if wanted.until is not None:
+        query = query.where(USAGE.c.day <= (wanted.until - _FIRST_DAY).days)
+    if wanted.agents is not None:
+        query = query.where(USAGE.c.agent.in_(wanted.agents))
+    if wanted.model is not None:
+        query = query.where(USAGE.c.model == wanted.model)
     rows = [dict(row) for row in connection.execute(query).mappings()]
     if "day" in group_by:
         for row in rows:

@@ -201,6 +201,10 @@ class Line:
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(min(nap, _LONGEST_NAP_SECONDS)):
                         await self._nudge.wait()
+        except Exception as error:
+            for ticket in self._waiting:  # they would wait for ever
+                if not ticket.turn.done():
+                    ticket.turn.set_exception(error)
         finally:
             self._asking = None
 
@@ -217,7 +221,6 @@ class Line:
                 ticket.turn.set_result(None)
             else:
                 self._report()  # it has left; say that its place is free
-                await asyncio.sleep(0)
         if self._limits == Limits():
             self._follow_slowdown(report, verdict)
         # Without Redis, no doorbell could call a job back.

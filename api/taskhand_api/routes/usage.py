@@ -1,5 +1,68 @@
-"""usage"""
+"""/v1/usage"""
 
+from datetime import date
+from typing import Annotated
+
+from fastapi import Query, Response
+from pydantic import BaseModel, Field
+
+from taskhand.errors import InvalidInputError
+from taskhand.store import usage
 from taskhand_api import bodies
+from taskhand_api.auth import Reader
+from taskhand_api.responses import DEFAULT_LIMIT, Json, Limit
+from taskhand_api.services import Api
 
-router = bodies.router("", "usage")
+Name = Annotated[str | None, Query(max_length=200, pattern=r"^[^\x00]*$")]
+Day = Annotated[date | None, Query(description="A day in UTC, which is included.")]
+
+router = bodies.router("/v1/usage", "usage")
+
+
+class UsageTotal(BaseModel):
+    calls: int
+    failed_calls: int
+    rate_limited_calls: int = Field(description="The failed calls that were answered 429.")
+    unpriced_calls: int = Field(description="Calls that `cost_usd` leaves out, as their model has no price.")
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    reasoning_tokens: int
+    cost_usd: float
+    rate_limit_seconds: float = Field(description="How long calls waited at the rate limiter, summed.")
+
+
+class UsageGroup(UsageTotal):
+    day: date | None = None
+    agent: str | None = None
+    model: str | None = None
+
+
+class UsagePage(BaseModel):
+    data: list[UsageGroup]
+    next_cursor: str | None
+    total: UsageTotal = Field(description="Over all pages.")
+
+
+@router.get("", response_model=UsagePage)
+async def get_usage(
+    api: Api,
+    caller: Reader,
+    group_by: Annotated[list[usage.Dimension] | None, Query(description="By default, all three.")] = None,
+    since: Day = None,
+    until: Day = None,
+    agent: Name = None,
+    model: Name = None,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: Annotated[int, Query(ge=0, le=10**9)] = 0,
+) -> Response:
+    """Model calls, tokens and cost, including those of jobs that have been deleted."""
+    caller.require_access(agent)
+    if since and until and since > until:
+        raise InvalidInputError(f"since ({since}) is after until ({until}).", code="invalid_request")
+    wanted = usage.UsageFilter(since, until, caller.agents if agent is None else {agent}, model)
+    groups = list(dict.fromkeys(group_by or usage.DIMENSIONS))
+    rows = await api.store.read(usage.totals, groups, wanted, offset=cursor, limit=limit + 1)
+    [total] = await api.store.read(usage.totals, (), wanted)
+    next_cursor = str(cursor + limit) if len(rows) > limit else None
+    return Json({"data": rows[:limit], "next_cursor": next_cursor, "total": total})

@@ -111,6 +111,16 @@ def bound_input_tokens(request: ModelRequest) -> int:
     )
 
 
+def bound_prices(endpoint: Endpoint, request: ModelRequest) -> tuple[float, float] | None:
+    """The most that the input can cost, and each token of output; `None` if the model has no price."""
+    sent, many = bound_input_tokens(request), 1_000_000
+    input_usd = cost_usd(endpoint, Tokens(sent))
+    if input_usd is None:
+        return None
+    dearest = max(cost_usd(endpoint, Tokens(sent, many, 0, reasoning)) or 0.0 for reasoning in (0, many))
+    return input_usd, (dearest - input_usd) / many
+
+
 def estimate_input_tokens(request: ModelRequest) -> int:
     text_bytes, schema_bytes, attachments = _measure(request)
     return estimate_tokens(text_bytes + schema_bytes) + _TYPICAL_TOKENS_PER_ATTACHMENT * len(attachments)

@@ -1,7 +1,6 @@
 """A model call: the thread's next round, tried until it is answered."""
 
 import asyncio
-import dataclasses
 import logging
 import time
 from dataclasses import dataclass
@@ -9,9 +8,11 @@ from functools import partial
 from typing import Any
 
 from taskhand.jsonio import JsonObject, Message
-from taskhand.store import inbox, runs
+from taskhand.store import Transaction, inbox, runs, steps
+from taskhand.store.tables.jobs import JobRow
 from taskhand.transcript import shorten
 from taskhand_workers import providers, user_code
+from taskhand_workers.admission import Admission, off_the_clock
 from taskhand_workers.interruptions import Suspend
 from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest, Reply
 from taskhand_workers.outages import LONGEST_WAIT_IN_PLACE_SECONDS, back_off_seconds
@@ -46,15 +47,11 @@ async def call_model(thread: Thread) -> Answer:
     return Answer(key, journal.messages[key], (journal.steps[key].output or {}).get("invalid_calls", {}))
 
 
-def was_steered(thread: Thread) -> bool:
-    """Whether an earlier run recorded steering for the thread's next round."""
-    return f"{thread.model_key}/steer:0" in thread.run.journal.messages
-
-
 class _Call:
     def __init__(self, thread: Thread, key: str) -> None:
         self._thread, self._key = thread, key
         self._run, self._journal = thread.run, thread.run.journal
+        self._admission = Admission(thread.run, key)
         self._steered = 0
         step = self._journal.steps.get(key)
         latest = step or self._journal.steps.get(thread.last_model_key or "")
@@ -77,44 +74,69 @@ class _Call:
             self._run.before_step()
             endpoints = self._run.engine.endpoints(self._run.spec, self._run.agent)
             endpoint = outages.choose(endpoints)
+            request = await self._begin(endpoint)
             began = time.monotonic()
             try:
-                reply = await self._attempt(endpoint)
+                reply = await self._send(endpoint, request)
             except ModelError as error:
-                if error.usage is not None:
-                    self._journal.charge(self._key, dataclasses.asdict(error.usage))
+                self._admission.settle(endpoint, error.usage, error)
                 await self._recover(error, endpoint, endpoints, time.monotonic() - began)
+            except BaseException:
+                self._admission.abandon(endpoint)
+                raise
             else:
+                self._admission.settle(endpoint, reply.usage)
                 return self._record(reply)
 
-    async def _attempt(self, endpoint: Endpoint) -> Reply:
-        run, thread = self._run, self._thread
+    async def _begin(self, endpoint: Endpoint) -> ModelRequest:
+        """Wait for admission and open the step; give what to send."""
         await self._write_system_message()
-        step = self._journal.start(self._key, "model", endpoint.model_name, self._reference())
-        await self._journal.flush()
-        if self._journal.unread:
-            await self._take_steering()
-        typed = thread.output_schema is not None
-        live = run.engine.live_text.answer(
-            run.job.conversation_id, run.job.id, self._key, step.tries, typed=typed
-        )
+        request = self._request()
+        step: JsonObject = {"kind": "model", "name": endpoint.model_name, "input": self._reference()}
+        step["tries"] = self._journal.tries(self._key) + 1
+        try:
+            request = await self._admission.enter(
+                endpoint, request, partial(steps.start, key=self._key, **step)
+            )
+            opened = self._journal.remember(self._key, status="started", error=None, **step)
+            if self._journal.on_step is not None:
+                self._journal.on_step(opened, True)
+            if self._journal.unread:
+                request = await self._take_steering(endpoint)
+        except BaseException:
+            self._admission.withdraw()
+            raise
+        return request
+
+    async def _send(self, endpoint: Endpoint, request: ModelRequest) -> Reply:
+        run, tries = self._run, self._journal.tries(self._key)
+        typed = self._thread.output_schema is not None
+        live = run.engine.live_text.answer(run.job.conversation_id, run.job.id, self._key, tries, typed=typed)
         with live as on_text:
-            return await run.engine.models.call(endpoint, self._request(), on_text)
+            return await run.engine.models.call(endpoint, request, on_text)
 
     async def _write_system_message(self) -> None:
         """It is stored again only when a context provider has changed it."""
         text = await providers.system_prompt(self._run, self._thread.system_prompt)
         if not text:
             self._system_key = None
-        elif self._system_key is None or self._journal.messages[self._system_key]["content"] != text:
-            self._system_key = f"{self._key}/system:{self._journal.tries(self._key)}"
-            self._journal.message(self._system_key, {"role": "system", "content": text})
+            return
+        # A run that was sent away before it opened the step may have left its text under the next key.
+        number, body = self._journal.tries(self._key), {"role": "system", "content": text}
+        while self._system_key is None or self._journal.message(self._system_key, body) != body:
+            self._system_key = f"{self._key}/system:{number}"
+            number += 1
 
-    async def _take_steering(self) -> None:
+    async def _take_steering(self, endpoint: Endpoint) -> ModelRequest:
         take = partial(inbox.take, prefix=f"{self._key}/steer", first=self._steered, in_history=True)
         self._journal.messages |= await self._journal.commit(take)
         self.add_recorded_steering()
+        request = self._request()
         self._journal.amend(self._key, input=self._reference())
+        if not self._admission.is_budgeted:
+            return request
+        self._admission.withdraw()  # the request has outgrown its reservation
+        return await self._admission.enter(endpoint, request, _moving_again)
 
     def _reference(self) -> JsonObject:
         """What the call sends, by key. It goes on from the last call, so storage grows evenly."""
@@ -141,7 +163,6 @@ class _Call:
         # A level that an earlier, longer round needed may have nothing left to take from this one.
         while (messages := self._messages(self._shortened)) is None:
             self._shortened -= 1
-            self._journal.amend(self._key, input=self._reference())
         return ModelRequest(
             messages=messages,
             tools=self._thread.tools,
@@ -152,7 +173,6 @@ class _Call:
 
     def _record(self, reply: Reply) -> None:
         self._thread.record(self._key, reply.message)
-        self._journal.charge(self._key, dataclasses.asdict(reply.usage))
         output = {"invalid_calls": dict(reply.invalid_calls)} if reply.invalid_calls else None
         self._journal.finish(self._key, "succeeded", output=output)
 
@@ -163,6 +183,8 @@ class _Call:
         engine = self._run.engine
         if error.remedy == "shorten" and self._messages(self._shortened + 1) is not None:
             self._shortened += 1
+            return None
+        if self._admission.widen_cap(error):
             return None
         failure = {"code": error.code, "message": user_code.storable(error.message)}
         if error.remedy == "retry":
@@ -189,4 +211,9 @@ class _Call:
         if delay > LONGEST_WAIT_IN_PLACE_SECONDS:
             raise Suspend(waiting_on, reason, delay_seconds=delay)
         self._journal.add(partial(runs.pause, waiting_on=waiting_on, reason=reason))
-        await asyncio.sleep(delay)
+        with off_the_clock(self._run):
+            await asyncio.sleep(delay)
+
+
+def _moving_again(tx: Transaction, job: JobRow) -> None:
+    job.waiting_on = job.waiting_reason = None
