@@ -1,0 +1,143 @@
+"""How much one worker holds, how workers add up, what a long job stores, and what idling and starting cost.
+
+    uv run --group ci benchmarks/capacity.py [in-flight] [scale-out] [long-jobs] [idle] [start]
+"""
+
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from datetime import datetime
+from typing import Any
+
+import httpx2
+import psutil
+from workload import CONFIG, cpu_seconds, harness, standard_script, submit_all
+
+from taskhand.launch.resources import raise_open_file_limit
+from taskhand.testing import Gate, Reply, Request, ScriptedModel, call, say
+
+SLOTS = 20
+
+
+def bodies(count: int) -> list[dict[str, Any]]:
+    return [{"agent": "adder", "input": str(number)} for number in range(count)]
+
+
+def finished(stack: Any, ids: list[str]) -> list[dict[str, Any]]:
+    jobs = [stack.wait(job_id, timeout=300) for job_id in reversed(ids)]
+    assert {job["status"] for job in jobs} == {"succeeded"}
+    return jobs
+
+
+def seconds(job: dict[str, Any], field: str) -> float:
+    return datetime.fromisoformat(job[field]).timestamp()
+
+
+def in_flight(postgres: Any, jobs: int = 2000) -> None:
+    """Every job is mid-answer at once, and gets a chunk a second for over two leases."""
+    gate = Gate()
+    reply = say("word " * 40).chunked(5, delay_seconds=1).held(gate, after=1)
+    model = ScriptedModel(lambda _: reply, record=False)
+    with harness.Stack(CONFIG, model, database_url=postgres.new_database()) as stack:
+        stack.start_api()
+        worker = psutil.Process(stack.start_worker(concurrency=jobs).pid)
+        stack.wait_ready()
+        ids = submit_all(stack.url, bodies(jobs))
+        gate.wait(jobs, timeout_seconds=300)
+        gate.release()
+        cpu, began, peak = cpu_seconds([worker.pid]), time.monotonic(), 0
+        while time.monotonic() - began < 35:
+            peak = max(peak, worker.memory_info().rss)
+            time.sleep(0.5)
+        share = (cpu_seconds([worker.pid]) - cpu) / (time.monotonic() - began)
+        crashes = sum(job["crashes"] for job in finished(stack, ids))
+    print(f"in flight: {jobs} streams, {peak / 1e6:.0f} MB, {share:.0%} of a core, {crashes} leases lost")
+
+
+def scale_out(postgres: Any, waves: int = 5) -> None:
+    """The standard job against a model that takes a second a call."""
+    model = ScriptedModel(lambda request: standard_script(request).delayed(1), record=False)
+    with harness.Stack(CONFIG, model, database_url=postgres.new_database()) as stack:
+        stack.start_api()
+        rates = {}
+        for workers in (1, 2, 4):
+            while len(stack.workers) < workers:
+                stack.start_worker(concurrency=SLOTS)
+            stack.wait_ready()
+            finished(stack, submit_all(stack.url, bodies(SLOTS * workers)))  # to warm up
+            jobs = finished(stack, submit_all(stack.url, bodies(SLOTS * workers * waves)))
+            took = max(seconds(job, "finished_at") for job in jobs) - min(seconds(job, "created_at") for job in jobs)
+            rates[workers] = len(jobs) / took
+            print(f"scale-out: {workers} workers, {rates[workers]:.1f} jobs/s, {rates[workers] / rates[1] / workers:.0%} of linear")
+        ids = submit_all(stack.url, bodies(SLOTS * 5 * waves))
+        stack.start_worker(concurrency=SLOTS)
+        stack.wait_ready()
+        newest = max(stack.list("/v1/workers"), key=lambda worker: worker["started_at"])
+        jobs = finished(stack, ids)
+        starts = sorted(seconds(job, "started_at") for job in jobs if job["worker"] == newest["id"])
+        full = starts[SLOTS - 1] - seconds(newest, "started_at")
+        shares = sorted(Counter(job["worker"] for job in jobs).values())
+        print(f"scale-out: a fifth worker had all its slots busy {full:.2f} s after joining; shares {shares}")
+
+
+def long_jobs(postgres: Any) -> None:
+    def script(request: Request) -> Reply:
+        return call("add", a=1, b=1) if request.round < int(request.user_text) - 1 else say("Done.")
+
+    config = CONFIG | {"agents/long.md": "---\ntools: [add]\nmax_steps: 200\n---\nKeep adding."}
+    url = postgres.new_database()
+    with harness.Stack(config, ScriptedModel(script, record=False), database_url=url) as stack:
+        stack.start()
+        for rounds in (20, 200):
+            [job] = finished(stack, [stack.submit("long", str(rounds))["id"]])
+            size = "SELECT sum(pg_column_size(t.*)) FROM {} t WHERE job_id = %s"
+            tables = ("step", "message", "event")
+            stored = sum(postgres.query(size.format(table), (job["id"],), url)[0][0] for table in tables)
+            print(f"long jobs: {rounds} rounds, {stored / rounds:.0f} bytes a round")
+
+
+def idle(postgres: Any, duration: int = 30) -> None:
+    with harness.Stack(CONFIG, ScriptedModel(standard_script), database_url=postgres.new_database()) as stack:
+        finished(stack.start(), submit_all(stack.url, bodies(SLOTS)))
+        time.sleep(3)
+        parts = {"worker": stack.workers[0].pid, "API": stack.api.pid}
+        before = {name: cpu_seconds([pid]) for name, pid in parts.items()}
+        time.sleep(duration)
+        for name, pid in parts.items():
+            print(f"idle: {name} {(cpu_seconds([pid]) - before[name]) / duration:.2%} of a core")
+
+
+def start(_: Any, times: int = 5) -> None:
+    def help_seconds() -> float:
+        began = time.perf_counter()
+        subprocess.run([sys.executable, "-m", "taskhand", "--help"], check=True, capture_output=True)
+        return time.perf_counter() - began
+
+    def up_seconds() -> float:
+        port = harness.free_port()
+        with tempfile.TemporaryDirectory() as folder, ScriptedModel() as model, httpx2.Client() as http:
+            harness.write_files(f"{folder}/config", CONFIG)
+            began = time.perf_counter()
+            with harness.Process("up", "--port", port, "--flower-port", harness.free_port(), env=model.env, cwd=folder) as up:
+                harness.eventually(lambda: http.get(f"http://127.0.0.1:{port}/readyz").is_success, interval=0.05)
+                took = time.perf_counter() - began
+                up.terminate()
+                return took
+
+    for name, measure in (("--help", help_seconds), ("up, on a new database, until /readyz", up_seconds)):
+        taken = [measure() for _ in range(times + 1)][1:]  # the first compiles the bytecode
+        print(f"start: {name} {statistics.median(taken):.2f} s ({min(taken):.2f}-{max(taken):.2f})")
+
+
+MEASURES = {"in-flight": in_flight, "scale-out": scale_out, "long-jobs": long_jobs, "idle": idle, "start": start}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - MEASURES.keys():
+        sys.exit(f"Unknown measure {unknown.pop()}. Choose from: {', '.join(MEASURES)}.")
+    raise_open_file_limit()
+    with harness.PostgresServer(fsync=True) as server:
+        for wanted in sys.argv[1:] or MEASURES:
+            MEASURES[wanted](server)

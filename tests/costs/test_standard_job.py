@@ -1,0 +1,85 @@
+"""What the standard job costs, counted at the servers, so that a regression fails with no timed test."""
+
+import re
+import time
+
+import pytest
+
+from harness import PostgresServer, RedisServer, Stack, eventually
+from taskhand.testing import ScriptedModel, call, http_error, say
+
+# Three model calls and two tool calls, from the submission to the result, in the API and the worker.
+COMMITS = 8
+STATEMENTS = 43
+REDIS_ROUND_TRIPS = 14
+
+CONFIG = {
+    "agents/adder.md": "---\ntools: [add]\nmax_steps: 200\n---\nAdd.",
+    "tools/add.py": '''
+        from taskhand import tool
+
+        @tool
+        def add(a: int, b: int) -> int:
+            """Add."""
+            return a + b
+        ''',
+}
+
+
+def rounds(request):
+    return call("add", a=1, b=2) if request.round < int(request.user_text) - 1 else say("Done.")
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with PostgresServer(log_statement="all") as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def stack(postgres):
+    with RedisServer(real=True) as redis:
+        env = {"TASKHAND_LEASE_SECONDS": "3600"}
+        with Stack(CONFIG, ScriptedModel(rounds), database_url=postgres.new_database(), redis=redis, env=env) as stack:
+            yield stack.start()
+
+
+def statements(log):
+    return re.findall(r"LOG:  (?:statement|execute \S+): (.*?)(?=^\S|\Z)", log, re.DOTALL | re.MULTILINE)
+
+
+def test_the_standard_job_keeps_to_its_statements_and_round_trips(stack, postgres):
+    redis = stack.redis.client()
+
+    def count():
+        log, reads = len(postgres.log), redis.info("stats")["total_reads_processed"]
+        assert stack.post("/v1/jobs?wait=60", {"agent": "adder", "input": "3"})["output"] == "Done."
+        time.sleep(0.1)  # Flower's last event follows the result
+        sent = [statement.strip() for statement in statements(postgres.log[log:])]
+        return sent.count("COMMIT"), len(sent), redis.info("stats")["total_reads_processed"] - reads - 1
+
+    # The least of many, since the reaper's pass or a slow moment adds to some.
+    least = [min(counts) for counts in zip(*(count() for _ in range(30)), strict=True)]
+    assert least[:2] == [COMMITS, STATEMENTS]
+    assert 0 < least[2] <= REDIS_ROUND_TRIPS
+
+
+def test_a_round_stores_no_more_in_a_long_job_than_in_a_short_one(stack, postgres):
+    def bytes_per_round(count):
+        job = stack.run("adder", str(count))
+        assert job["status"] == "succeeded"
+        size = "SELECT sum(pg_column_size(t.*)) FROM {} t WHERE job_id = %s"
+        tables = ("step", "message", "event")
+        return sum(postgres.query(size.format(t), (job["id"],), stack.database_url)[0][0] for t in tables) / count
+
+    assert bytes_per_round(200) < bytes_per_round(20) * 1.1
+
+
+def test_a_resume_reads_its_journal_in_one_query(stack, postgres):
+    stack.model.script = lambda request: http_error(401) if request.round == 49 else rounds(request)
+    job = stack.run("adder", "50")
+    stack.model.script = rounds
+    log = len(postgres.log)
+    stack.post(f"/v1/jobs/{job['id']}/retry")
+    eventually(lambda: stack.job(job)["status"] == "succeeded")
+    assert sum(bool(re.search(r"FROM (step|message)\b", sent)) for sent in statements(postgres.log[log:])) == 1

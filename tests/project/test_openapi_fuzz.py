@@ -1,0 +1,91 @@
+"""No request that the OpenAPI schema suggests, valid or not, gets a 5xx."""
+
+import itertools
+
+import pytest
+from hypothesis import HealthCheck, Phase, given, seed, settings, strategies
+from hypothesis.errors import Unsatisfiable
+
+from harness import Stack
+from taskhand.testing import ScriptedModel, call, say
+
+schemathesis = pytest.importorskip("schemathesis", reason="schemathesis is in the ci group")
+
+EXAMPLES_PER_ROUTE_AND_MODE = 12
+CONFIG = {
+    "agents/plain.md": "Answer.",
+    "agents/spare.md": "---\ntools: [pay]\nactions: [ping]\n---\nPay.",
+    "tools/pay.py": '''
+        from taskhand import action, tool
+
+        @tool(approval=True)
+        def pay() -> str:
+            """Pay."""
+
+        @action
+        def ping() -> str:
+            """Answer."""
+        ''',
+}
+
+
+def script(request):
+    return call("pay") if request.tool_names and not request.tool_results else say({})
+
+
+def test_no_request_gets_a_server_error(database_url):
+    # With no webhook secret, a made-up webhook_url is refused and never called.
+    with Stack(CONFIG, ScriptedModel(script, record=False), database_url=database_url) as stack:
+        job = stack.start().run("plain", "Hello", conversation_id="known")
+        stack.wait(stack.submit("spare", "Pay"), "waiting")
+        known = {
+            "job_id": job["id"],
+            "response_id": f"resp_{job['id']}",
+            "conversation_id": "known",
+            "approval_id": stack.list("/v1/approvals")[0]["id"],
+            "batch_id": stack.http.post("/v1/batches?agent=plain", content="text\nHello\n").json()["id"],
+            "name": "spare",
+            "key": "round:0/model",
+            "agent": "plain",
+            "model": "plain",
+            "from_step": "round:0/model",
+        }
+        schema = schemathesis.openapi.from_dict(stack.get("/openapi.json"))
+        operations = sorted((found.ok() for found in schema.get_all_operations()), key=lambda op: op.method == "delete")
+        assert len(operations) > 50
+        statuses = set()
+        for operation, mode in itertools.product(operations, schemathesis.GenerationMode):
+            statuses |= fuzz(stack, operation, mode, known)
+    assert {200, 202, 404, 422} <= statuses
+
+
+def fuzz(stack, operation, mode, known):
+    statuses = set()
+
+    @seed(1)
+    @settings(
+        max_examples=EXAMPLES_PER_ROUTE_AND_MODE,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+        deadline=None,
+        database=None,
+    )
+    @given(operation.as_strategy(generation_mode=mode), strategies.booleans())
+    def send(case, invented):
+        # Made-up names alone would all end at a 404.
+        for part in () if invented else (case.path_parameters, case.query, case.body):
+            if isinstance(part, dict):
+                part.update({name: known[name] for name in part.keys() & known.keys()})
+        if case.query:
+            case.query.pop("wait", None)
+        response = case.call(base_url=stack.url, timeout=60)
+        statuses.add(response.status_code)
+        # A job that fails is an error in OpenAI's protocol, and no fault of the server's.
+        job_failed = operation.path.startswith("/openai") and "(job " in response.text
+        assert response.status_code < 500 or job_failed, (case.as_curl_command(), response.text)
+
+    try:
+        send()
+    except Unsatisfiable:  # a route that takes nothing has no invalid request
+        assert mode == schemathesis.GenerationMode.NEGATIVE
+    return statuses
