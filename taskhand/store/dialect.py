@@ -149,7 +149,7 @@ class _Postgres(Dialect):
 
     def prepare_writer(self, connection: sa.Connection) -> None:
         # The writer only ever goes by key. A plan made while the tables were small would scan them.
-        for method in ("seqscan", "hashjoin", "mergejoin"):
+        for method in ("seqscan", "bitmapscan", "hashjoin", "mergejoin"):
             connection.exec_driver_sql(f"SET enable_{method} = off")
         connection.exec_driver_sql("SET plan_cache_mode = force_generic_plan")
 
