@@ -63,9 +63,12 @@ def measure(work: Callable[[], Any], api: psutil.Process, client: Client) -> tup
         while not (delays and running.done()):
             megabytes.append(api.memory_info().rss / 2**20)
             delays.append(start_delay(client))
-            time.sleep(0.1)
+            time.sleep(0.25)
     result, seconds = running.result()
-    return result, f"{seconds:6.1f} s, API at most {max(megabytes):.0f} MB, slowest chat start {max(delays):.2f} s"
+    return (
+        result,
+        f"{seconds:6.1f} s, API at most {max(megabytes):.0f} MB, slowest chat start {max(delays):.2f} s",
+    )
 
 
 def count_lines(client: Client, batch_id: str) -> int:

@@ -27,7 +27,7 @@ CHUNK_CHARACTERS = 2**20
 
 _PROBLEMS_IN_MESSAGE = 3
 _FORM_BYTES = 2**16
-_ROWS_PER_TURN = 20
+_ROWS_PER_TURN = 50
 
 
 @dataclass(frozen=True)

@@ -85,13 +85,13 @@ def report(client: Client, batch: Batch, *, err: bool) -> None:
 
 
 def _projection(batch: Batch) -> str:
-    if batch.seconds_left is None:
+    if not batch.counts.succeeded or batch.seconds_left is None:
         return ""
     cost = dollars(batch.projected_cost_usd)
-    return (
-        f"Projected: {f'{cost} for all rows' if cost else 'no cost, as the model has no known price'}; "
-        f"{duration(batch.seconds_left)} more at this pace."
-    )
+    time_left = f"{duration(batch.seconds_left)} more at this pace"
+    if batch.projected_cost_usd is None:
+        return f"Projected: {time_left}. The cost is unknown, as the model has no known price."
+    return f"Projected: {cost} for all rows, and {time_left}."
 
 
 def show_sample(client: Client, batch: Batch) -> None:

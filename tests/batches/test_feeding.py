@@ -208,13 +208,20 @@ async def test_results_outlive_their_jobs_and_a_pruned_failure_can_be_retried(be
     batch_id = await bench.start(3)
     await bench.run_out("max_steps_exceeded")
     await bench.store.write(lambda tx: tx.execute(JOB.delete()))
-    rows = await bench.store.read(reading.results, batch_id, ["failed"], 0)
+    rows, _ = await bench.store.read(reading.results, batch_id, ["failed"], 0)
     assert [(row.error["code"], jsonio.loads(row.cells)) for row in rows] == [
         ("max_steps_exceeded", {"n": "\0"})
     ] * 3
     await bench.change(batch_id, control.retry_failed, start=0, current=None)
     await bench.run_out()
     assert (await bench.get(batch_id))["counts"]["succeeded"] == 3
+
+
+async def test_a_page_of_results_is_cut_by_size(bench, monkeypatch):
+    monkeypatch.setattr(reading, "RESULT_PAGE_CHARACTERS", 20)
+    batch_id = await bench.start(5)
+    rows, start = await bench.store.read(reading.results, batch_id, ["new"], 1)
+    assert ([row.position for row in rows], start) == ([1, 2], 3)
 
 
 async def test_a_sample_is_spread_over_the_file_and_projects_the_cost(bench):

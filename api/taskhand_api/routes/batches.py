@@ -109,8 +109,8 @@ def _results(store: Store, batch: BatchRow, wanted: Collection[str] | None) -> I
     statuses = reading.row_statuses(batch)
     states = [state for state, status in statuses.items() if not wanted or status in wanted]
     start = 0
-    while rows := store.read_now(reading.results, batch.id, states, start):
-        start = rows[-1].position + 1
+    while start < batch.total:
+        rows, start = store.read_now(reading.results, batch.id, states, start)
         for row in rows:
             status = statuses[row.state]
             yield datasets.Result(
@@ -123,6 +123,7 @@ def _results(store: Store, batch: BatchRow, wanted: Collection[str] | None) -> I
                 job_id=row.job_id,
                 number=row.number,
             )
+    store.read_now(reading.get, batch.id)  # if it was deleted meanwhile, the file must not pass for whole
 
 
 @router.post("/{batch_id}/pause", response_model=Batch)

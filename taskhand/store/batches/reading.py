@@ -38,6 +38,11 @@ _WINDOWS = (
     .where(sa.text(ACTIVE))
     .group_by(BATCH_ROW.c.batch_id, JOB.c.status, JOB.c.waiting_on)
 )
+_SIZES = sa.select(
+    BATCH_ROW.c.position,
+    sa.func.length(BATCH_ROW.c.cells)
+    + sa.func.coalesce(sa.func.length(sa.cast(BATCH_ROW.c.output, sa.Text)), 0),
+).order_by(BATCH_ROW.c.position)
 _LIVE = sa.select(WORKER.c.queues, WORKER.c.concurrency).where(
     WORKER.c.expires_at >= sa.bindparam("now"), ~WORKER.c.draining
 )
@@ -191,18 +196,18 @@ def row_statuses(batch: BatchRow) -> dict[str, str]:
     return final | {"new": not_begun, "next": not_begun, "active": active}
 
 
-def results(connection: sa.Connection, batch_id: str, states: Collection[str], start: int) -> list[Any]:
-    """The next few rows in these states, from the position `start`; none at the end."""
+def results(
+    connection: sa.Connection, batch_id: str, states: Collection[str], start: int
+) -> tuple[Sequence[Any], int]:
+    """The rows in these states among the next few from the position `start`, and where to go on."""
+    # A range and not a limit: lacking statistics on a new batch, PostgreSQL would sort it for each page.
     wanted = (BATCH_ROW.c.batch_id == batch_id, BATCH_ROW.c.state.in_(states), BATCH_ROW.c.position >= start)
+    end, characters = start + RESULT_PAGE_ROWS, 0
     # Rows may be long, so a page is cut by their sizes before any is fetched.
-    size = sa.func.length(BATCH_ROW.c.cells) + sa.func.length(
-        sa.func.coalesce(sa.cast(BATCH_ROW.c.output, sa.Text), "")
-    )
-    sizes = sa.select(BATCH_ROW.c.position, size).where(*wanted).order_by(BATCH_ROW.c.position)
-    last, characters = -1, 0
-    for position, length in connection.execute(sizes.limit(RESULT_PAGE_ROWS)).all():
-        last, characters = position, characters + length
+    for position, length in connection.execute(_SIZES.where(*wanted, BATCH_ROW.c.position < end)).all():
+        characters += length
         if characters >= RESULT_PAGE_CHARACTERS:
+            end = position + 1
             break
-    query = sa.select(BATCH_ROW).where(*wanted, BATCH_ROW.c.position <= last).order_by(BATCH_ROW.c.position)
-    return list(connection.execute(query))
+    query = sa.select(BATCH_ROW).where(*wanted, BATCH_ROW.c.position < end).order_by(BATCH_ROW.c.position)
+    return connection.execute(query).all() if characters else (), end
