@@ -2,10 +2,8 @@
 
 import asyncio
 import contextlib
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 from typing import Annotated
 
 from fastapi import Request
@@ -50,8 +48,8 @@ async def accept(
         budgets.require_price(spec)
     if options.webhook_url is not None:
         webhooks.check_url(options.webhook_url, api.settings)
-    with tempfile.TemporaryDirectory(prefix="taskhand-upload-") as folder:
-        upload = await uploads.receive(request, Path(folder), options.name)
+    with uploads.scratch_folder() as folder:
+        upload = await uploads.receive(request, folder, options.name)
         how = options.model_dump(include={*ReadOptions.model_fields, "skip_bad_rows"}, exclude_defaults=True)
         claim = loading.Claim(
             fingerprint=jsonio.fingerprint([upload.digest, spec.name, how, caller.name]),

@@ -3,8 +3,10 @@
 import asyncio
 import hashlib
 import pickle
+import tempfile
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -15,7 +17,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect
 
 from taskhand import datasets, jsonio
-from taskhand.errors import BadRequestError, InvalidInputError, TooLargeError
+from taskhand.errors import BadRequestError, InvalidInputError, TaskhandError, TooLargeError
 from taskhand.jsonio import JsonObject
 from taskhand.store.dialect import Row
 
@@ -51,6 +53,16 @@ class Checked:
         with self.path.open("rb") as file:
             while file.peek(1):
                 yield pickle.load(file)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    try:
+        with tempfile.TemporaryDirectory(prefix="taskhand-upload-") as folder:
+            yield Path(folder)
+    except OSError as error:
+        message = f"The API cannot keep the upload ({error.strerror}). Give it a TMPDIR with enough room."
+        raise TaskhandError(message, code="no_room") from error
 
 
 async def receive(request: Request, folder: Path, name: str | None) -> Upload:

@@ -89,6 +89,9 @@ def _submit(client: Client, agent: str, file: Path, **options: Any) -> Batch:
     note(f"Checking {file}...")
     try:
         started = client.batches.submit(agent, file, **options)
+    except KeyboardInterrupt:
+        echo("\nIf the whole file had been sent, the batch starts: see `taskhand batch list`.", err=True)
+        sys.exit(EXIT_INTERRUPTED)
     except InvalidInputError as error:
         if error.code != "invalid_rows":
             raise

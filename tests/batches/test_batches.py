@@ -359,6 +359,14 @@ def test_the_other_commands_steer_a_detached_batch(stack, cli, file):
     assert stack.http.get(f"/v1/batches/{batch_id}").status_code == 404
 
 
+def test_the_command_lists_bad_rows_and_names_the_flag_that_skips_them(cli, file):
+    file.write_text("text,amount\na,1\nb,two\nc,3\n")
+    refused = cli("run", "triage", file)
+    assert 'row 3, column "amount": "two"' in refused.stderr
+    assert "--skip-bad-rows" in refused.exception.message
+    assert "2 succeeded, 1 skipped" in cli("run", "triage", file, "--skip-bad-rows").stderr
+
+
 @pytest.mark.parametrize("out", ["out.txt", "missing/out.csv", "tickets.csv"])
 def test_a_useless_out_is_refused_before_anything_is_paid(stack, cli, file, out):
     assert isinstance(cli("run", "triage", file, "--out", file.parent / out).exception, InvalidInputError)
