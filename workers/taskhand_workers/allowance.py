@@ -22,7 +22,8 @@ BACKGROUND_RANK = 1e12
 
 _TAKE = """
 local CATCH_UP, KEPT_SECONDS, KEPT_PLACES = 0.25, 0.25, 0.1
-local LEAST_GAP, LONGEST_GAP, CUT, HALF_LIFE, SLOW_SECONDS = 0.01, 10, 1.6, 15, 120
+local LEAST_GAP, LONGEST_GAP, HALF_LIFE, SLOW_SECONDS = 0.01, 10, 15, 120
+local FIRST_CUT, CUT = 1.2, 1.6
 
 local time = redis.call('TIME')
 local now = tonumber(time[1]) + tonumber(time[2]) / 1e6
@@ -49,7 +50,9 @@ if now - s.cut_at < SLOW_SECONDS then gap = s.gap * 0.5 ^ ((now - s.cut_at) / HA
 if pause > 0 then
   -- The calls that were under way together are refused together, and count as one.
   if now > s.paused and now - s.cut_at > 1 then
-    gap = math.min(math.max(gap, usual_gap, LEAST_GAP) * CUT, LONGEST_GAP)
+    -- At a configured pace, one refusal is more likely jitter than a wrong limit.
+    gap = gap < usual_gap and usual_gap * FIRST_CUT or math.max(gap, LEAST_GAP) * CUT
+    gap = math.min(gap, LONGEST_GAP)
     s.gap, s.cut_at = gap, now
   end
   s.paused = math.max(s.paused, now + pause)

@@ -121,7 +121,7 @@ class Line:
             limiter.broker.redis, name, limits, limiter.worker_id, limiter.lease_seconds
         )
         self._local = LocalAllowance(limits)
-        self._local_until = self._thinned_at = 0.0
+        self._local_until = self._thinned_at = self._granted_at = 0.0
         self._waiting: list[Ticket] = []
         self._held = 0
         self._news: Report | None = None
@@ -217,7 +217,8 @@ class Line:
             if ticket in self._waiting and not ticket.turn.done():
                 self._waiting.remove(ticket)
                 self._held += 1
-                ticket.granted, ticket.since = True, time.monotonic()
+                ticket.granted = True
+                ticket.since = self._granted_at = time.monotonic()
                 ticket.turn.set_result(None)
             else:
                 self._report()  # it has left; say that its place is free
@@ -258,7 +259,8 @@ class Line:
         """Send away the calls whose turn is far off, to return as the line moves up."""
         now = self._thinned_at = time.monotonic()
         places = self._limits.max_concurrency
-        call_seconds = self._call_seconds or now - self._waiting[0].since
+        stuck_seconds = now - max(self._granted_at, self._waiting[0].since)
+        call_seconds = max(self._call_seconds, stuck_seconds)
         least = max(verdict.gap_seconds, call_seconds / places if places else 0.0)
         ahead, far = verdict.wait_seconds, {}
         for ticket in self._waiting:
