@@ -1,0 +1,90 @@
+"""The README and the manual: their examples run, their links lead somewhere, their reference is current."""
+
+import json
+import re
+import runpy
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from harness import Process, Stack, eventually, free_port, write_files
+from harness.docs import ROOT, examples
+from harness.process import clean_environment
+from taskhand.launch.ports import is_listening
+from taskhand.testing import ScriptedModel, call, say
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def prose(page):
+    return re.sub(r"^(`{3,}).*?^\1$", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    assert page.read_text().startswith("# ")
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        assert not anchor or anchor in anchors(linked), f"{target}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+
+
+def test_the_reference_is_current():
+    script = runpy.run_path(str(ROOT / "scripts" / "reference.py"))
+    assert script["PAGE"].read_text() == script["render"](), "run `uv run scripts/reference.py`"
+
+
+def test_the_readmes_agent_answers_its_curl():
+    [agent], curl = examples("README.md", "markdown"), examples("README.md", "sh")[-1]
+    config = {"agents/quotes.md": agent, "tools/everyday.py": (ROOT / "config/tools/everyday.py").read_text()}
+
+    def script(request):
+        return say(request.tool_results[0]) if request.round else call("calculate", expression="3 * 49.90 * 1.2")
+
+    with Stack(config, ScriptedModel(script)) as stack:
+        _, _, url, _, body = shlex.split(curl.replace("http://127.0.0.1:8000", stack.start().url))
+        form = {"Content-Type": "application/x-www-form-urlencoded"}  # which is what `curl -d` says
+        assert stack.http.post(url, content=body, headers=form).json()["output"] == "179.64"
+
+
+def test_the_tutorial_works_from_an_empty_folder(tmp_path):
+    def storekeeper(request):
+        if not request.tool_results:
+            return call("in_stock", item="chair" if "chair" in request.user_text else "desk")
+        return say({"can_ship": request.tool_results != ["0"], "reason": "By the stock."})
+
+    page, port = (ROOT / "docs/tutorial.md").read_text(), free_port()
+    init, check, run, submit, listing = "".join(examples("docs/tutorial.md", "sh")).splitlines()
+    with ScriptedModel(storekeeper) as model:
+        env = clean_environment(model.env | {"TASKHAND_URL": f"http://127.0.0.1:{port}"})
+
+        def python(*arguments):
+            done = subprocess.run([sys.executable, *arguments], cwd=tmp_path, env=env, capture_output=True, text=True)
+            assert done.returncode == 0, done.stderr
+            return done.stdout
+
+        def shell(line):
+            return python("-m", *shlex.split(line))
+
+        shell(init)
+        write_files(tmp_path, dict(re.findall(r"^```\w+ file=(\S+)\n(.*?)^```", page, re.DOTALL | re.MULTILINE)))
+        shell(check)
+        assert json.loads(shell(run))["can_ship"] is True
+        with Process("up", "--reload", "--port", port, "--flower-port", free_port(), env=env, cwd=tmp_path) as up:
+            eventually(lambda: is_listening(port))
+            up.wait_for("Worker .* has")
+            assert json.loads(shell(submit))["can_ship"] is False
+            assert shell(listing).count("storekeeper") == 2
+            assert python("-c", *examples("docs/tutorial.md", "python")).startswith("True ")
+            up.terminate()
