@@ -82,10 +82,12 @@ def _kept_messages(
 ) -> Iterator[tuple[str, Message, bool]]:
     """Any other is written afresh when the fork runs."""
     sent = {key for step in kept.values() if step.kind == "model" for key in step.input["messages"]}
+    if cut.kind == "model":
+        sent |= {key for key in cut.input["messages"] if "/steer:" in key}
     own = (MESSAGE.c.conversation_id == source.conversation_id, MESSAGE.c.job_id == source.id)
     for row in connection.execute(sa.select(MESSAGE).where(*own).order_by(MESSAGE.c.seq)):
         of_kept_step = row.key in kept or _enclosing(row.key, kept) is not None
-        if of_kept_step or row.key in sent or row.key.startswith(f"{cut.key}/steer:"):
+        if of_kept_step or row.key in sent:
             yield row.key, row.body, row.seq is not None
 
 

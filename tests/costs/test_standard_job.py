@@ -10,7 +10,7 @@ from taskhand.testing import ScriptedModel, call, http_error, say
 
 # Three model calls and two tool calls, from the submission to the result, in the API and the worker.
 COMMITS = 8
-STATEMENTS = 43
+STATEMENTS = 41
 REDIS_ROUND_TRIPS = 14
 
 CONFIG = {
@@ -40,7 +40,9 @@ def postgres():
 def stack(postgres):
     with RedisServer(real=True) as redis:
         env = {"TASKHAND_LEASE_SECONDS": "3600"}
-        with Stack(CONFIG, ScriptedModel(rounds), database_url=postgres.new_database(), redis=redis, env=env) as stack:
+        with Stack(
+            CONFIG, ScriptedModel(rounds), database_url=postgres.new_database(), redis=redis, env=env
+        ) as stack:
             yield stack.start()
 
 
@@ -70,7 +72,10 @@ def test_a_round_stores_no_more_in_a_long_job_than_in_a_short_one(stack, postgre
         assert job["status"] == "succeeded"
         size = "SELECT sum(pg_column_size(t.*)) FROM {} t WHERE job_id = %s"
         tables = ("step", "message", "event")
-        return sum(postgres.query(size.format(t), (job["id"],), stack.database_url)[0][0] for t in tables) / count
+        return (
+            sum(postgres.query(size.format(t), (job["id"],), stack.database_url)[0][0] for t in tables)
+            / count
+        )
 
     assert bytes_per_round(200) < bytes_per_round(20) * 1.1
 
@@ -82,4 +87,6 @@ def test_a_resume_reads_its_journal_in_one_query(stack, postgres):
     log = len(postgres.log)
     stack.post(f"/v1/jobs/{job['id']}/retry")
     eventually(lambda: stack.job(job)["status"] == "succeeded")
-    assert sum(bool(re.search(r"FROM (step|message)\b", sent)) for sent in statements(postgres.log[log:])) == 1
+    assert (
+        sum(bool(re.search(r"FROM (step|message)\b", sent)) for sent in statements(postgres.log[log:])) == 1
+    )
