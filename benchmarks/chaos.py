@@ -242,8 +242,9 @@ class Chaos:
         if overlap >= OVERLAP_CHANCE and target != "flower":
             waiting = [order for order in list(self.accepted) if order not in self.model.answered]
             self.wait_for(lambda: self.have_moved(waiting, since), RECOVERY_LIMIT_SECONDS)
-            moved_at = self.first_calls_after(since, waiting) if target != "api" else time.time()
-            self.recoveries[f"{fault} {target}"].append(moved_at - since)
+            if waiting or target == "api":
+                moved_at = time.time() if target == "api" else self.first_calls_after(since, waiting)
+                self.recoveries[f"{fault} {target}"].append(moved_at - since)
 
     def disturb_server(self, server: Any, fault: str, seconds: float) -> float:
         """Gives the time at which it was back."""
@@ -284,9 +285,11 @@ class Chaos:
         return moved and self.stack.http.get("/readyz").is_success
 
     def first_calls_after(self, since: float, orders: list[int]) -> float:
-        """When the last of these jobs was next seen at the model."""
+        """When the last of these jobs was next seen at the model; now, if one still has not been."""
         first = {one.order: one.at for one in reversed(self.model.calls) if one.at > since}
-        return max((first.get(order, since) for order in orders), default=since)
+        return max(
+            first.get(order, since if order in self.model.answered else time.time()) for order in orders
+        )
 
     def all_ended(self) -> bool:
         unfinished = (

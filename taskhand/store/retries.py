@@ -35,10 +35,10 @@ def retry(tx: Transaction, job: JobRow, limits: RetryRequest) -> None:
         job.expires_at = limits.expires_at.timestamp()
     elif job.expires_at is not None and job.expires_at <= tx.now:
         job.expires_at = None
-    _reopen(tx, job)
+    _reopen(tx, job, limits)
 
 
-def _reopen(tx: Transaction, job: JobRow) -> None:
+def _reopen(tx: Transaction, job: JobRow, limits: RetryRequest) -> None:
     job.error_code = job.error_message = job.finished_at = None
     _restore_unread(tx, job)
     job.attempt += 1
@@ -46,7 +46,7 @@ def _reopen(tx: Transaction, job: JobRow) -> None:
     lifecycle.enqueue(tx, job)
     tx.emit(job, "job.queued", {"attempt": job.attempt})
     if job.children:
-        _reopen_children(tx, job)
+        _reopen_children(tx, job, limits)
 
 
 def _restore_unread(tx: Transaction, job: JobRow) -> None:
@@ -61,7 +61,7 @@ def _restore_unread(tx: Transaction, job: JobRow) -> None:
         inbox.steer(tx, job, message.body["content"])
 
 
-def _reopen_children(tx: Transaction, parent: JobRow) -> None:
+def _reopen_children(tx: Transaction, parent: JobRow, limits: RetryRequest) -> None:
     """Continue the children whose failure the parent did not get past."""
     columns = STEP.c["key", "kind", "status", "tries", "input", "error", "position", "finished_at"]
     journal = tx.execute(
@@ -82,4 +82,6 @@ def _reopen_children(tx: Transaction, parent: JobRow) -> None:
         steps.charge(parent, steps.usage_of(child), sign=-1)  # it is charged whole when it ends again
         parent.open_children += 1
         child.expires_at = parent.expires_at
-        _reopen(tx, child)
+        child.max_steps = max(child.max_steps, limits.max_steps or 0)
+        child.timeout_seconds = max(child.timeout_seconds, limits.timeout_seconds or 0)
+        _reopen(tx, child, limits)

@@ -39,9 +39,10 @@ async def race(rig, one, other, swapped):
     ahead = rig.api.write(stop_inside, job_id=first_id)
     await until(inside.is_set)
     behind = rival.write(second, job_id=second_id)
-    await asyncio.wait([behind], timeout=OVERTAKING_SECONDS)
+    overtook, _ = await asyncio.wait([behind], timeout=OVERTAKING_SECONDS)
     go_on.set()
     results = await asyncio.gather(ahead, behind, return_exceptions=True)
+    assert not overtook, "the second write did not wait for the lock"
     return results[::-1] if swapped else results
 
 

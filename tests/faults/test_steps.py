@@ -10,7 +10,8 @@ import pytest
 from faults.rig import until
 from harness.relay import Relay
 from taskhand.errors import UnavailableError
-from taskhand.store import fleet, inbox, lifecycle, recovery, runs
+from taskhand.schemas import RetryRequest
+from taskhand.store import fleet, inbox, lifecycle, recovery, retries, runs, submission
 from taskhand_workers import run as run_module
 from taskhand_workers import strategies
 from taskhand_workers.interruptions import LeaseLost
@@ -147,3 +148,12 @@ async def test_only_crashes_in_which_a_suspect_ran_alone_count_against_it(rig):
         assert rig.job(job_id).status == "queued"
         await crash(alone=True)
     assert rig.job(job_id).error_code == "worker_crashed"
+
+
+async def test_the_limits_that_a_retry_raises_reach_the_children_that_it_continues(rig):
+    job_id, child = await rig.submit(), rig.new_job(timeout_seconds=1)
+    await rig.change(job_id, partial(submission.spawn, key="child", new=child))
+    await rig.change(job_id, partial(lifecycle.fail, code="timeout", message="Too slow."))
+    await rig.change(job_id, partial(retries.retry, limits=RetryRequest(max_steps=50, timeout_seconds=90)))
+    again = rig.job(child.id)
+    assert (again.status, again.max_steps, again.timeout_seconds) == ("queued", 50, 90)
