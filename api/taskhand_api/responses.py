@@ -17,8 +17,10 @@ from taskhand.jsonio import JsonObject
 T = TypeVar("T")
 
 SLOW_CLIENT_SECONDS = 30
-"""A client that takes no byte for this long is dropped."""
+"""A client that reads nothing for this long is dropped."""
 EVENT_STREAM = "text/event-stream"
+# The server keeps what it was handed until the client takes it, even after the stream is dropped.
+_WRITE_BYTES = 64 * 1024
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Cursor = Annotated[str | None, Query(max_length=300)]
@@ -87,8 +89,11 @@ class EventStream(Response):
     async def _pump(self, send: Send) -> None:
         async with contextlib.aclosing(self._items) as items:
             async for item in items:
-                async with asyncio.timeout(SLOW_CLIENT_SECONDS):
-                    await send({"type": "http.response.body", "body": self._frame(item), "more_body": True})
+                frame = self._frame(item)
+                for start in range(0, len(frame), _WRITE_BYTES):
+                    piece = frame[start : start + _WRITE_BYTES]
+                    async with asyncio.timeout(SLOW_CLIENT_SECONDS):
+                        await send({"type": "http.response.body", "body": piece, "more_body": True})
         await send({"type": "http.response.body", "body": b""})
 
 

@@ -91,7 +91,7 @@ def test_only_a_whole_token_counts_and_never_a_key_in_the_address(stack, chat, b
 
 def test_streams_end_with_their_token(stack, chat, browser):
     job = chat.submit("Later", run_at="2999-01-01T00:00:00Z")
-    token = mint(chat, expires_in_seconds=2)
+    token = mint(chat, expires_in_seconds=3)
     with (
         chat.socket(f"token={token}", http=browser) as by_socket,
         chat.stream(http=browser, token=token) as whole,

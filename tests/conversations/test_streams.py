@@ -4,9 +4,10 @@ import json
 import socket
 
 import pytest
-from websockets.exceptions import InvalidStatus
+from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from harness.problems import refused
+from harness.streams import open_socket
 from taskhand.testing import Gate, call, say
 
 ANSWER = "The quick 🦊 jumps\r\n\r\ndata: over\u2028the lazy dog."
@@ -140,6 +141,21 @@ def test_a_client_that_stops_reading_is_dropped_and_delays_nobody(stack, chat):
         received = sum(map(len, iter(lambda: stalled.recv(1 << 20), b"")))
     assert 0 < received < size * times
     assert len(stack.list(f"/v1/jobs/{job['id']}/events", after=times)) == 9
+
+
+def test_a_socket_that_stops_reading_is_dropped_too(stack, chat):
+    stack.model.script = [call("announce", type="bulk", size=250_000, times=48), "Done"]
+    connection = socket.socket()
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)
+    connection.connect(("127.0.0.1", stack.other.base_url.port))
+    with open_socket(
+        stack.other, f"{chat.path}/ws", sock=connection, max_queue=1, compression=None
+    ) as stalled:
+        chat.run("Go")
+        stack.other_api.wait_for(f"Dropped a client of {chat.path}/ws")
+        with pytest.raises(ConnectionClosed):
+            stalled.rest()
+    assert 0 < len(stalled.of_type("bulk")) < 48
 
 
 def test_the_socket_submits_steers_cancels_and_runs_actions(stack, chat):

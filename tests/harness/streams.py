@@ -87,7 +87,8 @@ def open_stream(http, path, headers=None, **params):
 def open_socket(http, path, **options):
     url = str(http.base_url).replace("http", "ws", 1).rstrip("/") + path
     headers = {name: value for name, value in http.headers.items() if name == "authorization"}
-    with connect(url, additional_headers=headers, proxy=None, max_queue=None, **options) as connection:
+    options = {"additional_headers": headers, "proxy": None, "max_queue": None, **options}
+    with connect(url, **options) as connection:
         yield Socket(connection)
 
 

@@ -56,8 +56,12 @@ async def conversation_socket(
     finally:
         for task in tasks:
             task.cancel()
-    with suppress(WebSocketDisconnect, TimeoutError):
+    try:
         done.pop().result()
+    except TimeoutError:
+        log.warning("Dropped a client of %s, which had stopped reading.", socket.scope["path"])
+    except WebSocketDisconnect:
+        pass
 
 
 class _Session:
