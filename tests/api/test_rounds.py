@@ -65,13 +65,10 @@ def test_a_bad_call_is_explained_to_the_model(stack):
     assert 'Did you mean "add"?' in stack.model.requests[1].tool_results[0]
 
 
-def test_a_tool_that_times_out_is_failed_if_stopped_and_else_unknown(stack):
+def test_a_tool_that_times_out_has_an_unknown_outcome(stack):
     stack.model.script = [call("nap") + call("doze"), "Gave up"]
     steps = stack.steps(stack.run("handy", "Go"))[1:3]
-    assert [(step["status"], step["error"]["code"]) for step in steps] == [
-        ("failed", "timeout"),
-        ("unknown", "timeout"),
-    ]
+    assert [(step["status"], step["error"]["code"]) for step in steps] == [("unknown", "timeout")] * 2
 
 
 def test_typed_input_and_output_work_with_tools(stack):
