@@ -158,3 +158,24 @@ def test_steering_reaches_every_chunk(stack, model):
 def test_the_documented_chunking_agent_runs(stack, model):
     model.reset(lambda request: "Summary")
     assert stack.run("digest", "word " * 3000)["output"] == ["Summary"] * 2
+
+
+def test_a_failed_handoff_is_retried_without_its_caller(stack, model):
+    model.reset(["draft", http_error(400), "final"])
+    job = stack.run("relay", "Go")
+    assert job["error"]["message"].startswith('The agent "writer" failed')
+    assert stack.wait(stack.post(f"/v1/jobs/{job['id']}/retry"))["output"] == "final"
+
+
+def test_a_fork_gives_its_instructions_to_the_chunks_that_it_runs_again(stack, model):
+    model.reset(lambda request: request.system)
+    job = stack.run("mapper", "a\n\nb")
+    fork = stack.post(f"/v1/jobs/{job['id']}/fork", {"from_step": "chunk:1", "instructions": "Anew."})
+    assert stack.wait(fork)["output"] == ["You are mapper.", "Anew."]
+
+
+def test_a_fork_leaves_the_originals_file_alone(stack, model):
+    model.reset(["first", "second"])
+    job = stack.run("overwriter", "Go")
+    fork = stack.wait(stack.post(f"/v1/jobs/{job['id']}/fork", {"from_step": "round:0/model"}))
+    assert (fork["output"], (stack.safe_dir / "only.txt").read_text()) == ("second", "first")

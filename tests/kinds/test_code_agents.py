@@ -101,3 +101,11 @@ def test_code_calls_agents_in_a_loop(stack, model):
 def test_the_documented_code_agent_runs(stack, model):
     model.reset([python("import fractions\nfinal_answer(str(fractions.Fraction(2, 6)))")])
     assert stack.run("maths", "Reduce 2/6")["output"] == "1/3"
+
+
+def test_a_fork_has_the_variables_without_calling_the_tools(stack, model):
+    model.reset([python("a = charge(4)"), python("final_answer(a)"), python("final_answer(a + 1)")])
+    job = stack.run("coder", "Go")
+    fork = stack.wait(stack.post(f"/v1/jobs/{job['id']}/fork", {"from_step": "round:1/model"}))
+    assert fork["output"] == "5.0"
+    assert not (stack.safe_dir / f"{fork['id']}.ledger").exists()

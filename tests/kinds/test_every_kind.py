@@ -93,3 +93,14 @@ def test_cancelling_hangs_up_on_the_model(stack, model, agent):
     stack.post(f"/v1/jobs/{job['id']}/cancel")
     eventually(lambda: model.hang_ups == 1)
     assert history(stack, stack.wait(job, "cancelled")) == [("user", "Go")]
+
+
+def test_text_streams_while_the_model_is_still_writing(stack, model, agent):
+    gate = Gate()
+    model.reset(lambda request: answering(request, "A long answer").chunked(2).held(gate, after=4))
+    job = stack.submit(agent, "Go")
+    path, live = f"/v1/jobs/{job['id']}/events", ("event: text.delta", "event: output.partial")
+    with stack.http.stream("GET", path, headers={"Accept": "text/event-stream"}) as events:
+        assert any(line in live for line in events.iter_lines())
+    gate.release()
+    assert stack.wait(job)["output"] == "A long answer"

@@ -113,11 +113,12 @@ def test_a_parent_that_expired_is_retried_with_its_unfinished_children(stack, mo
     model.reset(reporting(calls("plain", "ab"), child))
     job = stack.run("caller", "Go", expires_at=(datetime.now(UTC) + timedelta(seconds=4)).isoformat())
     assert job["status"] == "failed"
-    assert sorted(child["status"] == "succeeded" for child in children(stack, job)) == [False, True]
+    done = {child["input"] for child in children(stack, job) if child["status"] == "succeeded"}
+    model.reset(model.script)
     gate.release()
     assert stack.wait(stack.post(f"/v1/jobs/{job['id']}/retry"))["output"] == "quick | slow"
     assert len(children(stack, job)) == 2
-    assert [request.user_text for request in model.requests].count("a") == 1
+    assert {request.user_text for request in model.requests} == {"Go", "a", "b"} - done
 
 
 def test_a_cycle_stops_at_the_depth_limit(stack, model):

@@ -10,7 +10,7 @@ from taskhand.tools import as_tool, tool
 
 BUILTIN_NAMES = (
     *("agent_call", "remember", "recall", "python_interpreter", "visit_webpage", "web_search"),
-    *("filesystem_read_text", "shell_run"),
+    *("filesystem_list_files", "filesystem_read_text", "shell_run"),
 )
 STAND_INS = {name: as_tool(tool(lambda text: text, name=name)) for name in BUILTIN_NAMES}
 

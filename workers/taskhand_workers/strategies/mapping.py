@@ -12,12 +12,13 @@ from taskhand_workers.steps.agent import MAX_CHILDREN, ChildFailedError, run_chi
 from taskhand_workers.strategies import chunks, steering
 from taskhand_workers.strategies.brief import Brief, Draft, Drafts
 
-_SHARED_OPTIONS = ("attachments", "input_file")
+_SHARED_OPTIONS = ("attachments", "input_file", "overrides")
 
 
 async def drafts(run: Run, brief: Brief) -> Drafts:
     assert run.spec.chunking is not None
     inputs = await asyncio.to_thread(_split, brief.input, run.spec.chunking)
+    spec = await run.engine.pinned_spec(run.job.spec_hash)  # as published, without a fork's overrides
     shared = {name: run.job.options[name] for name in _SHARED_OPTIONS if name in run.job.options}
     if brief.own_schema is not None:
         shared["output_schema"] = brief.own_schema
@@ -25,7 +26,7 @@ async def drafts(run: Run, brief: Brief) -> Drafts:
     async def run_chunk(prefix: str, index: int) -> Any:
         options = shared | steering.passed_on(run) | {"chunk": index}
         try:
-            return await run_child(run, f"{prefix}chunk:{index}", run.spec, inputs[index], options)
+            return await run_child(run, f"{prefix}chunk:{index}", spec, inputs[index], options)
         except ChildFailedError as error:
             message = f"Chunk {index + 1} of {len(inputs)}: {error.message}"
             raise ChildFailedError(message, code=error.code) from error

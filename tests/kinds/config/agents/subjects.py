@@ -50,6 +50,7 @@ agents = [
     agent("compiled_typed", chain=TWO_STEPS, output=COMPILED, output_schema=Both),
     agent("compiled_plan", **PLAN, output=COMPILED),
     agent("escaper", output={"file": "../out.txt"}),
+    agent("overwriter", output={"file": "only.txt"}),
     agent("writer", output={"file": "written/{job_id}.txt"}),
     agent("relay", handoff=hand_to("writer"), output={"file": "relayed/{job_id}.txt"}),
     agent("filing_relay", strategy="code", handoff=hand_to("writer"), nested_output="file"),
