@@ -41,16 +41,15 @@ class Selection:
     kind: Kind | None = None
     tags: Sequence[str] = ()
 
-    def conditions(self) -> list[sa.ColumnElement[bool]]:
-        equal = {"agent": self.agent, "scope": self.scope, "kind": self.kind}
-        return [MEMORY.c[name] == value for name, value in equal.items() if value is not None]
-
     def labels(self) -> list[str]:
         assert self.scope is not None
         return terms.of_labels(self.agent, self.scope, self.kind, self.tags)
 
     def select(self, connection: sa.Connection, *columns: sa.Column[Any]) -> sa.Select[*tuple[Any, ...]]:
-        query = sa.select(*columns).where(*self.conditions())
+        equal = {"agent": self.agent, "scope": self.scope, "kind": self.kind}
+        query = sa.select(*columns).where(
+            *(MEMORY.c[name] == value for name, value in equal.items() if value is not None)
+        )
         return query.where(memory_search.holds_all(connection, self.labels())) if self.tags else query
 
 
@@ -125,7 +124,7 @@ def search(connection: sa.Connection, wanted: Selection, query: Any, limit: int)
     """Best first. `query` is text, or JSON whose values are."""
     assert wanted.scope is not None
     words = terms.of_query(wanted.agent, wanted.scope, " ".join(_leaves(query))[:MAX_CONTENT_CHARACTERS])
-    numbers = memory_search.best(connection, wanted.conditions(), words, wanted.labels(), limit)
+    numbers = memory_search.best(connection, wanted.agent, wanted.scope, words, wanted.labels(), limit)
     if not numbers:
         return []
     rows = connection.execute(sa.select(*_SHOWN).where(MEMORY.c.number.in_(numbers))).mappings()

@@ -1,13 +1,13 @@
 """Finding memory's best matches, with work that is bounded however many entries hold a word.
 
 Ranking every match would read them all. So the index gives a limited number for each word, and for
-combinations of the common words; only the most promising of those are read and ranked.
+combinations of the common words; only the most promising of those, and the newest entries, are ranked.
 """
 
 import heapq
 import math
-from collections import Counter
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 import sqlalchemy as sa
@@ -16,9 +16,14 @@ from taskhand.store.tables.memory import MEMORY, TERMS_VECTOR
 
 COMMON_ENTRIES = 500
 """A word in this many entries of a scope is common, and not all of them are looked at."""
-MAX_PAIRS = 8
+NEWEST = 200
+"""These entries are always ranked."""
+EVERYDAY_ENTRIES = 20
+"""A word in this many of the newest is taken to be common without asking the index."""
+COMBINED_WORDS = 8
 CANDIDATES = 100
 
+_TERMS = sa.select(MEMORY.c.number, MEMORY.c.terms)
 _SQLITE_PROBE = (
     f"SELECT rowid FROM memory_terms WHERE memory_terms MATCH ? ORDER BY rowid DESC LIMIT {COMMON_ENTRIES}"
 )
@@ -28,38 +33,51 @@ _POSTGRES_PROBES = f"""
 
 
 def best(
-    connection: sa.Connection,
-    within: Sequence[sa.ColumnElement[bool]],
-    words: Sequence[str],
-    labels: Sequence[str],
-    limit: int,
+    connection: sa.Connection, agent: str, scope: str, words: Sequence[str], labels: Sequence[str], limit: int
 ) -> list[int]:
     """The numbers of entries that have all the labels and some of the words. Rare words count most."""
-    found = dict(zip(words, _probe(connection, [[word, *labels] for word in words]), strict=True))
-    weights = {word: math.log1p(COMMON_ENTRIES / len(numbers)) for word, numbers in found.items() if numbers}
-    if not weights:
-        return []
-    evidence = [(numbers, weights[word]) for word, numbers in found.items() if numbers]
-    common = [word for word in weights if len(found[word]) == COMMON_ENTRIES]
-    groups = [*pairwise(common[: MAX_PAIRS + 1]), *([common] if len(common) > 2 else [])]
-    for group, numbers in zip(groups, _probe(connection, [[*one, *labels] for one in groups]), strict=True):
-        evidence.append((numbers, len(group) * math.log1p(COMMON_ENTRIES / (len(numbers) or 1))))
-    promise: Counter[int] = Counter()
-    for numbers, weight in evidence:
-        promise.update(dict.fromkeys(numbers, weight))
-    candidates = heapq.nlargest(max(CANDIDATES, limit), promise, key=lambda number: (promise[number], number))
-    if common:  # PostgreSQL's index gives its matches in no order, so it may have left out the newest
-        newest = sa.select(MEMORY.c.number).where(*within).order_by(MEMORY.c.number.desc()).limit(CANDIDATES)
-        candidates += connection.scalars(newest)
-    ranked = []
-    for number, text in connection.execute(
-        sa.select(MEMORY.c.number, MEMORY.c.terms).where(MEMORY.c.number.in_(candidates))
-    ):
-        held = set(text.split(" "))
-        score = sum(weight for word, weight in weights.items() if word in held)
-        if score and held.issuperset(labels):
-            ranked.append((score / len(held) ** 0.1, number))  # a long entry matches more by chance
-    return [number for _, number in heapq.nlargest(limit, ranked)]
+    newest = _TERMS.where(MEMORY.c.agent == agent, MEMORY.c.scope == scope).order_by(MEMORY.c.number.desc())
+    entries = _read(connection, newest.limit(NEWEST), labels)
+    seen = {word: sum(word in held for held in entries.values()) for word in words}
+    # Asking PostgreSQL for a word costs as much as there are entries that hold it.
+    asked = [word for word in words if seen[word] < EVERYDAY_ENTRIES]
+    found = dict(zip(asked, _probe(connection, [[word, *labels] for word in asked]), strict=True))
+    counts = {word: len(found[word]) if word in found else COMMON_ENTRIES for word in words}
+    weights = {
+        word: _weight(count) * (1 - seen[word] / NEWEST / 2) for word, count in counts.items() if count
+    }
+    promise: defaultdict[int, float] = defaultdict(float)
+    groups = _combinations([word for word in words if counts[word] == COMMON_ENTRIES], seen)
+    together = zip(groups, _probe(connection, [[*group, *labels] for group in groups]), strict=True)
+    for group, numbers in [*(((word,), numbers) for word, numbers in found.items()), *together]:
+        weight = len(group) * _weight(len(numbers) or 1)
+        for number in numbers:
+            promise[number] += weight
+    unread = promise.keys() - entries.keys()
+    if likely := heapq.nlargest(max(CANDIDATES, limit), unread, key=lambda number: (promise[number], number)):
+        entries |= _read(connection, _TERMS.where(MEMORY.c.number.in_(likely)), labels)
+    scores = {
+        number: score / len(held) ** 0.1  # a long entry matches more by chance
+        for number, held in entries.items()
+        if (score := sum(weight for word, weight in weights.items() if word in held))
+    }
+    return heapq.nlargest(limit, scores, key=lambda number: (scores[number], number))
+
+
+def _weight(entries: int) -> float:
+    return math.log1p(COMMON_ENTRIES / entries)
+
+
+def _combinations(common: Sequence[str], seen: Mapping[str, int]) -> list[Sequence[str]]:
+    """Common words that may be rare together: the least common of them all at once, and neighbours."""
+    rarest = sorted(common, key=seen.__getitem__)[:COMBINED_WORDS]
+    pairs = pairwise([word for word in common if word in rarest and seen[word] < EVERYDAY_ENTRIES])
+    return [*pairs, rarest] if len(rarest) > 1 else []
+
+
+def _read(connection: sa.Connection, query: sa.Executable, labels: Sequence[str]) -> dict[int, set[str]]:
+    entries = {number: set(text.split(" ")) for number, text in connection.execute(query)}
+    return {number: held for number, held in entries.items() if held.issuperset(labels)}
 
 
 def holds_all(connection: sa.Connection, terms: Sequence[str]) -> sa.TextClause:
