@@ -19,7 +19,7 @@ MAX_CONTENT_CHARACTERS = 10_000
 MAX_TAGS = 20
 MAX_TAG_CHARACTERS = 100
 MAX_TASK_PART_CHARACTERS = 4000
-"""Of a task's input, context, output and error, each."""
+"""Of a task's input, context, plan, output and error, each."""
 MAX_TASK_STEPS = 50
 ERASED_AT_ONCE = 500
 
@@ -91,7 +91,7 @@ def add_task(tx: Transaction, job: JobRow) -> None:
     """Record a job that has just ended. A retry's entry takes the place of the failure's."""
     request = tx.execute(sa.select(JOB.c.input, JOB.c.options).where(JOB.c.id == job.id)).one()
     done = sa.select(STEP.c.kind, STEP.c.name, STEP.c.status).where(
-        STEP.c.job_id == job.id, STEP.c.kind.not_in(("model", "note"))
+        STEP.c.job_id == job.id, STEP.c.kind.not_in(("model", "note", "plan"))
     )
     options, error = request.options, {"code": job.error_code, "message": cut(job.error_message)}
     outcome = {
@@ -100,15 +100,12 @@ def add_task(tx: Transaction, job: JobRow) -> None:
         "error": error if job.error_code else None,
         "seconds": round(job.run_seconds, 3),
         "context": cut(options.get("context", {})),
+        "plan": cut(_step_output(tx, job, "plan")),
         "steps": [
             dict(step) for step in tx.execute(done.order_by(STEP.c.position).limit(MAX_TASK_STEPS)).mappings()
         ],
     }
-    task = request.input
-    if "input_file" in options:
-        task = tx.execute(
-            sa.select(STEP.c.output).where(STEP.c.job_id == job.id, STEP.c.key == "input_file")
-        ).scalar()
+    task = _step_output(tx, job, "input_file") if "input_file" in options else request.input
     tags = [options["task_type"]] if "task_type" in options else []
     if job.attempt > 1:
         tx.execute(MEMORY.delete().where(MEMORY.c.id == job.id))
@@ -118,6 +115,10 @@ def add_task(tx: Transaction, job: JobRow) -> None:
             job.id, job.agent, options.get("memory_scope", ""), cut(task), tags, job=job, outcome=outcome
         ),
     )
+
+
+def _step_output(tx: Transaction, job: JobRow, key: str) -> Any:
+    return tx.execute(sa.select(STEP.c.output).where(STEP.c.job_id == job.id, STEP.c.key == key)).scalar()
 
 
 def search(connection: sa.Connection, wanted: Selection, query: Any, limit: int) -> list[Row]:

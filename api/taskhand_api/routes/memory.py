@@ -35,7 +35,10 @@ class TaskOutcome(BaseModel):
     error: Failure | None
     seconds: float = Field(description="The time that it spent running.")
     context: Any
-    steps: list[dict[str, str]] = Field(description="The `kind`, `name` and `status` of all but model calls.")
+    plan: Any
+    steps: list[dict[str, str]] = Field(
+        description="The `kind`, `name` and `status` of each call of a tool or agent."
+    )
 
 
 class MemoryEntry(BaseModel):
