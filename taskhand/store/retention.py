@@ -74,14 +74,16 @@ async def prune(store: Store, age_seconds: float, *, dry_run: bool = False) -> P
     cutoff = await store.read(store.dialect.now) - age_seconds
     conversations = jobs = 0
     after = ""
-    while ids := await store.read(_next_candidates, cutoff, after):
-        after, began = ids[-1], time.monotonic()
-        if dry_run:
-            gone = Pruned(len(ids), await store.read(_count_jobs, ids))
-        else:
-            gone = await store.read(_prune_some, store.dialect, ids, cutoff)
-            await asyncio.sleep(time.monotonic() - began)  # half the time is left to those who wait to write
-        conversations, jobs = conversations + gone.conversations, jobs + gone.jobs
+    while page := await store.read(_next_page, cutoff, after):
+        after, began = page[-1], time.monotonic()
+        # Without a lock first, so that conversations in use are not held up.
+        if ids := await store.read(_expired, page, cutoff):
+            if dry_run:
+                gone = Pruned(len(ids), await store.read(_count_jobs, ids))
+            else:
+                gone = await store.read(_prune_some, store.dialect, ids, cutoff)
+            conversations, jobs = conversations + gone.conversations, jobs + gone.jobs
+        await asyncio.sleep(time.monotonic() - began)  # half the time is left to other work
     ended = await store.read(batches.ended_before, cutoff)
     return Pruned(conversations, jobs, len(ended) if dry_run else await _prune_batches(store, ended))
 
@@ -107,7 +109,21 @@ def _delete_orphaned_webhooks(tx: Transaction) -> int:
     return tx.execute(WEBHOOK.delete().where(WEBHOOK.c.id.in_(orphans.limit(MAX_WEBHOOKS)))).rowcount
 
 
-def _expired(cutoff: float) -> sa.Select[str, int]:
+def _next_page(connection: sa.Connection, cutoff: float, after: str) -> list[str]:
+    # By key alone: given the other conditions too, PostgreSQL would join whole tables for each page.
+    old = sa.select(CONVERSATION.c.id, CONVERSATION.c.events).where(
+        CONVERSATION.c.id > after, CONVERSATION.c.created_at < cutoff
+    )
+    ids: list[str] = []
+    room = MAX_EVENTS
+    for id, events in connection.execute(old.order_by(CONVERSATION.c.id).limit(MAX_CONVERSATIONS)).all():
+        if (room := room - events) < 0 and ids:
+            break
+        ids.append(id)
+    return ids
+
+
+def _expired(connection: sa.Connection, ids: Sequence[str], cutoff: float) -> Sequence[str]:
     # Whatever happens in a conversation, a job's end included, adds an event.
     touched = sa.exists().where(
         EVENT.c.conversation_id == CONVERSATION.c.id,
@@ -118,20 +134,8 @@ def _expired(cutoff: float) -> sa.Select[str, int]:
         WEBHOOK.c.conversation_id == CONVERSATION.c.id, WEBHOOK.c.due_at.is_not(None)
     )
     is_internal = CONVERSATION.c.id.contains("/")  # a row that only serves as a lock
-    return sa.select(CONVERSATION.c.id, CONVERSATION.c.events).where(
-        CONVERSATION.c.created_at < cutoff, ~is_internal, ~touched, ~_IS_BUSY, ~undelivered
-    )
-
-
-def _next_candidates(connection: sa.Connection, cutoff: float, after: str) -> list[str]:
-    page = _expired(cutoff).where(CONVERSATION.c.id > after).order_by(CONVERSATION.c.id)
-    ids: list[str] = []
-    room = MAX_EVENTS
-    for id, events in connection.execute(page.limit(MAX_CONVERSATIONS)).all():
-        if (room := room - events) < 0 and ids:
-            break
-        ids.append(id)
-    return ids
+    old = sa.select(CONVERSATION.c.id).where(CONVERSATION.c.id.in_(ids), CONVERSATION.c.created_at < cutoff)
+    return connection.scalars(old.where(~is_internal, ~touched, ~_IS_BUSY, ~undelivered)).all()
 
 
 def _count_jobs(connection: sa.Connection, ids: Sequence[str]) -> int:
@@ -141,7 +145,7 @@ def _count_jobs(connection: sa.Connection, ids: Sequence[str]) -> int:
 def _prune_some(connection: sa.Connection, dialect: Dialect, ids: Sequence[str], cutoff: float) -> Pruned:
     with _locking(connection, dialect, ids):
         # Look again under the lock: a turn or a retry may have come since.
-        still = connection.scalars(_expired(cutoff).where(CONVERSATION.c.id.in_(ids))).all()
+        still = _expired(connection, ids, cutoff)
         pruned = Pruned(len(still), _count_jobs(connection, still))
         _delete(connection, still)
         return pruned

@@ -16,7 +16,7 @@ _BUCKETS = (*BOUNDS_MS, 2**62)
 _SHARD = 1 + secrets.randbelow(2**31)
 _MERGED = 0
 _MERGE_SIZE = 2000
-_BUCKET_KEY = TALLY.c["agent", "measure", "up_to_ms"]
+_BUCKET_KEY = (TALLY.c.agent, TALLY.c.measure, TALLY.c.up_to_ms)
 _Sums = dict[tuple[str, str, int], list[int]]
 
 

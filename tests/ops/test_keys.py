@@ -135,6 +135,8 @@ def test_a_key_with_agents_is_blind_to_the_others(stack, stranger, new_key, rece
     assert ask("POST", "/v1/jobs", json={"agent": "echo", "input": "hi"}).status_code == 202
     assert {job["agent"] for job in ask("GET", "/v1/jobs").json()["data"]} == {"echo"}
     assert ask("GET", f"/v1/webhooks?job_id={other['id']}").json()["data"] == []
+    for path in (path for method, path in DOORS if method == "GET" and "{" not in path):
+        assert other["id"] not in ask("GET", path).text, path
     refused = [
         ask("POST", "/v1/jobs", json={"agent": "cashier", "input": "hi"}),
         ask("GET", f"/v1/jobs/{other['id']}"),

@@ -148,14 +148,13 @@ async def test_only_what_is_finished_and_untouched_is_pruned(store, settings, mo
 async def test_a_turn_that_comes_after_the_search_keeps_its_conversation(store, monkeypatch):
     first = await add_job(store, conversation_id="ada")
     await grow_old(store, 31)
-    loop, search = asyncio.get_running_loop(), retention._next_candidates
+    loop, prune_some = asyncio.get_running_loop(), retention._prune_some
 
-    def search_then_submit(*args):
-        if found := search(*args):
-            asyncio.run_coroutine_threadsafe(add_job(store, "queued", conversation_id="ada"), loop).result()
-        return found
+    def submit_then_prune(*args):
+        asyncio.run_coroutine_threadsafe(add_job(store, "queued", conversation_id="ada"), loop).result()
+        return prune_some(*args)
 
-    monkeypatch.setattr(retention, "_next_candidates", search_then_submit)
+    monkeypatch.setattr(retention, "_prune_some", submit_then_prune)
     assert await retention.prune(store, 30 * DAY) == (0, 0, 0)
     assert await store.read(jobs.get, first)
 
