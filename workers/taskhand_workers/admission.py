@@ -98,7 +98,7 @@ class Admission:
         self._leave_line(sent=True, used=used or Tokens())
         if error is not None and error.code == "rate_limited":
             self._run.engine.limiter.slow_down(endpoint, error.retry_after_seconds)
-        self._charge(endpoint, used and dataclasses.asdict(used), error and error.code)
+        self._charge(endpoint, dataclasses.asdict(used) if used else None, error.code if error else None)
 
     def abandon(self, endpoint: Endpoint) -> None:
         """The call was sent and its end will not be seen, so it costs all that it reserved."""
