@@ -18,7 +18,9 @@ _OUTPUT = sa.select(JOB.c.output).where(JOB.c.id == EVENT.c.job_id, EVENT.c.type
 _EVENTS = sa.select(
     EVENT, _TEXT.scalar_subquery().label("message"), _OUTPUT.scalar_subquery().label("output")
 )
-_ID, _AFTER, _LIMIT = sa.bindparam("id"), sa.bindparam("after"), sa.bindparam("limit")
+_ID: sa.BindParameter[str] = sa.bindparam("id")
+_AFTER: sa.BindParameter[int] = sa.bindparam("after")
+_LIMIT: sa.BindParameter[int] = sa.bindparam("limit")
 _OF_JOB = (
     _EVENTS.where(EVENT.c.job_id == _ID, EVENT.c.job_seq > _AFTER).order_by(EVENT.c.job_seq).limit(_LIMIT)
 )
