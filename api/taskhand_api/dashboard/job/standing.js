@@ -1,0 +1,46 @@
+// In plain words: why a job is not moving, or why it failed.
+
+import { h } from "../lib/dom.js";
+import { plural } from "../lib/format.js";
+import { href } from "../lib/page.js";
+import { notice } from "../lib/parts.js";
+
+const WAITS = {
+  worker: "Waiting for a worker",
+  approval: "Waiting for approval",
+  children: "Waiting for its sub-agents",
+  turn: "Waiting for the turn before it",
+  rate_limit: "Waiting for the model's rate limit",
+  retry: "Waiting to try again",
+  run_at: "Waiting for its scheduled time",
+  budget: "Waiting for room in its budget",
+  agent_stopped: "Waiting for its agent to be started",
+  agent_error: "Its agent could not start",
+  code: "Waiting for a worker that has its code",
+  sandbox: "Waiting for a free interpreter",
+};
+
+export const waitTitle = (waitingOn) => WAITS[waitingOn] ?? `Waiting on ${waitingOn}`;
+
+export function standing({ job, agent, approvals }) {
+  if (job.status === "failed") return notice("bad", ["Failed: ", h("code", job.error.code)], job.error.message);
+  if (job.status === "cancelled") return notice("idle", "Cancelled", job.error?.message);
+  if (!job.waiting_on || (job.waiting_on === "approval" && approvals.length)) return null;
+  return notice("warn", waitTitle(job.waiting_on), job.waiting_reason, advice(job, agent));
+}
+
+function advice(job, agent) {
+  const link = (text, ...address) => h("a", { href: href(...address) }, text);
+  switch (job.waiting_on) {
+    case "worker":
+      if (agent?.workers) return `${plural(agent.workers, "worker")} can run it. Its agent has ${agent.running} running and ${agent.queued} queued.`;
+      return [`No live worker has "${job.agent}" and takes the queue "${job.queue}". Start one: `, h("code", `taskhand worker --queues ${job.queue}`)];
+    case "turn":
+      return link("See the conversation's jobs", "jobs", { conversation_id: job.conversation_id });
+    case "agent_stopped":
+    case "agent_error":
+      return link("See the agent", `agents/${encodeURIComponent(job.agent)}`);
+    default:
+      return null;
+  }
+}

@@ -1,0 +1,73 @@
+// One step: its exact request and reply, and forking the job from it.
+
+import { get, path, post } from "../lib/api.js";
+import { h, render } from "../lib/dom.js";
+import { asText, count, dateTime, dollars, duration, json, secondsBetween } from "../lib/format.js";
+import { ask, button, dialog, field } from "../lib/forms.js";
+import { go } from "../lib/page.js";
+import { badge, facts, notice } from "../lib/parts.js";
+import { code, contentOf, folded, prose } from "../lib/values.js";
+
+const TONES = { model: "active", agent: "agent", approval: "warn" };
+
+export const isReused = (job, step) => Boolean(job.forked_from) && secondsBetween(job.created_at, step.started_at) < 0;
+
+export const stepTone = (step) =>
+  ({ failed: "bad", unknown: "warn" })[step.status] ?? TONES[step.kind] ?? "good";
+
+export function forkButton(job, step, kind = "quiet") {
+  return button("Fork", () => fork(job, step), { class: kind, "aria-label": `Fork from ${step.key}` });
+}
+
+function fork(job, step) {
+  async function submit({ model, instructions }) {
+    const changes = { model: model.trim() || null, instructions: instructions.trim() ? instructions : null };
+    const made = await post(path`jobs/${job.id}/fork`, { from_step: step.key, ...changes });
+    go(`jobs/${made.id}`);
+  }
+  ask(
+    "Fork from this step",
+    "Run the fork",
+    submit,
+    h("p", "A new job runs again from ", h("code", step.key), ". Earlier steps are reused and cost nothing, and a tool with side effects asks for approval first."),
+    field("Model", h("input", { name: "model" }), "An entry of taskhand.toml, or a model's name. Empty keeps the agent's."),
+    field("Instructions", h("textarea", { name: "instructions", rows: 7 }), "In place of the agent's. Empty keeps them."),
+  );
+}
+
+export async function inspect(job, { key, kind, name }) {
+  const body = h(".stack", h("p.muted", "Loading…"));
+  dialog(`${kind} ${name}`, body, "drawer");
+  try {
+    render(body, details(job, await get(path`jobs/${job.id}/steps/${key}`)));
+  } catch (error) {
+    render(body, notice("bad", "The step did not load", error.message));
+  }
+}
+
+function details(job, step) {
+  const { usage, input, output } = step;
+  const part = (title, ...content) => h("section.stack", { "aria-label": title }, h("h3", title), content);
+  const exactly = (value) => h("pre", asText(value));
+  const isModel = step.kind === "model";
+  return [
+    h(".heading", h("span", badge(step.status), " ", h("code", step.key)), forkButton(job, step, null)),
+    facts([
+      ["Started", dateTime(step.started_at)],
+      ["Took", step.finished_at && duration(secondsBetween(step.started_at, step.finished_at))],
+      ["Input tokens", usage && `${count(usage.input_tokens)}, of which ${count(usage.cached_tokens)} cached`],
+      ["Output tokens", usage && `${count(usage.output_tokens)}, of which ${count(usage.reasoning_tokens)} reasoning`],
+      ["Cost", usage && dollars(usage.cost_usd)],
+    ]),
+    step.error && notice("bad", step.error.code, step.error.message),
+    step.traceback && part("Traceback", exactly(step.traceback)),
+    input != null && part("Request", isModel ? [input.messages.map(message), folded("As JSON, with tools and parameters", h("pre", json(input)))] : exactly(input)),
+    output != null && part("Reply", isModel ? [message(output), folded("As JSON", h("pre", json(output)))] : exactly(output)),
+  ];
+}
+
+function message(sent) {
+  const calls = (sent.tool_calls ?? []).map(({ function: call }) => code(`${call.name}(${call.arguments})`));
+  const text = contentOf(sent);
+  return h(".entry", h("span.kind", sent.role), h(".body", text && (sent.role === "tool" ? code : prose)(text), calls));
+}

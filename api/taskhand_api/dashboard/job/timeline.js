@@ -1,0 +1,71 @@
+// Where a job's time went: its steps, and the waits and crashes between them.
+
+import { h } from "../lib/dom.js";
+import { dollars, duration, secondsBetween, tokens } from "../lib/format.js";
+import { table } from "../lib/parts.js";
+import { waitTitle } from "./standing.js";
+import { forkButton, inspect, isReused, stepTone } from "./step.js";
+
+const SHORTEST_SHOWN_REQUEUE_SECONDS = 0.5;
+
+export function timeline({ job, steps, events }) {
+  const rows = [...pauses(job, events), ...steps.map((step) => stepRow(job, step))];
+  rows.sort((a, b) => new Date(a.from) - new Date(b.from));
+  const total = Math.max(secondsBetween(job.created_at, job.finished_at), 0.001);
+  const percent = (seconds) => `${Math.min(100, Math.max(0, (100 * seconds) / total))}%`;
+  const took = (row) => secondsBetween(row.from, row.to ?? job.finished_at);
+
+  function bar(row) {
+    if (row.isReused) return h("span.muted", "reused from the original");
+    const style = { left: percent(secondsBetween(job.created_at, row.from)), width: percent(took(row)) };
+    return h(".track", h("i", { class: row.tone, style }));
+  }
+
+  const columns = [
+    ["Step", (row) => row.label, "label"],
+    [h(".axis", h("span", "0"), h("span", duration(total))), bar, "fill"],
+    ["Time", (row) => !row.isReused && duration(took(row)), "number"],
+    ["Tokens", ({ step }) => step?.usage && tokens(step.usage), "number wide"],
+    ["Cost", ({ step }) => step?.usage && dollars(step.usage.cost_usd), "number wide"],
+    [h("span.unseen", "Actions"), ({ step }) => step && forkButton(job, step), "number"],
+  ];
+  return h(".timeline", table(columns, rows, (row) => row.key));
+}
+
+function stepRow(job, step) {
+  const open = h("button.link.plain", { onclick: () => inspect(job, step), title: step.key }, step.name);
+  const trouble = ["failed", "unknown"].includes(step.status) && h("span.muted", ` ${step.status}`);
+  return {
+    key: step.key,
+    step,
+    label: [h("span.kind", { class: stepTone(step) }, step.kind), open, trouble],
+    tone: stepTone(step),
+    from: step.started_at,
+    to: step.finished_at,
+    isReused: isReused(job, step),
+  };
+}
+
+/** The spans in which no step could run. Approvals and sub-agents are steps, and have rows as such. */
+function pauses(job, events) {
+  const rows = [];
+  let open;
+  for (const { id, type, data, created_at } of events) {
+    if (!type.startsWith("job.") && type !== "step.started") continue;
+    if (open) open.to = created_at;
+    const [kind, tone, text] = describe(type, data) ?? [];
+    const label = [h("span.kind", { class: tone }, kind), h("span.muted", { title: data.reason }, text)];
+    const isRoutine = kind === "queued" && id > 1;
+    open = kind && { key: `event ${id}`, label, tone, from: created_at, isRoutine };
+    if (open) rows.push(open);
+  }
+  return rows.filter((row) => !row.isRoutine || secondsBetween(row.from, row.to) >= SHORTEST_SHOWN_REQUEUE_SECONDS);
+}
+
+function describe(type, data) {
+  if (type === "job.queued" && data.crashes) return ["crash", "bad", "Its worker was lost"];
+  if (type === "job.queued" && data.attempt) return ["retry", "idle", `Attempt ${data.attempt}`];
+  if (type === "job.queued") return ["queued", "idle", data.reason ?? "In the queue"];
+  if (type !== "job.waiting" || ["approval", "children"].includes(data.waiting_on)) return null;
+  return ["waiting", "warn", waitTitle(data.waiting_on)];
+}

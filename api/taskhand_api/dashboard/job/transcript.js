@@ -1,0 +1,80 @@
+// What was said and done in a job, in order, with the model's words as they arrive.
+
+import { h } from "../lib/dom.js";
+import { count, isOpen } from "../lib/format.js";
+import { badge } from "../lib/parts.js";
+import { code, contentOf, folded, prose } from "../lib/values.js";
+import { inspect, stepTone } from "./step.js";
+import { MAX_STEPS } from "./watch.js";
+
+export const entry = (key, label, tone, ...body) =>
+  h(".entry", { "data-key": key }, h("span.kind", { class: tone }, label), h(".body", body));
+
+export function transcript({ job, steps, events, liveText }) {
+  const firstModel = steps.find((step) => step.kind === "model");
+  const timed = [
+    ...steps.map((step) => [step.started_at, stepEntries(job, step, step === firstModel, liveText.get(step.key))]),
+    ...events.map((event, index) => [event.created_at, eventEntry(event, events, index)]),
+  ].sort(([a], [b]) => new Date(a) - new Date(b));
+  const lastSaid = steps.findLast((step) => step.kind === "model")?.output?.content;
+  return [
+    job.input != null && entry("input", "input", null, prose(job.input)),
+    job.input_file && entry("file", "file", null, code(job.input_file)),
+    Object.keys(job.context).length > 0 && entry("context", "context", null, code(job.context)),
+    timed.map(([, entries]) => entries),
+    steps.length === MAX_STEPS && entry("more", "", null, h("p.muted", `These are the first ${count(MAX_STEPS)} steps.`)),
+    job.status === "succeeded" && job.output !== lastSaid && entry("output", "output", "good", prose(job.output)),
+  ];
+}
+
+function stepEntries(job, step, isFirstModel, liveText) {
+  const title = h(
+    ".title",
+    h("button.link.plain", { onclick: () => inspect(job, step), title: "Show the exact request and reply" }, step.name),
+    step.status !== "succeeded" && badge(step.status === "started" ? "running" : step.status),
+  );
+  const trouble = [step.error && h(".prose.error", step.error.message), step.traceback && folded("Traceback", code(step.traceback))];
+  const own = (...body) => entry(step.key, step.kind, stepTone(step), title, body, trouble);
+  if (step.kind !== "model") return own(action(step));
+
+  // The first user message only repeats the input, which is shown above.
+  const told = step.input.messages.filter((message) => message.role === "user").slice(isFirstModel && job.input != null ? 1 : 0);
+  const system = step.input.messages.find((message) => message.role === "system");
+  return [
+    told.map((message, index) => entry(`${step.key} ${index}`, "user", null, prose(contentOf(message)))),
+    own(system && folded("Instructions", prose(contentOf(system))), reply(step, isOpen(job) && liveText)),
+  ];
+}
+
+function reply({ output, status }, liveText) {
+  if (!output) return liveText && status === "started" && h(".prose.streaming", liveText);
+  const reasoning = output.reasoning_content ?? output.reasoning;
+  const calls = output.tool_calls?.map((call) => call.function.name);
+  const text = contentOf(output);
+  return [
+    typeof reasoning === "string" && folded("Reasoning", prose(reasoning)),
+    text ? prose(text) : calls && h("p.muted", `Calls ${[...new Set(calls)].join(", ")}`),
+  ];
+}
+
+function action({ kind, input, output }) {
+  if (kind === "approval") {
+    if (!output) return null;
+    const decision = [output.status, output.decided_by && ` by ${output.decided_by}`, output.reason && `: ${output.reason}`];
+    return [h("p.prose", decision), output.edited_arguments && code(output.edited_arguments)];
+  }
+  const result = (value) => value != null && value !== "" && h(".result", code(value));
+  if (kind === "code") return h(".call", code(input.code), result(output?.printed));
+  return (input ?? output) != null && h(".call", input != null && code(input), result(output));
+}
+
+function eventEntry({ id, type, data }, events, index) {
+  const line = (label, tone, ...body) => entry(`event ${id}`, label, tone, body);
+  if (type === "job.queued" && data.crashes) {
+    const next = events.slice(index).find((event) => event.type === "job.started");
+    return line("crash", "bad", h("p", data.reason, next && ` Resumed on ${next.data.worker}, with its finished steps kept.`));
+  }
+  if (type === "job.queued" && data.attempt) return line("retry", "idle", h("p", `Attempt ${data.attempt} goes on from the last good step.`));
+  if (type === "state.changed") return line("state", "idle", folded("The state changed", code(data.state)));
+  return !/^(job|step|approval|plan)\./.test(type) && line("event", "idle", folded(type, code(data)));
+}

@@ -1,0 +1,64 @@
+// Everything known about one job, kept up to date from its event stream.
+
+import { follow, get, list, path } from "../lib/api.js";
+import { isOpen } from "../lib/format.js";
+
+export const MAX_STEPS = 1000;
+const MAX_DESCENDANTS = 2000;
+
+export class JobWatch {
+  /** The stored events, other than those of steps that ended. */
+  events = [];
+  /** By step, what the model has said so far. */
+  liveText = new Map();
+  #page;
+  #isFollowing = false;
+  #left = new AbortController();
+
+  constructor(page, id) {
+    this.#page = page;
+    this.id = id;
+  }
+
+  stop() {
+    this.#left.abort();
+  }
+
+  async load() {
+    const job = await get(path`jobs/${this.id}`);
+    if (!this.#isFollowing) this.#follow();
+    if (!this.job || isOpen(job) || job.finished_at !== this.job.finished_at) {
+      const steps = await list(path`jobs/${this.id}/steps`, {}, MAX_STEPS);
+      const hasChildren = steps.some((step) => step.kind === "agent");
+      const { conversation_id, created_at } = job;
+      // Descendants share their root's conversation, so one list holds the whole tree.
+      const later = { conversation_id, created_after: created_at, created_before: job.finished_at };
+      const [relatives, approvals, agent] = await Promise.all([
+        hasChildren ? list("jobs", later, MAX_DESCENDANTS) : [],
+        isOpen(job) ? list("approvals", { conversation_id }, 100) : [],
+        job.waiting_on === "worker" && get(path`agents/${job.agent}`).catch(() => null),
+      ]);
+      const children = Map.groupBy(relatives.reverse(), (one) => one.parent_id);
+      const tree = (id) => [id, ...(children.get(id) ?? []).flatMap((child) => tree(child.id))];
+      const ids = new Set(tree(job.id));
+      Object.assign(this, { job, steps, children, agent, approvals: approvals.filter((one) => ids.has(one.job_id)) });
+    }
+    return this;
+  }
+
+  #follow() {
+    this.#isFollowing = true;
+    const signal = AbortSignal.any([this.#page.signal, this.#left.signal]);
+    follow(path`jobs/${this.id}/events`, signal, (event) => {
+      const { step, offset, text } = event.data;
+      if (event.type === "text.reset") this.liveText.delete(step);
+      // A new connection begins again at 0, and from there leaves no gap.
+      if (event.type === "text.delta") this.liveText.set(step, (offset ? this.liveText.get(step) : "") + text);
+      if (event.id) {
+        if (event.type !== "step.finished") this.events.push(event);
+        if (!this.job?.finished_at || event.created_at > this.job.finished_at) this.#page.refresh();
+      }
+      this.#page.draw();
+    });
+  }
+}

@@ -1,0 +1,85 @@
+// One visit to one address: what a view draws on, and how it stays fresh until the user leaves.
+
+import { queryString } from "./api.js";
+import { h, render } from "./dom.js";
+import { empty, notice } from "./parts.js";
+
+const REFRESH_MS = 3000;
+
+export const href = (route, query) => `#/${route}${queryString(query)}`;
+
+export function go(route, query) {
+  location.hash = href(route, query);
+}
+
+/**
+ * Run `work` now and then again after each pause, while the tab is visible. The function that it gives
+ * asks for a run at once. Runs never overlap, and slow ones are spaced out.
+ */
+export function repeat(work, signal, pauseMs = REFRESH_MS) {
+  let timer, isRunning, isWanted;
+  async function run() {
+    clearTimeout(timer);
+    isWanted = isRunning;
+    if (isRunning || signal.aborted || document.hidden) return;
+    isRunning = true;
+    const began = performance.now();
+    await work();
+    const took = performance.now() - began;
+    isRunning = false;
+    if (isWanted || pauseMs) timer = setTimeout(run, isWanted ? 0 : Math.max(pauseMs, 5 * took));
+  }
+  document.addEventListener("visibilitychange", run, { signal });
+  run();
+  return run;
+}
+
+export class Page {
+  #main;
+  #data;
+  #error;
+  #view;
+  #frame;
+
+  constructor(main, query, signal) {
+    Object.assign(this, { query, signal });
+    this.#main = main;
+  }
+
+  set title(text) {
+    document.title = `${text} · taskhand`;
+  }
+
+  /** Draw `view(await load())`, and keep doing so. If a load fails, the last good one stays in sight. */
+  show(load, view, pauseMs) {
+    this.#view = view;
+    const reload = async () => {
+      try {
+        [this.#data, this.#error] = [await load(), null];
+      } catch (error) {
+        this.#error = error;
+      }
+      this.draw();
+    };
+    this.refresh = repeat(reload, this.signal, pauseMs);
+  }
+
+  draw() {
+    cancelAnimationFrame(this.#frame);
+    this.#frame = requestAnimationFrame(() => {
+      if (this.signal.aborted || !(this.#data || this.#error)) return;
+      const hadFocus = this.#main.contains(document.activeElement);
+      render(this.#main, this.#problem(), this.#data && this.#view(this.#data));
+      this.#main.ariaBusy = null;
+      if (hadFocus && document.activeElement === document.body) this.#main.focus({ preventScroll: true });
+    });
+  }
+
+  #problem() {
+    const error = this.#error;
+    if (!error) return null;
+    if (this.#data) return notice("bad", "This page is out of date", error.message);
+    const title = { 403: "This key may not see that", 404: "Not found" }[error.status] ?? "This page did not load";
+    return empty(title, h("span", { role: "alert" }, error.message), h("button", { onclick: this.refresh }, "Try again"));
+  }
+}

@@ -1,0 +1,82 @@
+// The small pieces that every view is made of.
+
+import { h } from "./dom.js";
+import { ago, dateTime } from "./format.js";
+
+const TONES = {
+  good: ["succeeded", "finished", "alive", "idle", "approved"],
+  active: ["running", "started", "busy", "preparing"],
+  warn: ["waiting", "paused", "pending", "draining", "unknown", "stopped"],
+  bad: ["failed", "error", "silent", "offline", "rejected"],
+};
+
+export const toneOf = (status) => Object.keys(TONES).find((tone) => TONES[tone].includes(status));
+
+export const badge = (status) => h("span.badge", { class: toneOf(status) }, status);
+
+export const when = (time) => h("time", { datetime: time, title: dateTime(time) }, ago(time));
+
+export const heading = (title, ...actions) => h(".heading", h("h1", title), h(".actions", actions));
+
+export function card(title, body, ...actions) {
+  const header = h("header", h("h2", title), h(".actions", actions));
+  return h("section.card", { "aria-label": title, "data-key": title }, header, body);
+}
+
+export const empty = (title, ...advice) => h(".empty", h("strong", title), advice.map((line) => h("p", line)));
+
+export function notice(tone, title, ...body) {
+  const attributes = { class: tone, role: tone === "bad" ? "alert" : "status", "data-key": title };
+  return h(".notice", attributes, h("strong", title), body.filter(Boolean).map((part) => h("p", part)));
+}
+
+/** A row of headline figures: [label, value, remark]. */
+export function figures(...entries) {
+  const figure = ([label, value, remark]) => h("div", h("dt", label), h("dd", value), h("dd.remark", remark));
+  return h("dl.figures", entries.map(figure));
+}
+
+/** Labelled values; one that is empty is left out. */
+export function facts(entries) {
+  const given = entries.filter(([, value]) => value != null && value !== false && value !== "");
+  return h("dl.facts", given.map(([label, value]) => [h("dt", label), h("dd", value)]));
+}
+
+/** Each column is [title, cell(item), classes]: `number`, `fill` for the spare width, `wide` to drop on a phone. */
+export function table(columns, items, keyOf = (item) => item.id) {
+  const titles = columns.map(([title, , kind]) => h("th", { scope: "col", class: kind }, title));
+  const cells = (item) => columns.map(([, cell, kind]) => h("td", { class: kind }, cell(item)));
+  const rows = items.map((item) => h("tr", { "data-key": keyOf(item) }, cells(item)));
+  return h(".scroll", h("table", h("thead", h("tr", titles)), h("tbody", rows)));
+}
+
+/** A bar of [amount, tone] parts. */
+export function meter(label, total, ...parts) {
+  const part = ([amount, tone]) => h("span", { class: tone, style: { width: `${(100 * amount) / (total || 1)}%` } });
+  return h(".meter", { role: "img", "aria-label": label }, parts.map(part));
+}
+
+/** Links that choose one of [value, label]. */
+export function tabs(label, options, current, hrefOf) {
+  const tab = ([value, text]) => h("a", { href: hrefOf(value), "aria-current": value === current && "true" }, text);
+  return h("nav.tabs", { "aria-label": label }, options.map(tab));
+}
+
+export function pager(page, hrefOf, cursor, [first, next] = ["Newest", "Older"]) {
+  if (!cursor && !page.next_cursor) return null;
+  return h(
+    "nav.pager",
+    { "aria-label": "Pages" },
+    cursor && h("a.button", { href: hrefOf(null) }, first),
+    page.next_cursor && h("a.button", { href: hrefOf(page.next_cursor) }, next),
+  );
+}
+
+let toastTimer;
+
+export function toast(message) {
+  const element = document.getElementById("toast");
+  element.textContent = message;
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => element.replaceChildren(), 8000);
+}

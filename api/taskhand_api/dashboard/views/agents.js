@@ -1,0 +1,27 @@
+// The agents that workers have published.
+
+import { list, path } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { count } from "../lib/format.js";
+import { href } from "../lib/page.js";
+import { badge, empty, heading, table } from "../lib/parts.js";
+
+const COLUMNS = [
+  ["Agent", (agent) => h("a", { href: href(path`agents/${agent.name}`) }, agent.name)],
+  ["Status", (agent) => badge(agent.status)],
+  ["Description", (agent) => agent.problem ?? agent.description, "fill"],
+  ["Strategy", (agent) => agent.strategy, "wide"],
+  ["Queue", (agent) => agent.queue, "wide"],
+  ["Running", (agent) => count(agent.running), "number wide"],
+  ["Queued", (agent) => count(agent.queued), "number wide"],
+];
+
+export default function agents(page) {
+  const nothing = () =>
+    empty("No agents yet", ["Write instructions in ", h("code", "config/agents/NAME.md"), ", and start a worker."]);
+  const view = (found) => [
+    heading("Agents"),
+    h(".card", found.length ? table(COLUMNS, found, (agent) => agent.name) : nothing()),
+  ];
+  page.show(() => list("agents"), view);
+}

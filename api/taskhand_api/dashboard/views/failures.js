@@ -1,0 +1,29 @@
+// Failed jobs grouped by cause, for the overview and the list of jobs.
+
+import { h } from "../lib/dom.js";
+import { count } from "../lib/format.js";
+import { href } from "../lib/page.js";
+import { card, empty, table } from "../lib/parts.js";
+
+export const PERIODS = {
+  "1h": ["Last hour", 3600],
+  "6h": ["Last 6 hours", 6 * 3600],
+  "24h": ["Last 24 hours", 86400],
+  "7d": ["Last 7 days", 7 * 86400],
+  "30d": ["Last 30 days", 30 * 86400],
+};
+
+export function failures(stats, period) {
+  const jobsOf = ({ code, agent }) => href("jobs", { status: "failed", error_code: code, agent, period });
+  const columns = [
+    ["Cause", (cause) => h("a.mono", { href: jobsOf(cause) }, cause.code)],
+    ["Agent", (cause) => cause.agent],
+    ["Latest message", (cause) => h("a.plain", { href: href(`jobs/${cause.job_id}`) }, cause.message), "fill wide"],
+    ["Jobs", (cause) => count(cause.jobs), "number"],
+  ];
+  const body = stats.failures.length
+    ? table(columns, stats.failures, (cause) => `${cause.code} ${cause.agent}`)
+    : empty("No failed jobs in this period");
+  const scope = `${PERIODS[period][0]}${stats.more_failures ? "; there are more than these" : ""}`;
+  return card("Failures by cause", body, h("span.muted", scope));
+}

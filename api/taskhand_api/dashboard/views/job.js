@@ -1,0 +1,122 @@
+// One job, live: what it said and did, what it cost, and what can be done about it.
+
+import { path, post } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { NONE, compact, count, dateTime, dollars, duration, gist, isOpen, plural, secondsBetween, shortId } from "../lib/format.js";
+import { ask, button, composer, field, numberInput, numbers } from "../lib/forms.js";
+import { href, repeat } from "../lib/page.js";
+import { badge, card, facts, figures, heading, toast, toneOf } from "../lib/parts.js";
+import { code } from "../lib/values.js";
+import { standing } from "../job/standing.js";
+import { timeline } from "../job/timeline.js";
+import { transcript } from "../job/transcript.js";
+import { JobWatch } from "../job/watch.js";
+import { approvalCard } from "./approvals.js";
+
+export default function job(page, id) {
+  const watch = new JobWatch(page, id);
+  page.show(() => watch.load(), () => view(page, watch));
+  repeat(() => watch.job && isOpen(watch.job) && page.draw(), page.signal, 500); // its clocks move
+}
+
+function view(page, watch) {
+  const { job, children } = watch;
+  page.title = `${job.agent} ${shortId(job.id)}`;
+  const steer = async (content) => {
+    await post(path`jobs/${job.id}/messages`, { content });
+    toast("Sent. The model sees it at its next step.");
+  };
+  return [
+    heading(
+      [h("a.crumb", { href: href("jobs") }, "Jobs"), job.agent, h("span.mono.muted", shortId(job.id)), badge(job.status)],
+      job.status === "failed" && !job.parent_id && button("Retry", () => retry(page, job), { class: "primary" }),
+      isOpen(job) && button("Cancel", () => cancel(page, job)),
+    ),
+    standing(watch),
+    watch.approvals.map((approval) => approvalCard(approval, page.refresh)),
+    headline(watch),
+    card("Timeline", timeline(watch)),
+    h(
+      ".split",
+      card("Transcript", [
+        h(".transcript", transcript(watch)),
+        isOpen(job) && composer("Steer the job", "Steer the job: the model sees this at its next step", steer),
+      ]),
+      h(
+        ".stack",
+        children.has(job.id) && card("Sub-agents", h(".tree", tree(children, job.id))),
+        card("Details", details(job)),
+        Object.keys(job.metadata).length > 0 && card("Metadata", h(".padded", code(job.metadata))),
+      ),
+    ),
+  ];
+}
+
+function headline({ job, steps, children }) {
+  const { usage, started_at } = job;
+  const calls = (kind) => plural(steps.filter((step) => step.kind === kind).length, `${kind} call`);
+  const queued = duration(secondsBetween(job.created_at, started_at ?? job.finished_at));
+  const isUnpriced = usage.cost_usd == null && usage.input_tokens > 0;
+  return figures(
+    ["Time", started_at ? duration(secondsBetween(started_at, job.finished_at)) : NONE, `after ${queued} in the queue`],
+    ["Steps", count(steps.length), `${calls("model")}, ${calls("tool")}`],
+    ["Tokens", count(usage.input_tokens + usage.output_tokens), `${compact(usage.input_tokens)} in, ${compact(usage.output_tokens)} out`],
+    ["Cost", dollars(usage.cost_usd), isUnpriced ? "the model has no known price" : children.has(job.id) && "with its sub-agents"],
+    ["Attempt", count(job.attempt), job.crashes ? `${job.crashes} ${job.crashes > 1 ? "crashes" : "crash"}` : "no crashes"],
+  );
+}
+
+function details(job) {
+  const link = (id, route, query) => id && h("a.mono", { href: href(route, query), title: id }, id.length > 30 ? shortId(id) : id);
+  return facts([
+    ["Id", h("code.whole", job.id)],
+    ["Agent", h("a", { href: href(path`agents/${job.agent}`) }, job.agent)],
+    ["Created", dateTime(job.created_at)],
+    ["Ended", job.finished_at && dateTime(job.finished_at)],
+    ["Queue", `${job.queue}, ${job.priority} priority`],
+    ["Worker", job.worker],
+    ["Key", job.key_name],
+    ["Conversation", link(job.conversation_id, "jobs", { conversation_id: job.conversation_id })],
+    ["Parent", link(job.parent_id, `jobs/${job.parent_id}`)],
+    ["Batch", link(job.batch_id, `batches/${job.batch_id}`)],
+    ["Forked from", link(job.forked_from, `jobs/${job.forked_from}`)],
+  ]);
+}
+
+function tree(children, id) {
+  const branch = (job) =>
+    h(
+      "li",
+      { "data-key": job.id },
+      h(
+        "a.plain",
+        { href: href(`jobs/${job.id}`) },
+        h("span.dot", { class: toneOf(job.status), role: "img", "aria-label": job.status, title: job.status }),
+        h("b", job.agent),
+        h("span.muted", job.status === "failed" ? job.error.code : gist(job.input)),
+        h("span", dollars(job.usage.cost_usd)),
+      ),
+      tree(children, job.id),
+    );
+  return children.has(id) && h("ul", children.get(id).map(branch));
+}
+
+function retry(page, job) {
+  ask(
+    "Retry this job",
+    "Retry job",
+    (limits) => post(path`jobs/${job.id}/retry`, numbers(limits)).then(page.refresh),
+    h("p", "It goes on from its last good step. If it ran into a limit, raise that here."),
+    h(
+      ".filters",
+      field("Rounds", numberInput("max_steps", { step: 1, placeholder: "as before" })),
+      field("Seconds", numberInput("timeout_seconds", { placeholder: "as before" })),
+      field("Budget in USD", numberInput("budget_usd", { placeholder: "as before" })),
+    ),
+  );
+}
+
+function cancel(page, job) {
+  const effect = h("p", "Its sub-agents stop too. What its tools have done stays done.");
+  ask("Cancel this job?", "Cancel job", () => post(path`jobs/${job.id}/cancel`).then(page.refresh), effect);
+}
