@@ -48,6 +48,7 @@ async def accept(
         budgets.require_price(spec)
     if options.webhook_url is not None:
         webhooks.check_url(options.webhook_url, api.settings)
+    await asyncio.to_thread(uploads.remove_leftovers)
     with uploads.scratch_folder() as folder:
         upload = await uploads.receive(request, folder, options.name)
         how = options.model_dump(include={*ReadOptions.model_fields, "skip_bad_rows"}, exclude_defaults=True)

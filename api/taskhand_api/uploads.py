@@ -3,10 +3,11 @@
 import asyncio
 import hashlib
 import pickle
+import shutil
 import tempfile
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -22,11 +23,13 @@ from taskhand.jsonio import JsonObject
 from taskhand.store.dialect import Row
 
 SILENCE_SECONDS = 60
+LEFT_OVER_SECONDS = 86400
 MAX_PROBLEMS = 100
 """An error lists this many bad rows, and counts the rest."""
 CHUNK_ROWS = 1000
 CHUNK_CHARACTERS = 2**20
 
+_FOLDER_PREFIX = "taskhand-upload-"
 _PROBLEMS_IN_MESSAGE = 3
 _FORM_BYTES = 2**16
 _ROWS_PER_TURN = 50
@@ -55,10 +58,21 @@ class Checked:
                 yield pickle.load(file)
 
 
+def remove_leftovers() -> None:
+    """Those of an API process that was killed during an upload."""
+    for folder in Path(tempfile.gettempdir()).glob(f"{_FOLDER_PREFIX}*"):
+        with suppress(OSError):  # it is gone already, or is another user's
+            if (
+                max(file.stat().st_mtime for file in (folder, *folder.iterdir()))
+                < time.time() - LEFT_OVER_SECONDS
+            ):
+                shutil.rmtree(folder)
+
+
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     try:
-        with tempfile.TemporaryDirectory(prefix="taskhand-upload-") as folder:
+        with tempfile.TemporaryDirectory(prefix=_FOLDER_PREFIX) as folder:
             yield Path(folder)
     except OSError as error:
         message = f"The API cannot keep the upload ({error.strerror}). Give it a TMPDIR with enough room."

@@ -16,7 +16,7 @@ UPLOAD_SECONDS = 1800
 """The server answers an upload only once it has checked and stored every row."""
 WATCH_SECONDS = 0.5
 
-_PASSING_WAITS = (None, "rate_limit")
+_PASSING_WAITS = (None, "rate_limit", "budget")
 
 
 class AsyncBatches:

@@ -142,9 +142,10 @@ def documents(connection: sa.Connection, dialect: Dialect, batches: Sequence[Bat
 def _waiting(batch: BatchRow, window: Window, slots: int) -> JsonObject:
     if batch.status == "running" and not slots:
         return {"waiting_on": "worker", "waiting_reason": f'No worker serves the queue "{batch.queue}".'}
-    if 2 * window.waiting.total() <= batch.active:
+    waiting = window.waiting - Counter(budget=window.parked)  # those count as pending
+    if not waiting or 2 * waiting.total() <= batch.active - window.parked:
         return {}
-    ((what, _),) = window.waiting.most_common(1)
+    ((what, _),) = waiting.most_common(1)
     return {"waiting_on": what, "waiting_reason": window.reasons[what]}
 
 
