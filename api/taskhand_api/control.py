@@ -60,19 +60,14 @@ async def find_conversation(
 ) -> tuple[ConversationRow | None, AgentSpec | None]:
     """The conversation, if it exists yet, and its agent: that of its latest job, else the one named."""
     conversation = await api.store.read(conversations.find, conversation_id)
-    name = conversation and conversation.agent
+    name = stored = conversation.agent if conversation else None
     if conversation is None or not conversation.turns:
         name = (caller.grant.agent if caller.grant else agent) or name
-    caller.require_access(conversation and conversation.agent, conversation_id)
+    caller.require_access(stored, conversation_id)
     caller.require_access(name, conversation_id)
     if name is None:
         return conversation, None
-    if (
-        conversation
-        and conversation.spec_hash
-        and name not in await api.catalog.agents()
-        and name == conversation.agent
-    ):
+    if conversation and conversation.spec_hash and name == stored and name not in await api.catalog.agents():
         return conversation, await api.catalog.pinned(conversation.spec_hash)  # the agent has been removed
     return conversation, await api.catalog.current(name)
 
