@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 from fastapi.routing import iter_route_contexts
+from fastapi.testclient import TestClient
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
@@ -83,7 +84,7 @@ def unfit(stack, new_key):
 
 
 def test_the_walk_finds_routes_and_sockets():
-    assert {("POST", "/v1/jobs"), ("GET", "/metrics"), ("DELETE", "/v1/keys/{name}")} < set(DOORS)
+    assert {("POST", "/v1/jobs"), ("GET", "/metrics"), ("POST", "/openai/v1/responses")} < set(DOORS)
     assert (SOCKET, "/v1/conversations/{conversation_id}/ws") in DOORS
 
 
@@ -188,6 +189,13 @@ def test_a_key_can_revoke_itself(stranger, new_key):
     key = new_key("admin")
     assert stranger.delete(f"/v1/keys/{key['name']}", headers=key["headers"]).status_code == 200
     assert stranger.get("/v1/keys", headers=key["headers"]).status_code == 401
+
+
+def test_a_server_that_asks_for_no_key_makes_none(stack):
+    settings = Settings(database_url=stack.database_url, redis_url=stack.redis.url)
+    with TestClient(create_app(settings), base_url="http://localhost") as client:
+        refusal = client.post("/v1/keys", json={"name": "shop"})
+    assert (refusal.status_code, refusal.json()["code"]) == (409, "no_admin_key")
 
 
 async def test_a_name_is_never_used_twice(store):
