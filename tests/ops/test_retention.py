@@ -15,7 +15,7 @@ from taskhand_workers import housekeeping
 
 DAY = 86400
 OUTLIVE_CONVERSATIONS = {
-    *("agent", "api_key", "receipt", "spec", "tally", "usage", "worker"),  # they name no job
+    *("agent", "api_key", "receipt", "sample", "spec", "tally", "usage", "worker"),  # they name no job
     *("batch", "batch_row"),  # pruned with their batch
     "memory",  # erased on request, never pruned
 }
