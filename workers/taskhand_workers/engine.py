@@ -23,7 +23,7 @@ from taskhand.spec import AgentSpec, ToolSpec
 from taskhand.store import Store, Transaction, fleet, lifecycle, recovery, runs, webhooks
 from taskhand.store.catalog import Catalog
 from taskhand.tools import Tool
-from taskhand_workers import housekeeping, model_choice, reaper, runner
+from taskhand_workers import housekeeping, model_choice, reaper, runner, sampler
 from taskhand_workers.feeder import Feeder
 from taskhand_workers.hosting import Hosting
 from taskhand_workers.journal import Journal
@@ -113,6 +113,7 @@ class Engine:
             self.in_background(self.feeder.feed_forever())
             self.in_background(self.courier.run())
             self.in_background(housekeeping.tidy_forever(self.settings, self.store))
+            self.in_background(sampler.sample_forever(self.store))
 
     async def run(self, agent: str, job_id: str) -> Outcome:
         """Answer one message: claim its job, if that is still due, and run it."""

@@ -8,6 +8,7 @@ from taskhand.store.tables import (
     jobs,
     keys,
     memory,
+    samples,
     tallies,
     webhooks,
 )
@@ -22,6 +23,7 @@ __all__ = [
     "keys",
     "memory",
     "metadata",
+    "samples",
     "tallies",
     "webhooks",
 ]
