@@ -1,6 +1,6 @@
 """What submit, claim, list and the reaper cost with many finished jobs stored, against few.
 
-    uv run --group ci benchmarks/big_database.py [STORED_JOBS]
+uv run --group ci benchmarks/big_database.py [STORED_JOBS]
 """
 
 import asyncio
@@ -38,12 +38,16 @@ async def one_job(store: Store, taken: dict[str, list[float]]) -> str:
     new = submission.NewJob(spec=SPEC, input="Add one and two.")
     await timed("submit", store.write(partial(submission.submit, new=new)))
     await timed("reaper", store.read(recovery.survey, store.dialect, ["default"]))
-    claim = await timed("claim", store.write(partial(runs.claim, job_id=new.id, worker_id="w"), job_id=new.id))
+    claim = await timed(
+        "claim", store.write(partial(runs.claim, job_id=new.id, worker_id="w"), job_id=new.id)
+    )
     assert isinstance(claim, runs.Claim)
     await store.write(lambda tx: runs.succeed(tx, tx.job(new.id), "Three."), job_id=new.id)
     filters = {"list": {}, "list by agent": {"agent": "adder"}, "list failed": {"status": "failed"}}
     for name, equal in filters.items():
-        await timed(name, store.read(jobs.page, store.dialect, jobs.JobFilter(equal=equal), before=None, limit=100))
+        await timed(
+            name, store.read(jobs.page, store.dialect, jobs.JobFilter(equal=equal), before=None, limit=100)
+        )
     return new.id
 
 
@@ -53,9 +57,13 @@ def multiply(postgres: Any, url: str, job_id: str, copies: int) -> None:
         values = dict.fromkeys(("id", "job_id", "conversation_id"), OLD_ID)
         values["status"] = "CASE WHEN mod(n, 50) = 0 THEN 'failed' ELSE status END"
         values["finished_at"] = f"finished_at - {copies} + n"
-        columns = ", ".join(values.get(column.name, f'"{column.name}"') for column in metadata.tables[table].c)
+        columns = ", ".join(
+            values.get(column.name, f'"{column.name}"') for column in metadata.tables[table].c
+        )
         names = ", ".join(f'"{column.name}"' for column in metadata.tables[table].c)
-        source = f"generate_series(1, {copies}) n, {table} WHERE {'job_id' if table == 'event' else 'id'} = %s"
+        source = (
+            f"generate_series(1, {copies}) n, {table} WHERE {'job_id' if table == 'event' else 'id'} = %s"
+        )
         postgres.query(f"INSERT INTO {table} ({names}) SELECT {columns} FROM {source}", (job_id,), url)
     postgres.query("VACUUM ANALYZE", url=url)
     postgres.query("CHECKPOINT", url=url)

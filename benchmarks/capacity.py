@@ -1,6 +1,6 @@
 """How much one worker holds, how workers add up, what a long job stores, and what idling and starting cost.
 
-    uv run --group ci benchmarks/capacity.py [in-flight] [scale-out] [long-jobs] [idle] [start]
+uv run --group ci benchmarks/capacity.py [in-flight] [scale-out] [long-jobs] [idle] [start]
 """
 
 import statistics
@@ -69,9 +69,14 @@ def scale_out(postgres: Any, waves: int = 5) -> None:
             stack.wait_ready()
             finished(stack, submit_all(stack.url, bodies(SLOTS * workers)))  # to warm up
             jobs = finished(stack, submit_all(stack.url, bodies(SLOTS * workers * waves)))
-            took = max(seconds(job, "finished_at") for job in jobs) - min(seconds(job, "created_at") for job in jobs)
+            took = max(seconds(job, "finished_at") for job in jobs) - min(
+                seconds(job, "created_at") for job in jobs
+            )
             rates[workers] = len(jobs) / took
-            print(f"scale-out: {workers} workers, {rates[workers]:.1f} jobs/s, {rates[workers] / rates[1] / workers:.0%} of linear")
+            print(
+                f"scale-out: {workers} workers, {rates[workers]:.1f} jobs/s, "
+                f"{rates[workers] / rates[1] / workers:.0%} of linear"
+            )
         ids = submit_all(stack.url, bodies(SLOTS * 5 * waves))
         stack.start_worker(concurrency=SLOTS)
         stack.wait_ready()
@@ -121,8 +126,12 @@ def start(_: Any, times: int = 5) -> None:
         with tempfile.TemporaryDirectory() as folder, ScriptedModel() as model, httpx2.Client() as http:
             harness.write_files(f"{folder}/config", CONFIG)
             began = time.perf_counter()
-            with harness.Process("up", "--port", port, "--flower-port", harness.free_port(), env=model.env, cwd=folder) as up:
-                harness.eventually(lambda: http.get(f"http://127.0.0.1:{port}/readyz").is_success, interval=0.05)
+            with harness.Process(
+                "up", "--port", port, "--flower-port", harness.free_port(), env=model.env, cwd=folder
+            ) as up:
+                harness.eventually(
+                    lambda: http.get(f"http://127.0.0.1:{port}/readyz").is_success, interval=0.05
+                )
                 took = time.perf_counter() - began
                 up.terminate()
                 return took
@@ -132,7 +141,13 @@ def start(_: Any, times: int = 5) -> None:
         print(f"start: {name} {statistics.median(taken):.2f} s ({min(taken):.2f}-{max(taken):.2f})")
 
 
-MEASURES = {"in-flight": in_flight, "scale-out": scale_out, "long-jobs": long_jobs, "idle": idle, "start": start}
+MEASURES = {
+    "in-flight": in_flight,
+    "scale-out": scale_out,
+    "long-jobs": long_jobs,
+    "idle": idle,
+    "start": start,
+}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - MEASURES.keys():

@@ -165,9 +165,7 @@ def report(figures: dict[str, dict[str, list[float]]]) -> None:
     print(f"| | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}")
     for name, row in figures.items():
         print(f"| {name} | {' | '.join(cell(row) for cell in columns.values())} |")
-    print(
-        f"\nMedians over the rounds, with the range. Of taskhand's CPU, the API took {spread(ours['api'])} ms."
-    )
+    print(f"\nMedians, with the range. Of taskhand's CPU, the API took {spread(ours['api'])} ms.")
 
 
 def main() -> None:
@@ -194,7 +192,8 @@ def main() -> None:
 def bar_chart(title: str, bars: dict[str, float]) -> str:
     height = 50 + 34 * len(bars)
     shapes = [
-        f'<rect width="640" height="{height}" fill="#fff"/><text x="16" y="26" font-weight="600">{title}</text>'
+        f'<rect width="640" height="{height}" fill="#fff"/>',
+        f'<text x="16" y="26" font-weight="600">{title}</text>',
     ]
     for row, (name, value) in enumerate(bars.items()):
         y, width = 42 + 34 * row, 440 * value / max(bars.values())
@@ -204,7 +203,8 @@ def bar_chart(title: str, bars: dict[str, float]) -> str:
             f'<rect x="125" y="{y}" width="{width:.0f}" height="24" rx="3" fill="{colour}"/>'
             f'<text x="{133 + width:.0f}" y="{y + 17}">{value:.1f}</text>'
         )
-    frame = f'xmlns="http://www.w3.org/2000/svg" width="640" height="{height}" font-family="sans-serif" font-size="14"'
+    frame = f'xmlns="http://www.w3.org/2000/svg" width="640" height="{height}"'
+    frame += ' font-family="sans-serif" font-size="14"'
     return "\n".join([f"<svg {frame}>", *shapes, "</svg>\n"])
 
 

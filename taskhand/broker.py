@@ -136,7 +136,7 @@ class Broker:
     async def _execute(self, commands: list[tuple[Any, ...]]) -> None:
         pipeline = self.redis.pipeline(transaction=False)
         for command in commands:
-            pipeline.execute_command(*command)
+            pipeline.execute_command(*command)  # type: ignore[no-untyped-call]
         try:
             await pipeline.execute()
         except REDIS_ERRORS as error:

@@ -1,4 +1,4 @@
-"""LangGraph's agent, checkpointed to PostgreSQL before each next step. It has no queue, so threads call it."""
+"""LangGraph's agent, checkpointed to PostgreSQL at each step. It has no queue, so threads call it."""
 
 from concurrent.futures import Future, ThreadPoolExecutor
 

@@ -223,7 +223,7 @@ class _Postgres(Dialect):
 @compiles(sa.JSON, "sqlite")
 def _json_as_text(kind: sa.JSON, compiler: Any, **_: Any) -> str:
     # SQLite would store a document that is a bare number as a number, and round it.
-    return "JSON_TEXT"
+    return "TEXT"
 
 
 class _Sqlite(Dialect):

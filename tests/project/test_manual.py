@@ -50,7 +50,9 @@ def test_the_readmes_agent_answers_its_curl():
     config = {"agents/quotes.md": agent, "tools/everyday.py": (ROOT / "config/tools/everyday.py").read_text()}
 
     def script(request):
-        return say(request.tool_results[0]) if request.round else call("calculate", expression="3 * 49.90 * 1.2")
+        return (
+            say(request.tool_results[0]) if request.round else call("calculate", expression="3 * 49.90 * 1.2")
+        )
 
     with Stack(config, ScriptedModel(script)) as stack:
         _, _, url, _, body = shlex.split(curl.replace("http://127.0.0.1:8000", stack.start().url))
@@ -70,7 +72,9 @@ def test_the_tutorial_works_from_an_empty_folder(tmp_path):
         env = clean_environment(model.env | {"TASKHAND_URL": f"http://127.0.0.1:{port}"})
 
         def python(*arguments):
-            done = subprocess.run([sys.executable, *arguments], cwd=tmp_path, env=env, capture_output=True, text=True)
+            done = subprocess.run(
+                [sys.executable, *arguments], cwd=tmp_path, env=env, capture_output=True, text=True
+            )
             assert done.returncode == 0, done.stderr
             return done.stdout
 
@@ -78,10 +82,14 @@ def test_the_tutorial_works_from_an_empty_folder(tmp_path):
             return python("-m", *shlex.split(line))
 
         shell(init)
-        write_files(tmp_path, dict(re.findall(r"^```\w+ file=(\S+)\n(.*?)^```", page, re.DOTALL | re.MULTILINE)))
+        write_files(
+            tmp_path, dict(re.findall(r"^```\w+ file=(\S+)\n(.*?)^```", page, re.DOTALL | re.MULTILINE))
+        )
         shell(check)
         assert json.loads(shell(run))["can_ship"] is True
-        with Process("up", "--reload", "--port", port, "--flower-port", free_port(), env=env, cwd=tmp_path) as up:
+        with Process(
+            "up", "--reload", "--port", port, "--flower-port", free_port(), env=env, cwd=tmp_path
+        ) as up:
             eventually(lambda: is_listening(port))
             up.wait_for("Worker .* has")
             assert json.loads(shell(submit))["can_ship"] is False

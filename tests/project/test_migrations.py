@@ -32,7 +32,9 @@ def test_the_migrations_give_the_declared_tables(database_url):
 
 
 def test_processes_that_start_together_on_an_empty_database_all_succeed(database_url, tmp_path):
-    started = [Process("migrate", env={"TASKHAND_DATABASE_URL": database_url}, cwd=tmp_path) for _ in range(3)]
+    started = [
+        Process("migrate", env={"TASKHAND_DATABASE_URL": database_url}, cwd=tmp_path) for _ in range(3)
+    ]
     for process in started:
         with process:
             assert process.wait() == 0, process.log

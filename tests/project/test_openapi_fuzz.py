@@ -51,7 +51,9 @@ def test_no_request_gets_a_server_error(database_url):
             "from_step": "round:0/model",
         }
         schema = schemathesis.openapi.from_dict(stack.get("/openapi.json"))
-        operations = sorted((found.ok() for found in schema.get_all_operations()), key=lambda op: op.method == "delete")
+        operations = sorted(
+            (found.ok() for found in schema.get_all_operations()), key=lambda op: op.method == "delete"
+        )
         assert len(operations) > 50
         statuses = set()
         for operation, mode in itertools.product(operations, schemathesis.GenerationMode):

@@ -78,7 +78,7 @@ class _Stream:
         self._text = self._held = ""
 
     def begin(self) -> Iterator[JsonObject]:
-        fresh = response(self._job) | {"output": [], "error": None, "usage": None}
+        fresh: JsonObject = response(self._job) | {"output": [], "error": None, "usage": None}
         yield self._event("created", response=fresh | {"status": "queued"})
         yield self._event("in_progress", response=fresh | {"status": "in_progress"})
 
@@ -110,7 +110,7 @@ class _Stream:
         yield from self._close("completed")
         self._step, self._text = step, ""
         self._index += 1
-        item = _item(self._job, self._index, "in_progress", "") | {"content": []}
+        item: JsonObject = _item(self._job, self._index, "in_progress", "") | {"content": []}
         yield self._event("output_item.added", output_index=self._index, item=item)
         yield self._text_event("content_part.added", part=_part(""))
 

@@ -43,23 +43,4 @@ class MemoryRow(Record, table=True):
 MEMORY = table_of(MemoryRow)
 
 TERMS_VECTOR = "array_to_tsvector(string_to_array(terms, ' '))"
-INDEX_DDL = {
-    # Without fastupdate there is no list of pending entries for every search to read through.
-    "postgresql": (
-        f"CREATE INDEX memory_terms ON memory USING gin ({TERMS_VECTOR}) WITH (fastupdate = off)",
-    ),
-    "sqlite": (
-        "CREATE VIRTUAL TABLE memory_terms USING fts5(terms, content = memory, content_rowid = number, "
-        "tokenize = ascii, detail = none, columnsize = 0)",
-        "CREATE TRIGGER memory_added AFTER INSERT ON memory BEGIN "
-        "INSERT INTO memory_terms (rowid, terms) VALUES (new.number, new.terms); END",
-        "CREATE TRIGGER memory_deleted AFTER DELETE ON memory BEGIN "
-        "INSERT INTO memory_terms (memory_terms, rowid, terms) VALUES ('delete', old.number, old.terms); END",
-    ),
-}
-
-
-@sa.event.listens_for(MEMORY, "after_create")
-def _create_index(_table: sa.Table, connection: sa.Connection, **_: Any) -> None:
-    for statement in INDEX_DDL[connection.dialect.name]:
-        connection.exec_driver_sql(statement)
+"""What PostgreSQL's index `memory_terms` is on. The migration makes it, and SQLite's table of that name."""

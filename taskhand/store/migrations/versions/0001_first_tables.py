@@ -9,7 +9,8 @@ revision = "0001"
 down_revision = None
 
 _ID = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
-_TEXT, _COUNT, _REAL, _FLAG, _JSON = sa.Text(), sa.BigInteger(), sa.Double(), sa.Boolean(), sa.JSON()
+_TEXT, _COUNT, _FLAG, _JSON = sa.Text(), sa.BigInteger(), sa.Boolean(), sa.JSON()
+_REAL: sa.Double[float] = sa.Double()
 
 _FULL_TEXT_INDEX = {
     # Without fastupdate there is no list of pending entries for every search to read through.
