@@ -166,7 +166,7 @@ class Broker:
             finally:
                 self.is_listening = False
                 with contextlib.suppress(*REDIS_ERRORS):
-                    await subscription.aclose()  # type: ignore[no-untyped-call]
+                    await subscription.aclose()
             await asyncio.sleep(0.5)
 
     async def _receive(self, subscription: Any, on_notice: Callable[[Outbox], None]) -> None:

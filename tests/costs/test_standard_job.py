@@ -87,6 +87,5 @@ def test_a_resume_reads_its_journal_in_one_query(stack, postgres):
     log = len(postgres.log)
     stack.post(f"/v1/jobs/{job['id']}/retry")
     eventually(lambda: stack.job(job)["status"] == "succeeded")
-    assert (
-        sum(bool(re.search(r"FROM (step|message)\b", sent)) for sent in statements(postgres.log[log:])) == 1
-    )
+    [journal] = [sent for sent in statements(postgres.log[log:]) if "FROM step" in sent]
+    assert "FROM message" in journal

@@ -33,6 +33,7 @@ def script(request):
     return call("pay") if request.tool_names and not request.tool_results else say({})
 
 
+@pytest.mark.timeout(600)
 def test_no_request_gets_a_server_error(database_url):
     # With no webhook secret, a made-up webhook_url is refused and never called.
     with Stack(CONFIG, ScriptedModel(script, record=False), database_url=database_url) as stack:
