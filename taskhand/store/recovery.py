@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -18,17 +19,20 @@ SUSPECT_STRIKES = 2
 MAX_STRIKES = 5
 PASS_SIZE = 2000
 
-_NOW = sa.bindparam("now")
-_NOTHING = (sa.literal_column("0").label("epoch"), sa.literal_column("0.0").label("at"))
+_NOW: sa.BindParameter[float] = sa.bindparam("now")
+_NOTHING: tuple[sa.Label[Any], ...] = (
+    sa.literal_column("0", sa.Integer()).label("epoch"),
+    sa.literal_column("0.0", sa.Double()).label("at"),
+)
 
 
-def _finding(kind: str, *columns: sa.ColumnElement[object]) -> sa.Select[*tuple[object, ...]]:
+def _finding(kind: str, *columns: sa.ColumnElement[Any]) -> sa.Select[*tuple[Any, ...]]:
     return sa.select(sa.literal_column(f"'{kind}'").label("kind"), *columns).limit(
         sa.literal_column(str(PASS_SIZE))
     )
 
 
-_NO_APPROVAL = sa.literal_column("''").label("approval_id")
+_NO_APPROVAL = sa.literal_column("''", sa.Text()).label("approval_id")
 _LOOKS = (
     _finding("orphan", JOB.c.id, JOB.c.epoch, WORKER.c.seen_at, _NO_APPROVAL)
     .join_from(WORKER, JOB, JOB.c.worker_id == WORKER.c.id)

@@ -101,12 +101,12 @@ async def _alone_if_suspect(engine: "Engine", job: JobRow, journal: Journal) -> 
 
 
 async def _suspend(journal: Journal, suspension: Suspend) -> Outcome:
-    why = {"waiting_on": suspension.waiting_on, "reason": suspension.reason}
-    if suspension.delay_seconds is None:
-        await journal.commit(partial(runs.suspend, **why))
+    waiting_on, reason, delay = suspension.waiting_on, suspension.reason, suspension.delay_seconds
+    if delay is None:
+        await journal.commit(partial(runs.suspend, waiting_on=waiting_on, reason=reason))
     else:
-        await journal.commit(partial(runs.release, delay_seconds=suspension.delay_seconds, **why))
-    return Outcome("succeeded", f"waiting on {suspension.waiting_on}")
+        await journal.commit(partial(runs.release, waiting_on=waiting_on, reason=reason, delay_seconds=delay))
+    return Outcome("succeeded", f"waiting on {waiting_on}")
 
 
 async def _fail(journal: Journal, code: str, message: str) -> Outcome:

@@ -117,9 +117,17 @@ class _Call:
             why = self._why_unsafe(spec)
             if began or not (asks or why):
                 return None
-            details = {"id": new_id(), "step": self._key, "tool": self._name, "arguments": self._arguments}
-            timing = {"timeout_seconds": spec.approval_timeout_seconds, "tries": self._journal.tries(key) + 1}
-            self._journal.add(partial(approvals.request, why=why, **details, **timing))
+            request = partial(
+                approvals.request,
+                id=new_id(),
+                step=self._key,
+                tool=self._name,
+                arguments=self._arguments,
+                why=why,
+                timeout_seconds=spec.approval_timeout_seconds,
+                tries=self._journal.tries(key) + 1,
+            )
+            self._journal.add(request)
         raise Suspend("approval", f'A call of "{self._name}" needs a person\'s approval.')
 
     def _why_unsafe(self, spec: ToolSpec) -> str | None:
