@@ -42,7 +42,7 @@ class Batch(BaseModel):
     spent_usd: float | None = Field(None, description="Under a budget, this includes the unfinished rows.")
     budget_usd: float | None = None
     projected_cost_usd: float | None = Field(None, description="For all rows, at the mean cost so far.")
-    seconds_left: float | None = Field(None, description="At the pace so far.")
+    seconds_left: float | None = Field(None, description="At the pace so far; during a sample, to its end.")
     format: str
     columns: list[str]
     notes: list[str] = Field(description="What was left out of the file, such as a title or other sheets.")

@@ -155,6 +155,7 @@ def document(batch: BatchRow) -> JsonObject:
     pending = batch.new + batch.next
     dropped = pending if batch.status == "cancelled" else 0
     done, left = batch.succeeded + batch.failed, pending - dropped + batch.active
+    to_go = batch.next + batch.active if batch.sampling and batch.status == "running" else left
     cost = usage["cost_usd"]
     return {
         "id": batch.id,
@@ -177,7 +178,7 @@ def document(batch: BatchRow) -> JsonObject:
         "spent_usd": cost,
         "budget_usd": batch.budget_usd,
         "projected_cost_usd": cost * (done + left) / done if done and cost is not None else None,
-        "seconds_left": batch.busy_seconds * left / done if done else None,
+        "seconds_left": batch.busy_seconds * to_go / done if done else None,
         "format": batch.format,
         "columns": jsonio.loads(batch.columns),
         "notes": batch.notes,
