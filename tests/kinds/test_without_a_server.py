@@ -173,3 +173,20 @@ def test_code_agents_take_turns_when_interpreters_are_scarce(run, model, monkeyp
     model.reset(script)
     assert run("open_caller", "Go").output == "a b c"
     assert (model.calls, most) == (8, 1)
+
+
+@pytest.mark.parametrize(
+    ("agent", "env", "named"),
+    [
+        ("greeter", {}, "TASKHAND_MODEL"),
+        ("greetr", {}, 'Did you mean "greeter"?'),
+        ("greeter", {"TASKHAND_MODEL": "any", "OPENAI_BASE_URL": "127.0.0.1/v1"}, "OPENAI_BASE_URL"),
+    ],
+)
+def test_a_first_mistake_gets_one_line(tmp_path, agent, env, named):
+    write_files(tmp_path, {"config/agents/greeter.md": "Greet."})
+    command = [sys.executable, "-m", "taskhand", "run", agent, "Hello"]
+    done = subprocess.run(command, cwd=tmp_path, env=clean_environment(env), capture_output=True, text=True)
+    [line] = done.stderr.splitlines()
+    assert (done.returncode, done.stdout) == (1, "")
+    assert named in line

@@ -106,7 +106,8 @@ class Engine:
             self.catalog.remember(spec)
             _agent_log(spec.name).setLevel(spec.log_level or logging.NOTSET)
         await self._register()
-        self.lease.start()
+        # Under `taskhand run` the process is the user's, and may well be waiting at a prompt.
+        self.lease.start(exit_if_blocked=self.private_queue is None)
         self.in_background(self.broker.listen("workers", self.on_notice))
         self.in_background(reaper.reap_forever(self))
         if self.private_queue is None:

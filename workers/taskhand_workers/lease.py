@@ -30,10 +30,11 @@ class Lease:
         self._contact_since = self._renewed_at = time.monotonic()
         self._unanswered_beats = 0
         self._wake = threading.Event()
-        self._stopping = False
+        self._stopping = self._exit_if_blocked = False
         self._thread = threading.Thread(target=self._keep, name="taskhand-lease", daemon=True)
 
-    def start(self) -> None:
+    def start(self, *, exit_if_blocked: bool) -> None:
+        self._exit_if_blocked = exit_if_blocked
         self._contact_since = self._renewed_at = time.monotonic()
         self._thread.start()
 
@@ -43,7 +44,8 @@ class Lease:
     async def stop(self) -> None:
         self._stopping = True
         self._wake.set()
-        await asyncio.to_thread(self._thread.join, 5)
+        if self._thread.is_alive():
+            await asyncio.to_thread(self._thread.join, 5)
 
     def held_since(self, moment: float) -> bool:
         """Whether no freeze or outage has come near to costing the lease since this monotonic time."""
@@ -70,7 +72,7 @@ class Lease:
                     self._contact_since = time.monotonic()
                 self._renewed_at = time.monotonic()
                 self._loop.call_soon_threadsafe(self._answer, beat, began)
-                if not self._wake.wait(interval):
+                if not self._wake.wait(interval) and self._exit_if_blocked:
                     self._watch_loop(interval)
             self._wake.clear()
 

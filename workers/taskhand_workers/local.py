@@ -108,9 +108,8 @@ async def run_job(settings: Settings, request: JobRequest, hooks: Hooks) -> Job:
     try:
         engine.specs = {spec.name: spec for spec in await startup.specs_to_publish(engine)}
         new = _new_job(engine, await engine.find_agent(request.agent or ""), request)
-        engine.endpoints(
-            new.spec, project.agents[new.spec.name]
-        )  # a missing model fails before any job is made
+        # A missing model fails before any job is made.
+        engine.endpoints(new.spec, project.agents[new.spec.name])
         await engine.start(list(engine.specs.values()))
         job = await engine.store.write(
             lambda tx: _submit(tx, replace(new, history=hooks.history), hooks.state),
