@@ -69,7 +69,11 @@ function decoded(text) {
 }
 
 function notFound(page) {
-  page.show(() => true, () => empty("There is no such page", h("a", { href: href("") }, "Go to the overview")), 0);
+  page.show(
+    () => true,
+    () => empty("There is no such page", h("a", { href: href("") }, "Go to the overview")),
+    0,
+  );
 }
 
 async function countApprovals() {

@@ -13,7 +13,7 @@ _HEADERS = {
         "require-trusted-types-for 'script'; trusted-types 'none'"
     ),
     "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "no-referrer",
+    "Referrer-Policy": "same-origin",
     "Cache-Control": "no-cache",  # revalidated, so that an upgrade never mixes old modules with new
 }
 _FILES = StaticFiles(directory=Path(__file__).parent.parent / "dashboard")

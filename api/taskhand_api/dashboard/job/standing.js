@@ -23,7 +23,8 @@ const WAITS = {
 export const waitTitle = (waitingOn) => WAITS[waitingOn] ?? `Waiting on ${waitingOn}`;
 
 export function standing({ job, agent, approvals }) {
-  if (job.status === "failed") return notice("bad", ["Failed: ", h("code", job.error.code)], job.error.message);
+  if (job.status === "failed")
+    return notice("bad", ["Failed: ", h("code", job.error.code)], job.error.message);
   if (job.status === "cancelled") return notice("idle", "Cancelled", job.error?.message);
   if (!job.waiting_on || (job.waiting_on === "approval" && approvals.length)) return null;
   return notice("warn", waitTitle(job.waiting_on), job.waiting_reason, advice(job, agent));
@@ -33,8 +34,12 @@ function advice(job, agent) {
   const link = (text, ...address) => h("a", { href: href(...address) }, text);
   switch (job.waiting_on) {
     case "worker":
-      if (agent?.workers) return `${plural(agent.workers, "worker")} can run it. Its agent has ${agent.running} running and ${agent.queued} queued.`;
-      return [`No live worker has "${job.agent}" and takes the queue "${job.queue}". Start one: `, h("code", `taskhand worker --queues ${job.queue}`)];
+      if (agent?.workers)
+        return `${plural(agent.workers, "worker")} can run it. Its agent has ${agent.running} running and ${agent.queued} queued.`;
+      return [
+        `No live worker has "${job.agent}" and takes the queue "${job.queue}". Start one: `,
+        h("code", `taskhand worker --queues ${job.queue}`),
+      ];
     case "turn":
       return link("See the conversation's jobs", "jobs", { conversation_id: job.conversation_id });
     case "agent_stopped":

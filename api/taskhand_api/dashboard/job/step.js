@@ -10,7 +10,8 @@ import { code, contentOf, folded, prose } from "../lib/values.js";
 
 const TONES = { model: "active", agent: "agent", approval: "warn" };
 
-export const isReused = (job, step) => Boolean(job.forked_from) && secondsBetween(job.created_at, step.started_at) < 0;
+export const isReused = (job, step) =>
+  Boolean(job.forked_from) && secondsBetween(job.created_at, step.started_at) < 0;
 
 export const stepTone = (step) =>
   ({ failed: "bad", unknown: "warn" })[step.status] ?? TONES[step.kind] ?? "good";
@@ -29,9 +30,22 @@ function fork(job, step) {
     "Fork from this step",
     "Run the fork",
     submit,
-    h("p", "A new job runs again from ", h("code", step.key), ". Earlier steps are reused and cost nothing, and a tool with side effects asks for approval first."),
-    field("Model", h("input", { name: "model" }), "An entry of taskhand.toml, or a model's name. Empty keeps the agent's."),
-    field("Instructions", h("textarea", { name: "instructions", rows: 7 }), "In place of the agent's. Empty keeps them."),
+    h(
+      "p",
+      "A new job runs again from ",
+      h("code", step.key),
+      ". Earlier steps are reused and cost nothing, and a tool with side effects asks for approval first.",
+    ),
+    field(
+      "Model",
+      h("input", { name: "model" }),
+      "An entry of taskhand.toml, or a model's name. Empty keeps the agent's.",
+    ),
+    field(
+      "Instructions",
+      h("textarea", { name: "instructions", rows: 7 }),
+      "In place of the agent's. Empty keeps them.",
+    ),
   );
 }
 
@@ -55,19 +69,36 @@ function details(job, step) {
     facts([
       ["Started", dateTime(step.started_at)],
       ["Took", step.finished_at && duration(secondsBetween(step.started_at, step.finished_at))],
-      ["Input tokens", usage && `${count(usage.input_tokens)}, of which ${count(usage.cached_tokens)} cached`],
-      ["Output tokens", usage && `${count(usage.output_tokens)}, of which ${count(usage.reasoning_tokens)} reasoning`],
+      [
+        "Input tokens",
+        usage && `${count(usage.input_tokens)}, of which ${count(usage.cached_tokens)} cached`,
+      ],
+      [
+        "Output tokens",
+        usage && `${count(usage.output_tokens)}, of which ${count(usage.reasoning_tokens)} reasoning`,
+      ],
       ["Cost", usage && dollars(usage.cost_usd)],
     ]),
     step.error && notice("bad", step.error.code, step.error.message),
     step.traceback && part("Traceback", exactly(step.traceback)),
-    input != null && part("Request", isModel ? [input.messages.map(message), folded("As JSON, with tools and parameters", h("pre", json(input)))] : exactly(input)),
-    output != null && part("Reply", isModel ? [message(output), folded("As JSON", h("pre", json(output)))] : exactly(output)),
+    input != null &&
+      part(
+        "Request",
+        isModel
+          ? [input.messages.map(message), folded("As JSON, with tools and parameters", h("pre", json(input)))]
+          : exactly(input),
+      ),
+    output != null &&
+      part("Reply", isModel ? [message(output), folded("As JSON", h("pre", json(output)))] : exactly(output)),
   ];
 }
 
 function message(sent) {
   const calls = (sent.tool_calls ?? []).map(({ function: call }) => code(`${call.name}(${call.arguments})`));
   const text = contentOf(sent);
-  return h(".entry", h("span.kind", sent.role), h(".body", text && (sent.role === "tool" ? code : prose)(text), calls));
+  return h(
+    ".entry",
+    h("span.kind", sent.role),
+    h(".body", text && (sent.role === "tool" ? code : prose)(text), calls),
+  );
 }

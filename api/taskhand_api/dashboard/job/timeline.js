@@ -9,8 +9,14 @@ import { forkButton, inspect, isReused, stepTone } from "./step.js";
 const SHORTEST_SHOWN_REQUEUE_SECONDS = 0.5;
 
 export function timeline({ job, steps, events }) {
-  const rows = [...pauses(job, events), ...steps.map((step) => stepRow(job, step))];
-  rows.sort((a, b) => new Date(a.from) - new Date(b.from));
+  const inside = Map.groupBy(
+    steps.map((step) => stepRow(job, step)),
+    (row) => row.step.outer,
+  );
+  const withInner = (row) => [row, ...((row.step && inside.get(row.step)) ?? []).flatMap(withInner)];
+  const rows = [...pauses(job, events), ...(inside.get(undefined) ?? [])]
+    .sort((a, b) => new Date(a.from) - new Date(b.from))
+    .flatMap(withInner);
   const total = Math.max(secondsBetween(job.created_at, job.finished_at), 0.001);
   const percent = (seconds) => `${Math.min(100, Math.max(0, (100 * seconds) / total))}%`;
   const took = (row) => secondsBetween(row.from, row.to ?? job.finished_at);
@@ -29,7 +35,10 @@ export function timeline({ job, steps, events }) {
     ["Cost", ({ step }) => step?.usage && dollars(step.usage.cost_usd), "number wide"],
     [h("span.unseen", "Actions"), ({ step }) => step && forkButton(job, step), "number"],
   ];
-  return h(".timeline", table(columns, rows, (row) => row.key));
+  return h(
+    ".timeline",
+    table(columns, rows, (row) => row.key),
+  );
 }
 
 function stepRow(job, step) {
@@ -38,7 +47,12 @@ function stepRow(job, step) {
   return {
     key: step.key,
     step,
-    label: [h("span.kind", { class: stepTone(step) }, step.kind), open, trouble],
+    label: [
+      h("span.kind", { class: stepTone(step) }, step.kind),
+      step.outer && h("span.inner"),
+      open,
+      trouble,
+    ],
     tone: stepTone(step),
     from: step.started_at,
     to: step.finished_at,
@@ -59,7 +73,9 @@ function pauses(job, events) {
     open = kind && { key: `event ${id}`, label, tone, from: created_at, isRoutine };
     if (open) rows.push(open);
   }
-  return rows.filter((row) => !row.isRoutine || secondsBetween(row.from, row.to) >= SHORTEST_SHOWN_REQUEUE_SECONDS);
+  return rows.filter(
+    (row) => !row.isRoutine || secondsBetween(row.from, row.to) >= SHORTEST_SHOWN_REQUEUE_SECONDS,
+  );
 }
 
 function describe(type, data) {

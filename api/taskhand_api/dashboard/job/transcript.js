@@ -1,7 +1,8 @@
 // What was said and done in a job, in order, with the model's words as they arrive.
 
 import { h } from "../lib/dom.js";
-import { count, isOpen } from "../lib/format.js";
+import { count, isOpen, shortId } from "../lib/format.js";
+import { href } from "../lib/page.js";
 import { badge } from "../lib/parts.js";
 import { code, contentOf, folded, prose } from "../lib/values.js";
 import { inspect, stepTone } from "./step.js";
@@ -12,8 +13,16 @@ export const entry = (key, label, tone, ...body) =>
 
 export function transcript({ job, steps, events, liveText }) {
   const firstModel = steps.find((step) => step.kind === "model");
+  const delegating = new Set(
+    steps
+      .filter((step) => step.kind === "agent" && step.outer?.name === "agent_call")
+      .map((step) => step.outer),
+  );
   const timed = [
-    ...steps.map((step) => [step.started_at, stepEntries(job, step, step === firstModel, liveText.get(step.key))]),
+    // A tool that only calls an agent says the same as the agent's step.
+    ...steps
+      .filter((step) => !delegating.has(step) || step.error)
+      .map((step) => [step.started_at, stepEntries(job, step, step === firstModel, liveText.get(step.key))]),
     ...events.map((event, index) => [event.created_at, eventEntry(event, events, index)]),
   ].sort(([a], [b]) => new Date(a) - new Date(b));
   const lastSaid = steps.findLast((step) => step.kind === "model")?.output?.content;
@@ -22,23 +31,36 @@ export function transcript({ job, steps, events, liveText }) {
     job.input_file && entry("file", "file", null, code(job.input_file)),
     Object.keys(job.context).length > 0 && entry("context", "context", null, code(job.context)),
     timed.map(([, entries]) => entries),
-    steps.length === MAX_STEPS && entry("more", "", null, h("p.muted", `These are the first ${count(MAX_STEPS)} steps.`)),
-    job.status === "succeeded" && job.output !== lastSaid && entry("output", "output", "good", prose(job.output)),
+    steps.length === MAX_STEPS &&
+      entry("more", "", null, h("p.muted", `These are the first ${count(MAX_STEPS)} steps.`)),
+    job.status === "succeeded" &&
+      job.output !== lastSaid &&
+      entry("output", "output", "good", prose(job.output)),
   ];
 }
 
 function stepEntries(job, step, isFirstModel, liveText) {
   const title = h(
     ".title",
-    h("button.link.plain", { onclick: () => inspect(job, step), title: "Show the exact request and reply" }, step.name),
+    h(
+      "button.link.plain",
+      { onclick: () => inspect(job, step), title: "Show the exact request and reply" },
+      step.name,
+    ),
     step.status !== "succeeded" && badge(step.status === "started" ? "running" : step.status),
+    remark(step),
   );
-  const trouble = [step.error && h(".prose.error", step.error.message), step.traceback && folded("Traceback", code(step.traceback))];
+  const trouble = [
+    step.error && h(".prose.error", step.error.message),
+    step.traceback && folded("Traceback", code(step.traceback)),
+  ];
   const own = (...body) => entry(step.key, step.kind, stepTone(step), title, body, trouble);
   if (step.kind !== "model") return own(action(step));
 
   // The first user message only repeats the input, which is shown above.
-  const told = step.input.messages.filter((message) => message.role === "user").slice(isFirstModel && job.input != null ? 1 : 0);
+  const told = step.input.messages
+    .filter((message) => message.role === "user")
+    .slice(isFirstModel && job.input != null ? 1 : 0);
   const system = step.input.messages.find((message) => message.role === "system");
   return [
     told.map((message, index) => entry(`${step.key} ${index}`, "user", null, prose(contentOf(message)))),
@@ -46,25 +68,32 @@ function stepEntries(job, step, isFirstModel, liveText) {
   ];
 }
 
+function remark({ kind, input, output }) {
+  if (kind === "agent") return h("a.mono", { href: href(`jobs/${input.job_id}`) }, shortId(input.job_id));
+  const calls = kind === "model" && output?.tool_calls?.map((call) => call.function.name);
+  return calls?.length > 0 && h("span.muted", `calls ${[...new Set(calls)].join(", ")}`);
+}
+
 function reply({ output, status }, liveText) {
   if (!output) return liveText && status === "started" && h(".prose.streaming", liveText);
   const reasoning = output.reasoning_content ?? output.reasoning;
-  const calls = output.tool_calls?.map((call) => call.function.name);
   const text = contentOf(output);
-  return [
-    typeof reasoning === "string" && folded("Reasoning", prose(reasoning)),
-    text ? prose(text) : calls && h("p.muted", `Calls ${[...new Set(calls)].join(", ")}`),
-  ];
+  return [typeof reasoning === "string" && folded("Reasoning", prose(reasoning)), text && prose(text)];
 }
 
 function action({ kind, input, output }) {
   if (kind === "approval") {
     if (!output) return null;
-    const decision = [output.status, output.decided_by && ` by ${output.decided_by}`, output.reason && `: ${output.reason}`];
+    const decision = [
+      output.status,
+      output.decided_by && ` by ${output.decided_by}`,
+      output.reason && `: ${output.reason}`,
+    ];
     return [h("p.prose", decision), output.edited_arguments && code(output.edited_arguments)];
   }
   const result = (value) => value != null && value !== "" && h(".result", code(value));
   if (kind === "code") return h(".call", code(input.code), result(output?.printed));
+  if (kind === "agent") return h(".call", input.input != null && code(input.input), result(output));
   return (input ?? output) != null && h(".call", input != null && code(input), result(output));
 }
 
@@ -72,9 +101,14 @@ function eventEntry({ id, type, data }, events, index) {
   const line = (label, tone, ...body) => entry(`event ${id}`, label, tone, body);
   if (type === "job.queued" && data.crashes) {
     const next = events.slice(index).find((event) => event.type === "job.started");
-    return line("crash", "bad", h("p", data.reason, next && ` Resumed on ${next.data.worker}, with its finished steps kept.`));
+    return line(
+      "crash",
+      "bad",
+      h("p", data.reason, next && ` Resumed on ${next.data.worker}, with its finished steps kept.`),
+    );
   }
-  if (type === "job.queued" && data.attempt) return line("retry", "idle", h("p", `Attempt ${data.attempt} goes on from the last good step.`));
+  if (type === "job.queued" && data.attempt)
+    return line("retry", "idle", h("p", `Attempt ${data.attempt} goes on from the last good step.`));
   if (type === "state.changed") return line("state", "idle", folded("The state changed", code(data.state)));
   return !/^(job|step|approval|plan)\./.test(type) && line("event", "idle", folded(type, code(data)));
 }

@@ -6,6 +6,17 @@ import { isOpen } from "../lib/format.js";
 export const MAX_STEPS = 1000;
 const MAX_DESCENDANTS = 2000;
 
+/** Give each step the one that it ran inside, as `outer`: a key extends that of its outer step. */
+function nested(steps) {
+  const earlier = new Map();
+  for (const step of steps) {
+    const prefixes = [...step.key.matchAll("/")].map((slash) => step.key.slice(0, slash.index));
+    step.outer = earlier.get(prefixes.findLast((prefix) => earlier.has(prefix)));
+    earlier.set(step.key, step);
+  }
+  return steps;
+}
+
 export class JobWatch {
   /** The stored events, other than those of steps that ended. */
   events = [];
@@ -13,6 +24,8 @@ export class JobWatch {
   liveText = new Map();
   #page;
   #isFollowing = false;
+  #lastEventId = 0;
+  #stepsReadAt;
   #left = new AbortController();
 
   constructor(page, id) {
@@ -28,7 +41,18 @@ export class JobWatch {
     const job = await get(path`jobs/${this.id}`);
     if (!this.#isFollowing) this.#follow();
     if (!this.job || isOpen(job) || job.finished_at !== this.job.finished_at) {
-      const steps = await list(path`jobs/${this.id}/steps`, {}, MAX_STEPS);
+      // Steps may be large, and change only with an event. The job itself is the witness if the stream is down.
+      const version = JSON.stringify([
+        this.#lastEventId,
+        job.status,
+        job.finished_at,
+        job.waiting_on,
+        job.usage,
+      ]);
+      const steps =
+        version === this.#stepsReadAt
+          ? this.steps
+          : nested(await list(path`jobs/${this.id}/steps`, {}, MAX_STEPS));
       const hasChildren = steps.some((step) => step.kind === "agent");
       const { conversation_id, created_at } = job;
       // Descendants share their root's conversation, so one list holds the whole tree.
@@ -41,7 +65,14 @@ export class JobWatch {
       const children = Map.groupBy(relatives.reverse(), (one) => one.parent_id);
       const tree = (id) => [id, ...(children.get(id) ?? []).flatMap((child) => tree(child.id))];
       const ids = new Set(tree(job.id));
-      Object.assign(this, { job, steps, children, agent, approvals: approvals.filter((one) => ids.has(one.job_id)) });
+      Object.assign(this, {
+        job,
+        steps,
+        children,
+        agent,
+        approvals: approvals.filter((one) => ids.has(one.job_id)),
+      });
+      this.#stepsReadAt = version;
     }
     return this;
   }
@@ -53,8 +84,10 @@ export class JobWatch {
       const { step, offset, text } = event.data;
       if (event.type === "text.reset") this.liveText.delete(step);
       // A new connection begins again at 0, and from there leaves no gap.
-      if (event.type === "text.delta") this.liveText.set(step, (offset ? this.liveText.get(step) : "") + text);
+      if (event.type === "text.delta")
+        this.liveText.set(step, (offset ? this.liveText.get(step) : "") + text);
       if (event.id) {
+        this.#lastEventId = event.id;
         if (event.type !== "step.finished") this.events.push(event);
         if (!this.job?.finished_at || event.created_at > this.job.finished_at) this.#page.refresh();
       }

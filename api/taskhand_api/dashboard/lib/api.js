@@ -22,7 +22,9 @@ export function queryString(query = {}) {
 export function parseJson(text) {
   if (!/\d{16}/.test(text)) return JSON.parse(text);
   const isRounded = (value, source) => /^-?\d+$/.test(source) && !Number.isSafeInteger(value);
-  return JSON.parse(text, (_, value, { source } = {}) => (isRounded(value, source) ? JSON.rawJSON(source) : value));
+  return JSON.parse(text, (_, value, { source } = {}) =>
+    isRounded(value, source) ? JSON.rawJSON(source) : value,
+  );
 }
 
 /** The response, or an Error with the problem's `status` and `code`. */
@@ -49,7 +51,9 @@ const json = async (pending) => parseJson(await (await pending).text());
 export const get = (route, query) => json(request(route, { query }));
 
 export function post(route, body, query) {
-  return json(request(route, { method: "POST", query, body: body instanceof Blob ? body : JSON.stringify(body) }));
+  return json(
+    request(route, { method: "POST", query, body: body instanceof Blob ? body : JSON.stringify(body) }),
+  );
 }
 
 /** The items of a list, over as many pages as it takes to reach `most`. */
@@ -76,7 +80,9 @@ export async function follow(route, signal, onEvent) {
     document.addEventListener("visibilitychange", () => connection.abort(), options);
     try {
       const headers = { Accept: "text/event-stream" };
-      const response = document.hidden ? null : await request(route, { query: { after }, headers, ...options });
+      const response = document.hidden
+        ? null
+        : await request(route, { query: { after }, headers, ...options });
       for await (const event of events(response?.body)) {
         after = event.id ?? after;
         onEvent(event);
@@ -93,7 +99,7 @@ export async function follow(route, signal, onEvent) {
 async function* events(body) {
   const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
-  for (let chunk; reader && !(chunk = await reader.read()).done; ) {
+  for (let chunk; reader && !(chunk = await reader.read()).done;) {
     const lines = (rest + chunk.value).split("\n");
     rest = lines.pop();
     yield* lines.filter((line) => line.startsWith("data:")).map((line) => parseJson(line.slice(5)));

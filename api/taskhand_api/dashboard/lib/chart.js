@@ -12,13 +12,25 @@ export function chart(title, intervals, series, { format, overlaid = false, leas
   function column(interval, index) {
     const lines = series.map(({ label }, n) => `${label} ${format(values[index][n])}`);
     const bar = ({ tone }, n) =>
-      values[index][n] > 0 && h("i", { class: tone, style: { height: `${(100 * values[index][n]) / top}%` } });
-    const tip = h(".tip", { class: index > intervals.length / 2 && "left" }, h("b", time(interval)), lines.join("\n"));
+      values[index][n] > 0 &&
+      h("i", { class: tone, style: { height: `${(100 * values[index][n]) / top}%` } });
+    const tip = h(
+      ".tip",
+      { class: index > intervals.length / 2 && "left" },
+      h("b", time(interval)),
+      lines.join("\n"),
+    );
     const attributes = { role: "img", "aria-label": [time(interval), ...lines].join(", "), onkeydown };
-    return h(".column", { ...attributes, tabindex: index === intervals.length - 1 ? 0 : -1 }, series.map(bar), tip);
+    return h(
+      ".column",
+      { ...attributes, tabindex: index === intervals.length - 1 ? 0 : -1 },
+      series.map(bar),
+      tip,
+    );
   }
 
-  const legend = series.length > 1 && series.map(({ label, tone }) => h("span.legend", { class: tone }, label));
+  const legend =
+    series.length > 1 && series.map(({ label, tone }) => h("span.legend", { class: tone }, label));
   const ticks = [0, Math.floor(intervals.length / 2)].map((index) => time(intervals[index]));
   return h(
     "section.card",
@@ -26,9 +38,15 @@ export function chart(title, intervals, series, { format, overlaid = false, leas
     h("header", h("h2", title), h(".actions", legend)),
     h(
       ".chart",
-      h(".scale", [format(top), format(top / 2), "0"].map((text) => h("span", text))),
+      h(
+        ".scale",
+        [format(top), format(top / 2), "0"].map((text) => h("span", text)),
+      ),
       h(".plot", { class: overlaid && "overlaid" }, intervals.map(column)),
-      h(".times", [...ticks, "now"].map((text) => h("span", text))),
+      h(
+        ".times",
+        [...ticks, "now"].map((text) => h("span", text)),
+      ),
     ),
   );
 }
@@ -46,7 +64,11 @@ function roundUp(value, least) {
 
 function timeFormat(intervals) {
   const spansDays = new Date(intervals.at(-1).start_at) - new Date(intervals[0].start_at) > 86400_000;
-  const options = { hour: "2-digit", minute: "2-digit", ...(spansDays && { month: "short", day: "numeric" }) };
+  const options = {
+    hour: "2-digit",
+    minute: "2-digit",
+    ...(spansDays && { month: "short", day: "numeric" }),
+  };
   const formatter = new Intl.DateTimeFormat([], options);
   return (interval) => formatter.format(new Date(interval.start_at));
 }

@@ -5,7 +5,8 @@ export const NONE = "–";
 export const isOpen = (job) => !job.finished_at;
 export const count = (number) => number.toLocaleString("en");
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-export const compact = (number) => number.toLocaleString("en", { notation: "compact", maximumFractionDigits: 1 });
+export const compact = (number) =>
+  number.toLocaleString("en", { notation: "compact", maximumFractionDigits: 1 });
 export const shortId = (id) => id.slice(-8); // an id begins with its time, so its end tells it apart
 
 export function dollars(amount) {
@@ -17,7 +18,12 @@ export function dollars(amount) {
 export function duration(seconds) {
   if (seconds == null) return NONE;
   if (seconds < 0.9995) return `${Math.round(Math.max(0, seconds) * 1000)} ms`;
-  const [size, unit] = [[172800, "d"], [5400, "h"], [90, "min"], [0, "s"]].find(([from]) => seconds >= from);
+  const [size, unit] = [
+    [172800, "d"],
+    [5400, "h"],
+    [90, "min"],
+    [0, "s"],
+  ].find(([from]) => seconds >= from);
   const amount = seconds / { d: 86400, h: 3600, min: 60, s: 1 }[unit];
   return `${Number(amount.toFixed(size && amount >= 10 ? 0 : 1))} ${unit}`;
 }
@@ -29,14 +35,19 @@ export function ago(time) {
   return seconds < 5 ? "just now" : `${duration(Math.round(seconds)).replace(/\.\d/, "")} ago`;
 }
 
-export const dateTime = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
+export const dateTime = (time) =>
+  new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
 
 export const tokens = (usage) =>
   usage?.input_tokens ? `${compact(usage.input_tokens)} in, ${compact(usage.output_tokens)} out` : NONE;
 
 /** Characters that hide or reorder text are spelled out, so that what is approved is what was seen. */
 export function json(value, indent = 2) {
-  const spell = (character) => character.split("").map((unit) => `\\u${hex(unit)}`).join("");
+  const spell = (character) =>
+    character
+      .split("")
+      .map((unit) => `\\u${hex(unit)}`)
+      .join("");
   const hex = (unit) => unit.charCodeAt(0).toString(16).padStart(4, "0");
   return JSON.stringify(value ?? null, null, indent).replace(/(?![\u200c\u200d])\p{Cf}/gu, spell);
 }

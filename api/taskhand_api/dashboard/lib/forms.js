@@ -4,22 +4,32 @@ import { parseJson } from "./api.js";
 import { h } from "./dom.js";
 import { toast } from "./parts.js";
 
-export const field = (label, control, hint) => h("label.field", h("span", label), control, hint && h("small", hint));
+export const field = (label, control, hint) =>
+  h("label.field", { "data-key": control.name }, h("span", label), control, hint && h("small", hint));
 
 export const checkbox = (label, name, checked) =>
   h("label.check", h("input", { type: "checkbox", name, checked }), label);
 
-export const numberInput = (name, attributes) => h("input", { type: "number", name, step: "any", min: 0, ...attributes });
+export const numberInput = (name, attributes) =>
+  h("input", { type: "number", name, step: "any", min: 0, ...attributes });
 
 /** Each option is a value, or [value, label]. */
 export function select(name, options, current, attributes) {
   const option = ([value, label = value]) => h("option", { value, selected: value === current }, label);
-  return h("select", { name, ...attributes }, options.map((one) => option([one].flat())));
+  return h(
+    "select",
+    { name, ...attributes },
+    options.map((one) => option([one].flat())),
+  );
 }
 
 /** The fields that were filled in, as numbers. */
 export const numbers = (values) =>
-  Object.fromEntries(Object.entries(values).filter(([, text]) => text).map(([name, text]) => [name, Number(text)]));
+  Object.fromEntries(
+    Object.entries(values)
+      .filter(([, text]) => text)
+      .map(([name, text]) => [name, Number(text)]),
+  );
 
 export function readJson(text, label) {
   try {
@@ -47,7 +57,8 @@ async function once(element, work, onError) {
 }
 
 export function button(label, work, attributes) {
-  const onclick = (event) => once(event.currentTarget, work, toast);
+  // The second half of a double click may land on what has moved into this place, such as the next approval.
+  const onclick = (event) => event.detail < 2 && once(event.currentTarget, work, toast);
   return h("button", { type: "button", onclick, ...attributes }, label);
 }
 
@@ -71,7 +82,14 @@ export function composer(label, placeholder, send) {
     event.preventDefault();
     event.currentTarget.form.requestSubmit();
   }
-  const text = h("textarea", { name: "text", rows: 1, required: true, "aria-label": label, placeholder, onkeydown });
+  const text = h("textarea", {
+    name: "text",
+    rows: 1,
+    required: true,
+    "aria-label": label,
+    placeholder,
+    onkeydown,
+  });
   const work = (values, element) => send(values.text).then(() => element.reset());
   return form(".composer", work, text, h("button.primary", "Send"));
 }

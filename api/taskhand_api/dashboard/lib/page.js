@@ -27,7 +27,7 @@ export function repeat(work, signal, pauseMs = REFRESH_MS) {
     await work();
     const took = performance.now() - began;
     isRunning = false;
-    if (isWanted || pauseMs) timer = setTimeout(run, isWanted ? 0 : Math.max(pauseMs, 5 * took));
+    if (isWanted || pauseMs) timer = setTimeout(run, isWanted ? took : Math.max(pauseMs, 5 * took));
   }
   document.addEventListener("visibilitychange", run, { signal });
   run();
@@ -39,7 +39,8 @@ export class Page {
   #data;
   #error;
   #view;
-  #frame;
+  #isDrawWanted;
+  #restUntil = 0;
 
   constructor(main, query, signal) {
     Object.assign(this, { query, signal });
@@ -64,22 +65,35 @@ export class Page {
     this.refresh = repeat(reload, this.signal, pauseMs);
   }
 
+  /** Soon. A long page rests between drawings, so that streaming text cannot freeze it. */
   draw() {
-    cancelAnimationFrame(this.#frame);
-    this.#frame = requestAnimationFrame(() => {
-      if (this.signal.aborted || !(this.#data || this.#error)) return;
-      const hadFocus = this.#main.contains(document.activeElement);
-      render(this.#main, this.#problem(), this.#data && this.#view(this.#data));
-      this.#main.ariaBusy = null;
-      if (hadFocus && document.activeElement === document.body) this.#main.focus({ preventScroll: true });
-    });
+    if (this.#isDrawWanted) return;
+    this.#isDrawWanted = true;
+    setTimeout(() => {
+      this.#isDrawWanted = false;
+      const began = performance.now();
+      if (!this.signal.aborted && (this.#data || this.#error)) this.#drawNow();
+      this.#restUntil = performance.now() + 16 + 3 * (performance.now() - began);
+    }, this.#restUntil - performance.now());
+  }
+
+  #drawNow() {
+    const hadFocus = this.#main.contains(document.activeElement);
+    render(this.#main, this.#problem(), this.#data && this.#view(this.#data));
+    this.#main.ariaBusy = null;
+    if (hadFocus && document.activeElement === document.body) this.#main.focus({ preventScroll: true });
   }
 
   #problem() {
     const error = this.#error;
     if (!error) return null;
     if (this.#data) return notice("bad", "This page is out of date", error.message);
-    const title = { 403: "This key may not see that", 404: "Not found" }[error.status] ?? "This page did not load";
-    return empty(title, h("span", { role: "alert" }, error.message), h("button", { onclick: this.refresh }, "Try again"));
+    const title =
+      { 403: "This key may not see that", 404: "Not found" }[error.status] ?? "This page did not load";
+    return empty(
+      title,
+      h("span", { role: "alert" }, error.message),
+      h("button", { onclick: this.refresh }, "Try again"),
+    );
   }
 }

@@ -23,11 +23,21 @@ export function card(title, body, ...actions) {
   return h("section.card", { "aria-label": title, "data-key": title }, header, body);
 }
 
-export const empty = (title, ...advice) => h(".empty", h("strong", title), advice.map((line) => h("p", line)));
+export const empty = (title, ...advice) =>
+  h(
+    ".empty",
+    h("strong", title),
+    advice.map((line) => h("p", line)),
+  );
 
 export function notice(tone, title, ...body) {
-  const attributes = { class: tone, role: tone === "bad" ? "alert" : "status", "data-key": title };
-  return h(".notice", attributes, h("strong", title), body.filter(Boolean).map((part) => h("p", part)));
+  const attributes = { class: tone, role: tone === "bad" ? "alert" : "status", "data-key": tone };
+  return h(
+    ".notice",
+    attributes,
+    h("strong", title),
+    body.filter(Boolean).map((part) => h("p", part)),
+  );
 }
 
 /** A row of headline figures: [label, value, remark]. */
@@ -39,7 +49,10 @@ export function figures(...entries) {
 /** Labelled values; one that is empty is left out. */
 export function facts(entries) {
   const given = entries.filter(([, value]) => value != null && value !== false && value !== "");
-  return h("dl.facts", given.map(([label, value]) => [h("dt", label), h("dd", value)]));
+  return h(
+    "dl.facts",
+    given.map(([label, value]) => [h("dt", label), h("dd", value)]),
+  );
 }
 
 /** Each column is [title, cell(item), classes]: `number`, `fill` for the spare width, `wide` to drop on a phone. */
@@ -52,13 +65,15 @@ export function table(columns, items, keyOf = (item) => item.id) {
 
 /** A bar of [amount, tone] parts. */
 export function meter(label, total, ...parts) {
-  const part = ([amount, tone]) => h("span", { class: tone, style: { width: `${(100 * amount) / (total || 1)}%` } });
+  const part = ([amount, tone]) =>
+    h("span", { class: tone, style: { width: `${(100 * amount) / (total || 1)}%` } });
   return h(".meter", { role: "img", "aria-label": label }, parts.map(part));
 }
 
 /** Links that choose one of [value, label]. */
 export function tabs(label, options, current, hrefOf) {
-  const tab = ([value, text]) => h("a", { href: hrefOf(value), "aria-current": value === current && "true" }, text);
+  const tab = ([value, text]) =>
+    h("a", { href: hrefOf(value), "aria-current": value === current && "true" }, text);
   return h("nav.tabs", { "aria-label": label }, options.map(tab));
 }
 

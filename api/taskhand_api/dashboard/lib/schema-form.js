@@ -14,7 +14,10 @@ export function schemaFields(root) {
   function resolve({ $ref, anyOf, ...own }) {
     const options = anyOf?.filter((option) => option.type !== "null");
     if (options?.length === 1) return { ...resolve(options[0]), ...own };
-    const target = $ref?.split("/").slice(1).reduce((parent, name) => parent?.[name], root);
+    const target = $ref
+      ?.split("/")
+      .slice(1)
+      .reduce((parent, name) => parent?.[name], root);
     return { ...target, ...own };
   }
 
@@ -29,7 +32,9 @@ export function schemaFields(root) {
     return {
       fields: depth ? h("fieldset.stack", h("legend", label), fields) : fields,
       read(values) {
-        const filled = members.map(([name, member]) => [name, member.read(values)]).filter(([, value]) => value !== undefined);
+        const filled = members
+          .map(([name, member]) => [name, member.read(values)])
+          .filter(([, value]) => value !== undefined);
         return filled.length || required ? Object.fromEntries(filled) : undefined;
       },
     };
@@ -64,7 +69,11 @@ function leaf(schema, name, label, required) {
   }
   parse ??= (text) => readJson(text, label);
   return {
-    fields: field([label, !required && h("span.muted", " optional")], control, [schema.description, hint].filter(Boolean).join(" ")),
+    fields: field(
+      [label, !required && h("span.muted", " optional")],
+      control,
+      [schema.description, hint].filter(Boolean).join(" "),
+    ),
     read: (values) => (values[name] || required ? parse(values[name]) : undefined),
   };
 }

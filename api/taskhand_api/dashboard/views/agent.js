@@ -3,7 +3,7 @@
 import { get, list, path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, dollars, isOpen, json, shortId } from "../lib/format.js";
-import { button, composer, form } from "../lib/forms.js";
+import { ask, button, composer, form } from "../lib/forms.js";
 import { href } from "../lib/page.js";
 import { badge, card, empty, facts, heading, notice } from "../lib/parts.js";
 import { schemaFields } from "../lib/schema-form.js";
@@ -41,31 +41,52 @@ export default function agent(page, name) {
   }
 
   async function submit(input, conversation_id) {
-    const job = await post("jobs", { agent: name, input, conversation_id, metadata: { source: "playground" } });
+    const job = await post("jobs", {
+      agent: name,
+      input,
+      conversation_id,
+      metadata: { source: "playground" },
+    });
     enter(job.conversation_id);
   }
 
   function chat({ earlier, latest }) {
-    const turns = latest ? h(".transcript", earlier.map(pastTurn), live(page, latest)) : empty("Say something to start", "Each message is a real job, and the agent remembers the conversation.");
+    const turns = latest
+      ? h(".transcript", earlier.map(pastTurn), live(page, latest))
+      : empty(
+          "Say something to start",
+          "Each message is a real job, and the agent remembers the conversation.",
+        );
     const body = [turns, composer("Message", `Message ${name}`, (text) => submit(text, conversation))];
     return card("Playground", body, latest && button("New chat", () => enter(null), { class: "quiet" }));
   }
 
   function typed({ agent, latest }) {
     const { fields, read } = schemaFields(agent.input_schema);
-    const inputs = form(".stack.padded", (values) => submit(read(values)), fields, h(".actions", h("button.primary", "Run")));
+    const inputs = form(
+      ".stack.padded",
+      (values) => submit(read(values)),
+      fields,
+      h(".actions", h("button.primary", "Run")),
+    );
     return [card("Playground", inputs), latest && card("Result", h(".transcript", live(page, latest)))];
   }
 
   function view(found) {
     const { agent } = found;
-    const verb = agent.status === "stopped" ? "start" : "stop";
-    const toggle = () => post(path`agents/${name}/${verb}`).then(page.refresh);
+    const set = (verb) => post(path`agents/${name}/${verb}`).then(page.refresh);
+    const stop = () =>
+      ask(
+        `Stop ${name}?`,
+        "Stop agent",
+        () => set("stop"),
+        h("p", "Running jobs go on. New ones are accepted, and wait until you start it again."),
+      );
     return [
       heading(
         [h("a.crumb", { href: href("agents") }, "Agents"), name, badge(agent.status)],
         h("a.button", { href: href("jobs", { agent: name }) }, "See its jobs"),
-        button(verb === "start" ? "Start agent" : "Stop agent", toggle, { title: "While it is stopped, its jobs wait." }),
+        agent.status === "stopped" ? button("Start", () => set("start")) : button("Stop", stop),
       ),
       agent.problem && notice("bad", "The agent could not start", agent.problem),
       h(".split", h(".stack", agent.input_schema ? typed(found) : chat(found)), h(".stack", about(agent))),
@@ -76,8 +97,15 @@ export default function agent(page, name) {
 }
 
 function pastTurn(job) {
-  const answer = job.error ? h(".prose.error", job.error.message) : isOpen(job) ? badge(job.status) : prose(job.output);
-  return [entry(`${job.id} in`, "input", null, prose(job.input)), entry(job.id, "model", "active", answer, jobLine(job))];
+  const answer = job.error
+    ? h(".prose.error", job.error.message)
+    : isOpen(job)
+      ? badge(job.status)
+      : prose(job.output);
+  return [
+    entry(`${job.id} in`, "input", null, prose(job.input)),
+    entry(job.id, "model", "active", answer, jobLine(job)),
+  ];
 }
 
 function live(page, watch) {
@@ -97,7 +125,11 @@ function jobLine({ id, status, usage }) {
 }
 
 function about(agent) {
-  const schemas = [["Input", agent.input_schema], ["Output", agent.output_schema], ["State", agent.state_schema]];
+  const schemas = [
+    ["Input", agent.input_schema],
+    ["Output", agent.output_schema],
+    ["State", agent.state_schema],
+  ];
   const schema = ([title, given]) => given && folded(`${title} schema`, h("pre", json(given)));
   const described = facts([
     ["Description", agent.description],
@@ -109,6 +141,8 @@ function about(agent) {
     ["Actions", agent.actions.map((action) => action.name).join(", ")],
     ["Capabilities", agent.capabilities.join(", ")],
   ]);
-  const shown = schemas.some(([, given]) => given) ? schemas.map(schema) : h("p.muted", "It takes text and gives text.");
+  const shown = schemas.some(([, given]) => given)
+    ? schemas.map(schema)
+    : h("p.muted", "It takes text and gives text.");
   return [card("About", described), card("Schemas", h(".stack.padded", shown))];
 }

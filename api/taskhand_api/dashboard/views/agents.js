@@ -18,7 +18,11 @@ const COLUMNS = [
 
 export default function agents(page) {
   const nothing = () =>
-    empty("No agents yet", ["Write instructions in ", h("code", "config/agents/NAME.md"), ", and start a worker."]);
+    empty("No agents yet", [
+      "Write instructions in ",
+      h("code", "config/agents/NAME.md"),
+      ", and start a worker.",
+    ]);
   const view = (found) => [
     heading("Agents"),
     h(".card", found.length ? table(COLUMNS, found, (agent) => agent.name) : nothing()),

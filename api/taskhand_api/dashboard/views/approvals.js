@@ -7,17 +7,28 @@ import { ask, button, field, readJson } from "../lib/forms.js";
 import { href } from "../lib/page.js";
 import { badge, empty, heading, pager, tabs, toast, when } from "../lib/parts.js";
 
-const STATUSES = [["pending", "Pending"], ["approved", "Approved"], ["rejected", "Rejected"], ["expired", "Expired"]];
+const STATUSES = [
+  ["pending", "Pending"],
+  ["approved", "Approved"],
+  ["rejected", "Rejected"],
+  ["expired", "Expired"],
+];
 
 export default function approvals(page) {
   const { status = "pending", cursor } = page.query;
-  const nothing = empty(
-    status === "pending" ? "Nothing needs approval" : `No call is ${status}`,
-    ["A call of a tool marked ", h("code", "@tool(approval=True)"), " waits here until someone decides."],
-  );
+  const nothing = empty(status === "pending" ? "Nothing needs approval" : `No call is ${status}`, [
+    "A call of a tool marked ",
+    h("code", "@tool(approval=True)"),
+    " waits here until someone decides.",
+  ]);
   const view = (listed) => [
-    heading("Approvals", tabs("Status", STATUSES, status, (value) => href("approvals", { status: value }))),
-    listed.data.length ? listed.data.map((approval) => approvalCard(approval, page.refresh)) : h(".card", nothing),
+    heading(
+      "Approvals",
+      tabs("Status", STATUSES, status, (value) => href("approvals", { status: value })),
+    ),
+    listed.data.length
+      ? listed.data.map((approval) => approvalCard(approval, page.refresh))
+      : h(".card", nothing),
     pager(listed, (next) => href("approvals", { status, cursor: next }), cursor, ["Oldest", "Newer"]),
   ];
   page.show(() => get("approvals", { status, cursor, limit: 50 }), view);
@@ -33,7 +44,11 @@ export function approvalCard(approval, onDecided) {
   }
 
   function edit() {
-    const text = h("textarea.mono", { name: "text", rows: 10, spellcheck: "false" }, json(approval.arguments));
+    const text = h(
+      "textarea.mono",
+      { name: "text", rows: 10, spellcheck: "false" },
+      json(approval.arguments),
+    );
     const approve = (values) => {
       const edited = readJson(values.text, "Arguments");
       // The API would take null for no edit, and run the call as it was.
@@ -44,15 +59,32 @@ export function approvalCard(approval, onDecided) {
   }
 
   function reject() {
-    const reason = field("Reason", h("textarea", { name: "reason", rows: 3 }), "Optional. The model is told.");
-    ask(`Reject the call of ${tool}`, "Reject call", (values) => decide({ approve: false, reason: values.reason || null }), reason);
+    const reason = field(
+      "Reason",
+      h("textarea", { name: "reason", rows: 3 }),
+      "Optional. The model is told.",
+    );
+    ask(
+      `Reject the call of ${tool}`,
+      "Reject call",
+      (values) => decide({ approve: false, reason: values.reason || null }),
+      reason,
+    );
   }
 
-  const choices = [button("Reject", reject), button("Edit", edit), button("Approve", () => decide({ approve: true }), { class: "primary" })];
+  const choices = [
+    button("Reject", reject),
+    button("Edit", edit),
+    button("Approve", () => decide({ approve: true }), { class: "primary" }),
+  ];
   return h(
     "section.card.approval",
     { "data-key": id, "aria-label": `Approval of ${tool}`, class: isPending && "pending" },
-    h("header", h("h2", `${agent} ${isPending ? "needs approval" : "asked"} to call `, h("code", tool)), h(".actions", isPending ? choices : badge(status))),
+    h(
+      "header",
+      h("h2", `${agent} ${isPending ? "needs approval" : "asked"} to call `, h("code", tool)),
+      h(".actions", isPending ? choices : badge(status)),
+    ),
     h(
       ".stack.padded",
       approval.why && h("p", approval.why),
@@ -60,9 +92,16 @@ export function approvalCard(approval, onDecided) {
       edited_arguments && [h("p", "Edited to:"), h("pre", json(edited_arguments))],
       h(
         "p.muted",
-        ["Asked ", when(approval.created_at), " in job ", h("a.mono", { href: href(`jobs/${job_id}`) }, shortId(job_id)), ". "],
+        [
+          "Asked ",
+          when(approval.created_at),
+          " in job ",
+          h("a.mono", { href: href(`jobs/${job_id}`) }, shortId(job_id)),
+          ". ",
+        ],
         isPending && expires_at && `Expires ${dateTime(expires_at)}.`,
-        approval.decided_by && `Decided by ${approval.decided_by}${approval.reason ? `: ${approval.reason}` : "."}`,
+        approval.decided_by &&
+          `Decided by ${approval.decided_by}${approval.reason ? `: ${approval.reason}` : "."}`,
       ),
     ),
   );

@@ -2,17 +2,32 @@
 
 import { get, path, post, request } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { NONE, count, dateTime, dollars, duration, isOpen, secondsBetween, shortId, tokens } from "../lib/format.js";
+import {
+  NONE,
+  count,
+  dateTime,
+  dollars,
+  duration,
+  isOpen,
+  secondsBetween,
+  shortId,
+  tokens,
+} from "../lib/format.js";
 import { ask, button, field, numberInput, numbers } from "../lib/forms.js";
 import { href } from "../lib/page.js";
-import { badge, card, facts, figures, heading, notice, toneOf } from "../lib/parts.js";
+import { badge, card, facts, figures, heading, notice } from "../lib/parts.js";
 import { waitTitle } from "../job/standing.js";
 import { progress, rowsDone, spent } from "./batches.js";
 
+const TONES = { succeeded: "good", failed: "bad", cancelled: "idle", skipped: "idle", running: "faint" };
 const FORMATS = { csv: "CSV", xlsx: "Excel", jsonl: "JSON Lines" };
 
 export default function batch(page, id) {
-  page.show(() => get(path`batches/${id}`), (found) => view(page, found), 2000);
+  page.show(
+    () => get(path`batches/${id}`),
+    (found) => view(page, found),
+    2000,
+  );
 }
 
 function view(page, batch) {
@@ -20,23 +35,45 @@ function view(page, batch) {
   const name = (page.title = batch.name ?? shortId(id));
   const jobs = (text, query) => h("a", { href: href("jobs", { batch_id: id, ...query }) }, text);
   const legend = ([state, rows]) =>
-    rows > 0 && h("span.legend", { class: { running: "faint", pending: "track" }[state] ?? toneOf(state) }, `${count(rows)} ${state}`);
-  const downloads = Object.entries(FORMATS).map(([format, label]) => button(label, () => download(batch, format), { disabled: status === "preparing" }));
+    rows > 0 && h("span.legend", { class: TONES[state] }, `${count(rows)} ${state}`);
+  const downloads = Object.entries(FORMATS).map(([format, label]) =>
+    button(label, () => download(batch, format), { disabled: status === "preparing" }),
+  );
   return [
     heading([h("a.crumb", { href: href("batches") }, "Batches"), name, badge(status)], controls(page, batch)),
     pause_reason && notice("warn", "Paused", pause_reason.message),
-    status === "running" && waiting_on && waiting_on !== "worker" && notice("warn", waitTitle(waiting_on), batch.waiting_reason),
+    status === "running" &&
+      waiting_on &&
+      waiting_on !== "worker" &&
+      notice("warn", waitTitle(waiting_on), batch.waiting_reason),
     figures(
       ["Rows done", count(rowsDone(batch)), `of ${count(batch.total)}`],
       ["Failed", count(counts.failed), counts.failed > 0 && jobs("See why", { status: "failed" })],
-      isOpen(batch) ? ["Time left", duration(batch.seconds_left), "at the pace so far"] : ["Took", duration(secondsBetween(batch.created_at, batch.finished_at))],
-      ["Spent", spent(batch), batch.budget_usd ? `of a budget of ${dollars(batch.budget_usd)}` : tokens(batch.usage)],
+      isOpen(batch)
+        ? ["Time left", duration(batch.seconds_left), "at the pace so far"]
+        : ["Took", duration(secondsBetween(batch.created_at, batch.finished_at))],
+      [
+        "Spent",
+        spent(batch),
+        batch.budget_usd ? `of a budget of ${dollars(batch.budget_usd)}` : tokens(batch.usage),
+      ],
       ["Projected cost", dollars(batch.projected_cost_usd), "for all rows"],
     ),
-    card("Progress", h(".stack.padded", progress(batch), h(".actions", Object.entries(counts).map(legend))), jobs("See its jobs")),
+    card(
+      "Progress",
+      h(".stack.padded", progress(batch), h(".actions", Object.entries(counts).map(legend))),
+      jobs("See its jobs"),
+    ),
     h(
       ".grid",
-      card("Results", h(".stack.padded", h("p.muted", "Every row as it stands, in the file's order, with the output beside it."), h(".actions", downloads))),
+      card(
+        "Results",
+        h(
+          ".stack.padded",
+          h("p.muted", "Every row as it stands, in the file's order, with the output beside it."),
+          h(".actions", downloads),
+        ),
+      ),
       card(
         "Details",
         facts([
@@ -53,11 +90,25 @@ function view(page, batch) {
 
 function controls(page, batch) {
   const act = (verb, body) => post(path`batches/${batch.id}/${verb}`, body).then(page.refresh);
-  const budget = () => field("Budget in USD", numberInput("budget_usd", { value: batch.budget_usd, placeholder: "none" }), "It includes what is already spent.");
-  const resume = () => ask("Resume this batch", "Resume batch", (values) => act("resume", numbers(values)), budget());
-  const cancel = () => ask("Cancel this batch?", "Cancel batch", () => act("cancel"), h("p", "Rows that have ended keep their results."));
+  const budget = () =>
+    field(
+      "Budget in USD",
+      numberInput("budget_usd", { value: batch.budget_usd, placeholder: "none" }),
+      "It includes what is already spent.",
+    );
+  const resume = () =>
+    ask("Resume this batch", "Resume batch", (values) => act("resume", numbers(values)), budget());
+  const cancel = () =>
+    ask(
+      "Cancel this batch?",
+      "Cancel batch",
+      () => act("cancel"),
+      h("p", "Rows that have ended keep their results."),
+    );
   return [
-    batch.counts.failed > 0 && batch.status !== "cancelled" && button("Retry failed rows", () => act("retry")),
+    batch.counts.failed > 0 &&
+      batch.status !== "cancelled" &&
+      button("Retry failed rows", () => act("retry")),
     batch.status === "running" && button("Pause", () => act("pause")),
     batch.status === "paused" && button("Resume", resume, { class: "primary" }),
     isOpen(batch) && button("Cancel", cancel),

@@ -13,7 +13,12 @@ export const spent = (batch) => dollars(batch.spent_usd ?? batch.usage.cost_usd)
 
 export function progress(batch) {
   const { succeeded, failed, cancelled, skipped, running } = batch.counts;
-  const parts = [[succeeded, "good"], [failed, "bad"], [cancelled + skipped, "idle"], [running, "faint"]];
+  const parts = [
+    [succeeded, "good"],
+    [failed, "bad"],
+    [cancelled + skipped, "idle"],
+    [running, "faint"],
+  ];
   return meter(`${rowsDone(batch)} of ${batch.total} rows done`, batch.total, ...parts);
 }
 
@@ -30,7 +35,10 @@ const COLUMNS = [
 
 export default function batches(page) {
   const { cursor } = page.query;
-  const nothing = empty("No batches yet", "Upload a CSV, Excel or JSON Lines file to run an agent on each of its rows.");
+  const nothing = empty(
+    "No batches yet",
+    "Upload a CSV, Excel or JSON Lines file to run an agent on each of its rows.",
+  );
   const view = (listed) => [
     heading("Batches", button("Upload a file", upload, { class: "primary" })),
     h(".card", listed.data.length ? table(COLUMNS, listed.data) : nothing),
@@ -51,8 +59,20 @@ async function upload() {
     "Run an agent on a file",
     "Start batch",
     submit,
-    field("File", h("input", { type: "file", name: "file", required: true }), "CSV, TSV, Excel, JSON or JSON Lines."),
-    field("Agent", select("agent", agents.map((agent) => agent.name), null, { required: true })),
+    field(
+      "File",
+      h("input", { type: "file", name: "file", required: true }),
+      "CSV, TSV, Excel, JSON or JSON Lines.",
+    ),
+    field(
+      "Agent",
+      select(
+        "agent",
+        agents.map((agent) => agent.name),
+        null,
+        { required: true },
+      ),
+    ),
     h(
       ".filters",
       field("Budget in USD", numberInput("budget_usd", { placeholder: "none" })),

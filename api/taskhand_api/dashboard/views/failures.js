@@ -18,7 +18,11 @@ export function failures(stats, period) {
   const columns = [
     ["Cause", (cause) => h("a.mono", { href: jobsOf(cause) }, cause.code)],
     ["Agent", (cause) => cause.agent],
-    ["Latest message", (cause) => h("a.plain", { href: href(`jobs/${cause.job_id}`) }, cause.message), "fill wide"],
+    [
+      "Latest message",
+      (cause) => h("a.plain", { href: href(`jobs/${cause.job_id}`) }, cause.message),
+      "fill wide",
+    ],
     ["Jobs", (cause) => count(cause.jobs), "number"],
   ];
   const body = stats.failures.length

@@ -2,7 +2,19 @@
 
 import { path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { NONE, compact, count, dateTime, dollars, duration, gist, isOpen, plural, secondsBetween, shortId } from "../lib/format.js";
+import {
+  NONE,
+  compact,
+  count,
+  dateTime,
+  dollars,
+  duration,
+  gist,
+  isOpen,
+  plural,
+  secondsBetween,
+  shortId,
+} from "../lib/format.js";
 import { ask, button, composer, field, numberInput, numbers } from "../lib/forms.js";
 import { href, repeat } from "../lib/page.js";
 import { badge, card, facts, figures, heading, toast, toneOf } from "../lib/parts.js";
@@ -15,7 +27,10 @@ import { approvalCard } from "./approvals.js";
 
 export default function job(page, id) {
   const watch = new JobWatch(page, id);
-  page.show(() => watch.load(), () => view(page, watch));
+  page.show(
+    () => watch.load(),
+    () => view(page, watch),
+  );
   repeat(() => watch.job && isOpen(watch.job) && page.draw(), page.signal, 500); // its clocks move
 }
 
@@ -28,8 +43,15 @@ function view(page, watch) {
   };
   return [
     heading(
-      [h("a.crumb", { href: href("jobs") }, "Jobs"), job.agent, h("span.mono.muted", shortId(job.id)), badge(job.status)],
-      job.status === "failed" && !job.parent_id && button("Retry", () => retry(page, job), { class: "primary" }),
+      [
+        h("a.crumb", { href: href("jobs") }, "Jobs"),
+        job.agent,
+        h("span.mono.muted", shortId(job.id)),
+        badge(job.status),
+      ],
+      job.status === "failed" &&
+        !job.parent_id &&
+        button("Retry", () => retry(page, job), { class: "primary" }),
       isOpen(job) && button("Cancel", () => cancel(page, job)),
     ),
     standing(watch),
@@ -40,7 +62,8 @@ function view(page, watch) {
       ".split",
       card("Transcript", [
         h(".transcript", transcript(watch)),
-        isOpen(job) && composer("Steer the job", "Steer the job: the model sees this at its next step", steer),
+        isOpen(job) &&
+          composer("Steer the job", "Steer the job: the model sees this at its next step", steer),
       ]),
       h(
         ".stack",
@@ -58,16 +81,33 @@ function headline({ job, steps, children }) {
   const queued = duration(secondsBetween(job.created_at, started_at ?? job.finished_at));
   const isUnpriced = usage.cost_usd == null && usage.input_tokens > 0;
   return figures(
-    ["Time", started_at ? duration(secondsBetween(started_at, job.finished_at)) : NONE, `after ${queued} in the queue`],
+    [
+      "Time",
+      started_at ? duration(secondsBetween(started_at, job.finished_at)) : NONE,
+      `after ${queued} in the queue`,
+    ],
     ["Steps", count(steps.length), `${calls("model")}, ${calls("tool")}`],
-    ["Tokens", count(usage.input_tokens + usage.output_tokens), `${compact(usage.input_tokens)} in, ${compact(usage.output_tokens)} out`],
-    ["Cost", dollars(usage.cost_usd), isUnpriced ? "the model has no known price" : children.has(job.id) && "with its sub-agents"],
-    ["Attempt", count(job.attempt), job.crashes ? `${job.crashes} ${job.crashes > 1 ? "crashes" : "crash"}` : "no crashes"],
+    [
+      "Tokens",
+      count(usage.input_tokens + usage.output_tokens),
+      `${compact(usage.input_tokens)} in, ${compact(usage.output_tokens)} out`,
+    ],
+    [
+      "Cost",
+      dollars(usage.cost_usd),
+      isUnpriced ? "the model has no known price" : children.has(job.id) && "with its sub-agents",
+    ],
+    [
+      "Attempt",
+      count(job.attempt),
+      job.crashes ? `${job.crashes} ${job.crashes > 1 ? "crashes" : "crash"}` : "no crashes",
+    ],
   );
 }
 
 function details(job) {
-  const link = (id, route, query) => id && h("a.mono", { href: href(route, query), title: id }, id.length > 30 ? shortId(id) : id);
+  const link = (id, route, query) =>
+    id && h("a.mono", { href: href(route, query), title: id }, id.length > 30 ? shortId(id) : id);
   return facts([
     ["Id", h("code.whole", job.id)],
     ["Agent", h("a", { href: href(path`agents/${job.agent}`) }, job.agent)],
@@ -91,7 +131,12 @@ function tree(children, id) {
       h(
         "a.plain",
         { href: href(`jobs/${job.id}`) },
-        h("span.dot", { class: toneOf(job.status), role: "img", "aria-label": job.status, title: job.status }),
+        h("span.dot", {
+          class: toneOf(job.status),
+          role: "img",
+          "aria-label": job.status,
+          title: job.status,
+        }),
         h("b", job.agent),
         h("span.muted", job.status === "failed" ? job.error.code : gist(job.input)),
         h("span", dollars(job.usage.cost_usd)),

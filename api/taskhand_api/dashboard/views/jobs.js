@@ -13,7 +13,12 @@ const MAX_BULK = 1000;
 const BULK_AT_ONCE = 4;
 const STATUSES = ["queued", "running", "waiting", "succeeded", "failed", "cancelled"];
 // Filters that links set, and the form only shows.
-const LINKED = { error_code: "Cause", batch_id: "Batch", conversation_id: "Conversation", parent_id: "Parent" };
+const LINKED = {
+  error_code: "Cause",
+  batch_id: "Batch",
+  conversation_id: "Conversation",
+  parent_id: "Parent",
+};
 
 export default function jobs(page) {
   const { cursor, ...filters } = page.query;
@@ -21,6 +26,9 @@ export default function jobs(page) {
   const period = filters.period in PERIODS ? filters.period : "30d";
   const showsCauses = filters.status === "failed" && !Object.keys(LINKED).some((name) => filters[name]);
   let agents, found;
+  // After a link or the back button, the fields follow the address and not what was last typed.
+  for (const control of document.querySelectorAll("form.filters [name]"))
+    control.value = filters[control.name] ?? "";
 
   async function load() {
     agents ??= await list("agents");
@@ -29,7 +37,8 @@ export default function jobs(page) {
     const listed = get("jobs", { ...apiQuery(filters), cursor, limit: PAGE_SIZE });
     const refused = (error) => (error.status < 500 ? { data: [], error } : Promise.reject(error));
     const causes = showsCauses && get("stats", { period, agent: filters.agent });
-    return (found = await Promise.all([listed.catch(refused), causes]));
+    const fresh = await Promise.all([listed.catch(refused), causes]);
+    return chosen.size ? found : (found = fresh);
   }
 
   function choose(some, isChosen) {
@@ -46,25 +55,43 @@ export default function jobs(page) {
   function bulkBar(listed) {
     const all = [...chosen.values()];
     const done = () => (chosen.clear(), page.refresh());
-    const action = (verb, some) => button(`${verb} ${count(some.length)}`, () => bulk(verb, some, done), { disabled: !some.length });
+    const action = (verb, some) =>
+      button(some.length ? `${verb} ${count(some.length)}` : verb, () => bulk(verb, some, done), {
+        disabled: !some.length,
+      });
     const chooseAll = async () => choose(await list("jobs", apiQuery(filters), MAX_BULK), true);
     return h(
       "header.bulk",
       h("span", chosen.size ? `${count(chosen.size)} selected` : "Newest first"),
-      listed.next_cursor && chosen.size === PAGE_SIZE && button(`Select all that match, up to ${count(MAX_BULK)}`, chooseAll, { class: "link" }),
-      h(".actions", action("Retry", all.filter((job) => job.status === "failed")), action("Cancel", all.filter(isOpen))),
+      listed.next_cursor &&
+        chosen.size === PAGE_SIZE &&
+        button(`Select all that match, up to ${count(MAX_BULK)}`, chooseAll, { class: "link" }),
+      h(
+        ".actions",
+        action(
+          "Retry",
+          all.filter((job) => job.status === "failed"),
+        ),
+        action("Cancel", all.filter(isOpen)),
+      ),
     );
   }
 
   function results(listed) {
     if (listed.error) return empty("That filter does not work", listed.error.message);
     if (!listed.data.length) return nothing(filters);
-    const boxes = [chooser("Select all on this page", listed.data), (job) => chooser(`Select ${shortId(job.id)}`, [job])];
+    const boxes = [
+      chooser("Select all on this page", listed.data),
+      (job) => chooser(`Select ${shortId(job.id)}`, [job]),
+    ];
     return [bulkBar(listed), table([boxes, ...COLUMNS], listed.data)];
   }
 
   const view = ([listed, stats]) => [
-    heading("Jobs", h("a.button", { href: href("jobs", { status: "failed", period: "24h" }) }, "Failures by cause")),
+    heading(
+      "Jobs",
+      h("a.button", { href: href("jobs", { status: "failed", period: "24h" }) }, "Failures by cause"),
+    ),
     filterForm(filters, agents),
     stats && stats.failures.length > 0 && failures(stats, period),
     h("section.card", { "aria-label": "Jobs" }, results(listed)),
@@ -77,9 +104,19 @@ export default function jobs(page) {
 const COLUMNS = [
   ["Job", (job) => h("a.mono", { href: href(`jobs/${job.id}`) }, shortId(job.id))],
   ["Agent", (job) => job.agent],
-  ["Status", (job) => [badge(job.status), h("span.muted.wide", " ", job.status === "failed" ? job.error.code : job.waiting_on)]],
+  [
+    "Status",
+    (job) => [
+      badge(job.status),
+      h("span.why.wide", job.status === "failed" ? job.error.code : job.waiting_on),
+    ],
+  ],
   ["Input", (job) => gist(job.input ?? job.input_file), "fill wide"],
-  ["Time", (job) => duration(job.started_at && secondsBetween(job.started_at, job.finished_at)), "number wide"],
+  [
+    "Time",
+    (job) => duration(job.started_at && secondsBetween(job.started_at, job.finished_at)),
+    "number wide",
+  ],
   ["Cost", (job) => dollars(job.usage.cost_usd), "number wide"],
   ["Created", (job) => when(job.created_at), "number wide"],
 ];
@@ -104,8 +141,13 @@ function filterForm(filters, agents) {
   const periods = Object.entries(PERIODS).map(([name, [label]]) => [name, label]);
   const time = (name, value) => h("input", { type: "datetime-local", name, value });
   const chip = ([name, label]) =>
-    filters[name] && h("a.chip", { href: href("jobs", { ...filters, [name]: null }), title: "Remove this filter" }, `${label}: ${filters[name]} ×`);
-  const wanted = h(
+    filters[name] &&
+    h(
+      "a.chip",
+      { href: href("jobs", { ...filters, [name]: null }), title: "Remove this filter" },
+      `${label}: ${filters[name]} ×`,
+    );
+  return h(
     "form.filters",
     { role: "search", onchange: apply, onsubmit: apply },
     field("Agent", select("agent", [["", "All"], ...names], agent)),
@@ -116,19 +158,19 @@ function filterForm(filters, agents) {
     h("button", { hidden: true }),
     Object.entries(LINKED).map(chip),
   );
-  // After a link or the back button, the fields must follow the address and not what was last typed.
-  const shown = document.querySelector("form.filters");
-  if (shown && drawnFilters !== filters) queueMicrotask(() => shown.reset());
-  drawnFilters = filters;
-  return wanted;
 }
 
-let drawnFilters;
-
 function nothing(filters) {
-  if (Object.keys(filters).length) return empty("No job matches", h("a", { href: href("jobs") }, "Clear the filters"));
+  if (Object.keys(filters).length)
+    return empty("No job matches", h("a", { href: href("jobs") }, "Clear the filters"));
   const playground = h("a", { href: href("agents") }, "playground");
-  return empty("No jobs yet", ["Submit one in the ", playground, ", or with ", h("code", "taskhand submit AGENT TEXT"), "."]);
+  return empty("No jobs yet", [
+    "Submit one in the ",
+    playground,
+    ", or with ",
+    h("code", "taskhand submit AGENT TEXT"),
+    ".",
+  ]);
 }
 
 function bulk(verb, some, done) {
@@ -140,7 +182,8 @@ function bulk(verb, some, done) {
     const left = [...some];
     const refusals = [];
     async function work() {
-      while (left.length) await post(path`jobs/${left.pop().id}/${route}`).catch((error) => refusals.push(error));
+      while (left.length)
+        await post(path`jobs/${left.pop().id}/${route}`).catch((error) => refusals.push(error));
     }
     await Promise.all(Array.from({ length: BULK_AT_ONCE }, work));
     if (refusals.length === some.length) throw refusals[0];

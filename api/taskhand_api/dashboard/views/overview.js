@@ -3,7 +3,7 @@
 import { get, list } from "../lib/api.js";
 import { chart } from "../lib/chart.js";
 import { h } from "../lib/dom.js";
-import { NONE, compact, count, dollars, duration, plural, tokens } from "../lib/format.js";
+import { NONE, compact, count, dollars, duration, plural } from "../lib/format.js";
 import { href } from "../lib/page.js";
 import { badge, card, empty, figures, heading, meter, notice, table, tabs, when } from "../lib/parts.js";
 import { PERIODS, failures } from "./failures.js";
@@ -36,22 +36,36 @@ function warnings({ total, queues }, workers) {
   const playground = h("a", { href: href("agents") }, "try an agent in the playground");
   return [
     !alive(workers).length
-      ? notice("warn", "No worker is running", ["Jobs wait until you start one: ", h("code", "taskhand worker")])
+      ? notice("warn", "No worker is running", [
+          "Jobs wait until you start one: ",
+          h("code", "taskhand worker"),
+        ])
       : isQuiet && notice("active", "No jobs in this period", ["Choose a longer one, or ", playground, "."]),
-    problems.length > 0 && notice("warn", "The config folder has problems", ...problems.map((one) => h("code", one))),
+    problems.length > 0 &&
+      notice("warn", "The config folder has problems", ...problems.map((one) => h("code", one))),
   ];
 }
 
 function headline({ total, queues }) {
   const ended = total.succeeded + total.failed + total.cancelled;
-  const share = ended ? `${Number(((100 * total.failed) / ended).toPrecision(2))}% of those that ended` : NONE;
+  const share = ended
+    ? `${Number(((100 * total.failed) / ended).toPrecision(2))}% of those that ended`
+    : NONE;
   const unpriced = total.unpriced_calls > 0 && `leaves out ${plural(total.unpriced_calls, "unpriced call")}`;
   return figures(
     ["Succeeded", count(total.succeeded), `of ${plural(ended, "job")} that ended`],
     ["Failed", count(total.failed), share],
     ["Median latency", duration(total.p50_seconds), `p95 ${duration(total.p95_seconds)}`],
-    ["Spend", dollars(total.cost_usd), unpriced || tokens(total)],
-    ["Running now", count(sum(queues, "running")), `${count(sum(queues, "backlog"))} queued, ${count(sum(queues, "waiting"))} waiting`],
+    [
+      "Spend",
+      dollars(total.cost_usd),
+      unpriced || `${compact(total.input_tokens + total.output_tokens)} tokens`,
+    ],
+    [
+      "Running now",
+      count(sum(queues, "running")),
+      `${count(sum(queues, "backlog"))} queued, ${count(sum(queues, "waiting"))} waiting`,
+    ],
   );
 }
 
@@ -59,21 +73,33 @@ function charts({ intervals, interval_seconds }) {
   const series = (label, tone, name) => ({ label, tone, value: (interval) => interval[name] });
   const per = `per ${{ 60: "minute", 3600: "hour" }[interval_seconds] ?? duration(interval_seconds)}`;
   const failed = series("Failed", "bad", "failed");
-  const ended = [series("Succeeded", "active", "succeeded"), failed, series("Cancelled", "idle", "cancelled")];
+  const ended = [
+    series("Succeeded", "active", "succeeded"),
+    failed,
+    series("Cancelled", "idle", "cancelled"),
+  ];
   const latency = [series("p95", "faint", "p95_seconds"), series("Median", "active", "p50_seconds")];
   return [
     chart(`Jobs ${per}`, intervals, ended, { format: compact }),
     chart(`Failures ${per}`, intervals, [failed], { format: compact }),
     chart("Latency", intervals, latency, { format: duration, overlaid: true, least: 0.1 }),
-    chart(`Spend ${per}`, intervals, [series("Spend", "good", "cost_usd")], { format: dollars, least: 0.001 }),
+    chart(`Spend ${per}`, intervals, [series("Spend", "good", "cost_usd")], {
+      format: dollars,
+      least: 0.001,
+    }),
   ];
 }
 
 function queueCard(busyQueues, workers) {
   const serving = (name) => alive(workers).filter((worker) => worker.queues.includes(name)).length;
-  const names = new Set([...busyQueues.map((queue) => queue.name), ...alive(workers).flatMap((one) => one.queues)]);
+  const names = new Set([
+    ...busyQueues.map((queue) => queue.name),
+    ...alive(workers).flatMap((one) => one.queues),
+  ]);
   const idle = { backlog: 0, running: 0, waiting: 0 };
-  const queues = [...names].sort().map((name) => busyQueues.find((one) => one.name === name) ?? { name, ...idle });
+  const queues = [...names]
+    .sort()
+    .map((name) => busyQueues.find((one) => one.name === name) ?? { name, ...idle });
   const columns = [
     ["Queue", (queue) => queue.name, "fill"],
     ["Backlog", (queue) => count(queue.backlog), "number"],
@@ -82,13 +108,20 @@ function queueCard(busyQueues, workers) {
     ["Waiting", (queue) => count(queue.waiting), "number wide"],
     ["Workers", (queue) => serving(queue.name) || h("span.badge.bad", "none"), "number"],
   ];
-  return card("Queues", queues.length ? table(columns, queues, (queue) => queue.name) : empty("No queue is in use"));
+  return card(
+    "Queues",
+    queues.length ? table(columns, queues, (queue) => queue.name) : empty("No queue is in use"),
+  );
 }
 
 function workerCard(workers) {
   const slots = (worker) => `${count(worker.running)} of ${count(worker.concurrency)}`;
   const columns = [
-    ["Worker", (worker) => h("span", { title: `${worker.id}: ${worker.queues.join(", ")}` }, worker.id), "fill"],
+    [
+      "Worker",
+      (worker) => h("span", { title: `${worker.id}: ${worker.queues.join(", ")}` }, worker.id),
+      "fill",
+    ],
     ["Status", (worker) => badge(worker.status)],
     ["Load", (worker) => meter(slots(worker), worker.concurrency, [worker.running, "active"]), "wide"],
     ["Jobs", slots, "number"],

@@ -15,12 +15,22 @@ export default function signIn(page, reason, onSuccess) {
     onSuccess();
   }
 
-  const input = h("input", { type: "password", name: "key", required: true, autocomplete: "current-password" });
+  const input = h("input", {
+    type: "password",
+    name: "key",
+    required: true,
+    autocomplete: "current-password",
+  });
   const content = form(
     ".card.stack.sign-in",
     submit,
     h("h1", "This server needs a key"),
-    h("p.muted", "Use TASKHAND_ADMIN_KEY, or a key with the read scope from ", h("code", "taskhand keys create"), "."),
+    h(
+      "p.muted",
+      "Use TASKHAND_ADMIN_KEY, or a key with the read scope from ",
+      h("code", "taskhand keys create"),
+      ".",
+    ),
     h("input", { hidden: true, autocomplete: "username", value: "taskhand" }), // for password managers
     field("Key", input),
     checkbox("Remember it in this browser", "remember"),

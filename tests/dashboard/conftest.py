@@ -1,0 +1,69 @@
+"""Chromium on a real stack. A test fails if its page logs an error or calls another server."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness import Stack
+from harness.waiting import PATIENCE_SECONDS
+from taskhand.testing import ScriptedModel
+
+CONFIG = Path(__file__).parent / "config"
+FLOWER_URL = "http://127.0.0.1:1/flower"
+
+_QUIET = ("quic", "gpu", "background-networking", "component-update", "sync")
+
+
+@pytest.fixture(scope="package")
+def shared_stack():
+    env = {
+        "TASKHAND_MODEL": "gpt-5-mini",
+        "TASKHAND_FLOWER_URL": FLOWER_URL,
+        "TASKHAND_ALLOW_UNCONFINED_CODE": "1",
+    }
+    with Stack(CONFIG, ScriptedModel([]), env=env) as stack:
+        stack.start_api()
+        stack.start_worker(queues="default")
+        stack.wait_ready()
+        yield stack
+
+
+@pytest.fixture
+def stack(shared_stack):
+    shared_stack.model.reset([])
+    yield shared_stack
+    for status in ("queued", "running", "waiting"):
+        for job in shared_stack.list("/v1/jobs", status=status):
+            shared_stack.post(f"/v1/jobs/{job['id']}/cancel")
+
+
+# By module: while Playwright runs, no other event loop can run in this thread.
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    chromium = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if chromium is None:
+        pytest.skip("Chromium is not on the PATH.")
+    playwright.expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+    with playwright.sync_playwright() as driver:
+        flags = ["--no-first-run", *(f"--disable-{feature}" for feature in _QUIET)]
+        yield driver.chromium.launch(executable_path=chromium, args=flags)
+
+
+@pytest.fixture
+def page(browser):
+    """Chromium logs every request that fails; list those that the test expects in `page.refusals`."""
+    with browser.new_context(locale="en-US") as context:
+        context.set_default_timeout(PATIENCE_SECONDS * 1000)
+        page, problems, servers = context.new_page(), [], set()
+        page.refusals = []
+        page.on("console", lambda message: problems.append(message.text))
+        page.on("pageerror", lambda error: problems.append(error.stack))
+        page.on("dialog", lambda dialog: (problems.append(f"alert: {dialog.message}"), dialog.dismiss()))
+        page.on("request", lambda request: servers.add(request.url.split("/")[2]))
+        yield page
+    expected = re.compile(f"Failed to load resource.*({'|'.join(page.refusals) or '(?!)'})")
+    assert [problem for problem in problems if not expected.match(problem)] == []
+    assert len(servers) == 1

@@ -1,0 +1,270 @@
+"""The overview, the lists, the playground, and the key."""
+
+import csv
+import json
+import re
+from types import SimpleNamespace
+
+import httpx2
+import pytest
+
+from harness import eventually, free_port
+from taskhand.testing import Gate, call, http_error, say
+
+from .conftest import FLOWER_URL
+from .pages import card, expect, expect_no_sideways_scroll, expect_status, press, visit
+
+ADMIN_KEY = "an-admin-key-for-the-dashboard-tests"
+
+
+def test_the_files_come_under_a_strict_policy(stack):
+    for path, kind in {"/": "text/html", "/dashboard/main.js": "text/javascript"}.items():
+        headers = stack.http.get(path).headers
+        assert headers["content-type"].startswith(kind)
+        assert "default-src 'none'" in headers["content-security-policy"]
+        assert "trusted-types 'none'" in headers["content-security-policy"]
+        assert "unsafe" not in headers["content-security-policy"]
+    assert stack.http.get("/dashboard/%2e%2e/app.py").status_code == 404
+
+
+def test_the_overview_shows_work_failures_backlog_and_workers(page, stack):
+    stack.model.script = ["Fine", http_error(401)]
+    stack.run("helper", "Go")
+    failed = stack.run("helper", "Fail me")
+    stack.submit("remote", "Wait")
+    total = stack.get("/v1/stats")["total"]
+    visit(page, stack)
+    expect(page.locator(".figures dd").first).to_have_text(str(total["succeeded"]))
+    for title in ("Jobs per minute", "Failures per minute", "Latency", "Spend per minute"):
+        expect(card(page, title).locator("i").first).to_be_visible()
+    expect(page.get_by_role("row", name="elsewhere").get_by_role("cell").nth(1)).to_have_text("1")
+    expect(card(page, "Workers")).to_contain_text(failed["worker"])
+    expect(page.get_by_role("link", name="Open Flower")).to_have_attribute("href", FLOWER_URL)
+    page.get_by_role("link", name="7d").click()
+    expect(card(page, "Jobs per 3 h")).to_be_visible()
+    page.get_by_role("link", name=failed["error"]["code"], exact=True).click()
+    expect(card(page, "Jobs").locator("tbody tr")).to_have_text([re.compile("Fail me")])
+
+
+def test_jobs_are_filtered_and_retried_in_bulk(page, stack):
+    stack.model.script = lambda _: http_error(400)
+    ours = [stack.run("clerk", "Go", metadata={"shop": "a, b", "n": "1"}) for _ in range(2)]
+    other = stack.run("clerk", "Go", metadata={"shop": "c"})
+    stack.model.script = lambda _: say("Fine")
+    visit(page, stack, "jobs")
+    page.get_by_role("combobox", name="Status").select_option("failed")
+    expect(card(page, "Failures by cause")).to_contain_text(other["error"]["code"])
+    page.get_by_role("textbox", name="Metadata").fill("shop:a, b, n: 1")
+    page.keyboard.press("Enter")
+    expect(card(page, "Jobs").locator("tbody tr")).to_have_count(2)
+    page.get_by_label("Select all on this page").check()
+    press(page, "Retry 2")
+    press(page, "Retry jobs")
+    expect(card(page, "Jobs")).to_contain_text("No job matches")
+    assert [stack.wait(job)["status"] for job in (*ours, other)] == ["succeeded", "succeeded", "failed"]
+    page.go_back()
+    expect(page.get_by_role("textbox", name="Metadata")).to_have_value("")
+    visit(page, stack, "jobs?period=between&from=2020-01-01T00:00&to=2020-01-02T00:00")
+    expect(page.get_by_label("From", exact=True)).to_have_value("2020-01-01T00:00")
+    expect(card(page, "Jobs")).to_contain_text("No job matches")
+
+
+def test_bulk_cancel_reaches_past_the_first_page(page, stack):
+    for _ in range(53):
+        stack.submit("remote", "Wait")
+    visit(page, stack, "jobs?status=queued")
+    page.get_by_role("link", name="Older").click()
+    expect(page.locator("tbody tr")).to_have_count(3)
+    page.get_by_role("link", name="Newest").click()
+    expect(page.locator("tbody tr")).to_have_count(50)
+    page.get_by_label("Select all on this page").check()
+    page.get_by_role("button", name="Select all that match").click()
+    press(page, "Cancel 53")
+    press(page, "Cancel jobs")
+    expect(page.locator("#toast")).to_have_text("Cancelled 53 jobs.")
+    assert stack.list("/v1/jobs", status="queued") == []
+
+
+def test_calls_are_approved_edited_and_rejected(page, stack):
+    page.refusals.append("422")
+    account = 2**63 - 1  # JavaScript would round it
+    stack.model.script = lambda asked: (
+        say(asked.tool_results[0])
+        if asked.round
+        else call("pay", account=account, cents=int(asked.user_text))
+    )
+    jobs = [stack.wait(stack.submit("clerk", cents), "waiting") for cents in ("101", "102", "103")]
+    visit(page, stack, "approvals")
+    expect(page.get_by_role("link", name="Approvals")).to_contain_text("3")
+    cards = card(page, "Approval of pay")
+    press(cards.nth(2), "Reject")
+    page.get_by_label("Reason").fill("Too much")
+    press(page, "Reject call")
+    press(cards.nth(1), "Edit")
+    arguments = page.get_by_label("Arguments")
+    shown = arguments.input_value()
+    for text, complaint in {"{": "not valid JSON", "null": "JSON object", "{}": "account"}.items():
+        arguments.fill(text)
+        press(page, "Approve with these")
+        expect(page.get_by_role("alert")).to_contain_text(complaint)
+    arguments.fill(shown.replace("102", "7"))
+    press(page, "Approve with these")
+    press(cards.first, "Approve")
+    expect(page.locator("main")).to_contain_text("Nothing needs approval")
+    approved, edited, rejected = (stack.wait(job)["output"] for job in jobs)
+    assert approved == f"paid 101 to {account}"
+    assert edited.startswith(f"paid 7 to {account}")
+    assert "Too much" in rejected
+
+
+def test_a_batch_is_uploaded_paused_resumed_and_downloaded(page, stack):
+    page.refusals.append("422")
+    gate = Gate()
+    stack.model.script = lambda asked: say(asked.user_text.upper()).held(gate)
+    visit(page, stack, "batches")
+    press(page, "Upload a file")
+    file = {"name": "<b>é.csv", "mimeType": "text/csv", "buffer": "text\ncafé\ntea\n".encode()}
+    page.locator("[type=file]").set_input_files(file)
+    page.get_by_role("combobox", name="Agent").select_option("helper")
+    page.get_by_label("Only this column").fill("txet")
+    press(page, "Start batch")
+    expect(page.get_by_role("alert")).to_contain_text("txet")
+    page.get_by_label("Only this column").fill("text")
+    press(page, "Start batch")
+    press(page, "Pause")
+    expect_status(page, "paused")
+    expect(page.locator("h1")).to_contain_text("<b>é.csv")
+    press(page, "Resume")
+    press(page, "Resume batch")
+    expect_status(page, "running")
+    gate.release()
+    expect_status(page, "finished")
+    expect(page.get_by_role("img", name="2 of 2 rows done")).to_be_visible()
+    with page.expect_download() as download:
+        press(page, "CSV")
+    rows = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
+    assert [(row["text"], row["output"]) for row in rows] == [("café", "CAFÉ"), ("tea", "TEA")]
+
+
+def test_the_playground_builds_a_form_from_the_schema(page, stack):
+    stack.model.script = ["Booked."]
+    visit(page, stack, "agents")
+    page.get_by_role("link", name="booker").click()
+    page.get_by_text("Input schema").click()
+    expect(card(page, "Schemas").locator("pre")).to_contain_text('"maxLength": 50')
+    typed = {"name": "Ada", "nights": "2", "wishes": "quiet\nhigh\n", "prices": '{"a": 1.5}', "city": "Oslo"}
+    for label, text in typed.items():
+        page.get_by_label(re.compile(f"^{label}")).fill(text)
+    page.get_by_label("room").select_option(label="double")
+    page.get_by_label("breakfast").select_option(label="false")
+    press(page, "Run")
+    expect(card(page, "Result")).to_contain_text("Booked.")
+    assert json.loads(stack.model.requests[0].user_text) == {
+        "name": "Ada",
+        "nights": 2,
+        "room": "double",
+        "breakfast": False,
+        "wishes": ["quiet", "high"],
+        "prices": {"a": 1.5},
+        "address": {"city": "Oslo"},
+    }
+    # Refreshing the page's data has lost neither what was typed nor what was unfolded.
+    expect(page.get_by_label("city")).to_have_value("Oslo")
+    expect(card(page, "Schemas").locator("pre")).to_be_visible()
+
+
+def test_the_playground_chats_and_survives_a_reload(page, stack):
+    stack.model.script = ["Hello, Ada.", "You are Ada."]
+    visit(page, stack, "agents/helper")
+    for text, answer in {"I am Ada": "Hello, Ada.", "Who am I?": "You are Ada."}.items():
+        page.get_by_label("Message").fill(text)
+        page.keyboard.press("Enter")
+        expect(card(page, "Playground")).to_contain_text(answer)
+        page.reload()
+    expect(card(page, "Playground")).to_contain_text(
+        re.compile("I am Ada.*Hello, Ada.*Who am I.*You are Ada", re.DOTALL)
+    )
+    assert len(stack.model.requests[-1].messages) == 4
+
+
+def test_keyboard_themes_and_a_narrow_screen(page, stack):
+    def background():
+        return page.evaluate("() => getComputedStyle(document.body).backgroundColor")
+
+    visit(page, stack)
+    light = background()
+    page.emulate_media(color_scheme="dark")
+    assert background() != light
+    press(page, "Light theme")
+    page.reload()
+    assert background() == light
+
+    columns = card(page, "Latency").get_by_role("img")
+    columns.last.focus()
+    page.keyboard.press("ArrowLeft")
+    expect(columns.nth(58).locator(".tip")).to_be_visible()
+
+    page.set_viewport_size({"width": 360, "height": 700})
+    for section in ("Jobs", "Approvals", "Batches", "Agents"):
+        page.get_by_role("link", name=section, exact=True).press("Enter")
+        expect(page.locator("h1")).to_have_text(section)
+        expect_no_sideways_scroll(page)
+    page.keyboard.press("Tab")  # the focus has moved to the new view
+    page.keyboard.press("Enter")
+    expect(card(page, "Playground")).to_be_visible()
+
+
+@pytest.fixture(scope="module")
+def locked(shared_stack):
+    """A second API on the same database, which asks for a key."""
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+    admin = httpx2.Client(base_url=url, headers={"Authorization": f"Bearer {ADMIN_KEY}"}, trust_env=False)
+    with admin, shared_stack.spawn("api", "--port", port, env={"TASKHAND_ADMIN_KEY": ADMIN_KEY}):
+        eventually(lambda: admin.get("/healthz").is_success)
+        yield SimpleNamespace(
+            url=url, admin=admin, new_key=lambda **key: admin.post("/v1/keys", json=key).json()["key"]
+        )
+
+
+def test_it_asks_for_a_key_and_streams_with_it(page, stack, locked):
+    page.refusals += ["401", "403"]
+    stack.model.script = [say("So far, and no more").chunked(6).held(Gate(), after=1)]
+    key = locked.new_key(name="watcher", scopes=["read"])
+    addresses = []
+    page.on("request", lambda request: addresses.append(request.url))
+    visit(page, locked, f"jobs/{stack.submit('clerk', 'Go')['id']}")
+    page.get_by_label("Key").fill("wrong")
+    press(page, "Sign in")
+    expect(page.get_by_role("alert")).to_have_text("The key is not valid.")
+    page.get_by_label("Key").fill(f" {key} ")
+    press(page, "Sign in")
+    expect(page.locator(".streaming")).to_have_text("So far")
+    assert page.evaluate("() => localStorage.length") == 0
+    assert not any(key in address for address in addresses)
+    press(page, "Cancel")
+    press(page, "Cancel job")
+    expect(page.get_by_role("alert")).to_contain_text('the scope "submit"')
+    locked.admin.delete("/v1/keys/watcher").raise_for_status()
+    expect(page.get_by_role("alert")).to_contain_text("revoked")
+    expect(page.get_by_label("Key")).to_be_focused()
+
+
+def test_stats_need_the_read_scope_and_keep_to_the_agents_of_the_key(stack, locked):
+    def stats(key, **query):
+        return locked.admin.get("/v1/stats", params=query, headers={"Authorization": f"Bearer {key}"})
+
+    stack.model.script = [http_error(400), "Fine"]
+    stack.run("clerk", "Fail")
+    stack.run("clerk", "Go")
+    stack.submit("remote", "Wait")
+    everything = stats(ADMIN_KEY).json()
+    assert all((everything["total"]["cost_usd"], everything["failures"], everything["queues"]))
+    narrow = locked.new_key(name="narrow", agents=["nobody"])
+    seen = stats(narrow).json()
+    assert (seen["total"]["succeeded"], seen["total"]["cost_usd"]) == (0, 0)
+    assert seen["failures"] == seen["queues"] == []
+    assert stats(narrow, agent="clerk").status_code == 403
+    assert stats(locked.new_key(name="blind", scopes=["submit"])).status_code == 403
+    assert stats("wrong").status_code == 401
+    assert stats(ADMIN_KEY, period="2h").status_code == 422
