@@ -15,7 +15,8 @@ function clipped(selector, text) {
 }
 
 export function code(value) {
-  const line = typeof value === "string" ? value : json(value, 1).replace(/\n */g, " ");
+  const line =
+    typeof value === "string" ? value : json(value, 1).replace(/(,?)\n */g, (_, comma) => comma && ", ");
   return clipped("pre", line.length <= MAX_ONE_LINE ? line : asText(value));
 }
 

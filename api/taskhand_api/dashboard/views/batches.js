@@ -66,12 +66,7 @@ async function upload() {
     ),
     field(
       "Agent",
-      select(
-        "agent",
-        agents.map((agent) => agent.name),
-        null,
-        { required: true },
-      ),
+      select("agent", [["", "Choose…"], ...agents.map((agent) => agent.name)], null, { required: true }),
     ),
     h(
       ".filters",
