@@ -49,5 +49,6 @@ class Batch(BaseModel):
     spec_hash: str
     key_name: str | None = None
     attached: bool = Field(False, description="The upload found this batch, and made no new one.")
+    agent_changed: bool = Field(False, description="The upload attached, and the agent was edited since.")
     created_at: datetime
     finished_at: datetime | None = None

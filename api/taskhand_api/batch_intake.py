@@ -59,7 +59,7 @@ async def accept(
             spec_hash=spec.hash,
         )
         if earlier := await api.store.read(loading.find_earlier, claim):
-            return await _attach(api, earlier.id, options), True
+            return await _attach(api, earlier.id, claim, options), True
         check = partial(
             uploads.check, upload, spec.input_schema, options, skip_bad_rows=options.skip_bad_rows
         )
@@ -83,7 +83,9 @@ async def accept(
         batch_id = new_id()
         await api.store.write(partial(loading.create, id=batch_id, **columns))
         batch = await _load(api, batch_id, checked, claim, options)
-    return batch, batch.id != batch_id
+    if batch.id != batch_id:  # another upload of the file got there first
+        return await _attach(api, batch.id, claim, options), True
+    return batch, False
 
 
 async def _load(
@@ -103,10 +105,15 @@ async def _load(
         raise
 
 
-async def _attach(api: Services, batch_id: str, options: BatchOptions) -> BatchRow:
+async def _attach(api: Services, batch_id: str, claim: loading.Claim, options: BatchOptions) -> BatchRow:
     def apply(tx: Transaction) -> BatchRow:
         with control.changing(tx, batch_id) as batch:
-            control.attach(tx, batch, options.budget_usd, options.sample)
+            # The request that made a sample may be sent again after the batch was resumed.
+            repeated = claim.idempotency_key is not None and claim.idempotency_key == batch.idempotency_key
+            sample = None if repeated and not batch.sampling else options.sample
+            control.attach(tx, batch, options.budget_usd, sample)
+            if options.webhook_url is not None:
+                control.set_webhook(tx, batch, options.webhook_url)
         return batch
 
     return await control.write(api.store, apply)

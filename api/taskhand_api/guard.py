@@ -1,21 +1,14 @@
 """Checks that come before any route."""
 
-import ipaddress
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from taskhand.errors import BadRequestError, ForbiddenError, TaskhandError
+from taskhand.launch.ports import is_loopback
 from taskhand.settings import Settings
 from taskhand_api.problems import problem
-
-
-def is_loopback(host: str | None) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
-    except ValueError:
-        return False
 
 
 class Guard:

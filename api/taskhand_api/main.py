@@ -10,14 +10,12 @@ import uvicorn
 from fastapi import FastAPI
 
 from taskhand import broker, logs
-from taskhand.errors import ConfigError
-from taskhand.launch.ports import local_url, require_free
+from taskhand.launch.ports import local_url, require_free, require_key_beyond_loopback
 from taskhand.launch.resources import raise_open_file_limit
 from taskhand.settings import Settings, load_settings
 from taskhand.store import migrate
 from taskhand_api.app import create_app
 from taskhand_api.bodies import MAX_BODY_BYTES
-from taskhand_api.guard import is_loopback
 
 DATABASE_WAIT_SECONDS = 60
 
@@ -26,10 +24,7 @@ log = logging.getLogger(__name__)
 
 def serve(settings: Settings, *, host: str, port: int, processes: int = 1) -> None:
     """Run until SIGTERM or SIGINT."""
-    if not is_loopback(host) and not settings.admin_key:
-        raise ConfigError(
-            f"Listening on {host} needs a key. Set TASKHAND_ADMIN_KEY; `taskhand init` makes one."
-        )
+    require_key_beyond_loopback(host, settings.admin_key)
     broker.connect(settings.redis_url)  # opens nothing, but refuses a bad setting at once
     require_free(host, port, "--port")
     raise_open_file_limit()

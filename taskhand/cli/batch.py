@@ -1,6 +1,7 @@
 """`taskhand batch`."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -23,6 +24,7 @@ EXIT_INTERRUPTED = 130
 
 _FORMATS: dict[str, ResultFormat] = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".xlsx": "xlsx"}
 _BAD_ROWS_SHOWN = 20
+_OPTIONS_NAMED = re.compile(r"the option (`\w+`(?:(?:, | or )`\w+`)*)")
 
 _id = click.argument("batch_id", metavar="ID")
 _out = click.option(
@@ -94,21 +96,33 @@ def _submit(client: Client, agent: str, file: Path, **options: Any) -> Batch:
         sys.exit(EXIT_INTERRUPTED)
     except InvalidInputError as error:
         if error.code != "invalid_rows":
+            error.message = _name_flags(error.message)
             raise
         for fault in error.details["errors"][:_BAD_ROWS_SHOWN]:
             column = "" if fault["column"] is None else f', column "{fault["column"]}"'
-            echo(one_line(f"{file}: row {fault['row']}{column}: {fault['message']}"), err=True)
+            echo(one_line(f"{file}: row {fault['row']}{column}: {_name_flags(fault['message'])}"), err=True)
         message = (
             f"{error.details['bad_rows']:,} of the rows cannot run. Correct them, or add --skip-bad-rows."
         )
         raise InvalidInputError(message, code=error.code) from None
     for remark in started.notes:
-        note(remark)
+        note(_name_flags(remark))
     if not started.attached:
         note(f"Batch {started.id} has {started.total:,} rows.")
     else:
         note(f"Attached to batch {started.id}, of the same file and options; --new starts afresh.")
+    if started.agent_changed:
+        note(
+            f"The agent {started.agent} has changed since, and this batch keeps the earlier version. "
+            "--new runs the new one."
+        )
     return started
+
+
+def _name_flags(message: str) -> str:
+    """The API's messages name its own options, which are flags here."""
+    message = message.replace("turn the option `quoting` off", "add `--no-quoting`")
+    return _OPTIONS_NAMED.sub(lambda named: re.sub(r"`(?=\w)", "`--", named[1]).replace("_", "-"), message)
 
 
 def _follow(client: Client, batch_id: str, out: Path | None, as_json: bool, *, show_sample: bool) -> None:

@@ -9,7 +9,7 @@ from importlib import import_module
 
 import click
 
-from taskhand.cli.live import note_if_stuck, progress
+from taskhand.cli.live import noting_if_stuck, progress
 from taskhand.cli.remote import RemoteCommand, json_object
 from taskhand.cli.report import content_text
 from taskhand.cli.terminal import as_text, echo, echo_json, note, one_line
@@ -81,12 +81,12 @@ class _Chat:
 
     def follow(self, turn: Turn) -> None:
         try:
-            self._stream(turn)
+            with noting_if_stuck(self._client, turn.job_id):
+                self._stream(turn)
         except KeyboardInterrupt:
             self._cancel(turn)
 
     def _stream(self, turn: Turn) -> None:
-        note_if_stuck(self._client.get(turn.job_id))
         last_text = ""
         for event in turn.events():
             if self._as_json:

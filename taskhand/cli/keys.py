@@ -1,6 +1,7 @@
 """`taskhand keys`."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import click
 
@@ -8,6 +9,7 @@ from taskhand.cli.remote import RemoteGroup
 from taskhand.cli.terminal import echo, echo_json, echo_table, note
 from taskhand.client import Client
 from taskhand.client._session import route
+from taskhand.errors import TaskhandError, did_you_mean
 from taskhand.jsonio import JsonObject
 
 
@@ -40,6 +42,17 @@ def create(
     else:
         echo(key["key"])
         note(f"The key {name} has the scopes {', '.join(key['scopes'])}. It cannot be shown again.")
+    if key["agents"]:
+        _warn_of_unknown(client, key["agents"])
+
+
+def _warn_of_unknown(client: Client, names: list[str]) -> None:
+    """No error, since a key may be made before its agent is deployed."""
+    with suppress(TaskhandError):  # the key is made, whether or not this caller may list agents
+        known = [agent.name for agent in client.agents()]
+        for name in names:
+            if name not in known:
+                note(f'warning: there is no agent "{name}" at present.{did_you_mean(name, known)}')
 
 
 @keys.command("list")

@@ -1,13 +1,19 @@
 """Following a job from a terminal."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from threading import Timer
+
 import click
 
 from taskhand.cli.terminal import as_text, echo, echo_json, note, one_line
 from taskhand.client import Client
 from taskhand.client._types import raise_unless_succeeded
+from taskhand.errors import TaskhandError
 from taskhand.schemas import Event, Job
 
 INTERRUPTED = 130
+STUCK_SECONDS = 2
 
 
 def progress(event: Event) -> str | None:
@@ -22,10 +28,25 @@ def progress(event: Event) -> str | None:
     return None
 
 
-def note_if_stuck(job: Job) -> None:
-    """A job that no worker can take has no event to say so."""
-    if job.waiting_on == "worker":
-        note(f"[waiting: {job.waiting_reason or 'for a worker'}]")
+@contextmanager
+def noting_if_stuck(client: Client, job_id: str) -> Iterator[None]:
+    """A job that no worker can take has no event to say so, and every job is queued for a moment."""
+    before = client.get(job_id)
+
+    def look() -> None:
+        with suppress(TaskhandError):  # whoever follows the job reports an outage
+            job = client.get(job_id)
+            if job.waiting_on == "worker" and job.started_at == before.started_at:
+                note(f"[waiting: {job.waiting_reason or 'for a worker'}]")
+
+    timer = Timer(STUCK_SECONDS, look)
+    timer.daemon = True
+    if before.waiting_on == "worker":
+        timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def print_job(client: Client, job: Job, *, wait: bool, as_json: bool) -> None:
@@ -43,13 +64,13 @@ def print_job(client: Client, job: Job, *, wait: bool, as_json: bool) -> None:
 def _follow(client: Client, job: Job) -> Job:
     try:
         note(f"job {job.id}")
-        note_if_stuck(client.get(job.id))
-        for event in client.events(job.id):
-            if line := progress(event):
-                note(line)
-            elif event.type == "approval.requested":
-                call = f"{event.data['tool']} {one_line(event.data['arguments'], 200)}"
-                note(f"[{call} needs approval: taskhand approvals approve {event.data['id']}]")
+        with noting_if_stuck(client, job.id):
+            for event in client.events(job.id):
+                if line := progress(event):
+                    note(line)
+                elif event.type == "approval.requested":
+                    call = f"{event.data['tool']} {one_line(event.data['arguments'], 200)}"
+                    note(f"[{call} needs approval: taskhand approvals approve {event.data['id']}]")
         return client.get(job.id)
     except KeyboardInterrupt:
         note(f"The job goes on. To stop it: taskhand jobs cancel {job.id}")

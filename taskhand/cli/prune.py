@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from pathlib import Path
 from typing import Any
 
 import click
@@ -10,6 +11,7 @@ from taskhand.cli.serve import prepare, server_options
 from taskhand.errors import ConfigError
 from taskhand.settings import Settings
 from taskhand.store import Store, migrate, retention
+from taskhand.store.dialect import open_dialect
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -33,9 +35,25 @@ def prune(older_than: float | None, dry_run: bool, **flags: Any) -> None:
         if settings.retention_days is None:
             raise ConfigError("Give an age, such as --older-than 30d, or set TASKHAND_RETENTION_DAYS.")
         older_than = settings.retention_days * _UNIT_SECONDS["d"]
+    _require_database(settings)
     migrate(settings)
     pruned = asyncio.run(_prune(settings, older_than, dry_run))
     click.echo(f"{'Would delete' if dry_run else 'Deleted'} {pruned}.")
+
+
+def _require_database(settings: Settings) -> None:
+    """SQLite would make an empty one, in which there is nothing to prune."""
+    path = settings.data_dir / "taskhand.db"
+    if settings.database_url is not None:
+        url = open_dialect(settings).engine.url
+        if url.get_backend_name() != "sqlite":
+            return
+        path = Path(url.database or "")
+    if not path.is_file():
+        raise ConfigError(
+            f"There is no database at {path.resolve()}. Run this in the project's folder, "
+            "pass --data-dir, or set TASKHAND_DATABASE_URL."
+        )
 
 
 async def _prune(settings: Settings, age_seconds: float, dry_run: bool) -> retention.Pruned:

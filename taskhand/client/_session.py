@@ -197,6 +197,12 @@ class Session:
         except (ValueError, KeyError, TypeError):
             answer = f"{response.status_code} {response.reason_phrase}".strip()
             error = kind(f"{self.url} answered {answer}, and not as taskhand does. Check TASKHAND_URL.")
+        if response.status_code == 404 and error.code == "not_found" and self.url.endswith("/v1"):
+            error.message = (
+                f"nothing was found under {self.url}. The client adds /v1 itself: "
+                f"set the API's address (TASKHAND_URL) to {self.url.removesuffix('/v1')}"
+            )
+            error.args = (error.message,)
         error.status = response.status_code
         return error
 

@@ -1,6 +1,7 @@
 """TCP ports on this machine."""
 
 import errno
+import ipaddress
 import secrets
 import socket
 
@@ -9,6 +10,20 @@ from taskhand.errors import ConfigError
 LOOPBACK = "127.0.0.1"
 # Below the ports of outgoing connections, one of which could take ours before its server starts or restarts.
 _SPARE_PORTS = range(20_000, 32_000)
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+def require_key_beyond_loopback(host: str, admin_key: str | None) -> None:
+    if not is_loopback(host) and not admin_key:
+        raise ConfigError(
+            f"Listening on {host} needs a key. Set TASKHAND_ADMIN_KEY; `taskhand init` makes one."
+        )
 
 
 def free_port() -> int:

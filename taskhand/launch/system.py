@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from taskhand.errors import UnavailableError
 from taskhand.launch.embedded import advertised_redis
-from taskhand.launch.ports import LOOPBACK, is_listening, local_url, require_free
+from taskhand.launch.ports import LOOPBACK, is_listening, local_url, require_free, require_key_beyond_loopback
 from taskhand.launch.supervisor import Part, Supervisor
 from taskhand.settings import Settings
 
@@ -29,6 +29,7 @@ def running_system(
     settings: Settings, *, host: str, port: int, flower_port: int, workers: int = 1
 ) -> Iterator[System]:
     """Enters once a job would run. Nothing is left running afterwards."""
+    require_key_beyond_loopback(host, settings.admin_key)
     require_free(host, port, "--port")
     require_free(LOOPBACK, flower_port, "--flower-port")
     _require_reachable(settings.redis_url, "TASKHAND_REDIS_URL", 6379)

@@ -77,7 +77,9 @@ def test_an_edit_a_rollback_and_a_removal_need_no_command(database_url):
         stack.run("dropped", "Hi", conversation_id="kept-history")
         old.terminate()
         assert [agent["name"] for agent in stack.list("/v1/agents")] == ["kept"]
-        refused(stack.http.post("/v1/jobs", json={"agent": "dropped", "input": "Hi"}), 404, "unknown_agent")
+        gone = stack.http.post("/v1/jobs", json={"agent": "dropped", "input": "Hi"})
+        refused(gone, 404, "unknown_agent")
+        assert "It was removed" in gone.json()["detail"]
         assert len(stack.list("/v1/conversations/kept-history/messages")) == 2
 
         old = stack.start_worker()

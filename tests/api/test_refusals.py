@@ -9,8 +9,8 @@ from harness import Process, free_port
 from harness.problems import refused
 from harness.streams import open_socket
 from taskhand.jsonio import MAX_DEPTH
+from taskhand.launch.ports import is_loopback
 from taskhand_api.bodies import MAX_BODY_BYTES
-from taskhand_api.guard import is_loopback
 
 JOB = {"agent": "plain", "input": "Hi", "conversation_id": "refused"}
 BAD_BODIES = {
@@ -25,7 +25,7 @@ BAD_BODIES = {
     "a list": (b"[]", 422, "invalid_request", "body"),
     "no input": ({"agent": "plain"}, 422, "invalid_input", "nothing to answer"),
     "unknown agent": (JOB | {"agent": "plian"}, 404, "unknown_agent", 'Did you mean "plain"?'),
-    "broken agent": (JOB | {"agent": "broken"}, 404, "unknown_agent", "/v1/workers"),
+    "broken agent": (JOB | {"agent": "broken"}, 404, "unknown_agent", "`taskhand check`"),
     "unknown field": (JOB | {"priorty": "high"}, 422, "invalid_request", "priorty"),
     "priority": (JOB | {"priority": "now"}, 422, "invalid_request", "'critical'"),
     "time with no zone": (JOB | {"run_at": "2030-01-01T00:00:00"}, 422, "invalid_request", "run_at"),

@@ -288,7 +288,11 @@ def test_failed_rows_are_retried_together_or_alone(stack):
     assert [row["error"] for row in results(stack, path)] == [None] * 4
 
 
-def test_a_webhook_hears_that_the_batch_has_finished(stack):
+@pytest.mark.parametrize(("earlier", "status"), [(None, None), ({"sample": 1}, "paused"), ({}, "finished")])
+def test_a_webhook_hears_that_the_batch_has_finished(stack, earlier, status):
+    content = table(2, f"hooked {status}")
+    if earlier is not None:
+        until(stack, upload(stack, content, **earlier), status)
     heard = []
 
     class Receiver(BaseHTTPRequestHandler):
@@ -299,7 +303,7 @@ def test_a_webhook_hears_that_the_batch_has_finished(stack):
 
     with HTTPServer(("127.0.0.1", 0), Receiver) as server:
         Thread(target=server.handle_request, daemon=True).start()
-        upload(stack, table(2), webhook_url=f"http://127.0.0.1:{server.server_port}/")
+        upload(stack, content, attach=True, webhook_url=f"http://127.0.0.1:{server.server_port}/")
         (message,) = eventually(lambda: heard)
     assert (message["type"], message["data"]["counts"]["succeeded"]) == ("batch.finished", 2)
 
@@ -351,6 +355,39 @@ def test_the_command_stops_at_the_budget_and_goes_on_with_a_higher_one(stack, cl
     statuses = sorted(json.loads(line)["status"] for line in out.read_text().splitlines())
     assert statuses == ["pending"] * 9 + ["succeeded"] * 3
     assert (cli("run", "triage", file, "--budget", 1).exit_code, stack.model.calls) == (0, 12)
+
+
+def test_a_full_run_refuses_a_sample_and_stays_as_it_is(stack, cli, file):
+    before = json.loads(cli("run", "triage", file, "--budget", 0.035, "--json").stdout)
+    refused = cli("run", "triage", file, "--budget", 1, "--sample", 5)
+    assert (refused.exception.code, "--new" in refused.exception.message) == ("batch_not_a_sample", True)
+    after = stack.get(f"/v1/batches/{before['id']}")
+    assert (after["status"], after["budget_usd"], stack.model.calls) == ("paused", 0.035, 3)
+    assert "max_tokens" in after["pause_reason"]["message"]
+
+
+def test_attaching_says_that_the_agent_has_changed(file):
+    with Stack(CONFIG, ScriptedModel(answer)) as stack:
+        stack.start_api()
+        stack.start_worker()
+        stack.wait_ready()
+
+        def run(*flags):
+            return CliRunner().invoke(batch_command, ["run", "echo", str(file), *flags], env=stack.env).stderr
+
+        assert "has changed" not in run() + run()
+        (stack.config / "agents/echo.md").write_text("Say it again.")
+        stack.start_worker()
+        stack.wait_ready()
+        assert "echo has changed since" in run()
+        assert stack.model.calls == 12
+        assert "has changed" not in run("--new")
+        assert stack.model.calls == 24
+
+
+def test_the_command_names_flags_where_the_api_names_options(cli, file):
+    file.write_text("a,b\nx,y\n")
+    assert "set `--column`, `--header-row` or `--delimiter`" in cli("run", "triage", file).exception.message
 
 
 def test_the_other_commands_steer_a_detached_batch(stack, cli, file):

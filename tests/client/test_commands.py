@@ -12,8 +12,9 @@ from contextlib import suppress
 
 import pytest
 
-from harness import clean_environment, eventually
-from taskhand.testing import Gate, call, http_error, say
+from harness import Stack, clean_environment, eventually
+from taskhand.cli import live
+from taskhand.testing import Gate, ScriptedModel, call, http_error, say
 
 HOSTILE = "\x1b]0;title\x07[bold]x\x9b2J\r\u202e"
 SHOWN = r"\u001b]0;title\u0007[bold]x\u009b2J\u000d\u202e"
@@ -207,3 +208,29 @@ def test_ctrl_c_cancels_the_turn_and_the_chat_goes_on(stack, client, model):
         os.close(keyboard)
         os.close(terminal)
     assert [job.status for job in client.jobs(conversation_id="story")] == ["succeeded", "cancelled"]
+
+
+def test_a_job_that_starts_in_time_is_not_said_to_wait_for_a_worker(cli, model, monkeypatch):
+    monkeypatch.setattr(live, "STUCK_SECONDS", 600)
+    model.script = lambda request: "Done."
+    assert "[waiting" not in cli("submit", "clerk", "hello", "--wait").stderr
+    assert "[waiting" not in cli("chat", "clerk", stdin="hello\n").stderr
+
+
+def test_an_address_that_ends_in_v1_is_named_with_the_fix(cli, stack):
+    error = cli("jobs", "list", "--url", f"{stack.url}/v1/", fails=True).error
+    assert f"{stack.url}/v1" in error and error.endswith(f"to {stack.url}")
+
+
+def test_a_key_for_an_unknown_agent_is_made_with_a_warning(cli):
+    made = cli("keys", "create", "mistyped", "--agent", "clerk,suport")
+    assert made.stderr.count("warning") == 1 and 'Did you mean "support"?' in made.stderr
+
+
+def test_a_job_that_stays_queued_is_said_to_wait_for_a_worker():
+    with Stack({"agents/unserved.md": "---\nqueue: nowhere\n---\nWait."}, ScriptedModel()) as stack:
+        stack.start_api()
+        stack.start_worker(queues="default")
+        stack.wait_ready()
+        waiting = stack.spawn("submit", "unserved", "hello", "--wait")
+        eventually(lambda: '[waiting: It needs a free worker on the queue "nowhere".]' in waiting.log)

@@ -41,7 +41,7 @@ def test_the_model_is_told_which_agents_it_may_call(stack, model):
     stack.run("open_caller", "Go")
     limited, unlimited = (request.system for request in model.requests)
     assert "- plain: The plain agent\n" in limited and "- writer" not in limited
-    assert '- clerk: The clerk agent Its input is JSON that fits: {"properties":{"item"' in limited
+    assert '- clerk: The clerk agent. Its input is JSON that fits: {"properties":{"item"' in limited
     assert "- writer: The writer agent" in unlimited and "- open_caller" not in unlimited
 
 

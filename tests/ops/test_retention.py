@@ -1,11 +1,13 @@
 import asyncio
+import subprocess
+import sys
 import time
 from functools import partial
 
 import pytest
 import sqlalchemy as sa
 
-from harness import eventually
+from harness import clean_environment, eventually
 from ops.rows import add_job, tables_that_mention
 from taskhand.errors import NotFoundError
 from taskhand.store import history, jobs, retention, webhooks
@@ -111,6 +113,16 @@ def test_the_command_prunes_jobs_and_batches_beside_live_work(stack, receiver):
 
 def test_the_command_needs_an_age(cli):
     assert "TASKHAND_RETENTION_DAYS" in cli("prune", fails=True)
+
+
+@pytest.mark.parametrize("url", [None, "sqlite:///elsewhere.db"])
+def test_the_command_makes_no_database_in_the_wrong_folder(tmp_path, url):
+    env = clean_environment() | ({"TASKHAND_DATABASE_URL": url} if url else {})
+    command = [sys.executable, "-m", "taskhand", "prune", "--older-than", "1d"]
+    result = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, check=False)
+    path = tmp_path / ("elsewhere.db" if url else ".taskhand/taskhand.db")
+    assert (result.returncode, f"no database at {path.resolve()}" in result.stderr) == (1, True)
+    assert list(tmp_path.iterdir()) == []
 
 
 async def test_only_what_is_finished_and_untouched_is_pruned(store, settings, monkeypatch):

@@ -50,7 +50,9 @@ async def submit_batch(
 ) -> Response:
     """Run an agent on every row of a file. The answer comes once all rows are checked and stored."""
     batch, attached = await batch_intake.accept(api, caller, request, options, idempotency_key)
-    document = await _document(api, batch) | {"attached": attached}
+    current = (await api.catalog.agents()).get(batch.agent)
+    changed = attached and current is not None and current.hash != batch.spec_hash
+    document = await _document(api, batch) | {"attached": attached, "agent_changed": changed}
     return Json(document, 202, {"Location": f"/v1/batches/{batch.id}"})
 
 

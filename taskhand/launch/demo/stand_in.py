@@ -96,7 +96,7 @@ def _support(text: str, results: list[str]) -> Reply:
         status = f"Order {order_id[0]} ({order['item']}) is {order['status']}."
     except (ValueError, KeyError, TypeError):  # the result of the refund, or an error
         return say(results[-1])
-    if "refund" in text.lower() and order.get("refundable_cents"):
+    if re.search("refund|money back", text, re.I) and order.get("refundable_cents"):
         return call("refund", order_id=order_id[0], cents=order["refundable_cents"])
     return say(status)
 

@@ -105,6 +105,7 @@ def conclude(tx: Transaction, batch: BatchRow) -> None:
         control.pause(tx, batch, "sample", "The sample is done. Resume to run the other rows.")
     elif batch.status == "running" and control.is_out_of_money(tx, batch):
         message = (
-            f"The budget of ${batch.budget_usd:g} cannot pay for another call. Resume with a higher one."
+            f"The budget of ${batch.budget_usd:g} has too little left for another call, which first "
+            "reserves its largest possible cost; a lower max_tokens lowers that. Resume with a higher budget."
         )
         control.pause(tx, batch, "budget_exceeded", message)

@@ -80,6 +80,12 @@ def attach(tx: Transaction, batch: BatchRow, budget_usd: float | None, sample: i
     """Give the batch the budget and the sample of an upload, be it the first or a repeat."""
     if batch.finished_at is not None:
         return
+    if sample is not None and not batch.sampling:
+        raise ConflictError(
+            f"Batch {batch.id} is already a full run of this file, so it cannot be sampled. Leave the sample "
+            "out to go on with it, or sample a new batch (--new).",
+            code="batch_not_a_sample",
+        )
     if budget_usd is not None and budget_usd != batch.budget_usd:
         set_budget(tx, batch, budget_usd)
         if batch.pause_code == "budget_exceeded":
@@ -90,6 +96,14 @@ def attach(tx: Transaction, batch: BatchRow, budget_usd: float | None, sample: i
         batch.sampling = False
         if batch.pause_code == "sample":
             _run(batch, None)
+
+
+def set_webhook(tx: Transaction, batch: BatchRow, url: str) -> None:
+    """A new address hears at once of an end or a pause that it would otherwise wait for in vain."""
+    if url != batch.webhook_url:
+        batch.webhook_url = url
+        if batch.finished_at is not None or batch.pause_code not in (None, "requested"):
+            _announce(tx, batch)
 
 
 def is_out_of_money(tx: Transaction, batch: BatchRow) -> bool:

@@ -108,7 +108,10 @@ async def describe_agents(run: Run) -> str:
         schema = (
             agent["input_schema"] and f"Its input is JSON that fits: {jsonio.dumps(agent['input_schema'])}"
         )
-        described[name] = " ".join(filter(None, (agent["description"], schema)))
+        description = (agent["description"] or "").rstrip()
+        if schema and description and not description.endswith((".", "!", "?")):
+            description += "."
+        described[name] = " ".join(filter(None, (description, schema)))
     return (
         prompts.listing("The agents that you may call:", described) or "There is no agent that you may call."
     )
