@@ -1,5 +1,6 @@
 """The `taskhand` command. A command's module is imported only when it runs, so `--help` is instant."""
 
+import gc
 import sys
 from importlib import import_module
 
@@ -60,6 +61,8 @@ def taskhand() -> None:
 
 
 def main() -> None:
+    # At the default of 700 objects, collecting takes a quarter of a worker's start.
+    gc.set_threshold(50_000)
     try:
         taskhand(prog_name="taskhand")
     except TaskhandError as error:
