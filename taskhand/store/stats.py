@@ -122,7 +122,7 @@ def _percentile(buckets: list[tuple[int, float]], share: float) -> float | None:
 
 
 def _failures(connection: sa.Connection, since: float, agents: _Agents) -> JsonObject:
-    failed = sa.select(JOB.c["id", "agent", "error_code"]).where(
+    failed = sa.select(*JOB.c["id", "agent", "error_code"]).where(
         JOB.c.status == "failed",
         JOB.c.kind == "agent",
         JOB.c.id >= jobs.id_prefix(since - jobs.CLOCK_SLACK_SECONDS),
@@ -131,25 +131,24 @@ def _failures(connection: sa.Connection, since: float, agents: _Agents) -> JsonO
     if agents is not None:
         failed = failed.where(JOB.c.agent.in_(agents))
     newest = failed.order_by(JOB.c.id.desc()).limit(MAX_FAILURES_READ).subquery()
-    cause = newest.c["error_code", "agent"]
+    cause = (newest.c.error_code.label("code"), newest.c.agent)
     groups = sa.select(*cause, sa.func.count().label("jobs"), sa.func.max(newest.c.id).label("job_id"))
     found = connection.execute(groups.group_by(*cause).order_by(sa.desc("jobs"), *cause)).all()
     shown = found[:MAX_CAUSES]
-    examples = sa.select(JOB.c["id", "error_message"]).where(JOB.c.id.in_([row.job_id for row in shown]))
+    examples = sa.select(*JOB.c["id", "error_message"]).where(JOB.c.id.in_([row.job_id for row in shown]))
     messages = {job.id: job.error_message for job in connection.execute(examples)}
     return {
-        "failures": [
-            {"code": code, "agent": agent, "jobs": count, "job_id": id, "message": messages.get(id) or ""}
-            for code, agent, count, id in shown
-        ],
+        "failures": [dict(row._mapping, message=messages.get(row.job_id) or "") for row in shown],
         "more_failures": len(found) > MAX_CAUSES or sum(row.jobs for row in found) == MAX_FAILURES_READ,
     }
 
 
 def _open_jobs(connection: sa.Connection, now: float, agents: _Agents) -> JsonObject:
-    query = measures.OPEN_JOBS if agents is None else measures.OPEN_JOBS.where(JOB.c.agent.in_(agents))
     queues: dict[str, JsonObject] = {}
-    for group in connection.execute(query):
+    for group in connection.execute(measures.OPEN_JOBS):
+        # Not in the query, where SQLite would turn to the agent's index and read all of its jobs.
+        if agents is not None and group.agent not in agents:
+            continue
         empty = {"name": group.queue, "backlog": 0, "running": 0, "waiting": 0, "oldest_seconds": None}
         queue = queues.setdefault(group.queue, empty)
         if (group.status, group.waiting_on) == ("queued", "worker"):
