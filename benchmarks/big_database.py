@@ -16,13 +16,13 @@ from workload import harness
 
 from taskhand.settings import Settings
 from taskhand.spec import AgentSpec
-from taskhand.store import Store, jobs, migrate, recovery, runs, submission
+from taskhand.store import Store, jobs, migrate, recovery, runs, stats, submission
 from taskhand.store.tables import metadata
 
 T = TypeVar("T")
 
 FEW = 10_000
-SAMPLES = 400
+SAMPLES = 200
 SPEC = AgentSpec(name="adder")
 # Ids begin with their time, so these sort before any new one.
 OLD_ID = "'00000000-' || lpad(n::text, 27, '0')"
@@ -48,6 +48,7 @@ async def one_job(store: Store, taken: dict[str, list[float]]) -> str:
         await timed(
             name, store.read(jobs.page, store.dialect, jobs.JobFilter(equal=equal), before=None, limit=100)
         )
+    await timed("dashboard overview", store.read(stats.read, store.dialect, "30d", None))
     return new.id
 
 

@@ -125,15 +125,18 @@ class Bench:
         check(name, contender.answers(texts) == [answer_to(text) for text in texts], "an answer is wrong")
         check(name, self.calls == expected, f"{self.calls - expected} model calls too many")
 
-    def measure_latency(self, name: str, jobs: int) -> None:
-        taken = []
-        for text in (str(next(self._numbers)) for _ in range(jobs)):
+    def measure_latency(self, jobs: int) -> None:
+        """The contenders take turns job by job, since a shared machine's speed drifts."""
+        taken = defaultdict(list)
+        for _, (name, contender) in itertools.product(range(jobs), self.contenders.items()):
+            text = str(next(self._numbers))
             began = time.perf_counter()
-            answer = self.contenders[name].run(text)
-            taken.append((time.perf_counter() - began) * 1000)
+            answer = contender.run(text)
+            taken[name].append((time.perf_counter() - began) * 1000)
             check(name, answer == answer_to(text), "an answer is wrong")
             time.sleep(0.02)
-        self.figures[name]["latency"].append(statistics.median(taken))
+        for name, times in taken.items():
+            self.figures[name]["latency"].append(statistics.median(times))
 
 
 def check(name: str, holds: bool, fault: str) -> None:
@@ -170,7 +173,7 @@ def report(figures: dict[str, dict[str, list[float]]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--jobs", type=int, default=500, help="per contender and round")
+    parser.add_argument("--jobs", type=int, default=300, help="per contender and round")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--peers", nargs="*", choices=PEER_SCRIPTS, default=list(PEER_SCRIPTS))
     parser.add_argument("--chart", type=Path, help="also draw CPU per job into this SVG file")
@@ -180,9 +183,10 @@ def main() -> None:
         for name in bench.contenders:
             bench.measure_cpu(name, 100)  # to warm up
         bench.figures.clear()
-        for _, name in itertools.product(range(options.rounds), bench.contenders):
-            bench.measure_cpu(name, options.jobs)
-            bench.measure_latency(name, 20)
+        for _ in range(options.rounds):
+            for name in bench.contenders:
+                bench.measure_cpu(name, options.jobs)
+            bench.measure_latency(20)
     report(bench.figures)
     if options.chart:
         bars = {name: statistics.median(row["cpu"]) for name, row in bench.figures.items()}

@@ -27,6 +27,8 @@ Audience = Literal["api", "workers"]
 
 _TIMEOUT_SECONDS = 2
 _PING_SECONDS = 5
+# Word of new events alone waits this long for company; nothing that moves a job, and no text, does.
+_GATHER_SECONDS = 0.025
 
 log = logging.getLogger(__name__)
 
@@ -92,18 +94,30 @@ class Broker:
         self._prefix = f"taskhand:{redis.connection_pool.connection_kwargs.get('db', 0)}:"
         self._outbox: Outbox | None = None
         self._sender: asyncio.Task[None] | None = None
+        self._timer: asyncio.TimerHandle | None = None
         self._failing = False
 
     def send(self, outbox: Outbox) -> None:
         """Whatever gathers while one round trip is under way goes in the next."""
+        is_urgent = outbox != Outbox(conversations=outbox.conversations)
         if self._outbox is None:
             self._outbox = outbox
         else:
             self._outbox.absorb(outbox)
+        if is_urgent:
+            self._start_sending()
+        elif self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(_GATHER_SECONDS, self._start_sending)
+
+    def _start_sending(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
         if self._sender is None:
             self._sender = asyncio.create_task(self._send_all())
 
     async def close(self) -> None:
+        self._start_sending()
         if self._sender is not None:
             await self._sender
         await self.redis.aclose()

@@ -1,6 +1,7 @@
 """Fixtures and rules for every test."""
 
 import os
+import signal
 
 import pytest
 
@@ -14,6 +15,8 @@ IN_CI = os.environ.get("CI", "").lower() == "true"
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "may_skip: needs a download that even CI may be unable to make")
+    # A shell's background job ignores Ctrl-C, and so would every process that a test sends it to.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     for name in list(os.environ):
         if name.startswith(PERSONAL_PREFIXES):
             del os.environ[name]

@@ -130,6 +130,16 @@ class _Postgres(Dialect):
                 WHERE id = ANY(ARRAY(SELECT json_array_elements_text(%s::json)))
             )) ORDER BY c.id FOR UPDATE
         ) locked ON true"""
+    # The same in one round trip, for writes that name only jobs. Locking the job as well, after its
+    # conversation, makes PostgreSQL read it afresh if there was a wait.
+    _LOCK_JOBS = f"""
+        SELECT {_NOW}, locked.* FROM (SELECT 1) always LEFT JOIN (
+            SELECT {", ".join(f"c.{name}" for name in CONVERSATION_COLUMNS)},
+                   {", ".join(f"j.{name}" for name in JOB_COLUMNS)}
+            FROM conversation c JOIN job j ON j.conversation_id = c.id
+            WHERE j.id = ANY(ARRAY(SELECT json_array_elements_text(%s::json)))
+            ORDER BY c.id FOR UPDATE OF c, j
+        ) locked ON true"""
     _JOBS = f"""
         SELECT {", ".join(JOB_COLUMNS)} FROM job
         WHERE id = ANY(ARRAY(SELECT json_array_elements_text(%s::json)))"""
@@ -160,6 +170,14 @@ class _Postgres(Dialect):
         self, connection: sa.Connection, conversation_ids: Collection[str], job_ids: Collection[str]
     ) -> tuple[float, list[Row], list[Row]]:
         jobs = jsonio.dumps(list(job_ids))
+        if job_ids and not conversation_ids:
+            found = connection.exec_driver_sql(self._LOCK_JOBS, (jobs,)).all()
+            rows, split = [row[1:] for row in found if row[1]], len(CONVERSATION_COLUMNS)
+            return (
+                found[-1][0],
+                [dict(zip(CONVERSATION_COLUMNS, row[:split], strict=True)) for row in rows],
+                [dict(zip(JOB_COLUMNS, row[split:], strict=True)) for row in rows],
+            )
         found = connection.exec_driver_sql(self._LOCK, (jsonio.dumps(list(conversation_ids)), jobs)).all()
         conversations = [dict(zip(CONVERSATION_COLUMNS, row[1:], strict=True)) for row in found if row[1]]
         # A statement of its own: its snapshot must be taken after the locks.
