@@ -150,7 +150,7 @@ class Broker:
     async def _execute(self, commands: list[tuple[Any, ...]]) -> None:
         pipeline = self.redis.pipeline(transaction=False)
         for command in commands:
-            pipeline.execute_command(*command)  # type: ignore[no-untyped-call]
+            pipeline.execute_command(*command)
         try:
             await pipeline.execute()
         except REDIS_ERRORS as error:
@@ -162,7 +162,7 @@ class Broker:
 
     async def oldest_sent_at(self, queue: str, priority: int) -> float | None:
         """When the message at the head of this list was sent; `None` if the list is empty."""
-        message = await self.redis.execute_command("LINDEX", list_name(queue, priority), -1)
+        message: Any = await self.redis.lindex(list_name(queue, priority), -1)
         try:
             return None if message is None else read_doorbell(message).sent_at
         except (KeyError, TypeError, ValueError):
