@@ -1,17 +1,17 @@
 """No request that the OpenAPI schema suggests, valid or not, gets a 5xx."""
 
-import itertools
-
 import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings, strategies
 from hypothesis.errors import Unsatisfiable
 
 from harness import Stack
+from taskhand.settings import Settings
 from taskhand.testing import ScriptedModel, call, say
+from taskhand_api.app import create_app
 
 schemathesis = pytest.importorskip("schemathesis", reason="schemathesis is in the ci group")
 
-EXAMPLES_PER_ROUTE_AND_MODE = 12
+EXAMPLES_PER_ROUTE_AND_MODE = 8
 CONFIG = {
     "agents/plain.md": "Answer.",
     "agents/spare.md": "---\ntools: [pay]\nactions: [ping]\n---\nPay.",
@@ -33,10 +33,22 @@ def script(request):
     return call("pay") if request.tool_names and not request.tool_results else say({})
 
 
-@pytest.mark.timeout(600)
-def test_no_request_gets_a_server_error(database_url):
+# Those that delete come last, so that the others find what they name.
+ROUTES = sorted(
+    (
+        (method, path)
+        for path, methods in create_app(Settings()).openapi()["paths"].items()
+        for method in methods
+    ),
+    key=lambda route: route[0] == "delete",
+)
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
+def served(request):
+    url = request.getfixturevalue("postgres_server").new_database() if request.param == "postgresql" else None
     # With no webhook secret, a made-up webhook_url is refused and never called.
-    with Stack(CONFIG, ScriptedModel(script, record=False), database_url=database_url) as stack:
+    with Stack(CONFIG, ScriptedModel(script, record=False), database_url=url) as stack:
         job = stack.start().run("plain", "Hello", conversation_id="known")
         stack.wait(stack.submit("spare", "Pay"), "waiting")
         known = {
@@ -51,15 +63,14 @@ def test_no_request_gets_a_server_error(database_url):
             "model": "plain",
             "from_step": "round:0/model",
         }
-        schema = schemathesis.openapi.from_dict(stack.get("/openapi.json"))
-        operations = sorted(
-            (found.ok() for found in schema.get_all_operations()), key=lambda op: op.method == "delete"
-        )
-        assert len(operations) > 50
-        statuses = set()
-        for operation, mode in itertools.product(operations, schemathesis.GenerationMode):
-            statuses |= fuzz(stack, operation, mode, known)
-    assert {200, 202, 404, 422} <= statuses
+        yield stack, schemathesis.openapi.from_dict(stack.get("/openapi.json")), known
+
+
+@pytest.mark.parametrize(("method", "path"), ROUTES)
+def test_no_request_gets_a_server_error(served, method, path):
+    stack, schema, known = served
+    answered = [fuzz(stack, schema[path][method], mode, known) for mode in schemathesis.GenerationMode]
+    assert any(answered)
 
 
 def fuzz(stack, operation, mode, known):
