@@ -1,9 +1,11 @@
 """The one file that knows how SQLite and PostgreSQL differ."""
 
+import fcntl
 import sqlite3
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
@@ -21,6 +23,7 @@ Row = dict[str, Any]
 
 CONNECTIONS = 7
 """The most that one process opens."""
+_GATE_SECONDS = 0.25
 
 
 class Change(NamedTuple):
@@ -73,6 +76,10 @@ class Dialect(ABC):
 
     @abstractmethod
     def now(self, connection: sa.Connection) -> float: ...
+
+    def in_turn(self) -> AbstractContextManager[None]:
+        """Put this around a write outside a transaction, so that busier writers cannot starve it."""
+        return nullcontext()
 
     def prepare_writer(self, connection: sa.Connection) -> None:  # noqa: B027
         """Tune the connection that the writer keeps to itself."""
@@ -261,7 +268,22 @@ class _Sqlite(Dialect):
 
     def begin(self, connection: sa.Connection) -> None:
         # SQLite has one lock for all; taking it first is what serialises the writers.
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
+        with self.in_turn():
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+    @contextmanager
+    def in_turn(self) -> Iterator[None]:
+        # SQLite's waiters only poll, so a busy writer would take the lock back every time. A waiter holds
+        # this gate, and the others stop at it; only briefly, since its holder may be frozen.
+        with open(f"{self.engine.url.database}-gate", "ab") as gate:
+            deadline = time.monotonic() + _GATE_SECONDS
+            while time.monotonic() < deadline:
+                try:
+                    fcntl.flock(gate, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                except BlockingIOError:
+                    time.sleep(0.002)
+            yield
 
     def lock(
         self, connection: sa.Connection, conversation_ids: Collection[str], job_ids: Collection[str]

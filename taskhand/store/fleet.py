@@ -44,9 +44,10 @@ def register(tx: Transaction, specs: Iterable[AgentSpec], lease_seconds: float, 
 def renew(connection: sa.Connection, dialect: Dialect, worker_id: str, lease_seconds: float) -> Beat:
     """Extend the lease. This bypasses the writer, so that no backlog of writes can delay it."""
     now = dialect.now(connection)
-    renewed = connection.execute(
-        _RENEW, {"worker": worker_id, "seen_at": now, "expires_at": now + lease_seconds}
-    )
+    with dialect.in_turn():
+        renewed = connection.execute(
+            _RENEW, {"worker": worker_id, "seen_at": now, "expires_at": now + lease_seconds}
+        )
     return Beat(
         registered=renewed.rowcount == 1,
         held={id: epoch for id, epoch in connection.execute(_HELD, {"worker": worker_id})},  # noqa: C416
