@@ -14,10 +14,10 @@ from typing import Any, TypeVar
 
 from workload import harness
 
-from taskhand.settings import Settings
-from taskhand.spec import AgentSpec
-from taskhand.store import Store, jobs, migrate, recovery, runs, stats, submission
-from taskhand.store.tables import metadata
+from taskhand._core.settings import Settings
+from taskhand._core.spec import AgentSpec
+from taskhand._store import Store, jobs, migrate, recovery, runs, stats, submission
+from taskhand._store.tables import metadata
 
 T = TypeVar("T")
 

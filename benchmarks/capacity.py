@@ -16,7 +16,7 @@ import httpx2
 import psutil
 from workload import CONFIG, cpu_seconds, harness, standard_script, submit_all
 
-from taskhand.launch.resources import raise_open_file_limit
+from taskhand._launch.resources import raise_open_file_limit
 from taskhand.testing import Gate, Reply, Request, ScriptedModel, call, say
 
 SLOTS = 20

@@ -13,10 +13,10 @@ import time
 import sqlalchemy as sa
 from workload import harness
 
-from taskhand.settings import Settings
-from taskhand.store import memory, migrate
-from taskhand.store.dialect import open_dialect
-from taskhand.store.tables.memory import MEMORY
+from taskhand._core.settings import Settings
+from taskhand._store import memory, migrate
+from taskhand._store.dialect import open_dialect
+from taskhand._store.tables.memory import MEMORY
 
 VOCABULARY = [f"word{rank}" for rank in range(1, 20_001)]
 WORDS_PER_ENTRY = 30

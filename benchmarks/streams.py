@@ -18,8 +18,8 @@ import psutil
 from aiohttp import web
 from workload import cpu_seconds, harness
 
-from taskhand import jsonio
-from taskhand.launch.resources import raise_open_file_limit
+from taskhand._core import jsonio
+from taskhand._launch.resources import raise_open_file_limit
 
 IDLE_SECONDS = 10
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from taskhand.cli import taskhand
-from taskhand.settings import Settings
+from taskhand._cli import taskhand
+from taskhand._core.settings import Settings
 from taskhand_api.app import create_app
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"

@@ -4,12 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from taskhand.agent import Agent as Agent
-    from taskhand.agent import ContextProvider as ContextProvider
-    from taskhand.agent import action as action
+    from taskhand._agent import Agent as Agent
+    from taskhand._agent import ContextProvider as ContextProvider
+    from taskhand._agent import action as action
+    from taskhand._context import Context as Context
+    from taskhand._core.schemas import ChatMessage as ChatMessage
+    from taskhand._core.schemas import Event as Event
+    from taskhand._core.schemas import Job as Job
+    from taskhand._core.schemas import Step as Step
+    from taskhand._local import run as run
+    from taskhand._tools import tool as tool
     from taskhand.client import AsyncClient as AsyncClient
     from taskhand.client import Client as Client
-    from taskhand.context import Context as Context
     from taskhand.errors import ConflictError as ConflictError
     from taskhand.errors import InvalidInputError as InvalidInputError
     from taskhand.errors import JobFailedError as JobFailedError
@@ -17,36 +23,30 @@ if TYPE_CHECKING:
     from taskhand.errors import TaskhandError as TaskhandError
     from taskhand.errors import ToolError as ToolError
     from taskhand.errors import UnavailableError as UnavailableError
-    from taskhand.local import run as run
-    from taskhand.schemas import ChatMessage as ChatMessage
-    from taskhand.schemas import Event as Event
-    from taskhand.schemas import Job as Job
-    from taskhand.schemas import Step as Step
-    from taskhand.tools import tool as tool
 
 __version__ = "0.1.0"
 
 # Loaded on first use, so that `taskhand --help` and the client import only what they need.
 _HOMES = {
-    "Agent": "agent",
+    "Agent": "_agent",
     "AsyncClient": "client",
-    "ChatMessage": "schemas",
+    "ChatMessage": "_core.schemas",
     "Client": "client",
     "ConflictError": "errors",
-    "Context": "context",
-    "ContextProvider": "agent",
-    "Event": "schemas",
+    "Context": "_context",
+    "ContextProvider": "_agent",
+    "Event": "_core.schemas",
     "InvalidInputError": "errors",
-    "Job": "schemas",
+    "Job": "_core.schemas",
     "JobFailedError": "errors",
     "NotFoundError": "errors",
-    "Step": "schemas",
+    "Step": "_core.schemas",
     "TaskhandError": "errors",
     "ToolError": "errors",
     "UnavailableError": "errors",
-    "action": "agent",
-    "run": "local",
-    "tool": "tools",
+    "action": "_agent",
+    "run": "_local",
+    "tool": "_tools",
 }
 __all__ = list(_HOMES)
 

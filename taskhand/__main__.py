@@ -1,6 +1,6 @@
 """`python -m taskhand`."""
 
-from taskhand.cli import main
+from taskhand._cli import main
 
 if __name__ == "__main__":
     main()

@@ -1,1 +1,1 @@
-"""The HTTP API: accepts jobs and reads their records. It calls no model and runs no user code."""
+"""The HTTP API, which `taskhand api` starts. Nothing in this package is public."""

@@ -13,8 +13,8 @@ from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
 from taskhand import __version__
-from taskhand.settings import Settings
-from taskhand.store.submission import NewJob
+from taskhand._core.settings import Settings
+from taskhand._store.submission import NewJob
 from taskhand_api import problems
 from taskhand_api.guard import Guard
 from taskhand_api.keyring import Cutoff
@@ -87,7 +87,7 @@ def create_app(settings: Settings) -> FastAPI:
 
 
 def _trace(app: FastAPI) -> Callable[[NewJob], AbstractContextManager[object]]:
-    from taskhand.tracing import Traces
+    from taskhand._core.tracing import Traces
     from taskhand_api import spans
 
     app.add_middleware(spans.RememberTraceparent)

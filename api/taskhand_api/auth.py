@@ -8,9 +8,9 @@ from typing import Annotated, Literal
 from fastapi import Depends
 from starlette.requests import HTTPConnection
 
+from taskhand._store import keys
+from taskhand._store.tables.keys import KeyRow
 from taskhand.errors import ForbiddenError, UnauthorizedError
-from taskhand.store import keys
-from taskhand.store.tables.keys import KeyRow
 from taskhand_api import tokens
 from taskhand_api.keyring import key_revoked
 from taskhand_api.services import Services, services_of

@@ -9,16 +9,16 @@ from typing import Annotated
 from fastapi import Request
 from pydantic import Field, StringConstraints
 
-from taskhand import jsonio
-from taskhand.batch_schemas import MAX_SAMPLE_ROWS
-from taskhand.datasets import ReadOptions
+from taskhand._core import jsonio
+from taskhand._core.batch_schemas import MAX_SAMPLE_ROWS
+from taskhand._core.schemas import Dollars, Name, RetryRequest
+from taskhand._datasets import ReadOptions
+from taskhand._store import Transaction, budgets, jobs, webhooks
+from taskhand._store.batches import control, loading
+from taskhand._store.submission import new_id
+from taskhand._store.tables.batches import BatchRow
+from taskhand._store.tables.jobs import JobRow
 from taskhand.errors import UnavailableError
-from taskhand.schemas import Dollars, Name, RetryRequest
-from taskhand.store import Transaction, budgets, jobs, webhooks
-from taskhand.store.batches import control, loading
-from taskhand.store.submission import new_id
-from taskhand.store.tables.batches import BatchRow
-from taskhand.store.tables.jobs import JobRow
 from taskhand_api import uploads
 from taskhand_api.auth import Caller
 from taskhand_api.services import Services

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from starlette.requests import ClientDisconnect
 
-from taskhand import jsonio
+from taskhand._core import jsonio
 from taskhand.errors import BadRequestError, TooLargeError
 from taskhand_api import auth, problems
 

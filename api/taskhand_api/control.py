@@ -5,7 +5,13 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from taskhand import validation
+from taskhand._core import validation
+from taskhand._core.jsonio import JsonObject
+from taskhand._core.spec import AgentSpec
+from taskhand._store import Transaction, conversations, jobs, lifecycle
+from taskhand._store.submission import PRIORITIES, NewJob
+from taskhand._store.tables.conversations import ConversationRow
+from taskhand._store.tables.jobs import JobRow
 from taskhand.errors import (
     ForbiddenError,
     InvalidInputError,
@@ -14,12 +20,6 @@ from taskhand.errors import (
     UnavailableError,
     did_you_mean,
 )
-from taskhand.jsonio import JsonObject
-from taskhand.spec import AgentSpec
-from taskhand.store import Transaction, conversations, jobs, lifecycle
-from taskhand.store.submission import PRIORITIES, NewJob
-from taskhand.store.tables.conversations import ConversationRow
-from taskhand.store.tables.jobs import JobRow
 from taskhand_api import intake
 from taskhand_api.auth import Caller
 from taskhand_api.services import Services

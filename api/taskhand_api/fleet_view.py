@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from taskhand.spec import AgentSpec
-from taskhand.store import Store, fleet, jobs
-from taskhand.store.dialect import Dialect
-from taskhand.store.tables.fleet import WorkerRow
+from taskhand._core.spec import AgentSpec
+from taskhand._store import Store, fleet, jobs
+from taskhand._store.dialect import Dialect
+from taskhand._store.tables.fleet import WorkerRow
 
 FRESH_SECONDS = 1.0
 

@@ -5,9 +5,9 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from taskhand._core.settings import Settings
+from taskhand._launch.ports import is_loopback
 from taskhand.errors import BadRequestError, ForbiddenError, TaskhandError
-from taskhand.launch.ports import is_loopback
-from taskhand.settings import Settings
 from taskhand_api.problems import problem
 
 

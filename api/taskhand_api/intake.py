@@ -8,7 +8,12 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import BaseModel
 
-from taskhand import jsonio
+from taskhand._core import jsonio
+from taskhand._core.requests import check_input_file, new_job
+from taskhand._core.schemas import JobRequest
+from taskhand._store import Transaction, jobs, submission
+from taskhand._store.submission import NewJob
+from taskhand._store.tables.jobs import JobRow
 from taskhand.errors import (
     ForbiddenError,
     InvalidInputError,
@@ -16,11 +21,6 @@ from taskhand.errors import (
     TaskhandError,
     UnavailableError,
 )
-from taskhand.requests import check_input_file, new_job
-from taskhand.schemas import JobRequest
-from taskhand.store import Transaction, jobs, submission
-from taskhand.store.submission import NewJob
-from taskhand.store.tables.jobs import JobRow
 from taskhand_api import routing
 from taskhand_api.auth import Caller
 from taskhand_api.services import Services

@@ -7,9 +7,9 @@ from typing import Literal
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from taskhand._store import Store, keys
+from taskhand._store.tables.keys import KeyRow
 from taskhand.errors import UnauthorizedError, UnavailableError
-from taskhand.store import Store, keys
-from taskhand.store.tables.keys import KeyRow
 from taskhand_api.problems import problem
 from taskhand_api.responses import EVENT_STREAM
 

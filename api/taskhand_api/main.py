@@ -9,11 +9,11 @@ from typing import Any
 import uvicorn
 from fastapi import FastAPI
 
-from taskhand import broker, logs
-from taskhand.launch.ports import local_url, require_free, require_key_beyond_loopback
-from taskhand.launch.resources import raise_open_file_limit
-from taskhand.settings import Settings, load_settings
-from taskhand.store import migrate
+from taskhand._core import broker, logs
+from taskhand._core.settings import Settings, load_settings
+from taskhand._launch.ports import local_url, require_free, require_key_beyond_loopback
+from taskhand._launch.resources import raise_open_file_limit
+from taskhand._store import migrate
 from taskhand_api.app import create_app
 from taskhand_api.bodies import MAX_BODY_BYTES
 

@@ -8,11 +8,11 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError, WebSocketRequestValidationError
 from starlette.exceptions import HTTPException
 
-from taskhand import jsonio
+from taskhand._core import jsonio
+from taskhand._core.jsonio import JsonObject
+from taskhand._core.logs import scrub
+from taskhand._core.schemas import ProblemDetails
 from taskhand.errors import InvalidInputError, TaskhandError
-from taskhand.jsonio import JsonObject
-from taskhand.logs import scrub
-from taskhand.schemas import ProblemDetails
 from taskhand_api.responses import Json
 
 MEDIA_TYPE = "application/problem+json"

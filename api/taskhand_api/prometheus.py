@@ -13,9 +13,9 @@ from prometheus_client.metrics_core import (
     Metric,
 )
 
-from taskhand.schemas import FINAL_STATUSES
-from taskhand.store.measures import OPEN_STATUSES, Measures
-from taskhand.store.tallies import BOUNDS_MS, QUEUE_WAIT
+from taskhand._core.schemas import FINAL_STATUSES
+from taskhand._store.measures import OPEN_STATUSES, Measures
+from taskhand._store.tallies import BOUNDS_MS, QUEUE_WAIT
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

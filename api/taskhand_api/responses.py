@@ -10,9 +10,9 @@ from fastapi import Query, Response
 from fastapi.sse import format_sse_event
 from starlette.types import Receive, Scope, Send
 
-from taskhand import jsonio
+from taskhand._core import jsonio
+from taskhand._core.jsonio import JsonObject
 from taskhand.errors import InvalidInputError
-from taskhand.jsonio import JsonObject
 
 T = TypeVar("T")
 

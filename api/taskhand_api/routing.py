@@ -6,12 +6,12 @@ import time
 from collections.abc import Awaitable, Callable, Collection
 from functools import partial
 
-from taskhand import validation
+from taskhand._core import validation
+from taskhand._core.schemas import JobRequest
+from taskhand._core.spec import AgentSpec
+from taskhand._store import Transaction, conversations, lifecycle, submission
+from taskhand._store.tables.jobs import JOB, JobRow
 from taskhand.errors import InvalidInputError, UnavailableError, did_you_mean
-from taskhand.schemas import JobRequest
-from taskhand.spec import AgentSpec
-from taskhand.store import Transaction, conversations, lifecycle, submission
-from taskhand.store.tables.jobs import JOB, JobRow
 from taskhand_api.auth import Caller
 from taskhand_api.fleet_view import Standing
 from taskhand_api.services import Services

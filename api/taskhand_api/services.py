@@ -10,13 +10,13 @@ from typing import Annotated
 from fastapi import Depends
 from starlette.requests import HTTPConnection
 
-from taskhand import broker
+from taskhand._core import broker
+from taskhand._core.notices import Outbox
+from taskhand._core.settings import Settings
+from taskhand._store import Store, fleet, jobs
+from taskhand._store.catalog import Catalog
+from taskhand._store.submission import NewJob
 from taskhand.errors import UnavailableError
-from taskhand.notices import Outbox
-from taskhand.settings import Settings
-from taskhand.store import Store, fleet, jobs
-from taskhand.store.catalog import Catalog
-from taskhand.store.submission import NewJob
 from taskhand_api.fleet_view import FleetWatch
 from taskhand_api.hub import Hub
 from taskhand_api.keyring import Keyring

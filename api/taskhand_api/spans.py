@@ -7,8 +7,8 @@ from contextvars import ContextVar
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from taskhand.store.submission import NewJob
-from taskhand.tracing import Traces
+from taskhand._core.tracing import Traces
+from taskhand._store.submission import NewJob
 
 _traceparent: ContextVar[str | None] = ContextVar("traceparent", default=None)
 

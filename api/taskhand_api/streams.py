@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from taskhand._core.jsonio import JsonObject
+from taskhand._core.model_text import partial_json
+from taskhand._core.notices import Text
+from taskhand._core.schemas import FINAL_STATUSES
+from taskhand._store import conversations, events
+from taskhand._store.tables.jobs import JobRow
 from taskhand.errors import UnavailableError
-from taskhand.jsonio import JsonObject
-from taskhand.model_text import partial_json
-from taskhand.notices import Text
-from taskhand.schemas import FINAL_STATUSES
-from taskhand.store import conversations, events
-from taskhand.store.tables.jobs import JobRow
 from taskhand_api.auth import Caller
 from taskhand_api.hub import HEARTBEAT_SECONDS
 from taskhand_api.services import Services

@@ -6,8 +6,8 @@ import time
 
 from pydantic import BaseModel
 
+from taskhand._core.settings import Settings
 from taskhand.errors import UnauthorizedError
-from taskhand.settings import Settings
 
 PREFIX = "tht_"
 

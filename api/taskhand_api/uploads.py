@@ -17,10 +17,11 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect
 
-from taskhand import datasets, jsonio
+from taskhand import _datasets as datasets
+from taskhand._core import jsonio
+from taskhand._core.jsonio import JsonObject
+from taskhand._store.dialect import Row
 from taskhand.errors import BadRequestError, InvalidInputError, TaskhandError, TooLargeError
-from taskhand.jsonio import JsonObject
-from taskhand.store.dialect import Row
 
 SILENCE_SECONDS = 60
 LEFT_OVER_SECONDS = 86400

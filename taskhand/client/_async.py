@@ -9,6 +9,9 @@ from typing import Any, Self, Unpack
 
 from pydantic import TypeAdapter
 
+from taskhand._core.jsonio import JsonObject
+from taskhand._core.schemas import FINAL_STATUSES, AgentInfo, Approval, Event, Job, Step, ToolInfo, WorkerInfo
+from taskhand._core.settings import load_settings
 from taskhand.client._batches import AsyncBatches
 from taskhand.client._conversation import AsyncConversation
 from taskhand.client._events import EventStream
@@ -16,9 +19,6 @@ from taskhand.client._session import Session, route
 from taskhand.client._types import JobOptions, Output, TypedJob, raise_unless_succeeded, with_output_type
 from taskhand.client._wire import AsyncWire, Wire
 from taskhand.errors import InvalidInputError, UnavailableError
-from taskhand.jsonio import JsonObject
-from taskhand.schemas import FINAL_STATUSES, AgentInfo, Approval, Event, Job, Step, ToolInfo, WorkerInfo
-from taskhand.settings import load_settings
 
 RETRY_SECONDS = 15
 RECONNECT_SECONDS = 300

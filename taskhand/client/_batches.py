@@ -6,11 +6,11 @@ from contextlib import aclosing
 from pathlib import Path
 from typing import Literal, Unpack
 
-from taskhand.batch_schemas import Batch, BatchStatus, RowStatus
+from taskhand._core.batch_schemas import Batch, BatchStatus, RowStatus
+from taskhand._core.jsonio import JsonObject, clean_text, loads_exactly
 from taskhand.client._session import Session, route
 from taskhand.client._types import BatchOptions
 from taskhand.errors import InvalidInputError
-from taskhand.jsonio import JsonObject, clean_text, loads_exactly
 
 UPLOAD_SECONDS = 1800
 """The server answers an upload only once it has checked and stored every row."""

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from pydantic import BaseModel
 
+from taskhand._core.jsonio import JsonObject, Message
+from taskhand._core.schemas import ConversationToken, Event, Job
 from taskhand.client._events import EventStream
 from taskhand.client._session import route
 from taskhand.client._types import JobOptions, Output, Reply
 from taskhand.errors import InvalidInputError
-from taskhand.jsonio import JsonObject, Message
-from taskhand.schemas import ConversationToken, Event, Job
 
 if TYPE_CHECKING:
     from taskhand.client._async import AsyncClient

@@ -5,8 +5,8 @@ from collections.abc import AsyncGenerator, Iterator
 
 import httpx2
 
+from taskhand._core.schemas import FINAL_STATUSES, Event
 from taskhand.client._session import Backoff, Session, route
-from taskhand.schemas import FINAL_STATUSES, Event
 
 HEALTHY_SECONDS = 5  # a connection that lasted this long was not one more failed try
 

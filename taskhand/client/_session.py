@@ -13,9 +13,9 @@ import httpx2
 from pydantic_core import to_json, to_jsonable_python
 
 from taskhand import __version__, errors
+from taskhand._core.jsonio import loads
 from taskhand.client._wire import Wire
 from taskhand.errors import ConfigError, InvalidInputError, TaskhandError, UnavailableError
-from taskhand.jsonio import loads
 
 CONNECT_SECONDS = 5
 SILENCE_SECONDS = 90  # longer than the longest `wait`, and than the gap between a stream's heartbeats

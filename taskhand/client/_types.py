@@ -8,9 +8,9 @@ from typing import Any, Generic, Literal, TypedDict
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from typing_extensions import TypeVar  # has defaults, which `typing` gains in Python 3.13
 
+from taskhand._core.jsonio import JsonObject, as_text, dumps
+from taskhand._core.schemas import Failure, Job, Priority, Step, Usage
 from taskhand.errors import InvalidInputError, JobFailedError
-from taskhand.jsonio import JsonObject, as_text, dumps
-from taskhand.schemas import Failure, Job, Priority, Step, Usage
 
 Output = TypeVar("Output", default=Any)
 

@@ -4,9 +4,9 @@ with ScriptedModel([call("add", a=2, b=3), say("Five.")]) as model:
     subprocess.run(["taskhand", "run", "assistant", "2 + 3?"], env=os.environ | model.env)
 """
 
-from taskhand.testing.replies import Gate, Reply, call, http_error, raw, raw_stream, say
-from taskhand.testing.request import Request
-from taskhand.testing.server import Script, ScriptedModel
+from taskhand.testing._replies import Gate, Reply, call, http_error, raw, raw_stream, say
+from taskhand.testing._request import Request
+from taskhand.testing._server import Script, ScriptedModel
 
 __all__ = [
     "Gate",

@@ -4,13 +4,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from taskhand._core.jsonio import JsonObject, dumps
+from taskhand._core.schemas import Job
+from taskhand._core.spec import ModelSpec
+from taskhand._local import run
+from taskhand._tools import Tool
 from taskhand.errors import ToolError
-from taskhand.jsonio import JsonObject, dumps
-from taskhand.local import run
-from taskhand.schemas import Job
-from taskhand.spec import ModelSpec
-from taskhand.testing.server import Script, ScriptedModel
-from taskhand.tools import Tool
+from taskhand.testing._server import Script, ScriptedModel
 
 
 @dataclass(frozen=True)

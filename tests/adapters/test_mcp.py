@@ -8,7 +8,7 @@ import pytest
 
 from harness import Process, Stack, eventually, free_port
 from harness.docs import examples
-from taskhand.launch.ports import is_listening
+from taskhand._launch.ports import is_listening
 from taskhand.testing import ScriptedModel, call, say
 
 pytest.importorskip("mcp", reason="the mcp extra is not installed")

@@ -1,7 +1,7 @@
 """The names and shapes that users rely on."""
 
 import taskhand
-from taskhand import schemas
+from taskhand._core import schemas
 from taskhand.testing import call
 
 

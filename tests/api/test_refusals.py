@@ -8,8 +8,8 @@ from websockets.exceptions import InvalidStatus
 from harness import Process, free_port
 from harness.problems import refused
 from harness.streams import open_socket
-from taskhand.jsonio import MAX_DEPTH
-from taskhand.launch.ports import is_loopback
+from taskhand._core.jsonio import MAX_DEPTH
+from taskhand._launch.ports import is_loopback
 from taskhand_api.bodies import MAX_BODY_BYTES
 
 JOB = {"agent": "plain", "input": "Hi", "conversation_id": "refused"}

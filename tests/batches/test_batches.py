@@ -15,8 +15,9 @@ import pytest
 from click.testing import CliRunner
 
 from harness import Stack, eventually
-from taskhand import Client, datasets
-from taskhand.cli.batch import batch as batch_command
+from taskhand import Client
+from taskhand import _datasets as datasets
+from taskhand._cli.batch import batch as batch_command
 from taskhand.client._types import BatchOptions
 from taskhand.errors import InvalidInputError
 from taskhand.testing import Gate, ScriptedModel, http_error, say

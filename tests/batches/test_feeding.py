@@ -7,16 +7,16 @@ from functools import partial
 import pytest
 import sqlalchemy as sa
 
-from taskhand import jsonio
+from taskhand._core import jsonio
+from taskhand._core.settings import Settings
+from taskhand._core.spec import AgentSpec
+from taskhand._store import Store, fleet, lifecycle, migrate, runs
+from taskhand._store.batches import collecting, control, feeding, loading, reading
+from taskhand._store.catalog import Catalog
+from taskhand._store.submission import new_id
+from taskhand._store.tables.batches import BATCH, BATCH_ROW
+from taskhand._store.tables.jobs import JOB
 from taskhand.errors import ConflictError, UnavailableError
-from taskhand.settings import Settings
-from taskhand.spec import AgentSpec
-from taskhand.store import Store, fleet, lifecycle, migrate, runs
-from taskhand.store.batches import collecting, control, feeding, loading, reading
-from taskhand.store.catalog import Catalog
-from taskhand.store.submission import new_id
-from taskhand.store.tables.batches import BATCH, BATCH_ROW
-from taskhand.store.tables.jobs import JOB
 from taskhand_workers.feeder import Feeder
 
 SPEC = AgentSpec(name="echo")

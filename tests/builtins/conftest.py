@@ -5,7 +5,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from taskhand.settings import Settings
+from taskhand._core.settings import Settings
 from taskhand_workers.builtins import BUILTIN_TOOLS
 
 

@@ -5,7 +5,7 @@ import socket
 import pytest
 from aiohttp.abc import AbstractResolver
 
-from taskhand import outbound
+from taskhand._core import outbound
 from taskhand.errors import InvalidInputError
 
 

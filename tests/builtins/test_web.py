@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from taskhand._core.settings import Settings
 from taskhand.errors import ToolError
-from taskhand.settings import Settings
 from taskhand_workers.builtins import pages, web
 
 

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from harness import Stack, write_files
 from taskhand import Client, TaskhandError
-from taskhand.cli import taskhand
+from taskhand._cli import taskhand
 from taskhand.testing import ScriptedModel
 
 KEY = "client-tests-admin-key-0123456789"

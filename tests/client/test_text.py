@@ -3,8 +3,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from taskhand._core.schemas import Event
 from taskhand.client._events import TextTracker
-from taskhand.schemas import Event
 
 TEXTS = st.text("ab😀", max_size=8)
 SPANS = st.lists(st.tuples(st.integers(0, 8), st.integers(0, 8)), max_size=6)

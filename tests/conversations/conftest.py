@@ -18,7 +18,7 @@ ENV = {"TASKHAND_ADMIN_KEY": "admin-key-for-tests", "TASKHAND_CORS_ORIGINS": "ht
 _IMPATIENT = """
 from taskhand_api import hub, responses
 hub.HEARTBEAT_SECONDS, responses.SLOW_CLIENT_SECONDS = 1, 1
-from taskhand.cli import main
+from taskhand._cli import main
 main()
 """
 

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from harness import eventually
 from harness.problems import refused
-from taskhand.schemas import Approval
+from taskhand._core.schemas import Approval
 from taskhand.testing import call
 
 

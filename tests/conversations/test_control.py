@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from harness import eventually
 from harness.problems import refused
-from taskhand.store.inbox import MAX_UNREAD
+from taskhand._store.inbox import MAX_UNREAD
 from taskhand.testing import Gate, call, http_error, say
 
 

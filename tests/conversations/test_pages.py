@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import Stack, clean_environment, eventually
-from taskhand.schemas import JobRequest
+from taskhand._core.schemas import JobRequest
 from taskhand.testing import ScriptedModel, call
 
 ROOT = Path(__file__).parents[2]

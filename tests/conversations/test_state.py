@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from harness.problems import refused
-from taskhand.store.conversations import MAX_STATE_BYTES
+from taskhand._store.conversations import MAX_STATE_BYTES
 from taskhand.testing import Gate, Reply, call, say
 
 

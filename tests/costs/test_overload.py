@@ -5,8 +5,8 @@ import time
 import pytest
 
 from harness import Stack, eventually
-from taskhand.broker import list_name
-from taskhand.store.submission import PRIORITIES
+from taskhand._core.broker import list_name
+from taskhand._store.submission import PRIORITIES
 from taskhand.testing import ScriptedModel, call
 from taskhand_workers.pool import MAX_LAG_SECONDS
 

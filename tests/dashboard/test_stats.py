@@ -5,12 +5,12 @@ from types import SimpleNamespace
 import pytest
 import sqlalchemy as sa
 
-from taskhand.settings import Settings
-from taskhand.spec import AgentSpec
-from taskhand.store import Store, lifecycle, stats, submission, usage
-from taskhand.store.migrations import migrate
-from taskhand.store.tables.jobs import JOB
-from taskhand.store.tables.samples import SAMPLE
+from taskhand._core.settings import Settings
+from taskhand._core.spec import AgentSpec
+from taskhand._store import Store, lifecycle, stats, submission, usage
+from taskhand._store.migrations import migrate
+from taskhand._store.tables.jobs import JOB
+from taskhand._store.tables.samples import SAMPLE
 from taskhand_api.routes.stats import Stats
 
 MIDNIGHT = 1_728_000_000  # before the time in any new id

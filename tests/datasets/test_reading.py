@@ -8,7 +8,7 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel, Field
 
-from taskhand.datasets import ReadOptions, limits, open_dataset
+from taskhand._datasets import ReadOptions, limits, open_dataset
 from taskhand.errors import InvalidInputError, TooLargeError
 
 

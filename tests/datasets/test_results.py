@@ -8,7 +8,7 @@ from datetime import datetime
 
 import pytest
 
-from taskhand.datasets import Result, open_dataset, workbook_writer, write_results
+from taskhand._datasets import Result, open_dataset, workbook_writer, write_results
 
 SCHEMA = {"type": "object", "properties": {"label": {"type": "string"}, "tags": {"type": "array"}}}
 JOB = ["job.status", "job.error", "job.cost_usd", "job.id"]

@@ -2,7 +2,7 @@ import pytest
 
 from faults.rig import Rig
 from faults.stage import Stage
-from taskhand.settings import Settings
+from taskhand._core.settings import Settings
 from taskhand_workers import startup
 
 

@@ -9,8 +9,8 @@ from functools import partial
 from fakeredis import FakeAsyncRedis
 
 from harness.waiting import PATIENCE_SECONDS
-from taskhand.broker import Broker
-from taskhand.store import Store, events, jobs, migrate, runs, submission
+from taskhand._core.broker import Broker
+from taskhand._store import Store, events, jobs, migrate, runs, submission
 from taskhand_workers import startup
 from taskhand_workers.engine import Engine
 

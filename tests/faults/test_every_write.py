@@ -9,8 +9,8 @@ from functools import partial
 import pytest
 import sqlalchemy as sa
 
-from taskhand.store import approvals, conversations, recovery
-from taskhand.store.tables.jobs import APPROVAL, JOB
+from taskhand._store import approvals, conversations, recovery
+from taskhand._store.tables.jobs import APPROVAL, JOB
 from taskhand_workers import journal, reaper
 
 pytestmark = pytest.mark.parametrize("committed", [False, True], ids=["before commit", "after commit"])

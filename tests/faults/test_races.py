@@ -9,11 +9,11 @@ import pytest
 import sqlalchemy as sa
 
 from faults.rig import until
-from taskhand import broker
+from taskhand._core import broker
+from taskhand._core.notices import Doorbell, Outbox
+from taskhand._store import approvals, fleet, inbox, lifecycle, recovery, runs, submission
+from taskhand._store.tables.fleet import WORKER
 from taskhand.errors import ConflictError, UnavailableError
-from taskhand.notices import Doorbell, Outbox
-from taskhand.store import approvals, fleet, inbox, lifecycle, recovery, runs, submission
-from taskhand.store.tables.fleet import WORKER
 from taskhand_workers import reaper
 
 OVERTAKING_SECONDS = 0.3

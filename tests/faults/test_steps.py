@@ -9,9 +9,9 @@ import pytest
 
 from faults.rig import until
 from harness.relay import Relay
+from taskhand._core.schemas import RetryRequest
+from taskhand._store import fleet, inbox, lifecycle, recovery, retries, runs, submission
 from taskhand.errors import UnavailableError
-from taskhand.schemas import RetryRequest
-from taskhand.store import fleet, inbox, lifecycle, recovery, retries, runs, submission
 from taskhand_workers import run as run_module
 from taskhand_workers import strategies
 from taskhand_workers.interruptions import LeaseLost

@@ -11,10 +11,10 @@ import pytest
 
 from faults.stage import agent_file
 from harness import RedisServer, Stack, eventually
-from taskhand import broker
-from taskhand.notices import Doorbell
-from taskhand.store.recovery import MAX_STRIKES
-from taskhand.store.submission import PRIORITIES
+from taskhand._core import broker
+from taskhand._core.notices import Doorbell
+from taskhand._store.recovery import MAX_STRIKES
+from taskhand._store.submission import PRIORITIES
 
 LEASE_SECONDS = 3
 

@@ -4,7 +4,7 @@ from harness.process import Process, clean_environment
 from harness.servers import PostgresServer, RedisServer
 from harness.stack import Stack, write_files
 from harness.waiting import eventually
-from taskhand.launch.ports import free_port
+from taskhand._launch.ports import free_port
 
 __all__ = [
     "PostgresServer",

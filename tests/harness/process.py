@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness.waiting import PATIENCE_SECONDS, eventually
-from taskhand.launch.child import TASKHAND, Child
+from taskhand._launch.child import TASKHAND, Child
 
 PERSONAL_PREFIXES = ("TASKHAND_", "OPENAI_", "OTEL_", "FLOWER_", "CELERY_")
 

@@ -16,9 +16,9 @@ import redis
 
 from harness.process import descendants, survivors
 from harness.waiting import eventually
-from taskhand.launch.child import Child
-from taskhand.launch.embedded import EmbeddedRedis, installed_server
-from taskhand.launch.ports import free_port
+from taskhand._launch.child import Child
+from taskhand._launch.embedded import EmbeddedRedis, installed_server
+from taskhand._launch.ports import free_port
 
 
 class _Server:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import Stack, write_files
-from taskhand.loading import example_config
+from taskhand._loading import example_config
 from taskhand.testing import ScriptedModel
 
 from .scripts import RUN_CODE_ANYWHERE

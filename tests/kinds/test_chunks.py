@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from taskhand.spec import Chunking, Sampling
+from taskhand._core.spec import Chunking, Sampling
 from taskhand_workers.strategies.chunks import sample, split
 
 TEXTS = st.text("ab é漢😀\n\r\t", max_size=200)

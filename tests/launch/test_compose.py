@@ -14,8 +14,8 @@ from dotenv import dotenv_values
 
 from harness import Process, clean_environment, eventually, free_port, write_files
 from taskhand import Client
-from taskhand.launch.supervisor import EXIT_SECONDS
-from taskhand.settings import Settings
+from taskhand._core.settings import Settings
+from taskhand._launch.supervisor import EXIT_SECONDS
 from taskhand.testing import ScriptedModel
 
 ROOT = Path(__file__).parents[2]

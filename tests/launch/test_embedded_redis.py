@@ -6,8 +6,8 @@ import pytest
 import redis
 
 from harness import RedisServer, eventually
+from taskhand._launch.embedded import ADDRESS_FILE, advertised_redis, find_redis
 from taskhand.errors import ConfigError
-from taskhand.launch.embedded import ADDRESS_FILE, advertised_redis, find_redis
 
 
 @pytest.fixture(scope="module", params=[True, False], ids=["redis-server", "fakeredis"])

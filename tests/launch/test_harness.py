@@ -40,7 +40,7 @@ def test_redis_keeps_its_port_and_loses_its_data_through_faults():
 def test_even_a_frozen_and_deaf_child_dies_with_its_parent():
     script = """
 import subprocess, time
-from taskhand.launch.child import Child
+from taskhand._launch.child import Child
 deaf = "trap '' TERM; sleep 600 & echo deaf; kill -s STOP $$; wait"
 child = Child(["sh", "-c", deaf], patience_seconds=1)
 print("guarded")

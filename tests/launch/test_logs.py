@@ -6,12 +6,12 @@ import sys
 import pytest
 
 from harness import Process
-from taskhand.logs import scrub
+from taskhand._core.logs import scrub
 
 SCRIPT = """
 import logging
-from taskhand import logs
-from taskhand.settings import load_settings
+from taskhand._core import logs
+from taskhand._core.settings import load_settings
 logs.configure(load_settings())
 log = logging.getLogger("taskhand_workers.runner")
 logging.getLogger("httpx2").info("chatter")

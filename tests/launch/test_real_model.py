@@ -13,7 +13,7 @@ import jsonschema
 import pytest
 
 from harness import Stack
-from taskhand.loading import example_config
+from taskhand._loading import example_config
 
 URL = os.environ.get("REAL_MODEL_URL")
 QUESTIONS = [

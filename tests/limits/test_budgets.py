@@ -6,10 +6,10 @@ from functools import partial
 
 import pytest
 
-from taskhand.settings import Settings
-from taskhand.spec import AgentSpec
-from taskhand.store import Store, budgets, lifecycle, migrate, submission, usage
-from taskhand.store.tables.jobs import JOB
+from taskhand._core.settings import Settings
+from taskhand._core.spec import AgentSpec
+from taskhand._store import Store, budgets, lifecycle, migrate, submission, usage
+from taskhand._store.tables.jobs import JOB
 
 SPEC = AgentSpec(name="agent")
 ONE_DOLLAR = budgets.Quote("model", 1.0, 0.0, 100, 100)

@@ -9,8 +9,8 @@ from contextlib import AsyncExitStack
 import pytest
 
 from harness import RedisServer
-from taskhand import broker
-from taskhand.spec import ModelSpec
+from taskhand._core import broker
+from taskhand._core.spec import ModelSpec
 from taskhand_workers import limiter as limiter_module
 from taskhand_workers.allowance import BACKGROUND_RANK, Limits, LocalAllowance, Report
 from taskhand_workers.limiter import ComeBack, Limiter, Ticket

@@ -4,9 +4,9 @@ from unittest import mock
 
 import pytest
 
-from taskhand.loading import load_project
-from taskhand.settings import Settings
-from taskhand.tools import as_tool, tool
+from taskhand._core.settings import Settings
+from taskhand._loading import load_project
+from taskhand._tools import as_tool, tool
 
 BUILTIN_NAMES = (
     *("agent_call", "remember", "recall", "python_interpreter", "visit_webpage", "web_search"),

@@ -4,7 +4,7 @@ import os
 import pytest
 
 from taskhand import Agent
-from taskhand.spec import AgentSpec, Chunking, ModelSpec, Sampling
+from taskhand._core.spec import AgentSpec, Chunking, ModelSpec, Sampling
 
 SCHEMAS = """
     from pydantic import BaseModel

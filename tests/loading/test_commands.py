@@ -6,9 +6,9 @@ import pytest
 from click.testing import CliRunner
 
 from taskhand import ToolError
-from taskhand.cli import taskhand
-from taskhand.loading import example_config, load_project
-from taskhand.settings import Settings, load_settings
+from taskhand._cli import taskhand
+from taskhand._core.settings import Settings, load_settings
+from taskhand._loading import example_config, load_project
 
 
 def run(*arguments):

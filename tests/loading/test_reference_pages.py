@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from taskhand import Agent
-from taskhand.loading import example_config
-from taskhand.settings import Settings
-from taskhand.spec import ModelSpec
-from taskhand.tools import ToolOptions
+from taskhand._core.settings import Settings
+from taskhand._core.spec import ModelSpec
+from taskhand._loading import example_config
+from taskhand._tools import ToolOptions
 
 DOCS = Path(__file__).parents[2] / "docs"
 

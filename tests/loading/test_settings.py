@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from taskhand._core.settings import Settings, load_settings
 from taskhand.errors import ConfigError
-from taskhand.settings import Settings, load_settings
 
 
 def write_toml(text, folder="config"):

@@ -6,8 +6,8 @@ import pytest
 from pydantic import BaseModel, Field
 
 from taskhand import Context, InvalidInputError, tool
+from taskhand._tools import as_tool
 from taskhand.errors import ConfigError
-from taskhand.tools import as_tool
 
 
 class Address(BaseModel):

@@ -4,7 +4,7 @@ import pytest
 from pydantic import BaseModel, ValidationError
 
 from taskhand import InvalidInputError
-from taskhand.validation import check_schema, coerce_input, describe, violation
+from taskhand._core.validation import check_schema, coerce_input, describe, violation
 
 
 class Ticket(BaseModel):

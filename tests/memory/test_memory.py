@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from harness import Stack, eventually
-from taskhand.settings import Settings
-from taskhand.store import Store, memory
+from taskhand._core.settings import Settings
+from taskhand._store import Store, memory
 from taskhand.testing import Gate, ScriptedModel, call, http_error, say
 
 URL = "/v1/agents/clerk/memory"

@@ -5,11 +5,11 @@ from functools import partial
 
 import pytest
 
-from taskhand.jsonio import clean_text
-from taskhand.settings import Settings
-from taskhand.store import Store, memory, memory_search, migrate, terms
-from taskhand.store.memory import Selection
-from taskhand.store.submission import new_id
+from taskhand._core.jsonio import clean_text
+from taskhand._core.settings import Settings
+from taskhand._store import Store, memory, memory_search, migrate, terms
+from taskhand._store.memory import Selection
+from taskhand._store.submission import new_id
 
 
 class Memory:

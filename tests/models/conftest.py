@@ -1,6 +1,6 @@
 import pytest
 
-from taskhand.spec import ModelSpec
+from taskhand._core.spec import ModelSpec
 from taskhand.testing import ScriptedModel
 from taskhand_workers.models.client import ModelClient
 from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest

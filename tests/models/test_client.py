@@ -9,7 +9,7 @@ from email.utils import formatdate
 
 import pytest
 
-from taskhand.spec import ToolSpec
+from taskhand._core.spec import ToolSpec
 from taskhand.testing import Gate, Reply, call, http_error, raw, raw_stream, say
 from taskhand_workers.models import client, draft, pricing
 from taskhand_workers.models.exchange import ModelRequest, Tokens

@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from taskhand.loading.project import ModelEntry
-from taskhand.spec import ModelSpec
+from taskhand._core.spec import ModelSpec
+from taskhand._loading.project import ModelEntry
 from taskhand_workers.models import asking
 from taskhand_workers.models.endpoints import resolve
 from taskhand_workers.models.exchange import ModelError, ModelRequest

@@ -5,7 +5,7 @@ import jsonschema
 import pytest
 from pydantic import BaseModel, Field, TypeAdapter
 
-from taskhand.model_text import find_json, partial_json
+from taskhand._core.model_text import find_json, partial_json
 from taskhand_workers.models.strict import output_format
 
 VALUE = {"a": ["}", "</think>", "```"]}

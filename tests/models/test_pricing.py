@@ -1,7 +1,7 @@
 import genai_prices
 import pytest
 
-from taskhand.spec import ModelSpec
+from taskhand._core.spec import ModelSpec
 from taskhand_workers.models import pricing
 from taskhand_workers.models.exchange import Endpoint, ModelRequest, Tokens
 

@@ -9,7 +9,7 @@ import aiohttp
 import openai
 import pytest
 
-from taskhand.spec import ModelSpec
+from taskhand._core.spec import ModelSpec
 from taskhand.testing import Gate, ScriptedModel, call, say
 from taskhand_workers.models.exchange import Endpoint, ModelRequest
 

@@ -4,8 +4,7 @@ import random
 
 import pytest
 
-from taskhand.errors import InvalidInputError
-from taskhand.transcript import (
+from taskhand._core.transcript import (
     UNKNOWN_OUTCOME,
     check_attachments,
     close_open_calls,
@@ -13,6 +12,7 @@ from taskhand.transcript import (
     read_history,
     shorten,
 )
+from taskhand.errors import InvalidInputError
 
 SYSTEM = {"role": "system", "content": "Be brief."}
 

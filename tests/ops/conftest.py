@@ -12,9 +12,9 @@ from standardwebhooks.webhooks import Webhook
 
 from harness import Stack, eventually, free_port
 from taskhand import TaskhandError
-from taskhand.cli import taskhand
-from taskhand.settings import Settings
-from taskhand.store import Store, migrate
+from taskhand._cli import taskhand
+from taskhand._core.settings import Settings
+from taskhand._store import Store, migrate
 from taskhand.testing import ScriptedModel, call, http_error, say
 
 ADMIN_KEY = "ops-tests-admin-key-0123456789"

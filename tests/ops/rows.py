@@ -4,9 +4,9 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from taskhand.spec import AgentSpec
-from taskhand.store import lifecycle, runs, steps, submission
-from taskhand.store.tables import metadata
+from taskhand._core.spec import AgentSpec
+from taskhand._store import lifecycle, runs, steps, submission
+from taskhand._store.tables import metadata
 
 SPEC = AgentSpec(name="echo", instructions="You repeat.")
 

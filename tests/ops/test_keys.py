@@ -11,9 +11,9 @@ from websockets.sync.client import connect
 
 from harness import eventually
 from ops.rows import tables_that_mention
+from taskhand._core.settings import Settings
+from taskhand._store import keys
 from taskhand.errors import ConflictError
-from taskhand.settings import Settings
-from taskhand.store import keys
 from taskhand_api.app import create_app
 
 SOCKET = "SOCKET"

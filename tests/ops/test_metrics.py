@@ -10,8 +10,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from harness import eventually
 from ops.rows import add_job
-from taskhand.store import measures, retention, tallies
-from taskhand.store.tables.tallies import TALLY
+from taskhand._store import measures, retention, tallies
+from taskhand._store.tables.tallies import TALLY
 from taskhand.testing import Gate, say
 
 ROOT = Path(__file__).parents[2]

@@ -9,10 +9,10 @@ import sqlalchemy as sa
 
 from harness import clean_environment, eventually
 from ops.rows import add_job, tables_that_mention
+from taskhand._store import history, jobs, retention, webhooks
+from taskhand._store.tables import metadata
+from taskhand._store.tables.conversations import CONVERSATION, EVENT
 from taskhand.errors import NotFoundError
-from taskhand.store import history, jobs, retention, webhooks
-from taskhand.store.tables import metadata
-from taskhand.store.tables.conversations import CONVERSATION, EVENT
 from taskhand_workers import housekeeping
 
 DAY = 86400

@@ -11,9 +11,9 @@ from fastapi.testclient import TestClient
 
 from harness import eventually
 from ops.rows import add_job, tables_that_mention
+from taskhand._store import Store, lifecycle, webhooks
+from taskhand._store.tables.webhooks import WEBHOOK
 from taskhand.errors import InvalidInputError
-from taskhand.store import Store, lifecycle, webhooks
-from taskhand.store.tables.webhooks import WEBHOOK
 from taskhand_workers import webhooks as delivery
 
 

@@ -12,7 +12,7 @@ import pytest
 from harness import Process, Stack, eventually, free_port, write_files
 from harness.docs import ROOT, examples
 from harness.process import clean_environment
-from taskhand.launch.ports import is_listening
+from taskhand._launch.ports import is_listening
 from taskhand.testing import ScriptedModel, call, say
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -6,11 +6,11 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from harness import Process
-from taskhand.settings import Settings
-from taskhand.store import migrate
-from taskhand.store.dialect import open_dialect
-from taskhand.store.migrations import VERSION_TABLE
-from taskhand.store.tables import metadata
+from taskhand._core.settings import Settings
+from taskhand._store import migrate
+from taskhand._store.dialect import open_dialect
+from taskhand._store.migrations import VERSION_TABLE
+from taskhand._store.tables import metadata
 
 
 def differences(database_url):

@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, Phase, given, seed, settings, strategies
 from hypothesis.errors import Unsatisfiable
 
 from harness import Stack
-from taskhand.settings import Settings
+from taskhand._core.settings import Settings
 from taskhand.testing import ScriptedModel, call, say
 from taskhand_api.app import create_app
 

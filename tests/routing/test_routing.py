@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from taskhand.settings import Settings
-from taskhand.store.dialect import open_dialect
-from taskhand.store.tables.jobs import JOB
+from taskhand._core.settings import Settings
+from taskhand._store.dialect import open_dialect
+from taskhand._store.tables.jobs import JOB
 from taskhand.testing import Gate, say
 
 

@@ -3,8 +3,8 @@ import os
 
 import pytest
 
+from taskhand._core.spec import ToolSpec
 from taskhand.errors import ToolError
-from taskhand.spec import ToolSpec
 from taskhand_workers.sandbox import Interpreter, limits
 
 pytestmark = pytest.mark.usefixtures("confined")

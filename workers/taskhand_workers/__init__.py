@@ -1,1 +1,1 @@
-"""The workers: Celery processes that run agents, step by recorded step."""
+"""The workers, which `taskhand worker` starts. Nothing in this package is public."""

@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from functools import partial
 from weakref import WeakKeyDictionary
 
+from taskhand._core.jsonio import JsonObject
+from taskhand._store import Transaction, budgets, lifecycle, runs, steps, usage
+from taskhand._store.submission import PRIORITIES
+from taskhand._store.tables.jobs import JobRow
 from taskhand.errors import TaskhandError
-from taskhand.jsonio import JsonObject
-from taskhand.store import Transaction, budgets, lifecycle, runs, steps, usage
-from taskhand.store.submission import PRIORITIES
-from taskhand.store.tables.jobs import JobRow
 from taskhand_workers.allowance import BACKGROUND_RANK
 from taskhand_workers.interruptions import Suspend
 from taskhand_workers.limiter import ComeBack, Line, Ticket

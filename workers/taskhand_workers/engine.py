@@ -13,16 +13,16 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 
-from taskhand import logs
-from taskhand.broker import Broker
+from taskhand._core import logs
+from taskhand._core.broker import Broker
+from taskhand._core.notices import Outbox
+from taskhand._core.settings import Settings
+from taskhand._core.spec import AgentSpec, ToolSpec
+from taskhand._loading.project import LoadedAgent, Project
+from taskhand._store import Store, Transaction, fleet, lifecycle, recovery, runs, webhooks
+from taskhand._store.catalog import Catalog
+from taskhand._tools import Tool
 from taskhand.errors import UnavailableError
-from taskhand.loading.project import LoadedAgent, Project
-from taskhand.notices import Outbox
-from taskhand.settings import Settings
-from taskhand.spec import AgentSpec, ToolSpec
-from taskhand.store import Store, Transaction, fleet, lifecycle, recovery, runs, webhooks
-from taskhand.store.catalog import Catalog
-from taskhand.tools import Tool
 from taskhand_workers import housekeeping, model_choice, reaper, runner, sampler
 from taskhand_workers.feeder import Feeder
 from taskhand_workers.hosting import Hosting
@@ -39,7 +39,7 @@ from taskhand_workers.runner import Outcome
 from taskhand_workers.webhooks import Courier
 
 if TYPE_CHECKING:
-    from taskhand.tracing import Traces
+    from taskhand._core.tracing import Traces
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -306,7 +306,7 @@ class Engine:
 
 
 def _traces() -> "Traces":
-    from taskhand.tracing import Traces
+    from taskhand._core.tracing import Traces
 
     return Traces("taskhand-worker")
 

@@ -6,13 +6,13 @@ import logging
 import time
 from functools import partial
 
+from taskhand._core.notices import Outbox
+from taskhand._store import Store
+from taskhand._store.batches import control, feeding, loading, reading
+from taskhand._store.catalog import Catalog
+from taskhand._store.tables.batches import BatchRow
+from taskhand._store.tables.jobs import JobRow
 from taskhand.errors import UnavailableError
-from taskhand.notices import Outbox
-from taskhand.store import Store
-from taskhand.store.batches import control, feeding, loading, reading
-from taskhand.store.catalog import Catalog
-from taskhand.store.tables.batches import BatchRow
-from taskhand.store.tables.jobs import JobRow
 
 PASS_SECONDS = 1.0
 IDLE_SECONDS = 5.0

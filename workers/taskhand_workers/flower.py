@@ -10,9 +10,9 @@ from flower.options import options
 from flower.urls import settings as tornado_settings
 from tornado.ioloop import PeriodicCallback
 
-from taskhand.launch.ports import local_url, require_free
-from taskhand.launch.system import flower_login
-from taskhand.settings import Settings
+from taskhand._core.settings import Settings
+from taskhand._launch.ports import local_url, require_free
+from taskhand._launch.system import flower_login
 from taskhand_workers.app import create_app
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from taskhand.loading.project import LoadedAgent
+from taskhand._loading.project import LoadedAgent
 from taskhand_workers import user_code
 from taskhand_workers.interruptions import Suspend
 

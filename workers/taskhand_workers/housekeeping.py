@@ -4,9 +4,9 @@ import asyncio
 import logging
 import random
 
+from taskhand._core.settings import Settings
+from taskhand._store import Store, retention, tallies
 from taskhand.errors import UnavailableError
-from taskhand.settings import Settings
-from taskhand.store import Store, retention, tallies
 
 MAX_PERIOD_SECONDS = 3600
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
-from taskhand.jsonio import JsonObject, Message
-from taskhand.store import Store, Transaction, runs, steps
-from taskhand.store.tables.columns import as_record
-from taskhand.store.tables.jobs import JobRow, StepRow
+from taskhand._core.jsonio import JsonObject, Message
+from taskhand._store import Store, Transaction, runs, steps
+from taskhand._store.tables.columns import as_record
+from taskhand._store.tables.jobs import JobRow, StepRow
 from taskhand_workers.interruptions import LeaseLost
 
 T = TypeVar("T")

@@ -9,8 +9,8 @@ import time
 import traceback
 from collections.abc import Callable
 
+from taskhand._store import Store, fleet
 from taskhand.errors import UnavailableError
-from taskhand.store import Store, fleet
 
 BEATS_PER_LEASE = 5
 STUCK_LOOP_LEASES = 4

@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from taskhand.broker import REDIS_ERRORS, Broker
-from taskhand.jsonio import fingerprint
-from taskhand.loading.project import ModelEntry
-from taskhand.notices import Outbox
-from taskhand.spec import ModelSpec
+from taskhand._core.broker import REDIS_ERRORS, Broker
+from taskhand._core.jsonio import fingerprint
+from taskhand._core.notices import Outbox
+from taskhand._core.spec import ModelSpec
+from taskhand._loading.project import ModelEntry
 from taskhand_workers.allowance import (
     LONGEST_ABSENCE_SECONDS,
     Limits,

@@ -9,20 +9,20 @@ from dataclasses import replace
 
 from redis.asyncio import Redis
 
-from taskhand import broker
+from taskhand._core import broker
+from taskhand._core.jsonio import JsonObject
+from taskhand._core.notices import Outbox
+from taskhand._core.requests import check_input_file, new_job
+from taskhand._core.schemas import Decision, Event, Job, JobRequest
+from taskhand._core.settings import Settings
+from taskhand._core.spec import AgentSpec
+from taskhand._loading.project import LoadedAgent, Project
+from taskhand._local import Hooks
+from taskhand._store import Transaction, approvals, conversations, events, jobs, migrate, submission
+from taskhand._store.documents import job_document
+from taskhand._store.tables.jobs import JobRow
+from taskhand._tools import Tool
 from taskhand.errors import ConfigError, ConflictError, NotFoundError, did_you_mean
-from taskhand.jsonio import JsonObject
-from taskhand.loading.project import LoadedAgent, Project
-from taskhand.local import Hooks
-from taskhand.notices import Outbox
-from taskhand.requests import check_input_file, new_job
-from taskhand.schemas import Decision, Event, Job, JobRequest
-from taskhand.settings import Settings
-from taskhand.spec import AgentSpec
-from taskhand.store import Transaction, approvals, conversations, events, jobs, migrate, submission
-from taskhand.store.documents import job_document
-from taskhand.store.tables.jobs import JobRow
-from taskhand.tools import Tool
 from taskhand_workers import startup
 from taskhand_workers.engine import Engine
 from taskhand_workers.models.exchange import Endpoint

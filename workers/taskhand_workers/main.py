@@ -13,12 +13,12 @@ from typing import Any, NoReturn
 import uvloop
 from celery.worker import state as celery_state
 
-from taskhand import broker
-from taskhand.launch.resources import raise_open_file_limit
-from taskhand.loading.project import Project
-from taskhand.settings import Settings
-from taskhand.spec import DEFAULT_QUEUE
-from taskhand.store import migrate
+from taskhand._core import broker
+from taskhand._core.settings import Settings
+from taskhand._core.spec import DEFAULT_QUEUE
+from taskhand._launch.resources import raise_open_file_limit
+from taskhand._loading.project import Project
+from taskhand._store import migrate
 from taskhand_workers import startup
 from taskhand_workers.app import create_app
 from taskhand_workers.engine import Engine

@@ -8,12 +8,12 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from taskhand import jsonio, logs, validation
+from taskhand._core import jsonio, logs, validation
+from taskhand._core.jsonio import JsonObject
+from taskhand._core.spec import ToolSpec
+from taskhand._loading.project import McpServer
+from taskhand._tools import Tool
 from taskhand.errors import ConfigError, InvalidInputError, ToolError
-from taskhand.jsonio import JsonObject
-from taskhand.loading.project import McpServer
-from taskhand.spec import ToolSpec
-from taskhand.tools import Tool
 from taskhand_workers.run import Run
 
 if TYPE_CHECKING:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from taskhand import jsonio
-from taskhand.jsonio import JsonObject
-from taskhand.store import Transaction, memory
-from taskhand.store.dialect import Row
-from taskhand.store.submission import new_id
-from taskhand.store.tables.jobs import JobRow
+from taskhand._core import jsonio
+from taskhand._core.jsonio import JsonObject
+from taskhand._store import Transaction, memory
+from taskhand._store.dialect import Row
+from taskhand._store.submission import new_id
+from taskhand._store.tables.jobs import JobRow
 from taskhand_workers.run import Run
 
 SIMILAR_TASKS = 3

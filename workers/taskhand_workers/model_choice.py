@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
-from taskhand.loading.project import LoadedAgent, ModelEntry
-from taskhand.spec import AgentSpec
+from taskhand._core.spec import AgentSpec
+from taskhand._loading.project import LoadedAgent, ModelEntry
 from taskhand_workers.models.endpoints import resolve
 from taskhand_workers.models.exchange import Endpoint
 

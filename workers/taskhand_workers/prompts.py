@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from taskhand import jsonio, safe_folder, validation
+from taskhand._core import jsonio, safe_folder, validation
+from taskhand._core.jsonio import JsonObject
 from taskhand.errors import InvalidInputError, did_you_mean
-from taskhand.jsonio import JsonObject
 from taskhand_workers import user_code
 from taskhand_workers.run import Run
 

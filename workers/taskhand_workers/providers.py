@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from taskhand import jsonio
-from taskhand.agent import ContextProvider
+from taskhand._agent import ContextProvider
+from taskhand._core import jsonio
 from taskhand.errors import TaskhandError
 from taskhand_workers import user_code
 from taskhand_workers.interruptions import settle

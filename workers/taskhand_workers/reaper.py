@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from taskhand.broker import REDIS_ERRORS
+from taskhand._core.broker import REDIS_ERRORS
+from taskhand._store import Transaction, approvals, recovery
+from taskhand._store.tables.jobs import JobRow
 from taskhand.errors import ConflictError, UnavailableError
-from taskhand.store import Transaction, approvals, recovery
-from taskhand.store.tables.jobs import JobRow
 
 if TYPE_CHECKING:
     from taskhand_workers.engine import Engine

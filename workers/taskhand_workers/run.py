@@ -6,14 +6,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from taskhand import safe_folder
-from taskhand.agent import ContextProvider
+from taskhand._agent import ContextProvider
+from taskhand._core import safe_folder
+from taskhand._core.jsonio import JsonObject, Message
+from taskhand._core.spec import AgentSpec, ToolSpec
+from taskhand._loading.project import LoadedAgent
+from taskhand._store import history
+from taskhand._store.tables.jobs import JobRow
 from taskhand.errors import TaskhandError
-from taskhand.jsonio import JsonObject, Message
-from taskhand.loading.project import LoadedAgent
-from taskhand.spec import AgentSpec, ToolSpec
-from taskhand.store import history
-from taskhand.store.tables.jobs import JobRow
 from taskhand_workers.interruptions import Suspend, hand_back
 from taskhand_workers.journal import Journal
 from taskhand_workers.state import State

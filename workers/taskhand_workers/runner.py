@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Literal
 
+from taskhand._store import lifecycle, recovery, runs
+from taskhand._store.tables.jobs import JobRow
 from taskhand.errors import TaskhandError, UnavailableError
-from taskhand.store import lifecycle, recovery, runs
-from taskhand.store.tables.jobs import JobRow
 from taskhand_workers import strategies, user_code
 from taskhand_workers.interruptions import LeaseLost, Suspend, hand_back
 from taskhand_workers.journal import Journal

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 
+from taskhand._store import Store, stats
 from taskhand.errors import UnavailableError
-from taskhand.store import Store, stats
 
 RETRY_SECONDS = 10.0
 

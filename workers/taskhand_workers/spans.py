@@ -5,11 +5,11 @@ from typing import Any
 
 from opentelemetry.trace import Span, SpanKind, StatusCode
 
-from taskhand import jsonio
-from taskhand.jsonio import JsonObject, Message
-from taskhand.logs import scrub
-from taskhand.store.tables.jobs import JobRow, StepRow
-from taskhand.tracing import Traces
+from taskhand._core import jsonio
+from taskhand._core.jsonio import JsonObject, Message
+from taskhand._core.logs import scrub
+from taskhand._core.tracing import Traces
+from taskhand._store.tables.jobs import JobRow, StepRow
 from taskhand_workers.journal import Journal
 from taskhand_workers.runner import Outcome
 

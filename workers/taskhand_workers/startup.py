@@ -2,11 +2,11 @@
 
 import logging
 
-from taskhand import logs
-from taskhand.loading import load_project
-from taskhand.loading.project import Project
-from taskhand.settings import Settings
-from taskhand.spec import AgentSpec
+from taskhand._core import logs
+from taskhand._core.settings import Settings
+from taskhand._core.spec import AgentSpec
+from taskhand._loading import load_project
+from taskhand._loading.project import Project
 from taskhand_workers.builtins import BUILTIN_TOOLS
 from taskhand_workers.engine import Engine
 from taskhand_workers.models import pricing

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ValidationError
 
-from taskhand import validation
+from taskhand._core import validation
+from taskhand._core.jsonio import JsonObject
+from taskhand._core.spec import AgentSpec
+from taskhand._store import Transaction, conversations, steps
+from taskhand._store.tables.jobs import JobRow
 from taskhand.errors import InvalidInputError
-from taskhand.jsonio import JsonObject
-from taskhand.spec import AgentSpec
-from taskhand.store import Transaction, conversations, steps
-from taskhand.store.tables.jobs import JobRow
 from taskhand_workers import user_code
 from taskhand_workers.journal import Journal
 

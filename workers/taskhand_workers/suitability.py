@@ -4,8 +4,8 @@ import logging
 from functools import partial
 from numbers import Real
 
+from taskhand._store import lifecycle
 from taskhand.errors import TaskhandError
-from taskhand.store import lifecycle
 from taskhand_workers import user_code
 from taskhand_workers.run import Run
 

@@ -7,12 +7,12 @@ import re
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar, cast
 
-from taskhand import jsonio
-from taskhand.agent import ContextProvider
-from taskhand.context import Context
+from taskhand._agent import ContextProvider
+from taskhand._context import Context
+from taskhand._core import jsonio
+from taskhand._core.jsonio import JsonObject
+from taskhand._core.spec import ToolSpec
 from taskhand.errors import InvalidInputError, TaskhandError, TooLargeError, ToolError
-from taskhand.jsonio import JsonObject
-from taskhand.spec import ToolSpec
 from taskhand_workers import user_code
 from taskhand_workers.run import Run
 from taskhand_workers.steps.agent import call_agent

@@ -11,10 +11,10 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from taskhand import jsonio
+from taskhand._core import jsonio
+from taskhand._core.jsonio import JsonObject
+from taskhand._core.logs import scrub
 from taskhand.errors import TaskhandError
-from taskhand.jsonio import JsonObject
-from taskhand.logs import scrub
 from taskhand_workers.interruptions import LeaseLost, Suspend
 
 MAX_THREADS = 4096

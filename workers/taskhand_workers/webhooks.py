@@ -9,11 +9,12 @@ from functools import partial
 
 import aiohttp
 
-from taskhand import __version__, jsonio, outbound
+from taskhand import __version__
+from taskhand._core import jsonio, outbound
+from taskhand._core.settings import Settings
+from taskhand._store import Store, webhooks
+from taskhand._store.tables.webhooks import WebhookRow
 from taskhand.errors import InvalidInputError, UnavailableError
-from taskhand.settings import Settings
-from taskhand.store import Store, webhooks
-from taskhand.store.tables.webhooks import WebhookRow
 
 TIMEOUT_SECONDS = 15
 MAX_IN_FLIGHT = 100

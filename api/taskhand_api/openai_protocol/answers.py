@@ -4,9 +4,9 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass
 
-from taskhand import jsonio
-from taskhand.store import jobs
-from taskhand.store.tables.jobs import JobRow
+from taskhand._core import jsonio
+from taskhand._store import jobs
+from taskhand._store.tables.jobs import JobRow
 from taskhand_api import streams
 from taskhand_api.services import Services
 

@@ -5,10 +5,10 @@ from contextlib import aclosing
 
 from fastapi.sse import format_sse_event
 
-from taskhand import jsonio
+from taskhand._core import jsonio
+from taskhand._core.jsonio import JsonObject
+from taskhand._store.tables.jobs import JobRow
 from taskhand.errors import TaskhandError
-from taskhand.jsonio import JsonObject
-from taskhand.store.tables.jobs import JobRow
 from taskhand_api.openai_protocol import errors
 from taskhand_api.openai_protocol.answers import Retried, Words, follow_answer, output_text
 from taskhand_api.responses import event_frame

@@ -1,9 +1,9 @@
 """Errors in OpenAI's shape, so that its SDK raises its typed ones."""
 
+from taskhand._core.jsonio import JsonObject, clean_text
+from taskhand._core.logs import scrub
+from taskhand._store.tables.jobs import JobRow
 from taskhand.errors import InvalidInputError, TaskhandError
-from taskhand.jsonio import JsonObject, clean_text
-from taskhand.logs import scrub
-from taskhand.store.tables.jobs import JobRow
 from taskhand_api.problems import RETRY_AFTER_SECONDS
 from taskhand_api.responses import Json
 

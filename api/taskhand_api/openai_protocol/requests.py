@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
+from taskhand._core.jsonio import JsonObject, Message
+from taskhand._core.schemas import JobRequest, Name, Request
+from taskhand._core.spec import AgentSpec
+from taskhand._core.transcript import read_history
 from taskhand.errors import InvalidInputError
-from taskhand.jsonio import JsonObject, Message
-from taskhand.schemas import JobRequest, Name, Request
-from taskhand.spec import AgentSpec
-from taskhand.transcript import read_history
 
 _PARAMETERS = ("temperature", "top_p", "seed", "stop", "presence_penalty", "frequency_penalty")
 _CAPS = ("max_completion_tokens", "max_output_tokens", "max_tokens")

@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 
 from fastapi import Query, Response
 
-from taskhand import validation
+from taskhand._core import validation
+from taskhand._core.schemas import Approval, Decision, Page
+from taskhand._store import approvals
+from taskhand._store.documents import approval_document
 from taskhand.errors import InvalidInputError
-from taskhand.schemas import Approval, Decision, Page
-from taskhand.store import approvals
-from taskhand.store.documents import approval_document
 from taskhand_api import bodies, control
 from taskhand_api.auth import Approver, Reader
 from taskhand_api.responses import DEFAULT_LIMIT, Cursor, Json, Limit, page

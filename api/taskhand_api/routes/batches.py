@@ -7,15 +7,16 @@ from typing import Annotated, Any, TypeVar
 from fastapi import Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from taskhand import datasets, jsonio
-from taskhand.batch_schemas import Batch, BatchStatus, ResumeRequest, RowStatus
+from taskhand import _datasets as datasets
+from taskhand._core import jsonio
+from taskhand._core.batch_schemas import Batch, BatchStatus, ResumeRequest, RowStatus
+from taskhand._core.jsonio import JsonObject
+from taskhand._core.schemas import Page
+from taskhand._core.spec import AgentSpec
+from taskhand._store import Store, Transaction, budgets
+from taskhand._store.batches import control, feeding, loading, reading
+from taskhand._store.tables.batches import BatchRow
 from taskhand.errors import ConflictError
-from taskhand.jsonio import JsonObject
-from taskhand.schemas import Page
-from taskhand.spec import AgentSpec
-from taskhand.store import Store, Transaction, budgets
-from taskhand.store.batches import control, feeding, loading, reading
-from taskhand.store.tables.batches import BatchRow
 from taskhand_api import batch_intake, bodies
 from taskhand_api.auth import Admin, Caller, Reader, Submitter
 from taskhand_api.responses import DEFAULT_LIMIT, Cursor, Json, Limit, page

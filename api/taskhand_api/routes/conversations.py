@@ -7,14 +7,14 @@ from typing import Annotated, Any
 
 from fastapi import Body, Query, Response
 
-from taskhand import jsonio
+from taskhand._core import jsonio
+from taskhand._core.jsonio import JsonObject, Message
+from taskhand._core.schemas import ActionResult, ConversationId, ConversationToken, Page, TokenRequest
+from taskhand._core.spec import AgentSpec
+from taskhand._core.transcript import close_open_calls, public, read_history
+from taskhand._store import Transaction, conversations, history
+from taskhand._store.tables.conversations import ConversationRow
 from taskhand.errors import NotFoundError
-from taskhand.jsonio import JsonObject, Message
-from taskhand.schemas import ActionResult, ConversationId, ConversationToken, Page, TokenRequest
-from taskhand.spec import AgentSpec
-from taskhand.store import Transaction, conversations, history
-from taskhand.store.tables.conversations import ConversationRow
-from taskhand.transcript import close_open_calls, public, read_history
 from taskhand_api import bodies, control, tokens
 from taskhand_api.auth import Caller, ChatReader, ChatSubmitter, Submitter
 from taskhand_api.responses import Cursor, Json, Limit, page_of_all

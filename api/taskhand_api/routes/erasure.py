@@ -1,8 +1,8 @@
 """DELETE /v1/conversations/{id}"""
 
-from taskhand.notices import Outbox
-from taskhand.schemas import ConversationId
-from taskhand.store import retention
+from taskhand._core.notices import Outbox
+from taskhand._core.schemas import ConversationId
+from taskhand._store import retention
 from taskhand_api import bodies
 from taskhand_api.auth import Submitter
 from taskhand_api.services import Api

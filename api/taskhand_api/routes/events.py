@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Header, Query, Request, Response
 
+from taskhand._core.schemas import ConversationId, Event, Page
+from taskhand._store import events
 from taskhand.errors import NotFoundError
-from taskhand.schemas import ConversationId, Event, Page
-from taskhand.store import events
 from taskhand_api import bodies, control, streams
 from taskhand_api.auth import ChatReader
 from taskhand_api.responses import DEFAULT_LIMIT, EVENT_STREAM, EventStream, Limit, page

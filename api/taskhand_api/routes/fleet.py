@@ -5,11 +5,11 @@ from functools import partial
 
 from fastapi import Response
 
-from taskhand.jsonio import JsonObject, timestamp
-from taskhand.schemas import AgentInfo, Page, ToolInfo, WorkerInfo
-from taskhand.spec import AgentSpec
-from taskhand.store import fleet
-from taskhand.store.tables.fleet import WorkerRow
+from taskhand._core.jsonio import JsonObject, timestamp
+from taskhand._core.schemas import AgentInfo, Page, ToolInfo, WorkerInfo
+from taskhand._core.spec import AgentSpec
+from taskhand._store import fleet
+from taskhand._store.tables.fleet import WorkerRow
 from taskhand_api import bodies
 from taskhand_api.auth import Admin, Reader
 from taskhand_api.fleet_view import FleetView

@@ -4,9 +4,9 @@ from functools import partial
 
 from fastapi import Response
 
-from taskhand.schemas import ForkRequest, Job
-from taskhand.store import forks
-from taskhand.store.documents import job_document
+from taskhand._core.schemas import ForkRequest, Job
+from taskhand._store import forks
+from taskhand._store.documents import job_document
 from taskhand_api import bodies, control, intake
 from taskhand_api.auth import Submitter
 from taskhand_api.responses import Json

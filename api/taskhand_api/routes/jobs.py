@@ -6,11 +6,11 @@ from typing import Annotated
 from fastapi import Header, Query, Response
 from pydantic import AwareDatetime
 
+from taskhand._core.schemas import Job, JobRequest, Page, RetryRequest, Status, SteerRequest, Step
+from taskhand._store import inbox, jobs, lifecycle, retries, transcripts
+from taskhand._store.documents import job_document
+from taskhand._store.tables.jobs import JobRow
 from taskhand.errors import InvalidInputError, NotFoundError
-from taskhand.schemas import Job, JobRequest, Page, RetryRequest, Status, SteerRequest, Step
-from taskhand.store import inbox, jobs, lifecycle, retries, transcripts
-from taskhand.store.documents import job_document
-from taskhand.store.tables.jobs import JobRow
 from taskhand_api import batch_intake, bodies, control, intake
 from taskhand_api.auth import Caller, ChatReader, ChatSubmitter, Reader, Submitter
 from taskhand_api.responses import DEFAULT_LIMIT, Cursor, Json, Limit, page, page_of_all

@@ -8,11 +8,11 @@ from typing import Annotated
 from fastapi import Request, Response
 from pydantic import BaseModel, Field, StringConstraints
 
-from taskhand import schemas
+from taskhand._core import schemas
+from taskhand._core.jsonio import JsonObject, timestamp
+from taskhand._store import keys
+from taskhand._store.tables.keys import KeyRow
 from taskhand.errors import ConflictError
-from taskhand.jsonio import JsonObject, timestamp
-from taskhand.store import keys
-from taskhand.store.tables.keys import KeyRow
 from taskhand_api import bodies
 from taskhand_api.auth import Admin, Scope
 from taskhand_api.keyring import FRESH_SECONDS

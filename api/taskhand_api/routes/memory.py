@@ -8,13 +8,13 @@ from fastapi import Depends, Path, Query, Response
 from pydantic import BaseModel, Field
 from starlette.requests import HTTPConnection
 
-from taskhand import jsonio
+from taskhand._core import jsonio
+from taskhand._core.jsonio import JsonObject
+from taskhand._core.schemas import Failure, Name, Page, Request
+from taskhand._store import memory
+from taskhand._store.dialect import Row
+from taskhand._store.submission import new_id
 from taskhand.errors import InvalidInputError, NotFoundError
-from taskhand.jsonio import JsonObject
-from taskhand.schemas import Failure, Name, Page, Request
-from taskhand.store import memory
-from taskhand.store.dialect import Row
-from taskhand.store.submission import new_id
 from taskhand_api import bodies
 from taskhand_api.auth import Admin, Caller, Reader, Submitter
 from taskhand_api.responses import DEFAULT_LIMIT, Json, Limit, page

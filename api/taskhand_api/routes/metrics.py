@@ -5,7 +5,7 @@ import asyncio
 from fastapi import Response
 from fastapi.responses import PlainTextResponse
 
-from taskhand.store import measures
+from taskhand._store import measures
 from taskhand_api import bodies
 from taskhand_api.auth import Reader
 from taskhand_api.services import Api

@@ -7,11 +7,11 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 
-from taskhand import validation
+from taskhand._core import validation
+from taskhand._core.jsonio import JsonObject
+from taskhand._store import forks, lifecycle
+from taskhand._store.tables.jobs import JobRow
 from taskhand.errors import ConflictError, InvalidInputError, TaskhandError
-from taskhand.jsonio import JsonObject
-from taskhand.store import forks, lifecycle
-from taskhand.store.tables.jobs import JobRow
 from taskhand_api import bodies, control, intake, problems
 from taskhand_api.auth import Caller, Reader, Submitter
 from taskhand_api.openai_protocol import chat, errors, requests, responses

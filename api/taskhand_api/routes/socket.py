@@ -10,7 +10,11 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, WebSocket, WebSocketDisconnect, status
 from pydantic import ValidationError
 
-from taskhand import jsonio, validation
+from taskhand._core import jsonio, validation
+from taskhand._core.jsonio import JsonObject
+from taskhand._core.schemas import ConversationId, JobRequest, SteerRequest
+from taskhand._store import inbox, jobs, lifecycle
+from taskhand._store.documents import job_document
 from taskhand.errors import (
     BadRequestError,
     ConflictError,
@@ -18,10 +22,6 @@ from taskhand.errors import (
     TaskhandError,
     UnauthorizedError,
 )
-from taskhand.jsonio import JsonObject
-from taskhand.schemas import ConversationId, JobRequest, SteerRequest
-from taskhand.store import inbox, jobs, lifecycle
-from taskhand.store.documents import job_document
 from taskhand_api import bodies, control, intake, problems, streams
 from taskhand_api.auth import Caller, ChatReader
 from taskhand_api.responses import SLOW_CLIENT_SECONDS

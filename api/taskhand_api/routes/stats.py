@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
-from taskhand.store import stats
+from taskhand._store import stats
 from taskhand_api import bodies
 from taskhand_api.auth import Reader
 from taskhand_api.responses import Json

@@ -6,8 +6,8 @@ from typing import Annotated
 from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
+from taskhand._store import usage
 from taskhand.errors import InvalidInputError
-from taskhand.store import usage
 from taskhand_api import bodies
 from taskhand_api.auth import Reader
 from taskhand_api.responses import DEFAULT_LIMIT, Json, Limit

@@ -7,10 +7,10 @@ from typing import Annotated, Literal
 from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
-from taskhand.jsonio import JsonObject, timestamp
-from taskhand.schemas import Page
-from taskhand.store import webhooks
-from taskhand.store.tables.webhooks import WebhookRow
+from taskhand._core.jsonio import JsonObject, timestamp
+from taskhand._core.schemas import Page
+from taskhand._store import webhooks
+from taskhand._store.tables.webhooks import WebhookRow
 from taskhand_api import bodies
 from taskhand_api.auth import Reader, Submitter
 from taskhand_api.responses import DEFAULT_LIMIT, Cursor, Json, Limit, page

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib import import_module
 
-from taskhand.tools import Tool, as_tool
+from taskhand._tools import Tool, as_tool
 
 _HOMES = {
     "agent_call": "agents",

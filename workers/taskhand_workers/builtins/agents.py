@@ -3,9 +3,9 @@
 from pathlib import PurePosixPath
 from typing import Any
 
-from taskhand.context import Context
+from taskhand._context import Context
+from taskhand._tools import tool
 from taskhand.errors import ToolError
-from taskhand.tools import tool
 
 _BASE_DIRECTORY = "{base_directory}"
 

@@ -7,11 +7,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from taskhand import safe_folder
-from taskhand.context import Context
+from taskhand._context import Context
+from taskhand._core import safe_folder
+from taskhand._core.jsonio import JsonObject, as_text
+from taskhand._tools import tool
 from taskhand.errors import ToolError
-from taskhand.jsonio import JsonObject, as_text
-from taskhand.tools import tool
 from taskhand_workers.builtins.files import inside
 from taskhand_workers.sandbox import DEFAULT_IMPORTS, Interpreter, limits, run_shell
 

@@ -7,11 +7,11 @@ from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
 
-from taskhand import safe_folder
-from taskhand.context import Context
+from taskhand._context import Context
+from taskhand._core import safe_folder
+from taskhand._core.jsonio import clean_text
+from taskhand._tools import tool
 from taskhand.errors import InvalidInputError, TooLargeError, ToolError
-from taskhand.jsonio import clean_text
-from taskhand.tools import tool
 
 MAX_ENTRIES = 10_000
 

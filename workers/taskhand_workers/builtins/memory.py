@@ -4,10 +4,10 @@ from typing import Annotated, cast
 
 from pydantic import Field
 
-from taskhand.context import Context
-from taskhand.jsonio import JsonObject
-from taskhand.store.memory import Content, Tags
-from taskhand.tools import tool
+from taskhand._context import Context
+from taskhand._core.jsonio import JsonObject
+from taskhand._store.memory import Content, Tags
+from taskhand._tools import tool
 from taskhand_workers import memory
 from taskhand_workers.tool_context import ToolContext
 

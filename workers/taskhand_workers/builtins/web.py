@@ -3,10 +3,10 @@
 import asyncio
 from typing import TYPE_CHECKING, Any
 
-from taskhand import jsonio, outbound
-from taskhand.context import Context
+from taskhand._context import Context
+from taskhand._core import jsonio, outbound
+from taskhand._tools import tool
 from taskhand.errors import InvalidInputError, ToolError
-from taskhand.tools import tool
 
 if TYPE_CHECKING:
     from aiohttp import ClientResponse

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from taskhand.jsonio import clean_text
-from taskhand.model_text import BARE_THINK_END
+from taskhand._core.jsonio import clean_text
+from taskhand._core.model_text import BARE_THINK_END
 from taskhand_workers.models.prompted import CALL_START
 
 _THINK_START, _THINK_END = "<think>", "</think>"

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from taskhand.jsonio import JsonObject, Message, fingerprint
-from taskhand.spec import ToolSpec
+from taskhand._core.jsonio import JsonObject, Message, fingerprint
+from taskhand._core.spec import ToolSpec
 from taskhand_workers.models import prompted
 from taskhand_workers.models.endpoints import is_openai
 from taskhand_workers.models.exchange import Endpoint, ModelRequest

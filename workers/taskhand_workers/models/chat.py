@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from taskhand.jsonio import JsonObject, Message, dumps
-from taskhand.model_text import is_json
-from taskhand.transcript import public
+from taskhand._core.jsonio import JsonObject, Message, dumps
+from taskhand._core.model_text import is_json
+from taskhand._core.transcript import public
 from taskhand_workers.models.asking import Ask
 from taskhand_workers.models.draft import Draft, DraftCall
 from taskhand_workers.models.endpoints import host, is_openai

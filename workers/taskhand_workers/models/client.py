@@ -8,7 +8,7 @@ import aiohttp
 import httpx2
 import openai
 
-from taskhand.jsonio import JsonObject, dump_bytes
+from taskhand._core.jsonio import JsonObject, dump_bytes
 from taskhand_workers.models import asking, chat, failures, pricing, responses
 from taskhand_workers.models.draft import Draft
 from taskhand_workers.models.endpoints import setting, url_setting

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from taskhand.loading.project import ModelEntry
-from taskhand.spec import ModelSpec
+from taskhand._core.spec import ModelSpec
+from taskhand._loading.project import ModelEntry
 from taskhand_workers.models.exchange import Endpoint, ModelError
 
 OPENAI_URL = "https://api.openai.com/v1"

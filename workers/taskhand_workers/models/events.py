@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from taskhand.jsonio import loads
+from taskhand._core.jsonio import loads
 
 
 def decode(data: bytes | bytearray) -> Any:

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from taskhand._core.jsonio import JsonObject, Message
+from taskhand._core.spec import ModelSpec, ToolSpec
 from taskhand.errors import TaskhandError
-from taskhand.jsonio import JsonObject, Message
-from taskhand.spec import ModelSpec, ToolSpec
 
 
 @dataclass(frozen=True)

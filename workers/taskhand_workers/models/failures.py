@@ -8,7 +8,7 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import Any, Literal
 from urllib.parse import parse_qsl, urlsplit
 
-from taskhand.jsonio import as_text, clean_text
+from taskhand._core.jsonio import as_text, clean_text
 from taskhand_workers.models.endpoints import DUMMY_KEY, host, key_setting, setting, url_setting
 from taskhand_workers.models.exchange import Endpoint, ModelError
 

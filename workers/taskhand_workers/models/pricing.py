@@ -4,7 +4,7 @@ import asyncio
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from taskhand.jsonio import dump_bytes
+from taskhand._core.jsonio import dump_bytes
 from taskhand_workers.models.exchange import Endpoint, ModelRequest, Tokens
 
 if TYPE_CHECKING:

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from taskhand.jsonio import JsonObject, Message, as_text, dumps
-from taskhand.model_text import find_json
-from taskhand.spec import ToolSpec
-from taskhand.transcript import SCHEMA_PROMPT
+from taskhand._core.jsonio import JsonObject, Message, as_text, dumps
+from taskhand._core.model_text import find_json
+from taskhand._core.spec import ToolSpec
+from taskhand._core.transcript import SCHEMA_PROMPT
 
 CALL_START = "<tool_call>"
 _CALL_END = "</tool_call>"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from taskhand.jsonio import JsonObject, Message, as_text, dumps
+from taskhand._core.jsonio import JsonObject, Message, as_text, dumps
 from taskhand_workers.models import failures
 from taskhand_workers.models.asking import Ask
 from taskhand_workers.models.draft import Draft

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from taskhand.jsonio import JsonObject, dump_bytes, dumps, loads
-from taskhand.model_text import find_json
+from taskhand._core.jsonio import JsonObject, dump_bytes, dumps, loads
+from taskhand._core.model_text import find_json
 
 _WRAPPER = "value"
 _DEFINITIONS = ("$defs", "definitions")

@@ -11,10 +11,10 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
-from taskhand import jsonio
+from taskhand._core import jsonio
+from taskhand._core.jsonio import JsonObject
+from taskhand._core.spec import ToolSpec
 from taskhand.errors import ToolError
-from taskhand.jsonio import JsonObject
-from taskhand.spec import ToolSpec
 from taskhand_workers.sandbox import launch, limits
 from taskhand_workers.sandbox.launch import Confinement, SandboxUnavailableError
 

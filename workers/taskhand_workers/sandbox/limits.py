@@ -3,7 +3,7 @@
 import asyncio
 from weakref import WeakKeyDictionary
 
-from taskhand.jsonio import clean_text
+from taskhand._core.jsonio import clean_text
 
 BLOCK_SECONDS = 30.0
 START_SECONDS = 60.0

@@ -4,13 +4,13 @@ import asyncio
 from functools import partial
 from typing import Any
 
-from taskhand import safe_folder, validation
+from taskhand._core import safe_folder, validation
+from taskhand._core.jsonio import JsonObject
+from taskhand._core.spec import AgentSpec
+from taskhand._store import Transaction, lifecycle
+from taskhand._store.submission import NewJob, spawn
+from taskhand._store.tables.jobs import JobRow
 from taskhand.errors import InvalidInputError, TaskhandError
-from taskhand.jsonio import JsonObject
-from taskhand.spec import AgentSpec
-from taskhand.store import Transaction, lifecycle
-from taskhand.store.submission import NewJob, spawn
-from taskhand.store.tables.jobs import JobRow
 from taskhand_workers.interruptions import LeaseLost, Suspend
 from taskhand_workers.run import Run
 

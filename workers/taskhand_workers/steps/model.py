@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from taskhand.jsonio import JsonObject, Message
-from taskhand.store import Transaction, inbox, runs, steps
-from taskhand.store.tables.jobs import JobRow
-from taskhand.transcript import shorten
+from taskhand._core.jsonio import JsonObject, Message
+from taskhand._core.transcript import shorten
+from taskhand._store import Transaction, inbox, runs, steps
+from taskhand._store.tables.jobs import JobRow
 from taskhand_workers import providers, user_code
 from taskhand_workers.admission import Admission, off_the_clock
 from taskhand_workers.interruptions import Suspend

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from taskhand.jsonio import JsonObject, Message
-from taskhand.spec import ToolSpec
+from taskhand._core.jsonio import JsonObject, Message
+from taskhand._core.spec import ToolSpec
 from taskhand_workers.run import Run
 
 

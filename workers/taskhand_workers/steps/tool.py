@@ -5,15 +5,15 @@ import time
 from functools import partial
 from typing import Any
 
-from taskhand import jsonio
+from taskhand._core import jsonio
+from taskhand._core.jsonio import JsonObject
+from taskhand._core.spec import ToolSpec
+from taskhand._store import approvals
+from taskhand._store.steps import INTERRUPTED
+from taskhand._store.submission import new_id
+from taskhand._store.tables.jobs import StepRow
+from taskhand._tools import Tool
 from taskhand.errors import InvalidInputError, TaskhandError, ToolError, did_you_mean
-from taskhand.jsonio import JsonObject
-from taskhand.spec import ToolSpec
-from taskhand.store import approvals
-from taskhand.store.steps import INTERRUPTED
-from taskhand.store.submission import new_id
-from taskhand.store.tables.jobs import StepRow
-from taskhand.tools import Tool
 from taskhand_workers import providers, user_code
 from taskhand_workers.interruptions import Suspend
 from taskhand_workers.run import Run

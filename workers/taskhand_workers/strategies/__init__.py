@@ -11,11 +11,11 @@ from itertools import count
 from types import ModuleType
 from typing import Any
 
-from taskhand import jsonio
+from taskhand._core import jsonio
+from taskhand._core.jsonio import Message
+from taskhand._store import Transaction, inbox, runs, steps
+from taskhand._store.tables.jobs import JobRow
 from taskhand.errors import TaskhandError
-from taskhand.jsonio import Message
-from taskhand.store import Transaction, inbox, runs, steps
-from taskhand.store.tables.jobs import JobRow
 from taskhand_workers import suitability
 from taskhand_workers.run import Run
 from taskhand_workers.steps.tool import call_tool

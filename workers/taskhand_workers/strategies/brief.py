@@ -4,9 +4,9 @@ from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from taskhand import jsonio
-from taskhand.jsonio import JsonObject, Message
-from taskhand.spec import ToolSpec
+from taskhand._core import jsonio
+from taskhand._core.jsonio import JsonObject, Message
+from taskhand._core.spec import ToolSpec
 from taskhand_workers import memory, prompts
 from taskhand_workers.run import Run
 from taskhand_workers.steps.agent import callable_agents

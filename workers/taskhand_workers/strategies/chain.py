@@ -1,7 +1,7 @@
 """The chain strategy: fixed steps in order, each a fresh thread that is shown the outputs so far."""
 
-from taskhand import jsonio
-from taskhand.jsonio import JsonObject
+from taskhand._core import jsonio
+from taskhand._core.jsonio import JsonObject
 from taskhand_workers.run import Run
 from taskhand_workers.strategies.brief import Brief, Draft, Drafts
 from taskhand_workers.strategies.tools import tool_loop

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from taskhand import jsonio
-from taskhand.spec import Chunking, Sampling
+from taskhand._core import jsonio
+from taskhand._core.spec import Chunking, Sampling
 
 BYTES_PER_TOKEN = 4
 

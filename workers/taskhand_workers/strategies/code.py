@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from taskhand import jsonio
-from taskhand.jsonio import JsonObject
-from taskhand.spec import ToolSpec
-from taskhand.transcript import OBSERVATION
+from taskhand._core import jsonio
+from taskhand._core.jsonio import JsonObject
+from taskhand._core.spec import ToolSpec
+from taskhand._core.transcript import OBSERVATION
 from taskhand_workers import prompts, user_code
 from taskhand_workers.run import Run
 from taskhand_workers.sandbox import DEFAULT_IMPORTS, BlockResult, extract_code, function_name

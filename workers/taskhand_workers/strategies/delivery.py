@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from taskhand import jsonio, safe_folder
+from taskhand._core import jsonio, safe_folder
 from taskhand.errors import TaskhandError
 from taskhand_workers.run import Run
 from taskhand_workers.steps.agent import run_child

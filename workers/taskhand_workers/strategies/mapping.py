@@ -4,8 +4,8 @@ import asyncio
 from itertools import count, islice
 from typing import Any
 
+from taskhand._core.spec import Chunking
 from taskhand.errors import InvalidInputError
-from taskhand.spec import Chunking
 from taskhand_workers.interruptions import settle
 from taskhand_workers.run import Run
 from taskhand_workers.steps.agent import MAX_CHILDREN, ChildFailedError, run_child

@@ -9,10 +9,10 @@ from dataclasses import asdict, dataclass
 from itertools import count, takewhile
 from typing import Any, Self
 
-from taskhand import jsonio
+from taskhand._core import jsonio
+from taskhand._core.jsonio import JsonObject
+from taskhand._core.spec import ToolSpec
 from taskhand.errors import ToolError
-from taskhand.jsonio import JsonObject
-from taskhand.spec import ToolSpec
 from taskhand_workers.interruptions import Suspend
 from taskhand_workers.run import Run
 from taskhand_workers.sandbox import BlockResult, Interpreter, limits

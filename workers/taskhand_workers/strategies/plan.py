@@ -3,9 +3,9 @@
 from itertools import count
 from typing import Any
 
-from taskhand import jsonio
+from taskhand._core import jsonio
+from taskhand._core.jsonio import JsonObject
 from taskhand.errors import ConfigError
-from taskhand.jsonio import JsonObject
 from taskhand_workers import prompts
 from taskhand_workers.run import Run
 from taskhand_workers.steps.agent import ChildFailedError, call_agent, callable_agents

@@ -2,7 +2,7 @@
 
 from itertools import count, takewhile
 
-from taskhand.jsonio import JsonObject, Message
+from taskhand._core.jsonio import JsonObject, Message
 from taskhand_workers.run import Run
 
 

@@ -4,12 +4,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from taskhand import jsonio, validation
+from taskhand._core import jsonio, validation
+from taskhand._core.jsonio import JsonObject
+from taskhand._core.model_text import find_json
+from taskhand._core.spec import ToolSpec
+from taskhand._core.transcript import CORRECTION
 from taskhand.errors import TaskhandError
-from taskhand.jsonio import JsonObject
-from taskhand.model_text import find_json
-from taskhand.spec import ToolSpec
-from taskhand.transcript import CORRECTION
 from taskhand_workers import user_code
 from taskhand_workers.interruptions import settle
 from taskhand_workers.run import Run

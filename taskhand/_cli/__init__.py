@@ -1,0 +1,70 @@
+"""The `taskhand` command. A command's module is imported only when it runs, so `--help` is instant."""
+
+import gc
+import sys
+from importlib import import_module
+
+import click
+
+from taskhand import __version__
+from taskhand.errors import TaskhandError
+
+# Section -> command -> (module, summary). The module has a click command of the same name.
+COMMANDS = {
+    "Start": {
+        "demo": ("demo", "Start everything and run example jobs."),
+        "init": ("project", "Write a config folder and an .env with fresh secrets."),
+        "check": ("project", "Validate the config folder."),
+        "run": ("run", "Run one job with no server."),
+    },
+    "Serve": {
+        "up": ("up", "Run the API, a worker and Flower together."),
+        "api": ("serve", "Run the HTTP API."),
+        "worker": ("serve", "Run a worker."),
+        "flower": ("serve", "Run Flower."),
+        "migrate": ("serve", "Create or upgrade the database."),
+        "prune": ("prune", "Delete finished work past an age."),
+    },
+    "Use a running API": {
+        "submit": ("submit", "Submit a job."),
+        "chat": ("chat", "Chat with an agent."),
+        "jobs": ("jobs", "List, show, cancel, retry, fork and export jobs."),
+        "approvals": ("approvals", "List and decide the tool calls that wait for a person."),
+        "batch": ("batch", "Run an agent on every row of a file."),
+        "usage": ("usage", "Sum tokens and cost by agent, model and day."),
+        "keys": ("keys", "Create, list and revoke API keys."),
+    },
+}
+_MODULES = {name: module for section in COMMANDS.values() for name, (module, _) in section.items()}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        command: click.Command = getattr(import_module(f"taskhand._cli.{_MODULES[cmd_name]}"), cmd_name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in COMMANDS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name, summary) for name, (_, summary) in section.items()])
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__)
+def taskhand() -> None:
+    """Distributed workers for LLM agents."""
+
+
+def main() -> None:
+    # At the default of 700 objects, collecting takes a quarter of a worker's start.
+    gc.set_threshold(50_000)
+    try:
+        taskhand(prog_name="taskhand")
+    except TaskhandError as error:
+        click.echo(f"error: {error.message}", err=True)
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""Types and rules that the API, the workers and the commands share."""

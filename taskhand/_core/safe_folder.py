@@ -1,0 +1,85 @@
+"""The safe folder: the only place where a job reads and writes files."""
+
+import os
+import secrets
+import shutil
+from pathlib import Path
+
+from taskhand._core.jsonio import clean_text
+from taskhand.errors import InvalidInputError, TooLargeError
+
+MAX_FILE_BYTES = 10 * 1024 * 1024
+
+
+def resolve(safe_dir: Path | None, path: str) -> Path:
+    """The real location of `path`, which need not exist. A relative path starts at the safe folder.
+
+    Raises `InvalidInputError` with the code `outside_safe_dir` unless that is inside the folder.
+    """
+    if safe_dir is None:
+        raise InvalidInputError(
+            "File access is off, as there is no safe folder. Set TASKHAND_SAFE_DIR.", code="outside_safe_dir"
+        )
+    root = Path(os.path.realpath(safe_dir))
+    try:
+        # Twice, since at a loop of links `realpath` gives up and leaves later links unresolved.
+        found = Path(os.path.realpath(root / path))
+        settled = found == Path(os.path.realpath(found))
+    except (ValueError, RecursionError):
+        raise InvalidInputError(f"{path[:200]!r} is not a valid path.") from None
+    if not settled or not found.is_relative_to(root):
+        raise InvalidInputError(
+            f"{path[:200]!r} is outside the safe folder. Give a path inside it, relative to it.",
+            code="outside_safe_dir",
+        )
+    return found
+
+
+def narrow(safe_dir: Path | None, relative: str | None) -> Path | None:
+    """The safe folder of an agent whose own `safe_dir` is `relative`. Raises as `resolve` does."""
+    return resolve(safe_dir, relative) if safe_dir is not None and relative else safe_dir
+
+
+def read_text(path: Path) -> str:
+    """A file's text, with no byte order mark and with `\\n` as its line ending.
+
+    Raises `InvalidInputError` if it is missing or not text, and `TooLargeError` past `MAX_FILE_BYTES`.
+    """
+    try:
+        if not path.is_file():  # Opening a named pipe would wait for ever.
+            raise InvalidInputError(f"There is no file {path.name!r}.", code="file_not_found")
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise InvalidInputError(f"Cannot read {path.name[:200]!r}: {error.strerror}.") from error
+    if len(data) > MAX_FILE_BYTES:
+        raise TooLargeError(f"{path.name!r} is larger than {MAX_FILE_BYTES:,} bytes. Split it.")
+    return decode(data, path.name)
+
+
+def decode(data: bytes, name: str) -> str:
+    """Bytes as `read_text` reads them. `name` says in an error where they came from."""
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"], threshold=100).best()
+    if match is None or "\x00" in str(match):
+        raise InvalidInputError(f"{name!r} is not a text file. Save it as UTF-8.")
+    return clean_text(str(match).removeprefix("\ufeff")).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """Write UTF-8, making folders as needed. A reader sees the old file or the new one, never a part."""
+    if path.is_dir():  # The draft of the safe folder itself would land outside it.
+        raise InvalidInputError(f"{path.name!r} is a folder. Name a file.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
+            file.write(clean_text(text).encode())
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

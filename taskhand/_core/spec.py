@@ -1,0 +1,150 @@
+"""Definitions as JSON: what a worker publishes, the API validates against and a job pins.
+
+A spec is a stored format. It holds no code, no key and no header value.
+"""
+
+from functools import cached_property
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from taskhand._core.jsonio import JsonObject, Message, dumps, fingerprint
+
+DEFAULT_QUEUE = "default"
+
+
+class _Spec(BaseModel):
+    model_config = ConfigDict(frozen=True, protected_namespaces=())
+
+
+class ModelSpec(_Spec):
+    """A `[models.NAME]` entry, or an agent's `model` block, less its header values."""
+
+    model_name: str | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+    api: Literal["chat", "responses"] = "chat"
+    stream: bool = True
+    native_tools: bool = True
+    native_json_schema: bool = True
+    temperature: float | None = None
+    max_tokens: int | None = None
+    max_completion_tokens: int | None = None
+    num_ctx: int | None = None
+    timeout_seconds: float = 300
+    """The longest silence from the server."""
+    extra_body: JsonObject = {}
+    requests_per_minute: int | None = None
+    tokens_per_minute: int | None = None
+    max_concurrency: int | None = None
+    input_usd_per_million: float | None = None
+    cached_input_usd_per_million: float | None = None
+    output_usd_per_million: float | None = None
+    fallback: str | None = None
+
+
+class ToolSpec(_Spec):
+    name: str
+    description: str = ""
+    parameters: JsonObject = {"type": "object", "properties": {}}
+    idempotent: bool = False
+    approval: bool = False
+    """Whether some calls, or all, need a person's approval."""
+    approval_timeout_seconds: float | None = None
+    timeout_seconds: float = 300
+
+
+class ChainStep(_Spec):
+    id: str
+    prompt: str
+    output_schema: JsonObject | None = None
+
+
+class OutputOptions(_Spec):
+    format: Literal["json", "markdown", "text", "structured"] | None = None
+    file: str | None = None
+    return_compiled_output: bool = False
+
+
+class Sampling(_Spec):
+    ratios: tuple[float, float, float]
+    max_chunk_tokens: int
+
+
+class Chunking(_Spec):
+    mode: Literal["map_chunks", "map_paragraphs"]
+    max_chunk_tokens: int
+    overlap_percent: float | None = None
+    overlap_token: int | None = None
+    max_output_items: int | None = None
+
+
+class AgentSpec(_Spec):
+    name: str
+    """The agent's id: its file's stem, or the `name` of a Python agent."""
+    title: str | None = None
+    """A Markdown file's `name` key."""
+    description: str = ""
+    strategy: Literal["tools", "chain", "code", "plan"] = "tools"
+    queue: str = DEFAULT_QUEUE
+
+    system_prompt: str = ""
+    """Whole: role, goal, backstory, background, steps, output instructions and the file's body."""
+    prompt_template: str | None = None
+    context_providers: tuple[str, ...] = ()
+    initial_history: tuple[Message, ...] = ()
+    flush_memory: bool = False
+
+    model: str | ModelSpec | None = None
+    """An entry of taskhand.toml or a model's name (resolved on the worker), or a block."""
+    model_override: str | None = None
+    """A fork's: an entry, or another model's name on the same server."""
+    model_api_parameters: JsonObject = {}
+    priced: bool | None = None
+    """Whether the publishing worker knows the model's price, which a budget needs."""
+
+    tools: tuple[ToolSpec, ...] = ()
+    mcp_servers: tuple[str, ...] = ()
+    tool_mode: Literal["native", "prompted_tools", "no_tools"] = "native"
+    actions: tuple[ToolSpec, ...] = ()
+    allowed_agents: tuple[str, ...] | None = None
+    """The agents that this one may call; `None` allows all."""
+
+    input_schema: JsonObject | None = None
+    output_schema: JsonObject | None = None
+    state_schema: JsonObject | None = None
+    initial_state: dict[str, Any] = {}
+
+    max_steps: int = 20
+    timeout_seconds: float = 3600
+    budget_usd: float | None = None
+    log_level: Literal["ERROR", "WARNING", "INFO", "DEBUG"] | None = None
+
+    chain: tuple[ChainStep, ...] = ()
+    output: OutputOptions = OutputOptions()
+    handoff: str | None = None
+    sampling: Sampling | None = None
+    chunking: Chunking | None = None
+    safe_dir: str | None = None
+    nested_output: Literal["inline", "file"] = "inline"
+
+    additional_authorized_imports: tuple[str, ...] = ()
+
+    role_type: Literal["worker", "orchestrator", "hybrid"] = "worker"
+    capabilities: tuple[str, ...] = ()
+    specializations: tuple[str, ...] = ()
+    custom_suitability: bool = False
+    memory_enabled: bool = False
+
+    @cached_property
+    def hash(self) -> str:
+        # Hashed as text, since the order of a schema's fields reaches the model.
+        return fingerprint(dumps(self.model_dump(mode="json", exclude_defaults=True)))
+
+    def for_job(self, options: JsonObject) -> "AgentSpec":
+        """With the job's own instructions, model or parameters, if it has any. The hash stays the same."""
+        if not options.get("overrides"):
+            return self
+        adjusted = self.model_copy(update=options["overrides"])
+        vars(adjusted)["hash"] = self.hash
+        return adjusted

@@ -1,0 +1,20 @@
+"""Batch files, as streams: rows in from CSV, TSV, JSON and xlsx, and results out again."""
+
+from taskhand._datasets.limits import MAX_FILE_BYTES, MAX_ROWS
+from taskhand._datasets.options import ReadOptions
+from taskhand._datasets.reading import Dataset, Problem, Row, open_dataset
+from taskhand._datasets.results import MEDIA_TYPES, Result, ResultFormat, write_results
+
+__all__ = [
+    "MAX_FILE_BYTES",
+    "MAX_ROWS",
+    "MEDIA_TYPES",
+    "Dataset",
+    "Problem",
+    "ReadOptions",
+    "Result",
+    "ResultFormat",
+    "Row",
+    "open_dataset",
+    "write_results",
+]

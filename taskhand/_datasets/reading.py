@@ -1,0 +1,148 @@
+"""Opening a batch file of any format as checked rows."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import chain, islice, takewhile
+from pathlib import Path
+from typing import Any
+
+from taskhand._core.jsonio import JsonObject
+from taskhand._datasets import limits
+from taskhand._datasets.delimited import read_delimited
+from taskhand._datasets.inputs import Converter, RowError, converter, wanted_names
+from taskhand._datasets.json_rows import opens_array, opens_object, read_json
+from taskhand._datasets.options import FileFormat, ReadOptions
+from taskhand._datasets.source import Record, Source, name_key, quoted, unreadable
+from taskhand._datasets.text import decoding, open_text
+from taskhand.errors import TooLargeError
+
+_HEAD_CHARACTERS = 2**16
+_OTHER_FILES = {
+    b"\xd0\xcf\x11\xe0": "an old xls workbook, or one with a password",
+    b"\x1f\x8b": "compressed with gzip",
+    b"%PDF-": "a PDF",
+    b"PAR1\x15": "Parquet",
+    b"SQLite format 3\0": "a SQLite database",
+    b"\x89PNG": "an image",
+    b"\xff\xd8\xff": "an image",
+    b"<?xml": "XML",
+    b"<!DOCTYPE": "a web page",
+    b"<!doctype": "a web page",
+    b"<html": "a web page",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    row: int
+    column: str | None
+    message: str
+
+    def __str__(self) -> str:
+        column = "" if self.column is None else f", column {quoted(self.column)}"
+        return f"row {self.row}{column}: {self.message}"
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    number: int
+    """As the user sees it: a spreadsheet's row, a JSON Lines file's line, or an array's item from 1."""
+    cells: JsonObject
+    """The original cells by column name, as JSON values. A workbook's dates are ISO 8601 text."""
+    input: Any
+    """What the agent gets; `None` if there is a problem."""
+    problem: Problem | None = None
+
+
+@dataclass(frozen=True)
+class Dataset:
+    format: FileFormat
+    columns: list[str]
+    """Complete only once `rows` is exhausted: a late row may bring a JSON key or an unnamed column."""
+    rows: Iterator[Row]
+    notes: list[str]
+    """Sentences for the user on what was left out, such as a title or other sheets."""
+
+
+@contextmanager
+def open_dataset(
+    path: Path | str,
+    schema: JsonObject | None = None,
+    options: ReadOptions | None = None,
+    *,
+    name: str | None = None,
+) -> Iterator[Dataset]:
+    """Read a file once, inside the `with` block, as input for an agent with this schema.
+
+    A bad row is a `Row` with a `problem`. A bad file raises `InvalidInputError` or `TooLargeError`, on
+    opening or from `rows`. `name` matters only for JSON Lines of bare strings, which look like CSV.
+    """
+    path, options = Path(path), options or ReadOptions()
+    if path.stat().st_size > limits.MAX_FILE_BYTES:
+        raise TooLargeError(f"the file is larger than {limits.MAX_FILE_BYTES:,} bytes; split it")
+    wanted = wanted_names(schema, options)
+    with ExitStack() as stack:
+        with decoding():
+            file_format, source = _open_source(path, name or path.name, wanted, options, stack)
+            first, last = options.first_row or 1, options.last_row or limits.MAX_ROW_NUMBER
+            records = takewhile(
+                lambda record: record[0] <= last, (r for r in source.records if r[0] >= first)
+            )
+            sample = list(islice(records, limits.SAMPLE_ROWS))
+        if not sample:
+            raise unreadable("the file has no rows of data")
+        if not source.columns:
+            raise unreadable(f"row {sample[0][0]}: {sample[0][2] or 'it is empty'}")
+        if file_format == "jsonl" and options.format is None and len(sample) == 1:
+            _refuse_wrapped_rows(sample[0][1], wanted)
+        convert = converter(schema, options, source, [cells for _, cells, _ in sample])
+        yield Dataset(file_format, source.columns, _rows(chain(sample, records), convert), source.notes)
+
+
+def _open_source(
+    path: Path, name: str, wanted: set[str], options: ReadOptions, stack: ExitStack
+) -> tuple[FileFormat, Source]:
+    with path.open("rb") as binary:
+        start = binary.read(16)
+    if options.format == "xlsx" or start.startswith(b"PK\x03\x04"):
+        from taskhand._datasets.workbook import read_workbook
+
+        return "xlsx", read_workbook(path, wanted, options, stack)
+    for mark, kind in _OTHER_FILES.items():
+        if start.startswith(mark) and options.format is None:
+            raise unreadable(f"the file is {kind}; save it as CSV, TSV, JSON Lines, a JSON array or xlsx")
+    file = stack.enter_context(open_text(path, options.encoding))
+    head = file.read(_HEAD_CHARACTERS)
+    file.seek(0)
+    if options.format not in ("csv", "tsv"):
+        if opens_array(head):
+            return "json", read_json(file, head, array=True)
+        is_named = name.lower().endswith((".jsonl", ".ndjson")) and head.startswith('"')
+        if options.format or opens_object(head) or is_named:
+            return "jsonl", read_json(file, head, array=False)
+    source = read_delimited(file, wanted, options)
+    return "tsv" if source.delimiter == "\t" else "csv", source
+
+
+def _refuse_wrapped_rows(cells: JsonObject, wanted: set[str]) -> None:
+    for key, value in cells.items():
+        if isinstance(value, list) and value and isinstance(value[0], dict) and name_key(key) not in wanted:
+            raise unreadable(
+                f"the file is one JSON object, with a list under {quoted(key)}; save that list on its own, "
+                "or set the option `format` to jsonl to run the object as one row"
+            )
+
+
+def _rows(records: Iterator[Record], convert: Converter) -> Iterator[Row]:
+    with decoding():
+        for count, (number, cells, fault) in enumerate(records):
+            if count == limits.MAX_ROWS:
+                raise limits.too_many_rows()
+            try:
+                if fault:
+                    raise RowError(None, fault)
+                row = Row(number, cells, convert(cells))
+            except RowError as error:
+                row = Row(number, cells, None, Problem(number, error.column, error.message))
+            yield row

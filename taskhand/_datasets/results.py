@@ -1,0 +1,131 @@
+"""A batch's results as a stream of CSV, JSON Lines or xlsx."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, count
+from typing import Any, Literal, TypeAlias
+
+from taskhand._core import jsonio
+from taskhand._core.jsonio import JsonObject
+from taskhand._datasets.fields import alternatives
+
+ResultFormat: TypeAlias = Literal["csv", "jsonl", "xlsx"]
+
+MEDIA_TYPES: dict[ResultFormat, str] = {
+    "csv": "text/csv; charset=utf-8",
+    "jsonl": "application/x-ndjson",
+    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+}
+
+_CHUNK_BYTES = 2**16
+_JOB_COLUMNS = ("job.status", "job.error", "job.cost_usd", "job.id")
+_FORMULA = re.compile(r"[\t\r]|\s*[-=+@＝＋－＠]")
+_PLAIN_NUMBER = re.compile(r"\s*-[.,]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?%?\s*")
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    cells: JsonObject
+    input: Any
+    status: str
+    output: Any = None
+    error: JsonObject | None = None
+    """`{code, message}`"""
+    cost_usd: float | None = None
+    job_id: str | None = None
+    number: int | None = None
+    """The row's number in the original file."""
+
+
+def write_results(
+    file_format: ResultFormat,
+    columns: Sequence[str],
+    output_schema: JsonObject | None,
+    results: Iterable[Result],
+    *,
+    source_format: str | None = None,
+) -> Iterator[bytes]:
+    """Chunks of the file, made as `results` is read.
+
+    If `source_format` is "xlsx", the original dates are dates again in a workbook.
+    """
+    if file_format == "jsonl":
+        return _json_lines(results)
+    fields = _output_fields(output_schema)
+    header = _header(columns, fields)
+    rows = (_row(columns, fields, result) for result in results)
+    if file_format == "csv":
+        return _csv(chain([header], rows))
+    from taskhand._datasets.workbook_writer import write_workbook
+
+    return write_workbook(header, rows, dated_columns=len(columns) if source_format == "xlsx" else 0)
+
+
+def _output_fields(schema: JsonObject | None) -> list[str]:
+    """The fields that get a column each; none unless columns can hold the whole output."""
+    branches = list(alternatives(schema, schema)) if schema else []
+    if any(not branch.get("properties") or branch.get("additionalProperties") for branch in branches):
+        return []
+    return list(dict.fromkeys(name for branch in branches for name in branch["properties"]))
+
+
+def _header(columns: Sequence[str], fields: list[str]) -> list[str]:
+    added = [*([f"output.{name}" for name in fields] or ["output"]), *_JOB_COLUMNS]
+    taken = {name.strip().casefold() for name in columns}
+    suffixes = chain([""], (f".{run}" for run in count(2)))
+    suffix = next(end for end in suffixes if taken.isdisjoint((name + end).casefold() for name in added))
+    return [*columns, *(name + suffix for name in added)]
+
+
+def _row(columns: Sequence[str], fields: list[str], result: Result) -> list[Any]:
+    output, error = result.output, result.error
+    if fields and isinstance(output, dict):
+        outputs = [output.get(name) for name in fields]
+    else:  # after a handoff the output may have another shape than the schema's
+        outputs = [output, *[None] * (len(fields) - 1)]
+    message = ": ".join(str(error[key]) for key in ("code", "message") if error.get(key)) if error else None
+    return [*map(result.cells.get, columns), *outputs, result.status, message, result.cost_usd, result.job_id]
+
+
+def _json_lines(results: Iterable[Result]) -> Iterator[bytes]:
+    chunk = bytearray()
+    for result in results:
+        line = {
+            "input": result.input,
+            "status": result.status,
+            "output": result.output,
+            "error": result.error,
+            "cost_usd": result.cost_usd,
+            "job_id": result.job_id,
+            "row": result.number,
+            "cells": result.cells,
+        }
+        chunk += jsonio.dump_bytes(line) + b"\n"
+        if len(chunk) >= _CHUNK_BYTES:
+            yield bytes(chunk)
+            chunk.clear()
+    if chunk:
+        yield bytes(chunk)
+
+
+def _csv(rows: Iterable[list[Any]]) -> Iterator[bytes]:
+    chunk = io.StringIO()
+    chunk.write("\ufeff")  # without it Excel reads UTF-8 as the local code page
+    writer = csv.writer(chunk)
+    for row in rows:
+        writer.writerow(map(_csv_text, row))
+        if chunk.tell() >= _CHUNK_BYTES:
+            yield chunk.getvalue().encode()
+            chunk.seek(0)
+            chunk.truncate()
+    if chunk.tell():
+        yield chunk.getvalue().encode()
+
+
+def _csv_text(cell: Any) -> str:
+    if not isinstance(cell, str):
+        return "" if cell is None else jsonio.dumps(cell)
+    return f"'{cell}" if _FORMULA.match(cell) and not _PLAIN_NUMBER.fullmatch(cell) else cell

@@ -1,0 +1,70 @@
+"""A config folder, loaded: each agent's spec together with the code that a spec cannot hold."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import BaseModel
+
+from taskhand._agent import ContextProvider
+from taskhand._core.spec import AgentSpec, ModelSpec
+from taskhand._tools import Tool
+
+
+@dataclass(frozen=True)
+class Problem:
+    file: str
+    line: int
+    message: str
+    is_warning: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {'warning: ' if self.is_warning else ''}{self.message}"
+
+
+@dataclass(frozen=True)
+class ModelEntry:
+    spec: ModelSpec
+    extra_headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+
+@dataclass(frozen=True)
+class McpServer:
+    command: tuple[str, ...] = ()
+    url: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    approval: bool | tuple[str, ...] = False
+    """Every tool of the server, or the named ones."""
+    idempotent: bool | tuple[str, ...] = False
+    timeout_seconds: float = 300
+
+
+@dataclass(frozen=True)
+class LoadedAgent:
+    spec: AgentSpec
+    tools: Mapping[str, Tool] = field(default_factory=dict)
+    actions: Mapping[str, Tool] = field(default_factory=dict)
+    context_providers: Mapping[str, ContextProvider] = field(default_factory=dict)
+    classes: tuple[tuple[dict[str, Any], type[BaseModel]], ...] = ()
+    """The Pydantic class behind each of the spec's JSON Schemas that has one."""
+    extra_headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Of the agent's own `model` block."""
+    suitability: Callable[..., Any] | None = None
+    """Sync or async `(job: dict, score: float) -> float`."""
+    on_start: Callable[[], Any] | None = None
+    on_stop: Callable[[], Any] | None = None
+
+    def class_of(self, schema: dict[str, Any] | None) -> type[BaseModel] | None:
+        """None for an inline schema, and for one pinned before its class was edited."""
+        return next((model for known, model in self.classes if known == schema), None)
+
+
+@dataclass(frozen=True)
+class Project:
+    agents: Mapping[str, LoadedAgent]
+    tools: Mapping[str, Tool]
+    """The registry: built-in tools, overridden by the folder's own."""
+    models: Mapping[str, ModelEntry]
+    mcp_servers: Mapping[str, McpServer]
+    problems: tuple[Problem, ...]

@@ -1,0 +1,173 @@
+"""The model servers and MCP servers that `taskhand.toml` names, and an agent's own `model` block."""
+
+import os
+import re
+from base64 import b64encode
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Annotated, Any, Literal
+from urllib.parse import unquote, urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    JsonValue,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    TypeAdapter,
+    field_validator,
+)
+
+from taskhand._core.settings import Settings
+from taskhand._core.spec import ModelSpec
+from taskhand._core.textfile import read_toml
+from taskhand._loading.project import McpServer, ModelEntry
+from taskhand._loading.source import Source
+from taskhand.errors import did_you_mean
+
+
+def _with_variables(text: str) -> str:
+    def value(found: re.Match[str]) -> str:
+        if found[1] not in os.environ:
+            raise ValueError(f"the environment variable {found[1]} is not set")
+        return os.environ[found[1]]
+
+    return re.sub(r"\$\{(\w+)\}", value, text)
+
+
+def _http_url(url: str) -> str:
+    try:
+        parts = urlsplit(url.strip())
+        is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:  # its message may quote a password
+        is_valid = False
+    if not is_valid:
+        raise ValueError("should be a URL that starts with http:// or https://")
+    return url.strip()
+
+
+_Expanded = Annotated[str, AfterValidator(_with_variables)]
+_CONFIG = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True)
+
+
+class _ModelBlock(ModelSpec):
+    model_config = _CONFIG
+
+    provider: Literal["openai-compatible", "openai", "ollama"] = "openai-compatible"
+    keepalive_expiry_seconds: float | None = None
+    extra_headers: dict[str, _Expanded] = {}  # noqa: RUF012
+    extra_body: dict[str, JsonValue] = {}  # noqa: RUF012
+    timeout_seconds: PositiveFloat = ModelSpec().timeout_seconds
+    temperature: NonNegativeFloat | None = None
+    max_tokens: PositiveInt | None = None
+    max_completion_tokens: PositiveInt | None = None
+    num_ctx: PositiveInt | None = None
+    requests_per_minute: PositiveInt | None = None
+    tokens_per_minute: PositiveInt | None = None
+    max_concurrency: PositiveInt | None = None
+    input_usd_per_million: NonNegativeFloat | None = None
+    cached_input_usd_per_million: NonNegativeFloat | None = None
+    output_usd_per_million: NonNegativeFloat | None = None
+
+    @field_validator("base_url")
+    @classmethod
+    def _has_no_key(cls, url: str) -> str:
+        if re.search(r"(key|token|secret|password|sig|signature|auth|code)=", url.partition("?")[2].lower()):
+            raise ValueError(
+                "has a key in its query, which would be stored; use api_key_env or extra_headers"
+            )
+        return _http_url(url)
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _is_a_name(cls, name: str) -> str | None:
+        # Keys are long runs of mixed case and digits; the names of variables are not.
+        if not re.fullmatch(r"([A-Za-z_]\w*)?", name) or re.search(r"(?=.*\d)(?=.*[a-z])[^_]{24}", name):
+            raise ValueError("should be the name of an environment variable, not the key itself")
+        return name or None
+
+
+class _McpBlock(BaseModel):
+    model_config = _CONFIG
+
+    command: tuple[_Expanded, ...] = ()
+    url: Annotated[_Expanded, AfterValidator(_http_url)] | None = None
+    env: dict[str, _Expanded] = {}
+    headers: dict[str, _Expanded] = {}
+    approval: bool | tuple[str, ...] = False
+    idempotent: bool | tuple[str, ...] = False
+    timeout_seconds: PositiveFloat = McpServer().timeout_seconds
+
+
+@dataclass
+class Servers:
+    """An entry that has a fault is `None`, so that no agent quietly uses another server in its place."""
+
+    models: dict[str, ModelEntry | None] = field(default_factory=dict)
+    mcp: dict[str, McpServer | None] = field(default_factory=dict)
+    is_readable: bool = False
+
+
+def read_servers(source: Source) -> Servers:
+    servers = Servers()
+    with source.catching():
+        table, source.lines = read_toml(source.path)
+        table = source.known_keys(table, [*Settings.model_fields.keys() - {"config"}, "models", "mcp"])
+        models, mcp = _entries(source, table, "models"), _entries(source, table, "mcp")
+        servers.is_readable = not source.errors
+        servers.models = dict.fromkeys(models)
+        for name, block in models.items():
+            servers.models[name] = read_model(source, block, servers, "models", name)
+        servers.mcp = {name: _read_mcp(source, block, "mcp", name) for name, block in mcp.items()}
+    return servers
+
+
+def read_model(source: Source, block: Mapping[str, Any], servers: Servers, *at: str) -> ModelEntry | None:
+    keys = _known_keys(source, block, list(_ModelBlock.model_fields), *at)
+    model = source.validate(TypeAdapter(_ModelBlock), keys, *at)
+    if model is None:
+        return None
+    others = [name for name in servers.models if ("models", name) != at]
+    if model.fallback is not None and model.fallback not in others:
+        message = f'fallback "{model.fallback}" is not another [models] entry.'
+        source.error((*at, "fallback"), message + did_you_mean(model.fallback, others))
+        return None
+    values = model.model_dump(include=set(ModelSpec.model_fields), exclude_unset=True)
+    headers = model.extra_headers
+    if model.base_url and (url := urlsplit(model.base_url)).username is not None:
+        credentials = f"{unquote(url.username)}:{unquote(url.password or '')}"
+        headers = {"Authorization": f"Basic {b64encode(credentials.encode()).decode()}", **headers}
+        values["base_url"] = url._replace(netloc=url.netloc.rpartition("@")[2]).geturl()
+    return ModelEntry(ModelSpec(**values), headers)
+
+
+def _known_keys(source: Source, block: Mapping[str, Any], known: list[str], *at: str) -> dict[str, Any]:
+    """In TOML, a setting written at the end of the file lands in the last table."""
+    misplaced = [
+        key for key in block if key in Settings.model_fields and key not in (*known, "model", "api_key")
+    ]
+    for key in misplaced if len(at) > 1 else ():
+        source.warn((*at, key), f'the setting "{key}" is ignored here; move it above the first [table]')
+    rest = {key: value for key, value in block.items() if len(at) == 1 or key not in misplaced}
+    return source.known_keys(rest, known, *at)
+
+
+def _entries(source: Source, table: dict[str, Any], kind: str) -> dict[str, Any]:
+    entries = table.get(kind, {})
+    if isinstance(entries, dict) and all(isinstance(entry, dict) for entry in entries.values()):
+        return entries
+    source.error((kind,), f"each entry needs a name, as in [{kind}.NAME]")
+    return {}
+
+
+def _read_mcp(source: Source, block: dict[str, Any], *at: str) -> McpServer | None:
+    keys = _known_keys(source, block, [key.name for key in fields(McpServer)], *at)
+    server = source.validate(TypeAdapter(_McpBlock), keys, *at)
+    if server is None:
+        return None
+    if bool(server.command) == bool(server.url):
+        source.error(at, f"[{'.'.join(at)}] needs either a command or a url")
+        return None
+    return McpServer(**dict(server))

@@ -1,0 +1,105 @@
+"""`taskhand.run`: one job, with no server running."""
+
+import asyncio
+import tempfile
+from collections.abc import Callable, Coroutine, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from taskhand._core import jsonio, validation
+from taskhand._core.jsonio import JsonObject, Message
+from taskhand._core.schemas import Decision, Event, Job, JobRequest
+from taskhand._core.settings import load_settings
+from taskhand._core.spec import ModelSpec
+from taskhand._core.transcript import read_history
+from taskhand._tools import Tool
+from taskhand.errors import InvalidInputError
+
+MODEL_RETRY_SECONDS = 8
+"""Someone is waiting, so a model server gets a few tries and not hours."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hooks:
+    """What the caller of `run` puts around the engine."""
+
+    tools: Sequence[str]
+    history: Sequence[Message]
+    state: JsonObject | None
+    model: ModelSpec | None
+    replace_tool: Callable[[Tool], Tool] | None
+    approve: Callable[[str, JsonObject], bool | Decision] | None
+    on_event: Callable[[Event], None] | None
+
+
+def run(
+    agent: str,
+    input: Any = None,
+    *,
+    config: str | Path | None = None,
+    agents_dir: str | Path | None = None,
+    tools_dir: str | Path | None = None,
+    safe_dir: str | Path | None = None,
+    tools: Sequence[str] = (),
+    history: Sequence[Message] = (),
+    state: JsonObject | None = None,
+    model: ModelSpec | None = None,
+    replace_tool: Callable[[Tool], Tool] | None = None,
+    approve: Callable[[str, JsonObject], bool | Decision] | None = None,
+    on_event: Callable[[Event], None] | None = None,
+    keep: bool = True,
+    **fields: Any,
+) -> Job:
+    """Run an agent in this process, and give the job once it has ended, even if it failed.
+
+    Args:
+        tools: Tools of the registry that the agent gets besides its own.
+        history: The conversation so far; `state` is its state.
+        model: Stands in for the model of every agent.
+        replace_tool: Given each tool just before it is called; gives the one to call instead.
+        approve: Given a tool's name and arguments when a call needs approval. By default all are rejected.
+        keep: Record the job in the configured database; if false, in one that is thrown away.
+        fields: Other fields of a job, such as `input_file`, `context` and `conversation_id`.
+    """
+    settings = load_settings(config=config, agents_dir=agents_dir, tools_dir=tools_dir, safe_dir=safe_dir)
+    if "model_retry_seconds" not in settings.model_fields_set:
+        settings = settings.model_copy(update={"model_retry_seconds": MODEL_RETRY_SECONDS})
+    try:
+        given = input.model_dump(mode="json") if isinstance(input, BaseModel) else input
+        request = JobRequest.model_validate(jsonio.clean({"agent": agent, "input": given, **fields}))
+    except ValidationError as error:
+        raise InvalidInputError(validation.describe(error), code="invalid_request") from error
+    hooks = Hooks(
+        tools=tools,
+        history=read_history(list(history)),
+        state=state,
+        model=model,
+        replace_tool=replace_tool,
+        approve=approve,
+        on_event=on_event,
+    )
+    with ExitStack() as cleanup:
+        if not keep:
+            scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="taskhand-")))
+            settings = settings.model_copy(
+                update={"data_dir": scratch, "database_url": None, "redis_url": None}
+            )
+        run_job = resolve_name("taskhand_workers.local:run_job")
+        work: Coroutine[Any, Any, Job] = run_job(settings, request, hooks)
+        if _loop_is_running():  # as in a notebook
+            return cleanup.enter_context(ThreadPoolExecutor(1)).submit(lambda: asyncio.run(work)).result()
+        return asyncio.run(work)
+
+
+def _loop_is_running() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True

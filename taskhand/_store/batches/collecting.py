@@ -1,0 +1,111 @@
+"""Counting the rows whose jobs have ended, and deciding from them whether the batch may go on."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from taskhand._core.jsonio import JsonObject
+from taskhand._store import steps
+from taskhand._store.batches import control
+from taskhand._store.batches.reading import ROWS_AND_JOBS
+from taskhand._store.tables.batches import ACTIVE, BATCH_ROW, BatchRow
+from taskhand._store.tables.jobs import JOB
+from taskhand._store.transaction import Transaction
+
+MAX_FAILURES_IN_A_ROW = 20
+
+_NOT_THE_ROWS_FAULT = ("insufficient_quota", "model_auth", "model_not_found", "model_not_configured")
+_ENDED = (
+    sa.select(
+        *BATCH_ROW.c["batch_id", "position", "job_id", "usage"],
+        BATCH_ROW.c.attempt.label("counted"),
+        *JOB.c["status", "attempt", "output", "error_code", "error_message"],
+        *JOB.c["input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens", "cost_usd"],
+        *JOB.c["claimed_at", "finished_at"],
+    )
+    .select_from(ROWS_AND_JOBS)
+    .where(sa.text(ACTIVE), JOB.c.id.is_(None) | JOB.c.finished_at.is_not(None))
+)
+
+
+def ended_rows(tx: Transaction) -> list[Any]:
+    """The active rows of all batches whose job has ended or is gone, in the order of their endings."""
+    return sorted(tx.execute(_ENDED), key=lambda row: row.finished_at or 0)
+
+
+def awaits_retry(row: Any) -> bool:
+    """Whether the row is active for another attempt, which its job has yet to begin."""
+    return row.counted is not None and (row.attempt or 0) <= row.counted
+
+
+def collect(tx: Transaction, batch: BatchRow, row: Any) -> None:
+    batch.active -= 1
+    if row.status is None or awaits_retry(row):
+        return _set(tx, batch, row.position, "cancelled")
+    usage = steps.usage_of(row)
+    # A job's usage includes that of its earlier attempts, which is already counted.
+    batch.usage = steps.add_usage(batch.usage, usage)
+    if row.usage is not None:
+        batch.usage = steps.add_usage(batch.usage, row.usage, sign=-1)
+    began = max(batch.busy_until, row.claimed_at or row.finished_at)
+    batch.busy_seconds += max(0.0, row.finished_at - began)
+    batch.busy_until = max(batch.busy_until, row.finished_at)
+    error = row.error_code and {"code": row.error_code, "message": row.error_message}
+    result = {"attempt": row.attempt, "output": row.output, "error": error, "usage": usage}
+    if row.status == "failed" and batch.status != "cancelled":
+        _set(tx, batch, row.position, "failed", **result)
+        return _judge_failure(tx, batch, row, error)
+    if row.status == "succeeded":
+        batch.streak = []
+    return _set(tx, batch, row.position, row.status, **result)
+
+
+def _judge_failure(tx: Transaction, batch: BatchRow, row: Any, error: JsonObject) -> None:
+    if error["code"] in _NOT_THE_ROWS_FAULT:
+        _hold(tx, batch, row.position)
+        control.pause(tx, batch, error["code"], error["message"])
+    elif batch.pause_code == "failures":
+        _hold_once(tx, batch, [row.position])
+    else:
+        batch.streak = [*batch.streak, row.position]
+        if len(batch.streak) >= MAX_FAILURES_IN_A_ROW:
+            _hold_once(tx, batch, batch.streak)
+            batch.streak = []
+            if batch.new or batch.next:
+                last = f"{error['code']}: {error['message']}"
+                message = f"{MAX_FAILURES_IN_A_ROW} rows failed one after another, the last with {last}"
+                control.pause(tx, batch, "failures", message)
+
+
+def _hold_once(tx: Transaction, batch: BatchRow, positions: list[int]) -> None:
+    """Rows that have had a second attempt stay failed, or a run of bad rows could never be passed."""
+    first_failures = sa.select(BATCH_ROW.c.position).filter_by(batch_id=batch.id, attempt=1)
+    for position in tx.execute(first_failures.where(BATCH_ROW.c.position.in_(positions))).scalars().all():
+        _hold(tx, batch, position)
+
+
+def _hold(tx: Transaction, batch: BatchRow, position: int) -> None:
+    """Have a failed row go on when the batch does."""
+    batch.failed -= 1
+    _set(tx, batch, position, "next")
+
+
+def _set(tx: Transaction, batch: BatchRow, position: int, state: str, **result: Any) -> None:
+    vars(batch)[state] += 1
+    tx.update(BATCH_ROW, {"batch_id": batch.id, "position": position, "state": state, **result})
+
+
+def conclude(tx: Transaction, batch: BatchRow) -> None:
+    """End or pause the batch if it has nothing more that it may run."""
+    if batch.finished_at is not None:
+        return
+    if not (batch.active or batch.next or batch.new):
+        control.end(tx, batch, "finished")
+    elif batch.sampling and not (batch.active or batch.next):
+        control.pause(tx, batch, "sample", "The sample is done. Resume to run the other rows.")
+    elif batch.status == "running" and control.is_out_of_money(tx, batch):
+        message = (
+            f"The budget of ${batch.budget_usd:g} has too little left for another call, which first "
+            "reserves its largest possible cost; a lower max_tokens lowers that. Resume with a higher budget."
+        )
+        control.pause(tx, batch, "budget_exceeded", message)

@@ -1,0 +1,189 @@
+"""A feeder's pass: collect the rows that have ended, and make jobs of as many others as there is room for.
+
+A row and its job change in one commit under one lock, so any process may make a pass, and no row runs twice.
+"""
+
+import asyncio
+import heapq
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import sqlalchemy as sa
+
+from taskhand._core import jsonio
+from taskhand._core.schemas import RetryRequest
+from taskhand._core.spec import AgentSpec
+from taskhand._store import budgets, lifecycle, retries, submission
+from taskhand._store.batches import collecting, control, reading
+from taskhand._store.batches.reading import Window
+from taskhand._store.catalog import Catalog
+from taskhand._store.database import Store
+from taskhand._store.tables.batches import ACTIVE, BATCH_ROW, NEXT, BatchRow
+from taskhand._store.transaction import Transaction
+from taskhand.errors import ConflictError
+
+RESERVED_SHARE = 0.2
+"""Of a queue's slots, this share is left to other work."""
+MAX_WAITING_ROWS = 100
+"""While this many of a batch's jobs are waiting, for a worker or for anything else, it gets no more."""
+
+_TO_RUN = sa.select(*BATCH_ROW.c["position", "number", "input", "job_id"]).order_by(BATCH_ROW.c.position)
+_ACTIVE_JOBS = sa.select(*BATCH_ROW.c["batch_id", "job_id"]).where(sa.text(ACTIVE))
+
+
+@dataclass
+class _FollowUp:
+    """What needs each job's own lock. Should it be lost, the next pass finds the same to do."""
+
+    retry: list[tuple[str, int, str]] = field(default_factory=list)
+    cancel: list[str] = field(default_factory=list)
+    wake: list[str] = field(default_factory=list)
+
+
+async def advance(store: Store, catalog: Catalog, batches: Sequence[BatchRow]) -> None:
+    """Make one pass. `batches` are the unsettled ones, as read a moment ago."""
+    specs = {batch.spec_hash: await catalog.pinned(batch.spec_hash) for batch in batches}
+    todo = await control.write(store, partial(_pass, specs=specs))
+    retrying = [control.write(store, partial(_retry, due=due, specs=specs), due[2]) for due in todo.retry]
+    cancelling = [store.write(partial(_cancel, job_id=job_id), job_id=job_id) for job_id in todo.cancel]
+    waking = [store.write(partial(_wake, job_id=job_id), job_id=job_id) for job_id in todo.wake]
+    await asyncio.gather(*retrying, *cancelling, *waking)
+
+
+def window_size(slots: int) -> int:
+    return slots if slots == 1 else slots - math.ceil(slots * RESERVED_SHARE)
+
+
+def _pass(tx: Transaction, specs: Mapping[str, AgentSpec]) -> _FollowUp:
+    todo = _FollowUp()
+    ended = collecting.ended_rows(tx)
+    with ExitStack() as stack:
+        batches = {
+            batch.id: stack.enter_context(control.saving(tx, batch))
+            for batch in reading.unsettled(tx.connection)
+            if batch.status not in ("preparing", "discarded")
+        }
+        for row in ended:
+            batch = batches[row.batch_id]
+            if collecting.awaits_retry(row) and batch.status != "cancelled":
+                todo.retry.append((batch.id, row.position, row.job_id))
+            else:
+                collecting.collect(tx, batch, row)
+        for batch in batches.values():
+            collecting.conclude(tx, batch)
+        tx.flush()
+        windows = reading.windows(tx.connection)
+        for batch in batches.values():
+            # On every pass, since a job may stop for money just after the budget was raised.
+            if batch.status == "running" and windows[batch.id].waiting.keys() & {"budget", "children"}:
+                todo.wake += budgets.parked(tx.connection, batch.id) if batch.budget_usd else ()
+        for batch_id, rows in _share_out(tx, list(batches.values()), windows).items():
+            if spec := specs.get(batches[batch_id].spec_hash):
+                _feed(tx, batches[batch_id], spec, rows, todo)
+        if cancelled := {batch.id for batch in batches.values() if batch.status == "cancelled"}:
+            todo.cancel = [row.job_id for row in tx.execute(_ACTIVE_JOBS) if row.batch_id in cancelled]
+    return todo
+
+
+def _share_out(tx: Transaction, batches: Sequence[BatchRow], windows: Mapping[str, Window]) -> Counter[str]:
+    """How many rows each batch may start. A free slot goes to the batch that holds the fewest."""
+    granted: Counter[str] = Counter()
+    for queue, slots in reading.live_slots(tx.connection, tx.now).items():
+        size = window_size(slots)
+        rivals = [batch for batch in batches if batch.queue == queue]
+        free = size - sum(windows[batch.id].slots for batch in rivals)
+        line = [
+            (windows[batch.id].slots, batch.touched_at, batch.id, wanted)
+            for batch in rivals
+            if (wanted := _appetite(batch, windows[batch.id], size)) > 0
+        ]
+        heapq.heapify(line)
+        while line and free > 0:
+            free -= 1
+            held, fed_at, batch_id, wanted = heapq.heappop(line)
+            granted[batch_id] += 1
+            if wanted > 1:
+                heapq.heappush(line, (held + 1, fed_at, batch_id, wanted - 1))
+    return granted
+
+
+def _pending(batch: BatchRow) -> int:
+    return 0 if batch.status != "running" else batch.next + (0 if batch.sampling else batch.new)
+
+
+def _appetite(batch: BatchRow, window: Window, size: int) -> int:
+    # A row that waits on its children is not held up: they are its work, and are counted as slots.
+    waiting = window.waiting.total() - window.waiting["children"]
+    return min(_pending(batch), size - batch.active, MAX_WAITING_ROWS - waiting)
+
+
+def _feed(tx: Transaction, batch: BatchRow, spec: AgentSpec, count: int, todo: _FollowUp) -> None:
+    own = _TO_RUN.where(BATCH_ROW.c.batch_id == batch.id)
+    rows: list[Any] = []
+    if batch.next:
+        rows += tx.execute(own.where(sa.text(NEXT)).limit(count))
+        batch.next -= len(rows)
+    if (more := count - len(rows)) > 0:
+        unread = (BATCH_ROW.c.position >= batch.unread_from, BATCH_ROW.c.state == "new")
+        rows += tx.execute(own.where(*unread).limit(more))
+        batch.new -= more
+        batch.unread_from = rows[-1].position + 1
+    batch.active += len(rows)
+    batch.touched_at = tx.now
+    for row in rows:
+        if row.job_id is None:
+            _submit(tx, batch, spec, row)
+        else:
+            tx.update(BATCH_ROW, {"batch_id": batch.id, "position": row.position, "state": "active"})
+            todo.retry.append((batch.id, row.position, row.job_id))
+
+
+def _submit(tx: Transaction, batch: BatchRow, spec: AgentSpec, row: Any) -> None:
+    new = submission.NewJob(
+        spec=spec,
+        input=jsonio.loads_exactly(row.input),
+        metadata={"row": row.number},
+        options={"batch_position": row.position},
+        priority=submission.PRIORITIES["low"],
+        batch_id=batch.id,
+        budget_id=batch.id if batch.budget_usd is not None else None,
+        key_name=batch.key_name,
+    )
+    submission.submit(tx, new)
+    afresh = {"state": "active", "job_id": new.id, "attempt": None, "usage": None}
+    tx.update(BATCH_ROW, {"batch_id": batch.id, "position": row.position, **afresh})
+
+
+def _retry(tx: Transaction, due: tuple[str, int, str], specs: Mapping[str, AgentSpec]) -> None:
+    batch_id, position, job_id = due
+    # Look again under the locks: another feeder may have been here first.
+    this = _TO_RUN.add_columns(BATCH_ROW.c.attempt).filter_by(batch_id=batch_id, position=position)
+    row = tx.execute(this.filter_by(job_id=job_id, state="active")).first()
+    job = tx.job(job_id) if tx.has_job(job_id) else None
+    if row is None or (job is not None and job.attempt > row.attempt):
+        return None
+    batch = reading.get(tx.connection, batch_id)
+    if batch.status == "cancelled" or batch.spec_hash not in specs:
+        return None
+    # A job that has paid for something goes on with the definition that it began with.
+    if job is not None and (job.spec_hash == batch.spec_hash or job.input_tokens):
+        if job.budget_id is None and batch.budget_usd is not None:
+            job.budget_id = batch.id
+        with suppress(ConflictError):  # someone has carried its conversation on
+            return retries.retry(tx, job, RetryRequest.model_validate({}))
+    return _submit(tx, batch, specs[batch.spec_hash], row)
+
+
+def _wake(tx: Transaction, job_id: str) -> None:
+    if tx.has_job(job_id):
+        lifecycle.wake(tx, tx.job(job_id))
+
+
+def _cancel(tx: Transaction, job_id: str) -> None:
+    if tx.has_job(job_id):
+        lifecycle.cancel(tx, tx.job(job_id), "Its batch was cancelled.")

@@ -1,0 +1,129 @@
+"""Putting a batch's rows in, and taking them out again, a few at a time so that others may write between."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from taskhand._store import budgets
+from taskhand._store.batches import control, reading
+from taskhand._store.database import Store
+from taskhand._store.dialect import Row
+from taskhand._store.tables.batches import BATCH, BATCH_ROW, BatchRow
+from taskhand._store.tables.columns import defaults
+from taskhand._store.transaction import Transaction
+from taskhand.errors import ConflictError, InvalidInputError, UnavailableError
+
+T = TypeVar("T")
+
+DELETE_STEP_ROWS = 2000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Claim:
+    """Which earlier batch an upload would rather have than a new one."""
+
+    fingerprint: str
+    idempotency_key: str | None
+    attach: bool
+    spec_hash: str
+
+
+async def politely(store: Store, write: Callable[[], "asyncio.Future[T]"]) -> T:
+    """One of a long series of writes."""
+    began = time.monotonic()
+    result = await write()
+    if store.dialect.name == "sqlite":  # its one lock has no queue: others get it only while it is free
+        await asyncio.sleep(time.monotonic() - began)
+    return result
+
+
+def find_earlier(connection: sa.Connection, claim: Claim) -> BatchRow | None:
+    loaded = sa.select(BATCH).where(BATCH.c.status.not_in(("preparing", "discarded")))
+    if claim.idempotency_key is not None:
+        for batch in reading.select(connection, loaded.filter_by(idempotency_key=claim.idempotency_key)):
+            if batch.fingerprint != claim.fingerprint:
+                message = "This Idempotency-Key was used with another upload. Use a new key for a new batch."
+                raise InvalidInputError(message, code="idempotency_conflict")
+            return batch
+    if claim.attach:
+        latest = loaded.filter_by(fingerprint=claim.fingerprint).order_by(BATCH.c.id.desc()).limit(1)
+        for batch in reading.select(connection, latest):
+            # A sample of an agent that has been edited since says nothing about the new one.
+            if batch.status != "cancelled" and not (batch.sampling and batch.spec_hash != claim.spec_hash):
+                return batch
+    return None
+
+
+def create(tx: Transaction, **columns: Any) -> None:
+    times = {"created_at": tx.now, "touched_at": tx.now}
+    tx.insert(BATCH, defaults(BatchRow) | times | {"status": "preparing", "streak": []} | columns)
+
+
+def add_rows(tx: Transaction, batch_id: str, rows: Sequence[Row]) -> None:
+    touch = BATCH.update().filter_by(id=batch_id, status="preparing").values(touched_at=tx.now)
+    if not tx.execute(touch).rowcount:
+        raise _given_up()
+    for row in rows:
+        tx.insert(BATCH_ROW, row | {"batch_id": batch_id})
+
+
+def start(
+    tx: Transaction, batch_id: str, claim: Claim, budget_usd: float | None, sample: int | None
+) -> BatchRow:
+    """Let a loaded batch run, unless the same upload through another request got there first."""
+    if not tx.execute(sa.select(BATCH.c.id).filter_by(id=batch_id, status="preparing")).first():
+        raise _given_up()
+    if earlier := find_earlier(tx.connection, claim):
+        abandon(tx, batch_id)
+        return earlier
+    with control.changing(tx, batch_id) as batch:
+        batch.status = "running"
+        batch.sampling = sample is not None
+        control.attach(tx, batch, budget_usd, sample)
+    return batch
+
+
+def _given_up() -> UnavailableError:
+    return UnavailableError("The upload stalled, and was given up. Send it again.", code="upload_stalled")
+
+
+def abandon(tx: Transaction, batch_id: str, silent_since: float = float("inf")) -> None:
+    """Give up an upload. A feeder deletes its rows."""
+    unfinished = BATCH.update().filter_by(id=batch_id, status="preparing")
+    tx.execute(unfinished.where(BATCH.c.touched_at < silent_since).values(status="discarded"))
+    tx.outbox.topics.add(control.TOPIC)
+
+
+async def delete(store: Store, batch_id: str) -> None:
+    """Delete a batch that has ended, and its rows, but not its jobs. If cut short, a feeder goes on."""
+
+    def hide(tx: Transaction) -> None:
+        with control.changing(tx, batch_id) as batch:
+            if batch.finished_at is None or batch.active:
+                raise ConflictError("The batch has not ended. Cancel it first.", code="batch_not_ended")
+            batch.status = "discarded"
+
+    await control.write(store, hide)
+    await purge(store, batch_id)
+
+
+async def purge(store: Store, batch_id: str) -> None:
+    step = partial(control.write, store, partial(_delete_some, batch_id=batch_id))
+    while await politely(store, step):
+        pass
+
+
+def _delete_some(tx: Transaction, batch_id: str) -> bool:
+    own = BATCH_ROW.c.batch_id == batch_id
+    first = tx.execute(sa.select(sa.func.min(BATCH_ROW.c.position)).where(own)).scalar()
+    if first is None:
+        budgets.delete(tx, batch_id)
+        tx.execute(BATCH.delete().filter_by(id=batch_id))
+        return False
+    tx.execute(BATCH_ROW.delete().where(own, BATCH_ROW.c.position < first + DELETE_STEP_ROWS))
+    return True

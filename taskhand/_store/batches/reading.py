@@ -1,0 +1,215 @@
+"""Reading batches and their results. Counts are kept on the batch, so none of this grows with its rows."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+
+from taskhand._core import jsonio
+from taskhand._core.jsonio import JsonObject, timestamp
+from taskhand._core.schemas import Usage
+from taskhand._store import budgets
+from taskhand._store.dialect import Dialect
+from taskhand._store.tables.batches import ACTIVE, BATCH, BATCH_ROW, UNSETTLED, BatchRow
+from taskhand._store.tables.columns import as_record
+from taskhand._store.tables.fleet import WORKER
+from taskhand._store.tables.jobs import JOB
+from taskhand.errors import NotFoundError
+
+RESULT_PAGE_ROWS = 1000
+RESULT_PAGE_CHARACTERS = 4 * 2**20
+
+ROWS_AND_JOBS = BATCH_ROW.outerjoin(JOB, JOB.c.id == BATCH_ROW.c.job_id)
+
+_VISIBLE = BATCH.c.status != "discarded"
+_UNSETTLED = sa.select(BATCH).where(sa.text(UNSETTLED))
+_WINDOWS = (
+    sa.select(
+        BATCH_ROW.c.batch_id,
+        JOB.c.status,
+        JOB.c.waiting_on,
+        sa.func.count().label("rows"),
+        sa.func.sum(JOB.c.open_children).label("children"),
+        sa.func.max(JOB.c.waiting_reason).label("reason"),
+    )
+    .select_from(ROWS_AND_JOBS)
+    .where(sa.text(ACTIVE))
+    .group_by(BATCH_ROW.c.batch_id, JOB.c.status, JOB.c.waiting_on)
+)
+_SIZES = sa.select(
+    BATCH_ROW.c.position,
+    sa.func.length(BATCH_ROW.c.cells)
+    + sa.func.coalesce(sa.func.length(sa.cast(BATCH_ROW.c.output, sa.Text)), 0),
+).order_by(BATCH_ROW.c.position)
+_LIVE = sa.select(WORKER.c.queues, WORKER.c.concurrency).where(
+    WORKER.c.expires_at >= sa.bindparam("now"), ~WORKER.c.draining
+)
+
+
+@dataclass
+class Window:
+    """What a batch's active rows are doing."""
+
+    slots: int = 0
+    """The workers' slots that they and their children hold or want."""
+    parked: int = 0
+    """Those that have stopped until the budget is raised."""
+    waiting: Counter[str] = field(default_factory=Counter)
+    reasons: dict[str, str | None] = field(default_factory=dict)
+
+
+def get(connection: sa.Connection, batch_id: str) -> BatchRow:
+    found = select(connection, sa.select(BATCH).where(BATCH.c.id == batch_id, _VISIBLE))
+    if not found:
+        raise NotFoundError(f'There is no batch "{batch_id}".', code="unknown_batch")
+    return found[0]
+
+
+def select(connection: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> list[BatchRow]:
+    return [as_record(BatchRow, row) for row in connection.execute(query).mappings()]
+
+
+def unsettled(connection: sa.Connection) -> list[BatchRow]:
+    """Those that a feeder must look after."""
+    return select(connection, _UNSETTLED)
+
+
+def page(
+    connection: sa.Connection,
+    *,
+    status: str | None,
+    agents: Collection[str] | None,
+    before: str | None,
+    limit: int,
+) -> list[BatchRow]:
+    """Newest first."""
+    query = sa.select(BATCH).where(_VISIBLE if status is None else BATCH.c.status == status)
+    if agents is not None:
+        query = query.where(BATCH.c.agent.in_(agents))
+    if before is not None:
+        query = query.where(BATCH.c.id < before)
+    return select(connection, query.order_by(BATCH.c.id.desc()).limit(limit))
+
+
+def ended_before(connection: sa.Connection, cutoff: float) -> list[str]:
+    """The ids of the batches that finished or were cancelled before this time."""
+    ended = (BATCH.c.finished_at < cutoff, BATCH.c.active == 0, _VISIBLE)
+    return list(connection.scalars(sa.select(BATCH.c.id).where(*ended)))
+
+
+def windows(connection: sa.Connection) -> defaultdict[str, Window]:
+    found: defaultdict[str, Window] = defaultdict(Window)
+    for group in connection.execute(_WINDOWS):
+        window = found[group.batch_id]
+        # An active row whose job has ended is about to be retried, or has not been collected yet.
+        if group.status == "running" or group.waiting_on in (None, "worker"):
+            window.slots += group.rows
+        if (group.status, group.waiting_on) == ("waiting", "budget"):
+            window.parked += group.rows
+        window.slots += int(group.children or 0)
+        if group.waiting_on is not None:
+            window.waiting[group.waiting_on] += group.rows
+            window.reasons[group.waiting_on] = group.reason
+    return found
+
+
+def live_slots(connection: sa.Connection, now: float) -> Counter[str]:
+    """By queue."""
+    slots: Counter[str] = Counter()
+    for queues, concurrency in connection.execute(_LIVE, {"now": now}):
+        slots.update(dict.fromkeys(queues, concurrency))
+    return slots
+
+
+def documents(connection: sa.Connection, dialect: Dialect, batches: Sequence[BatchRow]) -> list[JsonObject]:
+    """`document`, with what its active rows are doing."""
+    found = [document(batch) for batch in batches]
+    if any(batch.active or batch.status == "running" for batch in batches):
+        window_of, slots = windows(connection), live_slots(connection, dialect.now(connection))
+        for batch, shown in zip(batches, found, strict=True):
+            window = window_of[batch.id]
+            shown |= _waiting(batch, window, slots[batch.queue])
+            parked = min(window.parked, batch.active)
+            shown["counts"]["running"] -= parked
+            shown["counts"]["pending"] += parked
+            if batch.active and batch.budget_usd and (budget := budgets.get(connection, batch.id)):
+                shown["spent_usd"] = budget.spent_usd
+    return found
+
+
+def _waiting(batch: BatchRow, window: Window, slots: int) -> JsonObject:
+    if batch.status == "running" and not slots:
+        return {"waiting_on": "worker", "waiting_reason": f'No worker serves the queue "{batch.queue}".'}
+    waiting = window.waiting - Counter(budget=window.parked)  # those count as pending
+    if not waiting or 2 * waiting.total() <= batch.active - window.parked:
+        return {}
+    ((what, _),) = waiting.most_common(1)
+    return {"waiting_on": what, "waiting_reason": window.reasons[what]}
+
+
+def document(batch: BatchRow) -> JsonObject:
+    """A `taskhand._core.batch_schemas.Batch`."""
+    usage = batch.usage or Usage.model_validate({}).model_dump()
+    pending = batch.new + batch.next
+    dropped = pending if batch.status == "cancelled" else 0
+    done, left = batch.succeeded + batch.failed, pending - dropped + batch.active
+    to_go = batch.next + batch.active if batch.sampling and batch.status == "running" else left
+    cost = usage["cost_usd"]
+    return {
+        "id": batch.id,
+        "agent": batch.agent,
+        "name": batch.name,
+        "status": batch.status,
+        "pause_reason": batch.pause_code and {"code": batch.pause_code, "message": batch.pause_message},
+        "waiting_on": None,
+        "waiting_reason": None,
+        "total": batch.total,
+        "counts": {
+            "pending": pending - dropped,
+            "running": batch.active,
+            "succeeded": batch.succeeded,
+            "failed": batch.failed,
+            "cancelled": batch.cancelled + dropped,
+            "skipped": batch.skipped,
+        },
+        "usage": usage,
+        "spent_usd": cost,
+        "budget_usd": batch.budget_usd,
+        "projected_cost_usd": cost * (done + left) / done if done and cost is not None else None,
+        "seconds_left": batch.busy_seconds * to_go / done if done else None,
+        "format": batch.format,
+        "columns": jsonio.loads(batch.columns),
+        "notes": batch.notes,
+        "spec_hash": batch.spec_hash,
+        "key_name": batch.key_name,
+        "attached": False,
+        "created_at": timestamp(batch.created_at),
+        "finished_at": timestamp(batch.finished_at),
+    }
+
+
+def row_statuses(batch: BatchRow) -> dict[str, str]:
+    """What users call each state of this batch's rows."""
+    not_begun = "cancelled" if batch.status == "cancelled" else "pending"
+    final = {state: state for state in ("succeeded", "failed", "cancelled", "skipped")}
+    active = "pending" if batch.pause_code == "budget_exceeded" else "running"
+    return final | {"new": not_begun, "next": not_begun, "active": active}
+
+
+def results(
+    connection: sa.Connection, batch_id: str, states: Collection[str], start: int
+) -> tuple[Sequence[Any], int]:
+    """The rows in these states among the next few from the position `start`, and where to go on."""
+    # A range and not a limit: lacking statistics on a new batch, PostgreSQL would sort it for each page.
+    wanted = (BATCH_ROW.c.batch_id == batch_id, BATCH_ROW.c.state.in_(states), BATCH_ROW.c.position >= start)
+    end, characters = start + RESULT_PAGE_ROWS, 0
+    # Rows may be long, so a page is cut by their sizes before any is fetched.
+    for position, length in connection.execute(_SIZES.where(*wanted, BATCH_ROW.c.position < end)).all():
+        characters += length
+        if characters >= RESULT_PAGE_CHARACTERS:
+            end = position + 1
+            break
+    query = sa.select(BATCH_ROW).where(*wanted, BATCH_ROW.c.position < end).order_by(BATCH_ROW.c.position)
+    return connection.execute(query).all() if characters else (), end
