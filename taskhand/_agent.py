@@ -21,8 +21,9 @@ from pydantic import (
 from typing_extensions import TypedDict
 
 from taskhand._core.spec import DEFAULT_QUEUE
+from taskhand._core.spelling import did_you_mean
 from taskhand._tools import ActionOptions, Function, declare
-from taskhand.errors import ConfigError, did_you_mean
+from taskhand.errors import ConfigError
 
 
 class ContextProvider(Protocol):

@@ -30,7 +30,7 @@ class Context(ABC):
     input_file: str | None
     safe_dir: Path | None
     """The only folder that file tools may touch; `None` denies all."""
-    settings: "Settings"
+    _settings: "Settings"
 
     @property
     @abstractmethod

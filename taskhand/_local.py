@@ -14,10 +14,10 @@ from pydantic import BaseModel, ValidationError
 
 from taskhand._core import jsonio, validation
 from taskhand._core.jsonio import JsonObject, Message
+from taskhand._core.messages import read_history
 from taskhand._core.schemas import Decision, Event, Job, JobRequest
 from taskhand._core.settings import load_settings
 from taskhand._core.spec import ModelSpec
-from taskhand._core.transcript import read_history
 from taskhand._tools import Tool
 from taskhand.errors import InvalidInputError
 

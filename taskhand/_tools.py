@@ -3,7 +3,6 @@
 import functools
 import inspect
 import logging
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import FunctionType, MethodType, SimpleNamespace
@@ -15,14 +14,15 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from taskhand._context import Context
 from taskhand._core.jsonio import JsonObject, dump_bytes
+from taskhand._core.messages import TOOL_NAME
 from taskhand._core.spec import ToolSpec
+from taskhand._core.spelling import did_you_mean
 from taskhand._core.validation import describe
-from taskhand.errors import ConfigError, InvalidInputError, did_you_mean
+from taskhand.errors import ConfigError, InvalidInputError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Kind = Literal["tool", "action"]
 
-_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _MARK = "__taskhand__"
 
 logger = logging.getLogger(__name__)
@@ -109,7 +109,7 @@ def as_tool(function: Callable[..., Any] | Tool) -> Tool:
     options = _options_of(function)
     options.pop("name", None)
     name = declared_name(function)
-    if not _NAME.fullmatch(name):
+    if not TOOL_NAME.fullmatch(name):
         raise ConfigError(f'"{name}" cannot name a tool: use 1 to 64 letters, digits, "_" and "-"')
     try:
         return _build(function, name, options)

@@ -1,7 +1,5 @@
 """Every error that taskhand raises. A `code` is the same in HTTP, in events and in the client."""
 
-from collections.abc import Iterable
-from difflib import get_close_matches
 from typing import Any
 
 
@@ -82,9 +80,3 @@ class JobFailedError(TaskhandError):
     """A job ended without a result. `code` is the job's error code; `details["job"]` is the job, if known."""
 
     code = "job_failed"
-
-
-def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """A sentence, with a space before it, that offers the nearest known name; empty if none is near."""
-    nearest = get_close_matches(name[:200], list(known), n=1)
-    return f' Did you mean "{nearest[0]}"?' if nearest else ""

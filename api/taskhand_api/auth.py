@@ -3,19 +3,18 @@
 import hmac
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import Depends
 from starlette.requests import HTTPConnection
 
+from taskhand._core.admin_schemas import Scope
 from taskhand._store import keys
 from taskhand._store.tables.keys import KeyRow
 from taskhand.errors import ForbiddenError, UnauthorizedError
 from taskhand_api import tokens
 from taskhand_api.keyring import key_revoked
 from taskhand_api.services import Services, services_of
-
-Scope = Literal["submit", "read", "approve", "admin"]
 
 
 @dataclass(frozen=True)

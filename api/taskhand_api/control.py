@@ -8,18 +8,12 @@ from typing import Any
 from taskhand._core import validation
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import AgentSpec
+from taskhand._core.spelling import did_you_mean
 from taskhand._store import Transaction, conversations, jobs, lifecycle
 from taskhand._store.submission import PRIORITIES, NewJob
 from taskhand._store.tables.conversations import ConversationRow
 from taskhand._store.tables.jobs import JobRow
-from taskhand.errors import (
-    ForbiddenError,
-    InvalidInputError,
-    NotFoundError,
-    TaskhandError,
-    UnavailableError,
-    did_you_mean,
-)
+from taskhand.errors import ForbiddenError, InvalidInputError, NotFoundError, TaskhandError, UnavailableError
 from taskhand_api import intake
 from taskhand_api.auth import Caller
 from taskhand_api.services import Services

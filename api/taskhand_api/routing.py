@@ -9,9 +9,10 @@ from functools import partial
 from taskhand._core import validation
 from taskhand._core.schemas import JobRequest
 from taskhand._core.spec import AgentSpec
+from taskhand._core.spelling import did_you_mean
 from taskhand._store import Transaction, conversations, lifecycle, submission
 from taskhand._store.tables.jobs import JOB, JobRow
-from taskhand.errors import InvalidInputError, UnavailableError, did_you_mean
+from taskhand.errors import InvalidInputError, UnavailableError
 from taskhand_api.auth import Caller
 from taskhand_api.fleet_view import Standing
 from taskhand_api.services import Services

@@ -58,8 +58,8 @@ def summary(batch: Batch) -> str:
     if batch.spent_usd is not None or batch.budget_usd is not None:
         of_budget = f" of ${batch.budget_usd:,g}" if batch.budget_usd else ""
         parts.append(f"{dollars(batch.spent_usd or 0)}{of_budget} spent")
-    if batch.status == "running" and batch.seconds_left:
-        parts.append(f"{duration(batch.seconds_left)} left")
+    if batch.status == "running" and batch.remaining_seconds:
+        parts.append(f"{duration(batch.remaining_seconds)} left")
     return "; ".join(parts) + "."
 
 
@@ -85,10 +85,10 @@ def report(client: Client, batch: Batch, *, err: bool) -> None:
 
 
 def _projection(batch: Batch) -> str:
-    if not batch.counts.succeeded or batch.seconds_left is None:
+    if not batch.counts.succeeded or batch.remaining_seconds is None:
         return ""
     cost = dollars(batch.projected_cost_usd)
-    time_left = f"{duration(batch.seconds_left)} more at this pace"
+    time_left = f"{duration(batch.remaining_seconds)} more at this pace"
     if batch.projected_cost_usd is None:
         return f"Projected: {time_left}. The cost is unknown, as the model has no known price."
     return f"Projected: {cost} for all rows, and {time_left}."

@@ -13,8 +13,9 @@ from taskhand._cli.remote import RemoteGroup, key_value, moment, positive
 from taskhand._cli.report import print_jobs, print_report, print_step
 from taskhand._cli.terminal import echo, echo_json, note, one_line
 from taskhand._core.schemas import Job, Status
+from taskhand._core.spelling import did_you_mean
 from taskhand.client import Client
-from taskhand.errors import ConflictError, InvalidInputError, NotFoundError, did_you_mean
+from taskhand.errors import ConflictError, InvalidInputError, NotFoundError
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 

@@ -8,9 +8,10 @@ import click
 from taskhand._cli.remote import RemoteGroup
 from taskhand._cli.terminal import echo, echo_json, echo_table, note
 from taskhand._core.jsonio import JsonObject
+from taskhand._core.spelling import did_you_mean
 from taskhand.client import Client
 from taskhand.client._session import route
-from taskhand.errors import TaskhandError, did_you_mean
+from taskhand.errors import TaskhandError
 
 
 @click.group(cls=RemoteGroup)

@@ -10,8 +10,9 @@ from pathlib import Path
 import click
 
 from taskhand._core.settings import DOTENV, Settings, load_settings, read_dotenv
+from taskhand._core.spelling import did_you_mean
 from taskhand._loading import Problem, example_config, load_project
-from taskhand.errors import ConfigError, did_you_mean
+from taskhand.errors import ConfigError
 
 _DOTENV = """\
 # Secrets for taskhand and docker compose. Keep this file out of version control.

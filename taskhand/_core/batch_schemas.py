@@ -29,6 +29,8 @@ class BatchCounts(BaseModel):
 
 
 class Batch(BaseModel):
+    """One agent on every row of a file."""
+
     id: str
     agent: str
     name: str | None = Field(None, description="The file's name.")
@@ -42,7 +44,9 @@ class Batch(BaseModel):
     spent_usd: float | None = Field(None, description="Under a budget, this includes the unfinished rows.")
     budget_usd: float | None = None
     projected_cost_usd: float | None = Field(None, description="For all rows, at the mean cost so far.")
-    seconds_left: float | None = Field(None, description="At the pace so far; during a sample, to its end.")
+    remaining_seconds: float | None = Field(
+        None, description="At the pace so far; during a sample, to its end."
+    )
     format: str
     columns: list[str]
     notes: list[str] = Field(description="What was left out of the file, such as a title or other sheets.")

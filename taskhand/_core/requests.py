@@ -3,10 +3,10 @@
 from typing import Any
 
 from taskhand._core import safe_folder, validation
+from taskhand._core.messages import check_attachments
 from taskhand._core.schemas import JobRequest
 from taskhand._core.settings import Settings
 from taskhand._core.spec import AgentSpec
-from taskhand._core.transcript import check_attachments
 from taskhand._store import budgets, webhooks
 from taskhand._store.submission import PRIORITIES, NewJob
 from taskhand.errors import InvalidInputError

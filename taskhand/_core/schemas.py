@@ -6,6 +6,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StringConstraints
 
 from taskhand._core.jsonio import JsonObject
+from taskhand._core.messages import MAX_ATTACHMENTS
 
 Status = Literal["queued", "running", "waiting", "succeeded", "failed", "cancelled"]
 Priority = Literal["low", "normal", "high", "critical"]
@@ -38,7 +39,7 @@ class JobRequest(Request):
     input_file: Annotated[str, StringConstraints(min_length=1, max_length=1000)] | None = Field(
         None, description="A file in the safe folder, in place of `input`."
     )
-    attachments: list[JsonObject] = Field([], max_length=20, description="OpenAI content parts.")
+    attachments: list[JsonObject] = Field([], max_length=MAX_ATTACHMENTS, description="OpenAI content parts.")
     context: JsonObject = Field({}, description="The model sees this.")
     metadata: JsonObject = Field({}, description="Comes back untouched; the model never sees it.")
     conversation_id: ConversationId | None = None

@@ -6,13 +6,14 @@ from typing import Any, TypeAlias
 
 from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject
+from taskhand._core.spelling import did_you_mean
 from taskhand._core.validation import coerce_input, violation
 from taskhand._datasets.fields import ANNOTATIONS, Field, alternatives
 from taskhand._datasets.json_rows import VALUE_COLUMN
 from taskhand._datasets.notation import Notation, date_order_shown, decimal_shown
 from taskhand._datasets.options import ReadOptions
 from taskhand._datasets.source import Source, is_blank, listed, name_key, quoted, unreadable
-from taskhand.errors import InvalidInputError, did_you_mean
+from taskhand.errors import InvalidInputError
 
 Converter: TypeAlias = Callable[[JsonObject], Any]
 

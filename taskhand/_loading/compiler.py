@@ -12,9 +12,10 @@ from pydantic import BaseModel, TypeAdapter
 
 from taskhand import _agent as keys
 from taskhand._agent import Agent, ContextProvider
+from taskhand._core.messages import read_history
 from taskhand._core.spec import AgentSpec, ModelSpec
+from taskhand._core.spelling import did_you_mean
 from taskhand._core.textfile import line_of
-from taskhand._core.transcript import read_history
 from taskhand._loading.chains import chain_fields
 from taskhand._loading.modules import import_object
 from taskhand._loading.project import LoadedAgent
@@ -23,7 +24,7 @@ from taskhand._loading.servers import Servers, read_model
 from taskhand._loading.source import Source
 from taskhand._loading.typed import Schemas, as_json
 from taskhand._tools import Kind, Tool, as_tool
-from taskhand.errors import ConfigError, did_you_mean
+from taskhand.errors import ConfigError
 
 _AGENT_NAME = re.compile(r"\w[\w.-]{0,99}")
 _QUEUE_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")

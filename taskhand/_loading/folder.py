@@ -10,6 +10,7 @@ from typing import Any
 
 from taskhand._agent import Agent
 from taskhand._core.settings import Settings
+from taskhand._core.spelling import did_you_mean
 from taskhand._core.textfile import KeyPath, shown
 from taskhand._loading import modules
 from taskhand._loading.compiler import compile_agent
@@ -19,7 +20,6 @@ from taskhand._loading.registry import load_tools
 from taskhand._loading.servers import read_servers
 from taskhand._loading.source import Source
 from taskhand._tools import Tool
-from taskhand.errors import did_you_mean
 
 _import_path_lock = threading.RLock()
 

@@ -22,10 +22,10 @@ from pydantic import (
 
 from taskhand._core.settings import Settings
 from taskhand._core.spec import ModelSpec
+from taskhand._core.spelling import did_you_mean
 from taskhand._core.textfile import read_toml
 from taskhand._loading.project import McpServer, ModelEntry
 from taskhand._loading.source import Source
-from taskhand.errors import did_you_mean
 
 
 def _with_variables(text: str) -> str:

@@ -8,11 +8,12 @@ from pydantic_core import to_json
 
 from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject
+from taskhand._core.spelling import did_you_mean
 from taskhand._core.validation import check_schema, violation
 from taskhand._loading.modules import import_object
 from taskhand._loading.source import Source
 from taskhand._tools import json_schema
-from taskhand.errors import ConfigError, did_you_mean
+from taskhand.errors import ConfigError
 
 
 class Schemas:

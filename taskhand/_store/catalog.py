@@ -6,9 +6,10 @@ import time
 from collections.abc import Mapping
 
 from taskhand._core.spec import AgentSpec
+from taskhand._core.spelling import did_you_mean
 from taskhand._store import fleet
 from taskhand._store.database import Store
-from taskhand.errors import NotFoundError, UnavailableError, did_you_mean
+from taskhand.errors import NotFoundError, UnavailableError
 
 _FRESH_SECONDS = 1.0
 _MAX_CACHED_SPECS = 1000

@@ -9,13 +9,14 @@ import sqlalchemy as sa
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.schemas import ForkRequest
 from taskhand._core.spec import AgentSpec
+from taskhand._core.spelling import did_you_mean
 from taskhand._core.transcript import close_open_calls
 from taskhand._store import conversations, history, runs, steps, submission
 from taskhand._store.submission import NewJob
 from taskhand._store.tables.conversations import EVENT, MESSAGE
 from taskhand._store.tables.jobs import STEP, JobRow, StepRow
 from taskhand._store.transaction import Transaction
-from taskhand.errors import InvalidInputError, did_you_mean
+from taskhand.errors import InvalidInputError
 
 _NOT_INHERITED = ("traceparent", "scores", "response")
 

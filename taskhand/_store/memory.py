@@ -98,7 +98,7 @@ def add_task(tx: Transaction, job: JobRow) -> None:
         "status": job.status,
         "output": cut(job.output),
         "error": error if job.error_code else None,
-        "seconds": round(job.run_seconds, 3),
+        "run_seconds": round(job.run_seconds, 3),
         "context": cut(options.get("context", {})),
         "plan": cut(_step_output(tx, job, "plan")),
         "steps": [

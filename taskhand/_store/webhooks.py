@@ -29,7 +29,7 @@ _SHOWN = tuple(column for column in WEBHOOK.c if column.name != "data")
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
-    seconds: float
+    duration_seconds: float
     status_code: int | None = None
     error: str | None = None
     """`None` if it was delivered."""
@@ -108,7 +108,10 @@ def record(tx: Transaction, claimed: WebhookRow, attempt: Attempt, *, hopeless: 
     status, due_at = "delivered" if attempt.error is None else "failed", None
     if attempt.error is not None and not hopeless and failures <= len(BACKOFF_SECONDS):
         status, due_at = "pending", tx.now + BACKOFF_SECONDS[failures - 1] * random.uniform(1, 1.2)
-    attempts = [*claimed.attempts, {"at": timestamp(tx.now - attempt.seconds), **asdict(attempt)}]
+    attempts = [
+        *claimed.attempts,
+        {"started_at": timestamp(tx.now - attempt.duration_seconds), **asdict(attempt)},
+    ]
     result = WEBHOOK.update().values(
         status=status, due_at=due_at, failures=failures, attempts=attempts[-MAX_ATTEMPTS_KEPT:]
     )

@@ -13,7 +13,7 @@ from taskhand_workers.builtins import pages, web
 
 @pytest.fixture
 def visit(call, ctx, site):
-    ctx.settings = Settings(allow_private_urls=True)
+    ctx._settings = Settings(allow_private_urls=True)
 
     async def visit(body, kind="text/html", **headers):
         site.pages["/a/page"] = {"body": body, "headers": {"Content-Type": kind, **headers}}
@@ -60,7 +60,7 @@ async def test_a_private_page_is_refused_by_default(call, site):
 
 
 async def test_search_asks_the_operators_searxng(call, ctx, site):
-    ctx.settings = Settings(searxng_url=f"{site.url}/")
+    ctx._settings = Settings(searxng_url=f"{site.url}/")
     hits = [{"title": "Tea", "url": "https://tea.example", "content": "Hot"}] * 30
     site.pages["/search"] = {"text": json.dumps({"results": hits})}
     assert await call("web_search", query="a&b #é") == "\n\n".join(["[Tea](https://tea.example)\nHot"] * 10)

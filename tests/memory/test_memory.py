@@ -98,7 +98,7 @@ def test_similar_past_tasks_and_what_worked_in_them_reach_the_prompt(stack, scop
 
     run(stack, "The printers are broken", memory_scope=scope)
     [task] = past_tasks(stack)
-    assert task.pop("seconds") >= 0.05
+    assert task.pop("run_seconds") >= 0.05
     assert task == {
         "task": "Fix the printer",
         "status": "succeeded",
@@ -123,7 +123,7 @@ def test_a_failure_is_remembered_until_its_retry_succeeds(stack, scope):
     stack.post(f"/v1/jobs/{job['id']}/retry")
     stack.wait(job, "succeeded")
     assert past_tasks(stack) == []  # the retry has the prompt of the first attempt
-    [entry] = stack.list(URL, scope=scope, q="book")
+    [entry] = stack.list(URL, scope=scope, query="book")
     assert (entry["job_id"], entry["outcome"]["output"], entry["outcome"]["error"]) == (
         job["id"],
         "Booked.",
@@ -152,7 +152,7 @@ def test_a_task_is_stored_as_given_and_cut_if_long(stack, scope):
     run(stack, {"subject": "lamp"}, memory_scope=scope)
     run(stack, "long " * 2000, memory_scope=scope)
     assert contents(stack, scope=scope) == ["long " * 800 + " [cut]", {"subject": "lamp"}, "Dear clerk"]
-    assert contents(stack, scope=scope, q="subject") == []
+    assert contents(stack, scope=scope, query="subject") == []
 
 
 def test_an_agent_without_memory_keeps_nothing(stack):
@@ -168,7 +168,10 @@ def test_entries_are_added_listed_searched_and_erased_over_http(stack, scope):
 
     assert stack.list(URL, scope=scope, limit=2) == added[::-1]
     assert contents(stack, scope=scope, tag=["shipping", "slow"]) == ["Chairs ship by sea"]
-    assert contents(stack, scope=scope, q="shipping lamps") == ["Lamps ship on Monday", "Chairs ship by sea"]
+    assert contents(stack, scope=scope, query="shipping lamps") == [
+        "Lamps ship on Monday",
+        "Chairs ship by sea",
+    ]
     assert contents(stack, scope=scope, kind="task") == []
     assert "No pets" not in contents(stack)
     assert contents(stack, all_scopes=True)[:2] == ["Lamps are red", "No pets"]
@@ -177,7 +180,7 @@ def test_entries_are_added_listed_searched_and_erased_over_http(stack, scope):
     assert stack.http.delete(f"{URL}/{added[2]['id']}").json() == {"erased": 1}
     assert stack.http.delete(URL, params={"scope": scope, "tag": "slow"}).json() == {"erased": 1}
     assert stack.http.delete(URL, params={"scope": scope}).json() == {"erased": 1}
-    assert contents(stack, scope=scope, q="lamps") == []
+    assert contents(stack, scope=scope, query="lamps") == []
     assert contents(stack, scope=f"{scope}-other") == ["Lamps are red"]
 
 
@@ -189,10 +192,10 @@ def test_entries_are_added_listed_searched_and_erased_over_http(stack, scope):
         ("POST", URL, {"content": "x", "tags": ["t"] * 21}, 422, "20"),
         ("POST", "/v1/agents/clerc/memory", {"content": "x"}, 404, '"clerk"'),
         ("GET", "/v1/agents/clerc/memory", None, 404, '"clerk"'),
-        ("GET", f"{URL}?q=tea&all_scopes=true", None, 422, "one scope"),
+        ("GET", f"{URL}?query=tea&all_scopes=true", None, 422, "one scope"),
         ("GET", f"{URL}?cursor=x", None, 422, "cursor"),
         ("DELETE", f"{URL}?memory_scope=ada", None, 422, '"memory_scope"'),
-        ("DELETE", f"{URL}?q=tea", None, 422, '"q"'),
+        ("DELETE", f"{URL}?query=tea", None, 422, '"query"'),
         ("DELETE", f"{URL}?scope=", None, 422, "scope"),
         ("DELETE", f"{URL}?scope=ada&all_scopes=true", None, 422, "all_scopes"),
     ],

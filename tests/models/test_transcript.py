@@ -4,14 +4,8 @@ import random
 
 import pytest
 
-from taskhand._core.transcript import (
-    UNKNOWN_OUTCOME,
-    check_attachments,
-    close_open_calls,
-    public,
-    read_history,
-    shorten,
-)
+from taskhand._core.messages import check_attachments, read_history
+from taskhand._core.transcript import UNKNOWN_OUTCOME, close_open_calls, public, shorten
 from taskhand.errors import InvalidInputError
 
 SYSTEM = {"role": "system", "content": "Be brief."}

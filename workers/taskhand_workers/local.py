@@ -16,13 +16,14 @@ from taskhand._core.requests import check_input_file, new_job
 from taskhand._core.schemas import Decision, Event, Job, JobRequest
 from taskhand._core.settings import Settings
 from taskhand._core.spec import AgentSpec
+from taskhand._core.spelling import did_you_mean
 from taskhand._loading.project import LoadedAgent, Project
 from taskhand._local import Hooks
 from taskhand._store import Transaction, approvals, conversations, events, jobs, migrate, submission
 from taskhand._store.documents import job_document
 from taskhand._store.tables.jobs import JobRow
 from taskhand._tools import Tool
-from taskhand.errors import ConfigError, ConflictError, NotFoundError, did_you_mean
+from taskhand.errors import ConfigError, ConflictError, NotFoundError
 from taskhand_workers import startup
 from taskhand_workers.engine import Engine
 from taskhand_workers.models.exchange import Endpoint

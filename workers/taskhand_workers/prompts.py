@@ -9,7 +9,8 @@ from pydantic import ValidationError
 
 from taskhand._core import jsonio, safe_folder, validation
 from taskhand._core.jsonio import JsonObject
-from taskhand.errors import InvalidInputError, did_you_mean
+from taskhand._core.spelling import did_you_mean
+from taskhand.errors import InvalidInputError
 from taskhand_workers import user_code
 from taskhand_workers.run import Run
 

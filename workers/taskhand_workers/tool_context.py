@@ -39,7 +39,7 @@ class ToolContext(Context):
         self.metadata, self.context = copy.deepcopy((job.meta, run.context))
         self.memory_scope = job.options.get("memory_scope", "")
         self.input_file = job.options.get("input_file")
-        self.safe_dir, self.settings = run.safe_dir, run.engine.settings
+        self.safe_dir, self._settings = run.safe_dir, run.engine.settings
         self.provider_changes: dict[str, ContextProvider | None] = {}
         self.run = run
         self._key, self._tool = key, tool

@@ -7,9 +7,9 @@ from typing import Any, Literal
 from pydantic import Field, model_validator
 
 from taskhand._core.jsonio import JsonObject, Message
+from taskhand._core.messages import read_history
 from taskhand._core.schemas import JobRequest, Name, Request
 from taskhand._core.spec import AgentSpec
-from taskhand._core.transcript import read_history
 from taskhand.errors import InvalidInputError
 
 _PARAMETERS = ("temperature", "top_p", "seed", "stop", "presence_penalty", "frequency_penalty")

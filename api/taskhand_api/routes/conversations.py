@@ -9,9 +9,10 @@ from fastapi import Body, Query, Response
 
 from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject, Message
+from taskhand._core.messages import read_history
 from taskhand._core.schemas import ActionResult, ConversationId, ConversationToken, Page, TokenRequest
 from taskhand._core.spec import AgentSpec
-from taskhand._core.transcript import close_open_calls, public, read_history
+from taskhand._core.transcript import close_open_calls, public
 from taskhand._store import Transaction, conversations, history
 from taskhand._store.tables.conversations import ConversationRow
 from taskhand.errors import NotFoundError

@@ -1,20 +1,20 @@
 """/v1/keys"""
 
 import asyncio
-from datetime import datetime
 from functools import partial
 from typing import Annotated
 
 from fastapi import Request, Response
-from pydantic import BaseModel, Field, StringConstraints
+from pydantic import Field, StringConstraints
 
 from taskhand._core import schemas
+from taskhand._core.admin_schemas import Key, NewKey, Scope
 from taskhand._core.jsonio import JsonObject, timestamp
 from taskhand._store import keys
 from taskhand._store.tables.keys import KeyRow
 from taskhand.errors import ConflictError
 from taskhand_api import bodies
-from taskhand_api.auth import Admin, Scope
+from taskhand_api.auth import Admin
 from taskhand_api.keyring import FRESH_SECONDS
 from taskhand_api.responses import DEFAULT_LIMIT, Cursor, Json, Limit, page
 from taskhand_api.services import Api
@@ -33,19 +33,6 @@ class KeyRequest(schemas.Request):
     agents: list[schemas.Name] | None = Field(
         None, min_length=1, max_length=MAX_AGENTS, description="The only agents that it may use and see."
     )
-
-
-class Key(BaseModel):
-    name: str
-    scopes: list[Scope]
-    agents: list[str] | None
-    created_by: str
-    created_at: datetime
-    revoked_at: datetime | None
-
-
-class NewKey(Key):
-    key: str = Field(description="Shown this once: only its hash is stored.")
 
 
 @router.post("", status_code=201, response_model=NewKey)

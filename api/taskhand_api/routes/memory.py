@@ -1,16 +1,16 @@
 """/v1/agents/{name}/memory"""
 
-from datetime import datetime
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Depends, Path, Query, Response
 from pydantic import BaseModel, Field
 from starlette.requests import HTTPConnection
 
 from taskhand._core import jsonio
+from taskhand._core.admin_schemas import MemoryEntry
 from taskhand._core.jsonio import JsonObject
-from taskhand._core.schemas import Failure, Name, Page, Request
+from taskhand._core.schemas import Name, Page, Request
 from taskhand._store import memory
 from taskhand._store.dialect import Row
 from taskhand._store.submission import new_id
@@ -27,31 +27,6 @@ class KnowledgeRequest(Request):
     content: memory.Content
     tags: memory.Tags = Field([])
     scope: Name | None = Field(None, description="The `memory_scope` of the jobs that may see it.")
-
-
-class TaskOutcome(BaseModel):
-    status: str
-    output: Any
-    error: Failure | None
-    seconds: float = Field(description="The time that it spent running.")
-    context: Any
-    plan: Any
-    steps: list[dict[str, str]] = Field(
-        description="The `kind`, `name` and `status` of each call of a tool or agent."
-    )
-
-
-class MemoryEntry(BaseModel):
-    id: str
-    agent: str
-    scope: str | None
-    kind: memory.Kind
-    content: Any = Field(description="The text of knowledge, or the input of a task.")
-    tags: list[str]
-    outcome: TaskOutcome | None
-    job_id: str | None
-    conversation_id: str | None
-    created_at: datetime
 
 
 class ErasedEntries(BaseModel):
@@ -78,15 +53,15 @@ async def list_memory(
     api: Api,
     caller: Reader,
     wanted: Wanted,
-    q: Annotated[
+    query: Annotated[
         str, Query(max_length=memory.MAX_CONTENT_CHARACTERS, description="Words to search for.")
     ] = "",
     limit: Limit = DEFAULT_LIMIT,
     cursor: Annotated[int | None, Query(ge=0, lt=2**63)] = None,
 ) -> Response:
-    """Newest first. With `q`, one page of the best matches."""
+    """Newest first. With `query`, one page of the best matches."""
     await _require_agent(api, caller, wanted.agent)
-    if not q.strip():
+    if not query.strip():
         rows = await api.store.read(memory.page, wanted, limit + 1, cursor)
         return page([_document(row) for row in rows], limit, lambda _: rows[limit - 1]["number"])
     if wanted.scope is None or cursor is not None:
@@ -94,7 +69,7 @@ async def list_memory(
             'A search gives one page from one scope: leave out "all_scopes" and "cursor".',
             code="invalid_request",
         )
-    rows = await api.store.read(memory.search, wanted, q, limit)
+    rows = await api.store.read(memory.search, wanted, query, limit)
     return Json({"data": [_document(row) for row in rows], "next_cursor": None})
 
 

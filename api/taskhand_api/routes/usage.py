@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
+from taskhand._core.admin_schemas import UsageGroup, UsageTotal
 from taskhand._store import usage
 from taskhand.errors import InvalidInputError
 from taskhand_api import bodies
@@ -17,25 +18,6 @@ Name = Annotated[str | None, Query(max_length=200, pattern=r"^[^\x00]*$")]
 Day = Annotated[date | None, Query(description="A day in UTC, which is included.")]
 
 router = bodies.router("/v1/usage", "usage")
-
-
-class UsageTotal(BaseModel):
-    calls: int
-    failed_calls: int
-    rate_limited_calls: int = Field(description="The failed calls that were answered 429.")
-    unpriced_calls: int = Field(description="Calls that `cost_usd` leaves out, as their model has no price.")
-    input_tokens: int
-    output_tokens: int
-    cached_tokens: int
-    reasoning_tokens: int
-    cost_usd: float
-    rate_limit_seconds: float = Field(description="How long calls waited at the rate limiter, summed.")
-
-
-class UsageGroup(UsageTotal):
-    day: date | None = None
-    agent: str | None = None
-    model: str | None = None
 
 
 class UsagePage(BaseModel):

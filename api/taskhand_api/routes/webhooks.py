@@ -1,12 +1,11 @@
 """/v1/webhooks"""
 
-from datetime import datetime
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import Query, Response
-from pydantic import BaseModel, Field
 
+from taskhand._core.admin_schemas import Webhook, WebhookStatus
 from taskhand._core.jsonio import JsonObject, timestamp
 from taskhand._core.schemas import Page
 from taskhand._store import webhooks
@@ -16,36 +15,16 @@ from taskhand_api.auth import Reader, Submitter
 from taskhand_api.responses import DEFAULT_LIMIT, Cursor, Json, Limit, page
 from taskhand_api.services import Api
 
-Status = Literal["pending", "delivered", "failed"]
 Filter = Annotated[str | None, Query(max_length=200)]
 
 router = bodies.router("/v1/webhooks", "webhooks")
-
-
-class WebhookAttempt(BaseModel):
-    at: datetime
-    seconds: float
-    status_code: int | None
-    error: str | None
-
-
-class Webhook(BaseModel):
-    id: str = Field(description="Its `webhook-id` header, the same at every attempt.")
-    type: str
-    url: str = Field(description="Without its query.")
-    job_id: str | None
-    batch_id: str | None
-    status: Status
-    attempts: list[WebhookAttempt]
-    next_attempt_at: datetime | None
-    created_at: datetime
 
 
 @router.get("", response_model=Page[Webhook])
 async def list_webhooks(
     api: Api,
     caller: Reader,
-    status: Status | None = None,
+    status: WebhookStatus | None = None,
     job_id: Filter = None,
     batch_id: Filter = None,
     limit: Limit = DEFAULT_LIMIT,

@@ -178,7 +178,7 @@ def document(batch: BatchRow) -> JsonObject:
         "spent_usd": cost,
         "budget_usd": batch.budget_usd,
         "projected_cost_usd": cost * (done + left) / done if done and cost is not None else None,
-        "seconds_left": batch.busy_seconds * to_go / done if done else None,
+        "remaining_seconds": batch.busy_seconds * to_go / done if done else None,
         "format": batch.format,
         "columns": jsonio.loads(batch.columns),
         "notes": batch.notes,

@@ -26,7 +26,7 @@ _IMPORTS = ", ".join(name.removesuffix(".*") for name in DEFAULT_IMPORTS)
 async def python_interpreter(ctx: Context, code: str) -> str:
     async with Interpreter(
         seed=secrets.randbits(32),
-        allow_unconfined=ctx.settings.allow_unconfined_code,
+        allow_unconfined=ctx._settings.allow_unconfined_code,
         slots=limits.TOOL_PROCESSES,
     ) as python:
         result = await python.run(code, clock=time.time())

@@ -29,7 +29,7 @@ async def visit_webpage(ctx: Context, url: str) -> str:
     """
     from taskhand_workers.builtins.pages import to_text
 
-    response, body = await _get(url.strip(), ctx.settings.allow_private_urls, "The page")
+    response, body = await _get(url.strip(), ctx._settings.allow_private_urls, "The page")
     kind = response.content_type if "Content-Type" in response.headers else "text/html"
     if not kind.startswith("text/") and not kind.endswith(("json", "xml")):
         raise ToolError(f"The page is {kind[:100]}, which cannot be read as text.")
@@ -44,8 +44,8 @@ async def web_search(ctx: Context, query: str) -> str:
     """Search the web. Returns the title, address and summary of the best results."""
     if not query.strip() or len(query) > MAX_QUERY_CHARACTERS:
         raise ToolError(f"A query has 1 to {MAX_QUERY_CHARACTERS:,} characters.")
-    if ctx.settings.searxng_url:
-        results = await _search_searxng(ctx.settings.searxng_url, query)
+    if ctx._settings.searxng_url:
+        results = await _search_searxng(ctx._settings.searxng_url, query)
     else:
         results = await asyncio.to_thread(_search_ddgs, query)
     entries = [

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from taskhand._core.jsonio import JsonObject, Message, clean, clean_text, dumps, parse
+from taskhand._core.messages import TOOL_NAME
 from taskhand._core.model_text import split_thinking
-from taskhand._core.transcript import TOOL_NAME
 from taskhand_workers.models import failures, pricing, prompted
 from taskhand_workers.models.answer import LiveText, mend
 from taskhand_workers.models.asking import Ask

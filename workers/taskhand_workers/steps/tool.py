@@ -8,12 +8,13 @@ from typing import Any
 from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import ToolSpec
+from taskhand._core.spelling import did_you_mean
 from taskhand._store import approvals
 from taskhand._store.steps import INTERRUPTED
 from taskhand._store.submission import new_id
 from taskhand._store.tables.jobs import StepRow
 from taskhand._tools import Tool
-from taskhand.errors import InvalidInputError, TaskhandError, ToolError, did_you_mean
+from taskhand.errors import InvalidInputError, TaskhandError, ToolError
 from taskhand_workers import providers, user_code
 from taskhand_workers.interruptions import Suspend
 from taskhand_workers.run import Run

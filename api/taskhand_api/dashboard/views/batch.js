@@ -50,7 +50,7 @@ function view(page, batch) {
       ["Rows done", count(rowsDone(batch)), `of ${count(batch.total)}`],
       ["Failed", count(counts.failed), counts.failed > 0 && jobs("See why", { status: "failed" })],
       isOpen(batch)
-        ? ["Time left", duration(batch.seconds_left), "at the pace so far"]
+        ? ["Time left", duration(batch.remaining_seconds), "at the pace so far"]
         : ["Took", duration(secondsBetween(batch.created_at, batch.finished_at))],
       [
         "Spent",

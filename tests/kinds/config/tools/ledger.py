@@ -5,7 +5,7 @@ from taskhand import Context, ToolError, tool
 
 
 def _note(ctx, entry):
-    with Path(ctx.settings.safe_dir, f"{ctx.job_id}.ledger").open("a") as ledger:
+    with Path(ctx._settings.safe_dir, f"{ctx.job_id}.ledger").open("a") as ledger:
         ledger.write(f"{entry}\n")
 
 
