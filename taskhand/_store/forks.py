@@ -1,6 +1,7 @@
 """Forks: a new job that starts with a copy of another's journal, up to a step."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from taskhand._core.schemas import ForkRequest
 from taskhand._core.spec import AgentSpec
 from taskhand._core.spelling import did_you_mean
 from taskhand._core.transcript import close_open_calls
-from taskhand._store import conversations, history, runs, steps, submission
+from taskhand._store import conversations, history, inbox, messages, runs, steps, submission
 from taskhand._store.submission import NewJob
 from taskhand._store.tables.conversations import EVENT, MESSAGE
 from taskhand._store.tables.jobs import STEP, JobRow, StepRow
@@ -19,6 +20,7 @@ from taskhand._store.transaction import Transaction
 from taskhand.errors import InvalidInputError
 
 _NOT_INHERITED = ("traceparent", "scores", "response")
+_DRAFT = re.compile(r"draft:(\d+)/")
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Plan:
     steps: list[JsonObject]
     messages: list[tuple[str, Message, bool]]
     """Each with its key, and whether it is part of the history."""
+    steering: list[str]
+    """For the chunks that run again."""
 
 
 def plan(connection: sa.Connection, source: JobRow, spec: AgentSpec, request: ForkRequest) -> Plan:
@@ -54,8 +58,15 @@ def plan(connection: sa.Connection, source: JobRow, spec: AgentSpec, request: Fo
     # They cost nothing, and come before any step of the fork's own.
     end = max((step.position for step in kept.values()), default=0)
     copies = [vars(step) | {"usage": None, "position": step.position - end} for step in kept.values()]
-    messages = list(_kept_messages(connection, source, kept, cut))
-    return Plan(job, _state_before(connection, source, cut), copies, messages)
+    stored = connection.execute(
+        sa.select(MESSAGE).where(messages.of_job(source)).order_by(MESSAGE.c.seq)
+    ).all()
+    needed = _needed_messages({row.key: row.body for row in stored}, kept, cut)
+    said = [(row.key, row.body, row.seq is not None) for row in stored if row.key in needed]
+    steering = []
+    if cut.key.startswith(steps.CHUNK_PREFIX):
+        steering = [row.body["content"] for row in stored if row.key.startswith(("draft:0/", "attempt:"))]
+    return Plan(job, _state_before(connection, source, cut), copies, said, steering)
 
 
 def _enclosing(key: str, among: Mapping[str, StepRow]) -> StepRow | None:
@@ -78,18 +89,19 @@ def _is_kept(step: StepRow, cut: StepRow, visible: Mapping[str, StepRow]) -> boo
     return step.position < cut.position and finished and not interrupted
 
 
-def _kept_messages(
-    connection: sa.Connection, source: JobRow, kept: Mapping[str, StepRow], cut: StepRow
-) -> Iterator[tuple[str, Message, bool]]:
+def _needed_messages(stored: Mapping[str, JsonObject], kept: Mapping[str, StepRow], cut: StepRow) -> set[str]:
     """Any other is written afresh when the fork runs."""
-    sent = {key for step in kept.values() if step.kind == "model" for key in step.input["messages"]}
+    needed = {key for step in kept.values() if step.kind == "model" for key in step.input["messages"]}
+    needed |= {key for key in stored if key in kept or key == messages.INPUT_KEY or _enclosing(key, kept)}
+    # Steering cannot be written afresh: keep what the cut step saw, and what made earlier drafts stale.
     if cut.kind == "model":
-        sent |= {key for key in cut.input["messages"] if "/steer:" in key}
-    own = (MESSAGE.c.conversation_id == source.conversation_id, MESSAGE.c.job_id == source.id)
-    for row in connection.execute(sa.select(MESSAGE).where(*own).order_by(MESSAGE.c.seq)):
-        of_kept_step = row.key in kept or _enclosing(row.key, kept) is not None
-        if of_kept_step or row.key in sent:
-            yield row.key, row.body, row.seq is not None
+        needed |= {key for key in cut.input["messages"] if "/steer:" in key}
+    elif draft := _DRAFT.match(cut.key):
+        needed |= {key for key in stored if (of := _DRAFT.match(key)) and int(of[1]) < int(draft[1])}
+    for key in list(needed):
+        while (base := messages.base_key(stored[key])) is not None and base not in needed:
+            needed.add(key := base)
+    return needed
 
 
 def _state_before(connection: sa.Connection, source: JobRow, cut: StepRow) -> JsonObject | None:
@@ -112,13 +124,15 @@ def create(tx: Transaction, plan: Plan, key_name: str | None) -> JobRow:
     for step in plan.steps:
         tx.insert(STEP, step | {"job_id": job.id})
     for key, body, in_history in plan.messages:
-        steps.add_message(tx, job, key=key, body=body, in_history=in_history)
+        messages.add(tx, job, key=key, body=body, in_history=in_history)
+    for content in plan.steering:
+        inbox.steer(tx, job, content)
     return submission.snapshot(job)
 
 
 def history_through(connection: sa.Connection, job: JobRow, spec: AgentSpec) -> list[Message]:
     """The history as this turn left it, for a new conversation that branches off there."""
     seen = history.seen_by_job(connection, job.conversation_id, job.history, spec) if job.history else []
-    own = (MESSAGE.c.conversation_id == job.conversation_id, MESSAGE.c.job_id == job.id, MESSAGE.c.seq > 0)
+    own = (messages.of_job(job), MESSAGE.c.seq > 0)
     said = connection.scalars(sa.select(MESSAGE.c.body).where(*own).order_by(MESSAGE.c.seq))
     return close_open_calls([*seen, *said])

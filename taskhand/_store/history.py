@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from taskhand._core.jsonio import Message
 from taskhand._core.spec import AgentSpec
 from taskhand._core.transcript import close_open_calls
-from taskhand._store import steps
+from taskhand._store import messages
 from taskhand._store.tables.conversations import MESSAGE, NO_JOB, ConversationRow
 from taskhand._store.tables.jobs import APPROVAL, PENDING, JobRow
 from taskhand._store.transaction import Transaction
@@ -65,7 +65,7 @@ def read(connection: sa.Connection, conversation_id: str, after: int, through: i
     return list(connection.scalars(sa.select(MESSAGE.c.body).where(*inside).order_by(MESSAGE.c.seq)))
 
 
-def replace(tx: Transaction, conversation: ConversationRow, messages: Sequence[Message] | None) -> None:
+def replace(tx: Transaction, conversation: ConversationRow, loaded: Sequence[Message] | None) -> None:
     """Load a history, or with `None` go back to the agent's initial one."""
     if conversation.open_turns:
         raise ConflictError(
@@ -73,8 +73,8 @@ def replace(tx: Transaction, conversation: ConversationRow, messages: Sequence[M
             code="conversation_busy",
         )
     conversation.history_after = conversation.messages
-    conversation.history_loaded = messages is not None
-    for body in messages or ():
+    conversation.history_loaded = loaded is not None
+    for body in loaded or ():
         seq = conversation.messages = conversation.messages + 1
         row = {
             "conversation_id": conversation.id,
@@ -94,15 +94,14 @@ def close_unapproved_calls(tx: Transaction, job: JobRow) -> None:
         APPROVAL.c.job_id == job.id,
         sa.text(PENDING),
     )
-    own = (MESSAGE.c.conversation_id == job.conversation_id, MESSAGE.c.job_id == job.id)
     for key in tx.execute(sa.select(APPROVAL.c.step).where(*waiting)).scalars().all():
         round_key, _, index = key.rpartition("/tool:")
         in_history = (MESSAGE.c.key == f"{round_key}/model", MESSAGE.c.seq.is_not(None))
-        asked = tx.execute(sa.select(MESSAGE.c.body).where(*own, *in_history)).scalar()
+        asked = tx.execute(sa.select(MESSAGE.c.body).where(messages.of_job(job), *in_history)).scalar()
         if asked and asked.get("tool_calls"):
             result = {
                 "role": "tool",
                 "tool_call_id": asked["tool_calls"][int(index)]["id"],
                 "content": _NOT_MADE,
             }
-            steps.add_message(tx, job, key=f"{key}/withdrawn", body=result, in_history=True)
+            messages.add(tx, job, key=f"{key}/withdrawn", body=result, in_history=True)

@@ -1,10 +1,12 @@
 """Steering: messages sent to a live job, kept until its model has seen them."""
 
+from collections.abc import Sequence
+
 import sqlalchemy as sa
 
 from taskhand._core.jsonio import Message
-from taskhand._store import steps
-from taskhand._store.tables.jobs import INBOX, JobRow
+from taskhand._store import messages, steps
+from taskhand._store.tables.jobs import INBOX, JOB, JobRow
 from taskhand._store.transaction import Transaction
 from taskhand.errors import ConflictError, OverloadedError
 
@@ -19,18 +21,30 @@ def steer(tx: Transaction, job: JobRow, content: str) -> None:
     if job.unread >= MAX_UNREAD:
         raise OverloadedError(f"The job has {MAX_UNREAD} unread messages; wait for it.", code="inbox_full")
     job.unread += 1
-    tx.execute(INBOX.insert().values(job_id=job.id, position=job.unread, content=content))
+    tx.insert(INBOX, {"job_id": job.id, "position": job.unread, "content": content})
+    if job.open_children:
+        # A chunked job asks no model itself: its chunks that have yet to end hear the message for it.
+        is_chunk = (JOB.c.parent_id == job.id, JOB.c.parent_key.startswith(steps.CHUNK_PREFIX))
+        for chunk in tx.jobs(*is_chunk, JOB.c.finished_at.is_(None)):
+            steer(tx, chunk, content)
+
+
+def unread(tx: Transaction, job: JobRow) -> Sequence[str]:
+    if not job.unread:
+        return ()
+    own = sa.select(INBOX.c.content).where(INBOX.c.job_id == job.id)
+    return tx.execute(own.order_by(INBOX.c.position)).scalars().all()
 
 
 def take(
     tx: Transaction, job: JobRow, prefix: str, *, first: int = 0, in_history: bool
 ) -> dict[str, Message]:
     """Move the unread messages into the journal, as `PREFIX:N`."""
-    own = INBOX.c.job_id == job.id
-    contents = tx.execute(sa.select(INBOX.c.content).where(own).order_by(INBOX.c.position)).scalars().all()
-    tx.execute(INBOX.delete().where(own))
+    if not (contents := unread(tx, job)):
+        return {}
+    tx.execute(INBOX.delete().where(INBOX.c.job_id == job.id))
     job.unread = 0
     taken = {f"{prefix}:{n}": {"role": "user", "content": text} for n, text in enumerate(contents, first)}
     for key, body in taken.items():
-        steps.add_message(tx, job, key=key, body=body, in_history=in_history)
+        messages.add(tx, job, key=key, body=body, in_history=in_history)
     return taken

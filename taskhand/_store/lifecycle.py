@@ -85,8 +85,7 @@ def end(
         if status == "cancelled":  # a failed job may be retried, and ask again
             history.close_unapproved_calls(tx, job)
         _close_what_is_open(tx, job)
-    if job.unread:
-        inbox.take(tx, job, f"attempt:{job.attempt}/unread", in_history=held_turn)
+    inbox.take(tx, job, f"attempt:{job.attempt}/unread", in_history=held_turn)
     tx.emit(job, f"job.{status}", {} if error is None else {"error": error})
     tx.outbox.ended.append(job.id)
     tallies.count_end(tx, job)

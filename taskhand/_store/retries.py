@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from taskhand._core.schemas import RetryRequest
-from taskhand._store import budgets, inbox, lifecycle, steps
+from taskhand._store import budgets, inbox, lifecycle, messages, steps
 from taskhand._store.submission import PRIVATE_QUEUE_PREFIX
 from taskhand._store.tables.conversations import MESSAGE
 from taskhand._store.tables.jobs import JOB, STEP, JobRow
@@ -51,11 +51,7 @@ def _reopen(tx: Transaction, job: JobRow, limits: RetryRequest) -> None:
 
 def _restore_unread(tx: Transaction, job: JobRow) -> None:
     """Steering that came too late for the last attempt went to the history; the next one must see it."""
-    unread = (
-        MESSAGE.c.conversation_id == job.conversation_id,
-        MESSAGE.c.job_id == job.id,
-        MESSAGE.c.key.startswith(f"attempt:{job.attempt}/unread:"),
-    )
+    unread = (messages.of_job(job), MESSAGE.c.key.startswith(f"attempt:{job.attempt}/unread:"))
     taken = tx.execute(MESSAGE.delete().where(*unread).returning(MESSAGE.c.key, MESSAGE.c.body)).all()
     for message in sorted(taken, key=lambda message: int(message.key.rpartition(":")[2])):
         inbox.steer(tx, job, message.body["content"])
@@ -63,18 +59,13 @@ def _restore_unread(tx: Transaction, job: JobRow) -> None:
 
 def _reopen_children(tx: Transaction, parent: JobRow, limits: RetryRequest) -> None:
     """Continue the children whose failure the parent did not get past."""
-    columns = STEP.c["key", "kind", "status", "tries", "input", "error", "position", "finished_at"]
-    journal = tx.execute(
-        sa.select(*columns).where(STEP.c.job_id == parent.id, STEP.c.kind != steps.NOTE)
-    ).all()
-    by_key = {step.key: step for step in journal}
-    # A model that has since been asked was told of the failure; that is part of the record now.
-    last_asked = max((step.position for step in journal if step.kind == "model"), default=0)
+    journal = sa.select(*STEP.c["key", "tries", "input", "error"]).where(STEP.c.job_id == parent.id)
+    by_key = {step.key: step for step in tx.execute(journal)}
     for child in tx.jobs(JOB.c.parent_id == parent.id, JOB.c.status != "succeeded"):
         step = by_key[child.parent_key]
         caller = by_key.get(step.key.rpartition("/")[0])
         answered = caller is not None and (caller.error or {}).get("code") != steps.INTERRUPTED
-        if answered or step.position < last_asked:
+        if answered or steps.passed_key(step.key) in by_key:
             continue
         again = {"input": step.input, "tries": step.tries + 1, "status": "waiting"}
         steps.start(tx, parent, key=step.key, kind="agent", name=child.agent, **again)

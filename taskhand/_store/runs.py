@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from taskhand._store import history, lifecycle
+from taskhand._store import history, lifecycle, messages
 from taskhand._store.submission import snapshot
 from taskhand._store.tables.columns import as_record
 from taskhand._store.tables.conversations import MESSAGE
@@ -128,15 +128,9 @@ def isolate(tx: Transaction, job: JobRow) -> None:
 def load_journal(connection: sa.Connection, job: JobRow) -> tuple[dict[str, StepRow], dict[str, Any]]:
     """The job's steps and messages by key, in one query."""
     as_step = {"key": MESSAGE.c.key, "output": MESSAGE.c.body}
-    messages = sa.select(*(as_step.get(column.name, sa.null()) for column in STEP.c)).where(
-        MESSAGE.c.conversation_id == job.conversation_id, MESSAGE.c.job_id == job.id
-    )
-    rows = (
-        connection.execute(sa.select(STEP).where(STEP.c.job_id == job.id).union_all(messages))
-        .mappings()
-        .all()
-    )
+    said = sa.select(*(as_step.get(column.name, sa.null()) for column in STEP.c)).where(messages.of_job(job))
+    rows = connection.execute(sa.select(STEP).where(STEP.c.job_id == job.id).union_all(said)).mappings().all()
     return (
         {row["key"]: as_record(StepRow, row) for row in rows if row["kind"]},
-        {row["key"]: row["output"] for row in rows if not row["kind"]},
+        messages.whole({row["key"]: row["output"] for row in rows if not row["kind"]}),
     )

@@ -5,14 +5,16 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from taskhand._core.jsonio import JsonObject, Message
-from taskhand._store.tables.conversations import MESSAGE
+from taskhand._core.jsonio import JsonObject
 from taskhand._store.tables.jobs import STEP, JobRow
 from taskhand._store.transaction import Transaction
 
 NOTE = "note"
 INTERRUPTED = "interrupted"
 """The error code of a step that was open when its job ended; a retry takes it up as after a crash."""
+
+CHUNK_PREFIX = "chunk:"
+"""Of the key of a child that does one part of its parent's input."""
 
 _TOKEN_COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
 
@@ -67,13 +69,9 @@ def note(tx: Transaction, job: JobRow, *, key: str, value: Any = None) -> None:
     tx.upsert(STEP, row | {"output": value, "position": job.events, "started_at": tx.now})
 
 
-def add_message(tx: Transaction, job: JobRow, *, key: str, body: Message, in_history: bool) -> None:
-    seq = None
-    if in_history and job.turn is not None:
-        conversation = tx.conversation(job.conversation_id)
-        seq = conversation.messages = conversation.messages + 1
-    row = {"conversation_id": job.conversation_id, "job_id": job.id, "key": key, "seq": seq, "body": body}
-    tx.insert(MESSAGE, row)
+def passed_key(child_key: str) -> str:
+    """Of a note that the job went on after this child's failure, so that a retry leaves the child alone."""
+    return f"{child_key}/passed"
 
 
 def interrupt_open(tx: Transaction, job: JobRow) -> None:

@@ -9,7 +9,7 @@ import uuid_utils
 
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.spec import AgentSpec
-from taskhand._store import budgets, history, lifecycle, steps
+from taskhand._store import budgets, history, inbox, lifecycle, steps
 from taskhand._store.tables.jobs import JOB, JobRow
 from taskhand._store.transaction import Transaction
 from taskhand.errors import ConflictError, OverloadedError
@@ -121,6 +121,8 @@ def spawn(tx: Transaction, parent: JobRow, *, key: str, new: NewJob) -> None:
         budget_id=parent.budget_id,
         key_name=parent.key_name,
     )
+    for content in inbox.unread(tx, parent) if key.startswith(steps.CHUNK_PREFIX) else ():
+        inbox.steer(tx, child, content)
     lifecycle.enqueue(tx, child)
 
 

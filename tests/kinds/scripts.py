@@ -2,6 +2,8 @@
 
 import json
 import re
+import sqlite3
+from contextlib import closing
 from functools import reduce
 from operator import add
 
@@ -42,6 +44,16 @@ def ledger(stack, job):
 
 def children(stack, job):
     return sorted(stack.list("/v1/jobs", parent_id=job["id"]), key=lambda child: child["id"])
+
+
+def query(stack, sql, *values):
+    with closing(sqlite3.connect(stack.folder / "taskhand.db", timeout=60)) as database, database:
+        return database.execute(sql, values).fetchall()
+
+
+def expire(stack, job):
+    """As if its `expires_at` had come."""
+    query(stack, "UPDATE job SET expires_at = 1, due_at = 1 WHERE id = ?", job["id"])
 
 
 def steer(stack, job, text):

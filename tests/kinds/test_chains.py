@@ -2,9 +2,11 @@
 
 import json
 
+import pytest
+
 from taskhand.testing import Gate, call, http_error, say
 
-from .scripts import children, everything, ledger, python, steer, who
+from .scripts import children, everything, ledger, plan, python, steer, who
 
 
 def test_each_step_is_fresh_and_sees_the_input_then_the_earlier_outputs(stack, model):
@@ -153,6 +155,65 @@ def test_steering_reaches_every_chunk(stack, model):
     steer(stack, job, "In French")
     gate.release()
     assert stack.wait(job)["output"] == ["oui", "oui"]
+
+
+def test_steering_leaves_the_chunks_that_have_ended_as_they_are(stack, model):
+    gate = Gate()
+
+    def answer(request):
+        reply = say("oui" if "In French" in everything(request) else "yes")
+        return reply.held(gate) if request.user_text == "slow" else reply
+
+    model.reset(answer)
+    job = stack.submit("mapper", "quick\n\nslow")
+    gate.wait()
+    stack.wait(children(stack, job)[0])
+    steer(stack, job, "In French")
+    gate.release()
+    assert (stack.wait(job)["output"], len(children(stack, job)), model.calls) == (["yes", "oui"], 2, 3)
+    said = stack.list(f"/v1/conversations/{job['conversation_id']}/messages")
+    assert [message["content"] for message in said] == ["quick\n\nslow", "In French", '["yes","oui"]']
+
+
+def steered_before_it_runs(stack, agent, input):
+    stack.post(f"/v1/agents/{agent}/stop")
+    job = stack.submit(agent, input)
+    steer(stack, job, "In French")
+    stack.post(f"/v1/agents/{agent}/start")
+    return stack.wait(job)
+
+
+def test_steering_before_the_split_costs_no_call_and_holds_in_a_fork(stack, model):
+    model.reset(lambda request: "oui" if "In French" in everything(request) else "yes")
+    job = steered_before_it_runs(stack, "mapper", "a\n\nb")
+    assert (job["output"], model.calls) == (["oui", "oui"], 2)
+    fork = stack.wait(stack.post(f"/v1/jobs/{job['id']}/fork", {"from_step": "chunk:1"}))
+    assert (fork["output"], model.calls) == (["oui", "oui"], 3)
+
+
+def test_a_fork_of_a_handoff_keeps_the_steering_that_came_before_it(stack, model):
+    model.reset(lambda request: str(everything(request).count("In French")))
+    job = steered_before_it_runs(stack, "mapping_relay", "a")
+    assert (job["output"], model.calls) == ("1", 3)
+    fork = stack.wait(stack.post(f"/v1/jobs/{job['id']}/fork", {"from_step": "draft:1/handoff"}))
+    assert (fork["output"], model.calls) == ("1", 4)
+    said = stack.list(f"/v1/conversations/{fork['conversation_id']}/messages")
+    assert [message["content"] for message in said] == ["a", "In French", "1"]
+
+
+@pytest.mark.parametrize(("agent", "before"), [("plain", []), ("chained", ["one"]), ("planned", [plan()])])
+def test_a_fork_keeps_late_steering_only_if_it_came_before_the_forks_step(stack, model, agent, before):
+    gate = Gate()
+    model.reset([*before, say("yes").held(gate), "oui", "si", "ja"])
+    job = stack.submit(agent, "Go")
+    gate.wait()
+    steer(stack, job, "In French")
+    gate.release()
+    assert stack.wait(job)["output"] == "oui"
+    *_, early, late = [step["key"] for step in stack.steps(job)]
+    for key, output, original in ((late, "si", -2), (early, "ja", -4)):
+        assert stack.wait(stack.post(f"/v1/jobs/{job['id']}/fork", {"from_step": key}))["output"] == output
+        assert model.requests[-1].messages == model.requests[original].messages
 
 
 def test_the_documented_chunking_agent_runs(stack, model):

@@ -1,6 +1,6 @@
-from taskhand.testing import call, http_error, say
+from taskhand.testing import Gate, call, http_error, say
 
-from .scripts import children, ledger, plan
+from .scripts import children, expire, ledger, plan
 
 
 def test_a_plan_is_made_shown_carried_out_and_summed_up(stack, model):
@@ -62,6 +62,20 @@ def test_an_orchestrator_delegates_and_hears_of_failures(stack, model):
     assert all(part in plain["input"] for part in ("Get nails", "ordered", "## Your step: 2\nTell"))
     assert 'Error: The agent "plain" failed' in model.requests[-1].user_text
     assert [event["type"] for event in stack.events(job)].count("plan.created") == 1
+
+
+def test_a_retry_does_not_pay_for_a_child_whose_failure_the_plan_got_past(stack, model):
+    gate, steps = Gate(), plan({"task": "One", "agent": "plain"}, {"task": "Two", "agent": "plain"})
+    model.reset([steps, http_error(400), say("cut off").held(gate), "two", "Half done"])
+    job = stack.submit("boss", "Go")
+    gate.wait()
+    expire(stack, job)
+    assert stack.wait(job)["error"]["code"] == "expired"
+    assert stack.wait(stack.post(f"/v1/jobs/{job['id']}/retry"))["output"] == "Half done"
+    assert [(child["status"], child["attempt"]) for child in children(stack, job)] == [
+        ("failed", 1),
+        ("succeeded", 2),
+    ]
 
 
 def test_a_hybrid_does_some_steps_itself(stack, model):

@@ -5,7 +5,7 @@ from functools import partial
 import sqlalchemy as sa
 
 from taskhand._core.spec import AgentSpec
-from taskhand._store import lifecycle, runs, steps, submission
+from taskhand._store import lifecycle, messages, runs, steps, submission
 from taskhand._store.tables import metadata
 
 SPEC = AgentSpec(name="echo", instructions="You repeat.")
@@ -19,7 +19,7 @@ async def add_job(store, status="succeeded", **fields):
         runs.claim(tx, new.id, "worker")
         job = tx.job(new.id)
         steps.note(tx, job, key="note")
-        steps.add_message(tx, job, key="input", body={"role": "user", "content": "hello"}, in_history=True)
+        messages.add(tx, job, key="input", body={"role": "user", "content": "hello"}, in_history=True)
         if status == "failed":
             lifecycle.fail(tx, job, "broken", "It broke.")
         elif status != "running":

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from taskhand._core.jsonio import JsonObject, Message
-from taskhand._store import Store, Transaction, runs, steps
+from taskhand._store import Store, Transaction, messages, runs, steps
 from taskhand._store.tables.columns import as_record
 from taskhand._store.tables.jobs import JobRow, StepRow
 from taskhand_workers.interruptions import LeaseLost
@@ -132,8 +132,17 @@ class Journal:
         """Record a message, unless one is recorded under this key; give the recorded one."""
         if key not in self.messages:
             self.messages[key] = body
-            self.add(partial(steps.add_message, key=key, body=body, in_history=in_history))
+            self.add(partial(messages.add, key=key, body=body, in_history=in_history))
         return self.messages[key]
+
+    def extend(self, key: str, base_key: str | None, text: str) -> str:
+        """Record a user's message that is another with more text, without storing that again. Gives `key`."""
+        if base_key is None:
+            self.message(key, {"role": "user", "content": text})
+        elif key not in self.messages:
+            self.messages[key] = messages.extended(self.messages[base_key], text)
+            self.add(partial(messages.add, key=key, body=messages.addition(base_key, text), in_history=False))
+        return key
 
     def tries(self, key: str) -> int:
         return self.steps[key].tries if key in self.steps else 0

@@ -73,13 +73,6 @@ def request_content(run: Run, input: Any) -> Content:
     return text
 
 
-def extend(content: Content, *more: str) -> Content:
-    """A user's message with more text after it."""
-    if isinstance(content, str):
-        return paragraphs(content, *more)
-    return [*content, {"type": "text", "text": paragraphs(*more)}] if any(more) else content
-
-
 def text_of(content: Content) -> str:
     if isinstance(content, str):
         return content

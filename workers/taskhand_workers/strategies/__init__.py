@@ -13,7 +13,7 @@ from typing import Any
 
 from taskhand._core import jsonio
 from taskhand._core.jsonio import Message
-from taskhand._store import Transaction, inbox, runs, steps
+from taskhand._store import Transaction, inbox, messages, runs
 from taskhand._store.tables.jobs import JobRow
 from taskhand.errors import TaskhandError
 from taskhand_workers import suitability
@@ -55,7 +55,9 @@ async def _conclude(run: Run, key: str, draft: Draft, output: Any) -> bool:
         return False
     if delivery.is_needed(run):
         # Look first, so that no handoff is paid for on a draft that is already out of date.
-        if steering.hear(run, prefix, await journal.commit(partial(_take_unread, prefix=prefix))):
+        if steering.hear(
+            run, prefix, await journal.commit(partial(inbox.take, prefix=prefix, in_history=True))
+        ):
             return False
         output = await delivery.deliver(run, key, output)
     in_history = draft.in_history and not hands_off(run)
@@ -63,18 +65,14 @@ async def _conclude(run: Run, key: str, draft: Draft, output: Any) -> bool:
     return not steering.hear(run, prefix, taken)
 
 
-def _take_unread(tx: Transaction, job: JobRow, *, prefix: str) -> dict[str, Message]:
-    return inbox.take(tx, job, prefix, in_history=True) if job.unread else {}
-
-
 def _succeed(
     tx: Transaction, job: JobRow, *, output: Any, in_history: bool, prefix: str
 ) -> dict[str, Message]:
-    if taken := _take_unread(tx, job, prefix=prefix):
+    if taken := inbox.take(tx, job, prefix, in_history=True):
         return taken
     if not in_history and job.turn is not None:
         answer = {"role": "assistant", "content": jsonio.as_text(output)}
-        steps.add_message(tx, job, key="answer", body=answer, in_history=True)
+        messages.add(tx, job, key="answer", body=answer, in_history=True)
     runs.succeed(tx, job, output)
     return {}
 

@@ -7,21 +7,19 @@ from typing import Any
 from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.spec import ToolSpec
+from taskhand._store.messages import INPUT_KEY
 from taskhand_workers import memory, prompts
 from taskhand_workers.run import Run
 from taskhand_workers.steps.agent import callable_agents
 from taskhand_workers.steps.thread import Thread
 from taskhand_workers.strategies import chunks
 
-INPUT_KEY = "input"
-"""Of the user's message, which is in the journal and the history before a strategy begins."""
-
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Brief:
     input: Any
-    content: prompts.Content
-    """The input as the user's message, with the job's context and attachments. It may be empty."""
+    input_key: str | None
+    """Of the input as the user's message, with the job's context and attachments; `None` if that is empty."""
     system_prompt: str
     tools: Sequence[ToolSpec]
     history: list[Message]
@@ -35,12 +33,16 @@ class Brief:
         prefix: str = "",
         instructions: str = "",
         *,
+        asked: str | None = None,
         with_tools: bool = True,
         output_schema: JsonObject | None = None,
         writes_history: bool = False,
     ) -> Thread:
-        """A fresh exchange that sees the history, with `instructions` after the system prompt."""
-        return Thread(
+        """A fresh exchange that sees the history, with `instructions` after the system prompt.
+
+        It opens with the input, or with the message whose key is `asked`: some servers refuse two in a row.
+        """
+        thread = Thread(
             run=run,
             prefix=prefix,
             system_prompt=prompts.paragraphs(self.system_prompt, instructions),
@@ -49,13 +51,9 @@ class Brief:
             history=self.history,
             writes_history=writes_history,
         )
-
-    def ask(self, thread: Thread, *more: str) -> None:
-        """Open a thread with the input and then `more`, as one message: some servers refuse two in a row."""
-        if any(more):
-            thread.say(f"{thread.prefix}input", prompts.extend(self.content, *more))
-        elif self.content:
-            thread.append(INPUT_KEY)
+        if key := asked or self.input_key:
+            thread.append(key)
+        return thread
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +91,7 @@ async def prepare(run: Run) -> Brief:
     own_schema = None if hands_off(run) else options.get("output_schema")
     return Brief(
         input=input,
-        content=content,
+        input_key=INPUT_KEY if content else None,
         system_prompt=prompts.paragraphs(*sections),
         tools=tools,
         history=await run.history(),

@@ -9,14 +9,17 @@ from taskhand_workers.strategies.tools import tool_loop
 
 async def drafts(run: Run, brief: Brief) -> Drafts:
     outputs: JsonObject = {}
-    last = run.spec.chain[-1]
+    last, asked = run.spec.chain[-1], brief.input_key
     for step in run.spec.chain:
-        schema = (brief.own_schema if step is last else None) or step.output_schema
-        thread = brief.thread(run, f"chain:{step.id}/", step.prompt, output_schema=schema)
-        brief.ask(
-            thread, *(f"## state.steps.{id}\n{jsonio.as_text(output)}" for id, output in outputs.items())
+        prefix, schema = (
+            f"chain:{step.id}/",
+            (brief.own_schema if step is last else None) or step.output_schema,
         )
+        thread = brief.thread(run, prefix, step.prompt, asked=asked, output_schema=schema)
         outputs[step.id] = await tool_loop(thread)
+        if step is not last:
+            section = f"## state.steps.{step.id}\n{jsonio.as_text(outputs[step.id])}"
+            asked = run.journal.extend(f"{prefix}result", asked, section)
     while True:
         yield Draft(outputs[last.id], outputs)
         outputs[last.id] = await tool_loop(thread)

@@ -30,7 +30,6 @@ _NO_CODE = "Your reply has no code. Write a ```python block. To answer, call fin
 
 async def drafts(run: Run, brief: Brief) -> Drafts:
     thread = brief.thread(run, instructions=_instructions(run, brief), with_tools=False)
-    brief.ask(thread)
     async with Notebook(run, brief.tools) as notebook:
         while True:
             yield Draft(await _code_loop(thread, notebook, brief.output_schema))

@@ -1,10 +1,11 @@
 """What an agent with `chunk_processing` does in place of its strategy: it runs a child for each chunk."""
 
 import asyncio
-from itertools import count, islice
+from itertools import islice
 from typing import Any
 
 from taskhand._core.spec import Chunking
+from taskhand._store.steps import CHUNK_PREFIX
 from taskhand.errors import InvalidInputError
 from taskhand_workers.interruptions import settle
 from taskhand_workers.run import Run
@@ -23,17 +24,17 @@ async def drafts(run: Run, brief: Brief) -> Drafts:
     if brief.own_schema is not None:
         shared["output_schema"] = brief.own_schema
 
-    async def run_chunk(prefix: str, index: int) -> Any:
+    async def run_chunk(index: int) -> Any:
         options = shared | steering.passed_on(run) | {"chunk": index}
         try:
-            return await run_child(run, f"{prefix}chunk:{index}", spec, inputs[index], options)
+            return await run_child(run, f"{CHUNK_PREFIX}{index}", spec, inputs[index], options)
         except ChildFailedError as error:
             message = f"Chunk {index + 1} of {len(inputs)}: {error.message}"
             raise ChildFailedError(message, code=error.code) from error
 
-    for number in count():
-        prefix = f"revision:{number}/" if number else ""
-        yield Draft(await settle([run_chunk(prefix, index) for index in range(len(inputs))]))
+    outputs = await settle([run_chunk(index) for index in range(len(inputs))])
+    while True:  # steering has gone straight to the chunks that had not ended
+        yield Draft(outputs)
 
 
 def _split(input: Any, chunking: Chunking) -> list[Any]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject
+from taskhand._store.steps import passed_key
 from taskhand.errors import ConfigError
 from taskhand_workers import prompts
 from taskhand_workers.run import Run
@@ -35,27 +36,27 @@ async def drafts(run: Run, brief: Brief) -> Drafts:
     agents = {} if run.spec.role_type == "worker" else await callable_agents(run)
     plan = await _make_plan(run, brief, agents)
     outputs: JsonObject = {"plan": plan}
-    record = ["\n".join(["## The plan", *(f"{n}. {step['task']}" for n, step in enumerate(plan, 1))])]
+    listed = "\n".join(["## The plan", *(f"{n}. {step['task']}" for n, step in enumerate(plan, 1))])
+    extend = run.journal.extend
+    so_far = extend("planning/result", brief.input_key, listed)
     for number, step in enumerate(plan, 1):
-        prefix, shown = f"plan:{number}/", [*record, f"## Your step: {number}\n{step['task']}"]
+        prefix = f"plan:{number}/"
+        asked = extend(f"{prefix}input", so_far, f"## Your step: {number}\n{step['task']}")
         if (agent := step.get("agent")) is not None:
-            output = await _delegate(run, brief, prefix, shown, agent, agents[agent]["input_schema"])
+            output = await _delegate(run, brief, prefix, asked, agent, agents[agent]["input_schema"])
         else:
-            thread = brief.thread(run, prefix, _EXECUTE)
-            brief.ask(thread, *shown)
-            output = await tool_loop(thread)
+            output = await tool_loop(brief.thread(run, prefix, _EXECUTE, asked=asked))
         outputs[str(number)] = output
-        record.append(f"## Result of step {number}\n{jsonio.as_text(output)}")
+        so_far = extend(f"{prefix}result", so_far, f"## Result of step {number}\n{jsonio.as_text(output)}")
     for revision in count():
         # Steering may ask for work that the plan left out, so a revision has the tools.
         prefix = f"revision:{revision}/" if revision else "summary/"
         thread = brief.thread(
-            run, prefix, _SUM_UP, with_tools=revision > 0, output_schema=brief.output_schema
+            run, prefix, _SUM_UP, asked=so_far, with_tools=revision > 0, output_schema=brief.output_schema
         )
-        brief.ask(thread, *record)
         output = await tool_loop(thread)
         yield Draft(output, outputs)
-        record.append(f"## Your earlier answer\n{jsonio.as_text(output)}")
+        so_far = extend(f"{prefix}result", so_far, f"## Your earlier answer\n{jsonio.as_text(output)}")
 
 
 async def _make_plan(run: Run, brief: Brief, agents: dict[str, JsonObject]) -> list[JsonObject]:
@@ -72,7 +73,6 @@ async def _make_plan(run: Run, brief: Brief, agents: dict[str, JsonObject]) -> l
     thread = brief.thread(
         run, "planning/", prompts.paragraphs(*instructions), with_tools=False, output_schema=schema
     )
-    brief.ask(thread)
     plan: list[JsonObject] = (await tool_loop(thread))["steps"]
     if "plan" not in run.journal.steps:
         run.journal.start("plan", "plan", run.spec.name, None)
@@ -95,21 +95,25 @@ def _plan_schema(run: Run, agents: list[str]) -> JsonObject:
 
 
 async def _delegate(
-    run: Run, brief: Brief, prefix: str, shown: list[str], agent: str, input_schema: JsonObject | None
+    run: Run, brief: Brief, prefix: str, asked: str, agent: str, input_schema: JsonObject | None
 ) -> Any:
     """A child's failure is the step's result, for the later steps and the summary to work around."""
     options: JsonObject = {}
     if input_schema is None:
-        input: Any = prompts.paragraphs(_EXECUTE, "## The whole task", prompts.text_of(brief.content), *shown)
+        task = prompts.text_of(run.journal.messages[asked]["content"])
+        input: Any = prompts.paragraphs(_EXECUTE, "## The whole task", task)
         options = steering.passed_on(run)
     else:
         instructions = _WRITE_INPUT.format(agent=agent)
-        thread = brief.thread(run, prefix, instructions, with_tools=False, output_schema=input_schema)
-        brief.ask(thread, *shown)
+        thread = brief.thread(
+            run, prefix, instructions, asked=asked, with_tools=False, output_schema=input_schema
+        )
         input = await tool_loop(thread)
     if "attachments" in run.job.options:
         options["attachments"] = run.job.options["attachments"]
+    key = f"{prefix}agent"
     try:
-        return await call_agent(run, f"{prefix}agent", agent, input, options)
+        return await call_agent(run, key, agent, input, options)
     except ChildFailedError as error:
+        run.journal.note(passed_key(key))
         return f"Error: {error.message}"

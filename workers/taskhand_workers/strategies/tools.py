@@ -16,7 +16,7 @@ from taskhand_workers.run import Run
 from taskhand_workers.steps.model import Answer, call_model
 from taskhand_workers.steps.thread import Thread
 from taskhand_workers.steps.tool import call_tool, result_text
-from taskhand_workers.strategies.brief import INPUT_KEY, Brief, Draft, Drafts
+from taskhand_workers.strategies.brief import Brief, Draft, Drafts
 
 MAX_CORRECTIONS = 2
 """How often invalid output goes back to the model, per attempt."""
@@ -25,8 +25,6 @@ MAX_CALLS_PER_ROUND = 128
 
 async def drafts(run: Run, brief: Brief) -> Drafts:
     thread = brief.thread(run, output_schema=brief.output_schema, writes_history=True)
-    if brief.content:
-        thread.append(INPUT_KEY)
     while True:
         yield Draft(await tool_loop(thread), in_history=True)
 

@@ -46,6 +46,8 @@ agents = [
     agent("chained", chain=TWO_STEPS, tools=["charge"], context_providers=WEATHER),
     agent("coder", strategy="code", tools=["charge", "wire", "charge_and_hang"], context_providers=WEATHER),
     agent("planned", **PLAN, tools=["charge"], max_steps=3, context_providers=WEATHER),
+    agent("long_chain", chain=[{"id": f"step{n}", "prompt": "Work."} for n in range(12)]),
+    agent("long_plan", **PLAN),
     agent("compiled", chain=TWO_STEPS, output=COMPILED | {"file": "out/{job_id}.json"}),
     agent("compiled_typed", chain=TWO_STEPS, output=COMPILED, output_schema=Both),
     agent("compiled_plan", **PLAN, output=COMPILED),
