@@ -7,7 +7,6 @@ For another server, set REAL_MODEL_NAME and REAL_MODEL_KEY too.
 """
 
 import os
-import shutil
 
 import jsonschema
 import pytest
@@ -16,6 +15,7 @@ from harness import Stack
 from taskhand._loading import example_config
 
 URL = os.environ.get("REAL_MODEL_URL")
+WIRES = ["chat", "responses"]
 QUESTIONS = [
     "I was charged twice for March. Please refund one of the payments.",
     "The app crashes whenever I open the settings page.",
@@ -29,20 +29,29 @@ pytestmark = [
 ]
 
 
-@pytest.mark.parametrize("wire", ["chat", "responses"])
-def test_triage_gives_valid_typed_results(tmp_path, wire):
-    config = shutil.copytree(example_config(), tmp_path / "config")
-    (config / "taskhand.toml").write_text(f'[models.default]\napi = "{wire}"\n')
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory):
+    """The example agent twice, once on each wire."""
+    examples = example_config()
+    triage = (examples / "agents/triage.md").read_text()
+    files = {"schemas.py": (examples / "schemas.py").read_text()}
+    for wire in WIRES:
+        model = f"model: {{api: {wire}, temperature: 0}}"
+        files[f"agents/{wire}.md"] = triage.replace("---", f"---\n{model}", 1)
     env = {
         "OPENAI_BASE_URL": URL,
         "OPENAI_API_KEY": os.environ.get("REAL_MODEL_KEY"),
         "TASKHAND_MODEL": os.environ.get("REAL_MODEL_NAME", "smol"),
     }
-    with Stack(config, env=env) as stack:
-        stack.start()
-        schema = stack.get("/v1/agents/triage")["output_schema"]
-        for question in QUESTIONS:
-            job = stack.wait(stack.submit("triage", question), timeout=300)
-            assert job["status"] == "succeeded", (job["error"], stack.steps(job))
-            jsonschema.validate(job["output"], schema)
-            assert job["usage"]["output_tokens"] > 0
+    with Stack(files, env=env) as stack:
+        yield stack.start()
+
+
+@pytest.mark.parametrize("wire", WIRES)
+def test_triage_gives_valid_typed_results(stack, wire):
+    schema = stack.get(f"/v1/agents/{wire}")["output_schema"]
+    for question in QUESTIONS:
+        job = stack.wait(stack.submit(wire, question), timeout=300)
+        assert job["status"] == "succeeded", (job["error"], stack.steps(job))
+        jsonschema.validate(job["output"], schema)
+        assert job["usage"]["output_tokens"] > 0

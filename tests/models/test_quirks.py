@@ -153,6 +153,17 @@ async def test_llama_cpp_cannot_pass_a_cut_off_response_as_complete(chat):
     assert chat.sent.headers["Connection"] == "close"
 
 
+async def test_only_llama_cpp_gets_the_chat_format_on_the_responses_wire(chat):
+    chat.settings |= {"api": "responses"}
+    schema = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+    reply = say('{"n": 1}')
+    for answer in (reply, replace(reply, headers={"Server": "llama.cpp"}), reply):
+        await chat(answer, output_schema=schema)
+    assert ["response_format" in request.body for request in chat.model.requests] == [False, False, True]
+    sent = chat.sent.body
+    assert sent["response_format"]["json_schema"]["schema"] == sent["text"]["format"]["schema"]
+
+
 async def test_a_kept_connection_that_the_server_dropped_costs_no_attempt(chat):
     async def answer_once(reader, writer):
         await reader.readuntil(b"true}}")

@@ -9,6 +9,7 @@ from taskhand_workers.models.asking import Ask
 from taskhand_workers.models.draft import Draft, DraftCall
 from taskhand_workers.models.endpoints import host, is_openai
 from taskhand_workers.models.exchange import Endpoint, ModelRequest
+from taskhand_workers.models.strict import OutputFormat
 
 _OLLAMA_PORT = ":11434"
 
@@ -24,11 +25,15 @@ def build(endpoint: Endpoint, request: ModelRequest, ask: Ask, *, refuses_max_to
         )
         body["tools"] = [{"type": "function", "function": function} for function in functions]
     if ask.format:
-        schema = {"name": "output", "schema": ask.format.schema, "strict": ask.format.strict}
-        body["response_format"] = {"type": "json_schema", "json_schema": schema}
+        body["response_format"] = response_format(ask.format)
     if ask.cap is not None:
         body["max_completion_tokens" if refuses_max_tokens else _cap_name(endpoint, request)] = ask.cap
     return body | ask.parameters
+
+
+def response_format(format: OutputFormat) -> JsonObject:
+    schema = {"name": "output", "schema": format.schema, "strict": format.strict}
+    return {"type": "json_schema", "json_schema": schema}
 
 
 def _cap_name(endpoint: Endpoint, request: ModelRequest) -> str:

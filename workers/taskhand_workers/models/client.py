@@ -32,6 +32,7 @@ class ModelClient:
         # What replies have shown about a server and model, by `Ask.origin`.
         self._refuses_max_tokens: set[str] = set()
         self._thinks_untagged: dict[str, bool] = {}
+        self._is_llama_cpp: set[str] = set()
 
     async def call(self, endpoint: Endpoint, request: ModelRequest, on_text: Callable[[str], None]) -> Reply:
         """Ask once. Raises `ModelError`; cancelling closes the connection.
@@ -48,11 +49,13 @@ class ModelClient:
             )
         else:
             body = responses.build(endpoint, ask)
+            if ask.format and ask.origin in self._is_llama_cpp:  # it obeys only the other wire's format
+                body.setdefault("response_format", chat.response_format(ask.format))
         draft = Draft(
             endpoint, request, ask, on_text, starts_thinking=self._thinks_untagged.get(ask.origin, False)
         )
         try:
-            await self._exchange(endpoint, body, draft)
+            await self._exchange(endpoint, ask.origin, body, draft)
             reply = draft.finish()
         except ModelError as error:
             if draft.began or draft.counts:
@@ -72,7 +75,7 @@ class ModelClient:
     async def close(self) -> None:
         await self._transport.close()
 
-    async def _exchange(self, endpoint: Endpoint, body: JsonObject, draft: Draft) -> None:
+    async def _exchange(self, endpoint: Endpoint, origin: str, body: JsonObject, draft: Draft) -> None:
         # Causes are dropped throughout: a logged traceback would show the server's words unscrubbed.
         try:
             response = await self._transport.post(endpoint, dump_bytes(body))
@@ -88,12 +91,10 @@ class ModelClient:
                 raise _unreachable(endpoint, error) from None
         finally:
             await response.aclose()
-        if (
-            endpoint.spec.api == "responses"
-            and draft.used_its_cap()
-            and response.headers.get("server") == "llama.cpp"
-        ):
-            draft.finish_reason = "length"  # it calls a response that was cut off "completed"
+        if endpoint.spec.api == "responses" and response.headers.get("server") == "llama.cpp":
+            self._is_llama_cpp.add(origin)
+            if draft.used_its_cap():
+                draft.finish_reason = "length"  # it calls a response that was cut off "completed"
 
 
 class _Reading:
