@@ -33,7 +33,7 @@ services:
 
   worker:
     <<: *taskhand
-    command: [taskhand, worker]
+    command: [taskhand, worker, --health-file, /tmp/worker-health]
     env_file: .env
     environment: *servers
     volumes: ["./config:/app/config:ro", "safe:/app/safe"]
@@ -41,6 +41,11 @@ services:
     extra_hosts: ["host.docker.internal:host-gateway"]
     # Longer than TASKHAND_GRACE_SECONDS, or Docker would kill a worker that is still draining.
     stop_grace_period: 40s
+    healthcheck:
+      test: [CMD-SHELL, "find /tmp/worker-health -newermt '-10 seconds' | grep -q ."]
+      interval: 10s
+      timeout: 5s
+      start_period: 30s
 
   flower:
     <<: *taskhand

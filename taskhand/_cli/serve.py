@@ -1,6 +1,9 @@
 """`taskhand api`, `worker`, `flower` and `migrate`: one part each."""
 
+import os
+import signal
 from collections.abc import Callable
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, TypeVar
 
@@ -42,7 +45,10 @@ def prepare(**flags: Any) -> Settings:
     return settings
 
 
-def _prepare_with_redis(**flags: Any) -> Settings:
+def _prepare_server(**flags: Any) -> Settings:
+    # Until the server takes these over it holds nothing. An exception could be lost in an import.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: os._exit(0))
     settings = load_settings(**flags)
     settings = settings.model_copy(update={"redis_url": settings.redis_url or find_redis(settings.data_dir)})
     logs.configure(settings)
@@ -56,7 +62,7 @@ def _prepare_with_redis(**flags: Any) -> Settings:
 @server_options
 def api(host: str, port: int, processes: int, **flags: Any) -> None:
     """Run the HTTP API."""
-    settings = _prepare_with_redis(**flags)
+    settings = _prepare_server(**flags)
     resolve_name("taskhand_api.main:serve")(settings, host=host, port=port, processes=processes)
 
 
@@ -64,17 +70,25 @@ def api(host: str, port: int, processes: int, **flags: Any) -> None:
 @click.option("--concurrency", type=click.IntRange(1), help="Jobs at once in a process.  [default: 1000]")
 @click.option("--queues", metavar="A,B", help="[default: every queue that its agents name]")
 @click.option("--processes", type=PROCESSES, default=1, show_default=True, help="One uses one core.")
+@click.option(
+    "--health-file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Touch this file every second while the worker runs and reaches the database.",
+)
 @server_options
-def worker(queues: str | None, processes: int, **flags: Any) -> None:
+def worker(queues: str | None, processes: int, health_file: Path | None, **flags: Any) -> None:
     """Run a worker. On SIGTERM or Ctrl-C it lets the steps in flight finish, then hands its jobs back."""
     names = [name for part in (queues or "").split(",") if (name := part.strip())]
     if queues is not None and not names:
         raise click.BadParameter("name at least one queue.", param_hint="--queues")
-    settings = _prepare_with_redis(**flags)
+    if health_file and not os.access(health_file.parent, os.W_OK):
+        raise click.BadParameter("its folder must exist and be writable.", param_hint="--health-file")
+    settings = _prepare_server(**flags)
     if processes == 1:
-        resolve_name("taskhand_workers.main:serve")(settings, queues=names or None)
+        resolve_name("taskhand_workers.main:serve")(settings, queues=names or None, health_file=health_file)
         return
     arguments = ["worker", f"--queues={queues}"] if names else ["worker"]
+    arguments += [f"--health-file={health_file}"] if health_file else []
     with Supervisor() as supervisor:
         for number in range(1, processes + 1):
             supervisor.start(Part.command(f"worker {number}", arguments, settings))
@@ -87,7 +101,7 @@ def worker(queues: str | None, processes: int, **flags: Any) -> None:
 @server_options
 def flower(host: str, port: int, **flags: Any) -> None:
     """Run Flower. Its login is TASKHAND_FLOWER_AUTH; without one, a password is made up and printed."""
-    settings = _prepare_with_redis(**flags)
+    settings = _prepare_server(**flags)
     resolve_name("taskhand_workers.flower:serve")(settings, host=host, port=port)
 
 

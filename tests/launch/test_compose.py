@@ -1,9 +1,11 @@
 """docker-compose.yml, without a Docker engine: its own commands and environments run as processes."""
 
+import os
 import re
 import shutil
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -75,11 +77,12 @@ def test_its_services_become_healthy_and_run_a_job(project, services, postgres_s
         pytest.skip("redis-server is not installed")
     postgres_server.query(f"CREATE DATABASE {services['postgres']['environment']['POSTGRES_USER']}")
     write_files(project, {"config/agents/echo.md": "Echo."})
-    # All that differs from a container: host names, ports, and listening on loopback.
+    # All that differs from a container: host names, ports, /tmp, and listening on loopback.
     ports = {"5432": postgres_server.port, "6379": free_port(), "8000": free_port(), "5555": free_port()}
 
     def local(text):
         text = re.sub(r"\b(5432|6379|8000|5555)\b", lambda port: str(ports[port[0]]), text)
+        text = text.replace("/tmp/", f"{container}/")
         return re.sub(r"(?<=@)(postgres|redis)(?=:)|0\.0\.0\.0", "127.0.0.1", text).replace("$$", "$")
 
     def start(service, command, extra=None):
@@ -97,10 +100,11 @@ def test_its_services_become_healthy_and_run_a_job(project, services, postgres_s
     shutil.copytree(project / "config", container / "config")
     secrets = dotenv_values(project / ".env")
     with ExitStack() as stack:
+        assert not is_healthy(services["worker"])
         model = stack.enter_context(ScriptedModel(["Hello from compose."]))
         for name in ("redis", "api", "flower", "worker"):
             process = stack.enter_context(start(services[name], services[name]["command"], model.env))
-        for name in ("postgres", "redis", "api", "flower"):
+        for name in ("postgres", "redis", "api", "flower", "worker"):
             eventually(lambda service=services[name]: is_healthy(service), interval=1)
 
         api, flower = (f"http://127.0.0.1:{ports[port]}" for port in ("8000", "5555"))
@@ -111,3 +115,5 @@ def test_its_services_become_healthy_and_run_a_job(project, services, postgres_s
         login = tuple(secrets["TASKHAND_FLOWER_AUTH"].split(":"))
         assert httpx2.get(flower, auth=login, trust_env=False, timeout=60).status_code == 200
         assert process.terminate() == 0
+        os.utime(container / "worker-health", (time.time() - 11,) * 2)
+        assert not is_healthy(services["worker"])

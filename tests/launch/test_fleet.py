@@ -96,6 +96,17 @@ class TestTwoWorkersAndFlower:
         self.task(stack, job, "REVOKED")
         eventually(lambda: stack.model.hang_ups == 1)
 
+    def test_a_killed_workers_task_shows_as_lost(self, stack):
+        gate = Gate()
+        stack.model.reset([say("Never heard.").held(gate)])
+        job = stack.submit("adder", "Wait.")
+        gate.wait()
+        self.task(stack, job, "STARTED")
+        for worker in stack.workers:
+            worker.kill()
+        self.task(stack, job, "LOST")
+        assert stack.flower.terminate() == 0
+
 
 def test_one_worker_holds_1000_jobs_on_at_most_10_connections(postgres_server):
     gate = Gate()

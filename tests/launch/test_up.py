@@ -177,6 +177,18 @@ def test_a_part_with_no_redis_names_the_setting(command):
     assert "TASKHAND_REDIS_URL" in one_line_error(Process(command))
 
 
+@pytest.mark.parametrize("command", ["api", "worker"])
+def test_a_part_that_is_stopped_while_it_starts_exits_with_0(tmp_path, redis_url, command):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        database = f"postgresql://me@127.0.0.1:{closed.getsockname()[1]}/db"
+        env = {"TASKHAND_REDIS_URL": redis_url, "TASKHAND_DATABASE_URL": database}
+        arguments = ["--port", free_port()] if command == "api" else []
+        with Process(command, *arguments, cwd=write_files(tmp_path, AGENT), env=env) as process:
+            process.wait_for("Trying for")
+            assert process.terminate() == 0
+
+
 def test_migrate_creates_the_database(database_url):
     with Process("migrate", env={"TASKHAND_DATABASE_URL": database_url}) as process:
         assert process.wait() == 0

@@ -7,7 +7,9 @@ import logging
 import os
 import signal
 import threading
+import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 import uvloop
@@ -29,25 +31,30 @@ DATABASE_WAIT_SECONDS = 60
 log = logging.getLogger(__name__)
 
 
-def serve(settings: Settings, *, queues: Sequence[str] | None) -> NoReturn:
+def serve(settings: Settings, *, queues: Sequence[str] | None, health_file: Path | None = None) -> NoReturn:
     """Run until SIGTERM or SIGINT, then drain. A second signal cuts the grace period short."""
     raise_open_file_limit()
     project = startup.load(settings)
     migrate(settings, wait_seconds=DATABASE_WAIT_SECONDS)
     queues = queues or sorted({DEFAULT_QUEUE, *(agent.spec.queue for agent in project.agents.values())})
-    uvloop.run(_work(settings, project, queues))
+    uvloop.run(_work(settings, project, queues, health_file))
 
 
-async def _work(settings: Settings, project: Project, queues: Sequence[str]) -> NoReturn:
+async def _work(
+    settings: Settings, project: Project, queues: Sequence[str], health_file: Path | None
+) -> NoReturn:
     engine = Engine(settings, project, queues, broker.Broker(broker.connect(settings.redis_url)))
     specs = await startup.specs_to_publish(engine)
     controller = _celery_worker(engine)
     engine.on_reaped = controller.pool.report_failure
-    await engine.start(specs)
+    # Before the worker registers: from then on, a signal must make it sign off.
     stop = asyncio.Event()
     loop = asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, lambda: engine.interrupt() if stop.is_set() else stop.set())
+    await engine.start(specs)
+    if health_file:
+        engine.in_background(_show_health(engine, health_file))
     gc.freeze()  # what is loaded by now stays, so the collector need not walk it again and again
 
     def consume() -> None:
@@ -64,6 +71,13 @@ async def _work(settings: Settings, project: Project, queues: Sequence[str]) -> 
     await _shut_down(engine, controller.pool, consumer)
     logging.shutdown()
     os._exit(1 if consumer_failed else 0)  # a tool's thread that still blocks would hold up an ordinary exit
+
+
+async def _show_health(engine: Engine, file: Path) -> NoReturn:
+    while True:
+        if engine.lease.held_since(time.monotonic()):
+            file.touch()
+        await asyncio.sleep(1)
 
 
 def _celery_worker(engine: Engine) -> Any:
