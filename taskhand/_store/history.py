@@ -65,7 +65,7 @@ def read(connection: sa.Connection, conversation_id: str, after: int, through: i
     return list(connection.scalars(sa.select(MESSAGE.c.body).where(*inside).order_by(MESSAGE.c.seq)))
 
 
-def replace(tx: Transaction, conversation: ConversationRow, loaded: Sequence[Message] | None) -> None:
+def replace(tx: Transaction, conversation: ConversationRow, messages: Sequence[Message] | None) -> None:
     """Load a history, or with `None` go back to the agent's initial one."""
     if conversation.open_turns:
         raise ConflictError(
@@ -73,8 +73,8 @@ def replace(tx: Transaction, conversation: ConversationRow, loaded: Sequence[Mes
             code="conversation_busy",
         )
     conversation.history_after = conversation.messages
-    conversation.history_loaded = loaded is not None
-    for body in loaded or ():
+    conversation.history_loaded = messages is not None
+    for body in messages or ():
         seq = conversation.messages = conversation.messages + 1
         row = {
             "conversation_id": conversation.id,
