@@ -45,7 +45,7 @@ def check_url(url: str, settings: Settings) -> None:
     outbound.check_url(url, settings.allow_private_urls)
     if "@" in urlsplit(url).netloc:
         raise InvalidInputError(
-            "webhook_url may not hold a user or a password, since it is stored. Rely on the signature.",
+            "webhook_url may not hold a user or a password. Rely on the signature.",
             code="invalid_url",
         )
 
@@ -130,7 +130,7 @@ def get(connection: sa.Connection, webhook_id: str) -> WebhookRow:
     row = connection.execute(sa.select(*_SHOWN).where(WEBHOOK.c.id == webhook_id)).mappings().first()
     if row is None:
         raise NotFoundError(f'There is no webhook "{webhook_id}".', code="unknown_webhook")
-    return as_record(WebhookRow, row)
+    return _shown(row)
 
 
 def page(
@@ -149,4 +149,10 @@ def page(
     if before is not None:
         query = query.where(WEBHOOK.c.id < before)
     rows = connection.execute(query.order_by(WEBHOOK.c.id.desc()).limit(limit)).mappings()
-    return [as_record(WebhookRow, row) for row in rows]
+    return [_shown(row) for row in rows]
+
+
+def _shown(row: sa.RowMapping) -> WebhookRow:
+    """Many receivers take their secret in the path or the query, so only a claim gives the whole URL."""
+    url = urlsplit(row["url"])
+    return as_record(WebhookRow, {**row, "url": f"{url.scheme}://{url.netloc}"})

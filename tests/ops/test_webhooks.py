@@ -64,9 +64,20 @@ def test_a_redirect_is_not_followed_and_the_retry_keeps_the_id(stack, receiver):
     shown = settled(stack, job, "delivered")
     assert [attempt["status_code"] for attempt in shown["attempts"]] == [307, 204]
     assert "redirect" in shown["attempts"][0]["error"]
-    assert shown["url"] == receiver.url
+    assert shown["url"] == receiver.url.removesuffix("/hook")
     assert receiver.paths == {"/hook?tenant=7": 2}
     assert receiver.messages[0] == receiver.messages[1]
+
+
+def test_a_secret_in_the_urls_path_or_query_is_sent_and_never_shown(stack, receiver):
+    receiver.statuses = [500, 410]
+    job = stack.run("echo", "hi", webhook_url=f"{receiver.url}/hush1?key=hush2#hush3")
+    path = f"/v1/webhooks/{settled(stack, job, 'failed')['id']}"
+    shown = [job, stack.events(job), stack.list("/v1/webhooks"), stack.get(path), stack.post(f"{path}/retry")]
+    shown += [settled(stack, job, "delivered"), receiver.messages]
+    shown += [process.log for process in (stack.api, *stack.workers)]
+    assert receiver.paths == {"/hook/hush1?key=hush2": 3}
+    assert "hush" not in str(shown)
 
 
 def test_a_retry_survives_the_death_of_its_worker(stack, receiver):
