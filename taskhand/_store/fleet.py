@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import sqlalchemy as sa
@@ -21,6 +22,7 @@ _HELD = sa.select(JOB.c.id, JOB.c.epoch).where(JOB.c.worker_id == sa.bindparam("
 _RENEW = WORKER.update().where(WORKER.c.id == sa.bindparam("worker"))
 _STOPPED = sa.select(AGENT.c.name).where(AGENT.c.stopped)
 _LIVE = sa.select(WORKER.c.id).where(WORKER.c.expires_at >= sa.bindparam("now"), ~WORKER.c.draining)
+_OFFERS = _LIVE.add_columns(*WORKER.c["agents", "agent_errors", "queues"])
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +38,10 @@ def register(tx: Transaction, specs: Iterable[AgentSpec], lease_seconds: float, 
     for spec in sorted(specs, key=lambda spec: spec.hash):  # one order, or two workers could deadlock
         add_spec(tx, spec)
     tx.upsert(
-        WORKER, worker | {"started_at": tx.now, "seen_at": tx.now, "expires_at": tx.now + lease_seconds}
+        WORKER,
+        {"agent_errors": {}}
+        | worker
+        | {"started_at": tx.now, "seen_at": tx.now, "expires_at": tx.now + lease_seconds},
     )
     elect_specs(tx)
 
@@ -76,16 +81,20 @@ def _forget(tx: Transaction, which: sa.ColumnElement[bool]) -> None:
 def elect_specs(tx: Transaction) -> None:
     """An agent's current spec is the newest, by first sighting, among those that live workers carry.
 
-    One that none carries stays as it was, unless a live worker serves its queue: then it was removed.
+    A worker that cannot run the agent counts only if none can. One that none carries stays as it was,
+    unless a live worker serves its queue: then it was removed.
     """
     tx.flush()
     tx.dialect.lock_name(tx.connection, "shared")  # as budgets do: two locks could deadlock
     _forget(tx, WORKER.c.seen_at < tx.now - FORGET_AFTER_SECONDS)
     tx.execute(RECEIPT.delete().where(RECEIPT.c.worker_id.not_in(sa.select(WORKER.c.id))))
-    live = tx.execute(_LIVE.add_columns(WORKER.c.agents, WORKER.c.queues), {"now": tx.now}).all()
+    live = tx.execute(_OFFERS, {"now": tx.now}).all()
     carried = {hash for worker in live for hash in worker.agents.values()}
     by_age = sa.select(SPEC.c.hash, SPEC.c.body).where(SPEC.c.hash.in_(carried)).order_by(SPEC.c.created_at)
-    newest = {spec.body["name"]: spec for spec in tx.execute(by_age)}
+    runnable = {hash for one in live for name, hash in one.agents.items() if name not in one.agent_errors}
+    newest = {
+        spec.body["name"]: spec for spec in sorted(tx.execute(by_age), key=lambda s: s.hash in runnable)
+    }
     served = {queue for worker in live for queue in worker.queues}
     known = {agent.name: agent for agent in tx.execute(sa.select(AGENT))}
     for name, spec in newest.items():
@@ -98,6 +107,15 @@ def elect_specs(tx: Transaction) -> None:
         if name not in newest and agent.queue in served and agent.spec_hash is not None:
             tx.update(AGENT, {"name": name, "spec_hash": None})
     tx.outbox.topics.add(AGENTS_TOPIC)
+
+
+def able_workers(connection: sa.Connection, dialect: Dialect) -> dict[tuple[str, str], set[str]]:
+    """By agent and queue, the live workers that carry the agent and have found no fault with it."""
+    able: dict[tuple[str, str], set[str]] = {}
+    for worker in connection.execute(_OFFERS, {"now": dialect.now(connection)}):
+        for work in product(worker.agents.keys() - worker.agent_errors.keys(), worker.queues):
+            able.setdefault(work, set()).add(worker.id)
+    return able
 
 
 def set_stopped(tx: Transaction, name: str, stopped: bool) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 import time
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -12,8 +13,9 @@ from harness.relay import Relay
 from taskhand._core.schemas import RetryRequest
 from taskhand._store import fleet, inbox, lifecycle, recovery, retries, runs, submission
 from taskhand.errors import UnavailableError
+from taskhand.testing import http_error
+from taskhand_workers import outages, strategies
 from taskhand_workers import run as run_module
-from taskhand_workers import strategies
 from taskhand_workers.interruptions import LeaseLost
 from taskhand_workers.journal import Journal
 
@@ -78,6 +80,36 @@ async def test_a_worker_frozen_between_a_tools_commit_and_its_call_does_not_make
     await rig.deliver(engine)
     assert frozen.is_set()
     assert not play.effects(0)
+
+
+@only_sqlite
+async def test_a_worker_frozen_between_a_model_steps_commit_and_its_call_pays_nothing(
+    rig, stage, monkeypatch
+):
+    engine, play = await rig.worker(), stage.play()
+    job_id, commit = await rig.submit(play.text), Journal.commit
+
+    async def lose_the_job_after(journal, entry):
+        result = await commit(journal, entry)
+        await rig.change(job_id, lifecycle.cancel)
+        return result
+
+    monkeypatch.setattr(Journal, "commit", lose_the_job_after)
+    monkeypatch.setattr(engine.lease, "held_since", lambda moment: False)
+    await rig.deliver(engine)
+    assert (list(rig.steps(job_id)), play.asked) == (["round:0/model"], [])
+
+
+@only_sqlite
+async def test_fallbacks_that_fail_slowly_in_turn_do_not_hold_a_job_for_ever(rig, stage, monkeypatch):
+    engine, play = await rig.worker(model_retry_seconds=0), stage.play()
+    [first] = engine.endpoints(rig.specs["player"], rig.project.agents["player"])
+    monkeypatch.setattr(engine, "endpoints", lambda *_: [replace(first, model_name=name) for name in "abc"])
+    monkeypatch.setattr(outages, "DOWN_SECONDS", 0)  # each is forgiven by the time that the next has failed
+    play.upsets[0] = [http_error(503)] * 10
+    job_id = await rig.submit(play.text)
+    await rig.deliver(engine)
+    assert (rig.job(job_id).status, [request.model for request in play.requests]) == ("failed", list("abc"))
 
 
 async def test_every_commit_of_a_run_that_has_lost_its_job_is_refused(rig):

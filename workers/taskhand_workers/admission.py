@@ -4,10 +4,7 @@ import asyncio
 import dataclasses
 import random
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
-from weakref import WeakKeyDictionary
 
 from taskhand._core.jsonio import JsonObject
 from taskhand._store import Transaction, budgets, lifecycle, runs, steps, usage
@@ -28,34 +25,7 @@ DEFAULT_OUTPUT_CAP = 8192
 LEAST_OUTPUT_CAP = 16
 UNREPORTED_WAIT_SECONDS = 0.25
 
-_FAR_SECONDS = 1e6
 _RANK_PER_PRIORITY = 1e10  # more than any job's time of creation, which breaks the tie
-
-_waits: WeakKeyDictionary[Run, tuple[int, float]] = WeakKeyDictionary()
-"""How many of a run's calls are waiting, and since when."""
-
-
-@contextmanager
-def off_the_clock(run: Run) -> Iterator[None]:
-    """Stop the job's timeout while any of its calls waits."""
-
-    def move_deadline(seconds: float) -> None:
-        if not run.clock.expired():
-            run.clock.reschedule((run.clock.when() or 0) + seconds)
-
-    waiting, since = _waits.get(run, (0, time.monotonic()))
-    _waits[run] = (waiting + 1, since)
-    if not waiting:
-        move_deadline(_FAR_SECONDS)
-    try:
-        yield
-    finally:
-        waiting = _waits.pop(run)[0] - 1
-        if waiting:
-            _waits[run] = (waiting, since)
-        else:
-            move_deadline(-_FAR_SECONDS)
-            run.discount(time.monotonic() - since)
 
 
 class Admission:
@@ -130,7 +100,7 @@ class Admission:
         self._place, away = (line, ticket), 0.0
         line.join(ticket)
         try:
-            with off_the_clock(self._run):
+            with self._run.off_the_clock():
                 await ticket.turn
         except ComeBack as later:
             away = later.delay_seconds
@@ -183,7 +153,7 @@ class Admission:
         if not waited:
             self._journal.add(partial(runs.pause, waiting_on="budget", reason=refusal.reason))
         delay = min(0.1 + waited / 2, 1) * random.uniform(0.5, 1)
-        with off_the_clock(self._run):
+        with self._run.off_the_clock():
             await asyncio.sleep(delay)
         self._run.before_step()
         return delay

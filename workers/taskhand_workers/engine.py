@@ -1,4 +1,4 @@
-"""A worker's engine: claims jobs, runs them on one event loop, and keeps its place in the fleet."""
+"""A worker's engine: claims jobs, runs them on one event loop, and holds what their runs share."""
 
 import asyncio
 import logging
@@ -6,8 +6,8 @@ import os
 import secrets
 import socket
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
@@ -19,11 +19,11 @@ from taskhand._core.notices import Outbox
 from taskhand._core.settings import Settings
 from taskhand._core.spec import AgentSpec, ToolSpec
 from taskhand._loading.project import LoadedAgent, Project
-from taskhand._store import Store, Transaction, fleet, lifecycle, recovery, runs, webhooks
+from taskhand._store import Store, fleet, lifecycle, recovery, runs, webhooks
 from taskhand._store.catalog import Catalog
 from taskhand._tools import Tool
-from taskhand.errors import UnavailableError
-from taskhand_workers import housekeeping, model_choice, reaper, runner, sampler
+from taskhand_workers import housekeeping, model_choice, reaper, runner
+from taskhand_workers.chores import Chores, patiently
 from taskhand_workers.feeder import Feeder
 from taskhand_workers.hosting import Hosting
 from taskhand_workers.journal import Journal
@@ -31,6 +31,7 @@ from taskhand_workers.lease import Lease
 from taskhand_workers.limiter import Limiter
 from taskhand_workers.live_text import LiveText
 from taskhand_workers.mcp_tools import McpTools
+from taskhand_workers.membership import Membership
 from taskhand_workers.models.client import ModelClient
 from taskhand_workers.models.exchange import Endpoint
 from taskhand_workers.outages import Outages
@@ -51,14 +52,14 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False, slots=True)
-class _Attempt:
-    """A message, from its arrival until its run is over."""
+class _Slot:
+    """What a message holds, from its arrival until its run is over."""
 
     agent: str
     task: "asyncio.Task[Any]"
     epoch: int | None = None
     journal: Journal | None = None
-    claimed_at: float = field(default=float("inf"))
+    claimed_at: float = float("inf")
     stopping: bool = False
 
     def stop(self) -> None:
@@ -78,6 +79,8 @@ class Engine:
         self.worker_id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
         self.store = Store(settings, broker.send, worker_id=self.worker_id)
         self.catalog = Catalog(self.store)
+        self.chores = Chores()
+        self.membership = Membership(self.store, self.chores, self.worker_id, settings)
         self.feeder = Feeder(self.store, self.catalog, settings.lease_seconds)
         self.lease = Lease(self.store, self.worker_id, settings.lease_seconds, self._on_beat)
         self.models = ModelClient()
@@ -85,53 +88,59 @@ class Engine:
         self.traces = _traces() if settings.traces else None
         self.outages = Outages()
         self.limiter = Limiter(
-            broker, project.models, self.worker_id, settings.lease_seconds, lambda: len(self._live_workers)
+            broker,
+            project.models,
+            self.worker_id,
+            settings.lease_seconds,
+            lambda: len(self.membership.live_workers),
         )
         self.live_text = LiveText(broker.send)
         self.courier = Courier(settings, self.store)
-        self.hosting = Hosting(project.agents, lambda errors: self._describe(agent_errors=errors), queues)
+        self.hosting = Hosting(
+            project.agents, lambda errors: self.membership.describe(agent_errors=errors), queues
+        )
         self.suspects = asyncio.Lock()
         self.draining = False
         self.on_reaped: Callable[[str, str, str], None] = lambda job_id, agent, code: None
-        self._published: Sequence[AgentSpec] = ()
-        self._attempts: dict[str, list[_Attempt]] = {}
+        self._slots: dict[str, list[_Slot]] = {}
         self._left_at: dict[str, float] = {}
-        self._live_workers: frozenset[str] = frozenset()
-        self._chores: set[asyncio.Future[Any]] = set()
-        self._following: asyncio.Future[Any] | None = None
+
+    @property
+    def takes_jobs(self) -> bool:
+        return not (self.draining or self.membership.stands_aside)
 
     async def start(self, published: Sequence[AgentSpec]) -> None:
-        self._published = published
         for spec in published:
             self.catalog.remember(spec)
             _agent_log(spec.name).setLevel(spec.log_level or logging.NOTSET)
-        await self._register()
+        shared = self.private_queue is None
+        await self.membership.join(self.project, published, self.queues, shared=shared)
         # Under `taskhand run` the process is the user's, and may well be waiting at a prompt.
-        self.lease.start(exit_if_blocked=self.private_queue is None)
-        self.in_background(self.broker.listen("workers", self.on_notice))
-        self.in_background(reaper.reap_forever(self))
-        if self.private_queue is None:
-            self.in_background(self.feeder.feed_forever())
-            self.in_background(self.courier.run())
-            self.in_background(housekeeping.tidy_forever(self.settings, self.store))
-            self.in_background(sampler.sample_forever(self.store))
+        self.lease.start(exit_if_blocked=shared)
+        self.chores.start(self.broker.listen("workers", self.on_notice))
+        self.chores.start(reaper.reap_forever(self))
+        if shared:
+            self.chores.start(self.feeder.feed_forever())
+            self.chores.start(self.courier.run())
+            self.chores.start(housekeeping.tidy_forever(self.settings, self.store))
+            self.chores.start(housekeeping.sample_forever(self.store))
 
     async def run(self, agent: str, job_id: str) -> Outcome:
         """Answer one message: claim its job, if that is still due, and run it."""
         logs.job_id.set(job_id)
         task = asyncio.current_task()
         assert task is not None
-        attempt = _Attempt(agent, task)
-        self._attempts.setdefault(job_id, []).append(attempt)
+        slot = _Slot(agent, task)
+        self._slots.setdefault(job_id, []).append(slot)
         try:
-            return await self._claim_and_run(job_id, attempt)
+            return await self._claim_and_run(job_id, slot)
         finally:
-            self._attempts[job_id].remove(attempt)
-            if not self._attempts[job_id]:
-                del self._attempts[job_id]
+            self._slots[job_id].remove(slot)
+            if not self._slots[job_id]:
+                del self._slots[job_id]
             self._left_at[job_id] = time.monotonic()
 
-    async def _claim_and_run(self, job_id: str, attempt: _Attempt) -> Outcome:
+    async def _claim_and_run(self, job_id: str, slot: _Slot) -> Outcome:
         if self.draining:
             await self._if_present(job_id, partial(recovery.resend, before=float("inf")))
             return Outcome("ignored", "draining")
@@ -140,25 +149,23 @@ class Engine:
         )
         if isinstance(claim, str):
             return Outcome("revoked" if claim == "cancelled" else "ignored", claim)
-        attempt.epoch, attempt.claimed_at = claim.job.epoch, time.monotonic()
-        attempt.journal = Journal(self.store, claim, _agent_log(attempt.agent))
+        slot.epoch, slot.claimed_at = claim.job.epoch, time.monotonic()
+        slot.journal = Journal(self.store, claim, _agent_log(slot.agent))
         self.feeder.notice_job(claim.job)
-        execute = partial(runner.execute, self, claim, attempt.journal)
+        execute = partial(runner.execute, self, claim, slot.journal)
         if self.traces is None:
             outcome = await execute()
         else:
             from taskhand_workers.spans import traced
 
             with_content = self.settings.trace_content
-            outcome = await traced(
-                self.traces, claim.job, attempt.journal, execute, with_content=with_content
-            )
+            outcome = await traced(self.traces, claim.job, slot.journal, execute, with_content=with_content)
         self.feeder.notice_job(claim.job)
-        _log_outcome(attempt, outcome)
+        _log_outcome(slot, outcome)
         return outcome
 
     def cancel(self, job_id: str, message: str) -> None:
-        self.in_background(self._if_present(job_id, partial(lifecycle.cancel, message=message)))
+        self.chores.start(self._if_present(job_id, partial(lifecycle.cancel, message=message)))
         self.lease.renew_now()
 
     def _if_present(self, job_id: str, entry: runs.Entry) -> Awaitable[Any]:
@@ -167,27 +174,28 @@ class Engine:
     async def drain(self) -> None:
         """Begin no step, let those in flight finish within the grace period, and hand every job back."""
         self.draining = True
-        self._describe(draining=True)
+        self.membership.describe(draining=True)
         if not await self._until_idle(self.settings.grace_seconds):
             self.interrupt()
             await self._until_idle(HAND_BACK_SECONDS)
 
     def interrupt(self) -> None:
-        for attempts in self._attempts.values():
-            for attempt in attempts:
-                attempt.stop()
+        for slot in self._all_slots():
+            slot.stop()
+
+    def _all_slots(self) -> list[_Slot]:
+        return [slot for slots in self._slots.values() for slot in slots]
 
     async def _until_idle(self, seconds: float) -> bool:
         deadline = time.monotonic() + seconds
-        while self._attempts and (left := deadline - time.monotonic()) > 0:
-            await asyncio.wait([one.task for many in self._attempts.values() for one in many], timeout=left)
-        return not self._attempts
+        while self._slots and (left := deadline - time.monotonic()) > 0:
+            await asyncio.wait([slot.task for slot in self._all_slots()], timeout=left)
+        return not self._slots
 
     async def close(self) -> None:
         await self._until_idle(HAND_BACK_SECONDS)
         await self.lease.stop()
-        for chore in self._chores:
-            chore.cancel()
+        self.chores.cancel()
         await self.hosting.stop_all()
         retired = self.store.write(partial(fleet.retire, worker_id=self.worker_id))
         await self.store.close()
@@ -203,9 +211,9 @@ class Engine:
 
     def on_notice(self, notice: Outbox) -> None:
         for job_id, epoch in notice.revoked:
-            for attempt in self._attempts.get(job_id, ()):
-                if attempt.epoch == epoch:
-                    attempt.stop()
+            for slot in self._slots.get(job_id, ()):
+                if slot.epoch == epoch:
+                    slot.stop()
         self.live_text.repeat(notice.watched)
         self.feeder.on_notice(notice)
         self.limiter.on_topics(notice.topics)
@@ -217,77 +225,34 @@ class Engine:
 
     def _on_beat(self, beat: fleet.Beat, began: float) -> None:
         """Reconcile the database's rows with the live tasks, since any notice may have been lost."""
-        for job_id, attempts in self._attempts.items():
-            for attempt in attempts:
+        for job_id, slots in self._slots.items():
+            for slot in slots:
                 # One with a write in flight will hear from that write, which may be its own last.
-                settled = (
-                    attempt.claimed_at < began and attempt.journal and not attempt.journal.writes_in_flight
-                )
-                if settled and beat.held.get(job_id) != attempt.epoch:
-                    attempt.stop()
+                settled = slot.claimed_at < began and slot.journal and not slot.journal.writes_in_flight
+                if settled and beat.held.get(job_id) != slot.epoch:
+                    slot.stop()
         self._left_at = {job_id: at for job_id, at in self._left_at.items() if at >= began}
-        for job_id in beat.held.keys() - self._attempts.keys() - self._left_at.keys():
+        for job_id in beat.held.keys() - self._slots.keys() - self._left_at.keys():
             rescue = partial(recovery.rescue, epoch=beat.held[job_id], worker_seen_at=0.0)
-            self.in_background(self._if_present(job_id, rescue))
-        if self.draining:
-            return
-        if not beat.registered:
-            self.in_background(self._register())
-        elif beat.live_workers != self._live_workers:
-            self.in_background(self.store.write(fleet.elect_specs))
-        self._live_workers = beat.live_workers
-        if self._following is None or self._following.done():
-            busy = {attempt.agent for attempts in self._attempts.values() for attempt in attempts}
-            self._following = self.in_background(self.hosting.follow(stopped=beat.stopped_agents, busy=busy))
-
-    async def _register(self) -> None:
-        shared = self.private_queue is None
-        tools = {name: tool.spec.model_dump() for name, tool in self.project.tools.items() if shared}
-        worker: dict[str, Any] = {
-            "id": self.worker_id,
-            "queues": list(self.queues),
-            "concurrency": self.settings.concurrency,
-            "agents": {spec.name: spec.hash for spec in self._published if shared},
-            "tools": tools,
-            "problems": [logs.scrub(str(problem)) for problem in self.project.problems],
-            "agent_errors": {},
-            "draining": False,
-        }
-        lease = self.settings.lease_seconds
-        await self.store.write(partial(fleet.register, specs=self._published, lease_seconds=lease, **worker))
-
-    def _describe(self, **columns: Any) -> None:
-        def apply(tx: Transaction) -> None:
-            fleet.describe_worker(tx, self.worker_id, **columns)
-
-        self.in_background(self.store.write(apply))
-
-    def in_background(self, work: Awaitable[Any]) -> "asyncio.Future[Any]":
-        """Keep a chore alive until it ends or the engine closes, and log its failure."""
-        chore = asyncio.ensure_future(work)
-        self._chores.add(chore)
-        chore.add_done_callback(self._on_chore_done)
-        return chore
-
-    def _on_chore_done(self, chore: "asyncio.Future[Any]") -> None:
-        self._chores.discard(chore)
-        if not chore.cancelled() and chore.exception() is not None:
-            log.error("A background task failed.", exc_info=chore.exception())
+            self.chores.start(self._if_present(job_id, rescue))
+        if not self.draining:
+            self.membership.on_beat(beat)
+            self.hosting.follow(stopped=beat.stopped_agents, busy={slot.agent for slot in self._all_slots()})
 
     async def read(
         self, query: Callable[Concatenate[sa.Connection, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """`Store.read`, waiting out an outage."""
-        return await _patiently(lambda: self.store.read(query, *args, **kwargs))
+        return await patiently(lambda: self.store.read(query, *args, **kwargs))
 
     async def pinned_spec(self, hash: str) -> AgentSpec:
-        return await _patiently(lambda: self.catalog.pinned(hash))
+        return await patiently(lambda: self.catalog.pinned(hash))
 
     async def find_agent(self, name: str) -> AgentSpec:
-        return await _patiently(lambda: self.catalog.current(name))
+        return await patiently(lambda: self.catalog.current(name))
 
     async def known_agents(self) -> Mapping[str, AgentSpec]:
-        return await _patiently(self.catalog.agents)
+        return await patiently(self.catalog.agents)
 
     async def offered_tools(self, run: Run) -> Sequence[ToolSpec]:
         if run.spec.tool_mode == "no_tools":
@@ -311,20 +276,12 @@ def _traces() -> "Traces":
     return Traces("taskhand-worker")
 
 
-async def _patiently(ask: Callable[[], Coroutine[Any, Any, T]]) -> T:
-    while True:
-        try:
-            return await ask()
-        except UnavailableError:
-            await asyncio.sleep(0.5)
-
-
 def _agent_log(name: str) -> logging.Logger:
     return logging.getLogger(f"taskhand_workers.agents.{name}")
 
 
-def _log_outcome(attempt: _Attempt, outcome: Outcome) -> None:
+def _log_outcome(slot: _Slot, outcome: Outcome) -> None:
     level = logging.WARNING if outcome.state == "failed" else logging.INFO
-    agent_log = _agent_log(attempt.agent)
+    agent_log = _agent_log(slot.agent)
     result = f"failed with {outcome.detail}" if outcome.state == "failed" else outcome.detail
-    agent_log.log(level, "%s: %s after %.3f s", attempt.agent, result, time.monotonic() - attempt.claimed_at)
+    agent_log.log(level, "%s: %s after %.3f s", slot.agent, result, time.monotonic() - slot.claimed_at)

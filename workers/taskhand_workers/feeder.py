@@ -1,8 +1,6 @@
 """The feeder: keeps the window of every batch full. Each worker has one; there is no leader."""
 
 import asyncio
-import contextlib
-import logging
 import time
 from functools import partial
 
@@ -12,15 +10,13 @@ from taskhand._store.batches import control, feeding, loading, reading
 from taskhand._store.catalog import Catalog
 from taskhand._store.tables.batches import BatchRow
 from taskhand._store.tables.jobs import JobRow
-from taskhand.errors import UnavailableError
+from taskhand_workers import chores
 
 PASS_SECONDS = 1.0
 IDLE_SECONDS = 5.0
 LONGEST_REST_SECONDS = 0.05
 SILENT_UPLOAD_LEASES = 4
 """An upload that has loaded no row for this many leases has lost its API process."""
-
-log = logging.getLogger(__name__)
 
 
 class Feeder:
@@ -41,25 +37,12 @@ class Feeder:
 
     async def feed_forever(self) -> None:
         try:
-            while True:
-                self._news.clear()
-                pause = PASS_SECONDS
-                try:
-                    if not await self._look():
-                        pause = IDLE_SECONDS
-                except UnavailableError:
-                    pass  # those who write report the outage
-                except Exception:
-                    log.exception("The feeder's pass failed.")
-                    await asyncio.sleep(PASS_SECONDS)
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(pause):
-                        await self._news.wait()
+            await chores.repeat("The feeder's pass", self._look, retry_seconds=PASS_SECONDS, news=self._news)
         finally:
             if self._purging is not None:
                 self._purging.cancel()
 
-    async def _look(self) -> bool:
+    async def _look(self) -> float:
         batches = await self._store.read(reading.unsettled)
         live = [batch for batch in batches if batch.status not in ("preparing", "discarded")]
         if live:
@@ -69,7 +52,7 @@ class Feeder:
             await asyncio.sleep(min(time.monotonic() - began, LONGEST_REST_SECONDS))
         for batch in batches:
             await self._tidy(batch)
-        return bool(batches)
+        return PASS_SECONDS if batches else IDLE_SECONDS
 
     async def _tidy(self, batch: BatchRow) -> None:
         if batch.status == "preparing":

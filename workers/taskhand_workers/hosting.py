@@ -26,22 +26,28 @@ class Hosting:
         self,
         agents: Mapping[str, LoadedAgent],
         on_errors: Callable[[dict[str, str]], None],
-        queues: Collection[str] = (),
+        queues: Collection[str],
     ) -> None:
         self._hooked = {name: agent for name, agent in agents.items() if agent.on_start or agent.on_stop}
         self._on_errors, self._queues = on_errors, queues
         self._started: set[str] = set()
         self._errors: dict[str, str] = {}
+        self._without_model: dict[str, str] = {}
         self._failed_at: dict[str, float] = {}
         self._changing: dict[str, asyncio.Task[None]] = {}
 
-    async def follow(self, *, stopped: Collection[str], busy: Collection[str]) -> None:
+    def follow(self, *, stopped: Collection[str], busy: Collection[str]) -> None:
         """Bring each agent into line with the database. One that is stopped first finishes its runs."""
         for name, agent in self._hooked.items():
             if name in stopped and name not in busy:
                 self._begin_stop(name)
             elif name not in stopped and agent.spec.queue in self._queues:
                 self._begin_start(name)
+
+    def lacks_model(self, name: str, reason: str) -> None:
+        """Tell the fleet. The agent still starts, since its actions need no model."""
+        self._without_model[name] = reason
+        self._on_errors(self._without_model | self._errors)
 
     async def stop_all(self) -> None:
         """A start that is still under way is abandoned."""
@@ -98,5 +104,5 @@ class Hosting:
         else:
             self._errors.pop(name, None)
         if self._errors.get(name) != before:
-            self._on_errors(dict(self._errors))
+            self._on_errors(self._without_model | self._errors)
         return name not in self._errors

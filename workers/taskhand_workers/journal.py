@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
@@ -85,21 +85,29 @@ class Journal:
         elif not isinstance(receipt := written.result(), str):
             self.unread, self.state_version = receipt.unread, receipt.state_version
 
-    def start(self, key: str, kind: str, name: str, input: Any) -> StepRow:
+    def start(self, key: str, kind: str, name: str, input: Any) -> None:
         """Open a step, or open it again after a crash or a failure."""
-        tries = self.tries(key) + 1
-        self.add(partial(steps.start, key=key, kind=kind, name=name, input=input, tries=tries))
-        opened = {"kind": kind, "name": name, "status": "started", "input": input, "tries": tries}
-        return self._announce(self.remember(key, error=None, **opened), began=True)
+        step = {"key": key, "kind": kind, "name": name, "input": input, "tries": self.tries(key) + 1}
+        self.add(partial(steps.start, **step))
+        self._announce(self.mirror(status="started", error=None, **step), began=True)
+
+    async def start_with(
+        self, key: str, kind: str, name: str, input: Any, commit: Callable[[runs.Entry], Awaitable[T]]
+    ) -> T:
+        """`start`, for a step that has to be admitted: `commit` commits the entry that it gets, or raises."""
+        step = {"key": key, "kind": kind, "name": name, "input": input, "tries": self.tries(key) + 1}
+        result = await commit(partial(steps.start, **step))
+        self._announce(self.mirror(status="started", error=None, **step), began=True)
+        return result
 
     def amend(self, key: str, **columns: Any) -> None:
         self.add(partial(steps.amend, key=key, **columns))
-        self._announce(self.remember(key, **columns))
+        self._announce(self.mirror(key, **columns))
 
     def finish(
         self, key: str, status: str, *, output: Any = None, error: Mapping[str, Any] | None = None
     ) -> StepRow:
-        step = self.remember(key, status=status, output=output, error=error)
+        step = self.mirror(key, status=status, output=output, error=error)
         recorded = {"kind": step.kind, "name": step.name, "usage": step.usage}
         self.add(partial(steps.finish, key=key, status=status, output=output, error=error, **recorded))
         self._log.debug("Step %s (%s): %s", key, step.name, status)
@@ -120,7 +128,7 @@ class Journal:
     def note(self, key: str, value: Any = None) -> None:
         """Record something that the replay needs and users do not; read it as `steps[key].output`."""
         self.add(partial(steps.note, key=key, value=value))
-        self.remember(key, kind=steps.NOTE, status="succeeded", output=value)
+        self.mirror(key, kind=steps.NOTE, status="succeeded", output=value)
 
     def emit(self, key: str, type: str, data: JsonObject) -> None:
         """Add an event, unless an earlier run added it under this key."""
@@ -147,8 +155,8 @@ class Journal:
     def tries(self, key: str) -> int:
         return self.steps[key].tries if key in self.steps else 0
 
-    def remember(self, key: str, **columns: Any) -> StepRow:
-        """Keep this run's copy of a step abreast of an entry."""
+    def mirror(self, key: str, **columns: Any) -> StepRow:
+        """Keep this run's copy of a step abreast of an entry that writes it."""
         if key not in self.steps:
             self.steps[key] = as_record(StepRow, {"key": key, "output": None, "usage": None, "tries": 1})
         vars(self.steps[key]).update(columns)

@@ -15,6 +15,7 @@ from taskhand._core.jsonio import fingerprint
 from taskhand._core.notices import Outbox
 from taskhand._core.spec import ModelSpec
 from taskhand._loading.project import ModelEntry
+from taskhand_workers import chores
 from taskhand_workers.allowance import (
     LONGEST_ABSENCE_SECONDS,
     Limits,
@@ -198,9 +199,7 @@ class Line:
                 if (self._waiting and not verdict.wait_seconds) or not self._has_business():
                     continue
                 nap = max(verdict.wait_seconds, _SHORTEST_NAP_SECONDS) if self._waiting else float("inf")
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(min(nap, _LONGEST_NAP_SECONDS)):
-                        await self._nudge.wait()
+                await chores.nap(min(nap, _LONGEST_NAP_SECONDS), self._nudge)
         except Exception as error:
             for ticket in self._waiting:  # they would wait for ever
                 if not ticket.turn.done():

@@ -24,7 +24,7 @@ from taskhand._store.documents import job_document
 from taskhand._store.tables.jobs import JobRow
 from taskhand._tools import Tool
 from taskhand.errors import ConfigError, ConflictError, NotFoundError
-from taskhand_workers import startup
+from taskhand_workers import chores, startup
 from taskhand_workers.engine import Engine
 from taskhand_workers.models.exchange import Endpoint
 from taskhand_workers.run import Run
@@ -61,17 +61,17 @@ class _LocalEngine(Engine):
         self.specs: dict[str, AgentSpec] = {}
         self.news = asyncio.Event()
         self._hooks = hooks
-        self._slots = asyncio.Semaphore(settings.concurrency)
+        self._room = asyncio.Semaphore(settings.concurrency)
 
     def _on_outbox(self, outbox: Outbox) -> None:
         for bell in outbox.doorbells:
             if bell.queue == self.private_queue and not self.draining:
-                self.in_background(self._run_in_slot(bell.agent, bell.job_id))
+                self.chores.start(self._run_in_slot(bell.agent, bell.job_id))
         self.on_notice(outbox)
         self.news.set()
 
     async def _run_in_slot(self, agent: str, job_id: str) -> None:
-        async with self._slots:
+        async with self._room:
             await self.run(agent, job_id)
 
     async def find_agent(self, name: str) -> AgentSpec:
@@ -192,8 +192,7 @@ async def _watch(engine: _LocalEngine, job: JobRow, hooks: Hooks) -> JobRow:
             elif event["type"] in ("job.succeeded", "job.failed", "job.cancelled"):
                 return await engine.read(jobs.get, job.id)
         if len(page) < _PAGE_SIZE:
-            with contextlib.suppress(TimeoutError):  # another process may end the job
-                await asyncio.wait_for(engine.news.wait(), 1)
+            await chores.nap(1, engine.news)  # another process may end the job
 
 
 async def _decide(engine: Engine, event: JsonObject, hooks: Hooks) -> None:

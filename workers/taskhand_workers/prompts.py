@@ -25,8 +25,7 @@ async def read_input(run: Run) -> Any:
     if "chunk" in run.job.options:  # a part of what its parent has read and checked
         return value
     if (name := run.job.options.get("input_file")) is not None:
-        path = safe_folder.resolve(run.engine.settings.safe_dir, name)
-        text = await run.once("input_file", lambda: asyncio.to_thread(safe_folder.read_text, path))
+        text = await run.once("input_file", lambda: asyncio.to_thread(_read_file, run, name))
         value = validation.coerce_input(run.spec.input_schema, jsonio.clean_text(text))
     model = run.agent.class_of(run.spec.input_schema)
     if value is None or model is None:
@@ -35,6 +34,10 @@ async def read_input(run: Run) -> Any:
         return user_code.to_json(model.model_validate(value))
     except ValidationError as error:
         raise InvalidInputError(f"Invalid input: {validation.describe(error)}") from error
+
+
+def _read_file(run: Run, name: str) -> str:
+    return safe_folder.read_text(safe_folder.resolve(run.engine.settings.safe_dir, name))
 
 
 def fill_placeholders(run: Run, task: str) -> str:

@@ -4,13 +4,15 @@ import asyncio
 import itertools
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
 from taskhand._core.broker import REDIS_ERRORS
 from taskhand._store import Transaction, approvals, recovery
 from taskhand._store.tables.jobs import JobRow
-from taskhand.errors import ConflictError, UnavailableError
+from taskhand.errors import ConflictError
+from taskhand_workers import chores
 
 if TYPE_CHECKING:
     from taskhand_workers.engine import Engine
@@ -26,14 +28,14 @@ log = logging.getLogger(__name__)
 
 
 async def reap_forever(engine: "Engine") -> None:
-    for number in itertools.count(1):
-        try:
-            await reap(engine, thorough=number % THOROUGH_EVERY_PASSES == 0)
-        except (UnavailableError, *REDIS_ERRORS):
-            pass  # those who write report the outage
-        except Exception:
-            log.exception("The reaper's pass failed.")
-        await asyncio.sleep(PASS_SECONDS)
+    passes = itertools.count(1)
+
+    async def one_pass() -> float:
+        with suppress(*REDIS_ERRORS):  # those who send report the outage
+            await reap(engine, thorough=next(passes) % THOROUGH_EVERY_PASSES == 0)
+        return PASS_SECONDS
+
+    await chores.repeat("The reaper's pass", one_pass, retry_seconds=PASS_SECONDS)
 
 
 async def reap(engine: "Engine", *, thorough: bool = False) -> None:

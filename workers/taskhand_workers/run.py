@@ -1,7 +1,9 @@
 """One run of a job on this worker: all that its strategy and its steps work with."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 
 MISSING_CODE_SECONDS = 300
 _MISSING_CODE_PAUSE_SECONDS = 3
+_FAR_SECONDS = 1e6
 
 
 class Run:
@@ -65,6 +68,20 @@ class Run:
             job.run_seconds -= seconds
 
         self.journal.add(entry)
+        self._move_deadline(seconds)
+
+    @contextmanager
+    def off_the_clock(self) -> Iterator[None]:
+        """Stop the job's timeout while it waits its turn."""
+        began = time.monotonic()
+        self._move_deadline(_FAR_SECONDS)
+        try:
+            yield
+        finally:
+            self._move_deadline(-_FAR_SECONDS)
+            self.discount(time.monotonic() - began)
+
+    def _move_deadline(self, seconds: float) -> None:
         if not self.clock.expired():
             self.clock.reschedule((self.clock.when() or 0) + seconds)
 
@@ -72,6 +89,19 @@ class Run:
         """Call this before new work begins; a draining worker begins none."""
         if self.engine.draining:
             raise hand_back()
+
+    async def begin_step(self, key: str, kind: str, name: str, input: Any) -> None:
+        """Commit a step's start. Once this returns, the step may have its effect."""
+        self.before_step()
+        began = time.monotonic()
+        self.journal.start(key, kind, name, input)
+        await self.journal.flush()
+        await self.confirm_claim(began)
+
+    async def confirm_claim(self, since: float) -> None:
+        """This worker may have been frozen, and the job moved, since a commit. Raises `LeaseLost`."""
+        if not self.engine.lease.held_since(since):
+            await self.journal.flush()
 
     async def history(self) -> list[Message]:
         if history.is_empty(self.job.history, self.spec):

@@ -34,6 +34,7 @@ async def specs_to_publish(engine: Engine) -> list[AgentSpec]:
             endpoints = engine.endpoints(agent.spec, agent)
         except ModelError as error:
             faults.add(error.message)
+            engine.hosting.lacks_model(agent.spec.name, error.message)
         else:
             for endpoint in endpoints:
                 logs.hide(endpoint.api_key)

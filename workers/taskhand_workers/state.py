@@ -66,7 +66,7 @@ class State:
             return applied
 
         if await self._journal.commit(entry):
-            self._journal.remember(key)
+            self._journal.mirror(key)
             if self._version <= version:
                 self._value, self._version = value, version + 1
 

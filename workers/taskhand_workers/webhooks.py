@@ -1,7 +1,6 @@
 """Delivering webhooks. Every worker does this, each row under a lease; there is no leader."""
 
 import asyncio
-import contextlib
 import logging
 import time
 from datetime import UTC, datetime
@@ -14,7 +13,8 @@ from taskhand._core import jsonio, outbound
 from taskhand._core.settings import Settings
 from taskhand._store import Store, webhooks
 from taskhand._store.tables.webhooks import WebhookRow
-from taskhand.errors import InvalidInputError, UnavailableError
+from taskhand.errors import InvalidInputError
+from taskhand_workers import chores
 
 TIMEOUT_SECONDS = 15
 MAX_IN_FLIGHT = 100
@@ -31,7 +31,7 @@ class Courier:
     def __init__(self, settings: Settings, store: Store) -> None:
         self._settings, self._store = settings, store
         self._woken = asyncio.Event()
-        self._sending: set[asyncio.Task[None]] = set()
+        self._sending = chores.Chores()
 
     def wake(self) -> None:
         self._woken.set()
@@ -44,41 +44,23 @@ class Courier:
             return
         async with outbound.session(self._settings.allow_private_urls) as http:
             try:
-                while True:
-                    await self._pass(http)
+                one_pass = partial(self._pass, http)
+                await chores.repeat("Looking for webhooks", one_pass, retry_seconds=1, news=self._woken)
             finally:
-                for task in self._sending:
-                    task.cancel()
+                self._sending.cancel()
 
-    async def _pass(self, http: aiohttp.ClientSession) -> None:
-        self._woken.clear()
-        try:
-            due_in = await self._store.read(webhooks.seconds_until_due, self._store.dialect)
-            if due_in is not None and due_in <= 0 and len(self._sending) < MAX_IN_FLIGHT:
-                return await self._take_due(http)
-        except Exception as error:
-            if not isinstance(error, UnavailableError):  # those who write report an outage
-                log.exception("Looking for webhooks failed.")
-            due_in = None
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(due_in if due_in and 0 < due_in < POLL_SECONDS else POLL_SECONDS):
-                await self._woken.wait()
-        return None
-
-    async def _take_due(self, http: aiohttp.ClientSession) -> None:
+    async def _pass(self, http: aiohttp.ClientSession) -> float:
+        due_in = await self._store.read(webhooks.seconds_until_due, self._store.dialect)
+        if due_in is None or not (room := MAX_IN_FLIGHT - len(self._sending)):
+            return POLL_SECONDS
+        if due_in > 0:
+            return min(due_in, POLL_SECONDS)
         lease = TIMEOUT_SECONDS + self._settings.lease_seconds
-        claim = partial(webhooks.claim, limit=MAX_IN_FLIGHT - len(self._sending), lease_seconds=lease)
-        for webhook in await self._store.write(claim):
-            task = asyncio.create_task(self._deliver(http, webhook))
-            self._sending.add(task)
-            task.add_done_callback(self._on_done)
+        for webhook in await self._store.write(partial(webhooks.claim, limit=room, lease_seconds=lease)):
+            # Then there is room again, and perhaps a retry to be timed.
+            self._sending.start(self._deliver(http, webhook)).add_done_callback(lambda _: self.wake())
         await asyncio.sleep(_CLAIM_PAUSE_SECONDS)  # another worker may have the rest locked
-
-    def _on_done(self, task: "asyncio.Task[None]") -> None:
-        self._sending.discard(task)
-        self.wake()  # there is room again, and perhaps a retry to be timed
-        if not task.cancelled() and task.exception() is not None:
-            log.error("Delivering a webhook failed.", exc_info=task.exception())
+        return 0
 
     async def _deliver(self, http: aiohttp.ClientSession, webhook: WebhookRow) -> None:
         began = time.monotonic()

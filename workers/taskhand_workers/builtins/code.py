@@ -1,8 +1,10 @@
 """Tools that run a model's code or commands in the sandbox."""
 
+import asyncio
 import secrets
 import time
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
@@ -51,9 +53,14 @@ async def shell_run(
         cwd: The folder to run it in.
         timeout_seconds: When to stop it.
     """
+    folder, start = await asyncio.to_thread(_folders, ctx, cwd)
+    return asdict(await run_shell(command, folder=folder, cwd=start, timeout_seconds=timeout_seconds))
+
+
+def _folders(ctx: Context, cwd: str | None) -> tuple[Path, Path]:
     with inside(ctx, cwd or ".") as start:
         folder = safe_folder.resolve(ctx.safe_dir, ".")
         folder.mkdir(parents=True, exist_ok=True)
         if not start.is_dir():
             raise ToolError(f"There is no folder {cwd!r}.")
-    return asdict(await run_shell(command, folder=folder, cwd=start, timeout_seconds=timeout_seconds))
+    return folder, start

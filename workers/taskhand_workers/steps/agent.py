@@ -115,7 +115,7 @@ async def _spawn(run: Run, key: str, spec: AgentSpec, input: Any, options: JsonO
     # A commit of its own, since no entry may follow one that ends the job.
     if not await run.journal.commit(partial(_add_to_tree, key=key, child=child)):
         raise LeaseLost("ended with its tree")
-    run.journal.remember(key, kind="agent", name=spec.name, status="waiting")
+    run.journal.mirror(key, kind="agent", name=spec.name, status="waiting")
 
 
 def _add_to_tree(tx: Transaction, parent: JobRow, *, key: str, child: NewJob) -> bool:

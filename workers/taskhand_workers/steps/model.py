@@ -9,14 +9,16 @@ from typing import Any
 
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.transcript import shorten
-from taskhand._store import Transaction, inbox, runs, steps
+from taskhand._store import Transaction, inbox, runs
 from taskhand._store.tables.jobs import JobRow
 from taskhand_workers import providers, user_code
-from taskhand_workers.admission import Admission, off_the_clock
+from taskhand_workers.admission import Admission
 from taskhand_workers.interruptions import Suspend
 from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest, Reply
 from taskhand_workers.outages import LONGEST_WAIT_IN_PLACE_SECONDS, back_off_seconds
 from taskhand_workers.steps.thread import Thread
+
+HAND_OVER_SECONDS = 1
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +63,7 @@ class _Call:
         outage = step.output if step and step.status != "failed" and step.output else {}
         self._failures: int = outage.get("failures", 0)
         self._waited: float = outage.get("waited_seconds", 0.0)
+        self._failed: list[Endpoint] = []
 
     def add_recorded_steering(self) -> None:
         while (key := f"{self._key}/steer:{self._steered}") in self._journal.messages:
@@ -72,8 +75,8 @@ class _Call:
         outages = self._run.engine.outages
         while True:
             self._run.before_step()
-            endpoints = self._run.engine.endpoints(self._run.spec, self._run.agent)
-            endpoint = outages.choose(endpoints)
+            endpoints = await self._endpoints()
+            endpoint = outages.choose(self._worth_trying(endpoints))
             request = await self._begin(endpoint)
             began = time.monotonic()
             try:
@@ -88,21 +91,32 @@ class _Call:
                 self._admission.settle(endpoint, reply.usage)
                 return self._record(reply)
 
+    async def _endpoints(self) -> list[Endpoint]:
+        engine, job = self._run.engine, self._run.job
+        try:
+            return engine.endpoints(self._run.spec, self._run.agent)
+        except ModelError as error:  # it is this worker's environment that lacks the model or its key
+            if await engine.membership.is_for_others({(job.agent, job.queue)}):
+                raise Suspend("agent_error", error.message, delay_seconds=HAND_OVER_SECONDS) from error
+            raise
+
+    def _worth_trying(self, endpoints: list[Endpoint]) -> list[Endpoint]:
+        """Once the time for retries is up, only those that this call has yet to try."""
+        if self._waited <= self._run.engine.settings.model_retry_seconds or not self._failed:
+            return endpoints
+        return [endpoint for endpoint in endpoints if endpoint not in self._failed]
+
     async def _begin(self, endpoint: Endpoint) -> ModelRequest:
         """Wait for admission and open the step; give what to send."""
         await self._write_system_message()
-        request = self._request()
-        step: JsonObject = {"kind": "model", "name": endpoint.model_name, "input": self._reference()}
-        step["tries"] = self._journal.tries(self._key) + 1
+        admit, began = partial(self._admission.enter, endpoint, self._request()), time.monotonic()
         try:
-            request = await self._admission.enter(
-                endpoint, request, partial(steps.start, key=self._key, **step)
+            request = await self._journal.start_with(
+                self._key, "model", endpoint.model_name, self._reference(), admit
             )
-            opened = self._journal.remember(self._key, status="started", error=None, **step)
-            if self._journal.on_step is not None:
-                self._journal.on_step(opened, True)
             if self._journal.unread:
                 request = await self._take_steering(endpoint)
+            await self._run.confirm_claim(began)
         except BaseException:
             self._admission.withdraw()
             raise
@@ -191,7 +205,9 @@ class _Call:
             self._run.discount(took)
             self._waited += took
             engine.outages.report(endpoint, error)
-            if engine.outages.any_up(endpoints):
+            if endpoint not in self._failed:
+                self._failed.append(endpoint)
+            if engine.outages.any_up(self._worth_trying(endpoints)):
                 log.warning("%s Trying the fallback.", error.message)
                 return None
             delay = back_off_seconds(self._failures, error.retry_after_seconds)
@@ -211,7 +227,7 @@ class _Call:
         if delay > LONGEST_WAIT_IN_PLACE_SECONDS:
             raise Suspend(waiting_on, reason, delay_seconds=delay)
         self._journal.add(partial(runs.pause, waiting_on=waiting_on, reason=reason))
-        with off_the_clock(self._run):
+        with self._run.off_the_clock():
             await asyncio.sleep(delay)
 
 

@@ -112,9 +112,8 @@ class _Call:
             decision: JsonObject = step.output
             return decision
         if step is None or step.status != "waiting":
-            asks = tool.needs_approval(tool.bind(self._arguments)) or (
-                spec.approval and not tool.spec.approval
-            )
+            was_pinned = spec.approval and not tool.spec.approval  # and today's code no longer asks
+            asks = tool.needs_approval(tool.bind(self._arguments)) or was_pinned
             why = self._why_unsafe(spec)
             if began or not (asks or why):
                 return None
@@ -142,18 +141,13 @@ class _Call:
         return None
 
     async def _execute(self, spec: ToolSpec, tool: Tool, bound: dict[str, Any]) -> StepRow:
-        self._run.before_step()
-        began_at = time.monotonic()
-        self._journal.start(self._key, "tool", self._name, self._arguments)
-        await self._journal.flush()
+        await self._run.begin_step(self._key, "tool", self._name, self._arguments)
         context = None
         if tool.context_parameter is not None:
-            await self._run.state.refresh()
+            began = time.monotonic()
+            await self._run.state.refresh()  # which waits out an outage
+            await self._run.confirm_claim(began)
             context = bound[tool.context_parameter] = ToolContext(self._run, self._key, spec)
-        if not self._run.engine.lease.held_since(began_at):
-            await (
-                self._journal.flush()
-            )  # this worker may have been frozen, and the job moved, since that commit
         try:
             value = await user_code.call(tool.function, bound, timeout_seconds=spec.timeout_seconds)
             output = _bounded(_storable(value))

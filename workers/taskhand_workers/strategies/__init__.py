@@ -29,7 +29,7 @@ async def perform(run: Run) -> None:
         return await _perform_action(run)
     if run.job.kind == "suitability":
         return await suitability.perform(run)
-    delivery.check(run)
+    await delivery.check(run)
     brief = await prepare(run)
     steering.inherit(run)
     is_split = run.spec.chunking is not None and "chunk" not in run.job.options

@@ -14,10 +14,10 @@ from taskhand_workers.strategies.brief import Brief, Draft, hands_off
 from taskhand_workers.strategies.tools import check_output
 
 
-def check(run: Run) -> None:
+async def check(run: Run) -> None:
     """Refuse an output file outside the safe folder before anything is paid for."""
     if (name := _file_name(run)) is not None:
-        safe_folder.resolve(run.safe_dir, name)
+        await asyncio.to_thread(safe_folder.resolve, run.safe_dir, name)
 
 
 def compiled(run: Run, brief: Brief, draft: Draft) -> Any:
@@ -65,8 +65,7 @@ async def _write_file(run: Run, key: str, name: str, output: Any) -> None:
     journal = run.journal
     if key in journal.steps and journal.steps[key].status == "succeeded":
         return
-    journal.start(key, "file", name, None)
-    await journal.flush()
+    await run.begin_step(key, "file", name, None)
     try:
         await asyncio.to_thread(_write, run.safe_dir, name, output)
     except OSError as error:

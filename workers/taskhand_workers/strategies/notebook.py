@@ -16,7 +16,7 @@ from taskhand.errors import ToolError
 from taskhand_workers.interruptions import Suspend
 from taskhand_workers.run import Run
 from taskhand_workers.sandbox import BlockResult, Interpreter, limits
-from taskhand_workers.steps.tool import call_tool, result_text
+from taskhand_workers.steps.tool import OUTCOME_UNKNOWN, call_tool, result_text
 
 SLOT_WAIT_SECONDS = 5
 """How long a job waits for an interpreter on this worker before it goes back to its queue."""
@@ -76,8 +76,7 @@ class Notebook:
             await self._take_slot()
         if f"{block.key}/start" not in self._journal.steps:
             self._journal.note(f"{block.key}/start", {"clock": time.time(), "seed": secrets.randbits(32)})
-        self._journal.start(block.key, "code", "python", {"code": block.code})
-        await self._journal.flush()
+        await self._run.begin_step(block.key, "code", "python", {"code": block.code})
         try:
             while self._behind:
                 await self._replay(self._behind.pop(0))
@@ -95,17 +94,13 @@ class Notebook:
         return result
 
     async def _take_slot(self) -> None:
-        slots, began = limits.INTERPRETERS.one(), time.monotonic()
         try:
-            async with asyncio.timeout(min(SLOT_WAIT_SECONDS, self._run.seconds_left / 2)):
-                await self._held.enter_async_context(slots)
+            with self._run.off_the_clock():
+                async with asyncio.timeout(SLOT_WAIT_SECONDS):
+                    await self._held.enter_async_context(limits.INTERPRETERS.one())
         except TimeoutError:
-            raise Suspend(
-                "sandbox", "All of its worker's interpreters are in use.", delay_seconds=1
-            ) from None
-        finally:
-            self._run.discount(time.monotonic() - began)
-        self._run.before_step()
+            reason = "All of its worker's interpreters are in use."
+            raise Suspend("sandbox", reason, delay_seconds=1) from None
 
     async def _stop(self) -> None:
         self._python = None
@@ -160,7 +155,7 @@ class Notebook:
         for key in self._calls_made(block):
             step = self._journal.steps[key]
             if step.status == "started":  # cut short by a crash, and the replay never came back to it
-                error = {"code": "outcome_unknown", "message": "The call was interrupted."}
+                error = {"code": OUTCOME_UNKNOWN, "message": "The call was interrupted."}
                 self._journal.finish(key, "unknown", error=error)
             await call_tool(self._run, key, step.name, step.input, offered=self._tools)
             if self._journal.steps[f"{key}/asked"].output != jsonio.fingerprint([step.name, step.input]):

@@ -1,0 +1,75 @@
+"""A worker's work apart from its jobs: tasks in the background, most of which repeat."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Any, NoReturn, TypeVar
+
+from taskhand.errors import UnavailableError
+
+T = TypeVar("T")
+
+OUTAGE_PAUSE_SECONDS = 0.5
+
+log = logging.getLogger(__name__)
+
+
+class Chores:
+    def __init__(self) -> None:
+        self._running: set[asyncio.Future[Any]] = set()
+
+    def start(self, work: Awaitable[Any]) -> "asyncio.Future[Any]":
+        """Keep it alive until it ends or is cancelled, and log its failure."""
+        chore = asyncio.ensure_future(work)
+        self._running.add(chore)
+        chore.add_done_callback(self._on_done)
+        return chore
+
+    def cancel(self) -> None:
+        for chore in self._running:
+            chore.cancel()
+
+    def __len__(self) -> int:
+        return len(self._running)
+
+    def _on_done(self, chore: "asyncio.Future[Any]") -> None:
+        self._running.discard(chore)
+        if not chore.cancelled() and chore.exception() is not None:
+            log.error("A background task failed.", exc_info=chore.exception())
+
+
+async def repeat(
+    name: str,
+    work: Callable[[], Awaitable[float]],
+    *,
+    retry_seconds: float,
+    news: asyncio.Event | None = None,
+) -> NoReturn:
+    """`work` gives the seconds until it is next due; `news` makes it due at once."""
+    news = news or asyncio.Event()
+    while True:
+        news.clear()
+        try:
+            seconds = await work()
+        except Exception as error:
+            if not isinstance(error, UnavailableError):  # those who write report an outage
+                log.exception("%s failed.", name)
+            await asyncio.sleep(retry_seconds)
+        else:
+            await nap(seconds, news)
+
+
+async def nap(seconds: float, news: asyncio.Event) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await news.wait()
+
+
+async def patiently(ask: Callable[[], Awaitable[T]]) -> T:
+    """Wait out an outage of the database."""
+    while True:
+        try:
+            return await ask()
+        except UnavailableError:
+            await asyncio.sleep(OUTAGE_PAUSE_SECONDS)
