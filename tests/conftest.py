@@ -8,7 +8,9 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import PostgresServer, RedisServer  # noqa: E402
-from harness.process import PERSONAL_PREFIXES, take_logs  # noqa: E402
+from harness.forking import ForkServer  # noqa: E402
+from harness.process import PERSONAL_PREFIXES, Process, clean_environment, take_logs  # noqa: E402
+from harness.scheduling import FolderScheduling  # noqa: E402
 
 IN_CI = os.environ.get("CI", "").lower() == "true"
 
@@ -20,6 +22,16 @@ def pytest_configure(config):
     for name in list(os.environ):
         if name.startswith(PERSONAL_PREFIXES):
             del os.environ[name]
+    Process.fork_server = ForkServer(clean_environment())
+
+
+def pytest_xdist_auto_num_workers(config):
+    """Two for each core, since tests often wait. Tests that are named run in this process."""
+    return 0 if config.args_source is config.ArgsSource.ARGS else min(8, 2 * (os.cpu_count() or 1))
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return FolderScheduling(config, log)
 
 
 @pytest.fixture(autouse=True)

@@ -37,8 +37,7 @@ class Child:
         """It has `patience_seconds` to obey `stop_signal` before it is killed. `options` are `Popen`'s."""
         self.patience_seconds = patience_seconds
         self._stop_signal = stop_signal
-        options.setdefault("stdin", subprocess.DEVNULL)
-        self.process = subprocess.Popen(command, start_new_session=True, **options)
+        self.process = self._spawn(command, **options)
         self.pid = self.process.pid
         guarded = [str(self.pid), stop_signal.name.removeprefix("SIG"), str(math.ceil(patience_seconds))]
         self._guard = subprocess.Popen(
@@ -49,6 +48,10 @@ class Child:
             env={"PATH": os.defpath},
             start_new_session=True,
         )
+
+    def _spawn(self, command: Sequence[str], **options: Any) -> "subprocess.Popen[Any]":
+        options.setdefault("stdin", subprocess.DEVNULL)
+        return subprocess.Popen(command, start_new_session=True, **options)
 
     def poll(self) -> int | None:
         """Its exit status, or None while it runs."""

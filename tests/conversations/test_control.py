@@ -41,9 +41,9 @@ def test_cancel_closes_the_model_connection(stack, chat):
 
 
 def test_cancel_during_a_back_off_ends_the_retries(stack, chat):
-    stack.model.script = [http_error(429, headers={"Retry-After": "600"}), "Fine"]
+    stack.model.script = [http_error(503, headers={"Retry-After": "600"}), "Fine"]
     job = chat.submit("Go")
-    eventually(lambda: stack.job(job)["waiting_on"] == "rate_limit")
+    eventually(lambda: stack.job(job)["waiting_on"] == "retry")
     cancel(stack, job)
     assert chat.run("Again")["output"] == "Fine"
 

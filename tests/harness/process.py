@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.forking import ForkedChild
 from harness.waiting import PATIENCE_SECONDS, eventually
 from taskhand._launch.child import TASKHAND, Child
 
@@ -58,22 +59,26 @@ def _live_processes():
 
 
 class Process:
-    """`python -m taskhand ARGS`, or another `program`. Without a `cwd` it runs in an empty folder."""
+    """`python -m taskhand ARGS`, or another `program`. Without a `cwd` it runs in an empty folder.
 
-    def __init__(self, *args, env=None, cwd=None, program=TASKHAND):
+    While there is a `fork_server`, taskhand starts from it, unless `program` is given.
+    """
+
+    fork_server = None
+
+    def __init__(self, *args, env=None, cwd=None, program=None):
         self.args = [str(arg) for arg in args]
         self._folder = tempfile.TemporaryDirectory(prefix="taskhand-process-")
         self._log_path = Path(self._folder.name, ".log")
         self._final_log = None
+        command = [*map(str, TASKHAND if program is None else program), *self.args]
+        options = {"patience_seconds": 2, "env": clean_environment(env), "cwd": cwd or self._folder.name}
         with self._log_path.open("ab") as log:
-            self._child = Child(
-                [*map(str, program), *self.args],
-                patience_seconds=2,
-                env=clean_environment(env),
-                cwd=cwd or self._folder.name,
-                stdout=log,
-                stderr=log,
-            )
+            if program is None and self.fork_server:
+                files = {"log": self._log_path, "status": self._log_path.with_name(".status")}
+                self._child = ForkedChild(command, server=self.fork_server, **files, **options)
+            else:
+                self._child = Child(command, stdout=log, stderr=log, **options)
         self.pid = self._child.pid
         _open.add(self)
 

@@ -1,5 +1,7 @@
 """No request that the OpenAPI schema suggests, valid or not, gets a 5xx."""
 
+from contextlib import contextmanager
+
 import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings, strategies
 from hypothesis.errors import Unsatisfiable
@@ -44,9 +46,20 @@ ROUTES = sorted(
 )
 
 
-@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
-def served(request):
-    url = request.getfixturevalue("postgres_server").new_database() if request.param == "postgresql" else None
+@pytest.fixture(scope="module")
+def servers(postgres_server):
+    """One on each database. Both get every request, since making one up costs more than answering it."""
+    with serve(None) as on_sqlite, serve(postgres_server.new_database()) as on_postgres:
+        yield on_sqlite, on_postgres
+
+
+@pytest.fixture(scope="module")
+def schema(servers):
+    return schemathesis.openapi.from_dict(servers[0][0].get("/openapi.json"))
+
+
+@contextmanager
+def serve(url):
     # With no webhook secret, a made-up webhook_url is refused and never called.
     with Stack(CONFIG, ScriptedModel(script, record=False), database_url=url) as stack:
         job = stack.start().run("plain", "Hello", conversation_id="known")
@@ -63,17 +76,16 @@ def served(request):
             "model": "plain",
             "from_step": "round:0/model",
         }
-        yield stack, schemathesis.openapi.from_dict(stack.get("/openapi.json")), known
+        yield stack, known
 
 
 @pytest.mark.parametrize(("method", "path"), ROUTES)
-def test_no_request_gets_a_server_error(served, method, path):
-    stack, schema, known = served
-    answered = [fuzz(stack, schema[path][method], mode, known) for mode in schemathesis.GenerationMode]
+def test_no_request_gets_a_server_error(servers, schema, method, path):
+    answered = [fuzz(servers, schema[path][method], mode) for mode in schemathesis.GenerationMode]
     assert any(answered)
 
 
-def fuzz(stack, operation, mode, known):
+def fuzz(servers, operation, mode):
     statuses = set()
 
     @seed(1)
@@ -85,9 +97,13 @@ def fuzz(stack, operation, mode, known):
         database=None,
     )
     @given(operation.as_strategy(generation_mode=mode), strategies.booleans())
-    def send(case, invented):
+    def send_to_all(case, invented):
+        for stack, known in servers:
+            send(case, stack, {} if invented else known)
+
+    def send(case, stack, known):
         # Made-up names alone would all end at a 404.
-        for part in () if invented else (case.path_parameters, case.query, case.body):
+        for part in (case.path_parameters, case.query, case.body):
             if isinstance(part, dict):
                 part.update({name: known[name] for name in part.keys() & known.keys()})
         if case.query:
@@ -99,7 +115,7 @@ def fuzz(stack, operation, mode, known):
         assert response.status_code < 500 or job_failed, (case.as_curl_command(), response.text)
 
     try:
-        send()
+        send_to_all()
     except Unsatisfiable:  # a route that takes nothing has no invalid request
         assert mode == schemathesis.GenerationMode.NEGATIVE
     return statuses
