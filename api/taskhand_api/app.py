@@ -6,44 +6,19 @@ import signal
 import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractContextManager, asynccontextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
-from taskhand import __version__
 from taskhand._core.settings import Settings
 from taskhand._store.submission import NewJob
-from taskhand_api import problems
+from taskhand_api import openapi, problems
 from taskhand_api.guard import Guard
 from taskhand_api.keyring import Cutoff
-from taskhand_api.routes import (
-    approvals,
-    batches,
-    conversations,
-    dashboard,
-    erasure,
-    events,
-    fleet,
-    forks,
-    health,
-    jobs,
-    keys,
-    memory,
-    metrics,
-    openai,
-    socket,
-    stats,
-    usage,
-    webhooks,
-)
+from taskhand_api.routes import ROUTERS
 from taskhand_api.services import Services
-
-_ROUTES = (
-    *(jobs, forks, events, conversations, socket, approvals, batches, fleet, memory, usage, stats),
-    *(keys, webhooks, erasure, openai, metrics, health, dashboard),
-)
 
 
 def create_app(settings: Settings) -> FastAPI:
@@ -58,17 +33,15 @@ def create_app(settings: Settings) -> FastAPI:
             yield
 
     app = FastAPI(
-        title="taskhand",
-        summary="Distributed workers for LLM agents.",
-        version=__version__,
         lifespan=lifespan,
+        docs_url=None,  # these two load their scripts from another site
         redoc_url=None,
         # Its spans would hold each address, and with it any conversation token.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         generate_unique_id_function=lambda route: route.name,
     )
-    for routes in _ROUTES:
-        app.include_router(routes.router)
+    for router in ROUTERS:
+        app.include_router(router)
     problems.install(app)
     if settings.admin_key:
         app.add_middleware(Cutoff)
@@ -82,7 +55,7 @@ def create_app(settings: Settings) -> FastAPI:
         )
     traced = _trace(app) if settings.traces else None
     app.add_middleware(Guard, settings=settings)
-    _document_the_key(app)
+    app.openapi = cache(partial(openapi.describe, app))  # type: ignore[method-assign]
     return app
 
 
@@ -92,17 +65,6 @@ def _trace(app: FastAPI) -> Callable[[NewJob], AbstractContextManager[object]]:
 
     app.add_middleware(spans.RememberTraceparent)
     return partial(spans.submission_span, Traces("taskhand-api"))
-
-
-def _document_the_key(app: FastAPI) -> None:
-    generate = app.openapi
-
-    def with_key() -> dict[str, Any]:
-        schema = generate()
-        schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-        return schema | {"security": [{"key": []}, {}]}
-
-    app.openapi = with_key  # type: ignore[method-assign]
 
 
 def _end_streams_on_signal(services: Services) -> None:

@@ -1,9 +1,9 @@
 """Who is asking, and what they may do."""
 
 import hmac
-from collections.abc import Awaitable, Callable
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from fastapi import Depends
 from starlette.requests import HTTPConnection
@@ -15,6 +15,8 @@ from taskhand.errors import ForbiddenError, UnauthorizedError
 from taskhand_api import tokens
 from taskhand_api.keyring import key_revoked
 from taskhand_api.services import Services, services_of
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ class Caller:
             raise ForbiddenError("This token is for another conversation.")
         if self.agents is not None and agent is not None and agent not in self.agents:
             raise ForbiddenError(f'This key may not use the agent "{agent}".')
+
+    def among(self, by_agent: Mapping[str, T]) -> dict[str, T]:
+        """The entries of the agents that it may see."""
+        return {name: one for name, one in by_agent.items() if self.agents is None or name in self.agents}
 
     def require_every_agent(self) -> None:
         if self.agents is not None:
@@ -86,19 +92,23 @@ def _admit(api: Services, connection: HTTPConnection, key: KeyRow | None) -> Key
     return key
 
 
-def _needs(scope: Scope, *, token: bool = False) -> Callable[[HTTPConnection], Awaitable[Caller]]:
-    async def check(connection: HTTPConnection) -> Caller:
+@dataclass(frozen=True)
+class Needs:
+    """A route's dependency on a caller with this scope."""
+
+    scope: Scope
+    token: bool = False
+
+    async def __call__(self, connection: HTTPConnection) -> Caller:
         caller = await identify(connection)
-        caller.require(scope, token=token)
+        caller.require(self.scope, token=self.token)
         return caller
 
-    return check
 
-
-Submitter = Annotated[Caller, Depends(_needs("submit"))]
-Reader = Annotated[Caller, Depends(_needs("read"))]
-Approver = Annotated[Caller, Depends(_needs("approve"))]
-Admin = Annotated[Caller, Depends(_needs("admin"))]
-ChatSubmitter = Annotated[Caller, Depends(_needs("submit", token=True))]
+Submitter = Annotated[Caller, Depends(Needs("submit"))]
+Reader = Annotated[Caller, Depends(Needs("read"))]
+Approver = Annotated[Caller, Depends(Needs("approve"))]
+Admin = Annotated[Caller, Depends(Needs("admin"))]
+ChatSubmitter = Annotated[Caller, Depends(Needs("submit", token=True))]
 """A submitter, or the holder of a conversation token."""
-ChatReader = Annotated[Caller, Depends(_needs("read", token=True))]
+ChatReader = Annotated[Caller, Depends(Needs("read", token=True))]

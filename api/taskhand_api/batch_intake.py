@@ -29,13 +29,15 @@ _checkers = ThreadPoolExecutor(MAX_FILES_CHECKED_AT_ONCE, thread_name_prefix="ta
 
 
 class BatchOptions(ReadOptions):
-    agent: Name
+    agent: Name = Field(description="The agent to run on each row.")
     budget_usd: Dollars | None = Field(None, description="Covers all rows. The batch pauses at it.")
     sample: int | None = Field(None, ge=1, le=MAX_SAMPLE_ROWS, description="Run this many rows, then pause.")
     skip_bad_rows: bool = Field(False, description="Mark the rows that do not fit as skipped; run the rest.")
     attach: bool = Field(False, description="Give the earlier batch of this file, agent and options, if any.")
     name: Name | None = Field(None, description="The file's name.")
-    webhook_url: Annotated[str, StringConstraints(max_length=2000)] | None = None
+    webhook_url: Annotated[str, StringConstraints(max_length=2000)] | None = Field(
+        None, description="Is called when it ends or pauses."
+    )
 
 
 async def accept(

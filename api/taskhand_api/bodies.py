@@ -1,6 +1,8 @@
-"""Request bodies: bounded in size and depth, and read as JSON whatever type they claim."""
+"""Request bodies: bounded in size, depth and silence, and read as JSON whatever type they claim."""
 
-from collections.abc import Callable, Coroutine
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Coroutine
+from contextlib import aclosing
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -12,6 +14,9 @@ from taskhand.errors import BadRequestError, TooLargeError
 from taskhand_api import auth, problems
 
 MAX_BODY_BYTES = 8 * 1024 * 1024
+SILENCE_SECONDS = 60
+
+_TOO_LARGE = f"The body is over {MAX_BODY_BYTES:,} bytes. Use input_file, or a batch."
 
 
 def parse_json(body: bytes | str) -> Any:
@@ -21,19 +26,25 @@ def parse_json(body: bytes | str) -> Any:
         raise BadRequestError(f"The body is not valid JSON: {error}.", code="invalid_json") from error
 
 
-async def read_body(request: Request) -> bytes:
-    too_large = TooLargeError(f"The body is over {MAX_BODY_BYTES:,} bytes. Use input_file, or a batch.")
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-        raise too_large
-    body = bytearray()
+async def pieces(request: Request, limit: int, too_large: str) -> AsyncGenerator[bytes]:
+    """The body as it arrives, up to `limit` bytes."""
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise TooLargeError(too_large)
+    size = 0
+    async with aclosing(request.stream()) as stream:
+        while piece := await _next_piece(stream):
+            size += len(piece)
+            if size > limit:
+                raise TooLargeError(too_large)
+            yield piece
+
+
+async def _next_piece(stream: AsyncGenerator[bytes]) -> bytes:
     try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > MAX_BODY_BYTES:
-                raise too_large
-    except ClientDisconnect:
-        raise BadRequestError("The connection closed before the body was complete.") from None
-    return bytes(body)
+        async with asyncio.timeout(SILENCE_SECONDS):
+            return await anext(stream)
+    except (ClientDisconnect, TimeoutError):
+        raise BadRequestError("The body stopped before it was complete.") from None
 
 
 class JsonRoute(APIRoute):
@@ -44,7 +55,7 @@ class JsonRoute(APIRoute):
 
         async def read_then_handle(request: Request) -> Response:
             await auth.identify(request)  # first, so that a stranger's body is never read
-            body = await read_body(request)
+            body = b"".join([piece async for piece in pieces(request, MAX_BODY_BYTES, _TOO_LARGE)])
             # `curl -d` claims to send a form.
             headers = [pair for pair in request.scope["headers"] if pair[0] != b"content-type"]
             request.scope["headers"] = [*headers, (b"content-type", b"application/json")]

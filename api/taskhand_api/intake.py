@@ -1,7 +1,6 @@
 """Accepting a job, by whichever door it comes: check it, commit it, and nothing else."""
 
 import asyncio
-import contextlib
 from functools import partial
 from typing import Any
 
@@ -19,7 +18,6 @@ from taskhand.errors import (
     InvalidInputError,
     OverloadedError,
     TaskhandError,
-    UnavailableError,
 )
 from taskhand_api import routing
 from taskhand_api.auth import Caller
@@ -63,7 +61,7 @@ async def accept(
 async def _accept(api: Services, caller: Caller, request: JobRequest, **more: Any) -> JobRow:
     caller.require_access(request.agent, request.conversation_id)
     if request.agent is None:
-        spec, scores = await routing.choose(api, caller, request, wait_for_end)
+        spec, scores = await routing.choose(api, caller, request)
     else:
         spec, scores = await api.catalog.current(request.agent), None
         if request.required_capabilities:
@@ -113,25 +111,3 @@ def _within_grant(caller: Caller, request: JobRequest) -> JobRequest:
     return request.model_copy(
         update=fixed | {"conversation_id": request.conversation_id or grant.conversation_id}
     )
-
-
-async def wait_for_end(api: Services, job: JobRow, seconds: float, *, just_read: bool = False) -> JobRow:
-    """The job once it has ended, or as it is after `seconds`.
-
-    `just_read` promises that no `await` has come between its commit and this call, so no notice was missed.
-    """
-    if job.finished_at is not None or seconds <= 0:
-        return job
-    deadline = asyncio.get_running_loop().time() + seconds
-    with api.hub.listen_for_end(job.id) as listener:
-        if not just_read:
-            listener.nudge()
-        while job.finished_at is None and not api.hub.closing and deadline:
-            try:
-                async with asyncio.timeout_at(deadline):
-                    await listener.wait()
-            except TimeoutError:
-                deadline = 0
-            with contextlib.suppress(UnavailableError):  # the job is accepted, so this must not say otherwise
-                job = await api.store.read(jobs.get, job.id)
-    return job

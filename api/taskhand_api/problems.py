@@ -11,15 +11,15 @@ from starlette.exceptions import HTTPException
 from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.logs import scrub
-from taskhand._core.schemas import ProblemDetails
 from taskhand.errors import InvalidInputError, TaskhandError
 from taskhand_api.responses import Json
 
 MEDIA_TYPE = "application/problem+json"
 RETRY_AFTER_SECONDS = 1
 
+_SCHEMA = {"$ref": "#/components/schemas/ProblemDetails"}
 DOCUMENTED: dict[int | str, dict[str, Any]] = {
-    status: {"description": text, "content": {MEDIA_TYPE: {"schema": ProblemDetails.model_json_schema()}}}
+    status: {"description": text, "content": {MEDIA_TYPE: {"schema": _SCHEMA}}}
     for status, text in (("4XX", "The request is refused."), ("503", "Try again after `Retry-After`."))
 }
 
@@ -55,6 +55,10 @@ def invalid_request(error: RequestValidationError) -> InvalidInputError:
     return InvalidInputError(message, code="invalid_request", errors=faults)
 
 
+def unexpected() -> TaskhandError:
+    return TaskhandError("The request failed unexpectedly. The API's log has the cause.")
+
+
 def install(app: FastAPI) -> None:
     @app.exception_handler(TaskhandError)
     async def known(_: Request, error: TaskhandError) -> Json:
@@ -72,5 +76,5 @@ def install(app: FastAPI) -> None:
         return problem(translated, error.headers)
 
     @app.exception_handler(Exception)
-    async def unexpected(_: Request, error: Exception) -> Json:  # the server logs the traceback
-        return problem(TaskhandError("The request failed unexpectedly. The API's log has the cause."))
+    async def failed(_: Request, error: Exception) -> Json:  # the server logs the traceback
+        return problem(unexpected())

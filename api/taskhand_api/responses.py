@@ -3,10 +3,10 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
-from typing import Annotated, Any, TypeVar
+from collections.abc import AsyncGenerator, Callable, Coroutine, Mapping, Sequence
+from typing import Any, TypeVar
 
-from fastapi import Query, Response
+from fastapi import Response
 from fastapi.sse import format_sse_event
 from starlette.types import Receive, Scope, Send
 
@@ -21,10 +21,7 @@ SLOW_CLIENT_SECONDS = 30
 EVENT_STREAM = "text/event-stream"
 # The server keeps what it was handed until the client takes it, even after the stream is dropped.
 _WRITE_BYTES = 64 * 1024
-
-Limit = Annotated[int, Query(ge=1, le=1000)]
-Cursor = Annotated[str | None, Query(max_length=300)]
-DEFAULT_LIMIT = 100
+_HEARTBEAT = format_sse_event(comment="heartbeat")
 
 log = logging.getLogger(__name__)
 
@@ -36,10 +33,10 @@ class Json(Response):
         return jsonio.dump_bytes(content)
 
 
-def page(items: Sequence[JsonObject], limit: int, cursor_of: Callable[[JsonObject], object]) -> Json:
+def page(items: Sequence[JsonObject], limit: int, ordered_by: str = "id") -> Json:
     """From up to `limit + 1` items, the last of which only shows that there are more."""
     more = len(items) > limit
-    return Json({"data": items[:limit], "next_cursor": str(cursor_of(items[limit - 1])) if more else None})
+    return Json({"data": items[:limit], "next_cursor": str(items[limit - 1][ordered_by]) if more else None})
 
 
 def page_of_all(
@@ -56,45 +53,48 @@ def page_of_all(
     return Json({"data": data, "next_cursor": keys[limit - 1] if len(keys) > limit else None})
 
 
-def event_frame(event: JsonObject | None) -> bytes:
-    if event is None:
-        return format_sse_event(comment="heartbeat")
+def _event_frame(event: JsonObject) -> bytes:
     id = str(event["id"]) if "id" in event else None
     return format_sse_event(data_str=jsonio.dumps(event), event=event["type"], id=id)
 
 
 class EventStream(Response):
-    """Pulls one item at a time, so a slow client holds up its own stream and nothing else."""
+    """Pulls one item at a time, so a slow client holds up only its own stream. `None` is a heartbeat."""
 
     media_type = EVENT_STREAM
 
-    def __init__(self, items: AsyncGenerator[Any], frame: Callable[[Any], bytes] = event_frame) -> None:
+    def __init__(self, items: AsyncGenerator[Any], frame: Callable[[Any], bytes] = _event_frame) -> None:
         self._items, self._frame = items, frame
         self.status_code, self.background = 200, None
         self.init_headers({"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-        tasks = (asyncio.create_task(self._pump(send)), asyncio.create_task(_until_disconnect(receive)))
-        try:
-            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            for task in tasks:
-                task.cancel()
-        try:
-            done.pop().result()
-        except TimeoutError:  # returning unfinished makes the server close the connection
-            log.warning("Dropped a client of %s, which had stopped reading.", scope["path"])
+        await converse(scope, self._pump(send), _until_disconnect(receive))
 
     async def _pump(self, send: Send) -> None:
         async with contextlib.aclosing(self._items) as items:
             async for item in items:
-                frame = self._frame(item)
+                frame = _HEARTBEAT if item is None else self._frame(item)
                 for start in range(0, len(frame), _WRITE_BYTES):
                     piece = frame[start : start + _WRITE_BYTES]
                     async with asyncio.timeout(SLOW_CLIENT_SECONDS):
                         await send({"type": "http.response.body", "body": piece, "more_body": True})
         await send({"type": "http.response.body", "body": b""})
+
+
+async def converse(scope: Scope, *halves: Coroutine[Any, Any, None]) -> None:
+    """Run the sending and the receiving half of a connection, until either ends."""
+    tasks = [asyncio.create_task(half) for half in halves]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+    try:
+        done.pop().result()
+    except TimeoutError:  # returning unfinished makes the server close the connection
+        log.warning("Dropped a client of %s, which had stopped reading.", scope["path"])
 
 
 async def _until_disconnect(receive: Receive) -> None:

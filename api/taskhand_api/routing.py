@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Collection
 from functools import partial
 
 from taskhand._core import validation
@@ -11,7 +11,7 @@ from taskhand._core.schemas import JobRequest
 from taskhand._core.spec import AgentSpec
 from taskhand._core.spelling import did_you_mean
 from taskhand._store import Transaction, conversations, lifecycle, submission
-from taskhand._store.tables.jobs import JOB, JobRow
+from taskhand._store.tables.jobs import JOB
 from taskhand.errors import InvalidInputError, UnavailableError
 from taskhand_api.auth import Caller
 from taskhand_api.fleet_view import Standing
@@ -24,8 +24,6 @@ MAX_LOAD_PENALTY = 0.25
 OVERRIDE_SECONDS = 3
 """For an agent's own function, the wait for a worker included."""
 
-WaitForEnd = Callable[[Services, JobRow, float], Awaitable[JobRow]]
-
 _UNSERVED = ("offline", "error")
 _SEEN_BY_OVERRIDE = {"input", "input_file", "context", "metadata", "conversation_id", "memory_scope"}
 _SEEN_BY_OVERRIDE |= {"priority", "task_type", "required_capabilities", "complexity"}
@@ -33,9 +31,7 @@ _SEEN_BY_OVERRIDE |= {"priority", "task_type", "required_capabilities", "complex
 log = logging.getLogger(__name__)
 
 
-async def choose(
-    api: Services, caller: Caller, request: JobRequest, wait_for_end: WaitForEnd
-) -> tuple[AgentSpec, dict[str, float]]:
+async def choose(api: Services, caller: Caller, request: JobRequest) -> tuple[AgentSpec, dict[str, float]]:
     """The best agent, and the scores of all that the caller may use, best first."""
     specs = await _allowed_agents(api, caller)
     require_capabilities(specs.values(), request)
@@ -47,7 +43,7 @@ async def choose(
         for name, spec in specs.items()
         if spec.custom_suitability and scores[name] and standings[name].status not in _UNSERVED
     ]
-    answers = (_override(api, caller, specs[name], request, scores[name], wait_for_end) for name in asked)
+    answers = (_override(api, caller, specs[name], request, scores[name]) for name in asked)
     scores.update(zip(asked, await asyncio.gather(*answers), strict=True))
     reasons = {
         name: "is stopped" if name in view.stopped else "scored itself 0"
@@ -97,7 +93,7 @@ async def _allowed_agents(api: Services, caller: Caller) -> dict[str, AgentSpec]
     if not agents:
         message = "No worker has published an agent yet. Start one with `taskhand worker`."
         raise UnavailableError(message, code="no_agents")
-    allowed = {name: spec for name, spec in agents.items() if caller.agents is None or name in caller.agents}
+    allowed = caller.among(agents)
     if not allowed:
         raise _none_fits("this key may use none of them")
     return allowed
@@ -115,12 +111,7 @@ async def _by_preference(api: Services, request: JobRequest, scores: dict[str, f
 
 
 async def _override(
-    api: Services,
-    caller: Caller,
-    spec: AgentSpec,
-    request: JobRequest,
-    built_in: float,
-    wait_for_end: WaitForEnd,
+    api: Services, caller: Caller, spec: AgentSpec, request: JobRequest, built_in: float
 ) -> float:
     """The agent's own score, from a worker; the built-in one if that fails or is late."""
     new = submission.NewJob(
@@ -133,7 +124,7 @@ async def _override(
         key_name=caller.name,
     )
     job = await api.store.write(lambda tx: submission.snapshot(submission.submit(tx, new)))
-    job = await wait_for_end(api, job, OVERRIDE_SECONDS)
+    job = await api.wait_for_end(job, OVERRIDE_SECONDS)
     await api.store.write(partial(_dismiss, job_id=job.id), job_id=job.id)
     if job.status == "succeeded":
         return float(job.output)

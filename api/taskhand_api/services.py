@@ -16,6 +16,7 @@ from taskhand._core.settings import Settings
 from taskhand._store import Store, fleet, jobs
 from taskhand._store.catalog import Catalog
 from taskhand._store.submission import NewJob
+from taskhand._store.tables.jobs import JobRow
 from taskhand.errors import UnavailableError
 from taskhand_api.fleet_view import FleetWatch
 from taskhand_api.hub import Hub
@@ -66,6 +67,28 @@ class Services:
                 self._backlog = await self.store.read(jobs.backlog, self.settings.max_backlog)
         self._backlog += 1
         return self._backlog <= self.settings.max_backlog
+
+    async def wait_for_end(self, job: JobRow, seconds: float, *, just_read: bool = False) -> JobRow:
+        """The job once it has ended, or as it is after `seconds`.
+
+        `just_read` promises no `await` between its commit and this call, so that no notice was missed.
+        """
+        if job.finished_at is not None or seconds <= 0:
+            return job
+        deadline = asyncio.get_running_loop().time() + seconds
+        with self.hub.listen_for_end(job.id) as listener:
+            if not just_read:
+                listener.nudge()
+            while job.finished_at is None and not self.hub.closing and deadline:
+                try:
+                    async with asyncio.timeout_at(deadline):
+                        await listener.wait()
+                except TimeoutError:
+                    deadline = 0
+                # The job is accepted, so an outage must not make the answer say otherwise.
+                with contextlib.suppress(UnavailableError):
+                    job = await self.store.read(jobs.get, job.id)
+        return job
 
 
 async def services_of(connection: HTTPConnection) -> Services:

@@ -6,7 +6,7 @@ import pickle
 import shutil
 import tempfile
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,15 +15,14 @@ from typing import BinaryIO
 from fastapi import Request
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
-from starlette.requests import ClientDisconnect
 
 from taskhand import _datasets as datasets
 from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject
 from taskhand._store.dialect import Row
-from taskhand.errors import BadRequestError, InvalidInputError, TaskhandError, TooLargeError
+from taskhand.errors import BadRequestError, InvalidInputError, TaskhandError
+from taskhand_api import bodies
 
-SILENCE_SECONDS = 60
 LEFT_OVER_SECONDS = 86400
 MAX_PROBLEMS = 100
 """An error lists this many bad rows, and counts the rest."""
@@ -82,9 +81,10 @@ def scratch_folder() -> Iterator[Path]:
 
 async def receive(request: Request, folder: Path, name: str | None) -> Upload:
     """Save the body, or the `file` of a form."""
+    too_large = f"The file is larger than {datasets.MAX_FILE_BYTES:,} bytes. Split it."
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        return await _save(_body(request, datasets.MAX_FILE_BYTES), folder, name)
-    body = _body(request, datasets.MAX_FILE_BYTES + _FORM_BYTES)
+        return await _save(bodies.pieces(request, datasets.MAX_FILE_BYTES, too_large), folder, name)
+    body = bodies.pieces(request, datasets.MAX_FILE_BYTES + _FORM_BYTES, too_large)
     usage = 'A form holds one file, named "file"; options go in the query string.'
     try:
         form = await MultiPartParser(request.headers, body, max_files=1, max_fields=0).parse()
@@ -96,21 +96,6 @@ async def receive(request: Request, folder: Path, name: str | None) -> Upload:
         return await _save(_pieces(file), folder, name or file.filename)
     finally:
         await form.close()
-
-
-async def _body(request: Request, limit: int) -> AsyncGenerator[bytes]:
-    too_large = TooLargeError(f"The file is larger than {datasets.MAX_FILE_BYTES:,} bytes. Split it.")
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
-    pieces, size = request.stream(), 0
-    try:
-        while piece := await asyncio.wait_for(anext(pieces), SILENCE_SECONDS):
-            size += len(piece)
-            if size > limit:
-                raise too_large
-            yield piece
-    except (ClientDisconnect, TimeoutError):
-        raise BadRequestError("The upload stopped before the file was complete.") from None
 
 
 async def _pieces(file: UploadFile) -> AsyncIterator[bytes]:

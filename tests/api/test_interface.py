@@ -37,7 +37,16 @@ def test_documents_have_exactly_the_fields_of_their_schemas(stack):
 def test_health_and_the_openapi_schema(stack):
     assert stack.get("/healthz") == {"status": "ok"}
     assert stack.get("/readyz") == {"status": "ok", "redis": "ok"}
-    answers = stack.get("/openapi.json")["paths"]["/v1/jobs"]["post"]["responses"]
+    schema = stack.get("/openapi.json")
+    answers = schema["paths"]["/v1/jobs"]["post"]["responses"]
     assert answers["202"]["content"]["application/json"]["schema"] == {"$ref": "#/components/schemas/Job"}
     assert "application/problem+json" in answers["4XX"]["content"]
-    assert stack.http.get("/docs").is_success
+    assert "code" in schema["components"]["schemas"]["ProblemDetails"]["required"]
+    operations = {one["operationId"]: one for path in schema["paths"].values() for one in path.values()}
+    assert [name for name, one in operations.items() if "description" not in one] == []
+    assert {one["tags"][0] for one in operations.values()} == {tag["name"] for tag in schema["tags"]}
+    assert {name for name, one in operations.items() if "security" not in one} == {
+        "get_health",
+        "get_readiness",
+    }
+    assert operations["decide_approval"]["security"] == [{"key": ["approve"]}, {}]

@@ -53,7 +53,7 @@ def test_a_stopping_api_ends_its_streams_and_cancels_nothing(stack, chat):
         stream.rest()
         with pytest.raises(ConnectionClosed, match="1012"):
             by_socket.rest()
-    assert action in refused(waiting.result(), 409, "still_running")
+    assert action in refused(waiting.result(), 409, "server_stopping")
     assert "Traceback" not in stack.api.log
     stack.start_api()
     stack.wait_ready()

@@ -18,7 +18,7 @@ from taskhand_api.app import create_app
 
 SOCKET = "SOCKET"
 STREAM = {"Accept": "text/event-stream"}
-PROBES_AND_PAGES = {"/healthz", "/readyz", "/openapi.json", "/docs", "/docs/oauth2-redirect"}
+PROBES_AND_PAGES = {"/healthz", "/readyz", "/openapi.json", "/docs"}
 DASHBOARD_FILES = re.compile(r"/|/(dashboard|static|assets)(/.*)?|/favicon\.\w+")
 
 
@@ -137,7 +137,11 @@ def test_a_key_with_agents_is_blind_to_the_others(stack, stranger, new_key, rece
     assert {job["agent"] for job in ask("GET", "/v1/jobs").json()["data"]} == {"echo"}
     assert ask("GET", f"/v1/webhooks?job_id={other['id']}").json()["data"] == []
     for path in (path for method, path in DOORS if method == "GET" and "{" not in path):
-        assert other["id"] not in ask("GET", path).text, path
+        text = ask("GET", path).text
+        assert other["id"] not in text, path
+        assert "cashier" not in text, path
+    assert stack.list("/v1/tools")
+    assert ask("GET", "/v1/tools").json()["data"] == []
     refused = [
         ask("POST", "/v1/jobs", json={"agent": "cashier", "input": "hi"}),
         ask("GET", f"/v1/jobs/{other['id']}"),

@@ -4,6 +4,7 @@ import { get, key } from "./lib/api.js";
 import { h, render } from "./lib/dom.js";
 import { Page, href, repeat } from "./lib/page.js";
 import { empty } from "./lib/parts.js";
+import { applyTheme, isDark, switchTheme, systemIsDark } from "./lib/theme.js";
 import agent from "./views/agent.js";
 import agents from "./views/agents.js";
 import approvals from "./views/approvals.js";
@@ -22,7 +23,6 @@ const SECTIONS = new Map([
   ["batches", ["Batches", batches, batch]],
   ["agents", ["Agents", agents, agent]],
 ]);
-const THEME = "taskhand.theme";
 
 const main = document.querySelector("main");
 let visit, shownPath, isSigningIn, pending;
@@ -90,27 +90,14 @@ function drawBar() {
       title,
       section === "approvals" && pending && h("span.count", pending),
     );
+  const onTheme = () => (switchTheme(), drawBar());
   render(document.querySelector("#bar nav"), !isSigningIn && [...SECTIONS].map(link));
   render(
     document.getElementById("session"),
     h("a.wide", { href: "docs" }, "API"),
-    h("button.quiet", { onclick: switchTheme }, isDark() ? "Light" : "Dark", h("span.unseen", " theme")),
+    h("button.quiet", { onclick: onTheme }, isDark() ? "Light" : "Dark", h("span.unseen", " theme")),
     key.get() && h("button.quiet", { onclick: signOut }, "Sign out"),
   );
-}
-
-const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
-const isDark = () => (localStorage.getItem(THEME) ?? (systemIsDark.matches ? "dark" : "light")) === "dark";
-
-function applyTheme() {
-  document.documentElement.style.colorScheme = localStorage.getItem(THEME) ?? "";
-  drawBar();
-}
-
-function switchTheme() {
-  if (isDark() === systemIsDark.matches) localStorage.setItem(THEME, isDark() ? "light" : "dark");
-  else localStorage.removeItem(THEME);
-  applyTheme();
 }
 
 function signOut() {
@@ -128,6 +115,6 @@ function askForKey(refusal) {
 
 addEventListener("hashchange", open);
 addEventListener("unauthorized", (event) => askForKey(event.detail));
-systemIsDark.addEventListener("change", applyTheme);
+systemIsDark.addEventListener("change", drawBar);
 applyTheme();
 open();

@@ -11,7 +11,6 @@ from taskhand._store.tables.jobs import JobRow
 from taskhand.errors import TaskhandError
 from taskhand_api.openai_protocol import errors
 from taskhand_api.openai_protocol.answers import Retried, Words, follow_answer, output_text
-from taskhand_api.responses import event_frame
 from taskhand_api.services import Services
 
 
@@ -51,7 +50,7 @@ async def chunks(
                         yield head | {"choices": [], "usage": _usage(item)}
                     yield "[DONE]"
                     return
-        raise errors.still_running(job)
+        raise errors.server_stopping(job)
     except TaskhandError as error:
         yield errors.error_document(error)
 
@@ -90,8 +89,8 @@ def _changed_answer() -> TaskhandError:
     return TaskhandError(message, code="stream_interrupted")
 
 
-def frame(item: JsonObject | str | None) -> bytes:
-    return event_frame(None) if item is None else format_sse_event(data_str=jsonio.as_text(item))
+def frame(item: JsonObject | str) -> bytes:
+    return format_sse_event(data_str=jsonio.as_text(item))
 
 
 def _head(job: JobRow, kind: str) -> JsonObject:

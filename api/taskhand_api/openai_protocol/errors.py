@@ -32,6 +32,6 @@ def job_failure(job: JobRow) -> TaskhandError:
     return kind(f"{job.error_message} (job {job.id})", code=job.error_code, job_id=job.id)
 
 
-def still_running(job: JobRow) -> TaskhandError:
-    message = f"This server is stopping, but the job goes on. Read it at /v1/jobs/{job.id}."
+def server_stopping(job: JobRow) -> TaskhandError:
+    message = f"The API is stopping, but the job goes on. Read it at /v1/jobs/{job.id}."
     return TaskhandError(message, code="server_stopping", job_id=job.id)

@@ -10,7 +10,6 @@ from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject
 from taskhand._store.tables.jobs import JobRow
 from taskhand_api.openai_protocol.answers import Retried, Words, follow_answer, output_text
-from taskhand_api.responses import event_frame
 from taskhand_api.services import Services
 
 PREFIX = "resp_"
@@ -61,12 +60,8 @@ async def events(api: Services, job: JobRow, starting_after: int) -> AsyncGenera
                     yield event
 
 
-def frame(event: JsonObject | None) -> bytes:
-    return (
-        event_frame(None)
-        if event is None
-        else format_sse_event(data_str=jsonio.dumps(event), event=event["type"])
-    )
+def frame(event: JsonObject) -> bytes:
+    return format_sse_event(data_str=jsonio.dumps(event), event=event["type"])
 
 
 class _Stream:

@@ -1,1 +1,40 @@
-"""One router per resource."""
+"""The HTTP routes: a module for each kind of thing."""
+
+from taskhand_api.routes import (
+    approvals,
+    batches,
+    conversations,
+    dashboard,
+    events,
+    fleet,
+    health,
+    jobs,
+    keys,
+    memory,
+    metrics,
+    openai,
+    socket,
+    stats,
+    usage,
+    webhooks,
+)
+
+# A request is tried against each in turn, so the busiest come first.
+ROUTERS = [
+    jobs.router,
+    events.router,
+    conversations.router,
+    socket.router,
+    approvals.router,
+    batches.router,
+    fleet.router,
+    memory.router,
+    usage.router,
+    stats.router,
+    keys.router,
+    webhooks.router,
+    openai.router,
+    metrics.router,
+    health.router,
+    dashboard.router,
+]

@@ -1,9 +1,9 @@
 """/v1/approvals"""
 
 from functools import partial
-from typing import Annotated, Literal
+from typing import Literal
 
-from fastapi import Query, Response
+from fastapi import Response
 
 from taskhand._core import validation
 from taskhand._core.schemas import Approval, Decision, Page
@@ -12,7 +12,13 @@ from taskhand._store.documents import approval_document
 from taskhand.errors import InvalidInputError
 from taskhand_api import bodies, control
 from taskhand_api.auth import Approver, Reader
-from taskhand_api.responses import DEFAULT_LIMIT, Cursor, Json, Limit, page
+from taskhand_api.parameters import (
+    DEFAULT_LIMIT,
+    Cursor,
+    Filter,
+    Limit,
+)
+from taskhand_api.responses import Json, page
 from taskhand_api.services import Api
 
 router = bodies.router("/v1/approvals", "approvals")
@@ -23,8 +29,8 @@ async def list_approvals(
     api: Api,
     caller: Reader,
     status: Literal["pending", "approved", "rejected", "expired", "cancelled"] = "pending",
-    job_id: Annotated[str | None, Query(max_length=200)] = None,
-    conversation_id: Annotated[str | None, Query(max_length=200)] = None,
+    job_id: Filter = None,
+    conversation_id: Filter = None,
     limit: Limit = DEFAULT_LIMIT,
     cursor: Cursor = None,
 ) -> Response:
@@ -38,11 +44,12 @@ async def list_approvals(
         after=cursor,
         limit=limit + 1,
     )
-    return page([approval_document(approval) for approval in found], limit, lambda approval: approval["id"])
+    return page([approval_document(approval) for approval in found], limit)
 
 
 @router.get("/{approval_id}", response_model=Approval)
 async def get_approval(api: Api, caller: Reader, approval_id: str) -> Response:
+    """The call, and the decision if there is one."""
     approval = await api.store.read(approvals.get, approval_id)
     await control.find_job(api, caller, approval.job_id)
     return Json(approval_document(approval))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import Annotated, Any, TypeVar
 
-from fastapi import Header, Query, Request, Response
+from fastapi import Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from taskhand import _datasets as datasets
@@ -19,7 +19,14 @@ from taskhand._store.tables.batches import BatchRow
 from taskhand.errors import ConflictError
 from taskhand_api import batch_intake, bodies
 from taskhand_api.auth import Admin, Caller, Reader, Submitter
-from taskhand_api.responses import DEFAULT_LIMIT, Cursor, Json, Limit, page
+from taskhand_api.parameters import (
+    DEFAULT_LIMIT,
+    Cursor,
+    Filter,
+    IdempotencyKey,
+    Limit,
+)
+from taskhand_api.responses import Json, page
 from taskhand_api.services import Api, Services
 
 T = TypeVar("T")
@@ -47,7 +54,7 @@ async def submit_batch(
     caller: Submitter,
     request: Request,
     options: Annotated[batch_intake.BatchOptions, Query()],
-    idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
+    idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Run an agent on every row of a file. The answer comes once all rows are checked and stored."""
     batch, attached = await batch_intake.accept(api, caller, request, options, idempotency_key)
@@ -62,7 +69,7 @@ async def list_batches(
     api: Api,
     caller: Reader,
     status: BatchStatus | None = None,
-    agent: Annotated[str | None, Query(max_length=200)] = None,
+    agent: Filter = None,
     limit: Limit = DEFAULT_LIMIT,
     cursor: Cursor = None,
 ) -> Response:
@@ -71,11 +78,12 @@ async def list_batches(
     agents = caller.agents if agent is None else [agent]
     found = await api.store.read(reading.page, status=status, agents=agents, before=cursor, limit=limit + 1)
     documents = await api.store.read(reading.documents, api.store.dialect, found)
-    return page(documents, limit, lambda batch: batch["id"])
+    return page(documents, limit)
 
 
 @router.get("/{batch_id}", response_model=Batch)
 async def get_batch(api: Api, caller: Reader, batch_id: str) -> Response:
+    """Its progress and cost so far."""
     return Json(await _document(api, await _find(api, caller, batch_id)))
 
 

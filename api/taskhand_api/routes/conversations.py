@@ -1,29 +1,41 @@
-"""/v1/conversations: history, state, actions and tokens."""
+"""/v1/conversations: history, state, actions, tokens and erasure."""
 
 import time
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any
 
-from fastapi import Body, Query, Response
+from fastapi import Body, Response
 
 from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.messages import read_history
-from taskhand._core.schemas import ActionResult, ConversationId, ConversationToken, Page, TokenRequest
+from taskhand._core.notices import Outbox
+from taskhand._core.schemas import ActionResult, ConversationToken, Page, TokenRequest
 from taskhand._core.spec import AgentSpec
 from taskhand._core.transcript import close_open_calls, public
-from taskhand._store import Transaction, conversations, history
+from taskhand._store import Transaction, conversations, history, retention
 from taskhand._store.tables.conversations import ConversationRow
 from taskhand.errors import NotFoundError
-from taskhand_api import bodies, control, tokens
+from taskhand_api import actions, bodies, control, tokens
 from taskhand_api.auth import Caller, ChatReader, ChatSubmitter, Submitter
-from taskhand_api.responses import Cursor, Json, Limit, page_of_all
+from taskhand_api.parameters import (
+    ConversationAgent,
+    ConversationId,
+    Cursor,
+    Limit,
+)
+from taskhand_api.responses import Json, page_of_all
 from taskhand_api.services import Api, Services
 
-AgentName = Annotated[str | None, Query(max_length=200, description="Its agent, before its first job.")]
-
 router = bodies.router("/v1/conversations/{conversation_id}", "conversations")
+
+
+@router.delete("", status_code=204)
+async def erase_conversation(api: Api, caller: Submitter, conversation_id: ConversationId) -> None:
+    """Erase its history, state, events, jobs and memories. It is refused while one of its jobs is live."""
+    await api.store.read(retention.erase, api.store.dialect, conversation_id, caller.agents)
+    api.broker.send(Outbox(conversations={conversation_id}))
 
 
 @router.get("/messages", response_model=Page[Message])
@@ -31,7 +43,7 @@ async def get_history(
     api: Api,
     caller: ChatReader,
     conversation_id: ConversationId,
-    agent: AgentName = None,
+    agent: ConversationAgent = None,
     limit: Limit | None = None,
     cursor: Cursor = None,
 ) -> Response:
@@ -66,7 +78,7 @@ async def load_history(
     caller: Submitter,
     conversation_id: ConversationId,
     document: Annotated[JsonObject | list[Any], Body()],
-    agent: AgentName = None,
+    agent: ConversationAgent = None,
 ) -> Response:
     """Replace the history with OpenAI chat messages, or with an Atomic Agents dump."""
     messages = read_history(document)
@@ -84,22 +96,32 @@ async def reset_history(api: Api, caller: Submitter, conversation_id: Conversati
 
 @router.get("/state", response_model=JsonObject)
 async def get_state(
-    api: Api, caller: ChatReader, conversation_id: ConversationId, agent: AgentName = None
+    api: Api, caller: ChatReader, conversation_id: ConversationId, agent: ConversationAgent = None
 ) -> Response:
+    """The bare state object; before any change, the agent's initial state."""
     return Json(_state_of(*await _existing(api, caller, conversation_id, agent)))
 
 
 @router.put("/state", response_model=JsonObject)
 async def replace_state(
-    api: Api, caller: Submitter, conversation_id: ConversationId, state: JsonObject, agent: AgentName = None
+    api: Api,
+    caller: Submitter,
+    conversation_id: ConversationId,
+    state: JsonObject,
+    agent: ConversationAgent = None,
 ) -> Response:
+    """The body is the whole new state. It must fit the agent's state schema."""
     _, spec = await control.find_conversation(api, caller, conversation_id, agent)
     return await _update_state(api, conversation_id, spec, lambda _: state)
 
 
 @router.patch("/state", response_model=JsonObject)
 async def update_state(
-    api: Api, caller: Submitter, conversation_id: ConversationId, fields: JsonObject, agent: AgentName = None
+    api: Api,
+    caller: Submitter,
+    conversation_id: ConversationId,
+    fields: JsonObject,
+    agent: ConversationAgent = None,
 ) -> Response:
     """Set the given top-level fields, and leave the others."""
     _, spec = await _existing(api, caller, conversation_id, agent)
@@ -126,12 +148,10 @@ async def run_action(
     conversation_id: ConversationId,
     name: str,
     arguments: JsonObject | None = None,
-    agent: AgentName = None,
+    agent: ConversationAgent = None,
 ) -> Response:
     """Run one of the agent's `@action` functions on a worker, without waiting for a turn."""
-    return Json(
-        {"result": await control.run_action(api, caller, conversation_id, name, arguments or {}, agent)}
-    )
+    return Json({"result": await actions.run(api, caller, conversation_id, name, arguments or {}, agent)})
 
 
 @router.post("/tokens", status_code=201, response_model=ConversationToken)
@@ -140,9 +160,9 @@ async def mint_token(
     caller: Submitter,
     conversation_id: ConversationId,
     request: TokenRequest | None = None,
-    agent: AgentName = None,
+    agent: ConversationAgent = None,
 ) -> Response:
-    """A token for a browser, as `?token=` or as a bearer. It can chat and read here, and nothing else."""
+    """For a browser, as `?token=` or a bearer: it can only chat and read here. Minting also needs `read`."""
     caller.require("read")
     request = request or TokenRequest.model_validate({})
     _, spec = await control.find_conversation(api, caller, conversation_id, request.agent or agent)

@@ -1,4 +1,4 @@
-"""The dashboard's files. They hold no data, so they need no key."""
+"""The dashboard's files, and the API's reference page. They hold no data, so they need no key."""
 
 from pathlib import Path
 
@@ -24,6 +24,11 @@ router = APIRouter(include_in_schema=False)
 @router.get("/")
 async def get_dashboard(request: Request) -> Response:
     return await get_dashboard_file(request, "index.html")
+
+
+@router.get("/docs")
+async def get_docs(request: Request) -> Response:
+    return await get_dashboard_file(request, "docs.html")
 
 
 @router.get("/dashboard/{path:path}")

@@ -4,54 +4,57 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Header, Query, Request, Response
 
-from taskhand._core.schemas import ConversationId, Event, Page
+from taskhand._core.schemas import Event, Page
 from taskhand._store import events
 from taskhand.errors import NotFoundError
 from taskhand_api import bodies, control, streams
 from taskhand_api.auth import ChatReader
-from taskhand_api.responses import DEFAULT_LIMIT, EVENT_STREAM, EventStream, Limit, page
+from taskhand_api.parameters import (
+    DEFAULT_LIMIT,
+    MAX_EVENT_ID,
+    After,
+    ConversationId,
+    Limit,
+)
+from taskhand_api.responses import EVENT_STREAM, EventStream, page
 from taskhand_api.services import Api
-
-MAX_EVENT_ID = 2**62
 
 router = bodies.router("/v1", "events")
 _STREAMED: dict[int | str, dict[str, Any]] = {200: {"content": {EVENT_STREAM: {}}}}
 
 
-async def _after(
-    after: Annotated[int, Query(ge=0, le=MAX_EVENT_ID, description="Give the events past this id.")] = 0,
-    cursor: Annotated[int, Query(ge=0, le=MAX_EVENT_ID)] = 0,
-    last_event_id: Annotated[int, Header(ge=0, le=MAX_EVENT_ID)] = 0,
+async def _start(
+    after: After = 0,
+    cursor: Annotated[int, Query(ge=0, le=MAX_EVENT_ID, description="The same as `after`.")] = 0,
+    last_event_id: Annotated[int, Header(ge=0, le=MAX_EVENT_ID, description="The same as `after`.")] = 0,
 ) -> int:
     # A reconnecting EventSource repeats its first address, and adds the header.
     return max(after, cursor, last_event_id)
 
 
-After = Annotated[int, Depends(_after)]
+Start = Annotated[int, Depends(_start)]
 
 
 @router.get("/jobs/{job_id}/events", response_model=Page[Event], responses=_STREAMED)
-async def job_events(
-    api: Api, caller: ChatReader, request: Request, job_id: str, after: After, limit: Limit = DEFAULT_LIMIT
+async def list_job_events(
+    api: Api, caller: ChatReader, request: Request, job_id: str, after: Start, limit: Limit = DEFAULT_LIMIT
 ) -> Response:
     """Under `Accept: text/event-stream`, a stream that ends with the job."""
     job = await control.find_job(api, caller, job_id)
     if not _wants_stream(request):
-        return page(
-            await api.store.read(events.of_job, job_id, after, limit + 1), limit, lambda event: event["id"]
-        )
+        return page(await api.store.read(events.of_job, job_id, after, limit + 1), limit)
     if job.finished_at is not None and after >= job.events:
         return Response(status_code=204, media_type=EVENT_STREAM)  # which tells EventSource not to reconnect
     return EventStream(streams.follow_as(api, caller, job.conversation_id, min(after, job.events), job))
 
 
 @router.get("/conversations/{conversation_id}/events", response_model=Page[Event], responses=_STREAMED)
-async def conversation_events(
+async def list_conversation_events(
     api: Api,
     caller: ChatReader,
     request: Request,
     conversation_id: ConversationId,
-    after: After,
+    after: Start,
     limit: Limit = DEFAULT_LIMIT,
 ) -> Response:
     """Under `Accept: text/event-stream`, a stream without end, which may be opened before the first turn."""
@@ -61,7 +64,7 @@ async def conversation_events(
     if conversation is None:
         raise NotFoundError(f'There is no conversation "{conversation_id}".', code="unknown_conversation")
     found = await api.store.read(events.of_conversation, conversation_id, after, limit + 1)
-    return page(found, limit, lambda event: event["id"])
+    return page(found, limit)
 
 
 def _wants_stream(request: Request) -> bool:

@@ -11,9 +11,14 @@ from taskhand._core.spec import AgentSpec
 from taskhand._store import fleet
 from taskhand._store.tables.fleet import WorkerRow
 from taskhand_api import bodies
-from taskhand_api.auth import Admin, Reader
+from taskhand_api.auth import Admin, Caller, Reader
 from taskhand_api.fleet_view import FleetView
-from taskhand_api.responses import DEFAULT_LIMIT, Cursor, Json, Limit, page_of_all
+from taskhand_api.parameters import (
+    DEFAULT_LIMIT,
+    Cursor,
+    Limit,
+)
+from taskhand_api.responses import Json, page_of_all
 from taskhand_api.services import Api, Services
 
 router = bodies.router("/v1", "fleet")
@@ -23,14 +28,16 @@ router = bodies.router("/v1", "fleet")
 async def list_agents(
     api: Api, caller: Reader, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
 ) -> Response:
+    """Each with its status, load and schemas."""
     api.catalog.invalidate()
-    agents = await api.catalog.agents()
-    visible = {name: spec for name, spec in agents.items() if caller.agents is None or name in caller.agents}
-    return page_of_all(visible, limit, cursor, partial(_agent, await _view(api)))
+    return page_of_all(
+        caller.among(await api.catalog.agents()), limit, cursor, partial(_agent, await _view(api))
+    )
 
 
 @router.get("/agents/{name}", response_model=AgentInfo)
 async def get_agent(api: Api, caller: Reader, name: str) -> Response:
+    """Its status, load and schemas."""
     caller.require_access(name)
     spec = await api.catalog.current(name)
     return Json(_agent(await _view(api), spec))
@@ -38,6 +45,7 @@ async def get_agent(api: Api, caller: Reader, name: str) -> Response:
 
 @router.post("/agents/{name}/start", response_model=AgentInfo)
 async def start_agent(api: Api, caller: Admin, name: str) -> Response:
+    """Let a stopped agent's jobs run again."""
     caller.require_access(name)
     return await _set_stopped(api, name, stopped=False)
 
@@ -56,21 +64,25 @@ async def _set_stopped(api: Services, name: str, *, stopped: bool) -> Json:
 
 
 @router.get("/tools", response_model=Page[ToolInfo])
-async def list_tools(api: Api, _: Reader, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None) -> Response:
-    """The registries of the live workers, and the tools of every agent."""
-    tools = {
-        tool.name: tool.model_dump() for spec in (await api.catalog.agents()).values() for tool in spec.tools
-    }
+async def list_tools(
+    api: Api, caller: Reader, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
+) -> Response:
+    """The tools of every agent, and the registries of the live workers."""
+    specs = caller.among(await api.catalog.agents()).values()
+    tools = {tool.name: tool.model_dump() for spec in specs for tool in spec.tools}
     for worker, status, _running in await api.store.read(fleet.workers, api.store.dialect):
-        if status == "alive":
+        if status == "alive" and caller.agents is None:
             tools = worker.tools | tools
     return page_of_all(dict(sorted(tools.items())), limit, cursor, _tool)
 
 
 @router.get("/workers", response_model=Page[WorkerInfo])
-async def list_workers(api: Api, _: Reader, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None) -> Response:
+async def list_workers(
+    api: Api, caller: Reader, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
+) -> Response:
+    """With their load, and the faults in their config folders."""
     workers = await api.store.read(fleet.workers, api.store.dialect)
-    return page_of_all({row[0].id: _worker(*row) for row in workers}, limit, cursor, dict)
+    return page_of_all({row[0].id: _worker(caller, *row) for row in workers}, limit, cursor, dict)
 
 
 async def _view(api: Services) -> FleetView:
@@ -93,15 +105,15 @@ def _tool(tool: JsonObject) -> JsonObject:
     return {name: tool[name] for name in ToolInfo.model_fields}
 
 
-def _worker(worker: WorkerRow, status: str, running: int) -> JsonObject:
+def _worker(caller: Caller, worker: WorkerRow, status: str, running: int) -> JsonObject:
     return {
         "id": worker.id,
         "status": status,
         "queues": worker.queues,
         "concurrency": worker.concurrency,
         "running": running,
-        "agents": sorted(worker.agents),
-        "problems": worker.problems,
+        "agents": sorted(caller.among(worker.agents)),
+        "problems": worker.problems if caller.agents is None else [],  # they quote any agent's file
         "started_at": timestamp(worker.started_at),
         "seen_at": timestamp(worker.seen_at),
     }

@@ -8,12 +8,13 @@ router = bodies.router("", "health")
 
 
 @router.get("/healthz")
-async def alive() -> dict[str, str]:
+async def get_health() -> dict[str, str]:
+    """The process is alive. It asks neither the database nor Redis."""
     return {"status": "ok"}
 
 
 @router.get("/readyz")
-async def ready(api: Api) -> dict[str, str]:
+async def get_readiness(api: Api) -> dict[str, str]:
     """The database answers, and agents are known. Jobs are accepted without Redis, so it is only reported."""
     api.catalog.invalidate()
     if not await api.catalog.agents():

@@ -3,23 +3,39 @@
 from functools import partial
 from typing import Annotated
 
-from fastapi import Header, Query, Response
+from fastapi import Query, Response
 from pydantic import AwareDatetime
 
-from taskhand._core.schemas import Job, JobRequest, Page, RetryRequest, Status, SteerRequest, Step
-from taskhand._store import inbox, jobs, lifecycle, retries, transcripts
+from taskhand._core.schemas import (
+    ForkRequest,
+    Job,
+    JobRequest,
+    Page,
+    RetryRequest,
+    Status,
+    SteerRequest,
+    Step,
+)
+from taskhand._store import forks, inbox, jobs, lifecycle, retries, transcripts
 from taskhand._store.documents import job_document
 from taskhand._store.tables.jobs import JobRow
 from taskhand.errors import InvalidInputError, NotFoundError
 from taskhand_api import batch_intake, bodies, control, intake
 from taskhand_api.auth import Caller, ChatReader, ChatSubmitter, Reader, Submitter
-from taskhand_api.responses import DEFAULT_LIMIT, Cursor, Json, Limit, page, page_of_all
+from taskhand_api.parameters import (
+    DEFAULT_LIMIT,
+    Cursor,
+    Filter,
+    IdempotencyKey,
+    Limit,
+)
+from taskhand_api.responses import Json, page, page_of_all
 from taskhand_api.services import Api, Services
 
 MAX_WAIT_SECONDS = 300
 
 Wait = Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the job to end.")]
-Filter = Annotated[str | None, Query(max_length=200)]
+Moment = Annotated[AwareDatetime | None, Query(description="A time with its zone, in ISO 8601.")]
 
 router = bodies.router("/v1/jobs", "jobs")
 
@@ -32,13 +48,12 @@ async def submit_job(
     caller: ChatSubmitter,
     request: JobRequest,
     wait: Wait = 0,
-    idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
+    idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Accept a job. From the answer on, it survives any crash."""
     job = await intake.accept(api, caller, request, idempotency_key)
-    job = await intake.wait_for_end(api, job, wait, just_read=idempotency_key is None)
-    status = 200 if wait and job.finished_at is not None else 202
-    return Json(job_document(job), status, {"Location": f"/v1/jobs/{job.id}"})
+    job = await api.wait_for_end(job, wait, just_read=idempotency_key is None)
+    return _created(job, 200 if wait and job.finished_at is not None else 202)
 
 
 @router.get("", response_model=Page[Job])
@@ -51,13 +66,13 @@ async def list_jobs(
     batch_id: Filter = None,
     conversation_id: Filter = None,
     error_code: Filter = None,
-    created_after: AwareDatetime | None = None,
-    created_before: AwareDatetime | None = None,
+    created_after: Moment = None,
+    created_before: Moment = None,
     metadata: Annotated[list[str] | None, Query(max_length=10, description="Each is `key:value`.")] = None,
     limit: Limit = DEFAULT_LIMIT,
     cursor: Cursor = None,
 ) -> Response:
-    """Newest first."""
+    """Newest first, sub-agents' jobs included."""
     caller.require_access(agent, conversation_id)
     if any(":" not in pair for pair in metadata or ()):
         raise InvalidInputError("metadata: write each filter as key:value.", code="invalid_request")
@@ -70,14 +85,13 @@ async def list_jobs(
         metadata={key: value for key, _, value in (pair.partition(":") for pair in metadata or ())},
     )
     found = await api.store.read(jobs.page, api.store.dialect, wanted, before=cursor, limit=limit + 1)
-    return page([job_document(job) for job in found], limit, lambda job: job["id"])
+    return page([job_document(job) for job in found], limit)
 
 
 @router.get("/{job_id}", response_model=Job)
 async def get_job(api: Api, caller: ChatReader, job_id: str, wait: Wait = 0) -> Response:
-    return Json(
-        job_document(await intake.wait_for_end(api, await control.find_job(api, caller, job_id), wait))
-    )
+    """The job as it stands; with `wait`, once it has ended or that time is up."""
+    return _answer(await api.wait_for_end(await control.find_job(api, caller, job_id), wait))
 
 
 @router.get("/{job_id}/steps", response_model=Page[Step])
@@ -136,5 +150,21 @@ async def steer_job(api: Api, caller: ChatSubmitter, job_id: str, request: Steer
     )
 
 
+@router.post("/{job_id}/fork", status_code=202, response_model=Job)
+async def fork_job(api: Api, caller: Submitter, job_id: str, request: ForkRequest) -> Response:
+    """A new job, in a new conversation, that keeps the steps before `from_step`. It also needs `read`."""
+    caller.require("read")
+    source = await control.find_job(api, caller, job_id)
+    caller.require_access(source.agent)
+    plan = await api.store.read(forks.plan, source, await api.catalog.pinned(source.spec_hash), request)
+    await intake.require_room(api)
+    job = await api.store.write(partial(forks.create, plan=plan, key_name=caller.name))
+    return _created(job, 202)
+
+
 def _answer(job: JobRow, status: int = 200) -> Json:
     return Json(job_document(job), status)
+
+
+def _created(job: JobRow, status: int) -> Json:
+    return Json(job_document(job), status, {"Location": f"/v1/jobs/{job.id}"})

@@ -16,7 +16,12 @@ from taskhand.errors import ConflictError
 from taskhand_api import bodies
 from taskhand_api.auth import Admin
 from taskhand_api.keyring import FRESH_SECONDS
-from taskhand_api.responses import DEFAULT_LIMIT, Cursor, Json, Limit, page
+from taskhand_api.parameters import (
+    DEFAULT_LIMIT,
+    Cursor,
+    Limit,
+)
+from taskhand_api.responses import Json, page
 from taskhand_api.services import Api
 
 MAX_NAME_CHARACTERS = 100
@@ -37,6 +42,7 @@ class KeyRequest(schemas.Request):
 
 @router.post("", status_code=201, response_model=NewKey)
 async def create_key(api: Api, caller: Admin, request: KeyRequest) -> Response:
+    """Only this answer holds the key itself."""
     caller.require_every_agent()
     if caller.name is None:
         raise ConflictError(
@@ -62,7 +68,7 @@ async def list_keys(api: Api, caller: Admin, limit: Limit = DEFAULT_LIMIT, curso
     """By name, revoked ones too."""
     caller.require_every_agent()
     found = await api.store.read(keys.page, after=cursor, limit=limit + 1)
-    return page([_document(key) for key in found], limit, lambda key: key["name"])
+    return page([_document(key) for key in found], limit, ordered_by="name")
 
 
 @router.delete("/{name}", response_model=Key)

@@ -17,7 +17,11 @@ from taskhand._store.submission import new_id
 from taskhand.errors import InvalidInputError, NotFoundError
 from taskhand_api import bodies
 from taskhand_api.auth import Admin, Caller, Reader, Submitter
-from taskhand_api.responses import DEFAULT_LIMIT, Json, Limit, page
+from taskhand_api.parameters import (
+    DEFAULT_LIMIT,
+    Limit,
+)
+from taskhand_api.responses import Json
 from taskhand_api.services import Api, Services
 
 router = bodies.router("/v1/agents/{name}/memory", "memory")
@@ -36,7 +40,7 @@ class ErasedEntries(BaseModel):
 async def _selection(
     name: Annotated[Name, Path()],
     scope: Annotated[Name | None, Query(description="Left out, the entries that have no scope.")] = None,
-    all_scopes: bool = False,
+    all_scopes: Annotated[bool, Query(description="The entries of every scope.")] = False,
     kind: memory.Kind | None = None,
     tag: Annotated[memory.Tags | None, Query(description="An entry must have every one.")] = None,
 ) -> memory.Selection:
@@ -57,13 +61,16 @@ async def list_memory(
         str, Query(max_length=memory.MAX_CONTENT_CHARACTERS, description="Words to search for.")
     ] = "",
     limit: Limit = DEFAULT_LIMIT,
-    cursor: Annotated[int | None, Query(ge=0, lt=2**63)] = None,
+    cursor: Annotated[
+        int | None, Query(ge=0, lt=2**63, description="The `next_cursor` of the page before.")
+    ] = None,
 ) -> Response:
     """Newest first. With `query`, one page of the best matches."""
     await _require_agent(api, caller, wanted.agent)
     if not query.strip():
         rows = await api.store.read(memory.page, wanted, limit + 1, cursor)
-        return page([_document(row) for row in rows], limit, lambda _: rows[limit - 1]["number"])
+        next_cursor = str(rows[limit - 1]["number"]) if len(rows) > limit else None
+        return Json({"data": [_document(row) for row in rows[:limit]], "next_cursor": next_cursor})
     if wanted.scope is None or cursor is not None:
         raise InvalidInputError(
             'A search gives one page from one scope: leave out "all_scopes" and "cursor".',
@@ -75,6 +82,7 @@ async def list_memory(
 
 @router.post("", status_code=201, response_model=MemoryEntry)
 async def add_knowledge(api: Api, caller: Submitter, name: Name, request: KnowledgeRequest) -> Response:
+    """Store a text that the agent's jobs can recall."""
     caller.require_access(name)
     await api.catalog.current(name)
     entry = memory.new_entry(new_id(), name, request.scope or "", request.content, request.tags)
@@ -97,6 +105,7 @@ async def erase_memory(api: Api, caller: Admin, wanted: Wanted, http: HTTPConnec
 
 @router.delete("/{entry_id}", response_model=ErasedEntries)
 async def erase_memory_entry(api: Api, caller: Admin, name: Name, entry_id: Name) -> Response:
+    """Erase one entry, whatever its scope."""
     caller.require_access(name)
     if not await api.store.write(partial(memory.erase_entry, agent=name, entry_id=entry_id)):
         raise NotFoundError(f'"{name}" has no memory entry "{entry_id}".', code="unknown_memory_entry")

@@ -1,9 +1,10 @@
 """/openai/v1"""
 
+import logging
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 
@@ -15,12 +16,15 @@ from taskhand.errors import ConflictError, InvalidInputError, TaskhandError
 from taskhand_api import bodies, control, intake, problems
 from taskhand_api.auth import Caller, Reader, Submitter
 from taskhand_api.openai_protocol import chat, errors, requests, responses
+from taskhand_api.parameters import (
+    IdempotencyKey,
+)
 from taskhand_api.responses import EventStream, Json
 from taskhand_api.services import Api, Services
 
 _LOOK_FOR_CLIENT_SECONDS = 30
 
-IdempotencyKey = Annotated[str | None, Header(min_length=1, max_length=255)]
+log = logging.getLogger(__name__)
 
 
 class _Route(bodies.JsonRoute):
@@ -36,6 +40,9 @@ class _Route(bodies.JsonRoute):
                 return errors.error_response(InvalidInputError(validation.describe(error)))
             except TaskhandError as error:
                 return errors.error_response(error)
+            except Exception:  # a bare 500 would make the SDK send it again, and the job may exist
+                log.exception("A request failed unexpectedly.")
+                return errors.error_response(problems.unexpected())
 
         return with_openai_errors
 
@@ -50,12 +57,14 @@ router = APIRouter(
 
 @router.get("/models", response_model=JsonObject)
 async def list_models(api: Api, caller: Reader) -> Response:
-    names = [name for name in await api.catalog.agents() if caller.agents is None or name in caller.agents]
+    """Each agent is a model."""
+    names = caller.among(await api.catalog.agents())
     return Json({"object": "list", "data": [_model(name) for name in names]})
 
 
 @router.get("/models/{name}", response_model=JsonObject)
 async def get_model(api: Api, caller: Reader, name: str) -> Response:
+    """An agent, as a model."""
     caller.require_access(name)
     return Json(_model((await api.catalog.current(name)).name))
 
@@ -72,6 +81,7 @@ async def create_chat_completion(
     body: requests.ChatBody,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
+    """Run a job on the last message, with those before it as its history."""
     caller.require_access(body.model)
     ask = requests.from_chat(body, await api.catalog.current(body.model))
     more = {"history": ask.history, "options": {"overrides": ask.overrides}}
@@ -89,6 +99,7 @@ async def create_response(
     body: requests.ResponsesBody,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
+    """Run a job. With `previous_response_id`, it goes on from that one's history."""
     caller.require_access(body.model)
     ask = requests.from_responses(body, await api.catalog.current(body.model))
     asked = body.model_dump(
@@ -129,9 +140,12 @@ async def get_response(
     api: Api,
     caller: Reader,
     response_id: str,
-    stream: bool = False,
-    starting_after: Annotated[int, Query(ge=-1)] = -1,
+    stream: Annotated[bool, Query(description="Give its events, from the first.")] = False,
+    starting_after: Annotated[
+        int, Query(ge=-1, description="Skip the events up to this `sequence_number`.")
+    ] = -1,
 ) -> Response:
+    """A job as a response, whole or streamed."""
     job = await _find(api, caller, response_id)
     if stream:
         return EventStream(responses.events(api, job, starting_after), responses.frame)
@@ -140,6 +154,7 @@ async def get_response(
 
 @router.post("/responses/{response_id}/cancel", response_model=JsonObject)
 async def cancel_response(api: Api, caller: Submitter, response_id: str) -> Response:
+    """Cancel its job."""
     job_id = response_id.removeprefix(responses.PREFIX)
     return Json(responses.response(await control.change_job(api, caller, job_id, lifecycle.cancel)))
 
@@ -151,8 +166,8 @@ async def _find(api: Services, caller: Caller, response_id: str) -> JobRow:
 async def _succeeded(api: Services, request: Request, job: JobRow) -> JobRow:
     while job.finished_at is None:
         if api.hub.closing or await request.is_disconnected():
-            raise errors.still_running(job)
-        job = await intake.wait_for_end(api, job, _LOOK_FOR_CLIENT_SECONDS)
+            raise errors.server_stopping(job)
+        job = await api.wait_for_end(job, _LOOK_FOR_CLIENT_SECONDS)
     if job.status != "succeeded":
         raise errors.job_failure(job)
     return job

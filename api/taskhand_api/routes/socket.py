@@ -5,14 +5,14 @@ import logging
 import time
 from contextlib import aclosing, suppress
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Query, WebSocket, WebSocketDisconnect, status
+from fastapi import APIRouter, WebSocket, WebSocketDisconnect, status
 from pydantic import ValidationError
 
 from taskhand._core import jsonio, validation
 from taskhand._core.jsonio import JsonObject
-from taskhand._core.schemas import ConversationId, JobRequest, SteerRequest
+from taskhand._core.schemas import JobRequest, SteerRequest
 from taskhand._store import inbox, jobs, lifecycle
 from taskhand._store.documents import job_document
 from taskhand.errors import (
@@ -22,10 +22,13 @@ from taskhand.errors import (
     TaskhandError,
     UnauthorizedError,
 )
-from taskhand_api import bodies, control, intake, problems, streams
+from taskhand_api import actions, bodies, control, intake, problems, responses, streams
 from taskhand_api.auth import Caller, ChatReader
-from taskhand_api.responses import SLOW_CLIENT_SECONDS
-from taskhand_api.routes.events import MAX_EVENT_ID
+from taskhand_api.parameters import (
+    After,
+    ConversationAgent,
+    ConversationId,
+)
 from taskhand_api.services import Api, Services
 
 MAX_CALLS_IN_FLIGHT = 16
@@ -44,24 +47,14 @@ async def conversation_socket(
     caller: ChatReader,
     socket: WebSocket,
     conversation_id: ConversationId,
-    after: Annotated[int, Query(ge=0, le=MAX_EVENT_ID)] = 0,
-    agent: Annotated[str | None, Query(max_length=200)] = None,
+    after: After = 0,
+    agent: ConversationAgent = None,
 ) -> None:
     await control.find_conversation(api, caller, conversation_id, agent)
     await socket.accept()
     session = _Session(api, caller, socket, conversation_id, agent)
-    tasks = (asyncio.create_task(session.send_events(after)), asyncio.create_task(session.take_calls()))
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-    try:
-        done.pop().result()
-    except TimeoutError:
-        log.warning("Dropped a client of %s, which had stopped reading.", socket.scope["path"])
-    except WebSocketDisconnect:
-        pass
+    with suppress(WebSocketDisconnect):
+        await responses.converse(socket.scope, session.send_events(after), session.take_calls())
 
 
 class _Session:
@@ -97,7 +90,7 @@ class _Session:
             call.add_done_callback(self._calls.discard)
 
     async def _send(self, message: object) -> None:
-        async with asyncio.timeout(SLOW_CLIENT_SECONDS):
+        async with asyncio.timeout(responses.SLOW_CLIENT_SECONDS):
             await self._socket.send_text(jsonio.dumps(message))
 
     async def _answer(self, text: str | bytes) -> None:
@@ -136,7 +129,7 @@ class _Session:
             )
         except Exception:
             log.exception("A JSON-RPC call failed.")
-            reply = _error(call.get("id"), TaskhandError("The call failed unexpectedly."))
+            reply = _error(call.get("id"), problems.unexpected())
         return reply if "id" in call else None
 
     async def _call(self, call: JsonObject) -> Any:
@@ -147,7 +140,7 @@ class _Session:
         if not isinstance(params, dict):
             raise InvalidInputError('"params" must be an object.')
         if method not in ("submit", "steer", "cancel"):
-            return await control.run_action(api, caller, self._conversation_id, method, params, self._agent)
+            return await actions.run(api, caller, self._conversation_id, method, params, self._agent)
         async with self._in_order:
             if method == "submit":
                 return await self._submit(params)

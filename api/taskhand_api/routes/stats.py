@@ -1,14 +1,16 @@
 """/v1/stats"""
 
 from datetime import datetime
-from typing import Annotated
 
-from fastapi import Query, Response
+from fastapi import Response
 from pydantic import BaseModel, Field
 
 from taskhand._store import stats
 from taskhand_api import bodies
 from taskhand_api.auth import Reader
+from taskhand_api.parameters import (
+    Filter,
+)
 from taskhand_api.responses import Json
 from taskhand_api.services import Api
 
@@ -61,7 +63,7 @@ async def get_stats(
     api: Api,
     caller: Reader,
     period: stats.Period = "1h",
-    agent: Annotated[str | None, Query(max_length=200)] = None,
+    agent: Filter = None,
 ) -> Response:
     """Throughput, failures, latency and spend over the period that ends now, and each queue's backlog."""
     caller.require_access(agent)

@@ -11,10 +11,14 @@ from taskhand._store import usage
 from taskhand.errors import InvalidInputError
 from taskhand_api import bodies
 from taskhand_api.auth import Reader
-from taskhand_api.responses import DEFAULT_LIMIT, Json, Limit
+from taskhand_api.parameters import (
+    DEFAULT_LIMIT,
+    Filter,
+    Limit,
+)
+from taskhand_api.responses import Json
 from taskhand_api.services import Api
 
-Name = Annotated[str | None, Query(max_length=200, pattern=r"^[^\x00]*$")]
 Day = Annotated[date | None, Query(description="A day in UTC, which is included.")]
 
 router = bodies.router("/v1/usage", "usage")
@@ -33,10 +37,10 @@ async def get_usage(
     group_by: Annotated[list[usage.Dimension] | None, Query(description="By default, all three.")] = None,
     since: Day = None,
     until: Day = None,
-    agent: Name = None,
-    model: Name = None,
+    agent: Filter = None,
+    model: Filter = None,
     limit: Limit = DEFAULT_LIMIT,
-    cursor: Annotated[int, Query(ge=0, le=10**9)] = 0,
+    cursor: Annotated[int, Query(ge=0, le=10**9, description="The `next_cursor` of the page before.")] = 0,
 ) -> Response:
     """Model calls, tokens and cost, including those of jobs that have been deleted."""
     caller.require_access(agent)

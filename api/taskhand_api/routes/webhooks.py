@@ -1,9 +1,8 @@
 """/v1/webhooks"""
 
 from functools import partial
-from typing import Annotated
 
-from fastapi import Query, Response
+from fastapi import Response
 
 from taskhand._core.admin_schemas import Webhook, WebhookStatus
 from taskhand._core.jsonio import JsonObject, timestamp
@@ -12,10 +11,14 @@ from taskhand._store import webhooks
 from taskhand._store.tables.webhooks import WebhookRow
 from taskhand_api import bodies
 from taskhand_api.auth import Reader, Submitter
-from taskhand_api.responses import DEFAULT_LIMIT, Cursor, Json, Limit, page
+from taskhand_api.parameters import (
+    DEFAULT_LIMIT,
+    Cursor,
+    Filter,
+    Limit,
+)
+from taskhand_api.responses import Json, page
 from taskhand_api.services import Api
-
-Filter = Annotated[str | None, Query(max_length=200)]
 
 router = bodies.router("/v1/webhooks", "webhooks")
 
@@ -33,11 +36,12 @@ async def list_webhooks(
     """Newest first."""
     equal = {"status": status, "job_id": job_id, "batch_id": batch_id}
     found = await api.store.read(webhooks.page, equal, agents=caller.agents, before=cursor, limit=limit + 1)
-    return page([_document(webhook) for webhook in found], limit, lambda webhook: webhook["id"])
+    return page([_document(webhook) for webhook in found], limit)
 
 
 @router.get("/{webhook_id}", response_model=Webhook)
 async def get_webhook(api: Api, caller: Reader, webhook_id: str) -> Response:
+    """With each attempt to deliver it."""
     webhook = await api.store.read(webhooks.get, webhook_id)
     caller.require_access(webhook.agent)
     return Json(_document(webhook))

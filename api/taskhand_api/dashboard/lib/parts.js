@@ -16,6 +16,10 @@ export const badge = (status) => h("span.badge", { class: toneOf(status) }, stat
 
 export const when = (time) => h("time", { datetime: time, title: dateTime(time) }, ago(time));
 
+/** The API's own words, which mark code with backticks. Not for text from users, models or tools. */
+export const withCode = (text) =>
+  text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));
+
 export const heading = (title, ...actions) => h(".heading", h("h1", title), h(".actions", actions));
 
 export function card(title, body, ...actions) {
@@ -43,7 +47,7 @@ export function notice(tone, title, ...body) {
 /** A row of headline figures: [label, value, remark]. */
 export function figures(...entries) {
   const figure = ([label, value, remark]) => h("div", h("dt", label), h("dd", value), h("dd.remark", remark));
-  return h("dl.figures", entries.map(figure));
+  return h("dl.figures", entries.filter(Boolean).map(figure));
 }
 
 /** Labelled values; one that is empty is left out. */

@@ -1,0 +1,61 @@
+"""The OpenAPI schema: what FastAPI finds by itself, and the sections, the errors and the scopes."""
+
+from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
+from fastapi.routing import APIRoute
+
+from taskhand import __version__
+from taskhand._core.jsonio import JsonObject
+from taskhand._core.schemas import ProblemDetails
+from taskhand_api.auth import Needs
+from taskhand_api.routes import ROUTERS
+
+_INTRODUCTION = (
+    "Bodies are JSON in UTF-8. A server that has `TASKHAND_ADMIN_KEY` needs `Authorization: Bearer KEY`, "
+    "with the scope that a route names. An error is an RFC 9457 problem with a stable `code`. "
+    "Ignore the fields and event types that you do not know."
+)
+_SECTIONS = {
+    "jobs": "A job is one run of an agent on one input. A step is one of its model or tool calls.",
+    "events": "What happens in a job or a conversation, as a list or as server-sent events.",
+    "conversations": (
+        "The history and state that a series of jobs share. The WebSocket at "
+        "`/v1/conversations/{conversation_id}/ws` gives its events, and takes JSON-RPC 2.0 calls: "
+        "`submit`, `steer`, `cancel` and the agent's actions."
+    ),
+    "approvals": "Tool calls that wait for a person.",
+    "batches": "Many jobs from one file.",
+    "fleet": "The agents and tools that workers have published, and those workers.",
+    "memory": "What an agent remembers between jobs.",
+    "usage": "Tokens and cost, by day, agent and model.",
+    "stats": "The figures on the dashboard's overview.",
+    "keys": "Keys with fewer rights than the admin key.",
+    "webhooks": "The calls to each `webhook_url`, and how they went.",
+    "openai": "The OpenAI protocol, with agents as models. Its errors have OpenAI's shape.",
+    "metrics": "For Prometheus.",
+    "health": "For a supervisor or a load balancer.",
+}
+
+
+def describe(app: FastAPI) -> JsonObject:
+    schema = get_openapi(
+        title="taskhand",
+        summary="Distributed workers for LLM agents.",
+        description=_INTRODUCTION,
+        version=__version__,
+        tags=[{"name": name, "description": text} for name, text in _SECTIONS.items()],
+        routes=app.routes,
+    )
+    schema["components"]["schemas"]["ProblemDetails"] = ProblemDetails.model_json_schema()
+    schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    scopes = {
+        route.name: [one.call.scope for one in route.dependant.dependencies if isinstance(one.call, Needs)]
+        for router in ROUTERS
+        for route in router.routes
+        if isinstance(route, APIRoute)
+    }
+    for operations in schema["paths"].values():
+        for operation in operations.values():
+            if needed := scopes[operation["operationId"]]:
+                operation["security"] = [{"key": needed}, {}]  # a server may ask for no key
+    return schema
