@@ -3,7 +3,7 @@
 import { h } from "../lib/dom.js";
 import { plural } from "../lib/format.js";
 import { href } from "../lib/page.js";
-import { notice } from "../lib/parts.js";
+import { notice, when } from "../lib/parts.js";
 
 const WAITS = {
   worker: "Waiting for a worker",
@@ -22,15 +22,15 @@ const WAITS = {
 
 export const waitTitle = (waitingOn) => WAITS[waitingOn] ?? `Waiting on ${waitingOn}`;
 
-export function standing({ job, agent, approvals }) {
+export function standing({ job, agent, approvals, events }) {
   if (job.status === "failed")
     return notice("bad", ["Failed: ", h("code", job.error.code)], job.error.message);
   if (job.status === "cancelled") return notice("idle", "Cancelled", job.error?.message);
   if (!job.waiting_on || (job.waiting_on === "approval" && approvals.length)) return null;
-  return notice("warn", waitTitle(job.waiting_on), job.waiting_reason, advice(job, agent));
+  return notice("warn", waitTitle(job.waiting_on), job.waiting_reason, advice(job, agent, events));
 }
 
-function advice(job, agent) {
+function advice(job, agent, events) {
   const link = (text, ...address) => h("a", { href: href(...address) }, text);
   switch (job.waiting_on) {
     case "worker":
@@ -40,6 +40,12 @@ function advice(job, agent) {
         `No live worker has "${job.agent}" and takes the queue "${job.queue}". Start one: `,
         h("code", `taskhand worker --queues ${job.queue}`),
       ];
+    case "retry":
+    case "rate_limit": {
+      // The reason counts its seconds from when it was written.
+      const since = events.findLast((event) => event.type === "job.waiting");
+      return since && ["That was ", when(since.created_at), "."];
+    }
     case "turn":
       return link("See the conversation's jobs", "jobs", { conversation_id: job.conversation_id });
     case "agent_stopped":

@@ -26,6 +26,11 @@ function fork(job, step) {
     const made = await post(path`jobs/${job.id}/fork`, { from_step: step.key, ...changes });
     go(`jobs/${made.id}`);
   }
+  const text = h("textarea", { name: "instructions", rows: 9 });
+  async function fill() {
+    text.value = (await get(path`agents/${job.agent}`)).instructions;
+    text.focus();
+  }
   ask(
     "Fork from this step",
     "Run the fork",
@@ -38,14 +43,11 @@ function fork(job, step) {
     ),
     field(
       "Model",
-      h("input", { name: "model" }),
-      "An entry of taskhand.toml, or a model's name. Empty keeps the agent's.",
+      h("input", { name: "model", placeholder: step.kind === "model" && step.name }),
+      "An entry of taskhand.toml, or a model's name. Empty keeps the job's.",
     ),
-    field(
-      "Instructions",
-      h("textarea", { name: "instructions", rows: 7 }),
-      "In place of the agent's. Empty keeps them.",
-    ),
+    field("Instructions", text, "In place of those that the job ran with. Empty keeps them."),
+    h("p", button("Start from the agent's current instructions", fill, { class: "link" })),
   );
 }
 

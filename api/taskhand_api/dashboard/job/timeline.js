@@ -5,13 +5,17 @@ import { dollars, duration, secondsBetween, tokens } from "../lib/format.js";
 import { table } from "../lib/parts.js";
 import { waitTitle } from "./standing.js";
 import { forkButton, inspect, isReused, stepTone } from "./step.js";
+import { modelTries } from "./watch.js";
 
 const SHORTEST_SHOWN_REQUEUE_SECONDS = 0.5;
 
-export function timeline({ job, steps, events }) {
+export function timeline({ job, steps, events, children }) {
+  const tries = modelTries(events);
+  const childById = new Map((children.get(job.id) ?? []).map((child) => [child.id, child]));
+  const usageOf = (step) => (step.kind === "agent" ? childById.get(step.input.job_id) : step)?.usage;
   const inside = Map.groupBy(
-    steps.map((step) => stepRow(job, step)),
-    (row) => row.step.outer,
+    steps.flatMap((step) => stepRows(job, step, usageOf(step), tries.get(step.key))),
+    (row) => row.outer,
   );
   const withInner = (row) => [row, ...((row.step && inside.get(row.step)) ?? []).flatMap(withInner)];
   const rows = [...pauses(job, events), ...(inside.get(undefined) ?? [])]
@@ -31,8 +35,8 @@ export function timeline({ job, steps, events }) {
     ["Step", (row) => row.label, "label"],
     [h(".axis", h("span", "0"), h("span", duration(total))), bar, "fill"],
     ["Time", (row) => !row.isReused && duration(took(row)), "number"],
-    ["Tokens", ({ step }) => step?.usage && tokens(step.usage), "number wide"],
-    ["Cost", ({ step }) => step?.usage && dollars(step.usage.cost_usd), "number wide"],
+    ["Tokens", ({ usage }) => usage && tokens(usage), "number wide"],
+    ["Cost", ({ usage }) => usage && dollars(usage.cost_usd), "number wide"],
     [h("span.unseen", "Actions"), ({ step }) => step && forkButton(job, step), "number"],
   ];
   return h(
@@ -41,23 +45,36 @@ export function timeline({ job, steps, events }) {
   );
 }
 
-function stepRow(job, step) {
-  const open = h("button.link.plain", { onclick: () => inspect(job, step), title: step.key }, step.name);
-  const trouble = ["failed", "unknown"].includes(step.status) && h("span.muted", ` ${step.status}`);
-  return {
-    key: step.key,
+/** The step's row, after one for each earlier try of it. */
+function stepRows(job, step, usage, tries = []) {
+  const { key, outer } = step;
+  const label = (tone, name, remark) => [
+    h("span.kind", { class: tone }, step.kind),
+    outer && h("span.inner"),
+    name,
+    remark && h("span.muted", ` ${remark}`),
+  ];
+  const earlier = tries.slice(0, -1).map((span, index) => ({
+    ...span,
+    key: `${key} ${index}`,
+    outer,
+    label: label("idle", step.name, "no answer"),
+    tone: "idle",
+  }));
+  const open = h("button.link.step", { onclick: () => inspect(job, step), title: key }, step.name);
+  const tone = stepTone(step);
+  const own = {
+    key,
     step,
-    label: [
-      h("span.kind", { class: stepTone(step) }, step.kind),
-      step.outer && h("span.inner"),
-      open,
-      trouble,
-    ],
-    tone: stepTone(step),
-    from: step.started_at,
-    to: step.finished_at,
+    outer,
+    usage,
+    label: label(tone, open, ["failed", "unknown"].includes(step.status) && step.status),
+    tone,
+    from: earlier.length ? tries.at(-1).from : step.started_at,
+    to: step.finished_at ?? tries.at(-1)?.to,
     isReused: isReused(job, step),
   };
+  return [...earlier, own];
 }
 
 /** The spans in which no step could run. Approvals and sub-agents are steps, and have rows as such. */

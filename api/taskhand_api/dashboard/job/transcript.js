@@ -6,23 +6,19 @@ import { href } from "../lib/page.js";
 import { badge } from "../lib/parts.js";
 import { code, contentOf, folded, prose } from "../lib/values.js";
 import { inspect, stepTone } from "./step.js";
-import { MAX_STEPS } from "./watch.js";
+import { MAX_STEPS, modelTries } from "./watch.js";
 
 export const entry = (key, label, tone, ...body) =>
   h(".entry", { "data-key": key }, h("span.kind", { class: tone }, label), h(".body", body));
 
-export function transcript({ job, steps, events, liveText }) {
+export function transcript({ job, steps, events, liveText, hasMoreSteps }) {
   const firstModel = steps.find((step) => step.kind === "model");
-  const delegating = new Set(
-    steps
-      .filter((step) => step.kind === "agent" && step.outer?.name === "agent_call")
-      .map((step) => step.outer),
-  );
+  const tries = modelTries(events);
   const timed = [
-    // A tool that only calls an agent says the same as the agent's step.
-    ...steps
-      .filter((step) => !delegating.has(step) || step.error)
-      .map((step) => [step.started_at, stepEntries(job, step, step === firstModel, liveText.get(step.key))]),
+    ...steps.map((step) => [
+      tries.get(step.key)?.at(-1).from ?? step.started_at,
+      stepEntries(job, step, step === firstModel, liveText.get(step.key)),
+    ]),
     ...events.map((event, index) => [event.created_at, eventEntry(event, events, index)]),
   ].sort(([a], [b]) => new Date(a) - new Date(b));
   const lastSaid = steps.findLast((step) => step.kind === "model")?.output?.content;
@@ -31,8 +27,7 @@ export function transcript({ job, steps, events, liveText }) {
     job.input_file && entry("file", "file", null, code(job.input_file)),
     Object.keys(job.context).length > 0 && entry("context", "context", null, code(job.context)),
     timed.map(([, entries]) => entries),
-    steps.length === MAX_STEPS &&
-      entry("more", "", null, h("p.muted", `These are the first ${count(MAX_STEPS)} steps.`)),
+    hasMoreSteps && entry("more", "", null, h("p.muted", `These are the first ${count(MAX_STEPS)} steps.`)),
     job.status === "succeeded" &&
       job.output !== lastSaid &&
       entry("output", "output", "good", prose(job.output)),
@@ -43,7 +38,7 @@ function stepEntries(job, step, isFirstModel, liveText) {
   const title = h(
     ".title",
     h(
-      "button.link.plain",
+      "button.link.step",
       { onclick: () => inspect(job, step), title: "Show the exact request and reply" },
       step.name,
     ),

@@ -6,6 +6,16 @@ import { isOpen } from "../lib/format.js";
 export const MAX_STEPS = 1000;
 const MAX_DESCENDANTS = 2000;
 
+/** A call of `agent_call` says the same as the agent's step inside it, so only that one is kept. */
+function withoutDelegations(steps) {
+  const byKey = new Map(steps.map((step) => [step.key, step]));
+  const isEcho = ({ key, name, error }) => {
+    const inner = byKey.get(`${key}/agent:0`);
+    return name === "agent_call" && inner && (!error || inner.error);
+  };
+  return steps.filter((step) => !isEcho(step));
+}
+
 /** Give each step the one that it ran inside, as `outer`: a key extends that of its outer step. */
 function nested(steps) {
   const earlier = new Map();
@@ -15,6 +25,28 @@ function nested(steps) {
     earlier.set(step.key, step);
   }
   return steps;
+}
+
+/**
+ * By step, each time that the model was called, as { from, to }: a step's own times span all its tries, and
+ * the waits between them. A try lasts at most until the job next changes its status.
+ */
+export function modelTries(events) {
+  const tries = new Map();
+  let underWay = [];
+  for (const { type, data, created_at } of events) {
+    if (type === "step.started" && data.kind === "model") {
+      const latest = { from: created_at };
+      const earlier = tries.get(data.step) ?? [];
+      if (earlier.length) earlier.at(-1).to ??= created_at;
+      tries.set(data.step, [...earlier, latest]);
+      underWay.push(latest);
+    } else if (type.startsWith("job.")) {
+      for (const one of underWay) one.to ??= created_at;
+      underWay = [];
+    }
+  }
+  return tries;
 }
 
 export class JobWatch {
@@ -49,10 +81,7 @@ export class JobWatch {
         job.waiting_on,
         job.usage,
       ]);
-      const steps =
-        version === this.#stepsReadAt
-          ? this.steps
-          : nested(await list(path`jobs/${this.id}/steps`, {}, MAX_STEPS));
+      const steps = version === this.#stepsReadAt ? this.steps : await this.#readSteps();
       const hasChildren = steps.some((step) => step.kind === "agent");
       const { conversation_id, created_at } = job;
       // Descendants share their root's conversation, so one list holds the whole tree.
@@ -75,6 +104,12 @@ export class JobWatch {
       this.#stepsReadAt = version;
     }
     return this;
+  }
+
+  async #readSteps() {
+    const steps = await list(path`jobs/${this.id}/steps`, {}, MAX_STEPS);
+    this.hasMoreSteps = steps.length === MAX_STEPS;
+    return nested(withoutDelegations(steps));
   }
 
   #follow() {

@@ -59,5 +59,5 @@ export function gist(value) {
   if (value == null) return "";
   const members = typeof value === "object" ? Object.values(value) : [value];
   const text = members.length === 1 && typeof members[0] === "string" ? members[0] : json(value, 0);
-  return text.slice(0, 200);
+  return text.length > 200 ? `${text.slice(0, 200)}…` : text;
 }

@@ -2,7 +2,7 @@
 
 import { queryString } from "./api.js";
 import { h, render } from "./dom.js";
-import { empty, notice } from "./parts.js";
+import { empty, notice, withCode } from "./parts.js";
 
 const REFRESH_MS = 3000;
 
@@ -92,8 +92,10 @@ export class Page {
       { 403: "This key may not see that", 404: "Not found" }[error.status] ?? "This page did not load";
     return empty(
       title,
-      h("span", { role: "alert" }, error.message),
-      h("button", { onclick: this.refresh }, "Try again"),
+      h("span", { role: "alert" }, withCode(error.message)),
+      error.status === 404
+        ? h("a", { href: href(location.hash.match(/[a-z]+/) ?? "") }, "Go to the list")
+        : h("button", { onclick: this.refresh }, "Try again"),
     );
   }
 }

@@ -144,5 +144,9 @@ function about(agent) {
   const shown = schemas.some(([, given]) => given)
     ? schemas.map(schema)
     : h("p.muted", "It takes text and gives text.");
-  return [card("About", described), card("Schemas", h(".stack.padded", shown))];
+  return [
+    card("About", described),
+    agent.instructions && card("Instructions", h(".padded", prose(agent.instructions))),
+    card("Schemas", h(".stack.padded", shown)),
+  ];
 }

@@ -4,7 +4,7 @@ import { list, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 import { href } from "../lib/page.js";
-import { badge, empty, heading, table } from "../lib/parts.js";
+import { badge, empty, heading, notice, table } from "../lib/parts.js";
 
 const COLUMNS = [
   ["Agent", (agent) => h("a", { href: href(path`agents/${agent.name}`) }, agent.name)],
@@ -16,6 +16,12 @@ const COLUMNS = [
   ["Queued", (agent) => count(agent.queued), "number wide"],
 ];
 
+export function configProblems(workers) {
+  const problems = new Set(workers.flatMap((worker) => (worker.status === "alive" ? worker.problems : [])));
+  const lines = [...problems].map((problem) => h("code", problem));
+  return lines.length > 0 && notice("warn", "The config folder has problems", ...lines);
+}
+
 export default function agents(page) {
   const nothing = () =>
     empty("No agents yet", [
@@ -23,9 +29,10 @@ export default function agents(page) {
       h("code", "config/agents/NAME.md"),
       ", and start a worker.",
     ]);
-  const view = (found) => [
+  const view = ([found, workers]) => [
     heading("Agents"),
+    configProblems(workers),
     h(".card", found.length ? table(COLUMNS, found, (agent) => agent.name) : nothing()),
   ];
-  page.show(() => list("agents"), view);
+  page.show(() => Promise.all([list("agents"), list("workers")]), view);
 }

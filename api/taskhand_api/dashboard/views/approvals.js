@@ -2,7 +2,7 @@
 
 import { get, path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { dateTime, json, shortId } from "../lib/format.js";
+import { dateTime, gist, json, shortId } from "../lib/format.js";
 import { ask, button, field, readJson } from "../lib/forms.js";
 import { href } from "../lib/page.js";
 import { badge, empty, heading, pager, tabs, toast, when } from "../lib/parts.js";
@@ -21,20 +21,31 @@ export default function approvals(page) {
     h("code", "@tool(approval=True)"),
     " waits here until someone decides.",
   ]);
+
+  // What each job was asked, to judge its call by. It never changes, so it is read once.
+  const inputs = new Map();
+  async function load() {
+    const listed = await get("approvals", { status, cursor, limit: 50 });
+    const unread = new Set(listed.data.map((one) => one.job_id).filter((id) => !inputs.has(id)));
+    const read = async (id) => inputs.set(id, gist((await get(path`jobs/${id}`)).input));
+    await Promise.allSettled([...unread].map(read));
+    return listed;
+  }
+
   const view = (listed) => [
     heading(
       "Approvals",
       tabs("Status", STATUSES, status, (value) => href("approvals", { status: value })),
     ),
     listed.data.length
-      ? listed.data.map((approval) => approvalCard(approval, page.refresh))
+      ? listed.data.map((approval) => approvalCard(approval, page.refresh, inputs.get(approval.job_id)))
       : h(".card", nothing),
     pager(listed, (next) => href("approvals", { status, cursor: next }), cursor, ["Oldest", "Newer"]),
   ];
-  page.show(() => get("approvals", { status, cursor, limit: 50 }), view);
+  page.show(load, view);
 }
 
-export function approvalCard(approval, onDecided) {
+export function approvalCard(approval, onDecided, jobInput) {
   const { id, tool, agent, status, job_id, expires_at, edited_arguments } = approval;
   const isPending = status === "pending";
 
@@ -87,6 +98,7 @@ export function approvalCard(approval, onDecided) {
     ),
     h(
       ".stack.padded",
+      jobInput && h("p.prose", h("span.muted", "Its input: "), h("bdi", jobInput)),
       approval.why && h("p", approval.why),
       h("pre", json(approval.arguments)), // never clipped: all of it is being approved
       edited_arguments && [h("p", "Edited to:"), h("pre", json(edited_arguments))],

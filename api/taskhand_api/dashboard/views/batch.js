@@ -57,7 +57,7 @@ function view(page, batch) {
         spent(batch),
         batch.budget_usd ? `of a budget of ${dollars(batch.budget_usd)}` : tokens(batch.usage),
       ],
-      ["Projected cost", dollars(batch.projected_cost_usd), "for all rows"],
+      isOpen(batch) && ["Projected cost", dollars(batch.projected_cost_usd), "for all rows"],
     ),
     card(
       "Progress",

@@ -17,13 +17,16 @@ import {
 } from "../lib/format.js";
 import { ask, button, composer, field, numberInput, numbers } from "../lib/forms.js";
 import { href, repeat } from "../lib/page.js";
-import { badge, card, facts, figures, heading, toast, toneOf } from "../lib/parts.js";
-import { code } from "../lib/values.js";
+import { badge, card, facts, figures, heading, notice, toast, toneOf } from "../lib/parts.js";
+import { code, prose } from "../lib/values.js";
 import { standing } from "../job/standing.js";
 import { timeline } from "../job/timeline.js";
 import { transcript } from "../job/transcript.js";
 import { JobWatch } from "../job/watch.js";
 import { approvalCard } from "./approvals.js";
+
+const STEP_NOUNS = { model: "model call", tool: "tool call", agent: "sub-agent", approval: "approval" };
+const LONG_JOB_STEPS = 10; // its transcript ends far down the page
 
 export default function job(page, id) {
   const watch = new JobWatch(page, id);
@@ -55,8 +58,12 @@ function view(page, watch) {
       isOpen(job) && button("Cancel", () => cancel(page, job)),
     ),
     standing(watch),
+    job.forked_from && origin(job),
     watch.approvals.map((approval) => approvalCard(approval, page.refresh)),
     headline(watch),
+    job.status === "succeeded" &&
+      watch.steps.length > LONG_JOB_STEPS &&
+      card("Output", h(".padded", prose(job.output))),
     card("Timeline", timeline(watch)),
     h(
       ".split",
@@ -75,18 +82,25 @@ function view(page, watch) {
   ];
 }
 
+function origin({ forked_from }) {
+  const link = h("a.mono", { href: href(`jobs/${forked_from}`) }, shortId(forked_from));
+  return notice("active", "A fork", ["It reuses the earlier steps of job ", link, ", which is untouched."]);
+}
+
 function headline({ job, steps, children }) {
   const { usage, started_at } = job;
-  const calls = (kind) => plural(steps.filter((step) => step.kind === kind).length, `${kind} call`);
+  const calls = [...Map.groupBy(steps, (step) => step.kind)].map(([kind, some]) =>
+    plural(some.length, STEP_NOUNS[kind] ?? `${kind} step`),
+  );
   const queued = duration(secondsBetween(job.created_at, started_at ?? job.finished_at));
   const isUnpriced = usage.cost_usd == null && usage.input_tokens > 0;
   return figures(
     [
       "Time",
       started_at ? duration(secondsBetween(started_at, job.finished_at)) : NONE,
-      `after ${queued} in the queue`,
+      started_at ? `after ${queued} in the queue` : `not started in ${queued}`,
     ],
-    ["Steps", count(steps.length), `${calls("model")}, ${calls("tool")}`],
+    ["Steps", count(steps.length), calls.join(", ")],
     [
       "Tokens",
       count(usage.input_tokens + usage.output_tokens),
@@ -119,7 +133,7 @@ function details(job) {
     ["Conversation", link(job.conversation_id, "jobs", { conversation_id: job.conversation_id })],
     ["Parent", link(job.parent_id, `jobs/${job.parent_id}`)],
     ["Batch", link(job.batch_id, `batches/${job.batch_id}`)],
-    ["Forked from", link(job.forked_from, `jobs/${job.forked_from}`)],
+    ["As a test", !isOpen(job) && h("code.whole", `taskhand jobs export ${job.id}`)],
   ]);
 }
 

@@ -3,7 +3,7 @@
 import { get, list, path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, dollars, duration, gist, isOpen, plural, secondsBetween, shortId } from "../lib/format.js";
-import { ask, button, field, select } from "../lib/forms.js";
+import { ask, button, field, form, select } from "../lib/forms.js";
 import { go, href } from "../lib/page.js";
 import { badge, empty, heading, pager, table, toast, when } from "../lib/parts.js";
 import { PERIODS, failures } from "./failures.js";
@@ -70,7 +70,7 @@ export default function jobs(page) {
         ".actions",
         action(
           "Retry",
-          all.filter((job) => job.status === "failed"),
+          all.filter((job) => job.status === "failed" && !job.parent_id), // a child is retried through its root
         ),
         action("Cancel", all.filter(isOpen)),
       ),
@@ -90,6 +90,7 @@ export default function jobs(page) {
   const view = ([listed, stats]) => [
     heading(
       "Jobs",
+      finder(),
       h("a.button", { href: href("jobs", { status: "failed", period: "24h" }) }, "Failures by cause"),
     ),
     filterForm(filters, agents),
@@ -103,7 +104,7 @@ export default function jobs(page) {
 
 const COLUMNS = [
   ["Job", (job) => h("a.mono", { href: href(`jobs/${job.id}`) }, shortId(job.id))],
-  ["Agent", (job) => job.agent],
+  ["Agent", (job) => [job.parent_id && h("span.inner", { title: "A sub-agent" }), job.agent]],
   [
     "Status",
     (job) => [
@@ -118,8 +119,18 @@ const COLUMNS = [
     "number wide",
   ],
   ["Cost", (job) => dollars(job.usage.cost_usd), "number wide"],
-  ["Created", (job) => when(job.created_at), "number wide"],
+  ["Created", (job) => when(job.created_at), "number"],
 ];
+
+function finder() {
+  const id = h("input", {
+    name: "id",
+    required: true,
+    "aria-label": "Job id",
+    placeholder: "Open a job by its id",
+  });
+  return form(".finder", (values) => go(path`jobs/${values.id.trim()}`), id);
+}
 
 function apiQuery({ period, from, to, metadata, ...rest }) {
   const after = period in PERIODS ? Date.now() - PERIODS[period][1] * 1000 : from;

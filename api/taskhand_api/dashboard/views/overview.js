@@ -6,6 +6,7 @@ import { h } from "../lib/dom.js";
 import { NONE, compact, count, dollars, duration, plural } from "../lib/format.js";
 import { href } from "../lib/page.js";
 import { badge, card, empty, figures, heading, meter, notice, table, tabs, when } from "../lib/parts.js";
+import { configProblems } from "./agents.js";
 import { PERIODS, failures } from "./failures.js";
 
 export default function overview(page) {
@@ -31,7 +32,6 @@ const alive = (workers) => workers.filter((worker) => worker.status === "alive")
 const sum = (items, name) => items.reduce((total, item) => total + item[name], 0);
 
 function warnings({ total, queues }, workers) {
-  const problems = [...new Set(alive(workers).flatMap((worker) => worker.problems))];
   const isQuiet = !queues.length && !(total.succeeded + total.failed + total.cancelled);
   const playground = h("a", { href: href("agents") }, "try an agent in the playground");
   return [
@@ -41,8 +41,7 @@ function warnings({ total, queues }, workers) {
           h("code", "taskhand worker"),
         ])
       : isQuiet && notice("active", "No jobs in this period", ["Choose a longer one, or ", playground, "."]),
-    problems.length > 0 &&
-      notice("warn", "The config folder has problems", ...problems.map((one) => h("code", one))),
+    configProblems(workers),
   ];
 }
 
@@ -58,7 +57,7 @@ function headline({ total, queues }) {
     ["Median latency", duration(total.p50_seconds), `p95 ${duration(total.p95_seconds)}`],
     [
       "Spend",
-      dollars(total.cost_usd),
+      unpriced && !total.cost_usd ? NONE : dollars(total.cost_usd),
       unpriced || `${compact(total.input_tokens + total.output_tokens)} tokens`,
     ],
     [
@@ -124,8 +123,13 @@ function workerCard(workers) {
     ],
     ["Status", (worker) => badge(worker.status)],
     ["Load", (worker) => meter(slots(worker), worker.concurrency, [worker.running, "active"]), "wide"],
-    ["Jobs", slots, "number"],
+    [
+      "Jobs",
+      (worker) => (worker.status === "silent" ? ["seen ", when(worker.seen_at)] : slots(worker)),
+      "number",
+    ],
     ["Started", (worker) => when(worker.started_at), "number wide"],
   ];
-  return card("Workers", workers.length ? table(columns, workers) : empty("No workers"));
+  const aliveFirst = [...new Set([...alive(workers), ...workers])];
+  return card("Workers", workers.length ? table(columns, aliveFirst) : empty("No workers"));
 }

@@ -27,7 +27,9 @@ export default function signIn(page, reason, onSuccess) {
     h("h1", "This server needs a key"),
     h(
       "p.muted",
-      "Use TASKHAND_ADMIN_KEY, or a key with the read scope from ",
+      "Use ",
+      h("code", "TASKHAND_ADMIN_KEY"),
+      ", or a key with the read scope from ",
       h("code", "taskhand keys create"),
       ".",
     ),
