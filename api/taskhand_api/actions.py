@@ -7,8 +7,8 @@ from taskhand._core import validation
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spelling import did_you_mean
 from taskhand._store import lifecycle
-from taskhand._store.submission import PRIORITIES, NewJob
-from taskhand._store.tables.jobs import JobRow
+from taskhand._store.submission import NewJob
+from taskhand._store.tables.jobs import PRIORITIES, JobRow
 from taskhand.errors import (
     ConflictError,
     ForbiddenError,

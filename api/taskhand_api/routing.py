@@ -11,7 +11,7 @@ from taskhand._core.schemas import JobRequest
 from taskhand._core.spec import AgentSpec
 from taskhand._core.spelling import did_you_mean
 from taskhand._store import Transaction, conversations, lifecycle, submission
-from taskhand._store.tables.jobs import JOB
+from taskhand._store.tables.jobs import JOB, PRIORITIES
 from taskhand.errors import InvalidInputError, UnavailableError
 from taskhand_api.auth import Caller
 from taskhand_api.fleet_view import Standing
@@ -118,7 +118,7 @@ async def _override(
         spec=spec,
         kind="suitability",
         input={"job": request.model_dump(mode="json", include=_SEEN_BY_OVERRIDE), "score": built_in},
-        priority=submission.PRIORITIES["critical"],
+        priority=PRIORITIES["critical"],
         timeout_seconds=OVERRIDE_SECONDS,
         expires_at=time.time() + 60,  # should this process die first
         key_name=caller.name,

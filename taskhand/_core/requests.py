@@ -8,7 +8,8 @@ from taskhand._core.schemas import JobRequest
 from taskhand._core.settings import Settings
 from taskhand._core.spec import AgentSpec
 from taskhand._store import budgets, webhooks
-from taskhand._store.submission import PRIORITIES, NewJob
+from taskhand._store.submission import NewJob
+from taskhand._store.tables.jobs import PRIORITIES
 from taskhand.errors import InvalidInputError
 
 _OPTIONS = ("input_file", "attachments", "context", "output_schema", "memory_scope", "task_type")

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from taskhand._core.jsonio import JsonObject
 from taskhand._store import lifecycle, steps, webhooks
-from taskhand._store.tables.columns import as_record, defaults
+from taskhand._store.tables.columns import as_record, defaults, records
 from taskhand._store.tables.conversations import CONVERSATION, EVENT
 from taskhand._store.tables.jobs import APPROVAL, PENDING, ApprovalRow, JobRow
 from taskhand._store.transaction import Transaction
@@ -103,5 +103,4 @@ def page(
         query = query.where(sa.exists().where(own, CONVERSATION.c.agent.in_(agents)))
     if after is not None:
         query = query.where(APPROVAL.c.id > after)
-    rows = connection.execute(query.order_by(APPROVAL.c.id).limit(limit)).mappings()
-    return [as_record(ApprovalRow, row) for row in rows]
+    return records(ApprovalRow, connection.execute(query.order_by(APPROVAL.c.id).limit(limit)))

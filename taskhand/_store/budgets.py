@@ -15,7 +15,7 @@ from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import AgentSpec
 from taskhand._store import steps, usage
 from taskhand._store.tables.budgets import BUDGET, BudgetRow
-from taskhand._store.tables.columns import as_record, defaults
+from taskhand._store.tables.columns import as_record, defaults, first_record
 from taskhand._store.tables.jobs import JOB, STEP, JobRow
 from taskhand._store.transaction import Transaction
 from taskhand.errors import InvalidInputError
@@ -84,8 +84,7 @@ def delete(tx: Transaction, budget_id: str) -> None:
 
 
 def get(connection: sa.Connection, budget_id: str) -> BudgetRow | None:
-    row = connection.execute(_BY_ID, {"id": budget_id}).mappings().first()
-    return None if row is None else as_record(BudgetRow, row)
+    return first_record(BudgetRow, connection.execute(_BY_ID, {"id": budget_id}))
 
 
 def parked(connection: sa.Connection, budget_id: str) -> list[str]:

@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from taskhand._core import jsonio, validation
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import AgentSpec
-from taskhand._store.tables.columns import as_record
+from taskhand._store.tables.columns import first_record
 from taskhand._store.tables.conversations import CONVERSATION, ConversationRow
 from taskhand._store.tables.jobs import JobRow
 from taskhand._store.transaction import Transaction
@@ -15,12 +15,8 @@ MAX_STATE_BYTES = 256 * 1024
 
 
 def find(connection: sa.Connection, conversation_id: str) -> ConversationRow | None:
-    row = (
-        connection.execute(sa.select(CONVERSATION).where(CONVERSATION.c.id == conversation_id))
-        .mappings()
-        .first()
-    )
-    return None if row is None else as_record(ConversationRow, row)
+    query = sa.select(CONVERSATION).where(CONVERSATION.c.id == conversation_id)
+    return first_record(ConversationRow, connection.execute(query))
 
 
 def get(connection: sa.Connection, conversation_id: str) -> ConversationRow:

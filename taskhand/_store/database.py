@@ -10,7 +10,8 @@ import sqlalchemy as sa
 
 from taskhand._core.notices import Outbox
 from taskhand._core.settings import Settings
-from taskhand._store.dialect import CONNECTIONS, open_dialect
+from taskhand._store.dialect import open_dialect
+from taskhand._store.dialect.base import CONNECTIONS
 from taskhand._store.transaction import Transaction
 from taskhand._store.writer import Write, Writer, database_unavailable
 

@@ -2,8 +2,7 @@
 
 from taskhand._core.jsonio import JsonObject, timestamp
 from taskhand._store.steps import usage_of
-from taskhand._store.submission import PRIORITIES
-from taskhand._store.tables.jobs import ApprovalRow, JobRow
+from taskhand._store.tables.jobs import PRIORITIES, ApprovalRow, JobRow
 
 _PRIORITY_NAMES = {number: name for name, number in PRIORITIES.items()}
 

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from taskhand._core.spec import AgentSpec
 from taskhand._store.dialect import Dialect
-from taskhand._store.tables.columns import as_record
+from taskhand._store.tables.columns import as_record, records
 from taskhand._store.tables.fleet import AGENT, RECEIPT, SPEC, WORKER, AgentRow, WorkerRow
 from taskhand._store.tables.jobs import JOB, RUNNING
 from taskhand._store.transaction import Transaction
@@ -139,10 +139,7 @@ def get_spec(connection: sa.Connection, hash: str) -> AgentSpec:
 
 def agents(connection: sa.Connection) -> list[AgentRow]:
     """Removed ones too."""
-    return [
-        as_record(AgentRow, row)
-        for row in connection.execute(sa.select(AGENT).order_by(AGENT.c.name)).mappings()
-    ]
+    return records(AgentRow, connection.execute(sa.select(AGENT).order_by(AGENT.c.name)))
 
 
 def workers(connection: sa.Connection, dialect: Dialect) -> list[tuple[WorkerRow, str, int]]:

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 
 from taskhand._store.dialect import Dialect
-from taskhand._store.tables.columns import as_record
+from taskhand._store.tables.columns import as_record, first_record, records
 from taskhand._store.tables.jobs import JOB, RUNNING, SENT, JobRow
 from taskhand.errors import NotFoundError
+
+CLOCK_SLACK_SECONDS = 600
 
 _BY_ID = sa.select(JOB).where(JOB.c.id == sa.bindparam("id"))
 
@@ -31,8 +33,7 @@ def get(connection: sa.Connection, job_id: str) -> JobRow:
 
 
 def by_idempotency_key(connection: sa.Connection, key: str) -> JobRow | None:
-    row = connection.execute(sa.select(JOB).where(JOB.c.idempotency_key == key)).mappings().first()
-    return None if row is None else as_record(JobRow, row)
+    return first_record(JobRow, connection.execute(sa.select(JOB).where(JOB.c.idempotency_key == key)))
 
 
 def active_turn(connection: sa.Connection, conversation_id: str) -> str | None:
@@ -66,11 +67,7 @@ def page(
         query = query.where(JOB.c.id < id_prefix(wanted.created_before + CLOCK_SLACK_SECONDS))
     if before is not None:
         query = query.where(JOB.c.id < before)
-    rows = connection.execute(query.order_by(JOB.c.id.desc()).limit(limit)).mappings()
-    return [as_record(JobRow, row) for row in rows]
-
-
-CLOCK_SLACK_SECONDS = 600
+    return records(JobRow, connection.execute(query.order_by(JOB.c.id.desc()).limit(limit)))
 
 
 def id_prefix(at: float) -> str:

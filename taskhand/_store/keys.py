@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
-from taskhand._store.tables.columns import as_record
+from taskhand._store.tables.columns import as_record, first_record, records
 from taskhand._store.tables.keys import KEY, KeyRow
 from taskhand._store.transaction import Transaction
 from taskhand.errors import ConflictError, NotFoundError
@@ -50,8 +50,7 @@ def revoke(tx: Transaction, name: str) -> KeyRow:
 
 
 def find(connection: sa.Connection, column: str, value: str) -> KeyRow | None:
-    row = connection.execute(sa.select(KEY).where(KEY.c[column] == value)).mappings().first()
-    return None if row is None else as_record(KeyRow, row)
+    return first_record(KeyRow, connection.execute(sa.select(KEY).where(KEY.c[column] == value)))
 
 
 def revoked_among(connection: sa.Connection, names: Collection[str]) -> list[str]:
@@ -62,4 +61,4 @@ def revoked_among(connection: sa.Connection, names: Collection[str]) -> list[str
 def page(connection: sa.Connection, *, after: str | None, limit: int) -> list[KeyRow]:
     """By name."""
     query = sa.select(KEY).where(KEY.c.name > (after or "")).order_by(KEY.c.name).limit(limit)
-    return [as_record(KeyRow, row) for row in connection.execute(query).mappings()]
+    return records(KeyRow, connection.execute(query))

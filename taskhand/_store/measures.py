@@ -8,8 +8,7 @@ import sqlalchemy as sa
 from taskhand._core.jsonio import JsonObject
 from taskhand._store import fleet, tallies, usage, webhooks
 from taskhand._store.dialect import Dialect
-from taskhand._store.submission import PRIVATE_QUEUE_PREFIX
-from taskhand._store.tables.jobs import APPROVAL, JOB, PENDING
+from taskhand._store.tables.jobs import APPROVAL, JOB, PENDING, PRIVATE_QUEUE_PREFIX
 from taskhand._store.tables.webhooks import WEBHOOK
 
 OPEN_STATUSES = ("queued", "running", "waiting")

@@ -8,10 +8,9 @@ import sqlalchemy as sa
 
 from taskhand._store import lifecycle
 from taskhand._store.dialect import Dialect
-from taskhand._store.submission import PRIORITIES
 from taskhand._store.tables.conversations import CONVERSATION
 from taskhand._store.tables.fleet import AGENT, WORKER
-from taskhand._store.tables.jobs import APPROVAL, JOB, PARKED, PENDING, RUNNING, SENT, JobRow
+from taskhand._store.tables.jobs import APPROVAL, JOB, PARKED, PENDING, PRIORITIES, RUNNING, SENT, JobRow
 from taskhand._store.transaction import Transaction
 
 SUSPECT_STRIKES = 2

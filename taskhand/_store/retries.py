@@ -4,9 +4,8 @@ import sqlalchemy as sa
 
 from taskhand._core.schemas import RetryRequest
 from taskhand._store import budgets, inbox, lifecycle, messages, steps
-from taskhand._store.submission import PRIVATE_QUEUE_PREFIX
 from taskhand._store.tables.conversations import MESSAGE
-from taskhand._store.tables.jobs import JOB, STEP, JobRow
+from taskhand._store.tables.jobs import JOB, PRIVATE_QUEUE_PREFIX, STEP, JobRow
 from taskhand._store.transaction import Transaction
 from taskhand.errors import ConflictError
 

@@ -31,7 +31,7 @@ class Claim:
 
 
 @dataclass(frozen=True, slots=True)
-class Receipt:
+class Recorded:
     """What a run learns from each of its commits."""
 
     result: Any
@@ -71,7 +71,7 @@ def _read_requests(tx: Transaction) -> dict[str, sa.Row[Any]]:
     return {row.id: row for row in tx.connection.execute(_REQUESTS, {"ids": queued})}
 
 
-def record(tx: Transaction, job_id: str, epoch: int, entries: Sequence[Entry]) -> Receipt | str:
+def record(tx: Transaction, job_id: str, epoch: int, entries: Sequence[Entry]) -> Recorded | str:
     """Apply a run's entries if it still owns the job; else give the job's status."""
     if not tx.has_job(job_id):
         return "unknown"
@@ -81,7 +81,7 @@ def record(tx: Transaction, job_id: str, epoch: int, entries: Sequence[Entry]) -
     result = None
     for entry in entries:
         result = entry(tx, job)
-    return Receipt(result, job.unread, tx.conversation(job.conversation_id).state_version)
+    return Recorded(result, job.unread, tx.conversation(job.conversation_id).state_version)
 
 
 def succeed(tx: Transaction, job: JobRow, output: Any) -> bool:

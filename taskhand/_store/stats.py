@@ -12,8 +12,7 @@ from taskhand._core.jsonio import JsonObject, timestamp
 from taskhand._core.schemas import FINAL_STATUSES
 from taskhand._store import jobs, measures, tallies, usage
 from taskhand._store.dialect import Dialect
-from taskhand._store.submission import PRIVATE_QUEUE_PREFIX
-from taskhand._store.tables.jobs import JOB
+from taskhand._store.tables.jobs import JOB, PRIVATE_QUEUE_PREFIX
 from taskhand._store.tables.samples import SAMPLE
 from taskhand._store.transaction import Transaction
 

@@ -10,14 +10,11 @@ import uuid_utils
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.spec import AgentSpec
 from taskhand._store import budgets, history, inbox, lifecycle, steps
-from taskhand._store.tables.jobs import JOB, JobRow
+from taskhand._store.tables.jobs import JOB, PRIORITIES, JobRow
 from taskhand._store.transaction import Transaction
 from taskhand.errors import ConflictError, OverloadedError
 
-PRIORITIES = {"critical": 0, "high": 3, "normal": 6, "low": 9}
 MAX_OPEN_TURNS = 1000
-PRIVATE_QUEUE_PREFIX = "run:"
-"""Of the queue of one `taskhand run`, which ends with that process."""
 
 
 def new_id() -> str:

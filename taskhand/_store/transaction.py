@@ -3,20 +3,25 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Mapping
 from operator import itemgetter
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.notices import Doorbell, Outbox
-from taskhand._store.dialect import CONVERSATION_COLUMNS, JOB_COLUMNS, Change, Dialect, Row
+from taskhand._store.dialect.base import Change, Dialect, Mode, Row
 from taskhand._store.tables.columns import as_record, defaults
-from taskhand._store.tables.conversations import CONVERSATION, EVENT, NO_JOB, ConversationRow
-from taskhand._store.tables.jobs import JOB, JobRow
+from taskhand._store.tables.conversations import (
+    CONVERSATION,
+    CONVERSATION_COLUMNS,
+    EVENT,
+    NO_JOB,
+    ConversationRow,
+)
+from taskhand._store.tables.jobs import JOB, JOB_COLUMNS, JobRow
 from taskhand.errors import NotFoundError
 
 T = TypeVar("T")
-_Mode = Literal["insert", "upsert", "increment", "update"]
 
 _NEW_JOB = defaults(JobRow)
 _NEW_CONVERSATION = defaults(ConversationRow)
@@ -48,7 +53,7 @@ class Transaction:
         self._jobs: dict[str, JobRow] = {}
         self._conversations: dict[str, ConversationRow] = {}
         self._stored: dict[tuple[sa.Table, str], tuple[Any, ...]] = {}
-        self._pending: dict[tuple[sa.Table, Any], tuple[_Mode, Row]] = {}
+        self._pending: dict[tuple[sa.Table, Any], tuple[Mode, Row]] = {}
         self._shared: dict[Hashable, Any] = {}
         self._last: list[Callable[[], None]] = []
 

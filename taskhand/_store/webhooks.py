@@ -11,10 +11,11 @@ import uuid_utils
 from taskhand._core import outbound
 from taskhand._core.jsonio import JsonObject, timestamp
 from taskhand._core.settings import Settings
-from taskhand._store.dialect import JOB_BULK, Dialect
+from taskhand._store.dialect import Dialect
+from taskhand._store.documents import approval_document, job_document
 from taskhand._store.tables.batches import BATCH
-from taskhand._store.tables.columns import as_record, defaults
-from taskhand._store.tables.jobs import JOB, ApprovalRow, JobRow
+from taskhand._store.tables.columns import as_record, defaults, records
+from taskhand._store.tables.jobs import JOB, JOB_BULK, ApprovalRow, JobRow
 from taskhand._store.tables.webhooks import WEBHOOK, WebhookRow
 from taskhand._store.transaction import Transaction
 from taskhand.errors import ConflictError, InvalidInputError, NotFoundError
@@ -62,8 +63,6 @@ def enqueue(
 
 def job_ended(tx: Transaction, job: JobRow) -> None:
     if job.webhook_url is not None:
-        from taskhand._store.documents import job_document  # it imports the lifecycle, which imports this
-
         request = tx.execute(sa.select(*JOB.c[JOB_BULK]).where(JOB.c.id == job.id)).mappings().one()
         data = job_document(as_record(JobRow, {**vars(job), **request}))
         _enqueue_for(tx, job, job.webhook_url, f"job.{job.status}", data)
@@ -75,8 +74,6 @@ def approval_wanted(tx: Transaction, root: JobRow, approval: Mapping[str, object
     if url is None and root.batch_id is not None:
         url = tx.execute(sa.select(BATCH.c.webhook_url).where(BATCH.c.id == root.batch_id)).scalar()
     if url is not None:
-        from taskhand._store.documents import approval_document
-
         data = approval_document(as_record(ApprovalRow, approval)) | {"root_job_id": root.id}
         _enqueue_for(tx, root, url, "approval.requested", data)
 
@@ -99,8 +96,7 @@ def claim(tx: Transaction, limit: int, lease_seconds: float) -> list[WebhookRow]
     due = sa.select(WEBHOOK.c.id).where(WEBHOOK.c.due_at <= tx.now).order_by(WEBHOOK.c.due_at).limit(limit)
     ids = tx.execute(due.with_for_update(skip_locked=True)).scalars().all()
     lease = WEBHOOK.update().values(due_at=tx.now + lease_seconds, claims=WEBHOOK.c.claims + 1)
-    rows = tx.execute(lease.where(WEBHOOK.c.id.in_(ids)).returning(WEBHOOK)).mappings().all()
-    return [as_record(WebhookRow, row) for row in rows]
+    return records(WebhookRow, tx.execute(lease.where(WEBHOOK.c.id.in_(ids)).returning(WEBHOOK)))
 
 
 def record(tx: Transaction, claimed: WebhookRow, attempt: Attempt, *, hopeless: bool) -> None:

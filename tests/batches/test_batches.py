@@ -18,6 +18,8 @@ from harness import Stack, eventually
 from taskhand import Client
 from taskhand import _datasets as datasets
 from taskhand._cli.batch import batch as batch_command
+from taskhand._core.broker import list_name
+from taskhand._store.tables.jobs import PRIORITIES
 from taskhand.client._types import BatchOptions
 from taskhand.errors import InvalidInputError
 from taskhand.testing import Gate, ScriptedModel, http_error, say
@@ -436,6 +438,20 @@ def test_the_pages_python_example_runs(stack, file, monkeypatch, capsys):
     monkeypatch.setenv("TASKHAND_API_KEY", KEY)
     exec(re.search("```python\n(.*?)```", page, re.S)[1], {})
     assert len(capsys.readouterr().out.splitlines()) == 12
+
+
+@pytest.mark.parametrize("fault", ["flush", "restart"])
+def test_a_batch_whose_messages_redis_loses_runs_each_row_once(stack, fault):
+    gate = hold(stack, lambda request: request.user_text == "busy")
+    for _ in range(SLOTS):
+        stack.submit("echo", "busy")
+    gate.wait(SLOTS)
+    path = upload(stack, table(20))
+    rows = list_name("default", PRIORITIES["low"])
+    eventually(lambda: stack.redis.client().llen(rows) >= WINDOW - 1)  # a pop under way may take one
+    getattr(stack.redis, fault)()
+    gate.release()
+    assert until(stack, path, "finished")["counts"]["succeeded"] == stack.model.calls - SLOTS == 20
 
 
 def test_a_batch_outlives_its_worker_and_its_api():

@@ -6,7 +6,7 @@ import pytest
 
 from harness import Stack, eventually
 from taskhand._core.broker import list_name
-from taskhand._store.submission import PRIORITIES
+from taskhand._store.tables.jobs import PRIORITIES
 from taskhand.testing import ScriptedModel, call
 from taskhand_workers.pool import MAX_LAG_SECONDS
 

@@ -8,11 +8,12 @@ from functools import partial
 import pytest
 import sqlalchemy as sa
 
-from faults.rig import until
+from faults.rig import Rig, until
 from taskhand._core import broker
 from taskhand._core.notices import Doorbell, Outbox
 from taskhand._store import approvals, fleet, inbox, lifecycle, recovery, runs, submission
 from taskhand._store.tables.fleet import WORKER
+from taskhand._store.tables.jobs import PRIORITIES
 from taskhand.errors import ConflictError, UnavailableError
 from taskhand_workers import reaper
 
@@ -187,6 +188,16 @@ async def test_a_beat_frees_a_job_that_its_worker_is_not_running(rig):
     await until(lambda: engine.lease.renew_now() or rig.job(job_id).status == "queued")
 
 
+async def test_a_worker_that_has_closed_beats_no_more(rig):
+    """Under `taskhand run` its process lives on, and a beat would keep it in the fleet."""
+    before = set(threading.enumerate())
+    async with Rig(rig.settings, rig.project) as brief:
+        await brief.worker()
+        [beating] = [one for one in set(threading.enumerate()) - before if one.name == "taskhand-lease"]
+    await until(lambda: not beating.is_alive())
+    assert rig.api.read_now(fleet.workers, rig.api.dialect) == []
+
+
 async def silent_workers_jobs(rig, count=1):
     columns = {"queues": [], "concurrency": 1, "agents": {}, "draining": False}
     await rig.api.write(partial(fleet.register, specs=[], lease_seconds=-1, id="silent", **columns))
@@ -258,7 +269,7 @@ async def lists(rig, redis_url, monkeypatch):
     monkeypatch.setattr(reaper, "MESSAGE_GRACE_SECONDS", 0.1)
     monkeypatch.setattr(reaper, "reap_forever", lambda engine: asyncio.sleep(0))
     engine = await rig.worker(broker.Broker(broker.connect(redis_url)))
-    name = broker.list_name("default", submission.PRIORITIES["normal"])
+    name = broker.list_name("default", PRIORITIES["normal"])
 
     class Lists:
         async def submit(self, *, lose=False):

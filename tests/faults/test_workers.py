@@ -14,7 +14,7 @@ from harness import RedisServer, Stack, eventually
 from taskhand._core import broker
 from taskhand._core.notices import Doorbell
 from taskhand._store.recovery import MAX_STRIKES
-from taskhand._store.submission import PRIORITIES
+from taskhand._store.tables.jobs import PRIORITIES
 
 LEASE_SECONDS = 3
 

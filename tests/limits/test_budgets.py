@@ -6,9 +6,10 @@ from functools import partial
 
 import pytest
 
+from taskhand._core.schemas import RetryRequest
 from taskhand._core.settings import Settings
 from taskhand._core.spec import AgentSpec
-from taskhand._store import Store, budgets, lifecycle, migrate, submission, usage
+from taskhand._store import Store, budgets, lifecycle, migrate, retries, steps, submission, usage
 from taskhand._store.tables.jobs import JOB
 
 SPEC = AgentSpec(name="agent")
@@ -97,3 +98,24 @@ async def test_a_budget_that_is_given_later_covers_the_children_and_what_was_spe
     await change(store, root, give_budget)
     refusal = await change(store, grandchild, budgets.reserve, "step", ONE_DOLLAR)
     assert (refusal.remedy, refusal.owner_id) == ("fail", root)
+
+
+async def test_a_retry_may_give_a_first_budget_and_then_raise_it_for_the_whole_tree(stores):
+    store = stores[0]
+    root = await submit(store)
+    child, thrifty = await spawn(store, root), await spawn(store, root, budget_usd=50)
+    await change(store, child, lambda tx, job: steps.charge(job, budgets.lost_usage(2.0)))
+
+    async def calls_allowed(budget_usd):
+        await change(store, root, lifecycle.fail, "timeout", "Too slow.")
+        await change(store, root, retries.retry, RetryRequest(budget_usd=budget_usd))
+        for made, job_id in enumerate([child, thrifty] * 10):
+            answer = await change(store, job_id, budgets.reserve, "call", ONE_DOLLAR)
+            if isinstance(answer, budgets.Refusal):
+                return made, answer.remedy, answer.owner_id
+            await change(store, job_id, budgets.settle, "call", 1.0)
+        return None
+
+    assert await calls_allowed(5) == (3, "fail", root)  # what the first attempt spent counts
+    assert await calls_allowed(None) == (0, "fail", root)
+    assert await calls_allowed(9) == (4, "fail", root)

@@ -8,8 +8,7 @@ from functools import partial
 
 from taskhand._core.jsonio import JsonObject
 from taskhand._store import Transaction, budgets, lifecycle, runs, steps, usage
-from taskhand._store.submission import PRIORITIES
-from taskhand._store.tables.jobs import JobRow
+from taskhand._store.tables.jobs import PRIORITIES, JobRow
 from taskhand.errors import TaskhandError
 from taskhand_workers.allowance import BACKGROUND_RANK
 from taskhand_workers.interruptions import Suspend

@@ -49,24 +49,24 @@ class Journal:
         self._entries.append(entry)
         self.writes_in_flight += 1  # until this task has heard of it, not only until it is written
         try:
-            receipt = await asyncio.shield(self._send())
+            recorded = await asyncio.shield(self._send())
         except Exception:
             self._failure = None
             raise
         finally:
             self.writes_in_flight -= 1
-        if isinstance(receipt, str):
-            raise LeaseLost(receipt)
+        if isinstance(recorded, str):
+            raise LeaseLost(recorded)
         if self._failure is not None:  # of an earlier write that nobody awaited
             failure, self._failure = self._failure, None
             raise failure
-        result: T = receipt.result
+        result: T = recorded.result
         return result
 
     async def flush(self) -> None:
         await self.commit(_nothing)
 
-    def _send(self) -> "asyncio.Future[runs.Receipt | str]":
+    def _send(self) -> "asyncio.Future[runs.Recorded | str]":
         if self._timer is not None:
             self._timer.cancel()
         entries, self._entries, self._timer = self._entries, [], None
@@ -78,12 +78,12 @@ class Journal:
         written.add_done_callback(self._on_written)
         return written
 
-    def _on_written(self, written: "asyncio.Future[runs.Receipt | str]") -> None:
+    def _on_written(self, written: "asyncio.Future[runs.Recorded | str]") -> None:
         self.writes_in_flight -= 1
         if (error := written.exception()) is not None:
             self._failure = error
-        elif not isinstance(receipt := written.result(), str):
-            self.unread, self.state_version = receipt.unread, receipt.state_version
+        elif not isinstance(recorded := written.result(), str):
+            self.unread, self.state_version = recorded.unread, recorded.state_version
 
     def start(self, key: str, kind: str, name: str, input: Any) -> None:
         """Open a step, or open it again after a crash or a failure."""
@@ -108,8 +108,8 @@ class Journal:
         self, key: str, status: str, *, output: Any = None, error: Mapping[str, Any] | None = None
     ) -> StepRow:
         step = self.mirror(key, status=status, output=output, error=error)
-        recorded = {"kind": step.kind, "name": step.name, "usage": step.usage}
-        self.add(partial(steps.finish, key=key, status=status, output=output, error=error, **recorded))
+        known = {"kind": step.kind, "name": step.name, "usage": step.usage}
+        self.add(partial(steps.finish, key=key, status=status, output=output, error=error, **known))
         self._log.debug("Step %s (%s): %s", key, step.name, status)
         if self.on_progress is not None:
             self.on_progress()

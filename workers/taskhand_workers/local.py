@@ -21,7 +21,7 @@ from taskhand._loading.project import LoadedAgent, Project
 from taskhand._local import Hooks
 from taskhand._store import Transaction, approvals, conversations, events, jobs, migrate, submission
 from taskhand._store.documents import job_document
-from taskhand._store.tables.jobs import JobRow
+from taskhand._store.tables.jobs import PRIVATE_QUEUE_PREFIX, JobRow
 from taskhand._tools import Tool
 from taskhand.errors import ConfigError, ConflictError, NotFoundError
 from taskhand_workers import chores, startup
@@ -54,7 +54,7 @@ class _LocalBroker(broker.Broker):
 
 class _LocalEngine(Engine):
     def __init__(self, settings: Settings, project: Project, hooks: Hooks) -> None:
-        self.private_queue = f"{submission.PRIVATE_QUEUE_PREFIX}{secrets.token_hex(6)}"
+        self.private_queue = f"{PRIVATE_QUEUE_PREFIX}{secrets.token_hex(6)}"
         super().__init__(
             settings, project, [self.private_queue], _LocalBroker(_redis(settings), self._on_outbox)
         )

@@ -24,6 +24,7 @@ from taskhand._store.batches.reading import Window
 from taskhand._store.catalog import Catalog
 from taskhand._store.database import Store
 from taskhand._store.tables.batches import ACTIVE, BATCH_ROW, NEXT, BatchRow
+from taskhand._store.tables.jobs import PRIORITIES
 from taskhand._store.transaction import Transaction
 from taskhand.errors import ConflictError
 
@@ -48,10 +49,12 @@ class _FollowUp:
 async def advance(store: Store, catalog: Catalog, batches: Sequence[BatchRow]) -> None:
     """Make one pass. `batches` are the unsettled ones, as read a moment ago."""
     specs = {batch.spec_hash: await catalog.pinned(batch.spec_hash) for batch in batches}
-    todo = await control.write(store, partial(_pass, specs=specs))
-    retrying = [control.write(store, partial(_retry, due=due, specs=specs), due[2]) for due in todo.retry]
-    cancelling = [store.write(partial(_cancel, job_id=job_id), job_id=job_id) for job_id in todo.cancel]
-    waking = [store.write(partial(_wake, job_id=job_id), job_id=job_id) for job_id in todo.wake]
+    follow_up = await control.write(store, partial(_pass, specs=specs))
+    retrying = [
+        control.write(store, partial(_retry, due=due, specs=specs), due[2]) for due in follow_up.retry
+    ]
+    cancelling = [store.write(partial(_cancel, job_id=job_id), job_id=job_id) for job_id in follow_up.cancel]
+    waking = [store.write(partial(_wake, job_id=job_id), job_id=job_id) for job_id in follow_up.wake]
     await asyncio.gather(*retrying, *cancelling, *waking)
 
 
@@ -60,7 +63,7 @@ def window_size(slots: int) -> int:
 
 
 def _pass(tx: Transaction, specs: Mapping[str, AgentSpec]) -> _FollowUp:
-    todo = _FollowUp()
+    follow_up = _FollowUp()
     ended = collecting.ended_rows(tx)
     with ExitStack() as stack:
         batches = {
@@ -71,7 +74,7 @@ def _pass(tx: Transaction, specs: Mapping[str, AgentSpec]) -> _FollowUp:
         for row in ended:
             batch = batches[row.batch_id]
             if collecting.awaits_retry(row) and batch.status != "cancelled":
-                todo.retry.append((batch.id, row.position, row.job_id))
+                follow_up.retry.append((batch.id, row.position, row.job_id))
             else:
                 collecting.collect(tx, batch, row)
         for batch in batches.values():
@@ -81,13 +84,13 @@ def _pass(tx: Transaction, specs: Mapping[str, AgentSpec]) -> _FollowUp:
         for batch in batches.values():
             # On every pass, since a job may stop for money just after the budget was raised.
             if batch.status == "running" and windows[batch.id].waiting.keys() & {"budget", "children"}:
-                todo.wake += budgets.parked(tx.connection, batch.id) if batch.budget_usd else ()
+                follow_up.wake += budgets.parked(tx.connection, batch.id) if batch.budget_usd else ()
         for batch_id, rows in _share_out(tx, list(batches.values()), windows).items():
             if spec := specs.get(batches[batch_id].spec_hash):
-                _feed(tx, batches[batch_id], spec, rows, todo)
+                _feed(tx, batches[batch_id], spec, rows, follow_up)
         if cancelled := {batch.id for batch in batches.values() if batch.status == "cancelled"}:
-            todo.cancel = [row.job_id for row in tx.execute(_ACTIVE_JOBS) if row.batch_id in cancelled]
-    return todo
+            follow_up.cancel = [row.job_id for row in tx.execute(_ACTIVE_JOBS) if row.batch_id in cancelled]
+    return follow_up
 
 
 def _share_out(tx: Transaction, batches: Sequence[BatchRow], windows: Mapping[str, Window]) -> Counter[str]:
@@ -122,7 +125,7 @@ def _appetite(batch: BatchRow, window: Window, size: int) -> int:
     return min(_pending(batch), size - batch.active, MAX_WAITING_ROWS - waiting)
 
 
-def _feed(tx: Transaction, batch: BatchRow, spec: AgentSpec, count: int, todo: _FollowUp) -> None:
+def _feed(tx: Transaction, batch: BatchRow, spec: AgentSpec, count: int, follow_up: _FollowUp) -> None:
     own = _TO_RUN.where(BATCH_ROW.c.batch_id == batch.id)
     rows: list[Any] = []
     if batch.next:
@@ -140,7 +143,7 @@ def _feed(tx: Transaction, batch: BatchRow, spec: AgentSpec, count: int, todo: _
             _submit(tx, batch, spec, row)
         else:
             tx.update(BATCH_ROW, {"batch_id": batch.id, "position": row.position, "state": "active"})
-            todo.retry.append((batch.id, row.position, row.job_id))
+            follow_up.retry.append((batch.id, row.position, row.job_id))
 
 
 def _submit(tx: Transaction, batch: BatchRow, spec: AgentSpec, row: Any) -> None:
@@ -149,7 +152,7 @@ def _submit(tx: Transaction, batch: BatchRow, spec: AgentSpec, row: Any) -> None
         input=jsonio.loads_exactly(row.input),
         metadata={"row": row.number},
         options={"batch_position": row.position},
-        priority=submission.PRIORITIES["low"],
+        priority=PRIORITIES["low"],
         batch_id=batch.id,
         budget_id=batch.id if batch.budget_usd is not None else None,
         key_name=batch.key_name,

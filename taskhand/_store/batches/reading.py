@@ -13,7 +13,7 @@ from taskhand._core.schemas import Usage
 from taskhand._store import budgets
 from taskhand._store.dialect import Dialect
 from taskhand._store.tables.batches import ACTIVE, BATCH, BATCH_ROW, UNSETTLED, BatchRow
-from taskhand._store.tables.columns import as_record
+from taskhand._store.tables.columns import records
 from taskhand._store.tables.fleet import WORKER
 from taskhand._store.tables.jobs import JOB
 from taskhand.errors import NotFoundError
@@ -68,7 +68,7 @@ def get(connection: sa.Connection, batch_id: str) -> BatchRow:
 
 
 def select(connection: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> list[BatchRow]:
-    return [as_record(BatchRow, row) for row in connection.execute(query).mappings()]
+    return records(BatchRow, connection.execute(query))
 
 
 def unsettled(connection: sa.Connection) -> list[BatchRow]:

@@ -28,6 +28,15 @@ def as_record(record: type[R], columns: Mapping[Any, Any]) -> R:
     return cast(R, SimpleNamespace(**columns))
 
 
+def records(record: type[R], result: sa.Result[*tuple[Any, ...]]) -> list[R]:
+    return [as_record(record, row) for row in result.mappings()]
+
+
+def first_record(record: type[R], result: sa.Result[*tuple[Any, ...]]) -> R | None:
+    row = result.mappings().first()
+    return None if row is None else as_record(record, row)
+
+
 def defaults(record: type[Record]) -> dict[str, Any]:
     return {name: field.default for name, field in record.model_fields.items() if not field.is_required()}
 

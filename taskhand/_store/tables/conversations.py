@@ -72,3 +72,5 @@ class EventRow(Record, table=True):
 
 
 CONVERSATION, MESSAGE, EVENT = map(table_of, (ConversationRow, MessageRow, EventRow))
+CONVERSATION_COLUMNS = tuple(column.name for column in CONVERSATION.c if column.name != "state")
+"""Its state is large, and read only on request."""

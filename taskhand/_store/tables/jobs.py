@@ -16,6 +16,10 @@ from taskhand._store.tables.columns import (
     text,
 )
 
+PRIORITIES = {"critical": 0, "high": 3, "normal": 6, "low": 9}
+PRIVATE_QUEUE_PREFIX = "run:"
+"""Of the queue of one `taskhand run`, which ends with that process."""
+
 RUNNING = "status = 'running'"
 SENT = "status = 'queued' AND sent_at IS NOT NULL"
 PARKED = "waiting_on = 'agent_stopped'"
@@ -170,3 +174,6 @@ class ApprovalRow(Record, table=True):
 
 
 JOB, STEP, INBOX, APPROVAL = map(table_of, (JobRow, StepRow, InboxRow, ApprovalRow))
+JOB_BULK = ("input", "meta", "options")
+"""Large, and read only on request."""
+JOB_COLUMNS = tuple(column.name for column in JOB.c if column.name not in JOB_BULK)

@@ -1,0 +1,93 @@
+"""What the store needs of a database, and what the two dialects share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Literal, NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from taskhand._core import jsonio
+
+Row = dict[str, Any]
+Mode = Literal["insert", "upsert", "increment", "update"]
+
+CONNECTIONS = 7
+"""The most that one process opens."""
+
+
+class Change(NamedTuple):
+    """The shape shared by rows that are written together."""
+
+    table: sa.Table
+    mode: Mode
+    columns: tuple[str, ...]
+
+
+class Dialect(ABC):
+    engine: sa.Engine
+    name: str
+
+    @abstractmethod
+    def begin(self, connection: sa.Connection) -> None:
+        """Start a transaction that writes. Outside one, a connection commits each statement."""
+
+    @abstractmethod
+    def lock(
+        self, connection: sa.Connection, conversation_ids: Collection[str], job_ids: Collection[str]
+    ) -> tuple[float, list[Row], list[Row]]:
+        """Lock these conversations and those of these jobs; give the time, and the rows of both."""
+
+    @abstractmethod
+    def lock_name(self, connection: sa.Connection, name: str) -> None:
+        """Take a lock that stands for no row, until the transaction ends."""
+
+    @abstractmethod
+    def write(self, connection: sa.Connection, changes: Mapping[Change, Sequence[Row]]) -> None:
+        """Apply the changes, in no particular order; no row may be in them twice."""
+
+    @abstractmethod
+    def insert(self, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
+        """An INSERT that can be given an ON CONFLICT clause."""
+
+    @abstractmethod
+    def json_text(self, column: sa.ColumnElement[Any], key: str) -> sa.ColumnElement[str]:
+        """A member of a JSON object: a string's content, or the JSON of any other value."""
+
+    @abstractmethod
+    def is_outage(self, error: BaseException) -> bool:
+        """Whether the same statement may work later."""
+
+    @abstractmethod
+    def now(self, connection: sa.Connection) -> float: ...
+
+    def in_turn(self) -> AbstractContextManager[None]:
+        """Put this around a write outside a transaction, so that busier writers cannot starve it."""
+        return nullcontext()
+
+    def prepare_writer(self, connection: sa.Connection) -> None:  # noqa: B027
+        """Tune the connection that the writer keeps to itself."""
+
+
+def create_engine(url: sa.URL, **options: Any) -> sa.Engine:
+    return sa.create_engine(
+        url,
+        isolation_level="AUTOCOMMIT",
+        skip_autocommit_rollback=True,
+        pool_size=CONNECTIONS,
+        max_overflow=0,
+        json_serializer=jsonio.dumps,
+        json_deserializer=jsonio.loads_exactly,
+        hide_parameters=True,
+        **options,
+    )
+
+
+def as_rows(result: sa.CursorResult[Any]) -> list[Row]:
+    names = tuple(result.keys())
+    return [dict(zip(names, row, strict=True)) for row in result]
+
+
+def key_names(table: sa.Table) -> list[str]:
+    return [column.name for column in table.primary_key]
