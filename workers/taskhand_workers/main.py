@@ -54,7 +54,7 @@ async def _work(
         loop.add_signal_handler(number, lambda: engine.interrupt() if stop.is_set() else stop.set())
     await engine.start(specs)
     if health_file:
-        engine.in_background(_show_health(engine, health_file))
+        engine.chores.start(_show_health(engine, health_file))
     gc.freeze()  # what is loaded by now stays, so the collector need not walk it again and again
 
     def consume() -> None:

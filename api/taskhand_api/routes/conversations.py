@@ -83,7 +83,7 @@ async def load_history(
     """Replace the history with OpenAI chat messages, or with an Atomic Agents dump."""
     messages = read_history(document)
     _, spec = await control.find_conversation(api, caller, conversation_id, agent)
-    await _change(api, conversation_id, spec, partial(history.replace, loaded=messages))
+    await _change(api, conversation_id, spec, partial(history.replace, messages=messages))
     return Json({"data": [public(message) for message in messages], "next_cursor": None})
 
 
@@ -91,7 +91,7 @@ async def load_history(
 async def reset_history(api: Api, caller: Submitter, conversation_id: ConversationId) -> None:
     """Go back to the agent's initial history. The state stays, and earlier jobs keep their steps."""
     _, spec = await _existing(api, caller, conversation_id, None)
-    await _change(api, conversation_id, spec, partial(history.replace, loaded=None))
+    await _change(api, conversation_id, spec, partial(history.replace, messages=None))
 
 
 @router.get("/state", response_model=JsonObject)
