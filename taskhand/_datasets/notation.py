@@ -50,9 +50,12 @@ class Notation:
             number = readings["point"]
         if not isfinite(number):
             raise ValueError("is too large a number")
-        if whole and number != number.to_integral_value():
-            raise ValueError("is not a whole number")
-        return int(number) if whole else float(number)
+        if number != number.to_integral_value():
+            if whole:
+                raise ValueError("is not a whole number")
+            return float(number)
+        # However it is written, as in a workbook. Only the likes of 1e30 are no count of anything.
+        return float(number) if not whole and "e" in text.lower() and abs(number) >= 2**63 else int(number)
 
     def moment(self, text: str) -> datetime:
         text = _normal(text)

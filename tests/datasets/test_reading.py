@@ -257,3 +257,10 @@ def test_limits_hold(read, monkeypatch, content):
     monkeypatch.setattr(limits, "MAX_ROWS", 10)
     with pytest.raises(TooLargeError):
         read(content)
+
+
+def test_a_whole_number_is_the_same_however_it_is_written(read):
+    cells = ["7", " 7", "+7", "7.0", "7e0", "-7", "12345678901234567891", "1e30"]
+    rows = read("amount\n" + "\n".join(cells), {"properties": {"amount": {"type": "number"}}}, header_row=1)
+    amounts = json.dumps([row.input["amount"] for row in rows])
+    assert amounts == "[7, 7, 7, 7, 7, -7, 12345678901234567891, 1e+30]"
