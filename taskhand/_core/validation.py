@@ -1,7 +1,6 @@
 """JSON Schema checks, with messages that name the field. No schema is ever fetched."""
 
-import re
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from functools import cache, lru_cache
 from graphlib import CycleError, TopologicalSorter
@@ -9,9 +8,8 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
-from pydantic_core import SchemaError, SchemaValidator, core_schema
 
-from taskhand._core import jsonio
+from taskhand._core import jsonio, patterns
 from taskhand._core.jsonio import JsonObject
 from taskhand.errors import InvalidInputError
 
@@ -42,9 +40,30 @@ def check_schema(schema: Any) -> None:
     try:
         if fault := best_match(keywords.iter_errors(schema)):
             raise InvalidInputError(f"the schema is not valid: {_at(fault.absolute_path, fault.message)}")
+        check_patterns(schema)
         _check_references(jsonio.loads(text))
     except RecursionError:
         raise InvalidInputError("the schema is nested too deeply") from None
+
+
+def check_patterns(root: JsonObject) -> None:
+    """Raise `InvalidInputError` unless every pattern in the schema can be matched in bounded time."""
+    schemas = [schema for schema, _ in _subschemas(root)]
+    try:
+        for schema in schemas:
+            for pattern in (schema.get("pattern", ""), *schema.get("patternProperties", ())):
+                patterns.matcher(pattern)
+    except ValueError as error:
+        raise InvalidInputError(
+            f"a pattern in the schema is not a regular expression that works here: {error}"
+        ) from None
+    # jsonschema would match these patterns itself, with no time limit.
+    if {"patternProperties", "unevaluatedProperties"} <= {
+        keyword for schema in schemas for keyword in schema
+    }:
+        raise InvalidInputError(
+            "the schema has patternProperties, so use additionalProperties, not unevaluatedProperties"
+        )
 
 
 def violation(schema: JsonObject, value: Any) -> str | None:
@@ -53,7 +72,10 @@ def violation(schema: JsonObject, value: Any) -> str | None:
     from referencing.exceptions import Unresolvable
 
     try:
-        faults = list(_first(_compiled(jsonio.dump_bytes(schema)).iter_errors(value)))
+        with patterns.time_limit():
+            faults = list(_first(_compiled(jsonio.dump_bytes(schema)).iter_errors(value)))
+    except TimeoutError as error:
+        return _at((), f"matching the pattern {error.args[0]!r} takes too long; shorten the text")
     except Unresolvable as error:
         return f'the schema\'s $ref "{error.ref}" leads to no schema'
     except RecursionError:
@@ -147,17 +169,19 @@ def _resource(schema: Any) -> Any:
     return specification_with(_dialect(schema).META_SCHEMA["$schema"], DRAFT202012).create_resource(schema)
 
 
-def _check_references(root: JsonObject) -> None:
-    """Every reference leads to a subschema of this document, and no chain of them is a loop."""
-    resolvers: dict[int, tuple[JsonObject, Any]] = {}
+def _subschemas(root: JsonObject) -> Iterator[tuple[JsonObject, Any]]:
+    """The root and every schema in it, each with the resolver of its references."""
     pending = [(_resource(root), _resolver(root))]
     while pending:
         resource, resolver = pending.pop()
         if isinstance(resource.contents, dict):
-            _check_patterns(resource.contents)
-            resolvers[id(resource.contents)] = resource.contents, resolver
             pending += [(part, resolver.in_subresource(part)) for part in resource.subresources()]
+            yield resource.contents, resolver
 
+
+def _check_references(root: JsonObject) -> None:
+    """Every reference leads to a subschema of this document, and no chain of them is a loop."""
+    resolvers = {id(schema): (schema, resolver) for schema, resolver in _subschemas(root)}
     # For each subschema, those that apply to the same value: a loop among them would never end.
     same_value: dict[int, list[int]] = {}
     for identity, (schema, resolver) in resolvers.items():
@@ -187,24 +211,6 @@ def _target(reference: Any, resolver: Any, subschemas: Container[int]) -> Any:
     raise InvalidInputError(f'the schema\'s $ref "{reference}" leads to no schema; define it in $defs')
 
 
-def _check_patterns(schema: JsonObject) -> None:
-    try:
-        _matcher(schema.get("pattern", ""))
-        for pattern in schema.get("patternProperties", ()):
-            re.compile(pattern)
-    except (re.error, OverflowError) as error:
-        raise InvalidInputError(f"a pattern in the schema is not a regular expression: {error}") from None
-
-
-@lru_cache(maxsize=1024)
-def _matcher(pattern: str) -> Callable[[str], object]:
-    """Pydantic's engine, which agrees with the user's classes and never backtracks, where it can."""
-    try:
-        return SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python
-    except SchemaError:  # it has no look-around
-        return re.compile(pattern).search
-
-
 def _dialect(schema: JsonObject) -> Any:
     from jsonschema import validators
 
@@ -219,10 +225,27 @@ def _with_our_patterns(dialect: Any) -> Any:
     from jsonschema import exceptions, validators
 
     def pattern(validator: Any, expression: str, value: Any, schema: Any) -> Iterator[Any]:
-        if isinstance(value, str) and not _matcher(expression)(value):
+        if isinstance(value, str) and not patterns.matcher(expression)(value):
             yield exceptions.ValidationError(f"{value!r} does not match {expression!r}")
 
-    return validators.extend(dialect, {"pattern": pattern})  # type: ignore[no-untyped-call]
+    def pattern_properties(validator: Any, rules: JsonObject, value: Any, schema: Any) -> Iterator[Any]:
+        for expression, rule in rules.items() if isinstance(value, dict) else ():
+            for name in filter(patterns.matcher(expression), value):
+                yield from validator.descend(value[name], rule, path=name, schema_path=expression)
+
+    def additional_properties(validator: Any, rule: Any, value: Any, schema: Any) -> Any:
+        if isinstance(value, dict) and "patternProperties" in schema:
+            matchers = [patterns.matcher(expression) for expression in schema["patternProperties"]]
+            value = {name: item for name, item in value.items() if not any(match(name) for match in matchers)}
+            schema = {"properties": schema.get("properties", {})}
+        return dialect.VALIDATORS["additionalProperties"](validator, rule, value, schema)
+
+    keywords = {
+        "pattern": pattern,
+        "patternProperties": pattern_properties,
+        "additionalProperties": additional_properties,
+    }
+    return validators.extend(dialect, keywords)  # type: ignore[no-untyped-call]
 
 
 @lru_cache(maxsize=512)
@@ -231,7 +254,8 @@ def _compiled(text: bytes) -> "Validator":
 
     schema = jsonio.loads(text)
     dialect = _with_our_patterns(_dialect(schema))
-    schema.pop("$schema", None)  # or a reference to the root would switch back to the stock validator
+    for subschema, _ in list(_subschemas(schema)):
+        subschema.pop("$schema", None)  # or it would switch back to the stock validator
     # The default registry would download whatever a reference names.
     validator: Validator = dialect(schema, registry=Registry())
     return validator

@@ -9,11 +9,13 @@ from pydantic_core import to_json
 from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spelling import did_you_mean
-from taskhand._core.validation import check_schema, violation
+from taskhand._core.validation import check_patterns, check_schema, violation
 from taskhand._loading.modules import import_object
 from taskhand._loading.source import Source
 from taskhand._tools import json_schema
 from taskhand.errors import ConfigError
+
+_SHAPE_KEYWORDS = {"type", "properties", "$ref", "enum", "const", "anyOf", "oneOf", "allOf"}
 
 
 class Schemas:
@@ -69,21 +71,13 @@ class Schemas:
         schema: JsonObject
         if isinstance(found, type) and issubclass(found, BaseModel):
             schema = as_json(json_schema(found))
+            check_patterns(schema)
             self.classes.append((schema, found))
         elif isinstance(found, Mapping):
             schema = as_json(found)
             check_schema(schema)
             # JSON Schema ignores unknown keywords, so a plain list of fields would accept anything.
-            if schema and not schema.keys() & {
-                "type",
-                "properties",
-                "$ref",
-                "enum",
-                "const",
-                "anyOf",
-                "oneOf",
-                "allOf",
-            }:
+            if schema and not schema.keys() & _SHAPE_KEYWORDS:
                 raise ConfigError('should be a JSON Schema, with "type: object" and "properties"')
         else:
             raise ConfigError("should be a Pydantic class or a JSON Schema")

@@ -4,6 +4,7 @@ import pytest
 from pydantic import BaseModel, ValidationError
 
 from taskhand import InvalidInputError
+from taskhand._core import patterns
 from taskhand._core.validation import check_schema, coerce_input, describe, violation
 
 
@@ -80,6 +81,35 @@ def test_patterns_mean_what_they_mean_to_pydantic_and_never_backtrack():
     assert violation(declared, ["é"]) is None
 
 
+SLOW, BAIT = "^(?=a)(a|aa)+$", "a" * 100 + "!"
+
+
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [
+        ({"pattern": SLOW}, BAIT),
+        ({"items": {"not": {"pattern": SLOW}}}, ["a" * 18 + "!"] * 100_000),
+        ({"items": {"$schema": "http://json-schema.org/draft-07/schema#", "pattern": SLOW}}, [BAIT]),
+        ({"patternProperties": {SLOW: {}}}, {BAIT: 1}),
+        ({"additionalProperties": False, "patternProperties": {SLOW: {}}}, {BAIT: 1}),
+    ],
+    ids=["one text", "many texts", "another draft", "a name", "an additional name"],
+)
+def test_a_pattern_that_must_backtrack_runs_out_of_time(schema, value, monkeypatch):
+    check_schema(schema)
+    monkeypatch.setattr(patterns, "MAX_BACKTRACKING_SECONDS", 0.02)
+    assert "takes too long" in violation(schema, value)
+
+
+def test_look_around_and_patterns_of_names_work():
+    price = {"pattern": r"^(?=.*\d)[\d.]{1,9}$"}
+    schema = {"patternProperties": {r"^(?!x)\p{L}": price}, "additionalProperties": False}
+    check_schema(schema)
+    assert violation(schema, {"é": "12.50"}) is None
+    assert violation(schema, {"é": "."}).startswith("é: '.' does not match")
+    assert "'x' was unexpected" in violation(schema, {"x": "12.50"})
+
+
 def nested(depth):
     return {"items": nested(depth - 1)} if depth else {}
 
@@ -94,6 +124,10 @@ def nested(depth):
         ({"$ref": "#/x", "x": {"type": 5}}, "leads to no schema"),
         ({"allOf": [{"$ref": "#"}]}, "back to itself"),
         ({"pattern": "("}, "not a regular expression"),
+        ({"patternProperties": {"(": {}}}, "not a regular expression"),
+        ({"pattern": "(?=a)((a{100}){100}){100}"}, "repeats written out"),
+        ({"pattern": "(?x)(?=a)(a{100}) {100}"}, "verbose mode"),
+        ({"allOf": [{"patternProperties": {"a": {}}}], "unevaluatedProperties": False}, "use additionalProp"),
         ({"description": "x" * 100_001}, "larger than 100,000 bytes"),
         (nested(100), "nested"),
     ],
