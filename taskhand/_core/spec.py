@@ -61,7 +61,6 @@ class ChainStep(_Spec):
 
 
 class OutputOptions(_Spec):
-    format: Literal["json", "markdown", "text", "structured"] | None = None
     file: str | None = None
     return_compiled_output: bool = False
 

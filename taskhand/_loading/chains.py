@@ -28,6 +28,8 @@ def chain_fields(agent: Agent, source: Source, schemas: Schemas) -> dict[str, An
             chain[-1] = chain[-1].model_copy(update={"output_schema": schema})
         elif schema is None and not (handoff or chunking):
             schema = chain[-1].output_schema
+    is_text = schema is None and not (chain and chain[-1].output_schema)
+    _check_format(given.get("format"), is_text and not (output.return_compiled_output or chunking), source)
     return {
         "chain": chain,
         "output": output,
@@ -36,6 +38,16 @@ def chain_fields(agent: Agent, source: Source, schemas: Schemas) -> dict[str, An
         "chunking": chunking,
         "sampling": _sampling(agent, source),
     }
+
+
+def _check_format(format: str | None, is_text: bool, source: Source) -> None:
+    """The result's type decides its format. Quick Agent's files may say `json` of text, and must run."""
+    if format in ("json", "structured") and is_text:
+        source.warn(("output", "format"), f"the result is text, not {format}, until it has an output_schema")
+    elif format in ("markdown", "text") and not is_text:
+        source.warn(
+            ("output", "format"), f"the result is JSON, not {format}, since it is typed, compiled or a list"
+        )
 
 
 def _steps(agent: Agent, source: Source, schemas: Schemas, output: JsonObject | None) -> list[ChainStep]:

@@ -1,8 +1,7 @@
 """From an agent's keys, whether Markdown or Python gave them, to its spec and its code."""
 
-import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import fields
 from functools import cache
 from pathlib import PurePosixPath
@@ -11,20 +10,19 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter
 
 from taskhand import _agent as keys
-from taskhand._agent import Agent, ContextProvider
+from taskhand._agent import Agent
 from taskhand._core.messages import read_history
 from taskhand._core.spec import AgentSpec, ModelSpec
 from taskhand._core.spelling import did_you_mean
 from taskhand._core.textfile import line_of
+from taskhand._loading.callables import find_actions, find_hook, find_providers, find_tools
 from taskhand._loading.chains import chain_fields
-from taskhand._loading.modules import import_object
 from taskhand._loading.project import LoadedAgent
 from taskhand._loading.registry import Registry
 from taskhand._loading.servers import Servers, read_model
 from taskhand._loading.source import Source
 from taskhand._loading.typed import Schemas, as_json
-from taskhand._tools import Kind, Tool, as_tool
-from taskhand.errors import ConfigError
+from taskhand._tools import Kind
 
 _AGENT_NAME = re.compile(r"\w[\w.-]{0,99}")
 _QUEUE_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
@@ -67,11 +65,11 @@ def compile_agent(
     _check_values(agent, source)
     strategy = agent.strategy or ("chain" if agent.chain else "tools")
     memory_enabled = strategy == "plan" if agent.memory_enabled is None else agent.memory_enabled
-    tools, mcp_servers = _tools(agent, source, registries["tool"], servers, memory_enabled)
-    actions = _functions(dict(enumerate(agent.actions)), source, registries["action"])
-    providers = _providers(agent, source)
+    tools, mcp_servers = find_tools(agent, source, registries["tool"], servers, memory_enabled)
+    actions = find_actions(agent, source, registries["action"])
+    providers = find_providers(agent, source)
     model, headers = _model(agent, source, servers)
-    hooks = {key: _hook(agent, source, key) for key in ("suitability", "on_start", "on_stop")}
+    hooks = {key: find_hook(agent, source, key) for key in ("suitability", "on_start", "on_stop")}
     schemas = Schemas(source, agent.schemas)
     values = {
         **{key: getattr(agent, key) for key in _COPIED},
@@ -159,89 +157,6 @@ def _system_prompt(agent: Agent) -> str:
         section("Output instructions", [f"- {item}" for item in agent.output_instructions]),
     ]
     return "\n\n".join(part.strip() for part in parts if part.strip())
-
-
-def _tools(
-    agent: Agent, source: Source, registry: Registry, servers: Servers, memory_enabled: bool
-) -> tuple[dict[str, Tool], list[str]]:
-    functions, mcp_servers = {}, []
-    for index, given in enumerate(agent.tools):
-        if not (isinstance(given, str) and given.startswith("mcp:")):
-            functions[index] = given
-            continue
-        name = given.removeprefix("mcp:").strip()
-        if servers.mcp.get(name) is None:
-            reason = (
-                "has an error" if name in servers.mcp else f"is missing.{did_you_mean(name, servers.mcp)}"
-            )
-            source.error(("tools", index), f"[mcp.{name}] in taskhand.toml {reason}")
-        elif name not in mcp_servers:
-            mcp_servers.append(name)
-    tools = _functions(functions, source, registry)
-    implied = {
-        "add_base_tools": ("python_interpreter", "visit_webpage", "web_search")
-        if agent.add_base_tools
-        else (),
-        "role_type": ("agent_call",) if agent.role_type != "worker" else (),
-        "memory_enabled": ("remember", "recall") if memory_enabled else (),
-    }
-    for key, names in implied.items():
-        with source.catching(key):
-            tools |= {name: registry.find(name) for name in names if name not in tools}
-    return tools, mcp_servers
-
-
-def _functions(listed: dict[int, Any], source: Source, registry: Registry) -> dict[str, Tool]:
-    found: dict[str, Tool] = {}
-    for index, given in listed.items():
-        try:
-            tool = _function(given, registry)
-            if found.setdefault(tool.spec.name, tool).function is not tool.function:
-                raise ConfigError(f'two {registry.kind}s are named "{tool.spec.name}"')
-        except ConfigError as error:
-            source.error((f"{registry.kind}s", index), error.message)
-    return found
-
-
-def _function(given: Any, registry: Registry) -> Tool:
-    if isinstance(given, str) and ":" not in given:
-        return registry.find(given)
-    function = import_object(given)
-    if not callable(function) and not isinstance(function, Tool):
-        raise ConfigError(f"each of the {registry.kind}s should be a name, module:function or a function")
-    return as_tool(function)
-
-
-def _providers(agent: Agent, source: Source) -> dict[str, ContextProvider]:
-    providers = {}
-    with source.catching("context_providers"):
-        for index, (name, given) in enumerate(agent._providers().items()):
-            with source.catching(
-                "context_providers", name if isinstance(agent.context_providers, Mapping) else index
-            ):
-                provider = import_object(given)
-                provider = provider() if isinstance(provider, type) else provider
-                has_title = isinstance(getattr(provider, "title", None), str)
-                if not has_title or not callable(getattr(provider, "get_info", None)):
-                    raise ConfigError("a provider needs a `title` and a `get_info` method")
-                providers[name] = provider
-    return providers
-
-
-def _hook(agent: Agent, source: Source, key: str) -> Callable[..., Any] | None:
-    with source.catching(key):
-        function: Callable[..., Any] | None = import_object(getattr(agent, key))
-        if function is not None:
-            _check_call(function, ("job", "score") if key == "suitability" else ())
-        return function
-    return None
-
-
-def _check_call(function: Any, arguments: tuple[str, ...]) -> None:
-    try:
-        inspect.signature(function).bind(*arguments)
-    except TypeError:
-        raise ConfigError(f"should be a function that takes ({', '.join(arguments)})") from None
 
 
 def _model(

@@ -117,6 +117,8 @@ def test_a_broken_file_is_reported_on_its_line_and_spares_other_agents(load, fil
         ("---\nmax_step: 3\n---", '2: warning: unknown key "max_step" is ignored. Did you mean "max_steps"'),
         ("---\noutput:\n  fil: x\n---", '3: warning: .*Did you mean "file"'),
         ("---\nmodel:\n  temprature: 1\n---", '3: warning: .*Did you mean "temperature"'),
+        ("---\noutput:\n  format: json\n---", "3: warning: the result is text, not json"),
+        ("---\noutput: {format: text, output_schema: {type: array}}\n---", "2: warning: the result is JSON"),
         ("---\nmodel: fsat\n---", '2: warning: .*Did you mean "fast"'),
         ("---\nallowed_agents: [nobody]\n---", '2: warning: this folder has no agent "nobody"'),
         ("---\nschemas: {Unused: 'nope:X'}\n---", "2: warning: .*cannot import"),
