@@ -35,7 +35,8 @@ class ContextProvider(Protocol):
     title: str
 
     @property
-    def get_info(self) -> Callable[..., str | Awaitable[str]]: ...
+    def get_info(self) -> Callable[..., str | Awaitable[str]]:
+        """Gives the section's text. If that is empty, the section is left out."""
 
 
 def _listed(value: Any) -> Any:

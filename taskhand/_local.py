@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 from taskhand._core import jsonio, validation
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.messages import read_history
-from taskhand._core.schemas import Decision, Event, Job, JobRequest
+from taskhand._core.schemas import Event, Job, JobRequest
 from taskhand._core.settings import load_settings
 from taskhand._core.spec import ModelSpec
 from taskhand._tools import Tool
@@ -33,8 +33,10 @@ class Hooks:
     history: Sequence[Message]
     state: JsonObject | None
     model: ModelSpec | None
+    """In a replay, stands in for the model of every agent."""
     replace_tool: Callable[[Tool], Tool] | None
-    approve: Callable[[str, JsonObject], bool | Decision] | None
+    """In a replay, is given each tool just before it is called, and gives the one to call instead."""
+    approve: Callable[[str, JsonObject], bool] | None
     on_event: Callable[[Event], None] | None
 
 
@@ -49,21 +51,23 @@ def run(
     tools: Sequence[str] = (),
     history: Sequence[Message] = (),
     state: JsonObject | None = None,
-    model: ModelSpec | None = None,
-    replace_tool: Callable[[Tool], Tool] | None = None,
-    approve: Callable[[str, JsonObject], bool | Decision] | None = None,
+    approve: Callable[[str, JsonObject], bool] | None = None,
     on_event: Callable[[Event], None] | None = None,
     keep: bool = True,
+    _model: ModelSpec | None = None,
+    _replace_tool: Callable[[Tool], Tool] | None = None,
     **fields: Any,
 ) -> Job:
     """Run an agent in this process, and give the job once it has ended, even if it failed.
 
+    Raises `ConfigError` if the agent does not load, and `InvalidInputError` before any job is made.
+
     Args:
+        config: This and the next three are the settings of those names.
         tools: Tools of the registry that the agent gets besides its own.
         history: The conversation so far; `state` is its state.
-        model: Stands in for the model of every agent.
-        replace_tool: Given each tool just before it is called; gives the one to call instead.
         approve: Given a tool's name and arguments when a call needs approval. By default all are rejected.
+        on_event: Given each of the job's stored events.
         keep: Record the job in the configured database; if false, in one that is thrown away.
         fields: Other fields of a job, such as `input_file`, `context` and `conversation_id`.
     """
@@ -79,8 +83,8 @@ def run(
         tools=tools,
         history=read_history(list(history)),
         state=state,
-        model=model,
-        replace_tool=replace_tool,
+        model=_model,
+        replace_tool=_replace_tool,
         approve=approve,
         on_event=on_event,
     )

@@ -4,7 +4,7 @@ from typing import Any
 
 
 class TaskhandError(Exception):
-    """The root of all errors. `details` become extra members of the HTTP problem document."""
+    """The root of all errors. `status` is its HTTP status, and `details` the problem's extra members."""
 
     code = "internal_error"
     status = 500
@@ -24,41 +24,57 @@ class ConfigError(TaskhandError):
 
 
 class BadRequestError(TaskhandError):
+    """The request could not be read."""
+
     code = "bad_request"
     status = 400
 
 
 class UnauthorizedError(TaskhandError):
+    """The key or token is missing, unknown, revoked or expired."""
+
     code = "unauthorized"
     status = 401
 
 
 class ForbiddenError(TaskhandError):
+    """The key or token may not do this."""
+
     code = "forbidden"
     status = 403
 
 
 class NotFoundError(TaskhandError):
+    """There is no such agent, job, conversation or other thing."""
+
     code = "not_found"
     status = 404
 
 
 class ConflictError(TaskhandError):
+    """It cannot be done in the present state, as with steering a job that has ended."""
+
     code = "conflict"
     status = 409
 
 
 class TooLargeError(TaskhandError):
+    """A request, a file or a value is past its limit."""
+
     code = "too_large"
     status = 413
 
 
 class InvalidInputError(TaskhandError):
+    """An input or an option is wrong. The message names which."""
+
     code = "invalid_input"
     status = 422
 
 
 class OverloadedError(TaskhandError):
+    """Too much is waiting already; the same call may work later."""
+
     code = "backlog_full"
     status = 429
 

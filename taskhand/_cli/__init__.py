@@ -28,9 +28,10 @@ COMMANDS = {
     "Use a running API": {
         "submit": ("submit", "Submit a job."),
         "chat": ("chat", "Chat with an agent."),
-        "jobs": ("jobs", "List, show, cancel, retry, fork and export jobs."),
+        "jobs": ("jobs", "List, show, steer, cancel, retry, fork and export jobs."),
         "approvals": ("approvals", "List and decide the tool calls that wait for a person."),
         "batch": ("batch", "Run an agent on every row of a file."),
+        "agents": ("agents", "List, show, stop and start agents."),
         "usage": ("usage", "Sum tokens and cost by agent, model and day."),
         "keys": ("keys", "Create, list and revoke API keys."),
     },

@@ -5,8 +5,9 @@ from typing import get_args
 
 import click
 
-from taskhand._cli.remote import RemoteGroup, json_object
-from taskhand._cli.terminal import as_text, duration, echo, echo_json, echo_table, note
+from taskhand._cli.remote import RemoteGroup
+from taskhand._cli.terminal import as_text, duration, echo, echo_json, echo_list
+from taskhand._cli.values import json_object
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas import Approval
 from taskhand.client import Client
@@ -28,13 +29,8 @@ def list_approvals(
 ) -> None:
     """List approvals, each with its whole arguments."""
     found = client.approvals(status=status, job_id=job_id, conversation_id=conversation_id)
-    if as_json:
-        for approval in found:
-            echo_json(approval)
-    elif not found:
-        note(f"No approval is {status}.")
-    else:
-        echo_table(["ID", "AGENT", "AGE", "TOOL", "ARGUMENTS", "NOTE"], [_row(each) for each in found])
+    header = ["ID", "AGENT", "AGE", "TOOL", "ARGUMENTS", "NOTE"]
+    echo_list(found, as_json, header, _row, f"No approval is {status}.")
 
 
 @approvals.command()

@@ -1,6 +1,5 @@
 """`taskhand batch`."""
 
-import os
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -9,20 +8,19 @@ from typing import Any, get_args
 
 import click
 
-from taskhand._cli import batch_progress
-from taskhand._cli.remote import RemoteGroup, positive
-from taskhand._cli.terminal import echo, echo_json, echo_table, note, one_line
+from taskhand._cli import batch_output, batch_progress
+from taskhand._cli.remote import RemoteGroup
+from taskhand._cli.terminal import EXIT_INTERRUPTED, dollars, echo, echo_json, echo_list, note, one_line
+from taskhand._cli.values import positive
 from taskhand._core.batch_schemas import MAX_SAMPLE_ROWS, Batch, BatchStatus, RowStatus
 from taskhand._datasets import MAX_FILE_BYTES, ReadOptions, ResultFormat
 from taskhand.client import Client
-from taskhand.errors import InvalidInputError, TaskhandError, TooLargeError
+from taskhand.errors import InvalidInputError, TooLargeError
 
 EXIT_ROWS_FAILED = 1
 EXIT_STOPPED = 3
 """It was paused or cancelled."""
-EXIT_INTERRUPTED = 130
 
-_FORMATS: dict[str, ResultFormat] = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".xlsx": "xlsx"}
 _BAD_ROWS_SHOWN = 20
 _OPTIONS_NAMED = re.compile(r"the option (`\w+`(?:(?:, | or )`\w+`)*)")
 
@@ -77,7 +75,7 @@ def run(
     """Run AGENT on every row of FILE. The same command again attaches to the same batch."""
     if detach and out is not None:
         raise InvalidInputError("--detach does not wait for results; get them with `taskhand batch results`")
-    _check_out(out, file)
+    batch_output.check(out, source=file)
     if file.stat().st_size > MAX_FILE_BYTES:
         raise TooLargeError(f"{file} is larger than {MAX_FILE_BYTES:,} bytes; split it")
     started = _submit(client, agent, file, attach=not new, **options)
@@ -140,7 +138,7 @@ def _follow(client: Client, batch_id: str, out: Path | None, as_json: bool, *, s
         batch_progress.show_sample(client, last)
     batch_progress.report(client, last, err=True)
     if out is not None:
-        _save(client, batch_id, out, _FORMATS[out.suffix.lower()])
+        batch_output.save(client, batch_id, out)
     else:
         note(f"For the results: taskhand batch results {batch_id} --out FILE")
     if last.status == "cancelled" or (last.pause_reason and last.pause_reason.code != "sample"):
@@ -149,40 +147,12 @@ def _follow(client: Client, batch_id: str, out: Path | None, as_json: bool, *, s
         sys.exit(EXIT_ROWS_FAILED)
 
 
-def _check_out(out: Path | None, source: Path | None = None) -> None:
-    """Before the batch runs, not after."""
-    if out is None:
-        return
-    if out.suffix.lower() not in _FORMATS:
-        raise InvalidInputError(f"--out must end in .csv, .jsonl or .xlsx, and {out.name} does not")
-    if not (out.parent.is_dir() and os.access(out.parent, os.W_OK)):
-        raise InvalidInputError(f"cannot write {out}: {out.parent} is not a folder that you may write to")
-    if source is not None and out.exists() and out.samefile(source):
-        raise InvalidInputError("--out would overwrite the input; choose another name")
-
-
-def _save(
-    client: Client, batch_id: str, out: Path, format: ResultFormat, status: Sequence[RowStatus] = ()
-) -> None:
-    """An earlier file of this name stays until the new one is whole."""
-    unfinished = out.with_name(f".{out.name}.{os.getpid()}.part")
-    try:
-        with unfinished.open("wb") as file:
-            file.writelines(client.batches.download(batch_id, format, status=status))
-        unfinished.replace(out)
-    except OSError as error:
-        raise TaskhandError(f"cannot write {out}: {error.strerror}. The results are kept.") from error
-    finally:
-        unfinished.unlink(missing_ok=True)
-    note(f"Wrote {out}.")
-
-
 @batch.command()
 @_id
 @_out
 def watch(client: Client, as_json: bool, batch_id: str, out: Path | None) -> None:
     """Show a batch's progress until it ends or pauses."""
-    _check_out(out)
+    batch_output.check(out)
     _follow(client, batch_id, out, as_json, show_sample=False)
 
 
@@ -200,38 +170,30 @@ def results(
     status: Sequence[RowStatus],
 ) -> None:
     """Write every row as it stands, to --out or to standard output."""
-    format = format or ("jsonl" if as_json else None)
     if out is not None:
-        _check_out(None if format else out)
-        _save(client, batch_id, out, format or _FORMATS[out.suffix.lower()], status)
+        batch_output.check(out, format=format)
+        batch_output.save(client, batch_id, out, format=format, status=status)
     elif sys.stdout.isatty():  # cells are other people's text, which a terminal might obey
         raise InvalidInputError("give --out FILE, or redirect standard output")
     else:
-        sys.stdout.buffer.writelines(client.batches.download(batch_id, format or "csv", status=status))
+        format = format or ("jsonl" if as_json else "csv")
+        sys.stdout.buffer.writelines(client.batches.download(batch_id, format=format, status=status))
 
 
 @batch.command("list")
 @click.option("--status", type=click.Choice(get_args(BatchStatus)))
 @click.option("--agent", metavar="NAME")
-@click.option("--limit", type=click.IntRange(1), default=20, show_default=True)
-def list_batches(client: Client, as_json: bool, **filters: Any) -> None:
+@click.option("--limit", type=click.IntRange(0), default=20, show_default=True, help="0 lists all.")
+def list_batches(client: Client, as_json: bool, limit: int, **filters: Any) -> None:
     """List batches, newest first."""
-    found = list(client.batches.list(**filters))
-    if as_json:
-        for each in found:
-            echo_json(each)
-    elif not found:
-        note("There is no such batch.")
-    else:
-        echo_table(
-            ["ID", "AGENT", "FILE", "STATUS", "ROWS", "FAILED", "SPENT"], [_row(each) for each in found]
-        )
+    header = ["ID", "AGENT", "FILE", "STATUS", "ROWS", "FAILED", "SPENT"]
+    echo_list(client.batches.list(limit=limit or None, **filters), as_json, header, _row, "No batch matches.")
 
 
 def _row(found: Batch) -> list[str]:
     status = found.status + (f" ({found.pause_reason.code})" if found.pause_reason else "")
     rows = f"{batch_progress.rows_done(found):,} of {found.total:,}"
-    spent = batch_progress.dollars(found.spent_usd)
+    spent = dollars(found.spent_usd)
     return [found.id, found.agent, found.name or "", status, rows, f"{found.counts.failed:,}", spent]
 
 

@@ -11,7 +11,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from taskhand._cli.terminal import duration, echo, echo_table, note, one_line
+from taskhand._cli.terminal import dollars, duration, echo, echo_table, note, one_line
 from taskhand._core.batch_schemas import Batch
 from taskhand.client import Client
 
@@ -46,10 +46,6 @@ def _log(updates: Iterable[Batch]) -> Batch:
 
 def rows_done(batch: Batch) -> int:
     return batch.total - batch.counts.pending - batch.counts.running
-
-
-def dollars(amount: float | None) -> str:
-    return "" if amount is None else f"${amount:,.{2 if amount >= 1 or not amount else 6}f}"
 
 
 def summary(batch: Batch) -> str:

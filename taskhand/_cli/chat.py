@@ -10,9 +10,10 @@ from importlib import import_module
 import click
 
 from taskhand._cli.live import noting_if_stuck, progress
-from taskhand._cli.remote import RemoteCommand, json_object
+from taskhand._cli.remote import RemoteCommand
 from taskhand._cli.report import content_text
 from taskhand._cli.terminal import as_text, echo, echo_json, note, one_line
+from taskhand._cli.values import json_object
 from taskhand._core.jsonio import parse
 from taskhand._core.schemas import FINAL_STATUSES, Approval
 from taskhand.client import Client, Conversation, Turn

@@ -6,7 +6,6 @@ import textwrap
 from collections.abc import Sequence
 from pprint import pformat
 from typing import Any
-from urllib.parse import quote
 
 from taskhand._core.jsonio import JsonObject, Message, parse
 from taskhand._core.schemas import FINAL_STATUSES, Job
@@ -132,8 +131,7 @@ def _history(client: Client, job: Job) -> list[Message]:
     first = next((step for step in client.steps(job.id) if step.kind == "model"), None)
     if first is None:
         return []
-    path = f"{route('jobs', job.id, 'steps')}/{quote(first.key)}"
-    seen = client.request("GET", path)["input"]["messages"]
+    seen = client.step(job.id, first.key).input["messages"]
     own = first.input["messages"]  # listed without the whole request, a step has only what is new in it
     prompts = sum(message["role"] == "system" for message in own[:1])
     # Input from a file is not on the job, so it stays here, as the history to answer.

@@ -9,9 +9,10 @@ import click
 
 from taskhand._cli.export import replay_script
 from taskhand._cli.live import print_job
-from taskhand._cli.remote import RemoteGroup, key_value, moment, positive
+from taskhand._cli.remote import RemoteGroup
 from taskhand._cli.report import print_jobs, print_report, print_step
 from taskhand._cli.terminal import echo, echo_json, note, one_line
+from taskhand._cli.values import key_value, moment, positive
 from taskhand._core.schemas import Job, Status
 from taskhand._core.spelling import did_you_mean
 from taskhand.client import Client
@@ -19,7 +20,11 @@ from taskhand.errors import ConflictError, InvalidInputError, NotFoundError
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
-_UNFINISHED = ("waiting", "queued", "running")  # in the order that jobs move, so that none slips past
+_UNFINISHED: Sequence[Status] = (
+    "waiting",
+    "queued",
+    "running",
+)  # in the order that jobs move, so that none slips past
 
 
 def _filters(command: _Command) -> _Command:
@@ -50,7 +55,7 @@ def _selection(command: _Command) -> _Command:
 
 @click.group(cls=RemoteGroup)
 def jobs() -> None:
-    """List, show, cancel, retry, fork and export jobs."""
+    """List, show, steer, cancel, retry, fork and export jobs."""
 
 
 @jobs.command("list")
@@ -60,7 +65,7 @@ def jobs() -> None:
 def list_jobs(client: Client, as_json: bool, limit: int, **filters: Any) -> None:
     """List jobs, newest first."""
     found = list(client.jobs(limit=limit + 1 if limit else None, **_given(filters)))
-    _print_list(found[: limit or None], as_json)
+    print_jobs(found[: limit or None], as_json)
     if 0 < limit < len(found):
         note(f"These are the newest {limit}. For more, raise --limit.")
 
@@ -96,6 +101,14 @@ def events(client: Client, as_json: bool, job_id: str, after: int) -> None:
         elif event.id and event.created_at:
             time = f"{event.created_at.astimezone():%H:%M:%S}"
             echo(f"{event.id:>4}  {time}  {one_line(event.type):<18}  {one_line(event.data, 200)}")
+
+
+@jobs.command()
+@click.argument("job_id", metavar="ID")
+@click.argument("content", metavar="TEXT")
+def steer(client: Client, as_json: bool, job_id: str, content: str) -> None:
+    """Give a live job a message, which its model sees at its next step."""
+    _apply(partial(client.steer, content=content), [job_id], as_json)
 
 
 @jobs.command()
@@ -204,13 +217,3 @@ def _apply(change: Callable[[str], Job], ids: Sequence[str], as_json: bool) -> N
         note("No job matches.")
     if refused:
         raise click.exceptions.Exit(1)
-
-
-def _print_list(found: Sequence[Job], as_json: bool) -> None:
-    if as_json:
-        for job in found:
-            echo_json(job)
-    elif found:
-        print_jobs(found)
-    else:
-        note("No job matches.")

@@ -6,13 +6,12 @@ from threading import Timer
 
 import click
 
-from taskhand._cli.terminal import as_text, echo, echo_json, note, one_line
+from taskhand._cli.terminal import EXIT_INTERRUPTED, as_text, echo, echo_json, note, one_line
 from taskhand._core.schemas import Event, Job
 from taskhand.client import Client
 from taskhand.client._types import raise_unless_succeeded
 from taskhand.errors import TaskhandError
 
-INTERRUPTED = 130
 STUCK_SECONDS = 2
 
 
@@ -74,4 +73,4 @@ def _follow(client: Client, job: Job) -> Job:
         return client.get(job.id)
     except KeyboardInterrupt:
         note(f"The job goes on. To stop it: taskhand jobs cancel {job.id}")
-        raise click.exceptions.Exit(INTERRUPTED) from None
+        raise click.exceptions.Exit(EXIT_INTERRUPTED) from None

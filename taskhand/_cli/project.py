@@ -87,9 +87,9 @@ def _write_new(path: Path, text: str, mode: int = 0o666) -> bool:
 
 
 @click.command()
-@click.option("--config", metavar="FOLDER", help="The config folder.  [default: ./config]")
-@click.option("--agents-dir", metavar="FOLDER", help="Read agents from here instead.")
-@click.option("--tools-dir", metavar="FOLDER", help="Read tools from here instead.")
+@click.option("--config", metavar="DIR", help="The config folder.  [default: ./config]")
+@click.option("--agents-dir", metavar="DIR", help="Read agents from here instead.")
+@click.option("--tools-dir", metavar="DIR", help="Read tools from here instead.")
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 def check(strict: bool, **flags: str | None) -> None:
     """Validate the config folder, which runs its Python files.

@@ -1,30 +1,22 @@
 """`taskhand prune`."""
 
 import asyncio
-import re
 from pathlib import Path
 from typing import Any
 
 import click
 
 from taskhand._cli.serve import prepare, server_options
+from taskhand._cli.values import span
 from taskhand._core.settings import Settings
 from taskhand._store import Store, migrate, retention
 from taskhand._store.dialect import open_dialect
 from taskhand.errors import ConfigError
 
-_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-
-
-def _age(text: str) -> float:
-    if not (span := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhd])", text)):
-        raise ValueError(f"{text!r} is not an age like 30d, 12h, 15m or 0s")
-    return float(span[1]) * _UNIT_SECONDS[span[2]]
-
 
 @click.command()
 @click.option(
-    "--older-than", type=_age, metavar="AGE", help="Such as 30d.  [default: TASKHAND_RETENTION_DAYS]"
+    "--older-than", type=span, metavar="AGE", help="Such as 30d.  [default: TASKHAND_RETENTION_DAYS]"
 )
 @click.option("--dry-run", is_flag=True, help="Count, and delete nothing.")
 @server_options
@@ -34,7 +26,7 @@ def prune(older_than: float | None, dry_run: bool, **flags: Any) -> None:
     if older_than is None:
         if settings.retention_days is None:
             raise ConfigError("Give an age, such as --older-than 30d, or set TASKHAND_RETENTION_DAYS.")
-        older_than = settings.retention_days * _UNIT_SECONDS["d"]
+        older_than = settings.retention_days * span("1d")
     _require_database(settings)
     migrate(settings)
     pruned = asyncio.run(_prune(settings, older_than, dry_run))

@@ -1,20 +1,12 @@
 """What the commands that call the API share: their options, their client and their one-line errors."""
 
-import math
-import re
-from collections.abc import Callable
-from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import click
 
 from taskhand._cli.terminal import one_line
-from taskhand._core.jsonio import JsonObject, parse
 from taskhand.client import Client
 from taskhand.errors import TaskhandError
-
-_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class RemoteCommand(click.Command):
@@ -45,42 +37,3 @@ class RemoteCommand(click.Command):
 
 class RemoteGroup(click.Group):
     command_class = RemoteCommand
-
-
-def json_object(text: str) -> JsonObject:
-    try:
-        value = parse(text)
-    except ValueError as error:
-        raise ValueError(f"it is not JSON: {error}") from None
-    if not isinstance(value, dict):
-        raise ValueError('it must be a JSON object, such as {"cents": 500}')
-    return value
-
-
-def key_value(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not (key and equals):
-        raise ValueError(f"{text!r} is not KEY=VALUE")
-    return key, value
-
-
-def positive(text: str) -> float:
-    with suppress(ValueError):
-        if 0 < float(text) < math.inf:
-            return float(text)
-    raise ValueError(f"{text!r} is not a number above 0")
-
-
-def moment(direction: int) -> Callable[[str], datetime]:
-    """Reads an ISO time, local unless it has a zone, or a span from now: past for -1, future for 1."""
-
-    def read(text: str) -> datetime:
-        try:
-            if span := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd])", text):
-                seconds = direction * float(span[1]) * _UNIT_SECONDS[span[2]]
-                return datetime.now(UTC) + timedelta(seconds=seconds)
-            return datetime.fromisoformat(text).astimezone(UTC)
-        except (ValueError, OverflowError):
-            raise ValueError(f"{text!r} is neither a time like 2030-01-31T09:00 nor a span like 2h") from None
-
-    return read

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from taskhand._cli.terminal import as_text, cost, duration, echo, echo_table, one_line, visible
+from taskhand._cli.terminal import as_text, dollars, duration, echo, echo_list, echo_table, one_line, visible
 from taskhand._core.schemas import FINAL_STATUSES, Approval, Job, Step, Usage
 
 MAX_SHOWN_CHARS = 2000
@@ -18,13 +18,9 @@ def content_text(content: Any) -> str:
     return "\n".join(part.get("text") or f"[{part.get('type')}]" for part in content)
 
 
-def print_jobs(jobs: Sequence[Job]) -> None:
+def print_jobs(jobs: Sequence[Job], as_json: bool = False) -> None:
     header = ["ID", "AGENT", "STATUS", "CREATED", "TIME", "COST", "INPUT"]
-    rows = [
-        [job.id, job.agent, _status(job), _local(job.created_at), _took(job), cost(job.usage), _gist(job)]
-        for job in jobs
-    ]
-    echo_table(header, rows)
+    echo_list(jobs, as_json, header, _job_row, "No job matches.")
 
 
 def print_report(
@@ -79,7 +75,7 @@ def _facts(job: Job, approvals: Sequence[Approval]) -> Iterator[tuple[str, str |
         yield "time", f"{_took(job)}, after {queued} in the queue"
     if job.usage.input_tokens:
         yield "tokens", _tokens(job.usage)
-        yield "cost", cost(job.usage) or "unknown: the model has no price"
+        yield "cost", dollars(job.usage.cost_usd) or "unknown: the model has no price"
     yield "attempt", str(job.attempt) if job.attempt > 1 else None
     yield "crashes", str(job.crashes) if job.crashes else None
     yield "worker", job.worker
@@ -118,12 +114,18 @@ def _transcript(job: Job, steps: Sequence[Step]) -> Iterator[tuple[str, str]]:
         yield "output", as_text(job.output, indent=2)
 
 
+def _job_row(job: Job) -> list[str]:
+    cost = dollars(job.usage.cost_usd)
+    return [job.id, job.agent, _status(job), _local(job.created_at), _took(job), cost, _gist(job)]
+
+
 def _timeline_row(job: Job, step: Step) -> list[str]:
     offset = (step.started_at - job.created_at).total_seconds()
     at = f"+{duration(offset)}" if offset >= 0 else "reused"
     usage = step.usage
+    cost = dollars(usage.cost_usd) if usage else ""
     took = _took(step) if step.finished_at or job.status not in FINAL_STATUSES else ""
-    return [at, step.key, step.kind, step.name, step.status, took, _tokens(usage), cost(usage)]
+    return [at, step.key, step.kind, step.name, step.status, took, _tokens(usage), cost]
 
 
 def _status(job: Job) -> str:

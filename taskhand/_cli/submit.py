@@ -9,7 +9,8 @@ from typing import Any, BinaryIO, get_args
 import click
 
 from taskhand._cli.live import print_job
-from taskhand._cli.remote import RemoteCommand, json_object, key_value, moment, positive
+from taskhand._cli.remote import RemoteCommand
+from taskhand._cli.values import json_object, key_value, moment, positive
 from taskhand._core.jsonio import JsonObject, parse
 from taskhand._core.safe_folder import MAX_FILE_BYTES, decode
 from taskhand._core.schemas import Priority
@@ -20,9 +21,11 @@ from taskhand.errors import InvalidInputError, TooLargeError
 @click.command(cls=RemoteCommand)
 @click.argument("agent")
 @click.argument("text", required=False)
-@click.option("--input", "file", type=click.File("rb"), help="Read the input from this file.")
-@click.option("--safe-file", "input_file", metavar="NAME", help="Or from the workers' safe folder.")
-@click.option("--attach", type=click.File("rb"), multiple=True, help="An image or a PDF; repeatable.")
+@click.option("--input", "file", type=click.File("rb"), help="Read the input from this local file.")
+@click.option("--input-file", metavar="NAME", help="Or from this one in the safe folder.")
+@click.option(
+    "--attachment", "attach", type=click.File("rb"), multiple=True, help="An image or a PDF; repeatable."
+)
 @click.option("--wait", is_flag=True, help="Print the output, not the id. Exits 1 if the job fails.")
 @click.option("--conversation", "conversation_id", metavar="ID", help="Make it a turn of this one.")
 @click.option("--if-busy", type=click.Choice(["enqueue", "reject", "interrupt"]), help="[default: enqueue]")
@@ -50,7 +53,7 @@ def submit(
 ) -> None:
     """Submit a job and print its id. The input is TEXT, a file or standard input; JSON for a typed agent."""
     if sum(source is not None for source in (text, file, options["input_file"])) > 1:
-        raise InvalidInputError("give the input once: as TEXT, with --input or with --safe-file")
+        raise InvalidInputError("give the input once: as TEXT, with --input or with --input-file")
     input: Any = text
     if file is not None:
         input = _read_input(file)

@@ -1,14 +1,16 @@
 """Printing text from users, models and tools, so that a terminal shows it and never obeys it."""
 
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
 import click
 from pydantic_core import to_json
 from rich.cells import cell_len
 
-from taskhand._core.schemas import Usage
+Item = TypeVar("Item")
+
+EXIT_INTERRUPTED = 130
 
 # Controls other than tab and newline, and the characters that reorder or break a line unseen.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -51,6 +53,23 @@ def echo_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         echo("  ".join(padded).rstrip(), **({} if number else {"bold": True}))
 
 
+def echo_list(
+    items: Iterable[Item],
+    as_json: bool,
+    header: Sequence[str],
+    row: Callable[[Item], Sequence[str]],
+    none: str,
+) -> None:
+    """One JSON object a line, or a table. `none` is said in place of an empty table."""
+    if as_json:
+        for item in items:
+            echo_json(item)
+    elif rows := [row(item) for item in items]:
+        echo_table(header, rows)
+    else:
+        note(none)
+
+
 def duration(seconds: float) -> str:
     if seconds < 1:
         return f"{seconds * 1000:.0f} ms"
@@ -59,7 +78,5 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 
-def cost(usage: Usage | None) -> str:
-    if usage is None or usage.cost_usd is None:
-        return ""
-    return f"${usage.cost_usd:.{2 if usage.cost_usd >= 1 else 6}f}"
+def dollars(amount: float | None) -> str:
+    return "" if amount is None else f"${amount:,.{2 if amount >= 1 or not amount else 6}f}"

@@ -2,11 +2,13 @@
 
 import re
 from datetime import UTC, date, datetime, timedelta
+from typing import Any
 
 import click
 
 from taskhand._cli.remote import RemoteCommand
-from taskhand._cli.terminal import duration, echo_json, echo_table, note
+from taskhand._cli.terminal import duration, echo_list, note
+from taskhand._core.admin_schemas import UsageTotal
 from taskhand._core.jsonio import JsonObject
 from taskhand.client import Client
 
@@ -31,33 +33,28 @@ def _day(text: str) -> date:
 
 
 @click.command(cls=RemoteCommand)
-@click.option("--by", type=click.Choice(_DIMENSIONS), multiple=True, help="Repeatable.  [default: all three]")
+@click.option(
+    "--group-by", type=click.Choice(_DIMENSIONS), multiple=True, help="Repeatable.  [default: all three]"
+)
 @click.option(
     "--since", type=_day, metavar="DAY", help="The first day, in UTC: 2030-01-31, or 7d for days ago."
 )
 @click.option("--until", type=_day, metavar="DAY", help="The last day.")
 @click.option("--agent", metavar="NAME")
 @click.option("--model", metavar="NAME")
-def usage(client: Client, as_json: bool, by: tuple[str, ...], **filters: date | str | None) -> None:
+def usage(client: Client, as_json: bool, group_by: tuple[Any, ...], **filters: Any) -> None:
     """Sum model calls, tokens and cost by day, agent and model."""
-    groups = list(dict.fromkeys(by or _DIMENSIONS))
-    params: JsonObject = {name: str(value) for name, value in filters.items() if value is not None}
-    params |= {"group_by": groups, "limit": 1000}
-    page = client.request("GET", "/v1/usage", params=params)
-    rows, total = page["data"], page["total"]
-    while page["next_cursor"]:
-        page = client.request("GET", "/v1/usage", params=params | {"cursor": page["next_cursor"]})
-        rows += page["data"]
-    if as_json:
-        for row in rows:
-            echo_json(row)
-    elif not rows:
-        note("No model call matches.")
-    else:
-        header = [*map(str.upper, groups), *_COUNTS, "WAITED", "COST"]
-        echo_table(header, [_cells(row, groups) for row in (*rows, total | {groups[0]: "total"})])
-        if total["unpriced_calls"]:
-            note(f"The cost leaves out {total['unpriced_calls']:,} calls to models with no price.")
+    groups: list[Any] = list(dict.fromkeys(group_by or _DIMENSIONS))
+    rows = [
+        row.model_dump(mode="json", exclude_none=True) for row in client.usage(group_by=groups, **filters)
+    ]
+    total: JsonObject = {name: sum(row[name] for row in rows) for name in UsageTotal.model_fields}
+    if rows and not as_json:
+        rows.append(total | {groups[0]: "total"})
+    header = [*map(str.upper, groups), *_COUNTS, "WAITED", "COST"]
+    echo_list(rows, as_json, header, lambda row: _cells(row, groups), "No model call matches.")
+    if total["unpriced_calls"] and not as_json:
+        note(f"The cost leaves out {total['unpriced_calls']:,} calls to models with no price.")
 
 
 def _cells(row: JsonObject, groups: list[str]) -> list[str]:

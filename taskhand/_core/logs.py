@@ -26,18 +26,8 @@ _OUR_PACKAGES = ("taskhand", "taskhand_api", "taskhand_workers")
 # At INFO these write a line per request, task or connection; at DEBUG some write whole prompts.
 _CHATTY = (
     *("aiohttp", "alembic", "asyncio", "celery", "fakeredis", "flower", "httpcore", "httpcore2", "httpx"),
-    *(
-        "httpx2",
-        "kombu",
-        "mcp",
-        "openai",
-        "psycopg",
-        "redis",
-        "sqlalchemy",
-        "tornado",
-        "uvicorn",
-        "websockets",
-    ),
+    *("httpx2", "kombu", "mcp", "openai", "psycopg", "redis", "sqlalchemy", "tornado", "uvicorn"),
+    "websockets",
 )
 
 _secrets: tuple[str, ...] = ()

@@ -42,34 +42,42 @@ class JobRequest(Request):
     attachments: list[JsonObject] = Field([], max_length=MAX_ATTACHMENTS, description="OpenAI content parts.")
     context: JsonObject = Field({}, description="The model sees this.")
     metadata: JsonObject = Field({}, description="Comes back untouched; the model never sees it.")
-    conversation_id: ConversationId | None = None
-    if_busy: Literal["enqueue", "reject", "interrupt"] = "enqueue"
+    conversation_id: ConversationId | None = Field(
+        None, description="Chosen by you; the first job creates it."
+    )
+    if_busy: Literal["enqueue", "reject", "interrupt"] = Field(
+        "enqueue", description="What to do while another turn of the conversation is open."
+    )
     output_schema: JsonObject | None = Field(None, description="A JSON Schema, in place of the agent's.")
-    memory_scope: Name | None = None
+    memory_scope: Name | None = Field(None, description="Whose memories the job reads and writes.")
     priority: Priority = "normal"
-    run_at: Moment | None = None
+    run_at: Moment | None = Field(None, description="Start no sooner.")
     timeout_seconds: Seconds | None = Field(None, description="Counts only the time spent running.")
     expires_at: Moment | None = Field(None, description="A limit by the wall clock.")
     budget_usd: Dollars | None = Field(None, description="Covers the job and all its descendants.")
-    webhook_url: Annotated[str, StringConstraints(max_length=2000)] | None = None
-    task_type: Name | None = None
-    required_capabilities: list[Name] = Field([], max_length=50)
+    webhook_url: Annotated[str, StringConstraints(max_length=2000)] | None = Field(
+        None, description="Is called when the job ends."
+    )
+    task_type: Name | None = Field(None, description="For routing: matched with agents' specializations.")
+    required_capabilities: list[Name] = Field([], max_length=50, description="The agent must have every one.")
     complexity: Annotated[float, Field(ge=1, le=10)] | None = Field(None, description="For routing.")
 
 
 class RetryRequest(Request):
     """Limits that the next attempt has in place of its own."""
 
-    max_steps: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    max_steps: Annotated[int, Field(ge=1, le=10_000)] | None = Field(None, description="Counts rounds.")
     timeout_seconds: Seconds | None = None
     expires_at: Moment | None = None
     budget_usd: Dollars | None = None
 
 
 class ForkRequest(Request):
-    from_step: Annotated[str, StringConstraints(min_length=1, max_length=500)]
-    model: Name | None = None
-    instructions: str | None = None
+    from_step: Annotated[str, StringConstraints(min_length=1, max_length=500)] = Field(
+        description="The key of the first step to run again."
+    )
+    model: Name | None = Field(None, description="An entry of taskhand.toml, or another model of the server.")
+    instructions: str | None = Field(None, description="In place of the agent's system prompt.")
 
 
 class SteerRequest(Request):
@@ -79,7 +87,9 @@ class SteerRequest(Request):
 class Decision(Request):
     approve: bool
     arguments: JsonObject | None = Field(None, description="Run the tool with these instead.")
-    reason: Annotated[str, StringConstraints(max_length=10_000)] | None = None
+    reason: Annotated[str, StringConstraints(max_length=10_000)] | None = Field(
+        None, description="The model is told why a call was rejected."
+    )
 
 
 class TokenRequest(Request):
@@ -94,6 +104,8 @@ class ActionResult(BaseModel):
 
 
 class Usage(BaseModel):
+    """Tokens and what they cost."""
+
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = Field(0, description="The part of `input_tokens` read from the server's cache.")
@@ -102,17 +114,21 @@ class Usage(BaseModel):
 
 
 class Failure(BaseModel):
+    """Why a job or a step has no result. `code` is stable, and `message` is for people."""
+
     code: str
     message: str
 
 
 class Job(BaseModel):
+    """One run of an agent on one input, as it stood when it was read."""
+
     id: str
     agent: str
     status: Status
-    waiting_on: str | None = None
+    waiting_on: str | None = Field(None, description="Why it is not moving, such as `worker` or `approval`.")
     waiting_reason: str | None = Field(None, description="Why it is not moving, in words.")
-    attempt: int = 1
+    attempt: int = Field(1, description="1, plus its retries.")
     input: Any = None
     input_file: str | None = None
     context: JsonObject = {}
@@ -120,7 +136,7 @@ class Job(BaseModel):
     output: Any = None
     error: Failure | None = None
     conversation_id: str
-    turn: int | None = None
+    turn: int | None = Field(None, description="Its place in the conversation.")
     parent_id: str | None = None
     batch_id: str | None = None
     forked_from: str | None = None
@@ -129,7 +145,7 @@ class Job(BaseModel):
     queue: str = "default"
     priority: Priority = "normal"
     worker: str | None = Field(None, description="The worker that ran it last.")
-    crashes: int = 0
+    crashes: int = Field(0, description="How often its worker was lost.")
     key_name: str | None = Field(None, description="The name of the key that submitted it.")
     scores: dict[str, float] | None = Field(None, description="Each agent's suitability, if it was routed.")
     created_at: datetime
@@ -138,7 +154,9 @@ class Job(BaseModel):
 
 
 class Step(BaseModel):
-    key: str
+    """One recorded call that a job made, such as to its model or a tool."""
+
+    key: str = Field(description="Unique in the job, such as `round:0/model`.")
     kind: str = Field(description="`model`, `tool`, `agent`, `code`, ...")
     name: str
     status: Literal["started", "waiting", "succeeded", "failed", "unknown"]
@@ -152,14 +170,18 @@ class Step(BaseModel):
 
 
 class Event(BaseModel):
+    """Something that happened in a job or a conversation. Ignore the types that you do not know."""
+
     id: int | None = Field(None, description="Counts from 1 in each stream; live events have none.")
-    type: str
+    type: str = Field(description="Such as `job.started` or `text.delta`.")
     job_id: str | None = None
     data: JsonObject = {}
     created_at: datetime | None = None
 
 
 class Approval(BaseModel):
+    """A tool call that waits for a person, and their decision once it is made."""
+
     id: str
     job_id: str
     conversation_id: str
@@ -178,6 +200,8 @@ class Approval(BaseModel):
 
 
 class ToolInfo(BaseModel):
+    """A tool or an action, as a model or a client sees it."""
+
     name: str
     description: str
     parameters: JsonObject
@@ -186,8 +210,11 @@ class ToolInfo(BaseModel):
 
 
 class AgentInfo(BaseModel):
+    """An agent's current definition, and how busy it is."""
+
     name: str
     description: str
+    instructions: str = Field(description="Its system prompt: what a fork's `instructions` replace.")
     strategy: str
     queue: str
     status: Literal["idle", "busy", "error", "stopped", "offline"]
@@ -203,10 +230,12 @@ class AgentInfo(BaseModel):
     actions: list[ToolInfo]
     capabilities: list[str]
     specializations: list[str]
-    spec_hash: str
+    spec_hash: str = Field(description="Changes with its definition.")
 
 
 class WorkerInfo(BaseModel):
+    """A worker process, as it last reported itself."""
+
     id: str
     status: Literal["alive", "draining", "silent"]
     queues: list[str]
@@ -219,13 +248,17 @@ class WorkerInfo(BaseModel):
 
 
 class ConversationToken(BaseModel):
-    token: str
+    """A short-lived key for one conversation."""
+
+    token: str = Field(repr=False)
     expires_at: datetime
 
 
 class Page(BaseModel, Generic[Item]):
     data: list[Item]
-    next_cursor: str | None = None
+    next_cursor: str | None = Field(
+        None, description="Pass it as `cursor` for the next page; null on the last."
+    )
 
 
 class ProblemDetails(BaseModel):
@@ -235,4 +268,4 @@ class ProblemDetails(BaseModel):
     title: str
     status: int
     detail: str
-    code: str
+    code: str = Field(description="Stable, for programs.")

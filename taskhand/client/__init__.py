@@ -1,18 +1,66 @@
 """The client of the HTTP API. Its logic is written once, as coroutines that `Client` runs in place."""
 
+from taskhand._core.admin_schemas import (
+    Key,
+    MemoryEntry,
+    NewKey,
+    TaskOutcome,
+    UsageGroup,
+    UsageTotal,
+    Webhook,
+    WebhookAttempt,
+)
+from taskhand._core.batch_schemas import Batch, BatchCounts
+from taskhand._core.schemas import (
+    AgentInfo,
+    Approval,
+    ConversationToken,
+    Failure,
+    ToolInfo,
+    Usage,
+    WorkerInfo,
+)
+from taskhand.client._admin import AsyncKeys, AsyncMemory, AsyncWebhooks
 from taskhand.client._async import AsyncClient
-from taskhand.client._blocking import Client, Conversation, Turn
+from taskhand.client._batches import AsyncBatches
+from taskhand.client._blocking import Batches, Client, Conversation, Keys, Memory, Turn, Webhooks
 from taskhand.client._conversation import AsyncConversation, AsyncTurn
-from taskhand.client._types import JobOptions, Reply, TypedJob
+from taskhand.client._types import BatchOptions, JobOptions, Reply, TypedJob
 
 __all__ = [
+    "AgentInfo",
+    "Approval",
+    "AsyncBatches",
     "AsyncClient",
     "AsyncConversation",
+    "AsyncKeys",
+    "AsyncMemory",
     "AsyncTurn",
+    "AsyncWebhooks",
+    "Batch",
+    "BatchCounts",
+    "BatchOptions",
+    "Batches",
     "Client",
     "Conversation",
+    "ConversationToken",
+    "Failure",
     "JobOptions",
+    "Key",
+    "Keys",
+    "Memory",
+    "MemoryEntry",
+    "NewKey",
     "Reply",
+    "TaskOutcome",
+    "ToolInfo",
     "Turn",
     "TypedJob",
+    "Usage",
+    "UsageGroup",
+    "UsageTotal",
+    "Webhook",
+    "WebhookAttempt",
+    "Webhooks",
+    "WorkerInfo",
 ]

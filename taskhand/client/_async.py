@@ -2,23 +2,34 @@
 
 import time
 import uuid
-from collections.abc import AsyncGenerator, Callable, Mapping
-from datetime import datetime
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from datetime import date, datetime
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import Any, Literal, Self, Unpack
 
 from pydantic import TypeAdapter
 
+from taskhand._core.admin_schemas import UsageGroup
 from taskhand._core.jsonio import JsonObject
-from taskhand._core.schemas import FINAL_STATUSES, AgentInfo, Approval, Event, Job, Step, ToolInfo, WorkerInfo
+from taskhand._core.schemas import (
+    FINAL_STATUSES,
+    AgentInfo,
+    Approval,
+    Event,
+    Job,
+    Status,
+    Step,
+    ToolInfo,
+    WorkerInfo,
+)
 from taskhand._core.settings import load_settings
+from taskhand.client._admin import AsyncKeys, AsyncMemory, AsyncWebhooks
 from taskhand.client._batches import AsyncBatches
 from taskhand.client._conversation import AsyncConversation
 from taskhand.client._events import EventStream
-from taskhand.client._session import Session, route
+from taskhand.client._session import Session, given, route
 from taskhand.client._types import JobOptions, Output, TypedJob, raise_unless_succeeded, with_output_type
 from taskhand.client._wire import AsyncWire, Wire
-from taskhand.errors import InvalidInputError, UnavailableError
 
 RETRY_SECONDS = 15
 RECONNECT_SECONDS = 300
@@ -49,6 +60,9 @@ class AsyncClient:
         self._session = Session(self._wire, url, api_key, retry_seconds, reconnect_seconds)
         self.url = self._session.url
         self.batches = AsyncBatches(self._session)
+        self.keys = AsyncKeys(self._session)
+        self.memory = AsyncMemory(self._session)
+        self.webhooks = AsyncWebhooks(self._session)
 
     async def __aenter__(self) -> Self:
         return self
@@ -62,16 +76,9 @@ class AsyncClient:
 
     async def submit(self, agent: str | None, input: Any = None, **options: Unpack[JobOptions]) -> Job:
         """Queue a job and return at once. However often the request is sent, it makes one job."""
-        key = options.pop("idempotency_key", None) or str(uuid.uuid4())
-        if not (key.isascii() and key.isprintable() and key == key.strip()):
-            raise InvalidInputError("an idempotency key must be printable ASCII, with no space at either end")
-        body = _given(agent=agent, input=input, **options)
-        try:
-            job = await self._session.call("POST", route("jobs"), json=body, headers={"Idempotency-Key": key})
-        except UnavailableError as error:
-            error.details["idempotency_key"] = key  # the job may exist; this key finds it
-            raise
-        return Job.model_validate(job)
+        key = options.pop("idempotency_key", None)
+        body = given(agent=agent, input=input, **options)
+        return Job.model_validate(await self._session.create(route("jobs"), key, json=body))
 
     async def run(
         self,
@@ -123,7 +130,7 @@ class AsyncClient:
     async def jobs(
         self,
         *,
-        status: str | None = None,
+        status: Status | None = None,
         agent: str | None = None,
         conversation_id: str | None = None,
         parent_id: str | None = None,
@@ -156,6 +163,11 @@ class AsyncClient:
         found = self._session.items(route("jobs", job_id, "steps"), requests=requests or None)
         return [Step.model_validate(step) async for step in found]
 
+    async def step(self, job_id: str, key: str) -> Step:
+        """One step. A model step's `input` is its exact request."""
+        path = route("jobs", job_id, "steps", *key.split("/"))
+        return Step.model_validate(await self._session.call("GET", path))
+
     def events(self, job_id: str, *, after: int = 0) -> AsyncGenerator[Event]:
         """The job's events past the id `after`, live, until it ends. Leaving early does not cancel it."""
         return EventStream(self._session, route("jobs", job_id, "events"), after, job_id).read()
@@ -175,7 +187,7 @@ class AsyncClient:
         budget_usd: float | None = None,
     ) -> Job:
         """Continue a failed job from its last good step, with these limits in place of its own."""
-        limits = _given(
+        limits = given(
             max_steps=max_steps, timeout_seconds=timeout_seconds, expires_at=expires_at, budget_usd=budget_usd
         )
         return Job.model_validate(
@@ -186,12 +198,13 @@ class AsyncClient:
         self, job_id: str, from_step: str, *, model: str | None = None, instructions: str | None = None
     ) -> Job:
         """A new job that keeps the steps before `from_step` and runs the rest again."""
-        body = _given(from_step=from_step, model=model, instructions=instructions)
+        body = given(from_step=from_step, model=model, instructions=instructions)
         return Job.model_validate(await self._session.call("POST", route("jobs", job_id, "fork"), json=body))
 
-    async def steer(self, job_id: str, content: str) -> None:
-        """Give a live job a message, which the model sees at its next step."""
-        await self._session.call("POST", route("jobs", job_id, "messages"), json={"content": content})
+    async def steer(self, job_id: str, content: str) -> Job:
+        """Give a live job a message, which the model sees at its next step. A conflict once it has ended."""
+        job = await self._session.call("POST", route("jobs", job_id, "messages"), json={"content": content})
+        return Job.model_validate(job)
 
     async def approvals(
         self, *, status: str = "pending", job_id: str | None = None, conversation_id: str | None = None
@@ -203,41 +216,63 @@ class AsyncClient:
         return [Approval.model_validate(approval) async for approval in found]
 
     async def approval(self, approval_id: str) -> Approval:
+        """The approval as it stands."""
         return Approval.model_validate(await self._session.call("GET", route("approvals", approval_id)))
 
     async def approve(
         self, approval_id: str, *, arguments: JsonObject | None = None, reason: str | None = None
     ) -> Approval:
         """Let the call run, with `arguments` in place of the model's. A second decision is a conflict."""
-        return await self._decide(approval_id, _given(approve=True, arguments=arguments, reason=reason))
+        return await self._decide(approval_id, given(approve=True, arguments=arguments, reason=reason))
 
     async def reject(self, approval_id: str, *, reason: str | None = None) -> Approval:
         """Refuse the call; the model sees `reason`. A second decision is a conflict."""
-        return await self._decide(approval_id, _given(approve=False, reason=reason))
+        return await self._decide(approval_id, given(approve=False, reason=reason))
 
     async def _decide(self, approval_id: str, decision: JsonObject) -> Approval:
         decided = await self._session.call("POST", route("approvals", approval_id), json=decision)
         return Approval.model_validate(decided)
 
     async def agents(self) -> list[AgentInfo]:
+        """The agents that the key may use."""
         return [AgentInfo.model_validate(agent) async for agent in self._session.items(route("agents"))]
 
     async def agent(self, name: str) -> AgentInfo:
+        """One agent, with its schemas and its load."""
         return AgentInfo.model_validate(await self._session.call("GET", route("agents", name)))
 
-    async def start_agent(self, name: str) -> None:
+    async def start_agent(self, name: str) -> AgentInfo:
         """Let a stopped agent's jobs run again."""
-        await self._session.call("POST", route("agents", name, "start"), repeatable=True)
+        agent = await self._session.call("POST", route("agents", name, "start"), repeatable=True)
+        return AgentInfo.model_validate(agent)
 
-    async def stop_agent(self, name: str) -> None:
+    async def stop_agent(self, name: str) -> AgentInfo:
         """Make the agent's jobs wait until it is started."""
-        await self._session.call("POST", route("agents", name, "stop"), repeatable=True)
+        agent = await self._session.call("POST", route("agents", name, "stop"), repeatable=True)
+        return AgentInfo.model_validate(agent)
 
     async def tools(self) -> list[ToolInfo]:
+        """The tools that the workers have."""
         return [ToolInfo.model_validate(tool) async for tool in self._session.items(route("tools"))]
 
     async def workers(self) -> list[WorkerInfo]:
+        """The workers, with their load and the faults in their config folders."""
         return [WorkerInfo.model_validate(worker) async for worker in self._session.items(route("workers"))]
+
+    async def usage(
+        self,
+        *,
+        group_by: Sequence[Literal["day", "agent", "model"]] | None = None,
+        since: date | None = None,
+        until: date | None = None,
+        agent: str | None = None,
+        model: str | None = None,
+    ) -> list[UsageGroup]:
+        """Model calls, tokens and cost, by day, agent and model. Days are in UTC, and both are included."""
+        found = self._session.items(
+            route("usage"), group_by=group_by, since=since, until=until, agent=agent, model=model
+        )
+        return [UsageGroup.model_validate(group) async for group in found]
 
     def conversation(self, id: str | None = None, *, agent: str | None = None) -> AsyncConversation:
         """A handle on a conversation, new or old. Without `agent`, it goes on with that of its last turn."""
@@ -261,7 +296,3 @@ class AsyncClient:
     def download(self, path: str, *, params: Mapping[str, Any] | None = None) -> AsyncGenerator[bytes]:
         """The body of any GET route, in pieces. Raises `UnavailableError` if it is cut short."""
         return self._session.download(path, params)
-
-
-def _given(**fields: Any) -> JsonObject:
-    return {name: value for name, value in fields.items() if value is not None}

@@ -1,6 +1,6 @@
 """`client.batches`."""
 
-import uuid
+import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from pathlib import Path
@@ -30,18 +30,16 @@ class AsyncBatches:
         path = Path(file)
         if not path.is_file():
             raise InvalidInputError(f"{path} is not a file")
+        key = options.pop("idempotency_key", None)
         name = " ".join(clean_text(path.name).split())[:200]
-        accepted = await self._session.call(
-            "POST",
-            route("batches"),
-            params={"agent": agent, "name": name or None, **options},
-            content=path,
-            headers={"Idempotency-Key": str(uuid.uuid4())},
-            silence_seconds=UPLOAD_SECONDS,
+        params = {"agent": agent, "name": name or None, **options}
+        accepted = await self._session.create(
+            route("batches"), key, params=params, content=path, silence_seconds=UPLOAD_SECONDS
         )
         return Batch.model_validate(accepted)
 
     async def get(self, batch_id: str) -> Batch:
+        """The batch as it stands."""
         return Batch.model_validate(await self._session.call("GET", route("batches", batch_id)))
 
     async def list(
@@ -56,22 +54,28 @@ class AsyncBatches:
         while True:
             found = await self._session.call("GET", route("batches", batch_id), patient=True)
             yield (batch := Batch.model_validate(found))
-            moving = batch.counts.running and batch.waiting_on in _PASSING_WAITS
-            if batch.status not in ("preparing", "running") and not moving:
+            if not _is_moving(batch):
                 return
             await self._session.wire.sleep(WATCH_SECONDS)
 
-    async def wait(self, batch_id: str) -> Batch:
-        """The batch, once it has ended or paused."""
-        async for batch in self.watch(batch_id):
-            last = batch
-        return last
+    async def wait(self, batch_id: str, *, wait_seconds: float | None = None) -> Batch:
+        """The batch, once it has ended or paused. Raises `TimeoutError` after `wait_seconds`; it goes on."""
+        started = time.monotonic()
+        async with aclosing(self.watch(batch_id)) as updates:
+            async for batch in updates:
+                if (
+                    _is_moving(batch)
+                    and wait_seconds is not None
+                    and time.monotonic() - started >= wait_seconds
+                ):
+                    raise TimeoutError(f"batch {batch.id} is still {batch.status} after {wait_seconds:g} s")
+        return batch
 
     def download(
         self,
         batch_id: str,
-        format: Literal["csv", "jsonl", "xlsx"] = "csv",
         *,
+        format: Literal["csv", "jsonl", "xlsx"] = "csv",
         status: Sequence[RowStatus] = (),
     ) -> AsyncGenerator[bytes]:
         """The result file as it stands, in pieces. Raises `UnavailableError` if it is cut short."""
@@ -82,7 +86,7 @@ class AsyncBatches:
     async def results(self, batch_id: str, *, status: Sequence[RowStatus] = ()) -> AsyncGenerator[JsonObject]:
         """Each row as it stands, in the file's order, with the members of a JSON Lines result."""
         rest = b""
-        async with aclosing(self.download(batch_id, "jsonl", status=status)) as pieces:
+        async with aclosing(self.download(batch_id, format="jsonl", status=status)) as pieces:
             async for piece in pieces:
                 *lines, rest = (rest + piece).split(b"\n")
                 for line in lines:
@@ -97,6 +101,7 @@ class AsyncBatches:
         return await self._post(batch_id, "resume", {"budget_usd": budget_usd})
 
     async def cancel(self, batch_id: str) -> Batch:
+        """Cancel every row that has not ended. The results so far are kept."""
         return await self._post(batch_id, "cancel")
 
     async def retry(self, batch_id: str) -> Batch:
@@ -104,9 +109,14 @@ class AsyncBatches:
         return Batch.model_validate(await self._session.call("POST", route("batches", batch_id, "retry")))
 
     async def delete(self, batch_id: str) -> None:
-        """Delete a batch that has ended, with its results. It takes an admin key."""
+        """Delete a batch that has ended, with its results. It needs the scope `admin`."""
         await self._session.call("DELETE", route("batches", batch_id), silence_seconds=UPLOAD_SECONDS)
 
     async def _post(self, batch_id: str, change: str, body: JsonObject | None = None) -> Batch:
         path = route("batches", batch_id, change)
         return Batch.model_validate(await self._session.call("POST", path, json=body, repeatable=True))
+
+
+def _is_moving(batch: Batch) -> bool:
+    rows_are = batch.counts.running > 0 and batch.waiting_on in _PASSING_WAITS
+    return batch.status in ("preparing", "running") or rows_are

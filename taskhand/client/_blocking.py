@@ -1,9 +1,10 @@
-"""`Client`, `Conversation` and `Turn`: the async classes' own methods, run in place on a blocking wire."""
+"""`Client` and its parts: the async classes' own methods, run in place on a blocking wire."""
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
+from taskhand.client._admin import AsyncKeys, AsyncMemory, AsyncWebhooks
 from taskhand.client._async import RECONNECT_SECONDS, RETRY_SECONDS, AsyncClient
 from taskhand.client._batches import AsyncBatches
 from taskhand.client._conversation import AsyncConversation, AsyncTurn
@@ -88,6 +89,7 @@ class Conversation:
     history = _blocking(AsyncConversation.history)
     load_history = _blocking(AsyncConversation.load_history)
     reset = _blocking(AsyncConversation.reset)
+    erase = _blocking(AsyncConversation.erase)
     state = _blocking(AsyncConversation.state)
     set_state = _blocking(AsyncConversation.set_state)
     update_state = _blocking(AsyncConversation.update_state)
@@ -115,6 +117,40 @@ class Batches:
     delete = _blocking(AsyncBatches.delete)
 
 
+class Keys:
+    """API keys. Every method needs the scope `admin`."""
+
+    def __init__(self, inner: AsyncKeys) -> None:
+        self._inner = inner
+
+    create = _blocking(AsyncKeys.create)
+    list = _iterating(AsyncKeys.list)
+    revoke = _blocking(AsyncKeys.revoke)
+
+
+class Memory:
+    """What agents remember. `scope` is a job's `memory_scope`; left out, it means the entries with none."""
+
+    def __init__(self, inner: AsyncMemory) -> None:
+        self._inner = inner
+
+    add = _blocking(AsyncMemory.add)
+    list = _iterating(AsyncMemory.list)
+    erase = _blocking(AsyncMemory.erase)
+    erase_entry = _blocking(AsyncMemory.erase_entry)
+
+
+class Webhooks:
+    """The messages to `webhook_url`s, and the attempts to deliver them."""
+
+    def __init__(self, inner: AsyncWebhooks) -> None:
+        self._inner = inner
+
+    get = _blocking(AsyncWebhooks.get)
+    list = _iterating(AsyncWebhooks.list)
+    retry = _blocking(AsyncWebhooks.retry)
+
+
 class _InPlaceClient(AsyncClient):
     _wire = BlockingWire
 
@@ -135,6 +171,9 @@ class Client:
         )
         self.url = self._inner.url
         self.batches = Batches(self._inner.batches)
+        self.keys = Keys(self._inner.keys)
+        self.memory = Memory(self._inner.memory)
+        self.webhooks = Webhooks(self._inner.webhooks)
 
     def __enter__(self) -> Self:
         return self
@@ -153,6 +192,7 @@ class Client:
     get = _blocking(AsyncClient.get)
     jobs = _iterating(AsyncClient.jobs)
     steps = _blocking(AsyncClient.steps)
+    step = _blocking(AsyncClient.step)
     events = _iterating(AsyncClient.events)
     cancel = _blocking(AsyncClient.cancel)
     retry = _blocking(AsyncClient.retry)
@@ -168,5 +208,6 @@ class Client:
     stop_agent = _blocking(AsyncClient.stop_agent)
     tools = _blocking(AsyncClient.tools)
     workers = _blocking(AsyncClient.workers)
+    usage = _blocking(AsyncClient.usage)
     request = _blocking(AsyncClient.request)
     download = _iterating(AsyncClient.download)

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.schemas import ConversationToken, Event, Job
 from taskhand.client._events import EventStream
-from taskhand.client._session import route
+from taskhand.client._session import given, route
 from taskhand.client._types import JobOptions, Output, Reply
 from taskhand.errors import InvalidInputError
 
@@ -123,10 +123,15 @@ class AsyncConversation:
         await self._call("PUT", "messages", history if isinstance(history, dict) else {"data": history})
 
     async def reset(self) -> None:
-        """Forget its messages. A conflict during a turn."""
+        """Go back to the agent's initial history; the state stays. A conflict during a turn."""
         await self._call("DELETE", "messages")
 
+    async def erase(self) -> None:
+        """Delete it with its jobs, and what they left in agents' memory. A conflict during a turn."""
+        await self._session.call("DELETE", self._path)
+
     async def state(self) -> JsonObject:
+        """Its state as it stands."""
         state: JsonObject = await self._call("GET", "state")
         return state
 
@@ -154,14 +159,13 @@ class AsyncConversation:
         memory_scope: str | None = None,
     ) -> ConversationToken:
         """A short-lived key for a browser, which can chat and read here, and run only these `actions`."""
-        body = {
-            "agent": self.agent,
-            "expires_in_seconds": expires_in_seconds,
-            "actions": actions,
-            "memory_scope": memory_scope,
-        }
-        given = {name: value for name, value in body.items() if value is not None}
-        token = await self._session.call("POST", f"{self._path}/tokens", json=given, repeatable=True)
+        body = given(
+            agent=self.agent,
+            expires_in_seconds=expires_in_seconds,
+            actions=actions,
+            memory_scope=memory_scope,
+        )
+        token = await self._session.call("POST", f"{self._path}/tokens", json=body, repeatable=True)
         return ConversationToken.model_validate(token)
 
     async def _call(self, method: str, resource: str, body: Any = None) -> Any:

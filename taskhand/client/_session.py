@@ -2,6 +2,7 @@
 
 import random
 import time
+import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from email.utils import parsedate_to_datetime
@@ -13,7 +14,7 @@ import httpx2
 from pydantic_core import to_json, to_jsonable_python
 
 from taskhand import __version__, errors
-from taskhand._core.jsonio import loads
+from taskhand._core.jsonio import JsonObject, loads
 from taskhand.client._wire import Wire
 from taskhand.errors import ConfigError, InvalidInputError, TaskhandError, UnavailableError
 
@@ -49,6 +50,11 @@ def route(*segments: str) -> str:
             raise InvalidInputError(f"{segment!r} is not an id or a name: it is empty or holds a slash")
     # Dots too, or the HTTP library would resolve an id of "..".
     return "/v1/" + "/".join(quote(part, safe="", errors="replace").replace(".", "%2E") for part in segments)
+
+
+def given(**fields: Any) -> JsonObject:
+    """The fields that are not `None`, so that the server's defaults hold for the rest."""
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 class Backoff:
@@ -118,8 +124,8 @@ class Session:
         if json is not None:
             content = _encode(json)
             headers.setdefault("Content-Type", "application/json")
-        query = {name: value for name, value in (params or {}).items() if value is not None}
-        options: dict[str, Any] = {"params": to_jsonable_python(query) or None, "headers": headers}
+        query = to_jsonable_python(given(**params or {}))
+        options: dict[str, Any] = {"params": query or None, "headers": headers}
         options["timeout"] = httpx2.Timeout(silence_seconds, connect=CONNECT_SECONDS)
         repeatable = repeatable or method in ("GET", "PUT", "DELETE") or "Idempotency-Key" in headers
         backoff = Backoff(self.wire, self.reconnect_seconds if patient else self.retry_seconds)
@@ -153,6 +159,17 @@ class Session:
                 return loads(response.content) if response.content else None
             except ValueError:
                 raise self._error(response) from None
+
+    async def create(self, path: str, key: str | None, **options: Any) -> Any:
+        """A POST under an idempotency key, which takes effect once however often it is sent."""
+        key = key or str(uuid.uuid4())
+        if not (key.isascii() and key.isprintable() and key == key.strip()):
+            raise InvalidInputError("an idempotency key must be printable ASCII, with no space at either end")
+        try:
+            return await self.call("POST", path, headers={"Idempotency-Key": key}, **options)
+        except UnavailableError as error:
+            error.details["idempotency_key"] = key  # it may have taken effect; this key finds it
+            raise
 
     async def items(self, path: str, limit: int | None = None, **params: Any) -> AsyncGenerator[Any]:
         """The items of a list, page after page."""

@@ -16,7 +16,7 @@ Output = TypeVar("Output", default=Any)
 
 
 class JobOptions(TypedDict, total=False):
-    """The fields of `JobRequest`, and the key that makes a repeated submit return the same job."""
+    """The fields of `POST /v1/jobs`, and the key that makes a repeated submit return the same job."""
 
     idempotency_key: str | None
     input_file: str | None
@@ -39,8 +39,9 @@ class JobOptions(TypedDict, total=False):
 
 
 class BatchOptions(TypedDict, total=False):
-    """The parameters of `POST /v1/batches`."""
+    """The parameters of `POST /v1/batches`, and the key that makes a repeat return the same batch."""
 
+    idempotency_key: str | None
     budget_usd: float | None
     sample: int | None
     skip_bad_rows: bool
@@ -75,6 +76,7 @@ class Reply(Generic[Output]):
 
     @property
     def output(self) -> Output:
+        """The job's output."""
         return self.job.output
 
     @property
@@ -87,6 +89,7 @@ class Reply(Generic[Output]):
 
     @property
     def usage(self) -> Usage:
+        """The tokens and cost of the turn, with its children."""
         return self.job.usage
 
 

@@ -14,12 +14,12 @@ _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"
 
 def render(reply: Reply, request: Request, request_bytes: int) -> bytes | list[bytes]:
     """A whole body, or a stream: one item for each chunk of the answer, and a last one that ends it."""
-    if reply.body is not None:
-        return reply.body
-    if reply.frames is not None:
-        return list(reply.frames)
+    if reply._body is not None:
+        return reply._body
+    if reply._frames is not None:
+        return list(reply._frames)
     said = len(reply.text or "") + len(reply.reasoning or "") + sum(len(n + a) for n, a in reply.calls)
-    tokens = reply.tokens or (request_bytes // 4 + 1, said // 4 + 1, 0, 0)
+    tokens = reply._tokens or (request_bytes // 4 + 1, said // 4 + 1, 0, 0)
     return (_chat if request.api == "chat" else _responses)(reply, request, tokens)
 
 
@@ -63,10 +63,10 @@ def _chat(reply: Reply, request: Request, tokens: tuple[int, int, int, int]) -> 
     def chunk(delta: JsonObject, finish_reason: str | None = None) -> bytes:
         return frame({**head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]})
 
-    chunks = [chunk({m: piece}) for m, text in texts.items() for piece in _pieces(text, reply.chunk_size)]
+    chunks = [chunk({m: piece}) for m, text in texts.items() for piece in _pieces(text, reply._chunk_size)]
     for index, (name, arguments) in enumerate(reply.calls):
         opening = chunk({"tool_calls": [{"index": index, **tool_call(name, "")}]})
-        for piece in _pieces(arguments, reply.chunk_size) or [""]:
+        for piece in _pieces(arguments, reply._chunk_size) or [""]:
             chunks.append(
                 opening + chunk({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
             )
@@ -95,7 +95,7 @@ def _responses(reply: Reply, request: Request, tokens: tuple[int, int, int, int]
     if not request.stream:
         return encode(response)
     chunks = [b""]
-    for number, (kind, members) in enumerate(_events(response, reply.chunk_size)):
+    for number, (kind, members) in enumerate(_events(response, reply._chunk_size)):
         event = {"type": f"response.{kind}", "sequence_number": number, **members}
         chunks[-1] += f"event: response.{kind}\n".encode() + frame(event)
         if "delta" in members:

@@ -41,7 +41,7 @@ class Gate:
         await asyncio.wrap_future(self._opened)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Reply:
     """One answer. Make it with `say`, `call`, `http_error`, `raw` or `raw_stream`; join with `+`."""
 
@@ -51,19 +51,19 @@ class Reply:
     reasoning: str | None = None
     refusal: str | None = None
     finish_reason: str | None = None
-    tokens: tuple[int, int, int, int] | None = None
-
-    status: int = 200
     headers: Mapping[str, str] = field(default_factory=dict)
-    body: bytes | None = None
-    frames: tuple[bytes, ...] | None = None
 
-    delay_seconds: float = 0
-    chunk_size: int = 16
-    chunk_delay_seconds: float = 0
-    gate: Gate | None = None
-    hold_after: int = 0
-    cut_after: int | None = None
+    _tokens: tuple[int, int, int, int] | None = None
+    _status: int = 200
+    _body: bytes | None = None
+    _frames: tuple[bytes, ...] | None = None
+
+    _delay_seconds: float = 0
+    _chunk_size: int = 16
+    _chunk_delay_seconds: float = 0
+    _gate: Gate | None = None
+    _hold_after: int = 0
+    _cut_after: int | None = None
 
     def __add__(self, other: "Reply") -> "Reply":
         text = (self.text or "") + (other.text or "")
@@ -71,25 +71,25 @@ class Reply:
 
     def delayed(self, seconds: float) -> "Reply":
         """Wait before sending anything."""
-        return replace(self, delay_seconds=seconds)
+        return replace(self, _delay_seconds=seconds)
 
     def chunked(self, size: int, *, delay_seconds: float = 0) -> "Reply":
         """Stream `size` characters a chunk, with a pause before each."""
-        return replace(self, chunk_size=size, chunk_delay_seconds=delay_seconds)
+        return replace(self, _chunk_size=size, _chunk_delay_seconds=delay_seconds)
 
     def held(self, gate: Gate, *, after: int = 0) -> "Reply":
         """Send `after` chunks, then wait for the gate. A call that is not streamed waits whole."""
-        return replace(self, gate=gate, hold_after=after)
+        return replace(self, _gate=gate, _hold_after=after)
 
     def cut(self, *, after: int = 0) -> "Reply":
         """Send `after` chunks, then drop the connection. A call that is not streamed gets half its body."""
-        return replace(self, cut_after=after)
+        return replace(self, _cut_after=after)
 
     def with_usage(
         self, input_tokens: int, output_tokens: int, *, cached_tokens: int = 0, reasoning_tokens: int = 0
     ) -> "Reply":
         """Report these counts rather than one token for every four characters."""
-        return replace(self, tokens=(input_tokens, output_tokens, cached_tokens, reasoning_tokens))
+        return replace(self, _tokens=(input_tokens, output_tokens, cached_tokens, reasoning_tokens))
 
 
 def say(answer: Any, *, reasoning: str | None = None, finish_reason: str | None = None) -> Reply:
@@ -117,12 +117,12 @@ def http_error(
 def raw(body: Any, *, status: int = 200, headers: Mapping[str, str] | None = None) -> Reply:
     """Send exactly this body, even if a stream was asked for: bytes, text, or a value as JSON."""
     data = body if isinstance(body, bytes) else body.encode() if isinstance(body, str) else encode(body)
-    return Reply(body=data, status=status, headers=headers or {})
+    return Reply(_body=data, _status=status, headers=headers or {})
 
 
 def raw_stream(*chunks: Any) -> Reply:
     """Stream exactly these chunks: bytes as they are; text, or a value as JSON, as one event's data."""
-    return Reply(frames=tuple(chunk if isinstance(chunk, bytes) else frame(chunk) for chunk in chunks))
+    return Reply(_frames=tuple(chunk if isinstance(chunk, bytes) else frame(chunk) for chunk in chunks))
 
 
 def frame(data: Any) -> bytes:

@@ -23,6 +23,8 @@ _MEMBERS = {
 
 @dataclass(eq=False)
 class Request:
+    """A call that the server received. A script is given it, and `ScriptedModel.requests` keeps it."""
+
     api: Literal["chat", "responses"]
     body: JsonObject
     headers: Mapping[str, str] = field(repr=False)
@@ -34,10 +36,12 @@ class Request:
 
     @property
     def model(self) -> str:
+        """The name of the model that was asked for."""
         return str(self.body.get("model"))
 
     @property
     def stream(self) -> bool:
+        """Whether a stream was asked for."""
         return bool(self.body.get("stream"))
 
     @cached_property
@@ -47,6 +51,7 @@ class Request:
 
     @property
     def system(self) -> str:
+        """The text of the system and developer messages."""
         return "\n\n".join(_text(m) for m in self.messages if m["role"] in ("system", "developer"))
 
     @property
@@ -66,6 +71,7 @@ class Request:
 
     @property
     def tool_names(self) -> list[str]:
+        """The tools that were offered natively."""
         return [tool.get("function", tool)["name"] for tool in self.body.get("tools") or ()]
 
     @property

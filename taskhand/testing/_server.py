@@ -55,6 +55,7 @@ class ScriptedModel:
 
     @property
     def base_url(self) -> str:
+        """For an OpenAI client, or a model's `base_url`."""
         return f"http://127.0.0.1:{self.port}/v1"
 
     @property
@@ -67,6 +68,7 @@ class ScriptedModel:
         }
 
     def start(self) -> Self:
+        """Listen, in a thread. Entering its `with` block calls this."""
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="scripted-model", daemon=True)
         self._thread.start()
@@ -167,17 +169,17 @@ class ScriptedModel:
 
 def _whole(reply: Reply, body: bytes | None = None) -> web.Response:
     headers = {"Content-Type": "application/json", **reply.headers}
-    return web.Response(body=reply.body if body is None else body, status=reply.status, headers=headers)
+    return web.Response(body=reply._body if body is None else body, status=reply._status, headers=headers)
 
 
 async def _send(http: web.BaseRequest, reply: Reply, rendered: bytes | list[bytes]) -> web.StreamResponse:
-    if reply.delay_seconds:
-        await asyncio.sleep(reply.delay_seconds)
+    if reply._delay_seconds:
+        await asyncio.sleep(reply._delay_seconds)
     if isinstance(rendered, list):
         return await _stream(http, reply, rendered)
-    if reply.gate:
-        await reply.gate._enter()
-    if reply.cut_after is None:
+    if reply._gate:
+        await reply._gate._enter()
+    if reply._cut_after is None:
         return _whole(reply, rendered)
     response = web.StreamResponse(headers={"Content-Length": str(len(rendered))})
     await response.prepare(http)
@@ -188,18 +190,18 @@ async def _send(http: web.BaseRequest, reply: Reply, rendered: bytes | list[byte
 
 async def _stream(http: web.BaseRequest, reply: Reply, chunks: list[bytes]) -> web.StreamResponse:
     headers = {"Content-Type": "text/event-stream", **reply.headers}
-    if not reply.gate and reply.cut_after is None and not reply.chunk_delay_seconds:
+    if not reply._gate and reply._cut_after is None and not reply._chunk_delay_seconds:
         return web.Response(body=b"".join(chunks), headers=headers)
     response = web.StreamResponse(headers=headers)
     await response.prepare(http)
     last = len(chunks) - 1  # a hold or a cut past the end still comes before the reply is complete
     for index, chunk in enumerate(chunks):
-        if reply.gate and index == min(reply.hold_after, last):
-            await reply.gate._enter()
-        if reply.cut_after is not None and index == min(reply.cut_after, last):
+        if reply._gate and index == min(reply._hold_after, last):
+            await reply._gate._enter()
+        if reply._cut_after is not None and index == min(reply._cut_after, last):
             http.protocol.force_close()
             break
-        if reply.chunk_delay_seconds:
-            await asyncio.sleep(reply.chunk_delay_seconds)
+        if reply._chunk_delay_seconds:
+            await asyncio.sleep(reply._chunk_delay_seconds)
         await response.write(chunk)
     return response

@@ -1,7 +1,7 @@
 """Running an agent against a recording, as the files from `taskhand jobs export` do."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 from taskhand._core.jsonio import JsonObject, dumps
@@ -12,6 +12,8 @@ from taskhand._tools import Tool
 from taskhand.errors import ToolError
 from taskhand.testing._server import Script, ScriptedModel
 
+__all__ = ["ToolCall", "replay"]
+
 
 @dataclass(frozen=True)
 class ToolCall:
@@ -19,6 +21,7 @@ class ToolCall:
 
     name: str
     arguments: JsonObject
+    _: KW_ONLY
     result: Any = None
     error: str | None = None
 
@@ -64,7 +67,7 @@ def replay(
 
     with ScriptedModel(replies) as server:
         model = ModelSpec(model_name="replay", base_url=server.base_url)
-        job = run(agent, input, model=model, replace_tool=stand_in, keep=False, **options)
+        job = run(agent, input, keep=False, _model=model, _replace_tool=stand_in, **options)
         if surprises:
             raise AssertionError("\n".join(surprises))
     return job

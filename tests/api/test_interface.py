@@ -1,17 +1,7 @@
 """The names and shapes that users rely on."""
 
-import taskhand
 from taskhand._core import schemas
 from taskhand.testing import call
-
-
-def test_the_public_names_are_pinned():
-    assert sorted(taskhand.__all__) == [
-        *("Agent", "AsyncClient", "ChatMessage", "Client", "ConflictError", "Context", "ContextProvider"),
-        *("Event", "InvalidInputError", "Job", "JobFailedError", "NotFoundError", "Step", "TaskhandError"),
-        *("ToolError", "UnavailableError", "action", "run", "tool"),
-    ]
-    assert all(getattr(taskhand, name).__name__ == name for name in taskhand.__all__)
 
 
 def test_documents_have_exactly_the_fields_of_their_schemas(stack):

@@ -400,6 +400,8 @@ def test_the_other_commands_steer_a_detached_batch(stack, cli, file):
     assert (watched.exit_code, "row 9: model_bad_request" in watched.stderr) == (1, True)
     assert "\x1b" not in watched.stderr
     assert len(read_csv(cli("results", batch_id, "--status", "failed").stdout)) == 1
+    cli("results", batch_id, "--json", "--out", file.with_name("out.csv"))
+    assert len(read_csv(file.with_name("out.csv").read_text(encoding="utf-8"))) == 12
     assert batch_id in cli("list", "--limit", 1).stdout
     gate = hold(stack)
     cli("retry", batch_id)
@@ -427,7 +429,7 @@ def test_a_useless_out_is_refused_before_anything_is_paid(stack, cli, file, out)
 
 def test_every_option_of_the_route_is_in_the_client_and_the_command():
     options = set(batch_intake.BatchOptions.model_fields) - {"agent"}
-    assert set(BatchOptions.__annotations__) == options
+    assert set(BatchOptions.__annotations__) == options | {"idempotency_key"}
     assert options - {flag.name for flag in batch_command.commands["run"].params} == {"attach", "name"}
 
 

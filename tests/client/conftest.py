@@ -45,6 +45,11 @@ class ShopHandler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(self.server.pages.get(self.path, "").encode())
 
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response(204)
+        self.end_headers()
+
     def log_message(self, *_):
         pass
 
@@ -64,6 +69,7 @@ def stack(tmp_path_factory, shop):
     config = tmp_path_factory.mktemp("client") / "config"
     shutil.copytree(Path(__file__).parents[2] / "config", config)
     env = {"TASKHAND_ADMIN_KEY": KEY, "TASKHAND_LEASE_SECONDS": 3, "TASKHAND_CORS_ORIGINS": shop.url}
+    env |= {"TASKHAND_WEBHOOK_SECRET": "whsec_" + "a" * 32, "TASKHAND_ALLOW_PRIVATE_URLS": 1}
     with Stack(write_files(config, EXTRA), ScriptedModel(), env=env) as stack:
         yield stack.start()
 

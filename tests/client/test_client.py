@@ -159,3 +159,52 @@ def test_a_stopped_agent_s_jobs_wait(client, model):
     finally:
         client.start_agent("clerk")
     assert client.wait(job.id).output == "Back."
+
+
+def test_memory_is_added_searched_and_erased(client):
+    tea = client.memory.add("clerk", "Likes tea", scope="ada", tags=["drink"])
+    client.memory.add("clerk", "Lives in Oslo", scope="ada")
+    loose = client.memory.add("clerk", "Closed on Sundays")
+    assert list(client.memory.list("clerk", scope="ada", query="tea")) == [tea]
+    assert len(list(client.memory.list("clerk", all_scopes=True))) == 3
+    assert client.memory.erase("clerk", scope="ada", tags=["drink"]) == 1
+    client.memory.erase_entry("clerk", loose.id)
+    assert [entry.content for entry in client.memory.list("clerk", all_scopes=True)] == ["Lives in Oslo"]
+
+
+def test_a_webhook_is_listed_and_sent_again(client, model, shop):
+    model.script = ["Done."]
+    job = client.run("clerk", "hello", webhook_url=shop.url)
+    [sent] = eventually(lambda: list(client.webhooks.list(job_id=job.id, status="delivered")))
+    assert [attempt.status_code for attempt in sent.attempts] == [204]
+    assert client.webhooks.retry(sent.id).status == "pending"
+    eventually(lambda: len(client.webhooks.get(sent.id).attempts) == 2)
+
+
+def test_an_erased_conversation_leaves_only_its_usage(client, model):
+    model.script = [say("Hello.").with_usage(7, 3)]
+    before = sum(group.output_tokens for group in client.usage(agent="assistant"))
+    chat = client.conversation(agent="assistant")
+    job = chat.run("Hi").job
+    assert client.step(job.id, "round:0/model").input["messages"][-1]["content"] == "Hi"
+    chat.erase()
+    with pytest.raises(NotFoundError):
+        client.get(job.id)
+    eventually(
+        lambda: [g.output_tokens for g in client.usage(agent="assistant", group_by=["agent"])] == [before + 3]
+    )
+
+
+def test_a_batch_is_made_once_and_outlasts_a_wait(client, model, tmp_path):
+    gate = Gate()
+    model.script = [say("Late.").held(gate)]
+    (tmp_path / "rows.csv").write_text("text\nhello\n")
+    with pytest.raises(InvalidInputError, match="budget"):
+        client.batches.submit("clerk", tmp_path / "rows.csv", budget=40)
+    first, again = (
+        client.batches.submit("clerk", tmp_path / "rows.csv", idempotency_key="rows") for _ in "12"
+    )
+    with pytest.raises(TimeoutError, match=first.id):
+        client.batches.wait(again.id, wait_seconds=0)
+    gate.release()
+    assert client.batches.wait(first.id).counts.succeeded == 1

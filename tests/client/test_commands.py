@@ -52,7 +52,7 @@ def test_a_wrong_json_file_is_not_sent_as_text(cli, tmp_path, text, cause):
 def test_submit_attaches_an_image(cli, model, tmp_path):
     model.script = ["A dot."]
     (tmp_path / "dot.png").write_bytes(b"dot")
-    cli("submit", "clerk", "What is it?", "--attach", tmp_path / "dot.png", "--wait")
+    cli("submit", "clerk", "What is it?", "--attachment", tmp_path / "dot.png", "--wait")
     assert model.requests[0].messages[-1]["content"][-1]["image_url"]["url"] == "data:image/png;base64,ZG90"
 
 
@@ -162,6 +162,20 @@ def test_cancel_takes_a_filter(cli, client):
     assert cli("jobs", "cancel", ids[2]).stdout == f"{ids[2]} clerk cancelled\n"
 
 
+def test_a_job_is_steered_while_its_agent_is_stopped(cli, client, model):
+    model.script = lambda request: request.user_text
+    assert cli("agents", "stop", "clerk").stdout == "clerk stopped\n"
+    try:
+        assert re.search(r"^clerk +stopped", cli("agents", "list").stdout, re.MULTILINE)
+        assert re.search(r'^tools +\["stamp"\]', cli("agents", "show", "clerk").stdout, re.MULTILINE)
+        job = client.submit("clerk", "hello")
+        cli("jobs", "steer", job.id, "Rather this")
+    finally:
+        cli("agents", "start", "clerk")
+    assert client.wait(job.id).output == "Rather this"
+    assert "ended" in cli("jobs", "steer", job.id, "Too late", fails=True).stderr
+
+
 def test_chat_asks_for_approvals_and_resumes(cli, client, model):
     model.script = [REFUND, "Refunded.", REFUND, "Declined.", REFUND, "Refunded again."]
     edit = 'e\n{"order_id": "A-1001", "cents": 100}'
@@ -223,7 +237,7 @@ def test_an_address_that_ends_in_v1_is_named_with_the_fix(cli, stack):
 
 
 def test_a_key_for_an_unknown_agent_is_made_with_a_warning(cli):
-    made = cli("keys", "create", "mistyped", "--agent", "clerk,suport")
+    made = cli("keys", "create", "mistyped", "--agents", "clerk,suport")
     assert made.stderr.count("warning") == 1 and 'Did you mean "support"?' in made.stderr
 
 

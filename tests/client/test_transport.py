@@ -102,7 +102,7 @@ def test_importing_the_client_imports_no_server_library():
     assert not {"celery", "kombu", "sqlalchemy", "sqlmodel", "fastapi", "openai", "redis"} & set(loaded)
 
 
-@pytest.mark.parametrize("name", ["Client", "Conversation", "Turn"])
+@pytest.mark.parametrize("name", ["Client", "Conversation", "Turn", "Batches", "Keys", "Memory", "Webhooks"])
 def test_both_clients_have_the_same_methods(name):
     def methods(kind):
         public = (name for name in dir(kind) if not name.startswith("_") and callable(getattr(kind, name)))
@@ -136,7 +136,7 @@ async def test_a_call_that_may_have_acted_is_not_repeated(server, client):
 
 @pytest.mark.parametrize("status", [429, 503])
 async def test_retry_after_is_obeyed(server, client, status):
-    server.replies += [problem(status, **{"Retry-After": "0.3"}), answer({})]
+    server.replies += [problem(status, **{"Retry-After": "0.3"}), answer(JOB)]
     await done(client.steer("j", "hurry"))
     assert server.seen[1].at - server.seen[0].at >= 0.3
 

@@ -218,7 +218,7 @@ def test_usage_sums_failed_calls_too(stack):
     assert stack.get("/v1/usage", until="2020-01-01")["total"]["calls"] == 0
 
     table = stack.spawn(*EXAMPLES["sh"].split()[1:], "--agent", "counted")
-    lines = stack.spawn("usage", "--agent", "counted", "--by", "model", "--json")
+    lines = stack.spawn("usage", "--agent", "counted", "--group-by", "model", "--json")
     assert (table.wait(), lines.wait()) == (0, 0)
     assert table.log.splitlines()[-1].split() == ["total", "3", "2", "40", "7", "23", "5", "-", "$0.000023"]
     assert json.loads(lines.log)["calls"] == 3

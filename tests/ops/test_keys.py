@@ -102,7 +102,7 @@ def test_probes_and_pages_are_open(stranger, path):
 
 
 def test_the_commands_make_list_and_revoke_a_key(stack, stranger, cli):
-    secret = cli("keys", "create", "shop", "--scope", "submit,read", "--agent", "echo").strip()
+    secret = cli("keys", "create", "shop", "--scopes", "submit,read", "--agents", "echo").strip()
     headers = {"Authorization": f"Bearer {secret}"}
     assert stack.wait(stack.submit("echo", "hi", headers=headers))["key_name"] == "shop"
     assert not tables_that_mention(stack.database_url, secret.removeprefix("thk_"))
@@ -119,8 +119,8 @@ def test_the_commands_make_list_and_revoke_a_key(stack, stranger, cli):
     [
         (("create", "admin"), "is taken"),
         (("create", "two words"), "name"),
-        (("create", "a", "--scope", "write"), "'submit', 'read', 'approve' or 'admin'"),
-        (("create", "a", "--agent", ""), "agents"),
+        (("create", "a", "--scopes", "write"), "'submit', 'read', 'approve' or 'admin'"),
+        (("create", "a", "--agents", ""), "agents"),
         (("revoke", "nobody"), 'no key "nobody"'),
         (("revoke", "admin"), "TASKHAND_ADMIN_KEY"),
     ],

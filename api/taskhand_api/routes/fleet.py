@@ -97,6 +97,7 @@ def _agent(view: FleetView, spec: AgentSpec) -> JsonObject:
         **asdict(view.standing(spec)),
         "tools": [tool.name for tool in spec.tools] + [f"mcp:{name}" for name in spec.mcp_servers],
         "actions": [_tool(action.model_dump()) for action in spec.actions],
+        "instructions": spec.system_prompt,
         "spec_hash": spec.hash,
     }
 

@@ -1,0 +1,111 @@
+"""`client.keys`, `client.memory` and `client.webhooks`."""
+
+from collections.abc import AsyncGenerator, Sequence
+from typing import Literal
+
+from taskhand._core.admin_schemas import Key, MemoryEntry, NewKey, Scope, Webhook, WebhookStatus
+from taskhand.client._session import Session, given, route
+
+
+class AsyncKeys:
+    """API keys. Every method needs the scope `admin`."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    async def create(
+        self, name: str, *, scopes: Sequence[Scope] | None = None, agents: Sequence[str] | None = None
+    ) -> NewKey:
+        """Make a key. Its secret is in `key`, this once. A name that was ever used is a conflict."""
+        body = given(name=name, scopes=scopes, agents=agents)
+        return NewKey.model_validate(await self._session.call("POST", route("keys"), json=body))
+
+    async def list(self) -> AsyncGenerator[Key]:
+        """By name, revoked ones too."""
+        async for key in self._session.items(route("keys")):
+            yield Key.model_validate(key)
+
+    async def revoke(self, name: str) -> Key:
+        """End a key, its open streams and its tokens. Its jobs go on."""
+        return Key.model_validate(await self._session.call("DELETE", route("keys", name)))
+
+
+class AsyncMemory:
+    """What agents remember. `scope` is a job's `memory_scope`; left out, it means the entries with none."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    async def add(
+        self, agent: str, content: str, *, scope: str | None = None, tags: Sequence[str] = ()
+    ) -> MemoryEntry:
+        """Give the agent knowledge, as its `remember` tool would."""
+        body = given(content=content, scope=scope, tags=tags)
+        entry = await self._session.call("POST", route("agents", agent, "memory"), json=body)
+        return MemoryEntry.model_validate(entry)
+
+    async def list(
+        self,
+        agent: str,
+        *,
+        query: str | None = None,
+        scope: str | None = None,
+        all_scopes: bool = False,
+        kind: Literal["knowledge", "task"] | None = None,
+        tags: Sequence[str] = (),
+        limit: int | None = None,
+    ) -> AsyncGenerator[MemoryEntry]:
+        """The entries that match every filter: newest first, or with `query` the best matches."""
+        path = route("agents", agent, "memory")
+        found = self._session.items(
+            path, limit, query=query, scope=scope, all_scopes=all_scopes, kind=kind, tag=tags
+        )
+        async for entry in found:
+            yield MemoryEntry.model_validate(entry)
+
+    async def erase(
+        self,
+        agent: str,
+        *,
+        scope: str | None = None,
+        all_scopes: bool = False,
+        kind: Literal["knowledge", "task"] | None = None,
+        tags: Sequence[str] = (),
+    ) -> int:
+        """Erase the entries that `list` would give, and return their number. It needs the scope `admin`."""
+        params = {"scope": scope, "all_scopes": all_scopes, "kind": kind, "tag": tags}
+        answer = await self._session.call("DELETE", route("agents", agent, "memory"), params=params)
+        return int(answer["erased"])
+
+    async def erase_entry(self, agent: str, entry_id: str) -> None:
+        """Erase one entry. It needs the scope `admin`."""
+        await self._session.call("DELETE", route("agents", agent, "memory", entry_id))
+
+
+class AsyncWebhooks:
+    """The messages to `webhook_url`s, and the attempts to deliver them."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    async def get(self, webhook_id: str) -> Webhook:
+        """The message as it stands."""
+        return Webhook.model_validate(await self._session.call("GET", route("webhooks", webhook_id)))
+
+    async def list(
+        self,
+        *,
+        status: WebhookStatus | None = None,
+        job_id: str | None = None,
+        batch_id: str | None = None,
+        limit: int | None = None,
+    ) -> AsyncGenerator[Webhook]:
+        """Newest first."""
+        found = self._session.items(route("webhooks"), limit, status=status, job_id=job_id, batch_id=batch_id)
+        async for webhook in found:
+            yield Webhook.model_validate(webhook)
+
+    async def retry(self, webhook_id: str) -> Webhook:
+        """Send a message again, with the same id. A conflict while it is still pending."""
+        webhook = await self._session.call("POST", route("webhooks", webhook_id, "retry"))
+        return Webhook.model_validate(webhook)
