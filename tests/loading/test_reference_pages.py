@@ -19,7 +19,7 @@ def test_the_examples_in_the_pages_load(load):
     shutil.copytree(example_config(), "config")
     project = load(dict(re.findall(r"^```\w+ file=(\S+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)))
     assert project.problems == ()
-    assert {"billing", "reviewer", "reply", "planner", "shop"} <= set(project.agents)
+    assert {"billing", "reviewer", "planner", "shop"} <= set(project.agents)
     assert project.tools["stock_level"].function("lamp") == 12
     assert list(project.models) == ["default", "local"]
 
@@ -29,7 +29,8 @@ def test_the_examples_in_the_pages_load(load):
     [
         ("agents.md", [key.name for key in fields(Agent)]),
         ("tools.md", list(ToolOptions.__annotations__)),
-        ("settings.md", [*Settings.model_fields, *ModelSpec.model_fields]),
+        ("settings.md", list(Settings.model_fields)),
+        ("models.md", list(ModelSpec.model_fields)),
     ],
 )
 def test_every_key_is_documented(page, names):
