@@ -94,7 +94,7 @@ class Webhook(BaseModel):
 
     id: str = Field(description="Its `webhook-id` header, the same at every attempt.")
     type: str
-    url: str = Field(description="Without its query.")
+    url: str = Field(description="Only its scheme, host and port.")
     job_id: str | None
     batch_id: str | None
     status: WebhookStatus

@@ -44,10 +44,12 @@ def matcher(pattern: str) -> Callable[[str], object]:
 def _backtracking(pattern: str) -> Any:
     import regex
 
+    if len(pattern) > MAX_UNROLLED_LENGTH or _unrolled_length(pattern) > MAX_UNROLLED_LENGTH:
+        raise ValueError(
+            f"with its repeats written out, it is longer than {MAX_UNROLLED_LENGTH:,} characters"
+        )
     if _FOREIGN_SYNTAX.search(pattern):
         raise ValueError("comments, verbose mode and POSIX classes do not work beside look-around")
-    if _unrolled_length(pattern) > MAX_UNROLLED_LENGTH:
-        raise ValueError(f"with its repeats written out, it is longer than {MAX_UNROLLED_LENGTH:,} items")
     try:
         return regex.compile(pattern)
     except (regex.error, OverflowError) as error:

@@ -126,6 +126,7 @@ def nested(depth):
         ({"pattern": "("}, "not a regular expression"),
         ({"patternProperties": {"(": {}}}, "not a regular expression"),
         ({"pattern": "(?=a)((a{100}){100}){100}"}, "repeats written out"),
+        ({"pattern": "(?=a)" + "[:" * 40_000}, "longer than 2,000"),
         ({"pattern": "(?x)(?=a)(a{100}) {100}"}, "verbose mode"),
         ({"allOf": [{"patternProperties": {"a": {}}}], "unevaluatedProperties": False}, "use additionalProp"),
         ({"description": "x" * 100_001}, "larger than 100,000 bytes"),
