@@ -40,7 +40,7 @@ class LoopPool(BasePool):  # type: ignore[misc]
         self._report()  # what ended while Redis was away
 
     def wants_work(self) -> bool:
-        if self.engine.draining or len(self._held) >= self.limit:
+        if not self.engine.takes_jobs or len(self._held) >= self.limit:
             return False
         try:
             return time.monotonic() - self._handed_over[0] < MAX_LAG_SECONDS
