@@ -14,7 +14,9 @@ SCRIPT = Path(__file__).parents[2] / "benchmarks/chaos.py"
 
 @pytest.fixture(scope="module")
 def chaos():
-    return runpy.run_path(str(SCRIPT))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(SCRIPT.parent)
+        return runpy.run_path(str(SCRIPT))
 
 
 @pytest.mark.timeout(400)

@@ -11,7 +11,7 @@ import pytest
 
 from taskhand._core.spec import ToolSpec
 from taskhand.testing import Gate, Reply, call, http_error, raw, raw_stream, say
-from taskhand_workers.models import client, draft, pricing
+from taskhand_workers.models import client, draft, sizing
 from taskhand_workers.models.exchange import ModelRequest, Tokens
 
 ADD = ToolSpec(name="add", description="Add two numbers.")
@@ -311,4 +311,4 @@ async def test_settings_and_images_reach_the_server(ask):
 async def test_the_input_bound_covers_every_byte_that_is_sent(ask):
     request = {"messages": [USER], "tools": [ADD], "output_schema": PERSON, "prompted_tools": True}
     await ask("Hello", **request)
-    assert len(json.dumps(ask.sent.body)) <= pricing.bound_input_tokens(ModelRequest(**request))
+    assert len(json.dumps(ask.sent.body)) <= sizing.bound_input_tokens(ModelRequest(**request))

@@ -2,7 +2,7 @@ import genai_prices
 import pytest
 
 from taskhand._core.spec import ModelSpec
-from taskhand_workers.models import pricing
+from taskhand_workers.models import pricing, sizing
 from taskhand_workers.models.exchange import Endpoint, ModelRequest, Tokens
 
 
@@ -35,7 +35,7 @@ def test_an_unknown_model_has_no_price():
 
 def test_the_agents_cap_beats_the_models_and_a_budget_only_lowers_it():
     def cap(model_cap=None, **request):
-        return pricing.output_cap(endpoint("m", max_tokens=model_cap), ModelRequest([], **request))
+        return sizing.output_cap(endpoint("m", max_tokens=model_cap), ModelRequest([], **request))
 
     assert [cap(), cap(50), cap(output_cap=9), cap(50, output_cap=9), cap(5, output_cap=9)] == [
         None,
@@ -51,5 +51,5 @@ def test_the_agents_cap_beats_the_models_and_a_budget_only_lowers_it():
 def test_an_image_is_not_counted_by_its_encoding():
     image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 10**6}}
     request = ModelRequest([{"role": "user", "content": [image]}])
-    assert 1000 < pricing.estimate_input_tokens(request) < 1100
-    assert 50_000 < pricing.bound_input_tokens(request) < 51_000
+    assert 1000 < sizing.estimate_input_tokens(request) < 1100
+    assert 50_000 < sizing.bound_input_tokens(request) < 51_000

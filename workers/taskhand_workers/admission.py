@@ -13,7 +13,7 @@ from taskhand.errors import TaskhandError
 from taskhand_workers.allowance import BACKGROUND_RANK
 from taskhand_workers.interruptions import Suspend
 from taskhand_workers.limiter import ComeBack, Line, Ticket
-from taskhand_workers.models import pricing
+from taskhand_workers.models import pricing, sizing
 from taskhand_workers.models.endpoints import setting
 from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest, Tokens
 from taskhand_workers.outages import LONGEST_WAIT_IN_PLACE_SECONDS
@@ -56,7 +56,7 @@ class Admission:
             if isinstance(answer, budgets.Reservation):
                 self._reserved_usd = answer.usd
                 free = not quote.usd_per_output_token
-                own = free or answer.cap == pricing.output_cap(endpoint, request)
+                own = free or answer.cap == sizing.output_cap(endpoint, request)
                 self._imposed_cap = None if own else answer.cap
                 return dataclasses.replace(request, output_cap=self._imposed_cap)
             self._leave_line(sent=False)
@@ -116,7 +116,7 @@ class Admission:
         in_background = job.batch_id is not None or job.priority >= PRIORITIES["low"]
         rank = BACKGROUND_RANK * in_background + _RANK_PER_PRIORITY * job.priority
         has_begun = job.epoch > 1 or bool(self._journal.steps)
-        return Ticket(rank + job.created_at, f"{rank}:{has_begun}", pricing.estimate_input_tokens(request))
+        return Ticket(rank + job.created_at, f"{rank}:{has_begun}", sizing.estimate_input_tokens(request))
 
     def _leave_line(self, *, sent: bool, used: Tokens | None = None) -> None:
         if self._place is not None:
@@ -129,7 +129,7 @@ class Admission:
             keys = setting(endpoint, "input_usd_per_million and output_usd_per_million")
             message = f'A budget needs a price, and the model "{endpoint.model_name}" has none. Set {keys}.'
             raise TaskhandError(message, code="model_not_priced")
-        wanted = pricing.output_cap(endpoint, request) or max(DEFAULT_OUTPUT_CAP, 2 * self._least_cap)
+        wanted = sizing.output_cap(endpoint, request) or max(DEFAULT_OUTPUT_CAP, 2 * self._least_cap)
         return budgets.Quote(endpoint.model_name, *prices, wanted, min(self._least_cap, wanted))
 
     def _reserve(

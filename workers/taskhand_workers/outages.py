@@ -10,7 +10,6 @@ LONGEST_WAIT_IN_PLACE_SECONDS = 5
 """A longer back-off gives the job's slot up."""
 FIRST_BACK_OFF_SECONDS = 0.5
 LONGEST_BACK_OFF_SECONDS = 60
-LONGEST_RETRY_AFTER_SECONDS = 3600
 DOWN_SECONDS = 15
 """How long this worker prefers the fallback after a failure."""
 
@@ -18,7 +17,7 @@ DOWN_SECONDS = 15
 def back_off_seconds(failures: int, retry_after_seconds: float | None) -> float:
     """With jitter, so that the jobs that failed together do not return together."""
     if retry_after_seconds:
-        return min(retry_after_seconds, LONGEST_RETRY_AFTER_SECONDS) * random.uniform(1, 1.1)
+        return retry_after_seconds * random.uniform(1, 1.1)
     ceiling = min(FIRST_BACK_OFF_SECONDS * 2.0 ** min(failures, 16), LONGEST_BACK_OFF_SECONDS)
     return ceiling * random.uniform(0.5, 1)
 

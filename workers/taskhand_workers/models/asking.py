@@ -9,7 +9,7 @@ from taskhand._core.spec import ToolSpec
 from taskhand_workers.models import prompted
 from taskhand_workers.models.endpoints import is_openai
 from taskhand_workers.models.exchange import Endpoint, ModelRequest
-from taskhand_workers.models.pricing import CAP_NAMES, output_cap
+from taskhand_workers.models.sizing import CAP_NAMES, output_cap
 from taskhand_workers.models.strict import OutputFormat, output_format
 
 # The call sets these itself; `n` would multiply the cost past its reservation.

@@ -9,7 +9,7 @@ from typing import Any
 from taskhand._core.jsonio import JsonObject, Message, clean, clean_text, dumps, parse
 from taskhand._core.messages import TOOL_NAME
 from taskhand._core.model_text import split_thinking
-from taskhand_workers.models import failures, pricing, prompted
+from taskhand_workers.models import failures, pricing, prompted, sizing
 from taskhand_workers.models.answer import LiveText, mend
 from taskhand_workers.models.asking import Ask
 from taskhand_workers.models.endpoints import setting
@@ -98,8 +98,8 @@ class Draft:
             for count in self.counts or (0, 0, 0, 0)
         )
         if not sent:
-            sent = pricing.estimate_input_tokens(self._request)
-            received = received or pricing.estimate_tokens(self._size)
+            sent = sizing.estimate_input_tokens(self._request)
+            received = received or sizing.estimate_tokens(self._size)
         cost_usd = pricing.cost_usd(self.endpoint, Tokens(sent, received, cached, reasoning))
         return Tokens(sent, received, cached, reasoning, cost_usd)
 

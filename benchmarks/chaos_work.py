@@ -1,0 +1,137 @@
+"""The chaos run's jobs, and how their work is counted from outside."""
+
+import itertools
+import random
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from taskhand.testing import Reply, Request, call, say
+
+CONFIG = {
+    "agents/clerk.md": "---\ntools: [charge, reserve, notify]\n---\nYou fulfil orders.\n",
+    "tools/shop.py": """
+        import asyncio, os, time, uuid
+
+        from taskhand import Context, tool
+
+        def log(tool, order, ticket, key=None):
+            result = uuid.uuid4().hex
+            fields = (time.time(), os.environ["CHAOS_WORKER"], order, tool, ticket, result, key)
+            with open(os.environ["CHAOS_LOG"], "a") as file:
+                file.write(" ".join(map(str, fields)) + "\\n")
+            return result
+
+        @tool
+        def charge(order: int, ticket: str) -> str:
+            result = log("charge", order, ticket)
+            time.sleep(0.1)
+            return result
+
+        @tool(idempotent=True)
+        async def reserve(ctx: Context, order: int, ticket: str) -> str:
+            result = log("reserve", order, ticket, ctx.idempotency_key)
+            await ctx.emit("reserved", {})
+            await asyncio.sleep(0.2)
+            return result
+
+        @tool
+        async def notify(order: int, ticket: str) -> str:
+            result = log("notify", order, ticket)
+            await asyncio.sleep(0.1)
+            return result
+        """,
+}
+ROUNDS = (("charge",), ("reserve", "notify"), ())
+UNSAFE_TOOLS = ("charge", "notify")
+
+
+@dataclass(frozen=True)
+class Call:
+    """A model call or a tool call, as its server or its log saw it begin."""
+
+    at: float
+    worker: str
+    order: int
+    step: str
+    result: str
+    """Unique to this call, so whoever passes it on shows which call was recorded."""
+    builds_on: tuple[str, ...] = ()
+    key: str | None = None
+
+
+def count_repeats(calls: list[Call], freezes: list[tuple[str, float, float]]) -> dict[str, int]:
+    """A step is known to be recorded once another call builds on its result."""
+    by_result = {one.result: one for one in calls}
+    by_step: dict[tuple[int, str], list[Call]] = defaultdict(list)
+    recorded_by: dict[tuple[int, str], float] = {}
+    used: dict[tuple[int, str], set[str]] = defaultdict(set)
+    for one in sorted(calls, key=lambda one: one.at):
+        by_step[one.order, one.step].append(one)
+        for earlier in (by_result[result] for result in one.builds_on if result in by_result):
+            recorded_by.setdefault((earlier.order, earlier.step), one.at)
+            used[earlier.order, earlier.step].add(earlier.result)
+
+    def was_in_flight(one: Call, recorded_at: float) -> bool:
+        """A worker that froze as it made a call makes it on thawing, whatever has happened meanwhile."""
+        return any(
+            worker == one.worker and began < recorded_at and began < one.at < ended + 2
+            for worker, began, ended in freezes
+        )
+
+    def ran_again(step: tuple[int, str], at: float) -> bool:
+        return len(used[step]) > 1 or any(one.at > at and not was_in_flight(one, at) for one in by_step[step])
+
+    def extra(is_wanted: Callable[[str], bool]) -> int:
+        return sum(len(made) - 1 for (_, step), made in by_step.items() if is_wanted(step))
+
+    return {
+        "recorded steps repeated": sum(itertools.starmap(ran_again, recorded_by.items())),
+        "unsafe tools run twice": extra(lambda step: step in UNSAFE_TOOLS),
+        "idempotency keys changed": sum(len({one.key for one in made}) > 1 for made in by_step.values()),
+        "model calls": sum(one.step.startswith("model") for one in calls),
+        "model calls repeated": extra(lambda step: step.startswith("model")),
+        "idempotent tools run again": extra(lambda step: step == "reserve"),
+    }
+
+
+def has_gap(events: list[dict[str, Any]]) -> bool:
+    """Whether an event is missing or came twice."""
+    types = Counter(event["type"] for event in events)
+    steps = sum(map(len, ROUNDS)) + len(ROUNDS)
+    return (
+        [event["id"] for event in events] != list(range(1, len(events) + 1))
+        or (types["step.finished"], types["reserved"], types["job.succeeded"]) != (steps, 1, 1)
+        or events[-1]["type"] != "job.succeeded"
+    )
+
+
+class Model:
+    """The script, and its record of every call."""
+
+    def __init__(self, seed: int) -> None:
+        self.calls: list[Call] = []
+        self.last_call_at: dict[int, float] = {}
+        self.answered: set[int] = set()
+        self.unknown_outcomes: dict[int, int] = {}
+        self._seed = seed
+
+    def __call__(self, request: Request) -> Reply:
+        order, round, ticket = int(request.user_text), request.round, f"ticket-{len(self.calls)}"
+        worker = request.headers["Authorization"].removeprefix("Bearer ")
+        results = tuple(request.tool_results)
+        self.calls.append(Call(time.time(), worker, order, f"model:{round}", ticket, results))
+        self.last_call_at[order] = time.time()
+        reply = sum((call(tool, order=order, ticket=ticket) for tool in ROUNDS[round]), Reply())
+        if not ROUNDS[round]:
+            reply = say(ticket)
+            self.answered.add(order)
+            self.unknown_outcomes[order] = sum(text.startswith("Outcome unknown") for text in results)
+        return reply.delayed(random.Random(f"{self._seed} {order} {round}").uniform(0.05, 0.6))
+
+
+def logged_call(line: str) -> Call:
+    at, worker, order, tool, ticket, result, key = line.split()
+    return Call(float(at), worker, int(order), tool, result, (ticket,), key)
