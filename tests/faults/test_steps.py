@@ -18,6 +18,7 @@ from taskhand_workers import outages, strategies
 from taskhand_workers import run as run_module
 from taskhand_workers.interruptions import LeaseLost
 from taskhand_workers.journal import Journal
+from taskhand_workers.steps import tool as tool_step
 
 only_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
@@ -110,6 +111,25 @@ async def test_fallbacks_that_fail_slowly_in_turn_do_not_hold_a_job_for_ever(rig
     job_id = await rig.submit(play.text)
     await rig.deliver(engine)
     assert (rig.job(job_id).status, [request.model for request in play.requests]) == ("failed", list("abc"))
+
+
+@only_sqlite
+async def test_an_approval_predicate_that_blocks_stalls_nothing_and_a_person_is_asked(
+    rig, stage, monkeypatch
+):
+    engine, play, loop = await rig.worker(), stage.play("refund"), threading.current_thread()
+    answered = threading.Event()
+    rig.callback(answered.set)
+    monkeypatch.setattr(tool_step, "PREDICATE_SECONDS", 0.05)
+    tools = rig.project.agents["player"].tools
+
+    def never_answers(arguments):
+        return threading.current_thread() is not loop and not answered.wait()
+
+    monkeypatch.setitem(tools, "refund", replace(tools["refund"], needs_approval=never_answers))
+    job_id = await rig.submit(play.text)
+    await rig.deliver(engine)
+    assert (rig.job(job_id).waiting_on, play.effects(0)) == ("approval", [])
 
 
 async def test_every_commit_of_a_run_that_has_lost_its_job_is_refused(rig):

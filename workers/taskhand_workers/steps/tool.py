@@ -22,6 +22,7 @@ from taskhand_workers.tool_context import ToolContext
 
 MAX_STORED_BYTES = 4 * 1024 * 1024
 MAX_SHOWN_CHARACTERS = 20_000
+PREDICATE_SECONDS = 60
 
 OUTCOME_UNKNOWN = "outcome_unknown"
 """A `ToolError` with this code says that the call may have taken effect."""
@@ -113,7 +114,7 @@ class _Call:
             return decision
         if step is None or step.status != "waiting":
             was_pinned = spec.approval and not tool.spec.approval  # and today's code no longer asks
-            asks = tool.needs_approval(tool.bind(self._arguments)) or was_pinned
+            asks = await _needs_approval(tool, tool.bind(self._arguments)) or was_pinned
             why = self._why_unsafe(spec)
             if began or not (asks or why):
                 return None
@@ -169,6 +170,17 @@ class _Call:
 
     def _finish(self, status: str, code: str, message: str) -> StepRow:
         return self._journal.finish(self._key, status, error={"code": code, "message": message})
+
+
+async def _needs_approval(tool: Tool, bound: dict[str, Any]) -> bool:
+    """In a thread, since a predicate may well look something up."""
+    if not tool.spec.approval:
+        return False
+    try:
+        ask = partial(tool.needs_approval, bound)
+        return bool(await user_code.call(ask, {}, timeout_seconds=PREDICATE_SECONDS))
+    except user_code.TimedOut:
+        return True
 
 
 def _refusal(decision: JsonObject) -> str:
