@@ -67,17 +67,6 @@ class EmbeddedRedis:
 
 
 @contextmanager
-def private_redis() -> Iterator[str]:
-    """The URL of a Redis that lasts as long as the block."""
-    server = EmbeddedRedis()
-    child = server.start()
-    try:
-        yield server.url
-    finally:
-        child.kill()
-
-
-@contextmanager
 def advertised_redis(data_dir: Path) -> Iterator[EmbeddedRedis]:
     """A Redis, not yet started, that `find_redis` finds for as long as the block lasts."""
     with _open_address(data_dir) as file:

@@ -1,6 +1,7 @@
 """Tools for files in the safe folder."""
 
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -76,10 +77,12 @@ def filesystem_list_files(ctx: Context, directory: str = ".") -> list[str]:
 def filesystem_delete_file(ctx: Context, path: str) -> str:
     """Delete a file."""
     with inside(ctx, path) as file:
-        if file.is_dir():
-            raise ToolError(f"{path!r} is a folder; only files can be deleted.")
-        if not file.exists():
+        try:
+            is_folder = stat.S_ISDIR(file.stat().st_mode)
+        except FileNotFoundError:
             return f"There is no file {path}."
+        if is_folder:
+            raise ToolError(f"{path!r} is a folder; only files can be deleted.")
         # Of a link, the link goes and its target stays.
         (safe_folder.resolve(ctx.safe_dir, str(Path(path).parent)) / Path(path).name).unlink(missing_ok=True)
     return f"Deleted {path}."
