@@ -45,7 +45,7 @@ class FleetView:
         conditions = {
             "stopped": name in self.stopped,
             "offline": not workers,
-            "error": problem,
+            "error": all(name in one.agent_errors for one in workers),
             "busy": running,
         }
         return Standing(

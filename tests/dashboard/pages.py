@@ -17,6 +17,17 @@ def press(within, name):
     within.get_by_role("button", name=name, exact=True).click()
 
 
+def refresh(page):
+    """As on coming back to the tab, so that a test need not wait for the page's next look."""
+    page.evaluate("() => document.dispatchEvent(new Event('visibilitychange'))")
+
+
+def download(page, name):
+    with page.expect_download() as started:
+        press(page, name)
+    return started.value
+
+
 def expect_status(page, status):
     expect(page.locator("h1 .badge")).to_have_text(status)
 

@@ -6,7 +6,7 @@ from harness import Stack
 from taskhand.testing import Gate, ScriptedModel, call, http_error, say
 
 from .conftest import CONFIG
-from .pages import card, expect, expect_no_sideways_scroll, expect_status, press, visit
+from .pages import card, expect, expect_no_sideways_scroll, expect_status, press, refresh, visit
 
 HOSTILE = '<img src=x onerror=alert(1)></pre><script>alert(2)</script><a href="javascript:alert(3)">&amp;</a>'
 
@@ -48,11 +48,14 @@ def test_a_fork_reuses_the_earlier_steps(page, stack):
     visit(page, stack, f"jobs/{job['id']}")
     expect(page.get_by_role("button", name="Fork from")).to_have_count(3)
     press(page, "Fork from round:1/model")
-    page.get_by_role("textbox", name="Instructions").fill("Rhyme.")
+    press(page, "Start from the agent's current instructions")
+    expect(page.get_by_role("textbox", name="Instructions")).to_have_value("Serve.")
+    page.keyboard.type(" Rhyme.")
     press(page, "Run the fork")
     expect(card(page, "Transcript")).to_contain_text("New answer")
     expect(page.get_by_text("reused from the original")).to_have_count(2)
-    assert stack.model.requests[-1].system.startswith("Rhyme.")
+    expect(page.locator(".notice a")).to_have_attribute("href", f"#/jobs/{job['id']}")
+    assert stack.model.requests[-1].system.startswith("Serve. Rhyme.")
     assert stack.job(page.url.rpartition("/")[2])["forked_from"] == job["id"]
 
 
@@ -69,7 +72,9 @@ def test_a_failed_job_says_why_and_can_be_retried(page, stack):
 
 def test_a_stuck_job_says_why_and_can_be_cancelled(page, stack):
     job = stack.submit("remote", "Go")
-    visit(page, stack, f"jobs/{job['id']}")
+    visit(page, stack, "jobs")
+    page.get_by_label("Job id").fill(f" {job['id']} ")
+    page.keyboard.press("Enter")
     expect(page.locator(".notice")).to_contain_text("taskhand worker --queues elsewhere")
     press(page, "Cancel")
     press(page, "Cancel job")
@@ -85,6 +90,8 @@ def test_the_tree_shows_grandchildren_and_their_approvals(page, stack):
     expect(page.locator(".notice")).to_contain_text("Waiting for its sub-agents")
     press(page, "Approve")
     expect_status(page, "succeeded")
+    expect(card(page, "Timeline").get_by_role("row", name="helper")).to_contain_text("$")
+    expect(card(page, "Timeline")).not_to_contain_text("agent_call")
     card(page, "Sub-agents").get_by_role("link", name="leaf").click()
     expect(card(page, "Transcript")).to_contain_text("paid 5 to 1")
 
@@ -141,17 +148,22 @@ def test_from_an_empty_server_through_a_crash_to_an_outage(page):
             visit(page, stack, address)
             expect(page.locator("main")).to_contain_text(advice)
 
-        doomed = stack.start_worker()
-        stack.wait_ready()
-        visit(page, stack, f"jobs/{stack.submit('clerk', 'Go')['id']}")
+        # Both now: a worker must have lived for a lease before it takes over another's jobs.
+        workers = [stack.start_worker(), stack.start_worker()]
+        stack.wait_ready(workers=1)
+        job = stack.submit("clerk", "Go")
+        visit(page, stack, f"jobs/{job['id']}")
         expect(page.locator(".streaming")).to_have_text("Lost")
+        [doomed] = [worker for worker in workers if f"-{worker.pid}-" in stack.job(job)["worker"]]
         doomed.kill()
-        stack.start_worker()
         expect_status(page, "succeeded")
+        expect(card(page, "Timeline").locator(".kind")).to_have_text(["queued", "model", "crash", "model"])
+        expect(card(page, "Transcript").locator(".kind")).to_have_text(["input", "crash", "model"])
         expect(card(page, "Timeline")).to_contain_text("Its worker was lost")
         expect(card(page, "Transcript")).to_contain_text("Resumed on")
         expect(card(page, "Transcript")).not_to_contain_text("Lost")
 
         stack.api.kill()
+        refresh(page)
         expect(page.get_by_role("alert")).to_contain_text("The API does not answer")
         expect(card(page, "Transcript")).to_contain_text("Kept words")

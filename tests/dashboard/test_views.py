@@ -6,19 +6,24 @@ import re
 from types import SimpleNamespace
 
 import httpx2
+import openpyxl
 import pytest
 
 from harness import eventually, free_port
 from taskhand.testing import Gate, call, http_error, say
 
 from .conftest import FLOWER_URL
-from .pages import card, expect, expect_no_sideways_scroll, expect_status, press, visit
+from .pages import card, download, expect, expect_no_sideways_scroll, expect_status, press, refresh, visit
 
 ADMIN_KEY = "an-admin-key-for-the-dashboard-tests"
 
 
 def test_the_files_come_under_a_strict_policy(stack):
-    for path, kind in {"/": "text/html", "/dashboard/main.js": "text/javascript"}.items():
+    for path, kind in {
+        "/": "text/html",
+        "/docs": "text/html",
+        "/dashboard/main.js": "text/javascript",
+    }.items():
         headers = stack.http.get(path).headers
         assert headers["content-type"].startswith(kind)
         assert "default-src 'none'" in headers["content-security-policy"]
@@ -97,6 +102,7 @@ def test_calls_are_approved_edited_and_rejected(page, stack):
     visit(page, stack, "approvals")
     expect(page.get_by_role("link", name="Approvals")).to_contain_text("3")
     cards = card(page, "Approval of pay")
+    expect(cards.first).to_contain_text("Its input: 101")
     press(cards.nth(2), "Reject")
     page.get_by_label("Reason").fill("Too much")
     press(page, "Reject call")
@@ -117,10 +123,10 @@ def test_calls_are_approved_edited_and_rejected(page, stack):
     assert "Too much" in rejected
 
 
-def test_a_batch_is_uploaded_paused_resumed_and_downloaded(page, stack):
+def test_a_batch_is_uploaded_paused_resumed_retried_and_downloaded(page, stack):
     page.refusals.append("422")
     gate = Gate()
-    stack.model.script = lambda asked: say(asked.user_text.upper()).held(gate)
+    stack.model.script = lambda asked: http_error(400) if asked.user_text == "tea" else say("CAFÉ").held(gate)
     visit(page, stack, "batches")
     press(page, "Upload a file")
     file = {"name": "<b>é.csv", "mimeType": "text/csv", "buffer": "text\ncafé\ntea\n".encode()}
@@ -140,10 +146,59 @@ def test_a_batch_is_uploaded_paused_resumed_and_downloaded(page, stack):
     gate.release()
     expect_status(page, "finished")
     expect(page.get_by_role("img", name="2 of 2 rows done")).to_be_visible()
-    with page.expect_download() as download:
-        press(page, "CSV")
-    rows = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
-    assert [(row["text"], row["output"]) for row in rows] == [("café", "CAFÉ"), ("tea", "TEA")]
+    stack.model.script = ["TEA"]
+    press(page, "Retry failed rows")
+    expect(card(page, "Progress")).to_contain_text("2 succeeded")
+
+    results = [("café", "CAFÉ"), ("tea", "TEA")]
+    rows = csv.DictReader(download(page, "CSV").path().read_text("utf-8-sig").splitlines())
+    assert [(row["text"], row["output"]) for row in rows] == results
+    lines = map(json.loads, download(page, "JSON Lines").path().read_bytes().splitlines())
+    assert [(line["input"], line["output"]) for line in lines] == results
+    workbook = download(page, "Excel")
+    assert workbook.suggested_filename.endswith("é-results.xlsx")
+    with workbook.path().open("rb") as file:
+        assert [row[:2] for row in openpyxl.load_workbook(file).active.values] == [
+            ("text", "output"),
+            *results,
+        ]
+
+
+def test_an_agent_is_stopped_and_started_and_its_batch_cancelled(page, stack):
+    stack.model.script = ["Booked."]
+    visit(page, stack, "agents/helper")
+    try:
+        press(page, "Stop")
+        press(page, "Stop agent")
+        expect_status(page, "stopped")
+        batch = stack.http.post("/v1/batches?agent=helper", content="text\na\nb\n").json()
+        visit(page, stack, f"batches/{batch['id']}")
+        press(page, "Cancel")
+        press(page, "Cancel batch")
+        expect_status(page, "cancelled")
+        expect(card(page, "Progress")).to_contain_text("2 cancelled")
+        card(page, "Details").get_by_role("link", name="helper").click()
+        page.get_by_label("Message").fill("Book")
+        page.keyboard.press("Enter")
+        expect(card(page, "Playground")).to_contain_text("Waiting for its agent to be started")
+        press(page, "Start")
+        expect(card(page, "Playground")).to_contain_text("Booked.")
+    finally:
+        stack.post("/v1/agents/helper/start")
+
+
+def test_the_reference_shows_every_route_and_loads_nothing_from_elsewhere(page, stack):
+    schema = stack.get("/openapi.json")
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(f"{stack.url}/docs#fork_job")
+    fork = page.locator("#fork_job")
+    expect(fork.locator("dt", has_text="from_step")).to_be_visible()
+    expect(fork).to_contain_text(f"curl -X POST '{stack.url}/v1/jobs/JOB_ID/fork'")
+    expect(page.locator("summary .badge")).to_have_count(sum(map(len, schema["paths"].values())))
+    fork.get_by_role("link", name="Usage").click()
+    expect(page.locator("#Usage dt").first).to_be_visible()
+    assert not re.search(r"undefined|NaN|\[object", page.locator("main").text_content())
+    expect_no_sideways_scroll(page)
 
 
 def test_the_playground_builds_a_form_from_the_schema(page, stack):
@@ -246,8 +301,24 @@ def test_it_asks_for_a_key_and_streams_with_it(page, stack, locked):
     press(page, "Cancel job")
     expect(page.get_by_role("alert")).to_contain_text('the scope "submit"')
     locked.admin.delete("/v1/keys/watcher").raise_for_status()
+    refresh(page)
     expect(page.get_by_role("alert")).to_contain_text("revoked")
     expect(page.get_by_label("Key")).to_be_focused()
+
+
+def test_a_key_is_remembered_until_its_user_signs_out(page, locked):
+    page.refusals.append("401")
+    visit(page, locked, "batches")
+    page.get_by_label("Key").fill(ADMIN_KEY)
+    page.get_by_label("Remember it").check()
+    press(page, "Sign in")
+    expect(page.locator("h1")).to_have_text("Batches")
+    page.evaluate("() => sessionStorage.clear()")  # as in a new tab
+    page.reload()
+    expect(page.locator("h1")).to_have_text("Batches")
+    press(page, "Sign out")
+    expect(page.locator("h1")).to_have_text("This server needs a key")
+    assert page.evaluate("() => localStorage.length + sessionStorage.length") == 0
 
 
 def test_stats_need_the_read_scope_and_keep_to_the_agents_of_the_key(stack, locked):

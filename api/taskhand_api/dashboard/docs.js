@@ -45,7 +45,7 @@ function fields(all, isInput) {
       h("dt", h("code", name)),
       h(
         "dd",
-        h("code.muted", typeOf(schema)),
+        h("code.muted", typeOf(place ? { anyOf: options(schema) } : schema)), // a parameter cannot be null
         h("small.muted", notes.filter(Boolean).join(" · ")),
         description && h("p", withCode(description)),
       ),
@@ -59,16 +59,11 @@ function members({ properties = {}, required = [] }, isInput) {
   return fields(Object.entries(properties).map(member), isInput);
 }
 
-function content(byMediaType = {}, isInput = false) {
-  return Object.entries(byMediaType).map(([mediaType, { schema }]) => {
-    const [shape] = options(schema ?? {});
-    // Every route has the same problem document, so a link is enough.
-    const isSpelledOut = !mediaType.includes("problem");
-    return [
-      h("p", h("code.muted", mediaType, schema && [": ", typeOf(schema)])),
-      isSpelledOut && members(resolved(shape), isInput),
-    ];
-  });
+function content(byMediaType = {}, { isInput = false, isSpelledOut = true } = {}) {
+  return Object.entries(byMediaType).map(([mediaType, { schema }]) => [
+    h("p", h("code.muted", mediaType, schema && [": ", typeOf(schema)])),
+    isSpelledOut && members(resolved(options(schema ?? {})[0]), isInput),
+  ]);
 }
 
 function curl(route) {
@@ -81,7 +76,7 @@ function curl(route) {
   return [
     `curl${method === "get" ? "" : ` -X ${method.toUpperCase()}`} '${address}${search.join("")}'`,
     security && '-H "Authorization: Bearer $TASKHAND_API_KEY"',
-    requestBody?.required && (sendsJson(route) ? "--json @body.json" : "--data-binary @FILE"),
+    requestBody?.required && (sendsJson(route) ? "-d @body.json" : "--data-binary @FILE"),
   ]
     .filter(Boolean)
     .join(" \\\n  ");
@@ -92,9 +87,9 @@ const foldout = (id, summary, ...body) =>
 
 function operation(route) {
   const { operationId, method, path, summary, description, parameters, requestBody, security } = route;
-  const answer = ([status, given]) => [
+  const answer = ([status, given], index) => [
     h("h3", status, " ", h("span.muted", withCode(given.description.replace("Successful Response", "")))),
-    content(given.content),
+    content(given.content, { isSpelledOut: index === 0 }),
   ];
   return foldout(
     operationId,
@@ -106,8 +101,8 @@ function operation(route) {
     h("p", withCode(description), security && [" Scope: ", h("code", security[0].key), "."]),
     h("pre.whole", curl(route)),
     parameters && [h("h3", "Parameters"), fields(parameters, true)],
-    requestBody && [h("h3", "Body"), content(requestBody.content, true)],
-    Object.entries(route.responses).map(answer),
+    requestBody && [h("h3", "Body"), content(requestBody.content, { isInput: true })],
+    Object.entries(route.responses).sort().map(answer),
   );
 }
 
@@ -159,3 +154,4 @@ try {
 } catch (error) {
   render(main, empty("The schema did not load", error.message));
 }
+main.ariaBusy = null;

@@ -58,7 +58,7 @@ def _document(webhook: WebhookRow) -> JsonObject:
     return {
         "id": webhook.id,
         "type": webhook.type,
-        "url": webhook.url.partition("?")[0],
+        "url": webhook.url,
         "job_id": webhook.job_id,
         "batch_id": webhook.batch_id,
         "status": webhook.status,

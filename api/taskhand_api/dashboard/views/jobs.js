@@ -127,7 +127,7 @@ function finder() {
     name: "id",
     required: true,
     "aria-label": "Job id",
-    placeholder: "Open a job by its id",
+    placeholder: "Open a job by its whole id",
   });
   return form(".finder", (values) => go(path`jobs/${values.id.trim()}`), id);
 }
