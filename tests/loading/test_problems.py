@@ -88,7 +88,7 @@ def test_a_fault_is_reported_on_its_line_and_spares_other_agents(load, keys, exp
         ("agents/a.py", "from taskhand import Agent\nAgent(name='a', tool=[])", '2: .*Did you mean "tools"'),
         ("agents/a.py", "import taskhand\na = taskhand.Agent(\nname='a',\nmax_steps=0)", "4: max_steps"),
         ("tools/t.py", "import json\njson.loads('')", "2: JSONDecodeError"),
-        ("tools/t/tool.json", '{\n"name": "t",\n}', "3: not valid JSON"),
+        ("tools/t/tool.json", '{\n"name": "t",}', "2: not valid JSON"),
         ("tools/t/tool.json", '{\n"module": "nope",\n"function": "f"}', '2: cannot import "nope"'),
         (
             "tools/t/tool.json",

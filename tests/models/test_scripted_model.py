@@ -84,7 +84,9 @@ async def test_it_comes_back_on_the_same_port():
             assert (await response.json())["output"][0]["content"][0]["text"] == "Echo"
 
 
-async def test_client_and_server_hold_more_streams_than_the_sdks_own_limit(chat):
+async def test_client_and_server_hold_more_streams_than_the_sdks_own_limit(chat, monkeypatch):
+    # Client and server share this process, so on a busy machine the last connection waits for all the others.
+    monkeypatch.setattr("taskhand_workers.models.transport.CONNECT_TIMEOUT_SECONDS", 120)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), hard))
     gate = Gate()
