@@ -6,6 +6,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from redis.asyncio import Redis
 
@@ -13,7 +14,7 @@ from taskhand._core import broker
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.notices import Outbox
 from taskhand._core.requests import check_input_file, new_job
-from taskhand._core.schemas import Decision, Event, Job, JobRequest
+from taskhand._core.schemas import Event, Job, JobRequest
 from taskhand._core.settings import Settings
 from taskhand._core.spec import AgentSpec
 from taskhand._core.spelling import did_you_mean
@@ -197,16 +198,13 @@ async def _watch(engine: _LocalEngine, job: JobRow, hooks: Hooks) -> JobRow:
 
 async def _decide(engine: Engine, event: JsonObject, hooks: Hooks) -> None:
     asked = event["data"]
-    answer = Decision(approve=False, arguments=None, reason="Nobody is here to approve it.")
-    if hooks.approve is not None:
-        given = hooks.approve(asked["tool"], asked["arguments"])
-        answer = given if isinstance(given, Decision) else Decision(approve=given, arguments=None)
-
-    def decide(tx: Transaction) -> None:
-        status = "approved" if answer.approve else "rejected"
-        approvals.decide(
-            tx, asked["id"], status, arguments=answer.arguments, reason=answer.reason, decided_by="local"
-        )
-
+    status, reason = "rejected", None
+    if hooks.approve is None:
+        reason = "Nobody is here to approve it."
+    elif hooks.approve(asked["tool"], asked["arguments"]):
+        status = "approved"
+    decide = partial(
+        approvals.decide, approval_id=asked["id"], status=status, reason=reason, decided_by="local"
+    )
     with contextlib.suppress(ConflictError):  # it expired meanwhile
         await engine.store.write(decide, job_id=event["job_id"])
