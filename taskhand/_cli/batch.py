@@ -103,18 +103,22 @@ def _submit(client: Client, agent: str, file: Path, **options: Any) -> Batch:
             f"{error.details['bad_rows']:,} of the rows cannot run. Correct them, or add --skip-bad-rows."
         )
         raise InvalidInputError(message, code=error.code) from None
-    for remark in started.notes:
-        note(_name_flags(remark))
+    _print_notes(started)
     if not started.attached:
         note(f"Batch {started.id} has {started.total:,} rows.")
     else:
         note(f"Attached to batch {started.id}, of the same file and options; --new starts afresh.")
-    if started.agent_changed:
-        note(
-            f"The agent {started.agent} has changed since, and this batch keeps the earlier version. "
-            "--new runs the new one."
-        )
     return started
+
+
+def _print_notes(found: Batch) -> None:
+    for remark in found.notes:
+        note(_name_flags(remark))
+    if found.agent_changed:
+        note(
+            f"The agent {found.agent} has changed since, and this batch keeps the earlier version. "
+            "`batch run --new` runs the new one."
+        )
 
 
 def _name_flags(message: str) -> str:
@@ -229,8 +233,10 @@ def cancel(client: Client, as_json: bool, batch_id: str) -> None:
 @batch.command()
 @_id
 def retry(client: Client, as_json: bool, batch_id: str) -> None:
-    """Continue the failed rows, each from its last good step."""
-    _print(client, client.batches.retry(batch_id), as_json)
+    """Continue the failed rows, each from its last good step, or start them afresh on an edited agent."""
+    retried = client.batches.retry(batch_id)
+    _print_notes(retried)
+    _print(client, retried, as_json)
 
 
 @batch.command()

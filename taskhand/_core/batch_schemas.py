@@ -49,10 +49,14 @@ class Batch(BaseModel):
     )
     format: str
     columns: list[str]
-    notes: list[str] = Field(description="What was left out of the file, such as a title or other sheets.")
+    notes: list[str] = Field(
+        description="What was left out of the file, such as a title; an edit of the agent."
+    )
     spec_hash: str
     key_name: str | None = None
     attached: bool = Field(False, description="The upload found this batch, and made no new one.")
-    agent_changed: bool = Field(False, description="The upload attached, and the agent was edited since.")
+    agent_changed: bool = Field(
+        False, description="In the answer to an upload or a retry: the batch keeps an earlier agent."
+    )
     created_at: datetime
     finished_at: datetime | None = None

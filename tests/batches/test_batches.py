@@ -360,6 +360,13 @@ def test_the_command_stops_at_the_budget_and_goes_on_with_a_higher_one(stack, cl
     assert (cli("run", "triage", file, "--budget", 1).exit_code, stack.model.calls) == (0, 12)
 
 
+def test_the_same_command_does_not_undo_a_raised_budget(stack, cli, file):
+    batch_id = json.loads(cli("run", "triage", file, "--budget", 0.035, "--json").stdout)["id"]
+    cli("resume", batch_id, "--budget", 0.065)
+    again = json.loads(cli("run", "triage", file, "--budget", 0.035, "--json").stdout)
+    assert (again["id"], again["budget_usd"], again["counts"]["succeeded"]) == (batch_id, 0.065, 6)
+
+
 def test_a_full_run_refuses_a_sample_and_stays_as_it_is(stack, cli, file):
     before = json.loads(cli("run", "triage", file, "--budget", 0.035, "--json").stdout)
     refused = cli("run", "triage", file, "--budget", 1, "--sample", 5)

@@ -9,13 +9,14 @@ import sqlalchemy as sa
 
 from taskhand._core import jsonio
 from taskhand._core.settings import Settings
-from taskhand._core.spec import AgentSpec
+from taskhand._core.spec import AgentSpec, ToolSpec
 from taskhand._store import Store, fleet, lifecycle, migrate, runs
 from taskhand._store.batches import collecting, control, feeding, loading, reading
 from taskhand._store.catalog import Catalog
 from taskhand._store.submission import new_id
 from taskhand._store.tables.batches import BATCH, BATCH_ROW
-from taskhand._store.tables.jobs import JOB
+from taskhand._store.tables.columns import defaults
+from taskhand._store.tables.jobs import JOB, STEP, StepRow
 from taskhand.errors import ConflictError, UnavailableError
 from taskhand_workers.feeder import Feeder
 
@@ -215,6 +216,44 @@ async def test_results_outlive_their_jobs_and_a_pruned_failure_can_be_retried(be
     await bench.change(batch_id, control.retry_failed, start=0, current=None)
     await bench.run_out()
     assert (await bench.get(batch_id))["counts"]["succeeded"] == 3
+
+
+@pytest.mark.parametrize(
+    ("code", "step", "afresh"),
+    [
+        ("invalid_output", ("model", "m"), True),
+        ("invalid_output", ("tool", "look"), True),
+        ("invalid_output", ("tool", "pay"), False),
+        ("invalid_output", ("agent", "look"), False),
+        ("model_unavailable", ("model", "m"), False),
+    ],
+)
+async def test_a_retry_starts_afresh_on_an_edit_unless_that_repeats_something(bench, code, step, afresh):
+    tools = [ToolSpec(name=name, parameters={}, idempotent=name == "look") for name in ("look", "pay")]
+    edited = AgentSpec(name="echo", tools=tools)
+    await bench.add_worker(10, specs=(edited,))
+    await bench.add_worker(10)
+    batch_id = await bench.start(2)
+    await bench.advance()
+    good, bad = await bench.open_jobs()
+
+    def work(tx, job_id):
+        tx.job(job_id).input_tokens = 5
+        done = {"key": "k", "position": 1, "status": "succeeded", "started_at": tx.now}
+        tx.insert(STEP, defaults(StepRow) | done | {"job_id": job_id, "kind": step[0], "name": step[1]})
+
+    await bench.each([bad], work)
+    await bench.end([good])
+    await bench.end([bad], code)
+    await bench.advance()
+    await bench.change(batch_id, control.retry_failed, start=0, current=edited)
+    await bench.advance()
+    (job,) = await bench.open_jobs()
+    assert (job.id != bad.id, job.spec_hash) == (afresh, edited.hash if afresh else SPEC.hash)
+    await bench.run_out()
+    batch = await bench.get(batch_id)
+    assert (batch["counts"]["succeeded"], batch["usage"]["cost_usd"]) == (2, 3)
+    assert "after 1 of the rows had succeeded" in batch["notes"][0]
 
 
 async def test_a_page_of_results_is_cut_by_size(bench, monkeypatch):

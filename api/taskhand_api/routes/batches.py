@@ -58,8 +58,7 @@ async def submit_batch(
 ) -> Response:
     """Run an agent on every row of a file. The answer comes once all rows are checked and stored."""
     batch, attached = await batch_intake.accept(api, caller, request, options, idempotency_key)
-    current = (await api.catalog.agents()).get(batch.agent)
-    changed = attached and current is not None and current.hash != batch.spec_hash
+    changed = attached and await _agent_changed(api, batch)
     document = await _document(api, batch) | {"attached": attached, "agent_changed": changed}
     return Json(document, 202, {"Location": f"/v1/batches/{batch.id}"})
 
@@ -124,13 +123,14 @@ def _results(store: Store, batch: BatchRow, wanted: Collection[str] | None) -> I
         rows, start = store.read_now(reading.results, batch.id, states, start)
         for row in rows:
             status = statuses[row.state]
+            cost_usd = row.usage and row.usage["cost_usd"]
             yield datasets.Result(
                 cells=jsonio.loads_exactly(row.cells),
                 input=jsonio.loads_exactly(row.input),
                 status=status,
                 output=row.output,
                 error=None if status in ("pending", "running") else row.error,
-                cost_usd=row.usage and row.usage["cost_usd"],
+                cost_usd=cost_usd and round(cost_usd, 12),  # sums of floats end in noise
                 job_id=row.job_id,
                 number=row.number,
             )
@@ -171,12 +171,13 @@ async def cancel_batch(api: Api, caller: Submitter, batch_id: str) -> Response:
 
 @router.post("/{batch_id}/retry", status_code=202, response_model=Batch)
 async def retry_batch(api: Api, caller: Submitter, batch_id: str) -> Response:
-    """Continue the failed rows, each from its last good step."""
+    """Continue the failed rows, each from its last good step, or start them afresh on an edited agent."""
     current = await _current_spec(api, await _find(api, caller, batch_id))
     start: int | None = 0
     while start is not None:
         start = await _change(api, batch_id, partial(control.retry_failed, start=start, current=current))
-    return Json(await _document(api, await _find(api, caller, batch_id)), 202)
+    batch = await _find(api, caller, batch_id)
+    return Json(await _document(api, batch) | {"agent_changed": await _agent_changed(api, batch)}, 202)
 
 
 @router.delete("/{batch_id}", status_code=204)
@@ -202,6 +203,11 @@ async def _change(api: Services, batch_id: str, change: Callable[[Transaction, B
             return change(tx, batch)
 
     return await control.write(api.store, apply)
+
+
+async def _agent_changed(api: Services, batch: BatchRow) -> bool:
+    current = (await api.catalog.agents()).get(batch.agent)
+    return current is not None and current.hash != batch.spec_hash
 
 
 async def _current_spec(api: Services, batch: BatchRow) -> AgentSpec | None:

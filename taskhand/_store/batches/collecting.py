@@ -14,7 +14,7 @@ from taskhand._store.transaction import Transaction
 
 MAX_FAILURES_IN_A_ROW = 20
 
-_NOT_THE_ROWS_FAULT = ("insufficient_quota", "model_auth", "model_not_found", "model_not_configured")
+NOT_THE_ROWS_FAULT = ("insufficient_quota", "model_auth", "model_not_found", "model_not_configured")
 _ENDED = (
     sa.select(
         *BATCH_ROW.c["batch_id", "position", "job_id", "usage"],
@@ -61,7 +61,7 @@ def collect(tx: Transaction, batch: BatchRow, row: Any) -> None:
 
 
 def _judge_failure(tx: Transaction, batch: BatchRow, row: Any, error: JsonObject) -> None:
-    if error["code"] in _NOT_THE_ROWS_FAULT:
+    if error["code"] in NOT_THE_ROWS_FAULT:
         _hold(tx, batch, row.position)
         control.pause(tx, batch, error["code"], error["message"])
     elif batch.pause_code == "failures":

@@ -27,6 +27,7 @@ LOCK = "taskhand/batches"
 RETRY_STEP_ROWS = 2000
 
 _BY_CHOICE = ("requested", "sample", "budget_exceeded")
+_EDITED = "The batch took up an edit of its agent after"
 
 
 def write(store: Store, apply: Callable[[Transaction], T], job_id: str | None = None) -> "asyncio.Future[T]":
@@ -86,7 +87,8 @@ def attach(tx: Transaction, batch: BatchRow, budget_usd: float | None, sample: i
             "out to go on with it, or sample a new batch (--new).",
             code="batch_not_a_sample",
         )
-    if budget_usd is not None and budget_usd != batch.budget_usd:
+    if budget_usd is not None and budget_usd != batch.upload_budget_usd:
+        batch.upload_budget_usd = budget_usd
         set_budget(tx, batch, budget_usd)
         if batch.pause_code == "budget_exceeded":
             _run(batch, None)
@@ -193,8 +195,11 @@ def _take_sample(tx: Transaction, batch: BatchRow, size: int) -> None:
 def _run(batch: BatchRow, spec: AgentSpec | None) -> None:
     batch.status, batch.streak = "running", []
     batch.pause_code = batch.pause_message = batch.finished_at = None
-    if spec is not None:
+    if spec is not None and spec.hash != batch.spec_hash:
         batch.spec_hash, batch.queue = spec.hash, spec.queue
+        if batch.succeeded:
+            note = f"{_EDITED} {batch.succeeded:,} of the rows had succeeded, and they keep their results."
+            batch.notes = [*(other for other in batch.notes if not other.startswith(_EDITED)), note]
 
 
 def _require(batch: BatchRow, done: str, *statuses: str) -> None:

@@ -18,13 +18,13 @@ import sqlalchemy as sa
 from taskhand._core import jsonio
 from taskhand._core.schemas import RetryRequest
 from taskhand._core.spec import AgentSpec
-from taskhand._store import budgets, lifecycle, retries, submission
+from taskhand._store import budgets, lifecycle, retries, steps, submission
 from taskhand._store.batches import collecting, control, reading
 from taskhand._store.batches.reading import Window
 from taskhand._store.catalog import Catalog
 from taskhand._store.database import Store
 from taskhand._store.tables.batches import ACTIVE, BATCH_ROW, NEXT, BatchRow
-from taskhand._store.tables.jobs import PRIORITIES
+from taskhand._store.tables.jobs import PRIORITIES, STEP, JobRow
 from taskhand._store.transaction import Transaction
 from taskhand.errors import ConflictError
 
@@ -33,6 +33,7 @@ RESERVED_SHARE = 0.2
 MAX_WAITING_ROWS = 100
 """While this many of a batch's jobs are waiting, for a worker or for anything else, it gets no more."""
 
+_PASSING_FAULTS = (*collecting.NOT_THE_ROWS_FAULT, "model_unavailable", "rate_limited")
 _TO_RUN = sa.select(*BATCH_ROW.c["position", "number", "input", "job_id"]).order_by(BATCH_ROW.c.position)
 _ACTIVE_JOBS = sa.select(*BATCH_ROW.c["batch_id", "job_id"]).where(sa.text(ACTIVE))
 
@@ -173,13 +174,29 @@ def _retry(tx: Transaction, due: tuple[str, int, str], specs: Mapping[str, Agent
     batch = reading.get(tx.connection, batch_id)
     if batch.status == "cancelled" or batch.spec_hash not in specs:
         return None
-    # A job that has paid for something goes on with the definition that it began with.
-    if job is not None and (job.spec_hash == batch.spec_hash or job.input_tokens):
+    if job is not None and _goes_on(tx, job, specs[batch.spec_hash]):
         if job.budget_id is None and batch.budget_usd is not None:
             job.budget_id = batch.id
         with suppress(ConflictError):  # someone has carried its conversation on
             return retries.retry(tx, job, RetryRequest.model_validate({}))
     return _submit(tx, batch, specs[batch.spec_hash], row)
+
+
+def _goes_on(tx: Transaction, job: JobRow, spec: AgentSpec) -> bool:
+    """Whether a failed job continues as it began. If not, its row starts afresh on the edited agent."""
+    if job.spec_hash == spec.hash:
+        return True
+    if not job.input_tokens:
+        return False
+    if job.error_code in _PASSING_FAULTS:  # the edit is not what mends it, so keep what it paid for
+        return True
+    harmless = [tool.name for tool in spec.tools if tool.idempotent]
+    effects = sa.select(STEP.c.key).where(
+        STEP.c.job_id == job.id,
+        STEP.c.kind.not_in(("model", "approval", steps.NOTE)),
+        (STEP.c.kind != "tool") | STEP.c.name.not_in(harmless),
+    )
+    return tx.execute(effects.limit(1)).first() is not None
 
 
 def _wake(tx: Transaction, job_id: str) -> None:

@@ -53,6 +53,8 @@ class BatchRow(Record, table=True):
     pause_code: str | None = text(None)
     pause_message: str | None = text(None)
     budget_usd: float | None = real(None)
+    upload_budget_usd: float | None = real(None)
+    """What its latest upload asked for. The same again does not undo a change made since."""
     sampling: bool = flag()
     """Only the rows marked `next` may run."""
     unread_from: int = count(0)

@@ -76,7 +76,7 @@ def upgrade() -> None:
         *_required(_REAL, "created_at"),
         *_required(_ID, "status", "spec_hash", "queue"),
         *_optional(_TEXT, "pause_code", "pause_message"),
-        *_optional(_REAL, "budget_usd"),
+        *_optional(_REAL, "budget_usd", "upload_budget_usd"),
         *_required(_FLAG, "sampling"),
         *_required(_COUNT, "unread_from", "new", "next", "active", "succeeded", "failed", "cancelled"),
         *_optional(_JSON, "usage", "streak"),
