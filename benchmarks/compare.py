@@ -9,6 +9,7 @@ import json
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -183,7 +184,8 @@ def main() -> None:
         for name in bench.contenders:
             bench.measure_cpu(name, 100)  # to warm up
         bench.figures.clear()
-        for _ in range(options.rounds):
+        for number in range(1, options.rounds + 1):
+            print(f"Round {number} of {options.rounds}", file=sys.stderr)
             for name in bench.contenders:
                 bench.measure_cpu(name, options.jobs)
             bench.measure_latency(20)

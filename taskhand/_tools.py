@@ -176,7 +176,9 @@ def _build(function: Callable[..., Any], name: str, options: dict[str, Any]) -> 
         try:
             bound = arguments.model_validate_json(dump_bytes(values))
         except ValidationError as error:
-            raise InvalidInputError(f"invalid arguments for {name}: {describe(error)}") from None
+            unknown = any(fault["type"] == "extra_forbidden" for fault in error.errors())
+            hint = f". It takes: {', '.join(names.values()) or 'nothing'}" if unknown else ""
+            raise InvalidInputError(f"invalid arguments for {name}: {describe(error)}{hint}") from None
         extra = {key: value for key, value in (bound.model_extra or {}).items() if key != context_parameter}
         return extra | {parameter: getattr(bound, field) for field, parameter in names.items()}
 

@@ -32,6 +32,7 @@ COMMANDS = {
         "approvals": ("approvals", "List and decide the tool calls that wait for a person."),
         "batch": ("batch", "Run an agent on every row of a file."),
         "agents": ("agents", "List, show, stop and start agents."),
+        "workers": ("workers", "List the workers and their load."),
         "usage": ("usage", "Sum tokens and cost by agent, model and day."),
         "keys": ("keys", "Create, list and revoke API keys."),
     },

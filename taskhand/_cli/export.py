@@ -29,6 +29,11 @@ def test_{name}():
 
     # What happened. For a regression test, change this to what should happen.
 {assertions}
+
+
+if __name__ == "__main__":
+    test_{name}()
+    print("The replay passed.")
 '''
 # The reply that brings each failure of a model call about again.
 _FAILURES = {

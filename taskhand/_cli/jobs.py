@@ -20,11 +20,8 @@ from taskhand.errors import ConflictError, InvalidInputError, NotFoundError
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
-_UNFINISHED: Sequence[Status] = (
-    "waiting",
-    "queued",
-    "running",
-)  # in the order that jobs move, so that none slips past
+# In the order that jobs move, so that none slips past.
+_UNFINISHED: Sequence[Status] = ("waiting", "queued", "running")
 
 
 def _filters(command: _Command) -> _Command:
@@ -161,6 +158,7 @@ def fork(
         if not keys:
             raise ConflictError(f"job {job_id} has not called its model yet. Submit it again instead.")
         from_step = keys[-1]
+        note(f"Forking at {from_step}, the last model step. --from-step chooses an earlier one.")
     print_job(client, client.fork(job_id, from_step, **changes), wait=wait, as_json=as_json)
 
 

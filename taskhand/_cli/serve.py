@@ -3,6 +3,7 @@
 import os
 import signal
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, TypeVar
@@ -88,11 +89,24 @@ def worker(queues: str | None, processes: int, health_file: Path | None, **flags
         resolve_name("taskhand_workers.main:serve")(settings, queues=names or None, health_file=health_file)
         return
     arguments = ["worker", f"--queues={queues}"] if names else ["worker"]
-    arguments += [f"--health-file={health_file}"] if health_file else []
+    own_files = []
     with Supervisor() as supervisor:
         for number in range(1, processes + 1):
-            supervisor.start(Part.command(f"worker {number}", arguments, settings))
-        supervisor.run()
+            own_files += [Path(f"{health_file}.{number}")] if health_file else []
+            health = [f"--health-file={file}" for file in own_files[-1:]]
+            supervisor.start(Part.command(f"worker {number}", arguments + health, settings))
+        while True:
+            supervisor.tick()
+            if health_file:
+                _date_as_oldest(health_file, own_files)
+
+
+def _date_as_oldest(file: Path, others: list[Path]) -> None:
+    """So that one process in trouble is not hidden by the healthy ones."""
+    with suppress(FileNotFoundError):  # one is still starting
+        oldest = min(other.stat().st_mtime for other in others)
+        file.open("a").close()
+        os.utime(file, (oldest, oldest))
 
 
 @click.command()

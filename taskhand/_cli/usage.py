@@ -43,7 +43,7 @@ def _day(text: str) -> date:
 @click.option("--agent", metavar="NAME")
 @click.option("--model", metavar="NAME")
 def usage(client: Client, as_json: bool, group_by: tuple[Any, ...], **filters: Any) -> None:
-    """Sum model calls, tokens and cost by day, agent and model."""
+    """Sum model calls, tokens and cost by day, agent and model. A call lost in a crash may be missing."""
     groups: list[Any] = list(dict.fromkeys(group_by or _DIMENSIONS))
     rows = [
         row.model_dump(mode="json", exclude_none=True) for row in client.usage(group_by=groups, **filters)

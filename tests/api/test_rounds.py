@@ -54,7 +54,7 @@ def test_an_exception_goes_to_the_model_and_its_traceback_to_the_step(stack):
     assert job["output"] == "Error: ValueError: the fuse was lit"
     step = stack.steps(job)[1]
     assert (step["status"], step["error"]["code"]) == ("failed", "tool_error")
-    assert "kit.py" in step["traceback"]
+    assert "kit.py" in step["traceback"].splitlines()[1]
 
 
 def test_a_bad_call_is_explained_to_the_model(stack):

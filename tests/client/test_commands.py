@@ -248,3 +248,9 @@ def test_a_job_that_stays_queued_is_said_to_wait_for_a_worker():
         stack.wait_ready()
         waiting = stack.spawn("submit", "unserved", "hello", "--wait")
         eventually(lambda: '[waiting: It needs a free worker on the queue "nowhere".]' in waiting.log)
+
+
+def test_workers_are_listed_with_their_load(cli, client):
+    (worker,) = client.workers()
+    row = cli("workers").stdout.splitlines()[1].split()
+    assert (row[:2], row[4]) == ([worker.id, "alive"], f"{worker.concurrency:,}")

@@ -28,7 +28,7 @@ def test_a_replay_runs_no_tool_unless_it_is_named(cli, client, model, tmp_path):
     run(script.replace("real_tools=[]", "real_tools=['stamp']"))
     assert log.read_text() == "stamped\n" * 2
     with pytest.raises(AssertionError, match="Unrecorded tool call: stamp"):
-        run(script.replace("call('stamp', path='", "call('stamp', path='/other"))
+        exec(script.replace("call('stamp', path='", "call('stamp', path='/other"), {"__name__": "__main__"})
     assert "exists" in cli("jobs", "export", job.id, "--out", tmp_path / "test_job.py", fails=True).error
 
 

@@ -5,6 +5,7 @@ import re
 import signal
 import socket
 import subprocess
+import time
 from types import SimpleNamespace
 
 import httpx2
@@ -129,11 +130,17 @@ def test_killing_up_leaves_no_process(tmp_path):
 def test_worker_processes_are_replaced_and_stop_together():
     with Stack({"agents/echo.md": "Echo."}) as stack:
         stack.start_api()
-        supervisor = stack.start_worker("--processes", 2, concurrency=3, queues="default, slow")
+        health = stack.folder / "health"
+        supervisor = stack.start_worker(
+            "--processes", 2, "--health-file", health, concurrency=3, queues="default, slow"
+        )
         stack.wait_ready(workers=2)
         for worker in stack.list("/v1/workers"):
             assert (worker["concurrency"], sorted(worker["queues"])) == (3, ["default", "slow"])
         first, second = parts(supervisor, "taskhand worker")
+        eventually(health.exists)
+        os.kill(first, signal.SIGSTOP)
+        eventually(lambda: time.time() - health.stat().st_mtime > 3)
         os.kill(first, signal.SIGKILL)
         eventually(lambda: set(parts(supervisor, "taskhand worker")) - {first, second})
         family = descendants(supervisor.pid)

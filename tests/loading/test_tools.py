@@ -133,3 +133,11 @@ def opaque(other: "Missing"): ...  # noqa: F821
 def test_a_tool_that_cannot_work_is_refused(define, message):
     with pytest.raises(ConfigError, match=message):
         define()
+
+
+def test_an_unknown_argument_is_answered_with_the_known_ones():
+    def add(a: int, b: int = 0):
+        """Add."""
+
+    with pytest.raises(InvalidInputError, match="It takes: a, b"):
+        as_tool(add).bind({"a": 1, "c": 2})

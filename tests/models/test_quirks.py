@@ -179,3 +179,8 @@ async def test_a_kept_connection_that_the_server_dropped_costs_no_attempt(chat):
         chat.base_url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
         assert [(await chat()).message["content"] for _ in range(3)] == ["Hello"] * 3
         await chat.client.close()
+
+
+async def test_advice_is_not_drawn_from_part_of_a_word(chat):
+    assert "stream = false" in (await chat.error(http_error(400, "stream_options is unknown"))).message
+    assert "stream = false" not in (await chat.error(http_error(400, "upstream hiccup"))).message

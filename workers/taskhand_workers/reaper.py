@@ -57,7 +57,8 @@ async def _resend_lost(engine: "Engine", queue: str, priority: int, oldest: floa
     head = await engine.broker.oldest_sent_at(queue, priority)
     before = min(now, now if head is None else head) - MESSAGE_GRACE_SECONDS
     if oldest < before and (lost := await engine.store.read(recovery.sent_before, queue, priority, before)):
-        log.warning('Sending %d jobs to the queue "%s" again; their messages were lost.', len(lost), queue)
+        cause = "Redis lost their messages, or a busy worker holds them; a repeat does no harm"
+        log.warning('Sending %d unclaimed jobs to the queue "%s" again. %s.', len(lost), queue, cause)
         await _mend_all(engine, [(job_id, partial(recovery.resend, before=before)) for job_id in lost])
 
 

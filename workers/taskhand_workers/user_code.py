@@ -21,6 +21,8 @@ MAX_THREADS = 4096
 MAX_ERROR_CHARACTERS = 4000
 MAX_TRACEBACK_CHARACTERS = 20_000
 
+_CALLERS = ("taskhand.", "taskhand_workers.", "concurrent.futures.")
+
 # Threads are made as needed, so a sync function that blocks delays no other.
 _threads = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="taskhand-tool")
 _abandoned: "set[asyncio.Future[Any]]" = set()
@@ -98,8 +100,16 @@ def describe(error: BaseException) -> JsonObject:
     return {
         "code": code,
         "message": storable(message)[:MAX_ERROR_CHARACTERS],
-        "traceback": storable("".join(traceback.format_exception(error)))[-MAX_TRACEBACK_CHARACTERS:],
+        "traceback": storable(_format(error))[-MAX_TRACEBACK_CHARACTERS:],
     }
+
+
+def _format(error: BaseException) -> str:
+    """The traceback, less the frames through which the worker called the user's function."""
+    start = frames = error.__traceback__
+    while frames is not None and frames.tb_frame.f_globals.get("__name__", "").startswith(_CALLERS):
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames or start))
 
 
 def storable(text: str) -> str:

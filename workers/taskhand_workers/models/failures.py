@@ -87,9 +87,9 @@ def _request_advice(endpoint: Endpoint, evidence: str) -> str:
         return (
             f"If the server lacks JSON Schema output, set {setting(endpoint, 'native_json_schema = false')}."
         )
-    if "tool" in evidence:
+    if re.search("(?<![a-z])tool", evidence):
         return f"If the model lacks tool calls, set {setting(endpoint, 'native_tools = false')}."
-    if "stream" in evidence:
+    if re.search("(?<![a-z])stream", evidence):
         return f"If the server cannot stream, set {setting(endpoint, 'stream = false')}."
     return "Check the model's settings and the agent's model_api_parameters."
 
