@@ -70,7 +70,10 @@ def database_url(request, tmp_path):
     """An empty database of each kind in turn."""
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/taskhand.db"
-    return request.getfixturevalue("postgres_server").new_database()
+    server = request.getfixturevalue("postgres_server")
+    url = server.new_database()
+    request.addfinalizer(lambda: server.drop_database(url))  # before the system has to write it to disk
+    return url
 
 
 @pytest.hookimpl(wrapper=True)

@@ -133,6 +133,9 @@ class PostgresServer(_Server):
         self.query(f"CREATE DATABASE {name}")
         return self._url(name)
 
+    def drop_database(self, url):
+        self.query(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
     def query(self, sql, params=None, url=None):
         """The rows of one statement, run in the database at `url` if there is one."""
         with psycopg.connect(url or self.url, autocommit=True, connect_timeout=30) as connection:

@@ -44,11 +44,24 @@ def git_url(folder):
     return f"taskhand @ git+{folder.as_uri()}"
 
 
+@pytest.fixture(scope="module")
+def shared_venv(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("venv")
+    run("uv", "venv", "--quiet", "--python", sys.executable, folder)
+    return folder
+
+
+@pytest.fixture
+def venv(shared_venv):
+    """Without taskhand. The libraries stay, since compiling them takes longer than all the rest."""
+    yield shared_venv
+    run("uv", "pip", "uninstall", "--quiet", "--python", shared_venv, "taskhand")
+
+
 @pytest.mark.parametrize("source", [wheel, git_url])
-def test_init_and_demo_work_once_installed(tmp_path, source):
-    venv, project = tmp_path / "venv", tmp_path / "project"
+def test_init_and_demo_work_once_installed(tmp_path, venv, source):
+    project = tmp_path / "project"
     project.mkdir()
-    run("uv", "venv", "--quiet", "--python", sys.executable, venv)
     pins = ROOT / "constraints.txt"
     run(
         "uv",
@@ -60,6 +73,7 @@ def test_init_and_demo_work_once_installed(tmp_path, source):
         "--constraints",
         pins,
         source(tmp_path / "source"),
+        cwd=tmp_path,
     )
     for arguments in (["init"], ["demo", "--exit"]):
         with Process(*arguments, program=[venv / "bin/taskhand"], cwd=project) as process:
