@@ -1,5 +1,6 @@
 """Fixtures and rules for every test."""
 
+import gc
 import os
 import signal
 
@@ -22,6 +23,7 @@ def pytest_configure(config):
     for name in list(os.environ):
         if name.startswith(PERSONAL_PREFIXES):
             del os.environ[name]
+    gc.set_threshold(50_000)  # as in taskhand's own processes
     Process.fork_server = ForkServer(clean_environment())
 
 
