@@ -104,6 +104,19 @@ def long_jobs(postgres: Any) -> None:
             print(f"long jobs: {rounds} rounds, {stored / rounds:.0f} bytes a round")
 
 
+def footprint(postgres: Any, jobs: int = 2000) -> None:
+    url = postgres.new_database()
+    size = "SELECT pg_database_size(current_database())"
+    with harness.Stack(CONFIG, ScriptedModel(standard_script, record=False), database_url=url) as stack:
+        stack.start()
+        for name, process in (("worker", stack.workers[0]), ("API", stack.api)):
+            print(f"footprint: {name} at rest, {psutil.Process(process.pid).memory_info().rss / 1e6:.0f} MB")
+        before = postgres.query(size, url=url)[0][0]
+        finished(stack, submit_all(stack.url, [{"agent": "adder", "input": str(n)} for n in range(jobs)]))
+        grown = postgres.query(size, url=url)[0][0] - before
+        print(f"footprint: {grown / jobs / 1000:.1f} kB of PostgreSQL's files a job, over {jobs} jobs")
+
+
 def idle(postgres: Any, duration: int = 30) -> None:
     with harness.Stack(CONFIG, ScriptedModel(standard_script), database_url=postgres.new_database()) as stack:
         finished(stack.start(), submit_all(stack.url, bodies(SLOTS)))
@@ -145,6 +158,7 @@ MEASURES = {
     "in-flight": in_flight,
     "scale-out": scale_out,
     "long-jobs": long_jobs,
+    "footprint": footprint,
     "idle": idle,
     "start": start,
 }
