@@ -6,7 +6,6 @@ import re
 from types import SimpleNamespace
 
 import httpx2
-import openpyxl
 import pytest
 
 from harness import eventually, free_port
@@ -158,7 +157,7 @@ def test_a_batch_is_uploaded_paused_resumed_retried_and_downloaded(page, stack):
     workbook = download(page, "Excel")
     assert workbook.suggested_filename.endswith("é-results.xlsx")
     with workbook.path().open("rb") as file:
-        assert [row[:2] for row in openpyxl.load_workbook(file).active.values] == [
+        assert [row[:2] for row in pytest.importorskip("openpyxl").load_workbook(file).active.values] == [
             ("text", "output"),
             *results,
         ]
