@@ -222,7 +222,7 @@ async def test_results_outlive_their_jobs_and_a_pruned_failure_can_be_retried(be
     ("code", "step", "afresh"),
     [
         ("invalid_output", ("model", "m"), True),
-        ("invalid_output", ("tool", "look"), True),
+        ("invalid_output", ("tool", "look"), False),
         ("invalid_output", ("tool", "pay"), False),
         ("invalid_output", ("agent", "look"), False),
         ("model_unavailable", ("model", "m"), False),

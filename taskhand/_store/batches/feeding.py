@@ -190,11 +190,10 @@ def _goes_on(tx: Transaction, job: JobRow, spec: AgentSpec) -> bool:
         return False
     if job.error_code in _PASSING_FAULTS:  # the edit is not what mends it, so keep what it paid for
         return True
-    harmless = [tool.name for tool in spec.tools if tool.idempotent]
+    # Idempotent tools count too: a new job would call them with new idempotency keys.
     effects = sa.select(STEP.c.key).where(
         STEP.c.job_id == job.id,
         STEP.c.kind.not_in(("model", "approval", steps.NOTE)),
-        (STEP.c.kind != "tool") | STEP.c.name.not_in(harmless),
     )
     return tx.execute(effects.limit(1)).first() is not None
 
