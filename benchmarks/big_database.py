@@ -16,8 +16,10 @@ from workload import harness
 
 from taskhand._core.settings import Settings
 from taskhand._core.spec import AgentSpec
-from taskhand._store import Store, jobs, migrate, recovery, runs, stats, submission
-from taskhand._store.tables import metadata
+from taskhand._store import Store, migrate
+from taskhand._store.db.tables import metadata
+from taskhand._store.jobs import reading, recovery, runs, submission
+from taskhand._store.reports import stats
 
 T = TypeVar("T")
 
@@ -46,7 +48,8 @@ async def one_job(store: Store, taken: dict[str, list[float]]) -> str:
     filters = {"list": {}, "list by agent": {"agent": "adder"}, "list failed": {"status": "failed"}}
     for name, equal in filters.items():
         await timed(
-            name, store.read(jobs.page, store.dialect, jobs.JobFilter(equal=equal), before=None, limit=100)
+            name,
+            store.read(reading.page, store.dialect, reading.JobFilter(equal=equal), before=None, limit=100),
         )
     await timed("dashboard overview", store.read(stats.read, store.dialect, "30d", None))
     return new.id

@@ -14,9 +14,10 @@ import sqlalchemy as sa
 from workload import harness
 
 from taskhand._core.settings import Settings
-from taskhand._store import memory, migrate
-from taskhand._store.dialect import open_dialect
-from taskhand._store.tables.memory import MEMORY
+from taskhand._store import migrate
+from taskhand._store.db.dialect import open_dialect
+from taskhand._store.db.tables.memory import MEMORY
+from taskhand._store.records.memory import entries
 
 VOCABULARY = [f"word{rank}" for rank in range(1, 20_001)]
 WORDS_PER_ENTRY = 30
@@ -52,7 +53,7 @@ def measure(url: str, texts: list[list[str]], searches: dict[str, list[Search]])
     with dialect.engine.connect() as connection:
         for start in range(0, len(texts), 1000):
             rows = [
-                memory.new_entry(str(number), "agent", "", " ".join(words)) | {"created_at": 0.0}
+                entries.new_entry(str(number), "agent", "", " ".join(words)) | {"created_at": 0.0}
                 for number, words in enumerate(texts[start : start + 1000], start)
             ]
             dialect.begin(connection)
@@ -67,7 +68,7 @@ def time_searches(connection: sa.Connection, queries: list[Search]) -> str:
     times, hits = [], []
     for words, mark in queries:
         began = time.perf_counter()
-        found = memory.search(connection, memory.Selection("agent", "", "knowledge"), " ".join(words), 3)
+        found = entries.search(connection, entries.Selection("agent", "", "knowledge"), " ".join(words), 3)
         times.append((time.perf_counter() - began) * 1000)
         if mark is not None:
             hits.append(str(mark) in [entry["id"] for entry in found])

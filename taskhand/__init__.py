@@ -8,10 +8,10 @@ if TYPE_CHECKING:
     from taskhand._agent import ContextProvider as ContextProvider
     from taskhand._agent import action as action
     from taskhand._context import Context as Context
-    from taskhand._core.schemas import ChatMessage as ChatMessage
-    from taskhand._core.schemas import Event as Event
-    from taskhand._core.schemas import Job as Job
-    from taskhand._core.schemas import Step as Step
+    from taskhand._core.schemas.jobs import ChatMessage as ChatMessage
+    from taskhand._core.schemas.jobs import Event as Event
+    from taskhand._core.schemas.jobs import Job as Job
+    from taskhand._core.schemas.jobs import Step as Step
     from taskhand._local import run as run
     from taskhand._tools import tool as tool
     from taskhand.client import AsyncClient as AsyncClient
@@ -30,17 +30,17 @@ __version__ = "0.1.0"
 _HOMES = {
     "Agent": "_agent",
     "AsyncClient": "client",
-    "ChatMessage": "_core.schemas",
+    "ChatMessage": "_core.schemas.jobs",
     "Client": "client",
     "ConflictError": "errors",
     "Context": "_context",
     "ContextProvider": "_agent",
-    "Event": "_core.schemas",
+    "Event": "_core.schemas.jobs",
     "InvalidInputError": "errors",
-    "Job": "_core.schemas",
+    "Job": "_core.schemas.jobs",
     "JobFailedError": "errors",
     "NotFoundError": "errors",
-    "Step": "_core.schemas",
+    "Step": "_core.schemas.jobs",
     "TaskhandError": "errors",
     "ToolError": "errors",
     "UnavailableError": "errors",

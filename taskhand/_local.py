@@ -13,9 +13,9 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from taskhand._core import jsonio, validation
+from taskhand._core.chat.messages import read_history
 from taskhand._core.jsonio import JsonObject, Message
-from taskhand._core.messages import read_history
-from taskhand._core.schemas import Event, Job, JobRequest
+from taskhand._core.schemas.jobs import Event, Job, JobRequest
 from taskhand._core.settings import load_settings
 from taskhand._core.spec import ModelSpec
 from taskhand._tools import Tool

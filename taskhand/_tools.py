@@ -13,8 +13,8 @@ from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
 from taskhand._context import Context
+from taskhand._core.chat.messages import TOOL_NAME
 from taskhand._core.jsonio import JsonObject, dump_bytes
-from taskhand._core.messages import TOOL_NAME
 from taskhand._core.spec import ToolSpec
 from taskhand._core.spelling import did_you_mean
 from taskhand._core.validation import describe

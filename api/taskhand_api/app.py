@@ -13,10 +13,11 @@ from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
 from taskhand._core.settings import Settings
-from taskhand._store.submission import NewJob
-from taskhand_api import openapi, problems
-from taskhand_api.guard import Guard
-from taskhand_api.keyring import Cutoff
+from taskhand._store.jobs.submission import NewJob
+from taskhand_api import openapi
+from taskhand_api.access.guard import Guard
+from taskhand_api.access.keyring import Cutoff
+from taskhand_api.http import problems
 from taskhand_api.routes import ROUTERS
 from taskhand_api.services import Services
 
@@ -61,7 +62,7 @@ def create_app(settings: Settings) -> FastAPI:
 
 def _trace(app: FastAPI) -> Callable[[NewJob], AbstractContextManager[object]]:
     from taskhand._core.tracing import Traces
-    from taskhand_api import spans
+    from taskhand_api.jobs import spans
 
     app.add_middleware(spans.RememberTraceparent)
     return partial(spans.submission_span, Traces("taskhand-api"))

@@ -15,7 +15,7 @@ from taskhand._launch.ports import local_url, require_free, require_key_beyond_l
 from taskhand._launch.resources import raise_open_file_limit
 from taskhand._store import migrate
 from taskhand_api.app import create_app
-from taskhand_api.bodies import MAX_BODY_BYTES
+from taskhand_api.http.bodies import MAX_BODY_BYTES
 
 DATABASE_WAIT_SECONDS = 60
 

@@ -6,8 +6,8 @@ from fastapi.routing import APIRoute
 
 from taskhand import __version__
 from taskhand._core.jsonio import JsonObject
-from taskhand._core.schemas import ProblemDetails
-from taskhand_api.auth import Needs
+from taskhand._core.schemas.jobs import ProblemDetails
+from taskhand_api.access.auth import Needs
 from taskhand_api.routes import ROUTERS
 
 _INTRODUCTION = (

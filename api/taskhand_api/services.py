@@ -13,14 +13,16 @@ from starlette.requests import HTTPConnection
 from taskhand._core import broker
 from taskhand._core.notices import Outbox
 from taskhand._core.settings import Settings
-from taskhand._store import Store, fleet, jobs
-from taskhand._store.catalog import Catalog
-from taskhand._store.submission import NewJob
-from taskhand._store.tables.jobs import JobRow
+from taskhand._store import Store
+from taskhand._store.db.tables.jobs import JobRow
+from taskhand._store.jobs import reading
+from taskhand._store.jobs.submission import NewJob
+from taskhand._store.records import fleet
+from taskhand._store.records.catalog import Catalog
 from taskhand.errors import UnavailableError
-from taskhand_api.fleet_view import FleetWatch
-from taskhand_api.hub import Hub
-from taskhand_api.keyring import Keyring
+from taskhand_api.access.keyring import Keyring
+from taskhand_api.live.fleet_view import FleetWatch
+from taskhand_api.live.hub import Hub
 
 _BACKLOG_FRESH_SECONDS = 1.0
 
@@ -64,7 +66,7 @@ class Services:
         if time.monotonic() - self._backlog_read_at > _BACKLOG_FRESH_SECONDS:
             self._backlog_read_at = time.monotonic()
             with contextlib.suppress(UnavailableError):  # the write will say so
-                self._backlog = await self.store.read(jobs.backlog, self.settings.max_backlog)
+                self._backlog = await self.store.read(reading.backlog, self.settings.max_backlog)
         self._backlog += 1
         return self._backlog <= self.settings.max_backlog
 
@@ -87,7 +89,7 @@ class Services:
                     deadline = 0
                 # The job is accepted, so an outage must not make the answer say otherwise.
                 with contextlib.suppress(UnavailableError):
-                    job = await self.store.read(jobs.get, job.id)
+                    job = await self.store.read(reading.get, job.id)
         return job
 
 

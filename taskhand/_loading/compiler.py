@@ -11,7 +11,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from taskhand import _agent as keys
 from taskhand._agent import Agent
-from taskhand._core.messages import read_history
+from taskhand._core.chat.messages import read_history
 from taskhand._core.spec import AgentSpec, ModelSpec
 from taskhand._core.spelling import did_you_mean
 from taskhand._core.textfile import line_of

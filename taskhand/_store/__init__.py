@@ -1,7 +1,7 @@
 """The database, which is the truth about every job. One file per concept."""
 
-from taskhand._store.database import Store
-from taskhand._store.migrations import migrate
-from taskhand._store.transaction import Transaction
+from taskhand._store.db.database import Store
+from taskhand._store.db.migrations import migrate
+from taskhand._store.db.transaction import Transaction
 
 __all__ = ["Store", "Transaction", "migrate"]

@@ -1,6 +1,6 @@
 """The client of the HTTP API. Its logic is written once, as coroutines that `Client` runs in place."""
 
-from taskhand._core.admin_schemas import (
+from taskhand._core.schemas.admin import (
     Key,
     MemoryEntry,
     NewKey,
@@ -10,8 +10,8 @@ from taskhand._core.admin_schemas import (
     Webhook,
     WebhookAttempt,
 )
-from taskhand._core.batch_schemas import Batch, BatchCounts
-from taskhand._core.schemas import (
+from taskhand._core.schemas.batches import Batch, BatchCounts
+from taskhand._core.schemas.jobs import (
     AgentInfo,
     Approval,
     ConversationToken,

@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator, Sequence
 from typing import Literal
 
-from taskhand._core.admin_schemas import Key, MemoryEntry, NewKey, Scope, Webhook, WebhookStatus
+from taskhand._core.schemas.admin import Key, MemoryEntry, NewKey, Scope, Webhook, WebhookStatus
 from taskhand.client._session import Session, given, route
 
 

@@ -9,9 +9,9 @@ from typing import Any, Literal, Self, Unpack
 
 from pydantic import TypeAdapter
 
-from taskhand._core.admin_schemas import UsageGroup
 from taskhand._core.jsonio import JsonObject
-from taskhand._core.schemas import (
+from taskhand._core.schemas.admin import UsageGroup
+from taskhand._core.schemas.jobs import (
     FINAL_STATUSES,
     AgentInfo,
     Approval,

@@ -6,8 +6,8 @@ from contextlib import aclosing
 from pathlib import Path
 from typing import Literal, Unpack
 
-from taskhand._core.batch_schemas import Batch, BatchStatus, RowStatus
 from taskhand._core.jsonio import JsonObject, clean_text, loads_exactly
+from taskhand._core.schemas.batches import Batch, BatchStatus, RowStatus
 from taskhand.client._session import Session, route
 from taskhand.client._types import BatchOptions
 from taskhand.errors import InvalidInputError

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from pydantic import BaseModel
 
 from taskhand._core.jsonio import JsonObject, Message
-from taskhand._core.schemas import ConversationToken, Event, Job
+from taskhand._core.schemas.jobs import ConversationToken, Event, Job
 from taskhand.client._events import EventStream
 from taskhand.client._session import given, route
 from taskhand.client._types import JobOptions, Output, Reply

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Iterator
 
 import httpx2
 
-from taskhand._core.schemas import FINAL_STATUSES, Event
+from taskhand._core.schemas.jobs import FINAL_STATUSES, Event
 from taskhand.client._session import Backoff, Session, route
 
 HEALTHY_SECONDS = 5  # a connection that lasted this long was not one more failed try

@@ -9,7 +9,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from typing_extensions import TypeVar  # has defaults, which `typing` gains in Python 3.13
 
 from taskhand._core.jsonio import JsonObject, as_text, dumps
-from taskhand._core.schemas import Failure, Job, Priority, Step, Usage
+from taskhand._core.schemas.jobs import Failure, Job, Priority, Step, Usage
 from taskhand.errors import InvalidInputError, JobFailedError
 
 Output = TypeVar("Output", default=Any)

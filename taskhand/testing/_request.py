@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from taskhand._core.chat.transcript import SCHEMA_PROMPT
 from taskhand._core.jsonio import JsonObject, Message, loads
-from taskhand._core.transcript import SCHEMA_PROMPT
 
 _TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _REASONING = ("reasoning", "reasoning_content", "reasoning_details")

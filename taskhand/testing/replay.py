@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 from taskhand._core.jsonio import JsonObject, dumps
-from taskhand._core.schemas import Job
+from taskhand._core.schemas.jobs import Job
 from taskhand._core.spec import ModelSpec
 from taskhand._local import run
 from taskhand._tools import Tool

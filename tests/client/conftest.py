@@ -3,12 +3,12 @@
 import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from harness import Stack, write_files
+from harness.docs import ROOT
 from taskhand import Client, TaskhandError
 from taskhand._cli import taskhand
 from taskhand.testing import ScriptedModel
@@ -67,7 +67,7 @@ def shop():
 @pytest.fixture(scope="package")
 def stack(tmp_path_factory, shop):
     config = tmp_path_factory.mktemp("client") / "config"
-    shutil.copytree(Path(__file__).parents[2] / "config", config)
+    shutil.copytree(ROOT / "config", config)
     env = {"TASKHAND_ADMIN_KEY": KEY, "TASKHAND_LEASE_SECONDS": 3, "TASKHAND_CORS_ORIGINS": shop.url}
     env |= {"TASKHAND_WEBHOOK_SECRET": "whsec_" + "a" * 32, "TASKHAND_ALLOW_PRIVATE_URLS": 1}
     with Stack(write_files(config, EXTRA), ScriptedModel(), env=env) as stack:

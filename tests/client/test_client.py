@@ -2,12 +2,12 @@
 
 import asyncio
 import re
-from pathlib import Path
 
 import pytest
 from pydantic import BaseModel
 
 from harness import eventually
+from harness.docs import ROOT
 from taskhand import AsyncClient, Client, ConflictError, InvalidInputError, JobFailedError, NotFoundError
 from taskhand.errors import ForbiddenError, UnauthorizedError
 from taskhand.testing import Gate, call, http_error, say
@@ -16,7 +16,7 @@ TRIAGE = {"category": "billing", "urgency": "high", "summary": "Charged twice"}
 
 
 def test_the_examples_in_the_docs_run(settings, model, capsys):
-    page = (Path(__file__).parents[2] / "docs/client.md").read_text()
+    page = (ROOT / "docs/client.md").read_text()
     model.script = [{"category": "billing"}, TRIAGE, "Hello, Ada.", say("Once upon a time.").chunked(3)]
     for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(example, {"__name__": "example"})

@@ -13,7 +13,7 @@ from contextlib import suppress
 import pytest
 
 from harness import Stack, clean_environment, eventually
-from taskhand._cli import live
+from taskhand._cli.display import live
 from taskhand.testing import Gate, ScriptedModel, call, http_error, say
 
 HOSTILE = "\x1b]0;title\x07[bold]x\x9b2J\r\u202e"

@@ -3,14 +3,14 @@
 import json
 import re
 import shutil
-from pathlib import Path
 
 import pytest
 
 from harness import eventually
+from harness.docs import ROOT
 from taskhand.testing import Gate, call, say
 
-PAGE = (Path(__file__).parents[2] / "docs/refund-chat.md").read_text()
+PAGE = (ROOT / "docs/refund-chat.md").read_text()
 BACKEND, SESSION = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 [HTML] = re.findall(r"```html\n(.*?)```", PAGE, re.DOTALL)
 

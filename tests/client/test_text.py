@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from taskhand._core.schemas import Event
+from taskhand._core.schemas.jobs import Event
 from taskhand.client._events import TextTracker
 
 TEXTS = st.text("ab😀", max_size=8)

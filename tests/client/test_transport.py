@@ -112,7 +112,7 @@ def test_both_clients_have_the_same_methods(name):
 
 
 def test_job_options_are_the_fields_of_a_job_request():
-    from taskhand._core.schemas import JobRequest
+    from taskhand._core.schemas.jobs import JobRequest
 
     options = clients.JobOptions.__annotations__.keys() - {"idempotency_key"}
     assert options | {"agent", "input"} == JobRequest.model_fields.keys()

@@ -6,9 +6,9 @@ import pytest
 
 from harness import Stack, eventually
 from taskhand._core.broker import list_name
-from taskhand._store.tables.jobs import PRIORITIES
+from taskhand._store.db.tables.jobs import PRIORITIES
 from taskhand.testing import ScriptedModel, call
-from taskhand_workers.pool import MAX_LAG_SECONDS
+from taskhand_workers.consumer.pool import MAX_LAG_SECONDS
 
 MAX_BACKLOG = 12
 CONFIG = {

@@ -10,9 +10,11 @@ from fakeredis import FakeAsyncRedis
 
 from harness.waiting import PATIENCE_SECONDS
 from taskhand._core.broker import Broker
-from taskhand._store import Store, events, jobs, migrate, runs, submission
+from taskhand._store import Store, migrate
+from taskhand._store.jobs import reading, runs, submission
+from taskhand._store.records import events
 from taskhand_workers import startup
-from taskhand_workers.engine import Engine
+from taskhand_workers.engine.engine import Engine
 
 
 class Bells(Broker):
@@ -78,7 +80,7 @@ class Rig(AsyncExitStack):
             await asyncio.create_task(engine.run(bell.agent, bell.job_id))
 
     def job(self, job_id):
-        return self.api.read_now(jobs.get, job_id)
+        return self.api.read_now(reading.get, job_id)
 
     def steps(self, job_id):
         steps, _ = self.api.read_now(runs.load_journal, self.job(job_id))

@@ -3,13 +3,13 @@
 import json
 import runpy
 import sys
-from pathlib import Path
 
 import pytest
 
 from harness import Process, RedisServer
+from harness.docs import ROOT
 
-SCRIPT = Path(__file__).parents[2] / "benchmarks/chaos.py"
+SCRIPT = ROOT / "benchmarks/chaos.py"
 
 
 @pytest.fixture(scope="module")

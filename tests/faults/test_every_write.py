@@ -9,9 +9,11 @@ from functools import partial
 import pytest
 import sqlalchemy as sa
 
-from taskhand._store import approvals, conversations, recovery
-from taskhand._store.tables.jobs import APPROVAL, JOB
-from taskhand_workers import journal, reaper
+from taskhand._store.db.tables.jobs import APPROVAL, JOB
+from taskhand._store.jobs import approvals, recovery
+from taskhand._store.records import conversations
+from taskhand_workers.background import reaper
+from taskhand_workers.run import journal
 
 pytestmark = pytest.mark.parametrize("committed", [False, True], ids=["before commit", "after commit"])
 

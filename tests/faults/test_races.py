@@ -11,11 +11,12 @@ import sqlalchemy as sa
 from faults.rig import Rig, until
 from taskhand._core import broker
 from taskhand._core.notices import Doorbell, Outbox
-from taskhand._store import approvals, fleet, inbox, lifecycle, recovery, runs, submission
-from taskhand._store.tables.fleet import WORKER
-from taskhand._store.tables.jobs import PRIORITIES
+from taskhand._store.db.tables.fleet import WORKER
+from taskhand._store.db.tables.jobs import PRIORITIES
+from taskhand._store.jobs import approvals, lifecycle, recovery, runs, submission
+from taskhand._store.records import fleet, inbox
 from taskhand.errors import ConflictError, UnavailableError
-from taskhand_workers import reaper
+from taskhand_workers.background import reaper
 
 OVERTAKING_SECONDS = 0.3
 

@@ -8,8 +8,8 @@ import pytest
 from harness import PostgresServer, RedisServer, Stack, eventually
 from harness.relay import Relay
 from taskhand._core import broker
-from taskhand._store.tables.jobs import PRIORITIES
-from taskhand_workers.reaper import MESSAGE_GRACE_SECONDS, PASS_SECONDS
+from taskhand._store.db.tables.jobs import PRIORITIES
+from taskhand_workers.background.reaper import MESSAGE_GRACE_SECONDS, PASS_SECONDS
 
 LEASE_SECONDS = 3
 ENV = {"TASKHAND_LEASE_SECONDS": LEASE_SECONDS}

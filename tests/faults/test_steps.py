@@ -10,14 +10,16 @@ import pytest
 
 from faults.rig import until
 from harness.relay import Relay
-from taskhand._core.schemas import RetryRequest
-from taskhand._store import fleet, inbox, lifecycle, recovery, retries, runs, submission
+from taskhand._core.schemas.jobs import RetryRequest
+from taskhand._store.jobs import lifecycle, recovery, retries, runs, submission
+from taskhand._store.records import fleet, inbox
 from taskhand.errors import UnavailableError
 from taskhand.testing import http_error
-from taskhand_workers import outages, strategies
-from taskhand_workers import run as run_module
-from taskhand_workers.interruptions import LeaseLost
-from taskhand_workers.journal import Journal
+from taskhand_workers import strategies
+from taskhand_workers.base.interruptions import LeaseLost
+from taskhand_workers.models import outages
+from taskhand_workers.run import run as run_module
+from taskhand_workers.run.journal import Journal
 from taskhand_workers.steps import tool as tool_step
 
 only_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)

@@ -13,8 +13,8 @@ from faults.stage import agent_file
 from harness import RedisServer, Stack, eventually
 from taskhand._core import broker
 from taskhand._core.notices import Doorbell
-from taskhand._store.recovery import MAX_STRIKES
-from taskhand._store.tables.jobs import PRIORITIES
+from taskhand._store.db.tables.jobs import PRIORITIES
+from taskhand._store.jobs.recovery import MAX_STRIKES
 
 LEASE_SECONDS = 3
 

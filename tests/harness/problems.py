@@ -1,6 +1,6 @@
 """Checking a refusal."""
 
-from taskhand._core.schemas import ProblemDetails
+from taskhand._core.schemas.jobs import ProblemDetails
 
 
 def refused(response, status, code):

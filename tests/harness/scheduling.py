@@ -13,7 +13,7 @@ class FolderScheduling(LoadScopeScheduling):
         config.option.loadscopereorder = False  # it would leave the few slowest tests to the end
         self._whole_folders = {
             conftest.parent.name
-            for conftest in Path(__file__).parents[1].glob("*/conftest.py")
+            for conftest in Path(__file__).parents[1].rglob("conftest.py")
             if 'scope="package"' in conftest.read_text()
         }
 

@@ -11,7 +11,7 @@ import pytest
 from harness.process import Process
 from harness.servers import RedisServer
 from harness.waiting import PATIENCE_SECONDS, eventually
-from taskhand._core.schemas import FINAL_STATUSES
+from taskhand._core.schemas.jobs import FINAL_STATUSES
 from taskhand._launch.ports import free_port, is_listening
 
 FLOWER_AUTH = ("watcher", "flower-test-password")

@@ -15,12 +15,11 @@ import yaml
 from dotenv import dotenv_values
 
 from harness import Process, clean_environment, eventually, free_port, write_files
+from harness.docs import ROOT
 from taskhand import Client
 from taskhand._core.settings import Settings
 from taskhand._launch.supervisor import EXIT_SECONDS
 from taskhand.testing import ScriptedModel
-
-ROOT = Path(__file__).parents[2]
 
 
 def compose_config(folder):

@@ -5,17 +5,15 @@ import re
 import shutil
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from harness import Process, clean_environment, free_port, write_files
+from harness.docs import ROOT
 from harness.process import descendants, survivors
 from taskhand import Client
 from taskhand._launch.demo.stand_in import answer
 from taskhand.testing import Request, ScriptedModel, http_error
-
-ROOT = Path(__file__).parents[2]
 
 
 def demo(folder, *args, env=None):

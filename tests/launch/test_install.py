@@ -4,13 +4,11 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from harness import Process
-
-ROOT = Path(__file__).parents[2]
+from harness.docs import ROOT
 
 pytestmark = [
     pytest.mark.skipif(

@@ -13,7 +13,7 @@ import logging
 from taskhand._core import logs
 from taskhand._core.settings import load_settings
 logs.configure(load_settings())
-log = logging.getLogger("taskhand_workers.runner")
+log = logging.getLogger("taskhand_workers.engine.runner")
 logging.getLogger("httpx2").info("chatter")
 logs.job_id.set("job-1")
 log.info("said %s", "\\x1b[2Jhello\\nERROR forged")

@@ -4,16 +4,16 @@ import re
 import shutil
 import ssl
 import subprocess
-from pathlib import Path
 
 import httpx2
 import pytest
 from websockets.sync.client import connect
 
 from harness import Process, Stack, eventually, free_port
+from harness.docs import ROOT
 from taskhand.testing import Gate, ScriptedModel, say
 
-PAGE = Path(__file__).parents[2] / "docs/deployment.md"
+PAGE = ROOT / "docs/deployment.md"
 HEADERS = {"Authorization": "Bearer proxy-test-key"}
 
 

@@ -1,17 +1,17 @@
 import re
 import shutil
 from dataclasses import fields
-from pathlib import Path
 
 import pytest
 
+from harness.docs import ROOT
 from taskhand import Agent
 from taskhand._core.settings import Settings
 from taskhand._core.spec import ModelSpec
 from taskhand._loading import example_config
 from taskhand._tools import ToolOptions
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = ROOT / "docs"
 
 
 def test_the_examples_in_the_pages_load(load):

@@ -2,15 +2,13 @@
 
 import logging
 import re
-from pathlib import Path
 
 import pytest
 
 import taskhand
 from harness import write_files
+from harness.docs import ROOT
 from taskhand.testing import ScriptedModel
-
-ROOT = Path(__file__).parents[2]
 
 
 def test_every_row_names_a_test_that_exists():

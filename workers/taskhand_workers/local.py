@@ -13,22 +13,25 @@ from redis.asyncio import Redis
 from taskhand._core import broker
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.notices import Outbox
-from taskhand._core.requests import check_input_file, new_job
-from taskhand._core.schemas import Event, Job, JobRequest
+from taskhand._core.schemas.jobs import Event, Job, JobRequest
 from taskhand._core.settings import Settings
 from taskhand._core.spec import AgentSpec
 from taskhand._core.spelling import did_you_mean
 from taskhand._loading.project import LoadedAgent, Project
 from taskhand._local import Hooks
-from taskhand._store import Transaction, approvals, conversations, events, jobs, migrate, submission
-from taskhand._store.documents import job_document
-from taskhand._store.tables.jobs import PRIVATE_QUEUE_PREFIX, JobRow
+from taskhand._store import Transaction, migrate
+from taskhand._store.db.tables.jobs import PRIVATE_QUEUE_PREFIX, JobRow
+from taskhand._store.jobs import approvals, reading, submission
+from taskhand._store.jobs.requests import check_input_file, new_job
+from taskhand._store.records import conversations, events
+from taskhand._store.records.documents import job_document
 from taskhand._tools import Tool
 from taskhand.errors import ConfigError, ConflictError, NotFoundError
-from taskhand_workers import chores, startup
-from taskhand_workers.engine import Engine
+from taskhand_workers import startup
+from taskhand_workers.base import tasks
+from taskhand_workers.engine.engine import Engine
 from taskhand_workers.models.exchange import Endpoint
-from taskhand_workers.run import Run
+from taskhand_workers.run.run import Run
 
 ABANDONED_AFTER_SECONDS = 86400
 """No worker serves its queue, so the job of a process that was killed ends by expiring."""
@@ -191,9 +194,9 @@ async def _watch(engine: _LocalEngine, job: JobRow, hooks: Hooks) -> JobRow:
             if event["type"] == "approval.requested":
                 await _decide(engine, event, hooks)
             elif event["type"] in ("job.succeeded", "job.failed", "job.cancelled"):
-                return await engine.read(jobs.get, job.id)
+                return await engine.read(reading.get, job.id)
         if len(page) < _PAGE_SIZE:
-            await chores.nap(1, engine.news)  # another process may end the job
+            await tasks.nap(1, engine.news)  # another process may end the job
 
 
 async def _decide(engine: Engine, event: JsonObject, hooks: Hooks) -> None:

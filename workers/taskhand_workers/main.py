@@ -22,9 +22,9 @@ from taskhand._launch.resources import raise_open_file_limit
 from taskhand._loading.project import Project
 from taskhand._store import migrate
 from taskhand_workers import startup
-from taskhand_workers.app import create_app
-from taskhand_workers.engine import Engine
-from taskhand_workers.pool import Intake, LoopPool
+from taskhand_workers.consumer.app import create_app
+from taskhand_workers.consumer.pool import Intake, LoopPool
+from taskhand_workers.engine.engine import Engine
 
 DATABASE_WAIT_SECONDS = 60
 

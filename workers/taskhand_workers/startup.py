@@ -8,7 +8,7 @@ from taskhand._core.spec import AgentSpec
 from taskhand._loading import load_project
 from taskhand._loading.project import Project
 from taskhand_workers.builtins import BUILTIN_TOOLS
-from taskhand_workers.engine import Engine
+from taskhand_workers.engine.engine import Engine
 from taskhand_workers.models import pricing
 from taskhand_workers.models.exchange import ModelError
 

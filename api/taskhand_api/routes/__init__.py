@@ -1,23 +1,8 @@
 """The HTTP routes: a module for each kind of thing."""
 
-from taskhand_api.routes import (
-    approvals,
-    batches,
-    conversations,
-    dashboard,
-    events,
-    fleet,
-    health,
-    jobs,
-    keys,
-    memory,
-    metrics,
-    openai,
-    socket,
-    stats,
-    usage,
-    webhooks,
-)
+from taskhand_api.adapters.openai import routes as openai
+from taskhand_api.routes import approvals, batches, conversations, events, jobs, memory, socket, webhooks
+from taskhand_api.routes.operations import dashboard, fleet, health, keys, metrics, stats, usage
 
 # A request is tried against each in turn, so the busiest come first.
 ROUTERS = [

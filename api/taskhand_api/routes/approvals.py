@@ -6,19 +6,15 @@ from typing import Literal
 from fastapi import Response
 
 from taskhand._core import validation
-from taskhand._core.schemas import Approval, Decision, Page
-from taskhand._store import approvals
-from taskhand._store.documents import approval_document
+from taskhand._core.schemas.jobs import Approval, Decision, Page
+from taskhand._store.jobs import approvals
+from taskhand._store.records.documents import approval_document
 from taskhand.errors import InvalidInputError
-from taskhand_api import bodies, control
-from taskhand_api.auth import Approver, Reader
-from taskhand_api.parameters import (
-    DEFAULT_LIMIT,
-    Cursor,
-    Filter,
-    Limit,
-)
-from taskhand_api.responses import Json, page
+from taskhand_api.access.auth import Approver, Reader
+from taskhand_api.http import bodies
+from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Filter, Limit
+from taskhand_api.http.responses import Json, page
+from taskhand_api.jobs import control
 from taskhand_api.services import Api
 
 router = bodies.router("/v1/approvals", "approvals")

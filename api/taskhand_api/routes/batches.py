@@ -9,24 +9,20 @@ from fastapi.responses import StreamingResponse
 
 from taskhand import _datasets as datasets
 from taskhand._core import jsonio
-from taskhand._core.batch_schemas import Batch, BatchStatus, ResumeRequest, RowStatus
 from taskhand._core.jsonio import JsonObject
-from taskhand._core.schemas import Page
+from taskhand._core.schemas.batches import Batch, BatchStatus, ResumeRequest, RowStatus
+from taskhand._core.schemas.jobs import Page
 from taskhand._core.spec import AgentSpec
-from taskhand._store import Store, Transaction, budgets
+from taskhand._store import Store, Transaction
 from taskhand._store.batches import control, feeding, loading, reading
-from taskhand._store.tables.batches import BatchRow
+from taskhand._store.db.tables.batches import BatchRow
+from taskhand._store.records import budgets
 from taskhand.errors import ConflictError
-from taskhand_api import batch_intake, bodies
-from taskhand_api.auth import Admin, Caller, Reader, Submitter
-from taskhand_api.parameters import (
-    DEFAULT_LIMIT,
-    Cursor,
-    Filter,
-    IdempotencyKey,
-    Limit,
-)
-from taskhand_api.responses import Json, page
+from taskhand_api.access.auth import Admin, Caller, Reader, Submitter
+from taskhand_api.http import bodies
+from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Filter, IdempotencyKey, Limit
+from taskhand_api.http.responses import Json, page
+from taskhand_api.jobs import batch_intake
 from taskhand_api.services import Api, Services
 
 T = TypeVar("T")

@@ -8,24 +8,23 @@ from typing import Annotated, Any
 from fastapi import Body, Response
 
 from taskhand._core import jsonio
+from taskhand._core.chat.messages import read_history
+from taskhand._core.chat.transcript import close_open_calls, public
 from taskhand._core.jsonio import JsonObject, Message
-from taskhand._core.messages import read_history
 from taskhand._core.notices import Outbox
-from taskhand._core.schemas import ActionResult, ConversationToken, Page, TokenRequest
+from taskhand._core.schemas.jobs import ActionResult, ConversationToken, Page, TokenRequest
 from taskhand._core.spec import AgentSpec
-from taskhand._core.transcript import close_open_calls, public
-from taskhand._store import Transaction, conversations, history, retention
-from taskhand._store.tables.conversations import ConversationRow
+from taskhand._store import Transaction
+from taskhand._store.db.tables.conversations import ConversationRow
+from taskhand._store.records import conversations, history
+from taskhand._store.reports import retention
 from taskhand.errors import NotFoundError
-from taskhand_api import actions, bodies, control, tokens
-from taskhand_api.auth import Caller, ChatReader, ChatSubmitter, Submitter
-from taskhand_api.parameters import (
-    ConversationAgent,
-    ConversationId,
-    Cursor,
-    Limit,
-)
-from taskhand_api.responses import Json, page_of_all
+from taskhand_api.access import tokens
+from taskhand_api.access.auth import Caller, ChatReader, ChatSubmitter, Submitter
+from taskhand_api.http import bodies
+from taskhand_api.http.parameters import ConversationAgent, ConversationId, Cursor, Limit
+from taskhand_api.http.responses import Json, page_of_all
+from taskhand_api.jobs import actions, control
 from taskhand_api.services import Api, Services
 
 router = bodies.router("/v1/conversations/{conversation_id}", "conversations")

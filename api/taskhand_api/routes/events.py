@@ -4,19 +4,15 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Header, Query, Request, Response
 
-from taskhand._core.schemas import Event, Page
-from taskhand._store import events
+from taskhand._core.schemas.jobs import Event, Page
+from taskhand._store.records import events
 from taskhand.errors import NotFoundError
-from taskhand_api import bodies, control, streams
-from taskhand_api.auth import ChatReader
-from taskhand_api.parameters import (
-    DEFAULT_LIMIT,
-    MAX_EVENT_ID,
-    After,
-    ConversationId,
-    Limit,
-)
-from taskhand_api.responses import EVENT_STREAM, EventStream, page
+from taskhand_api.access.auth import ChatReader
+from taskhand_api.http import bodies
+from taskhand_api.http.parameters import DEFAULT_LIMIT, MAX_EVENT_ID, After, ConversationId, Limit
+from taskhand_api.http.responses import EVENT_STREAM, EventStream, page
+from taskhand_api.jobs import control
+from taskhand_api.live import streams
 from taskhand_api.services import Api
 
 router = bodies.router("/v1", "events")

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Query, Response
 from pydantic import AwareDatetime
 
-from taskhand._core.schemas import (
+from taskhand._core.schemas.jobs import (
     ForkRequest,
     Job,
     JobRequest,
@@ -16,20 +16,17 @@ from taskhand._core.schemas import (
     SteerRequest,
     Step,
 )
-from taskhand._store import forks, inbox, jobs, lifecycle, retries, transcripts
-from taskhand._store.documents import job_document
-from taskhand._store.tables.jobs import JobRow
+from taskhand._store.db.tables.jobs import JobRow
+from taskhand._store.jobs import forks, lifecycle, reading, retries
+from taskhand._store.records import inbox
+from taskhand._store.records.documents import job_document
+from taskhand._store.reports import transcripts
 from taskhand.errors import InvalidInputError, NotFoundError
-from taskhand_api import batch_intake, bodies, control, intake
-from taskhand_api.auth import Caller, ChatReader, ChatSubmitter, Reader, Submitter
-from taskhand_api.parameters import (
-    DEFAULT_LIMIT,
-    Cursor,
-    Filter,
-    IdempotencyKey,
-    Limit,
-)
-from taskhand_api.responses import Json, page, page_of_all
+from taskhand_api.access.auth import Caller, ChatReader, ChatSubmitter, Reader, Submitter
+from taskhand_api.http import bodies
+from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Filter, IdempotencyKey, Limit
+from taskhand_api.http.responses import Json, page, page_of_all
+from taskhand_api.jobs import batch_intake, control, intake
 from taskhand_api.services import Api, Services
 
 MAX_WAIT_SECONDS = 300
@@ -77,14 +74,14 @@ async def list_jobs(
     if any(":" not in pair for pair in metadata or ()):
         raise InvalidInputError("metadata: write each filter as key:value.", code="invalid_request")
     equal = {"status": status, "agent": agent, "error_code": error_code}
-    wanted = jobs.JobFilter(
+    wanted = reading.JobFilter(
         equal=equal | {"parent_id": parent_id, "batch_id": batch_id, "conversation_id": conversation_id},
         agents=caller.agents,
         created_after=created_after.timestamp() if created_after else None,
         created_before=created_before.timestamp() if created_before else None,
         metadata={key: value for key, _, value in (pair.partition(":") for pair in metadata or ())},
     )
-    found = await api.store.read(jobs.page, api.store.dialect, wanted, before=cursor, limit=limit + 1)
+    found = await api.store.read(reading.page, api.store.dialect, wanted, before=cursor, limit=limit + 1)
     return page([job_document(job) for job in found], limit)
 
 

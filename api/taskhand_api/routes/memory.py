@@ -8,28 +8,25 @@ from pydantic import BaseModel, Field
 from starlette.requests import HTTPConnection
 
 from taskhand._core import jsonio
-from taskhand._core.admin_schemas import MemoryEntry
 from taskhand._core.jsonio import JsonObject
-from taskhand._core.schemas import Name, Page, Request
-from taskhand._store import memory
-from taskhand._store.dialect import Row
-from taskhand._store.submission import new_id
+from taskhand._core.schemas.admin import MemoryEntry
+from taskhand._core.schemas.jobs import Name, Page, Request
+from taskhand._store.db.dialect import Row
+from taskhand._store.jobs.submission import new_id
+from taskhand._store.records.memory import entries
 from taskhand.errors import InvalidInputError, NotFoundError
-from taskhand_api import bodies
-from taskhand_api.auth import Admin, Caller, Reader, Submitter
-from taskhand_api.parameters import (
-    DEFAULT_LIMIT,
-    Limit,
-)
-from taskhand_api.responses import Json
+from taskhand_api.access.auth import Admin, Caller, Reader, Submitter
+from taskhand_api.http import bodies
+from taskhand_api.http.parameters import DEFAULT_LIMIT, Limit
+from taskhand_api.http.responses import Json
 from taskhand_api.services import Api, Services
 
 router = bodies.router("/v1/agents/{name}/memory", "memory")
 
 
 class KnowledgeRequest(Request):
-    content: memory.Content
-    tags: memory.Tags = Field([])
+    content: entries.Content
+    tags: entries.Tags = Field([])
     scope: Name | None = Field(None, description="The `memory_scope` of the jobs that may see it.")
 
 
@@ -41,15 +38,15 @@ async def _selection(
     name: Annotated[Name, Path()],
     scope: Annotated[Name | None, Query(description="Left out, the entries that have no scope.")] = None,
     all_scopes: Annotated[bool, Query(description="The entries of every scope.")] = False,
-    kind: memory.Kind | None = None,
-    tag: Annotated[memory.Tags | None, Query(description="An entry must have every one.")] = None,
-) -> memory.Selection:
+    kind: entries.Kind | None = None,
+    tag: Annotated[entries.Tags | None, Query(description="An entry must have every one.")] = None,
+) -> entries.Selection:
     if all_scopes and (scope or tag):
         raise InvalidInputError('"all_scopes" cannot go with "scope" or "tag".', code="invalid_request")
-    return memory.Selection(name, None if all_scopes else scope or "", kind, tag or ())
+    return entries.Selection(name, None if all_scopes else scope or "", kind, tag or ())
 
 
-Wanted = Annotated[memory.Selection, Depends(_selection)]
+Wanted = Annotated[entries.Selection, Depends(_selection)]
 
 
 @router.get("", response_model=Page[MemoryEntry])
@@ -58,7 +55,7 @@ async def list_memory(
     caller: Reader,
     wanted: Wanted,
     query: Annotated[
-        str, Query(max_length=memory.MAX_CONTENT_CHARACTERS, description="Words to search for.")
+        str, Query(max_length=entries.MAX_CONTENT_CHARACTERS, description="Words to search for.")
     ] = "",
     limit: Limit = DEFAULT_LIMIT,
     cursor: Annotated[
@@ -68,7 +65,7 @@ async def list_memory(
     """Newest first. With `query`, one page of the best matches."""
     await _require_agent(api, caller, wanted.agent)
     if not query.strip():
-        rows = await api.store.read(memory.page, wanted, limit + 1, cursor)
+        rows = await api.store.read(entries.page, wanted, limit + 1, cursor)
         next_cursor = str(rows[limit - 1]["number"]) if len(rows) > limit else None
         return Json({"data": [_document(row) for row in rows[:limit]], "next_cursor": next_cursor})
     if wanted.scope is None or cursor is not None:
@@ -76,7 +73,7 @@ async def list_memory(
             'A search gives one page from one scope: leave out "all_scopes" and "cursor".',
             code="invalid_request",
         )
-    rows = await api.store.read(memory.search, wanted, query, limit)
+    rows = await api.store.read(entries.search, wanted, query, limit)
     return Json({"data": [_document(row) for row in rows], "next_cursor": None})
 
 
@@ -85,8 +82,8 @@ async def add_knowledge(api: Api, caller: Submitter, name: Name, request: Knowle
     """Store a text that the agent's jobs can recall."""
     caller.require_access(name)
     await api.catalog.current(name)
-    entry = memory.new_entry(new_id(), name, request.scope or "", request.content, request.tags)
-    return Json(_document(await api.store.write(partial(memory.add, entry=entry))), 201)
+    entry = entries.new_entry(new_id(), name, request.scope or "", request.content, request.tags)
+    return Json(_document(await api.store.write(partial(entries.add, entry=entry))), 201)
 
 
 @router.delete("", response_model=ErasedEntries)
@@ -98,7 +95,7 @@ async def erase_memory(api: Api, caller: Admin, wanted: Wanted, http: HTTPConnec
         raise InvalidInputError(message, code="invalid_request")
     await _require_agent(api, caller, wanted.agent)
     total = 0
-    while erased := await api.store.write(partial(memory.erase_some, wanted=wanted)):
+    while erased := await api.store.write(partial(entries.erase_some, wanted=wanted)):
         total += erased
     return Json({"erased": total})
 
@@ -107,7 +104,7 @@ async def erase_memory(api: Api, caller: Admin, wanted: Wanted, http: HTTPConnec
 async def erase_memory_entry(api: Api, caller: Admin, name: Name, entry_id: Name) -> Response:
     """Erase one entry, whatever its scope."""
     caller.require_access(name)
-    if not await api.store.write(partial(memory.erase_entry, agent=name, entry_id=entry_id)):
+    if not await api.store.write(partial(entries.erase_entry, agent=name, entry_id=entry_id)):
         raise NotFoundError(f'"{name}" has no memory entry "{entry_id}".', code="unknown_memory_entry")
     return Json({"erased": 1})
 
@@ -116,7 +113,7 @@ async def _require_agent(api: Services, caller: Caller, name: str) -> None:
     """What an agent remembered can still be read and erased after the agent is removed."""
     caller.require_access(name)
     if name not in await api.catalog.agents() and not await api.store.read(
-        memory.page, memory.Selection(name, None), 1
+        entries.page, entries.Selection(name, None), 1
     ):
         await api.catalog.current(name)
 

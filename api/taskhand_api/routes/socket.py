@@ -12,9 +12,10 @@ from pydantic import ValidationError
 
 from taskhand._core import jsonio, validation
 from taskhand._core.jsonio import JsonObject
-from taskhand._core.schemas import JobRequest, SteerRequest
-from taskhand._store import inbox, jobs, lifecycle
-from taskhand._store.documents import job_document
+from taskhand._core.schemas.jobs import JobRequest, SteerRequest
+from taskhand._store.jobs import lifecycle, reading
+from taskhand._store.records import inbox
+from taskhand._store.records.documents import job_document
 from taskhand.errors import (
     BadRequestError,
     ConflictError,
@@ -22,13 +23,11 @@ from taskhand.errors import (
     TaskhandError,
     UnauthorizedError,
 )
-from taskhand_api import actions, bodies, control, intake, problems, responses, streams
-from taskhand_api.auth import Caller, ChatReader
-from taskhand_api.parameters import (
-    After,
-    ConversationAgent,
-    ConversationId,
-)
+from taskhand_api.access.auth import Caller, ChatReader
+from taskhand_api.http import bodies, problems, responses
+from taskhand_api.http.parameters import After, ConversationAgent, ConversationId
+from taskhand_api.jobs import actions, control, intake
+from taskhand_api.live import streams
 from taskhand_api.services import Api, Services
 
 MAX_CALLS_IN_FLIGHT = 16
@@ -165,7 +164,7 @@ class _Session:
     async def _job_id(self, given: object) -> str:
         """The job that was named, else the turn under way."""
         if given is None:
-            given = await self._api.store.read(jobs.active_turn, self._conversation_id)
+            given = await self._api.store.read(reading.active_turn, self._conversation_id)
         if given is None:
             raise ConflictError("No turn is under way.", code="job_ended")
         return str(given)

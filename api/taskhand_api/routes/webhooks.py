@@ -4,20 +4,15 @@ from functools import partial
 
 from fastapi import Response
 
-from taskhand._core.admin_schemas import Webhook, WebhookStatus
 from taskhand._core.jsonio import JsonObject, timestamp
-from taskhand._core.schemas import Page
-from taskhand._store import webhooks
-from taskhand._store.tables.webhooks import WebhookRow
-from taskhand_api import bodies
-from taskhand_api.auth import Reader, Submitter
-from taskhand_api.parameters import (
-    DEFAULT_LIMIT,
-    Cursor,
-    Filter,
-    Limit,
-)
-from taskhand_api.responses import Json, page
+from taskhand._core.schemas.admin import Webhook, WebhookStatus
+from taskhand._core.schemas.jobs import Page
+from taskhand._store.db.tables.webhooks import WebhookRow
+from taskhand._store.records import webhooks
+from taskhand_api.access.auth import Reader, Submitter
+from taskhand_api.http import bodies
+from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Filter, Limit
+from taskhand_api.http.responses import Json, page
 from taskhand_api.services import Api
 
 router = bodies.router("/v1/webhooks", "webhooks")

@@ -9,8 +9,8 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from taskhand._cli.terminal import as_text, one_line
-from taskhand._core.schemas import Job, Step
+from taskhand._cli.display.terminal import as_text, one_line
+from taskhand._core.schemas.jobs import Job, Step
 from taskhand.client import Client
 from taskhand.errors import TaskhandError
 

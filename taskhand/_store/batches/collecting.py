@@ -5,12 +5,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from taskhand._core.jsonio import JsonObject
-from taskhand._store import steps
 from taskhand._store.batches import control
 from taskhand._store.batches.reading import ROWS_AND_JOBS
-from taskhand._store.tables.batches import ACTIVE, BATCH_ROW, BatchRow
-from taskhand._store.tables.jobs import JOB
-from taskhand._store.transaction import Transaction
+from taskhand._store.db.tables.batches import ACTIVE, BATCH_ROW, BatchRow
+from taskhand._store.db.tables.jobs import JOB
+from taskhand._store.db.transaction import Transaction
+from taskhand._store.records import steps
 
 MAX_FAILURES_IN_A_ROW = 20
 

@@ -10,13 +10,14 @@ from typing import TypeVar
 
 import sqlalchemy as sa
 
-from taskhand._core.schemas import RetryRequest
+from taskhand._core.schemas.jobs import RetryRequest
 from taskhand._core.spec import AgentSpec
-from taskhand._store import budgets, retries, webhooks
 from taskhand._store.batches import reading
-from taskhand._store.database import Store
-from taskhand._store.tables.batches import BATCH, BATCH_ROW, FAILED, BatchRow
-from taskhand._store.transaction import Transaction
+from taskhand._store.db.database import Store
+from taskhand._store.db.tables.batches import BATCH, BATCH_ROW, FAILED, BatchRow
+from taskhand._store.db.transaction import Transaction
+from taskhand._store.jobs import retries
+from taskhand._store.records import budgets, webhooks
 from taskhand.errors import ConflictError
 
 T = TypeVar("T")

@@ -16,16 +16,17 @@ from typing import Any
 import sqlalchemy as sa
 
 from taskhand._core import jsonio
-from taskhand._core.schemas import RetryRequest
+from taskhand._core.schemas.jobs import RetryRequest
 from taskhand._core.spec import AgentSpec
-from taskhand._store import budgets, lifecycle, retries, steps, submission
 from taskhand._store.batches import collecting, control, reading
 from taskhand._store.batches.reading import Window
-from taskhand._store.catalog import Catalog
-from taskhand._store.database import Store
-from taskhand._store.tables.batches import ACTIVE, BATCH_ROW, NEXT, BatchRow
-from taskhand._store.tables.jobs import PRIORITIES, STEP, JobRow
-from taskhand._store.transaction import Transaction
+from taskhand._store.db.database import Store
+from taskhand._store.db.tables.batches import ACTIVE, BATCH_ROW, NEXT, BatchRow
+from taskhand._store.db.tables.jobs import PRIORITIES, STEP, JobRow
+from taskhand._store.db.transaction import Transaction
+from taskhand._store.jobs import lifecycle, retries, submission
+from taskhand._store.records import budgets, steps
+from taskhand._store.records.catalog import Catalog
 from taskhand.errors import ConflictError
 
 RESERVED_SHARE = 0.2

@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
-from taskhand._store import budgets
 from taskhand._store.batches import control, reading
-from taskhand._store.database import Store
-from taskhand._store.dialect import Row
-from taskhand._store.tables.batches import BATCH, BATCH_ROW, BatchRow
-from taskhand._store.tables.columns import defaults
-from taskhand._store.transaction import Transaction
+from taskhand._store.db.database import Store
+from taskhand._store.db.dialect import Row
+from taskhand._store.db.tables.batches import BATCH, BATCH_ROW, BatchRow
+from taskhand._store.db.tables.columns import defaults
+from taskhand._store.db.transaction import Transaction
+from taskhand._store.records import budgets
 from taskhand.errors import ConflictError, InvalidInputError, UnavailableError
 
 T = TypeVar("T")

@@ -9,13 +9,13 @@ import sqlalchemy as sa
 
 from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject, timestamp
-from taskhand._core.schemas import Usage
-from taskhand._store import budgets
-from taskhand._store.dialect import Dialect
-from taskhand._store.tables.batches import ACTIVE, BATCH, BATCH_ROW, UNSETTLED, BatchRow
-from taskhand._store.tables.columns import records
-from taskhand._store.tables.fleet import WORKER
-from taskhand._store.tables.jobs import JOB
+from taskhand._core.schemas.jobs import Usage
+from taskhand._store.db.dialect import Dialect
+from taskhand._store.db.tables.batches import ACTIVE, BATCH, BATCH_ROW, UNSETTLED, BatchRow
+from taskhand._store.db.tables.columns import records
+from taskhand._store.db.tables.fleet import WORKER
+from taskhand._store.db.tables.jobs import JOB
+from taskhand._store.records import budgets
 from taskhand.errors import NotFoundError
 
 RESULT_PAGE_ROWS = 1000
@@ -150,7 +150,7 @@ def _waiting(batch: BatchRow, window: Window, slots: int) -> JsonObject:
 
 
 def document(batch: BatchRow) -> JsonObject:
-    """A `taskhand._core.batch_schemas.Batch`."""
+    """A `taskhand._core.schemas.batches.Batch`."""
     usage = batch.usage or Usage.model_validate({}).model_dump()
     pending = batch.new + batch.next
     dropped = pending if batch.status == "cancelled" else 0

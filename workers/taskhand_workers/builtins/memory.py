@@ -6,10 +6,10 @@ from pydantic import Field
 
 from taskhand._context import Context
 from taskhand._core.jsonio import JsonObject
-from taskhand._store.memory import Content, Tags
+from taskhand._store.records.memory.entries import Content, Tags
 from taskhand._tools import tool
-from taskhand_workers import memory
-from taskhand_workers.tool_context import ToolContext
+from taskhand_workers.steps import memory
+from taskhand_workers.steps.context import ToolContext
 
 MAX_RECALLED = 20
 

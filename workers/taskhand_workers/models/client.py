@@ -9,12 +9,13 @@ import httpx2
 import openai
 
 from taskhand._core.jsonio import JsonObject, dump_bytes
-from taskhand_workers.models import asking, chat, failures, pricing, responses
-from taskhand_workers.models.draft import Draft
+from taskhand_workers.models import failures, pricing
 from taskhand_workers.models.endpoints import setting, url_setting
 from taskhand_workers.models.events import EventParser, decode
 from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest, Reply
 from taskhand_workers.models.transport import Transport, body_of
+from taskhand_workers.models.wires import asking, chat, responses
+from taskhand_workers.models.wires.draft import Draft
 
 MAX_RESPONSE_BYTES = 64 * 2**20
 """On the wire, where a stream spends about 250 bytes on each token."""

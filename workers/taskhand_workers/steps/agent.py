@@ -7,12 +7,13 @@ from typing import Any
 from taskhand._core import safe_folder, validation
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import AgentSpec
-from taskhand._store import Transaction, lifecycle
-from taskhand._store.submission import NewJob, spawn
-from taskhand._store.tables.jobs import JobRow
+from taskhand._store import Transaction
+from taskhand._store.db.tables.jobs import JobRow
+from taskhand._store.jobs import lifecycle
+from taskhand._store.jobs.submission import NewJob, spawn
 from taskhand.errors import InvalidInputError, TaskhandError
-from taskhand_workers.interruptions import LeaseLost, Suspend
-from taskhand_workers.run import Run
+from taskhand_workers.base.interruptions import LeaseLost, Suspend
+from taskhand_workers.run.run import Run
 
 MAX_DEPTH = 8
 MAX_CHILDREN = 1000

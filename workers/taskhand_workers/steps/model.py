@@ -7,15 +7,18 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from taskhand._core.chat.transcript import shorten
 from taskhand._core.jsonio import JsonObject, Message
-from taskhand._core.transcript import shorten
-from taskhand._store import Transaction, inbox, runs
-from taskhand._store.tables.jobs import JobRow
-from taskhand_workers import providers, user_code
-from taskhand_workers.admission import Admission
-from taskhand_workers.interruptions import Suspend
+from taskhand._store import Transaction
+from taskhand._store.db.tables.jobs import JobRow
+from taskhand._store.jobs import runs
+from taskhand._store.records import inbox
+from taskhand_workers.base import user_code
+from taskhand_workers.base.interruptions import Suspend
 from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest, Reply
-from taskhand_workers.outages import LONGEST_WAIT_IN_PLACE_SECONDS, back_off_seconds
+from taskhand_workers.models.outages import LONGEST_WAIT_IN_PLACE_SECONDS, back_off_seconds
+from taskhand_workers.steps import providers
+from taskhand_workers.steps.admission import Admission
 from taskhand_workers.steps.thread import Thread
 
 HAND_OVER_SECONDS = 1

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.spec import ToolSpec
-from taskhand_workers.run import Run
+from taskhand_workers.run.run import Run
 
 
 @dataclass(kw_only=True)

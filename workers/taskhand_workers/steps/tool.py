@@ -9,16 +9,17 @@ from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import ToolSpec
 from taskhand._core.spelling import did_you_mean
-from taskhand._store import approvals
-from taskhand._store.steps import INTERRUPTED
-from taskhand._store.submission import new_id
-from taskhand._store.tables.jobs import StepRow
+from taskhand._store.db.tables.jobs import StepRow
+from taskhand._store.jobs import approvals
+from taskhand._store.jobs.submission import new_id
+from taskhand._store.records.steps import INTERRUPTED
 from taskhand._tools import Tool
 from taskhand.errors import InvalidInputError, TaskhandError, ToolError
-from taskhand_workers import providers, user_code
-from taskhand_workers.interruptions import Suspend
-from taskhand_workers.run import Run
-from taskhand_workers.tool_context import ToolContext
+from taskhand_workers.base import user_code
+from taskhand_workers.base.interruptions import Suspend
+from taskhand_workers.run.run import Run
+from taskhand_workers.steps import providers
+from taskhand_workers.steps.context import ToolContext
 
 MAX_STORED_BYTES = 4 * 1024 * 1024
 MAX_SHOWN_CHARACTERS = 20_000

@@ -13,13 +13,15 @@ from typing import Any
 
 from taskhand._core import jsonio
 from taskhand._core.jsonio import Message
-from taskhand._store import Transaction, inbox, messages, runs
-from taskhand._store.tables.jobs import JobRow
+from taskhand._store import Transaction
+from taskhand._store.db.tables.jobs import JobRow
+from taskhand._store.jobs import runs
+from taskhand._store.records import inbox, messages
 from taskhand.errors import TaskhandError
-from taskhand_workers import suitability
-from taskhand_workers.run import Run
+from taskhand_workers.kinds import delivery, suitability
+from taskhand_workers.run.run import Run
 from taskhand_workers.steps.tool import call_tool
-from taskhand_workers.strategies import delivery, steering
+from taskhand_workers.strategies import steering
 from taskhand_workers.strategies.brief import Draft, Drafts, hands_off, prepare
 
 

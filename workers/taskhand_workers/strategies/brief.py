@@ -7,12 +7,12 @@ from typing import Any
 from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.spec import ToolSpec
-from taskhand._store.messages import INPUT_KEY
-from taskhand_workers import memory, prompts
-from taskhand_workers.run import Run
+from taskhand._store.records.messages import INPUT_KEY
+from taskhand_workers.run.run import Run
+from taskhand_workers.steps import memory
 from taskhand_workers.steps.agent import callable_agents
 from taskhand_workers.steps.thread import Thread
-from taskhand_workers.strategies import chunks
+from taskhand_workers.strategies import chunks, prompts
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -2,7 +2,7 @@
 
 from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject
-from taskhand_workers.run import Run
+from taskhand_workers.run.run import Run
 from taskhand_workers.strategies.brief import Brief, Draft, Drafts
 from taskhand_workers.strategies.tools import tool_loop
 

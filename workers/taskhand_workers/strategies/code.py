@@ -3,14 +3,15 @@
 from typing import Any
 
 from taskhand._core import jsonio
+from taskhand._core.chat.transcript import OBSERVATION
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import ToolSpec
-from taskhand._core.transcript import OBSERVATION
-from taskhand_workers import prompts, user_code
-from taskhand_workers.run import Run
+from taskhand_workers.base import user_code
+from taskhand_workers.run.run import Run
 from taskhand_workers.sandbox import DEFAULT_IMPORTS, BlockResult, extract_code, function_name
 from taskhand_workers.steps.model import call_model
 from taskhand_workers.steps.thread import Thread
+from taskhand_workers.strategies import prompts
 from taskhand_workers.strategies.brief import Brief, Draft, Drafts
 from taskhand_workers.strategies.notebook import Notebook
 from taskhand_workers.strategies.tools import check_output, out_of_rounds, read_output, run_tools

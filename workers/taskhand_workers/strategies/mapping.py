@@ -5,10 +5,10 @@ from itertools import islice
 from typing import Any
 
 from taskhand._core.spec import Chunking
-from taskhand._store.steps import CHUNK_PREFIX
+from taskhand._store.records.steps import CHUNK_PREFIX
 from taskhand.errors import InvalidInputError
-from taskhand_workers.interruptions import settle
-from taskhand_workers.run import Run
+from taskhand_workers.base.interruptions import settle
+from taskhand_workers.run.run import Run
 from taskhand_workers.steps.agent import MAX_CHILDREN, ChildFailedError, run_child
 from taskhand_workers.strategies import chunks, steering
 from taskhand_workers.strategies.brief import Brief, Draft, Drafts

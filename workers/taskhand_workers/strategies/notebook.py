@@ -13,8 +13,8 @@ from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import ToolSpec
 from taskhand.errors import ToolError
-from taskhand_workers.interruptions import Suspend
-from taskhand_workers.run import Run
+from taskhand_workers.base.interruptions import Suspend
+from taskhand_workers.run.run import Run
 from taskhand_workers.sandbox import BlockResult, Interpreter, limits
 from taskhand_workers.steps.tool import OUTCOME_UNKNOWN, call_tool, result_text
 

@@ -5,12 +5,11 @@ from typing import Any
 
 from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject
-from taskhand._store.steps import passed_key
+from taskhand._store.records.steps import passed_key
 from taskhand.errors import ConfigError
-from taskhand_workers import prompts
-from taskhand_workers.run import Run
+from taskhand_workers.run.run import Run
 from taskhand_workers.steps.agent import ChildFailedError, call_agent, callable_agents
-from taskhand_workers.strategies import steering
+from taskhand_workers.strategies import prompts, steering
 from taskhand_workers.strategies.brief import Brief, Draft, Drafts, describe_agents
 from taskhand_workers.strategies.tools import tool_loop
 

@@ -3,7 +3,7 @@
 from itertools import count, takewhile
 
 from taskhand._core.jsonio import JsonObject, Message
-from taskhand_workers.run import Run
+from taskhand_workers.run.run import Run
 
 
 def hear(run: Run, prefix: str, taken: dict[str, Message]) -> bool:

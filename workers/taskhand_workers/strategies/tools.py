@@ -5,14 +5,14 @@ from typing import Any
 from pydantic import ValidationError
 
 from taskhand._core import jsonio, validation
+from taskhand._core.chat.model_text import find_json
+from taskhand._core.chat.transcript import CORRECTION
 from taskhand._core.jsonio import JsonObject
-from taskhand._core.model_text import find_json
 from taskhand._core.spec import ToolSpec
-from taskhand._core.transcript import CORRECTION
 from taskhand.errors import TaskhandError
-from taskhand_workers import user_code
-from taskhand_workers.interruptions import settle
-from taskhand_workers.run import Run
+from taskhand_workers.base import user_code
+from taskhand_workers.base.interruptions import settle
+from taskhand_workers.run.run import Run
 from taskhand_workers.steps.model import Answer, call_model
 from taskhand_workers.steps.thread import Thread
 from taskhand_workers.steps.tool import call_tool, result_text

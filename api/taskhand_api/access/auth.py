@@ -1,0 +1,114 @@
+"""Who is asking, and what they may do."""
+
+import hmac
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, TypeVar
+
+from fastapi import Depends
+from starlette.requests import HTTPConnection
+
+from taskhand._core.schemas.admin import Scope
+from taskhand._store.db.tables.keys import KeyRow
+from taskhand._store.records import keys
+from taskhand.errors import ForbiddenError, UnauthorizedError
+from taskhand_api.access import tokens
+from taskhand_api.access.keyring import key_revoked
+from taskhand_api.services import Services, services_of
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Caller:
+    name: str | None
+    scopes: frozenset[str]
+    agents: frozenset[str] | None = None
+    """The only agents that it may use and see."""
+    grant: tokens.Grant | None = None
+    """Set for a conversation token, which holds in that conversation alone."""
+
+    def require(self, scope: Scope, *, token: bool = False) -> None:
+        if self.grant is not None and not token:
+            raise ForbiddenError("A conversation token can only chat and read in its conversation.")
+        if scope not in self.scopes and "admin" not in self.scopes:
+            raise ForbiddenError(f'This needs a key with the scope "{scope}".')
+
+    def require_access(self, agent: str | None, conversation_id: str | None = None) -> None:
+        if self.grant is not None and conversation_id != self.grant.conversation_id:
+            raise ForbiddenError("This token is for another conversation.")
+        if self.agents is not None and agent is not None and agent not in self.agents:
+            raise ForbiddenError(f'This key may not use the agent "{agent}".')
+
+    def among(self, by_agent: Mapping[str, T]) -> dict[str, T]:
+        """The entries of the agents that it may see."""
+        return {name: one for name, one in by_agent.items() if self.agents is None or name in self.agents}
+
+    def require_every_agent(self) -> None:
+        if self.agents is not None:
+            raise ForbiddenError("This covers every agent, so it needs a key without a list of agents.")
+
+
+_ANYONE = Caller(None, frozenset({"admin"}))
+_ADMIN = Caller(keys.ADMIN_NAME, frozenset({"admin"}))
+
+
+async def identify(connection: HTTPConnection) -> Caller:
+    if "caller" not in connection.scope:
+        connection.scope["caller"] = await _identify(connection)
+    caller: Caller = connection.scope["caller"]
+    return caller
+
+
+async def _identify(connection: HTTPConnection) -> Caller:
+    api = await services_of(connection)
+    admin_key = api.settings.admin_key
+    scheme, _, bearer = connection.headers.get("authorization", "").partition(" ")
+    bearer = bearer.strip() if scheme.lower() == "bearer" else ""
+    # Only a token may stand in an address, where logs would keep it: EventSource cannot send headers.
+    token = bearer if bearer.startswith(tokens.PREFIX) else connection.query_params.get("token")
+    if token is not None:
+        grant = tokens.verify(api.settings, token)
+        if admin_key and grant.key_name != keys.ADMIN_NAME:
+            _admit(api, connection, await api.keyring.find("name", grant.key_name or ""))
+        return Caller(grant.key_name, frozenset({"submit", "read"}), grant=grant)
+    if not admin_key:
+        return _ANYONE
+    if not bearer:
+        raise UnauthorizedError("This needs a key: send `Authorization: Bearer KEY` (TASKHAND_API_KEY).")
+    if hmac.compare_digest(bearer.encode(), admin_key.encode()):
+        return _ADMIN
+    found = await api.keyring.find("hash", keys.hash_of(bearer)) if keys.FORM.fullmatch(bearer) else None
+    key = _admit(api, connection, found)
+    return Caller(key.name, frozenset(key.scopes), None if key.agents is None else frozenset(key.agents))
+
+
+def _admit(api: Services, connection: HTTPConnection, key: KeyRow | None) -> KeyRow:
+    if key is None:
+        raise UnauthorizedError("The key is not valid.")
+    if key.revoked_at is not None:
+        raise key_revoked()
+    api.keyring.watch(connection.scope, key.name)
+    return key
+
+
+@dataclass(frozen=True)
+class Needs:
+    """A route's dependency on a caller with this scope."""
+
+    scope: Scope
+    token: bool = False
+
+    async def __call__(self, connection: HTTPConnection) -> Caller:
+        caller = await identify(connection)
+        caller.require(self.scope, token=self.token)
+        return caller
+
+
+Submitter = Annotated[Caller, Depends(Needs("submit"))]
+Reader = Annotated[Caller, Depends(Needs("read"))]
+Approver = Annotated[Caller, Depends(Needs("approve"))]
+Admin = Annotated[Caller, Depends(Needs("admin"))]
+ChatSubmitter = Annotated[Caller, Depends(Needs("submit", token=True))]
+"""A submitter, or the holder of a conversation token."""
+ChatReader = Annotated[Caller, Depends(Needs("read", token=True))]

@@ -1,0 +1,106 @@
+"""Stored keys as one API process knows them, and the end of open requests whose key is revoked."""
+
+import asyncio
+import contextlib
+import time
+from typing import Literal
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from taskhand._store import Store
+from taskhand._store.db.tables.keys import KeyRow
+from taskhand._store.records import keys
+from taskhand.errors import UnauthorizedError, UnavailableError
+from taskhand_api.http.problems import problem
+from taskhand_api.http.responses import EVENT_STREAM
+
+FRESH_SECONDS = 1.0
+"""No process trusts a key for longer without asking the database, and a revocation is answered only
+after this long. So from that answer on the key works nowhere, and no notice has to arrive."""
+
+_POLICY_VIOLATION = 1008
+
+
+def key_revoked() -> UnauthorizedError:
+    return UnauthorizedError("The key has been revoked. Ask for a new one.", code="key_revoked")
+
+
+class Keyring:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._known: dict[tuple[str, str], tuple[float, KeyRow]] = {}
+        self._open: dict[asyncio.Timeout, str] = {}
+        self._watcher: asyncio.Task[None] | None = None
+
+    async def find(self, by: Literal["hash", "name"], value: str) -> KeyRow | None:
+        now = time.monotonic()
+        fresh_until, known = self._known.get((by, value), (now, None))
+        if now < fresh_until:
+            return known
+        key = await self._store.read(keys.find, by, value)
+        if key is not None:  # so strangers cannot fill the memory
+            self._known[by, value] = (now + FRESH_SECONDS, key)
+        return key
+
+    def watch(self, scope: Scope, name: str) -> None:
+        """End this request if the key is revoked while it lasts."""
+        self._open[scope["cutoff"]] = name
+        if self._watcher is None or self._watcher.done():
+            self._watcher = asyncio.create_task(self._watch())
+
+    def release(self, scope: Scope) -> None:
+        self._open.pop(scope["cutoff"], None)
+
+    async def _watch(self) -> None:
+        while self._open:
+            await asyncio.sleep(FRESH_SECONDS / 4)
+            with contextlib.suppress(UnavailableError):
+                names = set(self._open.values())
+                revoked = await self._store.read(keys.revoked_among, names) if names else []
+                for cutoff in [cutoff for cutoff, name in self._open.items() if name in revoked]:
+                    del self._open[cutoff]
+                    cutoff.reschedule(0)
+
+
+class Cutoff:
+    """Lets the keyring end any request: a wait, a stream, a download or a socket, whichever route has it."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        first: Message | None = None
+        finished = False
+
+        async def noting(message: Message) -> None:
+            nonlocal first, finished
+            first = first or message
+            kind = message["type"]
+            finished = kind == "websocket.close" or (kind.endswith(".body") and not message.get("more_body"))
+            await send(message)
+
+        cutoff = scope["cutoff"] = asyncio.timeout(None)
+        try:
+            async with cutoff:
+                await self._app(scope, receive, noting)
+        except TimeoutError:
+            if not cutoff.expired():
+                raise
+        finally:
+            scope["app"].state.services.keyring.release(scope)
+        if cutoff.expired() and not finished:
+            await _end(first, scope, receive, send)
+        return None
+
+
+async def _end(first: Message | None, scope: Scope, receive: Receive, send: Send) -> None:
+    """A download is left unfinished, so that the server drops it and nobody takes it for whole."""
+    with contextlib.suppress(OSError):  # the client has gone
+        if first is None:
+            await problem(key_revoked())(scope, receive, send)
+        elif first["type"] == "websocket.accept":
+            await send({"type": "websocket.close", "code": _POLICY_VIOLATION, "reason": "key_revoked"})
+        elif dict(first["headers"]).get(b"content-type", b"").startswith(EVENT_STREAM.encode()):
+            await send({"type": "http.response.body", "body": b""})

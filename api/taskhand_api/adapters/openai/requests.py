@@ -1,0 +1,176 @@
+"""OpenAI's request bodies, and the job that each asks for. What cannot be honoured is refused."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import Field, model_validator
+
+from taskhand._core.chat.messages import read_history
+from taskhand._core.jsonio import JsonObject, Message
+from taskhand._core.schemas.jobs import JobRequest, Name, Request
+from taskhand._core.spec import AgentSpec
+from taskhand.errors import InvalidInputError
+
+_PARAMETERS = ("temperature", "top_p", "seed", "stop", "presence_penalty", "frequency_penalty")
+_CAPS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
+# Clients send these by habit, and they ask for nothing.
+_NEUTRAL: JsonObject = {
+    "n": 1,
+    "logprobs": False,
+    "tools": [],
+    "tool_choice": "auto",
+    "parallel_tool_calls": True,
+    "include": [],
+    "store": True,
+}
+
+
+class _Body(Request):
+    model: Name = Field(description="An agent.")
+    stream: bool = False
+    metadata: dict[str, str] = Field({})
+    user: str | None = Field(None, description="Kept in the job's metadata.")
+    temperature: float | None = Field(None, ge=0, le=2)
+    top_p: float | None = Field(None, ge=0, le=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_the_rest(cls, body: Any) -> Any:
+        if not isinstance(body, dict):
+            return body
+        given = {name: value for name, value in body.items() if value not in (None, _NEUTRAL.get(name))}
+        for name in given.keys() - cls.model_fields.keys():
+            reason = "an agent brings its own tools" if "tool" in name else "taskhand cannot honour it"
+            message = f'"{name[:100]}" is not supported: {reason}. Leave it out.'
+            raise InvalidInputError(message, code="unsupported_parameter", param=name[:100])
+        return given
+
+
+class StreamOptions(Request):
+    include_usage: bool = False
+
+
+class ChatBody(_Body):
+    messages: list[JsonObject] = Field(min_length=1)
+    response_format: JsonObject | None = None
+    stream_options: StreamOptions = StreamOptions()
+    max_tokens: int | None = Field(None, ge=1, le=10**8)
+    max_completion_tokens: int | None = Field(None, ge=1, le=10**8)
+    seed: int | None = Field(None, ge=-(2**63), lt=2**63)
+    stop: str | list[str] | None = None
+    presence_penalty: float | None = Field(None, ge=-2, le=2)
+    frequency_penalty: float | None = Field(None, ge=-2, le=2)
+
+
+class TextOptions(Request):
+    format: JsonObject | None = None
+
+
+class InputItem(Request):
+    type: Literal["message"] = "message"
+    role: Literal["user", "assistant", "system", "developer"]
+    content: str | list[JsonObject]
+    id: str | None = None
+    status: str | None = None
+
+
+class ResponsesBody(_Body):
+    input: str | list[InputItem]
+    instructions: str | None = None
+    background: bool = False
+    previous_response_id: Name | None = None
+    text: TextOptions = TextOptions()
+    max_output_tokens: int | None = Field(None, ge=1, le=10**8)
+
+
+@dataclass(frozen=True)
+class Ask:
+    request: JobRequest
+    history: list[Message]
+    overrides: JsonObject
+
+
+def from_chat(body: ChatBody, spec: AgentSpec) -> Ask:
+    wanted = body.response_format or {}
+    details = wanted.get("json_schema")
+    return _ask(
+        body, spec, body.messages, [], _schema(wanted | (details if isinstance(details, dict) else {}))
+    )
+
+
+def from_responses(body: ResponsesBody, spec: AgentSpec) -> Ask:
+    if isinstance(body.input, str):
+        messages: list[Message] = [{"role": "user", "content": body.input}]
+    else:
+        messages = [{"role": item.role, "content": _chat_content(item.content)} for item in body.input]
+    instructions = [body.instructions] if body.instructions else []
+    return _ask(body, spec, messages, instructions, _schema(body.text.format or {}))
+
+
+def _ask(
+    body: _Body, spec: AgentSpec, given: Sequence[Message], instructions: list[str], schema: JsonObject | None
+) -> Ask:
+    messages = read_history(list(given))
+    if not messages or messages[-1]["role"] != "user":
+        raise InvalidInputError("The last message must be the user's.", param="messages")
+    *earlier, last = messages
+    text, attachments = _split(last["content"])
+    instructions += [_split(one["content"])[0] for one in earlier if one["role"] in ("system", "developer")]
+    fields = body.model_dump(exclude_none=True)
+    parameters = {name: fields[name] for name in _PARAMETERS if name in fields}
+    if caps := [fields[name] for name in _CAPS if name in fields]:
+        parameters["max_tokens"] = min(caps)
+    overrides: JsonObject = {}
+    if parameters:
+        overrides["model_api_parameters"] = spec.model_api_parameters | parameters
+    if instructions:  # they add to the agent's own, which a caller cannot remove
+        overrides["system_prompt"] = "\n\n".join(filter(None, [spec.system_prompt, *instructions]))
+    request = {"agent": spec.name, "input": text or None, "attachments": attachments, "output_schema": schema}
+    metadata = body.metadata | ({"user": body.user} if body.user else {})
+    history = [message for message in earlier if message["role"] not in ("system", "developer")]
+    if history and not getattr(body, "previous_response_id", None):
+        history = [*spec.initial_history, *history]
+    return Ask(JobRequest.model_validate(request | {"metadata": metadata}), history, overrides)
+
+
+def _split(content: str | list[JsonObject]) -> tuple[str, list[JsonObject]]:
+    if isinstance(content, str):
+        return content, []
+    texts = [part["text"] for part in content if part["type"] == "text"]
+    return "\n".join(texts), [part for part in content if part["type"] != "text"]
+
+
+def _chat_content(content: str | list[JsonObject]) -> str | list[JsonObject]:
+    return content if isinstance(content, str) else [_chat_part(part) for part in content]
+
+
+def _chat_part(part: JsonObject) -> JsonObject:
+    kind = part.get("type")
+    if kind in ("input_text", "output_text"):
+        return {"type": "text", "text": part.get("text")}
+    if kind == "input_image" and part.get("image_url"):
+        return {
+            "type": "image_url",
+            "image_url": {"url": part["image_url"], "detail": part.get("detail", "auto")},
+        }
+    if kind == "input_file" and part.get("file_data"):
+        return {
+            "type": "file",
+            "file": {"file_data": part["file_data"], "filename": part.get("filename", "file")},
+        }
+    message = "A content part must be text, an image by its URL, or a file by its data."
+    raise InvalidInputError(message, code="unsupported_parameter", param="input")
+
+
+def _schema(wanted: JsonObject) -> JsonObject | None:
+    kind = wanted.get("type", "text")
+    if kind == "text":
+        return None
+    if kind == "json_object":
+        return {"type": "object"}
+    if kind == "json_schema" and isinstance(wanted.get("schema"), dict):
+        return dict(wanted["schema"])
+    raise InvalidInputError(
+        "The format must be text, json_object, or json_schema with a schema.", param="format"
+    )

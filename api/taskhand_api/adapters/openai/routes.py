@@ -1,0 +1,172 @@
+"""/openai/v1"""
+
+import logging
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
+
+from taskhand._core import validation
+from taskhand._core.jsonio import JsonObject
+from taskhand._store.db.tables.jobs import JobRow
+from taskhand._store.jobs import forks, lifecycle
+from taskhand.errors import ConflictError, InvalidInputError, TaskhandError
+from taskhand_api.access.auth import Caller, Reader, Submitter
+from taskhand_api.adapters.openai import chat, errors, requests, responses
+from taskhand_api.http import bodies, problems
+from taskhand_api.http.parameters import IdempotencyKey
+from taskhand_api.http.responses import EventStream, Json
+from taskhand_api.jobs import control, intake
+from taskhand_api.services import Api, Services
+
+_LOOK_FOR_CLIENT_SECONDS = 30
+
+log = logging.getLogger(__name__)
+
+
+class _Route(bodies.JsonRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def with_openai_errors(request: Request) -> Response:
+            try:
+                return await handle(request)
+            except RequestValidationError as error:
+                return errors.error_response(problems.invalid_request(error))
+            except ValidationError as error:
+                return errors.error_response(InvalidInputError(validation.describe(error)))
+            except TaskhandError as error:
+                return errors.error_response(error)
+            except Exception:  # a bare 500 would make the SDK send it again, and the job may exist
+                log.exception("A request failed unexpectedly.")
+                return errors.error_response(problems.unexpected())
+
+        return with_openai_errors
+
+
+router = APIRouter(
+    prefix="/openai/v1",
+    tags=["openai"],
+    route_class=_Route,
+    responses={"4XX": {"description": "An error in OpenAI's shape."}},
+)
+
+
+@router.get("/models", response_model=JsonObject)
+async def list_models(api: Api, caller: Reader) -> Response:
+    """Each agent is a model."""
+    names = caller.among(await api.catalog.agents())
+    return Json({"object": "list", "data": [_model(name) for name in names]})
+
+
+@router.get("/models/{name}", response_model=JsonObject)
+async def get_model(api: Api, caller: Reader, name: str) -> Response:
+    """An agent, as a model."""
+    caller.require_access(name)
+    return Json(_model((await api.catalog.current(name)).name))
+
+
+def _model(name: str) -> JsonObject:
+    return {"id": name, "object": "model", "created": 0, "owned_by": "taskhand"}
+
+
+@router.post("/chat/completions", response_model=JsonObject)
+async def create_chat_completion(
+    api: Api,
+    caller: Submitter,
+    request: Request,
+    body: requests.ChatBody,
+    idempotency_key: IdempotencyKey = None,
+) -> Response:
+    """Run a job on the last message, with those before it as its history."""
+    caller.require_access(body.model)
+    ask = requests.from_chat(body, await api.catalog.current(body.model))
+    more = {"history": ask.history, "options": {"overrides": ask.overrides}}
+    job = await intake.accept(api, caller, ask.request, idempotency_key, identity=body, **more)
+    if body.stream:
+        return EventStream(chat.chunks(api, job, include_usage=body.stream_options.include_usage), chat.frame)
+    return Json(chat.completion(await _succeeded(api, request, job)))
+
+
+@router.post("/responses", response_model=JsonObject)
+async def create_response(
+    api: Api,
+    caller: Submitter,
+    request: Request,
+    body: requests.ResponsesBody,
+    idempotency_key: IdempotencyKey = None,
+) -> Response:
+    """Run a job. With `previous_response_id`, it goes on from that one's history."""
+    caller.require_access(body.model)
+    ask = requests.from_responses(body, await api.catalog.current(body.model))
+    asked = body.model_dump(
+        include={"background", "previous_response_id", "instructions"}, exclude_defaults=True
+    )
+
+    async def accept(conversation_id: str | None = None, **more: Any) -> JobRow:
+        turn = ask.request.model_copy(update={"conversation_id": conversation_id})
+        options = {"overrides": ask.overrides, "response": asked}
+        return await intake.accept(api, caller, turn, idempotency_key, identity=body, options=options, **more)
+
+    if body.previous_response_id is None:
+        job = await accept(history=ask.history)
+    else:
+        job = await _continue(api, await _find(api, caller, body.previous_response_id), ask, accept)
+    if body.stream:
+        return EventStream(responses.events(api, job, -1), responses.frame)
+    return Json(responses.response(job if body.background else await _succeeded(api, request, job)))
+
+
+async def _continue(
+    api: Services, previous: JobRow, ask: requests.Ask, accept: Callable[..., Coroutine[Any, Any, JobRow]]
+) -> JobRow:
+    """The next turn of its conversation; or, if that has moved on, a branch with the history up to there."""
+    if previous.finished_at is None or previous.turn is None:
+        raise InvalidInputError("The previous response has not ended.", param="previous_response_id")
+    if not ask.history:
+        try:
+            return await accept(previous.conversation_id, follows_turn=previous.turn)
+        except ConflictError:
+            pass
+    spec = await api.catalog.pinned(previous.spec_hash)
+    return await accept(history=[*await api.store.read(forks.history_through, previous, spec), *ask.history])
+
+
+@router.get("/responses/{response_id}", response_model=JsonObject)
+async def get_response(
+    api: Api,
+    caller: Reader,
+    response_id: str,
+    stream: Annotated[bool, Query(description="Give its events, from the first.")] = False,
+    starting_after: Annotated[
+        int, Query(ge=-1, description="Skip the events up to this `sequence_number`.")
+    ] = -1,
+) -> Response:
+    """A job as a response, whole or streamed."""
+    job = await _find(api, caller, response_id)
+    if stream:
+        return EventStream(responses.events(api, job, starting_after), responses.frame)
+    return Json(responses.response(job))
+
+
+@router.post("/responses/{response_id}/cancel", response_model=JsonObject)
+async def cancel_response(api: Api, caller: Submitter, response_id: str) -> Response:
+    """Cancel its job."""
+    job_id = response_id.removeprefix(responses.PREFIX)
+    return Json(responses.response(await control.change_job(api, caller, job_id, lifecycle.cancel)))
+
+
+async def _find(api: Services, caller: Caller, response_id: str) -> JobRow:
+    return await control.find_job(api, caller, response_id.removeprefix(responses.PREFIX))
+
+
+async def _succeeded(api: Services, request: Request, job: JobRow) -> JobRow:
+    while job.finished_at is None:
+        if api.hub.closing or await request.is_disconnected():
+            raise errors.server_stopping(job)
+        job = await api.wait_for_end(job, _LOOK_FOR_CLIENT_SECONDS)
+    if job.status != "succeeded":
+        raise errors.job_failure(job)
+    return job

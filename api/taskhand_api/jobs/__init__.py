@@ -1,0 +1,1 @@
+"""Accepting and changing work, by whichever door it comes."""

@@ -1,0 +1,57 @@
+"""Finding and changing a job or a conversation, within the caller's rights, by whichever door."""
+
+from collections.abc import Callable
+
+from taskhand._core.jsonio import JsonObject
+from taskhand._core.spec import AgentSpec
+from taskhand._store import Transaction
+from taskhand._store.db.tables.conversations import ConversationRow
+from taskhand._store.db.tables.jobs import JobRow
+from taskhand._store.jobs import reading
+from taskhand._store.records import conversations
+from taskhand_api.access.auth import Caller
+from taskhand_api.services import Services
+
+
+async def find_job(api: Services, caller: Caller, job_id: str) -> JobRow:
+    job = await api.store.read(reading.get, job_id)
+    await _require_job(api, caller, job)
+    return job
+
+
+async def _require_job(api: Services, caller: Caller, job: JobRow) -> None:
+    """A child is seen by whoever may see its root."""
+    while caller.agents is not None and job.parent_id is not None:
+        job = await api.store.read(reading.get, job.parent_id)
+    caller.require_access(job.agent, job.conversation_id)
+
+
+async def change_job(
+    api: Services, caller: Caller, job_id: str, change: Callable[[Transaction, JobRow], object]
+) -> JobRow:
+    """Apply a change under the job's lock, and give the job as that left it."""
+    job = await find_job(api, caller, job_id)
+
+    def apply(tx: Transaction) -> JsonObject:
+        change(tx, tx.job(job_id))
+        return dict(vars(tx.job(job_id)))
+
+    vars(job).update(await api.store.write(apply, job_id=job_id))
+    return job
+
+
+async def find_conversation(
+    api: Services, caller: Caller, conversation_id: str, agent: str | None = None
+) -> tuple[ConversationRow | None, AgentSpec | None]:
+    """The conversation, if it exists yet, and its agent: that of its latest job, else the one named."""
+    conversation = await api.store.read(conversations.find, conversation_id)
+    name = stored = conversation.agent if conversation else None
+    if conversation is None or not conversation.turns:
+        name = (caller.grant.agent if caller.grant else agent) or name
+    caller.require_access(stored, conversation_id)
+    caller.require_access(name, conversation_id)
+    if name is None:
+        return conversation, None
+    if conversation and conversation.spec_hash and name == stored and name not in await api.catalog.agents():
+        return conversation, await api.catalog.pinned(conversation.spec_hash)  # the agent has been removed
+    return conversation, await api.catalog.current(name)

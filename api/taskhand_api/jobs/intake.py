@@ -1,0 +1,114 @@
+"""Accepting a job, by whichever door it comes: check it, commit it, and nothing else."""
+
+import asyncio
+from functools import partial
+from typing import Any
+
+import sqlalchemy as sa
+from pydantic import BaseModel
+
+from taskhand._core import jsonio
+from taskhand._core.schemas.jobs import JobRequest
+from taskhand._store import Transaction
+from taskhand._store.db.tables.jobs import JobRow
+from taskhand._store.jobs import reading, submission
+from taskhand._store.jobs.requests import check_input_file, new_job
+from taskhand._store.jobs.submission import NewJob
+from taskhand.errors import (
+    ForbiddenError,
+    InvalidInputError,
+    OverloadedError,
+    TaskhandError,
+)
+from taskhand_api.access.auth import Caller
+from taskhand_api.jobs import agent_choice
+from taskhand_api.services import Services
+
+_OPEN_TO_TOKENS = {"agent", "conversation_id", "input", "attachments", "metadata", "if_busy"}
+
+
+async def accept(
+    api: Services,
+    caller: Caller,
+    request: JobRequest,
+    idempotency_key: str | None = None,
+    *,
+    identity: BaseModel | None = None,
+    **more: Any,
+) -> JobRow:
+    """Once this returns, the job survives any crash. A repeat under the same key gives the same job.
+
+    `identity` is the body that a repeat must match, if not `request`; `more` are fields of `NewJob`.
+    """
+    request = _within_grant(caller, request)
+    if idempotency_key is None:
+        return await _accept(api, caller, request, **more)
+    # Each key, and each token's conversation, has idempotency keys of its own.
+    key = jsonio.fingerprint([caller.name, caller.grant and caller.grant.conversation_id, idempotency_key])
+    request_hash = jsonio.fingerprint((identity or request).model_dump(mode="json", exclude_defaults=True))
+    try:
+        return await _accept(api, caller, request, idempotency_key=key, request_hash=request_hash, **more)
+    except (TaskhandError, sa.exc.IntegrityError):
+        # A repeat is rare, so it is looked for only when the unique index, or anything else, refuses.
+        earlier = await api.store.read(reading.by_idempotency_key, key)
+        if earlier is None:
+            raise
+    if earlier.request_hash != request_hash:
+        message = "This Idempotency-Key was used with another body. Use a new key for a new job."
+        raise InvalidInputError(message, code="idempotency_conflict")
+    return earlier
+
+
+async def _accept(api: Services, caller: Caller, request: JobRequest, **more: Any) -> JobRow:
+    caller.require_access(request.agent, request.conversation_id)
+    if request.agent is None:
+        spec, scores = await agent_choice.choose(api, caller, request)
+    else:
+        spec, scores = await api.catalog.current(request.agent), None
+        if request.required_capabilities:
+            agent_choice.require_capabilities([spec], request)
+    new = new_job(spec, request, api.settings, key_name=caller.name, **more)
+    if scores is not None:
+        new.options["scores"] = scores
+    if request.input_file is not None:
+        await asyncio.to_thread(check_input_file, spec, request, api.settings)
+    if request.input in (None, "") and not (
+        request.input_file or request.conversation_id or request.attachments or spec.initial_history
+    ):
+        raise InvalidInputError(
+            'There is nothing to answer. Give "input", or a "conversation_id" with a history.'
+        )
+    return await commit(api, caller, new)
+
+
+async def commit(api: Services, caller: Caller, new: NewJob) -> JobRow:
+    await require_room(api)
+    submit = partial(_submit, caller=caller, new=new)
+    with api.traced(new):
+        return await api.store.write(submit, conversation_id=new.conversation_id, create=True)
+
+
+async def require_room(api: Services) -> None:
+    if not await api.has_room():
+        limit = api.settings.max_backlog
+        raise OverloadedError(f"{limit:,} jobs are waiting for a worker (TASKHAND_MAX_BACKLOG). Add workers.")
+
+
+def _submit(tx: Transaction, caller: Caller, new: NewJob) -> JobRow:
+    if new.conversation_id is not None:
+        caller.require_access(tx.conversation(new.conversation_id).agent, new.conversation_id)
+    return submission.snapshot(submission.submit(tx, new))
+
+
+def _within_grant(caller: Caller, request: JobRequest) -> JobRequest:
+    grant = caller.grant
+    if grant is None:
+        return request
+    if refused := sorted(request.model_dump(exclude_defaults=True).keys() - _OPEN_TO_TOKENS):
+        raise ForbiddenError(f'A conversation token may not set "{refused[0]}".')
+    if request.agent not in (None, grant.agent):
+        raise ForbiddenError(f'This token is for the agent "{grant.agent}".')
+    fixed = {"agent": grant.agent, "memory_scope": grant.memory_scope}
+    return request.model_copy(
+        update=fixed | {"conversation_id": request.conversation_id or grant.conversation_id}
+    )

@@ -1,0 +1,181 @@
+"""A batch's file, from the request to checked rows. Both wait on disk, so memory stays flat."""
+
+import asyncio
+import hashlib
+import pickle
+import shutil
+import tempfile
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from fastapi import Request
+from starlette.datastructures import UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
+
+from taskhand import _datasets as datasets
+from taskhand._core import jsonio
+from taskhand._core.jsonio import JsonObject
+from taskhand._store.db.dialect import Row
+from taskhand.errors import BadRequestError, InvalidInputError, TaskhandError
+from taskhand_api.http import bodies
+
+LEFT_OVER_SECONDS = 86400
+MAX_PROBLEMS = 100
+"""An error lists this many bad rows, and counts the rest."""
+CHUNK_ROWS = 1000
+CHUNK_CHARACTERS = 2**20
+
+_FOLDER_PREFIX = "taskhand-upload-"
+_PROBLEMS_IN_MESSAGE = 3
+_FORM_BYTES = 2**16
+_ROWS_PER_TURN = 50
+
+
+@dataclass(frozen=True)
+class Upload:
+    path: Path
+    name: str | None
+    digest: str
+
+
+@dataclass(frozen=True)
+class Checked:
+    format: str
+    columns: list[str]
+    notes: list[str]
+    total: int
+    skipped: int
+    path: Path
+
+    def chunks(self) -> Iterator[list[Row]]:
+        """The rows as they are stored, a transaction's worth at a time."""
+        with self.path.open("rb") as file:
+            while file.peek(1):
+                yield pickle.load(file)
+
+
+def remove_leftovers() -> None:
+    """Those of an API process that was killed during an upload."""
+    for folder in Path(tempfile.gettempdir()).glob(f"{_FOLDER_PREFIX}*"):
+        with suppress(OSError):  # it is gone already, or is another user's
+            if (
+                max(file.stat().st_mtime for file in (folder, *folder.iterdir()))
+                < time.time() - LEFT_OVER_SECONDS
+            ):
+                shutil.rmtree(folder)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    try:
+        with tempfile.TemporaryDirectory(prefix=_FOLDER_PREFIX) as folder:
+            yield Path(folder)
+    except OSError as error:
+        message = f"The API cannot keep the upload ({error.strerror}). Give it a TMPDIR with enough room."
+        raise TaskhandError(message, code="no_room") from error
+
+
+async def receive(request: Request, folder: Path, name: str | None) -> Upload:
+    """Save the body, or the `file` of a form."""
+    too_large = f"The file is larger than {datasets.MAX_FILE_BYTES:,} bytes. Split it."
+    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        return await _save(bodies.pieces(request, datasets.MAX_FILE_BYTES, too_large), folder, name)
+    body = bodies.pieces(request, datasets.MAX_FILE_BYTES + _FORM_BYTES, too_large)
+    usage = 'A form holds one file, named "file"; options go in the query string.'
+    try:
+        form = await MultiPartParser(request.headers, body, max_files=1, max_fields=0).parse()
+    except (MultiPartException, ValueError) as error:
+        raise BadRequestError(f"{usage} This one was refused: {error}") from None
+    try:
+        if not isinstance(file := form.get("file"), UploadFile):
+            raise BadRequestError(usage)
+        return await _save(_pieces(file), folder, name or file.filename)
+    finally:
+        await form.close()
+
+
+async def _pieces(file: UploadFile) -> AsyncIterator[bytes]:
+    while piece := await file.read(CHUNK_CHARACTERS):
+        yield piece
+
+
+async def _save(pieces: AsyncIterator[bytes], folder: Path, name: str | None) -> Upload:
+    digest, path = hashlib.sha256(), folder / "upload"
+    with path.open("wb") as file:
+        async for piece in pieces:
+            digest.update(piece)
+            await asyncio.to_thread(file.write, piece)
+    return Upload(path, name and jsonio.clean_text(name[:200]), digest.hexdigest())
+
+
+def check(
+    upload: Upload, schema: JsonObject | None, options: datasets.ReadOptions, *, skip_bad_rows: bool
+) -> Checked:
+    """Read the whole file. It takes a while, so keep it off the event loop."""
+    problems: list[datasets.Problem] = []
+    total = bad = 0
+    path = upload.path.with_name("rows")
+    with (
+        datasets.open_dataset(upload.path, schema, options, name=upload.name) as dataset,
+        path.open("wb") as file,
+    ):
+        spool = _Spool(file)
+        for row in dataset.rows:
+            if row.problem is not None:
+                bad += 1
+                problems += [row.problem] if bad <= MAX_PROBLEMS else []
+            if skip_bad_rows or not bad:
+                spool.add(_stored(total, row))
+            total += 1
+            if total % _ROWS_PER_TURN == 0:
+                time.sleep(0)  # or each step of every other request would wait out this thread's time slice
+        spool.flush()
+    if bad and (bad == total or not skip_bad_rows):
+        raise _bad_rows(problems, bad, total)
+    return Checked(dataset.format, dataset.columns, dataset.notes, total, bad, path)
+
+
+def _stored(position: int, row: datasets.Row) -> Row:
+    error = row.problem and {"code": "invalid_input", "message": jsonio.clean_text(str(row.problem))}
+    return {
+        "position": position,
+        "number": row.number,
+        "cells": jsonio.dumps(row.cells),
+        "input": jsonio.dumps(row.input),
+        "state": "skipped" if error else "new",
+        "error": error,
+    }
+
+
+def _bad_rows(problems: list[datasets.Problem], bad: int, total: int) -> InvalidInputError:
+    shown = "; ".join(map(str, problems[:_PROBLEMS_IN_MESSAGE]))
+    more = f"; and {bad - _PROBLEMS_IN_MESSAGE:,} more" if bad > _PROBLEMS_IN_MESSAGE else ""
+    advice = "Correct the file" + ("" if bad == total else ", or set the option `skip_bad_rows`")
+    return InvalidInputError(
+        f"{bad:,} of {total:,} rows cannot run: {shown}{more}. {advice}.",
+        code="invalid_rows",
+        bad_rows=bad,
+        errors=[{"row": one.row, "column": one.column, "message": one.message} for one in problems],
+    )
+
+
+class _Spool:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._rows: list[Row] = []
+        self._characters = 0
+
+    def add(self, row: Row) -> None:
+        self._rows.append(row)
+        self._characters += len(row["cells"]) + len(row["input"])
+        if len(self._rows) >= CHUNK_ROWS or self._characters >= CHUNK_CHARACTERS:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._rows:
+            pickle.dump(self._rows, self._file)
+        self._rows, self._characters = [], 0

@@ -1,0 +1,1 @@
+"""What is happening now: notices, event streams and the fleet's load."""

@@ -1,0 +1,116 @@
+"""/v1/agents, /v1/tools and /v1/workers"""
+
+from dataclasses import asdict
+from functools import partial
+
+from fastapi import Response
+
+from taskhand._core.jsonio import JsonObject, timestamp
+from taskhand._core.schemas.jobs import AgentInfo, Page, ToolInfo, WorkerInfo
+from taskhand._core.spec import AgentSpec
+from taskhand._store.db.tables.fleet import WorkerRow
+from taskhand._store.records import fleet
+from taskhand_api.access.auth import Admin, Caller, Reader
+from taskhand_api.http import bodies
+from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Limit
+from taskhand_api.http.responses import Json, page_of_all
+from taskhand_api.live.fleet_view import FleetView
+from taskhand_api.services import Api, Services
+
+router = bodies.router("/v1", "fleet")
+
+
+@router.get("/agents", response_model=Page[AgentInfo])
+async def list_agents(
+    api: Api, caller: Reader, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
+) -> Response:
+    """Each with its status, load and schemas."""
+    api.catalog.invalidate()
+    return page_of_all(
+        caller.among(await api.catalog.agents()), limit, cursor, partial(_agent, await _view(api))
+    )
+
+
+@router.get("/agents/{name}", response_model=AgentInfo)
+async def get_agent(api: Api, caller: Reader, name: str) -> Response:
+    """Its status, load and schemas."""
+    caller.require_access(name)
+    spec = await api.catalog.current(name)
+    return Json(_agent(await _view(api), spec))
+
+
+@router.post("/agents/{name}/start", response_model=AgentInfo)
+async def start_agent(api: Api, caller: Admin, name: str) -> Response:
+    """Let a stopped agent's jobs run again."""
+    caller.require_access(name)
+    return await _set_stopped(api, name, stopped=False)
+
+
+@router.post("/agents/{name}/stop", response_model=AgentInfo)
+async def stop_agent(api: Api, caller: Admin, name: str) -> Response:
+    """Its jobs are still accepted, and wait. Those that are running go on."""
+    caller.require_access(name)
+    return await _set_stopped(api, name, stopped=True)
+
+
+async def _set_stopped(api: Services, name: str, *, stopped: bool) -> Json:
+    spec = await api.catalog.current(name)
+    await api.store.write(partial(fleet.set_stopped, name=name, stopped=stopped))
+    return Json(_agent(await _view(api), spec))
+
+
+@router.get("/tools", response_model=Page[ToolInfo])
+async def list_tools(
+    api: Api, caller: Reader, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
+) -> Response:
+    """The tools of every agent, and the registries of the live workers."""
+    specs = caller.among(await api.catalog.agents()).values()
+    tools = {tool.name: tool.model_dump() for spec in specs for tool in spec.tools}
+    for worker, status, _running in await api.store.read(fleet.workers, api.store.dialect):
+        if status == "alive" and caller.agents is None:
+            tools = worker.tools | tools
+    return page_of_all(dict(sorted(tools.items())), limit, cursor, _tool)
+
+
+@router.get("/workers", response_model=Page[WorkerInfo])
+async def list_workers(
+    api: Api, caller: Reader, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
+) -> Response:
+    """With their load, and the faults in their config folders."""
+    workers = await api.store.read(fleet.workers, api.store.dialect)
+    return page_of_all({row[0].id: _worker(caller, *row) for row in workers}, limit, cursor, dict)
+
+
+async def _view(api: Services) -> FleetView:
+    api.fleet.invalidate()
+    return await api.fleet.view()
+
+
+def _agent(view: FleetView, spec: AgentSpec) -> JsonObject:
+    shown = {"name", "description", "strategy", "queue", "capabilities", "specializations"}
+    return {
+        **spec.model_dump(include=shown | {"input_schema", "output_schema", "state_schema"}),
+        **asdict(view.standing(spec)),
+        "tools": [tool.name for tool in spec.tools] + [f"mcp:{name}" for name in spec.mcp_servers],
+        "actions": [_tool(action.model_dump()) for action in spec.actions],
+        "instructions": spec.system_prompt,
+        "spec_hash": spec.hash,
+    }
+
+
+def _tool(tool: JsonObject) -> JsonObject:
+    return {name: tool[name] for name in ToolInfo.model_fields}
+
+
+def _worker(caller: Caller, worker: WorkerRow, status: str, running: int) -> JsonObject:
+    return {
+        "id": worker.id,
+        "status": status,
+        "queues": worker.queues,
+        "concurrency": worker.concurrency,
+        "running": running,
+        "agents": sorted(caller.among(worker.agents)),
+        "problems": worker.problems if caller.agents is None else [],  # they quote any agent's file
+        "started_at": timestamp(worker.started_at),
+        "seen_at": timestamp(worker.seen_at),
+    }

@@ -1,0 +1,89 @@
+"""/v1/keys"""
+
+import asyncio
+from functools import partial
+from typing import Annotated
+
+from fastapi import Request, Response
+from pydantic import Field, StringConstraints
+
+from taskhand._core.jsonio import JsonObject, timestamp
+from taskhand._core.schemas import jobs as schemas
+from taskhand._core.schemas.admin import Key, NewKey, Scope
+from taskhand._store.db.tables.keys import KeyRow
+from taskhand._store.records import keys
+from taskhand.errors import ConflictError
+from taskhand_api.access.auth import Admin
+from taskhand_api.access.keyring import FRESH_SECONDS
+from taskhand_api.http import bodies
+from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Limit
+from taskhand_api.http.responses import Json, page
+from taskhand_api.services import Api
+
+MAX_NAME_CHARACTERS = 100
+MAX_AGENTS = 200
+
+router = bodies.router("/v1/keys", "keys")
+
+
+class KeyRequest(schemas.Request):
+    name: Annotated[
+        str, StringConstraints(max_length=MAX_NAME_CHARACTERS, pattern=r"^[A-Za-z0-9][A-Za-z0-9_.@-]*$")
+    ]
+    scopes: list[Scope] = Field(["submit", "read"], min_length=1, max_length=10)
+    agents: list[schemas.Name] | None = Field(
+        None, min_length=1, max_length=MAX_AGENTS, description="The only agents that it may use and see."
+    )
+
+
+@router.post("", status_code=201, response_model=NewKey)
+async def create_key(api: Api, caller: Admin, request: KeyRequest) -> Response:
+    """Only this answer holds the key itself."""
+    caller.require_every_agent()
+    if caller.name is None:
+        raise ConflictError(
+            "This server asks for no key, so a new one would limit nobody. Set TASKHAND_ADMIN_KEY first.",
+            code="no_admin_key",
+        )
+    secret = keys.new_secret()
+    create = partial(
+        keys.create,
+        name=request.name,
+        hash=keys.hash_of(secret),
+        scopes=list(dict.fromkeys(request.scopes)),
+        agents=request.agents and list(dict.fromkeys(request.agents)),
+        created_by=caller.name,
+    )
+    return Json(
+        _document(await api.store.write(create)) | {"key": secret}, 201, {"Cache-Control": "no-store"}
+    )
+
+
+@router.get("", response_model=schemas.Page[Key])
+async def list_keys(api: Api, caller: Admin, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None) -> Response:
+    """By name, revoked ones too."""
+    caller.require_every_agent()
+    found = await api.store.read(keys.page, after=cursor, limit=limit + 1)
+    return page([_document(key) for key in found], limit, ordered_by="name")
+
+
+@router.delete("/{name}", response_model=Key)
+async def revoke_key(api: Api, caller: Admin, request: Request, name: str) -> Response:
+    """From the answer on, no API process accepts the key, or a token that it minted."""
+    caller.require_every_agent()
+    if caller.name == name:
+        api.keyring.release(request.scope)  # a key that revokes itself still gets this answer
+    key = await api.store.write(partial(keys.revoke, name=name))
+    await asyncio.sleep(FRESH_SECONDS)
+    return Json(_document(key))
+
+
+def _document(key: KeyRow) -> JsonObject:
+    return {
+        "name": key.name,
+        "scopes": key.scopes,
+        "agents": key.agents,
+        "created_by": key.created_by,
+        "created_at": timestamp(key.created_at),
+        "revoked_at": timestamp(key.revoked_at),
+    }

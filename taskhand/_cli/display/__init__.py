@@ -1,0 +1,1 @@
+"""How jobs and batches look in a terminal."""

@@ -1,0 +1,1 @@
+"""The commands that work on this machine: on its files, its processes and its database."""

@@ -1,0 +1,94 @@
+"""`taskhand run`: one job with no server."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from taskhand import _local as local
+from taskhand._cli.display import terminal
+from taskhand._core import logs, safe_folder
+from taskhand._core.jsonio import JsonObject, clean_text
+from taskhand._core.schemas.jobs import Event
+from taskhand._core.settings import load_settings
+
+
+@click.command()
+@click.argument("words", nargs=-1, metavar="AGENT [TEXT]")
+@click.option("--agent", help="In place of AGENT.")
+@click.option("--input-text", metavar="TEXT", help="In place of TEXT; - reads standard input.")
+@click.option("--input", "input_file", metavar="FILE", help="A file in the safe folder, in place of TEXT.")
+@click.option("--tool", "tools", multiple=True, metavar="NAME", help="Give the agent this tool as well.")
+@click.option("--conversation", metavar="ID", help="Go on with this conversation.")
+@click.option("--config", metavar="DIR", help="The folder of agents and tools.  [default: config]")
+@click.option("--agents-dir", metavar="DIR", help="[default: agents in the config folder]")
+@click.option("--tools-dir", metavar="DIR", help="[default: tools in the config folder]")
+@click.option("--safe-dir", metavar="DIR", help="The only folder that file tools may touch.  [default: safe]")
+@click.option("--json", "as_json", is_flag=True, help="Print the whole job.")
+def run(
+    words: tuple[str, ...],
+    agent: str | None,
+    input_text: str | None,
+    input_file: str | None,
+    tools: tuple[str, ...],
+    conversation: str | None,
+    as_json: bool,
+    config: str | None,
+    agents_dir: str | None,
+    tools_dir: str | None,
+    safe_dir: str | None,
+) -> None:
+    """Run one job with no server. The output goes to stdout and progress to stderr; exit 1 if it fails."""
+    if agent is None:
+        if not words:
+            raise click.UsageError("Name the agent: taskhand run AGENT TEXT.")
+        agent, words = words[0], words[1:]
+    if bool(words) + (input_text is not None) + (input_file is not None) != 1:
+        raise click.UsageError("Give the input once: as TEXT, --input-text or --input FILE.")
+    text = " ".join(words) or input_text
+    settings = load_settings(config=config, safe_dir=safe_dir)
+    quiet = {} if "log_level" in settings.model_fields_set else {"log_level": "ERROR"}
+    logs.configure(settings.model_copy(update=quiet))
+    job = local.run(
+        agent,
+        clean_text(sys.stdin.read()) if text == "-" else text,
+        config=config,
+        agents_dir=agents_dir,
+        tools_dir=tools_dir,
+        safe_dir=safe_dir,
+        tools=tools,
+        approve=_ask if sys.stdin.isatty() else None,
+        on_event=_show_progress,
+        input_file=input_file and _in_safe_folder(input_file, settings.safe_dir),
+        conversation_id=conversation,
+    )
+    if as_json:
+        terminal.echo_json(job.model_dump(mode="json"))
+    elif job.error is None:
+        terminal.echo(terminal.as_text(job.output, indent=2))
+    if job.error is not None:
+        terminal.echo(f"error: {job.error.message} ({job.error.code})", err=True)
+        sys.exit(1)
+
+
+def _in_safe_folder(name: str, safe_dir: Path | None) -> str:
+    """A path may be given as the shell sees it, or from the safe folder."""
+    here = Path(name).resolve()
+    inside = safe_dir is not None and here.is_relative_to(safe_dir.resolve())
+    path = safe_folder.resolve(safe_dir, str(here) if inside and here.exists() else name)
+    if here.exists() and not path.exists():
+        safe_folder.resolve(safe_dir, str(here))  # says that it is outside
+    assert safe_dir is not None
+    return str(path.relative_to(safe_dir.resolve()))
+
+
+def _show_progress(event: Event) -> None:
+    data = event.data
+    if event.type == "step.finished":
+        terminal.note(f"{data['kind']} {data['name']}: {data['status']}")
+    elif event.type == "job.waiting" and data["reason"]:
+        terminal.note(data["reason"])
+
+
+def _ask(tool: str, arguments: JsonObject) -> bool:
+    return click.confirm(f"Call {tool} with {terminal.one_line(arguments)}?", err=True)

@@ -1,0 +1,72 @@
+"""`taskhand keys`."""
+
+from contextlib import suppress
+from typing import Any
+
+import click
+
+from taskhand._cli.display.terminal import echo, echo_json, echo_list, note
+from taskhand._cli.remote.connection import RemoteGroup
+from taskhand._cli.values import names
+from taskhand._core.schemas.admin import Key
+from taskhand._core.spelling import did_you_mean
+from taskhand.client import Client
+from taskhand.errors import TaskhandError
+
+
+@click.group(cls=RemoteGroup)
+def keys() -> None:
+    """Create, list and revoke API keys. This needs a key with the scope admin."""
+
+
+@keys.command()
+@click.argument("name")
+@click.option(
+    "--scopes",
+    type=names,
+    multiple=True,
+    metavar="A,B",
+    help="Any of submit, read, approve and admin.  [default: submit,read]",
+)
+@click.option("--agents", type=names, multiple=True, metavar="A,B", help="The only agents that it may use.")
+def create(client: Client, as_json: bool, name: str, **flags: tuple[list[Any], ...]) -> None:
+    """Make a key and print it, this once."""
+    lists = {flag: [name for part in given for name in part] for flag, given in flags.items() if given}
+    key = client.keys.create(name, **lists)
+    if as_json:
+        echo_json(key)
+    else:
+        echo(key.key)
+        note(f"The key {name} has the scopes {', '.join(key.scopes)}. It cannot be shown again.")
+    if key.agents:
+        _warn_of_unknown(client, key.agents)
+
+
+def _warn_of_unknown(client: Client, agents: list[str]) -> None:
+    """No error, since a key may be made before its agent is deployed."""
+    with suppress(TaskhandError):  # the key is made, whether or not this caller may list agents
+        known = [agent.name for agent in client.agents()]
+        for name in agents:
+            if name not in known:
+                note(f'warning: there is no agent "{name}" at present.{did_you_mean(name, known)}')
+
+
+@keys.command("list")
+def list_keys(client: Client, as_json: bool) -> None:
+    """List keys, revoked ones too."""
+    header = ["NAME", "SCOPES", "AGENTS", "CREATED", "REVOKED"]
+    none = "There are no keys. Make one with `taskhand keys create NAME`."
+    echo_list(client.keys.list(), as_json, header, _row, none)
+
+
+@keys.command()
+@click.argument("name")
+def revoke(client: Client, as_json: bool, name: str) -> None:
+    """End a key, its open streams and its tokens. Its jobs go on."""
+    key = client.keys.revoke(name)
+    echo_json(key) if as_json else echo(f"revoked: {name}")
+
+
+def _row(key: Key) -> list[str]:
+    days = [f"{at:%Y-%m-%d}" if at else "" for at in (key.created_at, key.revoked_at)]
+    return [key.name, ",".join(key.scopes), ",".join(key.agents or ["(all)"]), *days]

@@ -1,0 +1,97 @@
+"""`taskhand submit`."""
+
+import base64
+import mimetypes
+import sys
+from pathlib import Path
+from typing import Any, BinaryIO, get_args
+
+import click
+
+from taskhand._cli.display.live import print_job
+from taskhand._cli.remote.connection import RemoteCommand
+from taskhand._cli.values import json_object, key_value, moment, positive
+from taskhand._core.jsonio import JsonObject, parse
+from taskhand._core.safe_folder import MAX_FILE_BYTES, decode
+from taskhand._core.schemas.jobs import Priority
+from taskhand.client import Client
+from taskhand.errors import InvalidInputError, TooLargeError
+
+
+@click.command(cls=RemoteCommand)
+@click.argument("agent")
+@click.argument("text", required=False)
+@click.option("--input", "file", type=click.File("rb"), help="Read the input from this local file.")
+@click.option("--input-file", metavar="NAME", help="Or from this one in the safe folder.")
+@click.option(
+    "--attachment", "attach", type=click.File("rb"), multiple=True, help="An image or a PDF; repeatable."
+)
+@click.option("--wait", is_flag=True, help="Print the output, not the id. Exits 1 if the job fails.")
+@click.option("--conversation", "conversation_id", metavar="ID", help="Make it a turn of this one.")
+@click.option("--if-busy", type=click.Choice(["enqueue", "reject", "interrupt"]), help="[default: enqueue]")
+@click.option("--context", type=json_object, metavar="JSON", help="An object that the model sees.")
+@click.option("--metadata", type=key_value, metavar="KEY=VALUE", multiple=True, help="Repeatable.")
+@click.option("--output-schema", type=json_object, metavar="JSON", help="In place of the agent's.")
+@click.option("--memory-scope", metavar="NAME")
+@click.option("--priority", type=click.Choice(get_args(Priority)), help="[default: normal]")
+@click.option("--run-at", type=moment(1), metavar="TIME", help="A time, or a span from now such as 2h.")
+@click.option("--expires-at", type=moment(1), metavar="TIME", help="Fail it if it has not ended by then.")
+@click.option("--timeout-seconds", type=positive, metavar="N", help="Counts only the time spent running.")
+@click.option("--budget-usd", type=positive, metavar="N")
+@click.option("--webhook-url", metavar="URL")
+@click.option("--idempotency-key", metavar="KEY", help="The same key again gives the same job.")
+def submit(
+    client: Client,
+    as_json: bool,
+    agent: str,
+    text: str | None,
+    file: BinaryIO | None,
+    attach: tuple[BinaryIO, ...],
+    wait: bool,
+    metadata: tuple[tuple[str, str], ...],
+    **options: Any,
+) -> None:
+    """Submit a job and print its id. The input is TEXT, a file or standard input; JSON for a typed agent."""
+    if sum(source is not None for source in (text, file, options["input_file"])) > 1:
+        raise InvalidInputError("give the input once: as TEXT, with --input or with --input-file")
+    input: Any = text
+    if file is not None:
+        input = _read_input(file)
+    elif text == "-" or (text is None and not (options["input_file"] or attach or sys.stdin.isatty())):
+        input = _read_input(sys.stdin.buffer)
+    input = None if input == "" else input
+    if input is None and not (options["input_file"] or attach or options["conversation_id"]):
+        raise InvalidInputError("there is no input: give TEXT, --input FILE or something on standard input")
+    attachments = [_attachment(each) for each in attach]
+    job = client.submit(agent, input, metadata=dict(metadata), attachments=attachments, **options)
+    print_job(client, job, wait=wait, as_json=as_json)
+
+
+def _read(file: BinaryIO) -> bytes:
+    data = file.read(MAX_FILE_BYTES + 1)
+    if len(data) > MAX_FILE_BYTES:
+        raise TooLargeError(f"the file is over {MAX_FILE_BYTES >> 20} MB. Split it, or use a batch.")
+    return data
+
+
+def _read_input(file: BinaryIO) -> Any:
+    name = getattr(file, "name", "<stdin>")
+    text = decode(_read(file), name).rstrip("\n")
+    if not name.lower().endswith(".json"):
+        return text
+    try:  # sent as text, broken JSON would pass for the value of a schema's only field
+        value = parse(text)
+    except ValueError as error:
+        raise InvalidInputError(f"{name} is not valid JSON: {error}") from None
+    return value if isinstance(value, dict) else text
+
+
+def _attachment(file: BinaryIO) -> JsonObject:
+    name = Path(file.name).name
+    kind = mimetypes.guess_type(name)[0] or ""
+    if not (kind.startswith("image/") or kind == "application/pdf"):
+        raise InvalidInputError(f"{name} is not an image or a PDF. For text, use --input.")
+    url = f"data:{kind};base64,{base64.b64encode(_read(file)).decode()}"
+    if kind == "application/pdf":
+        return {"type": "file", "file": {"filename": name, "file_data": url}}
+    return {"type": "image_url", "image_url": {"url": url}}

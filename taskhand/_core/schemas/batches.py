@@ -1,0 +1,62 @@
+"""What the API's batch routes take and give, shared with the client."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from taskhand._core.schemas.jobs import Dollars, Failure, Request, Usage
+
+BatchStatus = Literal["preparing", "running", "paused", "finished", "cancelled"]
+RowStatus = Literal["pending", "running", "succeeded", "failed", "cancelled", "skipped"]
+
+MAX_SAMPLE_ROWS = 1000
+
+
+class ResumeRequest(Request):
+    budget_usd: Dollars | None = Field(None, description="The new budget, with what is already spent.")
+
+
+class BatchCounts(BaseModel):
+    """Rows by status. They add up to the total."""
+
+    pending: int
+    running: int = Field(description="Rows whose job has been made and has not ended.")
+    succeeded: int
+    failed: int
+    cancelled: int
+    skipped: int
+
+
+class Batch(BaseModel):
+    """One agent on every row of a file."""
+
+    id: str
+    agent: str
+    name: str | None = Field(None, description="The file's name.")
+    status: BatchStatus
+    pause_reason: Failure | None = Field(None, description="Why it is paused, and what to do about it.")
+    waiting_on: str | None = Field(None, description="What most of its running rows are waiting on.")
+    waiting_reason: str | None = None
+    total: int
+    counts: BatchCounts
+    usage: Usage = Field(description="Of the rows whose job has ended.")
+    spent_usd: float | None = Field(None, description="Under a budget, this includes the unfinished rows.")
+    budget_usd: float | None = None
+    projected_cost_usd: float | None = Field(None, description="For all rows, at the mean cost so far.")
+    remaining_seconds: float | None = Field(
+        None, description="At the pace so far; during a sample, to its end."
+    )
+    format: str
+    columns: list[str]
+    notes: list[str] = Field(
+        description="What was left out of the file, such as a title; an edit of the agent."
+    )
+    spec_hash: str
+    key_name: str | None = None
+    attached: bool = Field(False, description="The upload found this batch, and made no new one.")
+    agent_changed: bool = Field(
+        False, description="In the answer to an upload or a retry: the batch keeps an earlier agent."
+    )
+    created_at: datetime
+    finished_at: datetime | None = None

@@ -1,0 +1,78 @@
+"""The door to the database for code on an event loop. No `await` ever holds a lock or a connection."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Concatenate, ParamSpec, TypeVar
+
+import sqlalchemy as sa
+
+from taskhand._core.notices import Outbox
+from taskhand._core.settings import Settings
+from taskhand._store.db.dialect import open_dialect
+from taskhand._store.db.dialect.base import CONNECTIONS
+from taskhand._store.db.transaction import Transaction
+from taskhand._store.db.writer import Write, Writer, database_unavailable
+
+T = TypeVar("T")
+P = ParamSpec("P")
+
+
+class Store:
+    """Runs the functions of this package: those that take a `Transaction`, and those that take a connection.
+
+    `announce` is called on the loop with the notices of each commit. Both kinds raise
+    `UnavailableError` in an outage, except that a worker's writes wait for its end.
+    """
+
+    def __init__(
+        self, settings: Settings, announce: Callable[[Outbox], None], *, worker_id: str | None = None
+    ) -> None:
+        self.dialect = open_dialect(settings)
+        self._loop = asyncio.get_running_loop()
+        self._writer = Writer(self.dialect, announce, worker_id)
+        # Two connections are left for the writer and the lease.
+        self._readers = ThreadPoolExecutor(CONNECTIONS - 2, thread_name_prefix="taskhand-reader")
+
+    def write(
+        self,
+        apply: Callable[[Transaction], T],
+        *,
+        job_id: str | None = None,
+        conversation_id: str | None = None,
+        create: bool = False,
+    ) -> "asyncio.Future[T]":
+        """Run `apply` under the lock of the job's conversation, or of the named one (made if `create`).
+
+        Writes commit in the order of these calls, whether or not the result is awaited.
+        """
+        future: asyncio.Future[T] = self._loop.create_future()
+        self._writer.submit(Write(apply, conversation_id, job_id, create, future))
+        return future
+
+    async def read(
+        self, query: Callable[Concatenate[sa.Connection, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        return await self._loop.run_in_executor(self._readers, partial(self.read_now, query, *args, **kwargs))
+
+    def read_now(
+        self, query: Callable[Concatenate[sa.Connection, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """`read`, for a thread of its own. The query runs again if its connection proves stale."""
+        may_repeat = True
+        while True:
+            try:
+                with self.dialect.engine.connect() as connection:
+                    return query(connection, *args, **kwargs)
+            except sa.exc.SQLAlchemyError as error:
+                if not self.dialect.is_outage(error):
+                    raise
+                if not (may_repeat and getattr(error, "connection_invalidated", False)):
+                    raise database_unavailable(error) from error
+                may_repeat = False
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._writer.close)
+        self._readers.shutdown(wait=False, cancel_futures=True)
+        self.dialect.engine.dispose()

@@ -1,0 +1,200 @@
+"""One transaction: the rows that it has locked, held in memory, and the changes that it will write."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Mapping
+from operator import itemgetter
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from taskhand._core.jsonio import JsonObject
+from taskhand._core.notices import Doorbell, Outbox
+from taskhand._store.db.dialect.base import Change, Dialect, Mode, Row
+from taskhand._store.db.tables.columns import as_record, defaults
+from taskhand._store.db.tables.conversations import (
+    CONVERSATION,
+    CONVERSATION_COLUMNS,
+    EVENT,
+    NO_JOB,
+    ConversationRow,
+)
+from taskhand._store.db.tables.jobs import JOB, JOB_COLUMNS, JobRow
+from taskhand.errors import NotFoundError
+
+T = TypeVar("T")
+
+_NEW_JOB = defaults(JobRow)
+_NEW_CONVERSATION = defaults(ConversationRow)
+_MUTABLE = {
+    JOB: ("id", *JOB_COLUMNS[JOB_COLUMNS.index("status") :]),
+    CONVERSATION: ("id", *CONVERSATION_COLUMNS[CONVERSATION_COLUMNS.index("agent") :]),
+}
+_MUTABLE_VALUES = {table: itemgetter(*names) for table, names in _MUTABLE.items()}
+_KEY_OF = {
+    table: itemgetter(*(column.name for column in table.primary_key))
+    for table in JOB.metadata.tables.values()
+}
+_SELECT_JOBS = sa.select(*JOB.c[JOB_COLUMNS])
+
+
+class Transaction:
+    """Shared by a group of writes, which run one after another and then commit together.
+
+    A write changes a job or a conversation by setting its attributes (replace a JSON value, never
+    mutate it), and other tables through `insert`, `upsert` and `update`. Nothing reaches the database
+    until the commit or the next `execute`. A write may be run again, so it must have no other effect.
+    """
+
+    def __init__(self, connection: sa.Connection, dialect: Dialect) -> None:
+        self.connection = connection
+        self.dialect = dialect
+        self.now = 0.0
+        self.outbox = Outbox()
+        self._jobs: dict[str, JobRow] = {}
+        self._conversations: dict[str, ConversationRow] = {}
+        self._stored: dict[tuple[sa.Table, str], tuple[Any, ...]] = {}
+        self._pending: dict[tuple[sa.Table, Any], tuple[Mode, Row]] = {}
+        self._shared: dict[Hashable, Any] = {}
+        self._last: list[Callable[[], None]] = []
+
+    def lock(
+        self, conversation_ids: Collection[str], job_ids: Collection[str], create: Collection[str]
+    ) -> None:
+        """Called once, before any write: there is one lock per conversation, taken in one order."""
+        if create:
+            rows = [{**_NEW_CONVERSATION, "id": id, "created_at": 0.0} for id in sorted(create)]
+            self.connection.execute(self.dialect.insert(CONVERSATION).on_conflict_do_nothing(), rows)
+        self.now, conversations, jobs = self.dialect.lock(self.connection, conversation_ids, job_ids)
+        if not {row["id"] for row in conversations}.issuperset(create):
+            return self.lock(conversation_ids, job_ids, create)  # it was erased while we waited for it
+        for row in conversations:
+            self._conversations[row["id"]] = as_record(ConversationRow, row)
+            self._stored[CONVERSATION, row["id"]] = _MUTABLE_VALUES[CONVERSATION](row)
+        for row in jobs:
+            self._adopt(row)
+        if new := [row["id"] for row in conversations if not row["created_at"]]:
+            self.execute(CONVERSATION.update().where(CONVERSATION.c.id.in_(new)).values(created_at=self.now))
+        return None
+
+    def conversation(self, conversation_id: str) -> ConversationRow:
+        if conversation_id not in self._conversations:
+            raise NotFoundError(f'There is no conversation "{conversation_id}".', code="unknown_conversation")
+        return self._conversations[conversation_id]
+
+    def job(self, job_id: str) -> JobRow:
+        """A job of a locked conversation, without its input, metadata and options."""
+        if job_id not in self._jobs and not self.jobs(JOB.c.id == job_id):
+            raise NotFoundError(f'There is no job "{job_id}".', code="unknown_job")
+        return self._jobs[job_id]
+
+    def has_job(self, job_id: str) -> bool:
+        return job_id in self._jobs
+
+    def locked_jobs(self) -> Collection[JobRow]:
+        return self._jobs.values()
+
+    def jobs(self, *conditions: sa.ColumnElement[bool], limit: int | None = None) -> list[JobRow]:
+        """The matching jobs of a locked conversation, in the order of their turns."""
+        found = self.execute(_SELECT_JOBS.where(*conditions).order_by(JOB.c.turn, JOB.c.id).limit(limit))
+        return [self._jobs.get(row["id"]) or self._adopt(row) for row in found.mappings()]
+
+    def _adopt(self, row: Mapping[Any, Any]) -> JobRow:
+        self._stored[JOB, row["id"]] = _MUTABLE_VALUES[JOB](row)
+        job = self._jobs[row["id"]] = as_record(JobRow, row)
+        return job
+
+    def add_conversation(self, conversation_id: str) -> ConversationRow:
+        """With an id that nobody else knows yet, so it needs no lock."""
+        row = {**_NEW_CONVERSATION, "id": conversation_id, "created_at": self.now}
+        conversation = self._conversations[conversation_id] = as_record(ConversationRow, row)
+        return conversation
+
+    def add_job(self, **columns: Any) -> JobRow:
+        job = self._jobs[columns["id"]] = as_record(JobRow, {**_NEW_JOB, "created_at": self.now, **columns})
+        return job
+
+    def insert(self, table: sa.Table, row: Row) -> None:
+        self._pending[table, _KEY_OF[table](row)] = ("insert", row)
+
+    def upsert(self, table: sa.Table, row: Row) -> None:
+        self._pending[table, _KEY_OF[table](row)] = ("upsert", row)
+
+    def increment(self, table: sa.Table, row: Row) -> None:
+        """Insert the row, or add its amounts to the one that has its key. Once per key and commit."""
+        self._pending[table, _KEY_OF[table](row)] = ("increment", row)
+
+    def update(self, table: sa.Table, row: Row) -> None:
+        """`row` holds the primary key and the columns to set."""
+        key = (table, _KEY_OF[table](row))
+        mode, earlier = self._pending.get(key, ("update", {}))
+        self._pending[key] = (mode, earlier | row)
+
+    def execute(self, statement: sa.Executable, parameters: Any = None) -> sa.CursorResult[Any]:
+        """Run a statement that sees all changes so far. It costs round trips: keep it off the common path."""
+        self.flush()
+        return self.connection.execute(statement, parameters)
+
+    def shared(self, key: Hashable, make: Callable[[], T]) -> T:
+        """A value that is made once for the whole group."""
+        if key not in self._shared:
+            self._shared[key] = make()
+        value: T = self._shared[key]
+        return value
+
+    def before_commit(self, work: Callable[[], None]) -> None:
+        """Run this after the group's last write, to do once what many of them asked for."""
+        self._last.append(work)
+
+    def finish(self) -> None:
+        for work in self._last:
+            work()
+        self.flush()
+
+    def flush(self) -> None:
+        changes: dict[Change, list[Row]] = defaultdict(list)
+        for table, records in ((CONVERSATION, self._conversations), (JOB, self._jobs)):
+            for record_id, record in records.items():
+                row = vars(record)
+                values = _MUTABLE_VALUES[table](row)
+                stored = self._stored.get((table, record_id))
+                if stored is None:
+                    changes[Change(table, "insert", tuple(row))].append(row)
+                elif stored != values:
+                    names = _MUTABLE[table]
+                    changes[Change(table, "update", names)].append(dict(zip(names, values, strict=True)))
+                self._stored[table, record_id] = values
+        for (table, _), (mode, row) in self._pending.items():
+            changes[Change(table, mode, tuple(row))].append(row)
+        self._pending = {}
+        if changes:
+            self.dialect.write(self.connection, changes)
+
+    def emit(
+        self, source: JobRow | ConversationRow, type: str, data: JsonObject, step: str | None = None
+    ) -> Row:
+        """Add an event. Its ids come from counters under the lock, so no reader ever sees a gap."""
+        conversation_id = getattr(source, "conversation_id", source.id)
+        conversation = self._conversations[conversation_id]
+        conversation.events += 1
+        of_job = source is not conversation
+        if of_job:
+            source.events += 1
+        event = {
+            "conversation_id": conversation_id,
+            "seq": conversation.events,
+            "job_id": source.id if of_job else NO_JOB,
+            "job_seq": source.events if of_job else None,
+            "origin_id": None,
+            "type": type,
+            "step": step,
+            "data": data,
+            "created_at": self.now,
+        }
+        self.insert(EVENT, event)
+        self.outbox.conversations.add(conversation_id)
+        return event
+
+    def ring(self, job: JobRow) -> None:
+        """Send the job's id to its queue once this commits. If the message is lost, the reaper sees it."""
+        job.sent_at = self.now
+        self.outbox.doorbells.append(Doorbell(job.id, job.agent, job.queue, job.priority, self.now))

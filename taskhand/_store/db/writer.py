@@ -1,0 +1,213 @@
+"""Group commit: one thread takes whatever writes are waiting and commits them together."""
+
+import asyncio
+import contextlib
+import logging
+import queue
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from taskhand._core.notices import Outbox
+from taskhand._store.db.dialect import Dialect
+from taskhand._store.db.tables.fleet import RECEIPT
+from taskhand._store.db.transaction import Transaction
+from taskhand.errors import UnavailableError
+
+MAX_GROUP = 256
+_PAUSE_SECONDS = 0.25
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class Write:
+    apply: Callable[[Transaction], Any]
+    conversation_id: str | None
+    job_id: str | None
+    create: bool
+    future: "asyncio.Future[Any]"
+    result: Any = None
+    error: BaseException | None = None
+
+
+class _WriteFailed(Exception):
+    """One write raised; the rest of its group is tried again without it."""
+
+
+def database_unavailable(error: BaseException) -> UnavailableError:
+    reason = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+    return UnavailableError(
+        f"The database cannot be reached ({reason}). Check that it is up, and TASKHAND_DATABASE_URL.",
+        code="database_unavailable",
+    )
+
+
+class Writer:
+    """With a `worker_id`, writes wait out an outage and are applied exactly once. Without, they fail."""
+
+    def __init__(self, dialect: Dialect, announce: Callable[[Outbox], None], worker_id: str | None) -> None:
+        self._dialect = dialect
+        self._announce = announce
+        self._worker_id = worker_id
+        self._loop = asyncio.get_running_loop()
+        self._waiting: queue.SimpleQueue[Write | None] = queue.SimpleQueue()
+        self._connection: sa.Connection | None = None
+        self._serial = 0
+        self._closing = False
+        self._thread = threading.Thread(target=self._serve, name="taskhand-writer", daemon=True)
+        self._thread.start()
+
+    def submit(self, write: Write) -> None:
+        self._waiting.put(write)
+
+    def close(self) -> None:
+        """Commit what is waiting, unless the database is away, and stop."""
+        self._closing = True
+        self._waiting.put(None)
+        self._thread.join(timeout=10)
+
+    def _serve(self) -> None:
+        while True:
+            taken = [self._waiting.get()]
+            while len(taken) < MAX_GROUP and not self._waiting.empty():
+                taken.append(self._waiting.get())
+            group = [write for write in taken if write is not None]
+            self._settle(group)
+            if len(group) < len(taken):
+                self._disconnect()
+                return
+
+    def _settle(self, group: list[Write]) -> None:
+        """Commit the group, or find the writes that keep it from committing and fail those alone."""
+        outages = 0
+        while group:
+            try:
+                self._deliver(group, self._commit(group))
+                return None
+            except _WriteFailed:
+                self._deliver([write for write in group if write.error], None)
+                group = [write for write in group if not write.error]
+            except UnavailableError as error:  # in doubt, so it must not run again
+                return self._fail(group, error)
+            except Exception as error:
+                if not self._dialect.is_outage(error):
+                    return self._isolate(group, error)
+                self._disconnect()
+                outages += 1
+                # The first failure may only mean that the connection was stale.
+                if outages > 1 and not self._wait_for_database(error, first=outages == 2):
+                    return self._fail(group, database_unavailable(error))
+        return None
+
+    def _isolate(self, group: list[Write], error: Exception) -> None:
+        if len(group) == 1:
+            return self._fail(group, error)
+        half = len(group) // 2
+        self._settle(group[:half])
+        return self._settle(group[half:])
+
+    def _wait_for_database(self, error: Exception, *, first: bool) -> bool:
+        if self._worker_id is None or self._closing:
+            return False
+        if first:
+            log.warning("%s Writes are kept until it is back.", database_unavailable(error))
+        time.sleep(_PAUSE_SECONDS)
+        return True
+
+    def _commit(self, group: list[Write]) -> Outbox:
+        connection = self._connect()
+        try:
+            self._dialect.begin(connection)
+            tx = self._apply(connection, group)
+        except BaseException:
+            self._roll_back(connection)
+            raise
+        try:
+            connection.exec_driver_sql("COMMIT")
+        except Exception as error:
+            self._disconnect()
+            if not self._dialect.is_outage(error):
+                raise
+            if self._worker_id is None:
+                # It may have committed, so it must not run again: the caller has to look.
+                raise database_unavailable(error) from error
+            if not self._did_commit():
+                raise
+        return tx.outbox
+
+    def _apply(self, connection: sa.Connection, group: list[Write]) -> Transaction:
+        tx = Transaction(connection, self._dialect)
+        tx.lock(
+            {write.conversation_id for write in group if write.conversation_id},
+            {write.job_id for write in group if write.job_id},
+            {write.conversation_id for write in group if write.conversation_id and write.create},
+        )
+        for write in group:
+            try:
+                write.result = write.apply(tx)
+            except sa.exc.DBAPIError:
+                raise  # it may be about an earlier write's rows
+            except Exception as error:
+                write.error = error
+                raise _WriteFailed from None
+        if self._worker_id is not None:
+            self._serial += 1
+            tx.upsert(RECEIPT, {"worker_id": self._worker_id, "serial": self._serial})
+        tx.finish()
+        return tx
+
+    def _did_commit(self) -> bool:
+        # Writing the row waits for the transaction in doubt, should the server still be running it.
+        insert = self._dialect.insert(RECEIPT).values(worker_id=self._worker_id, serial=0)
+        ask = insert.on_conflict_do_update(index_elements=["worker_id"], set_={"serial": RECEIPT.c.serial})
+        while True:
+            try:
+                return bool(self._connect().execute(ask.returning(RECEIPT.c.serial)).scalar() == self._serial)
+            except sa.exc.DBAPIError as error:
+                self._disconnect()
+                if not self._wait_for_database(error, first=False):
+                    raise database_unavailable(error) from error
+
+    def _connect(self) -> sa.Connection:
+        if self._connection is None:
+            self._connection = self._dialect.engine.connect()
+            self._dialect.prepare_writer(self._connection)
+        return self._connection
+
+    def _roll_back(self, connection: sa.Connection) -> None:
+        try:
+            connection.exec_driver_sql("ROLLBACK")
+        except sa.exc.SQLAlchemyError:
+            self._disconnect()
+
+    def _disconnect(self) -> None:
+        if self._connection is not None:
+            with contextlib.suppress(sa.exc.SQLAlchemyError):
+                self._connection.invalidate()  # its settings must not reach the readers' pool
+                self._connection.close()
+            self._connection = None
+
+    def _fail(self, group: list[Write], error: BaseException) -> None:
+        for write in group:
+            write.error = error
+        self._deliver(group, None)
+
+    def _deliver(self, group: list[Write], outbox: Outbox | None) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(self._resolve, group, outbox)
+
+    def _resolve(self, group: list[Write], outbox: Outbox | None) -> None:
+        if outbox is not None:
+            self._announce(outbox)
+        for write in group:
+            if write.future.done():
+                continue
+            if write.error is None:
+                write.future.set_result(write.result)
+            else:
+                write.future.set_exception(write.error)

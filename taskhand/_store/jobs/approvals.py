@@ -1,0 +1,107 @@
+"""Approvals: tool calls that wait for a person. The decision is written into the job's journal."""
+
+import sqlalchemy as sa
+
+from taskhand._core.jsonio import JsonObject
+from taskhand._store.db.tables.columns import as_record, defaults, records
+from taskhand._store.db.tables.conversations import CONVERSATION, EVENT
+from taskhand._store.db.tables.jobs import APPROVAL, PENDING, ApprovalRow, JobRow
+from taskhand._store.db.transaction import Transaction
+from taskhand._store.jobs import lifecycle
+from taskhand._store.records import steps, webhooks
+from taskhand.errors import ConflictError, NotFoundError
+
+
+def step_key(tool_key: str) -> str:
+    return f"{tool_key}/approval"
+
+
+def request(
+    tx: Transaction,
+    job: JobRow,
+    *,
+    id: str,
+    step: str,
+    tool: str,
+    arguments: JsonObject,
+    why: str | None,
+    timeout_seconds: float | None,
+    tries: int,
+) -> None:
+    shown = {"id": id, "step": step, "tool": tool, "arguments": arguments, "why": why}
+    steps.start(
+        tx, job, key=step_key(step), kind="approval", name=tool, input=shown, tries=tries, status="waiting"
+    )
+    row = {"job_id": job.id, "conversation_id": job.conversation_id, "agent": job.agent, "status": "pending"}
+    times = {"created_at": tx.now, "expires_at": tx.now + timeout_seconds if timeout_seconds else None}
+    approval = defaults(ApprovalRow) | shown | row | times
+    tx.insert(APPROVAL, approval)
+    event = tx.emit(job, "approval.requested", shown | {"job_id": job.id})
+    # Whoever watches the root must hear of it.
+    ancestor = job
+    while ancestor.parent_id is not None:
+        ancestor = tx.job(ancestor.parent_id)
+        ancestor.events += 1
+        tx.insert(EVENT, event | {"job_id": ancestor.id, "job_seq": ancestor.events, "origin_id": job.id})
+    webhooks.approval_wanted(tx, ancestor, approval)
+
+
+def decide(
+    tx: Transaction,
+    approval_id: str,
+    status: str,
+    *,
+    arguments: JsonObject | None = None,
+    reason: str | None = None,
+    decided_by: str | None = None,
+) -> ApprovalRow:
+    """The write must lock the approval's job."""
+    tx.flush()
+    approval = get(tx.connection, approval_id)
+    if approval.status != "pending":
+        raise ConflictError(f"The approval is already {approval.status}.", code="already_decided")
+    if status != "expired" and approval.expires_at is not None and approval.expires_at <= tx.now:
+        raise ConflictError("The approval is already expired.", code="already_decided")
+    decision = {"status": status, "edited_arguments": arguments, "reason": reason, "decided_by": decided_by}
+    tx.update(APPROVAL, {"id": approval_id, "decided_at": tx.now, **decision})
+    job = tx.job(approval.job_id)
+    shown = {"id": approval_id, "step": approval.step, "tool": approval.tool, "status": status}
+    tx.emit(job, "approval.decided", shown)
+    key = step_key(approval.step)
+    steps.finish(tx, job, key=key, kind="approval", name=approval.tool, status="succeeded", output=decision)
+    lifecycle.wake(tx, job)
+    vars(approval).update(decision, decided_at=tx.now)
+    return approval
+
+
+def get(connection: sa.Connection, approval_id: str) -> ApprovalRow:
+    row = connection.execute(sa.select(APPROVAL).where(APPROVAL.c.id == approval_id)).mappings().first()
+    if row is None:
+        raise NotFoundError(f'There is no approval "{approval_id}".', code="unknown_approval")
+    return as_record(ApprovalRow, row)
+
+
+def page(
+    connection: sa.Connection,
+    *,
+    status: str,
+    job_id: str | None,
+    conversation_id: str | None,
+    agents: frozenset[str] | None,
+    after: str | None,
+    limit: int,
+) -> list[ApprovalRow]:
+    """Oldest first."""
+    query = sa.select(APPROVAL).where(
+        sa.text(PENDING) if status == "pending" else APPROVAL.c.status == status
+    )
+    if job_id is not None:
+        query = query.where(APPROVAL.c.job_id == job_id)
+    if conversation_id is not None:
+        query = query.where(APPROVAL.c.conversation_id == conversation_id)
+    if agents is not None:  # by the conversation's agent, since a child's approval is its root's business
+        own = CONVERSATION.c.id == APPROVAL.c.conversation_id
+        query = query.where(sa.exists().where(own, CONVERSATION.c.agent.in_(agents)))
+    if after is not None:
+        query = query.where(APPROVAL.c.id > after)
+    return records(ApprovalRow, connection.execute(query.order_by(APPROVAL.c.id).limit(limit)))

@@ -1,0 +1,139 @@
+"""Forks: a new job that starts with a copy of another's journal, up to a step."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from taskhand._core.chat.transcript import close_open_calls
+from taskhand._core.jsonio import JsonObject, Message
+from taskhand._core.schemas.jobs import ForkRequest
+from taskhand._core.spec import AgentSpec
+from taskhand._core.spelling import did_you_mean
+from taskhand._store.db.tables.conversations import EVENT, MESSAGE
+from taskhand._store.db.tables.jobs import STEP, JobRow, StepRow
+from taskhand._store.db.transaction import Transaction
+from taskhand._store.jobs import runs, submission
+from taskhand._store.jobs.submission import NewJob
+from taskhand._store.records import conversations, history, inbox, messages, steps
+from taskhand.errors import InvalidInputError
+
+_NOT_INHERITED = ("traceparent", "scores", "response")
+_DRAFT = re.compile(r"draft:(\d+)/")
+
+
+@dataclass(frozen=True)
+class Plan:
+    job: NewJob
+    state: JsonObject | None
+    steps: list[JsonObject]
+    messages: list[tuple[str, Message, bool]]
+    """Each with its key, and whether it is part of the history."""
+    steering: list[str]
+    """For the chunks that run again."""
+
+
+def plan(connection: sa.Connection, source: JobRow, spec: AgentSpec, request: ForkRequest) -> Plan:
+    """Reads only: the source and its conversation are not touched."""
+    journal, _ = runs.load_journal(connection, source)
+    visible = {key: step for key, step in journal.items() if step.kind != steps.NOTE}
+    if source.kind != "agent" or request.from_step not in visible:
+        hint = did_you_mean(request.from_step, visible)
+        raise InvalidInputError(f'The job has no step "{request.from_step}".{hint}', code="unknown_step")
+    cut = visible[request.from_step]
+    kept = {key: step for key, step in journal.items() if _is_kept(step, cut, visible)}
+    changes = {"system_prompt": request.instructions, "model_override": request.model}
+    overrides = source.options.get("overrides", {}) | {k: v for k, v in changes.items() if v is not None}
+    options = {name: value for name, value in source.options.items() if name not in _NOT_INHERITED}
+    job = NewJob(
+        spec=spec,
+        input=source.input,
+        metadata=source.meta,
+        options=options | {"forked_from": source.id, "in_fork": True, "overrides": overrides},
+        history=history.seen_by_job(connection, source.conversation_id, source.history, spec),
+        timeout_seconds=None if source.parent_id else source.timeout_seconds,
+        budget_usd=source.budget_usd,
+    )
+    # They cost nothing, and come before any step of the fork's own.
+    end = max((step.position for step in kept.values()), default=0)
+    copies = [vars(step) | {"usage": None, "position": step.position - end} for step in kept.values()]
+    stored = connection.execute(
+        sa.select(MESSAGE).where(messages.of_job(source)).order_by(MESSAGE.c.seq)
+    ).all()
+    needed = _needed_messages({row.key: row.body for row in stored}, kept, cut)
+    said = [(row.key, row.body, row.seq is not None) for row in stored if row.key in needed]
+    steering = []
+    if cut.key.startswith(steps.CHUNK_PREFIX):
+        steering = [row.body["content"] for row in stored if row.key.startswith(("draft:0/", "attempt:"))]
+    return Plan(job, _state_before(connection, source, cut), copies, said, steering)
+
+
+def _enclosing(key: str, among: Mapping[str, StepRow]) -> StepRow | None:
+    while key := key.rpartition("/")[0]:
+        if key in among:
+            return among[key]
+    return None
+
+
+def _is_kept(step: StepRow, cut: StepRow, visible: Mapping[str, StepRow]) -> bool:
+    """What finished, and began before the cut. What lies inside a step goes with that step."""
+    outer = _enclosing(step.key, visible)
+    if outer is not None and not cut.key.startswith(f"{outer.key}/"):
+        return _is_kept(outer, cut, visible)
+    # An approval was for one call; a fork that makes the call again asks again.
+    if step.kind == "approval" or step.key.startswith("attempt:") or cut.key.startswith(f"{step.key}/"):
+        return False
+    finished = step.kind == steps.NOTE or step.finished_at is not None
+    interrupted = (step.error or {}).get("code") == steps.INTERRUPTED
+    return step.position < cut.position and finished and not interrupted
+
+
+def _needed_messages(stored: Mapping[str, JsonObject], kept: Mapping[str, StepRow], cut: StepRow) -> set[str]:
+    """Any other is written afresh when the fork runs."""
+    needed = {key for step in kept.values() if step.kind == "model" for key in step.input["messages"]}
+    needed |= {key for key in stored if key in kept or key == messages.INPUT_KEY or _enclosing(key, kept)}
+    # Steering cannot be written afresh: keep what the cut step saw, and what made earlier drafts stale.
+    if cut.kind == "model":
+        needed |= {key for key in cut.input["messages"] if "/steer:" in key}
+    elif draft := _DRAFT.match(cut.key):
+        needed |= {key for key in stored if (of := _DRAFT.match(key)) and int(of[1]) < int(draft[1])}
+    for key in list(needed):
+        while (base := messages.base_key(stored[key])) is not None and base not in needed:
+            needed.add(key := base)
+    return needed
+
+
+def _state_before(connection: sa.Connection, source: JobRow, cut: StepRow) -> JsonObject | None:
+    began = sa.select(EVENT.c.seq).where(EVENT.c.job_id == source.id, EVENT.c.job_seq == max(cut.position, 1))
+    changes = sa.select(EVENT.c.data).where(
+        EVENT.c.conversation_id == source.conversation_id,
+        EVENT.c.seq < began.scalar_subquery(),
+        EVENT.c.type == "state.changed",
+    )
+    latest: Any = connection.scalar(changes.order_by(EVENT.c.seq.desc()).limit(1))
+    return None if latest is None else dict(latest["state"])
+
+
+def create(tx: Transaction, plan: Plan, key_name: str | None) -> JobRow:
+    conversation = tx.add_conversation(plan.job.id)
+    if plan.state is not None:
+        conversations.set_state(tx, conversation, plan.state, version=0)
+    job = submission.submit(tx, replace(plan.job, conversation_id=conversation.id, key_name=key_name))
+    job.history = history.span(conversation)  # now, or it would take in the messages that follow
+    for step in plan.steps:
+        tx.insert(STEP, step | {"job_id": job.id})
+    for key, body, in_history in plan.messages:
+        messages.add(tx, job, key=key, body=body, in_history=in_history)
+    for content in plan.steering:
+        inbox.steer(tx, job, content)
+    return submission.snapshot(job)
+
+
+def history_through(connection: sa.Connection, job: JobRow, spec: AgentSpec) -> list[Message]:
+    """The history as this turn left it, for a new conversation that branches off there."""
+    seen = history.seen_by_job(connection, job.conversation_id, job.history, spec) if job.history else []
+    own = (messages.of_job(job), MESSAGE.c.seq > 0)
+    said = connection.scalars(sa.select(MESSAGE.c.body).where(*own).order_by(MESSAGE.c.seq))
+    return close_open_calls([*seen, *said])

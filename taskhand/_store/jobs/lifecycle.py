@@ -1,0 +1,136 @@
+"""A job's changes of status. Every one happens under its conversation's lock.
+
+submit  -> queued, or waiting for its turn
+queued  -> running     claimed
+running -> waiting     children or approval;  waiting -> queued when woken
+running -> queued      back-off, drain, dead worker
+any unfinished -> succeeded | failed | cancelled
+"""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from taskhand._core.jsonio import JsonObject
+from taskhand._store.db.tables.jobs import APPROVAL, JOB, PENDING, JobRow
+from taskhand._store.db.transaction import Transaction
+from taskhand._store.records import budgets, history, inbox, steps, tallies, webhooks
+from taskhand._store.records.memory import entries
+
+FinalStatus = Literal["succeeded", "failed", "cancelled"]
+
+
+def enqueue(tx: Transaction, job: JobRow, *, waiting_on: str = "run_at", reason: str | None = None) -> None:
+    """Make the job runnable: now, or at its `run_at`, for the reason given."""
+    budgets.forfeit(tx, job)
+    job.status = "queued"
+    if job.run_at is not None and job.run_at > tx.now:
+        job.waiting_on, job.waiting_reason, job.sent_at = waiting_on, reason, None
+        job.due_at = min(job.run_at, job.expires_at or job.run_at)
+    else:
+        job.waiting_on, job.waiting_reason, job.run_at = "worker", None, None
+        job.due_at = job.expires_at
+        tx.ring(job)
+
+
+def wait(tx: Transaction, job: JobRow, waiting_on: str, reason: str | None) -> None:
+    job.status, job.waiting_on, job.waiting_reason = "waiting", waiting_on, reason
+    job.due_at = job.expires_at
+    tx.emit(job, "job.waiting", {"waiting_on": waiting_on, "reason": reason})
+
+
+def wake(tx: Transaction, job: JobRow) -> None:
+    """Something that the job may be waiting for has happened."""
+    # If it is still running, it may be about to wait for this very thing; `suspend` looks at the flag.
+    job.woken = True
+    if job.status == "waiting" and job.waiting_on in ("children", "approval", "budget"):
+        enqueue(tx, job)
+        tx.emit(job, "job.queued", {})
+
+
+def leave_worker(job: JobRow, at: float) -> None:
+    """Close the current run; whatever else it writes is refused."""
+    job.run_seconds += max(0.0, at - (job.claimed_at or at))
+    job.isolated = False
+
+
+def cancel(tx: Transaction, job: JobRow, message: str = "The job was cancelled.") -> None:
+    end(tx, job, "cancelled", error={"code": "cancelled", "message": message})
+
+
+def fail(tx: Transaction, job: JobRow, code: str, message: str) -> None:
+    end(tx, job, "failed", error={"code": code, "message": message})
+
+
+def end(
+    tx: Transaction, job: JobRow, status: FinalStatus, *, output: Any = None, error: JsonObject | None = None
+) -> None:
+    """The one way to a final status. The first to commit wins: a job that has ended stays as it is."""
+    if job.finished_at is not None:
+        return
+    held_turn = job.turn is not None and job.waiting_on != "turn"
+    if job.status == "running":
+        leave_worker(job, tx.now)
+        if status != "succeeded":
+            tx.outbox.revoked.append((job.id, job.epoch))
+    budgets.forfeit(tx, job)
+    job.status, job.output, job.finished_at = status, output, tx.now
+    job.waiting_on = job.waiting_reason = job.due_at = None
+    if error is not None:
+        job.error_code, job.error_message = error["code"], error["message"]
+    if job.open_children:
+        for child in tx.jobs(JOB.c.parent_id == job.id, JOB.c.finished_at.is_(None)):
+            cancel(tx, child, "Its parent job ended first.")
+    if status != "succeeded" and job.started_at is not None:
+        if status == "cancelled":  # a failed job may be retried, and ask again
+            history.close_unapproved_calls(tx, job)
+        _close_what_is_open(tx, job)
+    inbox.take(tx, job, f"attempt:{job.attempt}/unread", in_history=held_turn)
+    tx.emit(job, f"job.{status}", {} if error is None else {"error": error})
+    tx.outbox.ended.append(job.id)
+    tallies.count_end(tx, job)
+    webhooks.job_ended(tx, job)
+    if job.memorable and status != "cancelled":
+        entries.add_task(tx, job)
+    if job.parent_id is not None:
+        _report_to_parent(tx, job, tx.job(job.parent_id), error)
+    if job.turn is not None:
+        _pass_turn(tx, job, held_turn)
+
+
+def _close_what_is_open(tx: Transaction, job: JobRow) -> None:
+    steps.interrupt_open(tx, job)
+    own = (APPROVAL.c.conversation_id == job.conversation_id, APPROVAL.c.job_id == job.id, sa.text(PENDING))
+    tx.execute(APPROVAL.update().where(*own).values(status="cancelled", decided_at=tx.now))
+
+
+def _report_to_parent(
+    tx: Transaction, child: JobRow, parent: JobRow, error: Mapping[str, Any] | None
+) -> None:
+    assert child.parent_key is not None
+    steps.finish(
+        tx,
+        parent,
+        key=child.parent_key,
+        kind="agent",
+        name=child.agent,
+        status="failed" if error else "succeeded",
+        output=child.output,
+        error=error,
+    )
+    steps.charge(parent, steps.usage_of(child))
+    parent.open_children -= 1
+    if parent.open_children == 0:
+        wake(tx, parent)
+
+
+def _pass_turn(tx: Transaction, job: JobRow, held_turn: bool) -> None:
+    conversation = tx.conversation(job.conversation_id)
+    conversation.open_turns -= 1
+    if held_turn and conversation.open_turns:
+        for following in tx.jobs(
+            JOB.c.conversation_id == conversation.id, JOB.c.waiting_on == "turn", limit=1
+        ):
+            enqueue(tx, following)
+            tx.emit(following, "job.queued", {})

@@ -1,0 +1,91 @@
+"""Reading jobs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import sqlalchemy as sa
+
+from taskhand._store.db.dialect import Dialect
+from taskhand._store.db.tables.columns import as_record, first_record, records
+from taskhand._store.db.tables.jobs import JOB, RUNNING, SENT, JobRow
+from taskhand.errors import NotFoundError
+
+CLOCK_SLACK_SECONDS = 600
+
+_BY_ID = sa.select(JOB).where(JOB.c.id == sa.bindparam("id"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobFilter:
+    equal: Mapping[str, str | None] = field(default_factory=dict)
+    """By column; `None` matches anything."""
+    agents: frozenset[str] | None = None
+    created_after: float | None = None
+    created_before: float | None = None
+    metadata: Mapping[str, str] = field(default_factory=dict)
+
+
+def get(connection: sa.Connection, job_id: str) -> JobRow:
+    row = connection.execute(_BY_ID, {"id": job_id}).mappings().first()
+    if row is None:
+        raise NotFoundError(f'There is no job "{job_id}".', code="unknown_job")
+    return as_record(JobRow, row)
+
+
+def by_idempotency_key(connection: sa.Connection, key: str) -> JobRow | None:
+    return first_record(JobRow, connection.execute(sa.select(JOB).where(JOB.c.idempotency_key == key)))
+
+
+def active_turn(connection: sa.Connection, conversation_id: str) -> str | None:
+    unfinished = (
+        JOB.c.conversation_id == conversation_id,
+        JOB.c.turn.is_not(None),
+        JOB.c.finished_at.is_(None),
+    )
+    first = sa.select(JOB.c.id).where(*unfinished).order_by(JOB.c.turn).limit(1)
+    job_id: str | None = connection.scalar(first)
+    return job_id
+
+
+def page(
+    connection: sa.Connection, dialect: Dialect, wanted: JobFilter, *, before: str | None, limit: int
+) -> list[JobRow]:
+    """Newest first."""
+    query = sa.select(JOB).where(JOB.c.kind == "agent")
+    query = query.where(*(JOB.c[name] == value for name, value in wanted.equal.items() if value is not None))
+    query = query.where(
+        *(dialect.json_text(JOB.c.meta, key) == value for key, value in wanted.metadata.items())
+    )
+    if wanted.agents is not None:
+        query = query.where(JOB.c.agent.in_(wanted.agents))
+    # An id begins with its time, so a range of ids, with slack for clocks, spares an index.
+    if wanted.created_after is not None:
+        query = query.where(JOB.c.created_at >= wanted.created_after)
+        query = query.where(JOB.c.id >= id_prefix(wanted.created_after - CLOCK_SLACK_SECONDS))
+    if wanted.created_before is not None:
+        query = query.where(JOB.c.created_at < wanted.created_before)
+        query = query.where(JOB.c.id < id_prefix(wanted.created_before + CLOCK_SLACK_SECONDS))
+    if before is not None:
+        query = query.where(JOB.c.id < before)
+    return records(JobRow, connection.execute(query.order_by(JOB.c.id.desc()).limit(limit)))
+
+
+def id_prefix(at: float) -> str:
+    """Sorts before every id made at or after this time, and after every earlier one."""
+    digits = f"{min(max(int(at * 1000), 0), 2**48 - 1):012x}"
+    return f"{digits[:8]}-{digits[8:]}"
+
+
+def backlog(connection: sa.Connection, limit: int) -> int:
+    """The jobs that wait for a worker, counted no further than `limit`."""
+    waiting = sa.select(sa.literal(1)).select_from(JOB).where(sa.text(SENT)).limit(limit).subquery()
+    return connection.execute(sa.select(sa.func.count()).select_from(waiting)).scalar_one()
+
+
+def load(connection: sa.Connection) -> dict[tuple[str, str], int]:
+    """By agent and status, the jobs that are running or wait for a worker."""
+    query = sa.select(JOB.c.agent, JOB.c.status, sa.func.count()).where(sa.text(f"({RUNNING}) OR ({SENT})"))
+    return {
+        (agent, status): n
+        for agent, status, n in connection.execute(query.group_by(JOB.c.agent, JOB.c.status))
+    }

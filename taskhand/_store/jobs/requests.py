@@ -1,0 +1,52 @@
+"""From a request to the job that it asks for, for the API and for `taskhand run`."""
+
+from typing import Any
+
+from taskhand._core import safe_folder, validation
+from taskhand._core.chat.messages import check_attachments
+from taskhand._core.schemas.jobs import JobRequest
+from taskhand._core.settings import Settings
+from taskhand._core.spec import AgentSpec
+from taskhand._store.db.tables.jobs import PRIORITIES
+from taskhand._store.jobs.submission import NewJob
+from taskhand._store.records import budgets, webhooks
+from taskhand.errors import InvalidInputError
+
+_OPTIONS = ("input_file", "attachments", "context", "output_schema", "memory_scope", "task_type")
+
+
+def new_job(spec: AgentSpec, request: JobRequest, settings: Settings, **more: Any) -> NewJob:
+    """Raises `InvalidInputError` naming the field. `more` are further fields of `NewJob`."""
+    if request.attachments:
+        check_attachments(request.attachments)
+    if request.output_schema is not None:
+        validation.check_schema(request.output_schema)
+    if request.webhook_url is not None:
+        webhooks.check_url(request.webhook_url, settings)
+    if request.input_file is not None and request.input is not None:
+        raise InvalidInputError('Give "input" or "input_file", not both.')
+    if request.budget_usd or spec.budget_usd:
+        budgets.require_price(spec)
+    options = {name: value for name in _OPTIONS if (value := getattr(request, name))}
+    return NewJob(
+        spec=spec,
+        input=validation.coerce_input(spec.input_schema, request.input),
+        metadata=request.metadata,
+        options=options | more.pop("options", {}),
+        conversation_id=request.conversation_id,
+        if_busy=request.if_busy,
+        priority=PRIORITIES[request.priority],
+        run_at=request.run_at.timestamp() if request.run_at else None,
+        timeout_seconds=request.timeout_seconds,
+        expires_at=request.expires_at.timestamp() if request.expires_at else None,
+        budget_usd=request.budget_usd,
+        webhook_url=request.webhook_url,
+        **more,
+    )
+
+
+def check_input_file(spec: AgentSpec, request: JobRequest, settings: Settings) -> None:
+    """It reads the file, so keep it off an API's event loop."""
+    if request.input_file is not None:
+        path = safe_folder.resolve(settings.safe_dir, request.input_file)
+        validation.coerce_input(spec.input_schema, safe_folder.read_text(path))

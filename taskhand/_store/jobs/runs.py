@@ -1,0 +1,137 @@
+"""A worker's side of a job: claiming it, writing under the claim, and giving it up."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from taskhand._store.db.tables.columns import as_record
+from taskhand._store.db.tables.conversations import MESSAGE
+from taskhand._store.db.tables.fleet import AGENT
+from taskhand._store.db.tables.jobs import JOB, STEP, JobRow, StepRow
+from taskhand._store.db.transaction import Transaction
+from taskhand._store.jobs import lifecycle
+from taskhand._store.jobs.submission import snapshot
+from taskhand._store.records import history, messages
+
+Entry = Callable[[Transaction, JobRow], Any]
+"""A change that a run makes, applied only while it still owns the job."""
+
+_STOPPED = sa.select(AGENT.c.stopped).where(AGENT.c.name == JOB.c.agent).scalar_subquery().label("stopped")
+_REQUESTS = sa.select(*JOB.c["id", "input", "meta", "options"], _STOPPED).where(
+    JOB.c.id.in_(sa.bindparam("ids", expanding=True))
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    job: JobRow
+    conversation_spec_hash: str
+    state_version: int
+
+
+@dataclass(frozen=True, slots=True)
+class Recorded:
+    """What a run learns from each of its commits."""
+
+    result: Any
+    unread: int
+    state_version: int
+
+
+def claim(tx: Transaction, job_id: str, worker_id: str) -> Claim | str:
+    """Take the job if it is due; else give its status, for a message that was late or repeated."""
+    if not tx.has_job(job_id):
+        return "unknown"
+    job = tx.job(job_id)
+    if job.status != "queued" or job.sent_at is None:
+        return job.status
+    if job.expires_at is not None and job.expires_at <= tx.now:
+        return "expired"  # the reaper fails it
+    request = tx.shared(_REQUESTS, lambda: _read_requests(tx)).get(job_id) or _read_requests(tx)[job_id]
+    if request.stopped:
+        lifecycle.wait(tx, job, "agent_stopped", f'The agent "{job.agent}" is stopped.')
+        return job.status
+    conversation = tx.conversation(job.conversation_id)
+    if job.history is None:
+        job.history = history.span(conversation) if job.turn is not None else history.NO_HISTORY
+    job.status, job.waiting_on, job.waiting_reason = "running", None, None
+    job.epoch += 1
+    job.worker_id, job.woken = worker_id, False
+    job.claimed_at, job.started_at = tx.now, job.started_at or tx.now
+    tx.emit(job, "job.started", {"worker": worker_id, "attempt": job.attempt})
+    whole = snapshot(job)
+    whole.input, whole.meta, whole.options = request.input, request.meta, request.options
+    return Claim(whole, conversation.spec_hash or job.spec_hash, conversation.state_version)
+
+
+def _read_requests(tx: Transaction) -> dict[str, sa.Row[Any]]:
+    # One query for all the claims of the group. These columns never change, so nothing is flushed.
+    queued = [job.id for job in tx.locked_jobs() if job.status == "queued"]
+    return {row.id: row for row in tx.connection.execute(_REQUESTS, {"ids": queued})}
+
+
+def record(tx: Transaction, job_id: str, epoch: int, entries: Sequence[Entry]) -> Recorded | str:
+    """Apply a run's entries if it still owns the job; else give the job's status."""
+    if not tx.has_job(job_id):
+        return "unknown"
+    job = tx.job(job_id)
+    if job.status != "running" or job.epoch != epoch:
+        return job.status
+    result = None
+    for entry in entries:
+        result = entry(tx, job)
+    return Recorded(result, job.unread, tx.conversation(job.conversation_id).state_version)
+
+
+def succeed(tx: Transaction, job: JobRow, output: Any) -> bool:
+    """End the job, unless steering has come that the model must see first."""
+    if job.unread:
+        return False
+    lifecycle.end(tx, job, "succeeded", output=output)
+    return True
+
+
+def suspend(tx: Transaction, job: JobRow, waiting_on: str, reason: str | None) -> None:
+    """Give the job up until its children have ended or an approval is decided."""
+    lifecycle.leave_worker(job, tx.now)
+    job.strikes = 0
+    lifecycle.wait(tx, job, waiting_on, reason)
+    # Look again under the lock: it may have happened since the run decided to wait,
+    # and then nothing else would wake the job.
+    if job.woken:
+        lifecycle.wake(tx, job)
+
+
+def release(tx: Transaction, job: JobRow, waiting_on: str, reason: str | None, delay_seconds: float) -> None:
+    """Give the job back to its queue, for any worker to take after the delay."""
+    lifecycle.leave_worker(job, tx.now)
+    job.run_at = tx.now + delay_seconds
+    lifecycle.enqueue(tx, job, waiting_on=waiting_on, reason=reason)
+    if delay_seconds:
+        tx.emit(job, "job.waiting", {"waiting_on": waiting_on, "reason": reason})
+    else:
+        tx.emit(job, "job.queued", {"reason": reason})
+
+
+def pause(tx: Transaction, job: JobRow, waiting_on: str, reason: str) -> None:
+    """Say why a job that keeps its slot is not moving; its next step clears this."""
+    job.waiting_on, job.waiting_reason = waiting_on, reason
+    tx.emit(job, "job.waiting", {"waiting_on": waiting_on, "reason": reason})
+
+
+def isolate(tx: Transaction, job: JobRow) -> None:
+    """From here a crash counts against this suspect, since no other runs on its worker."""
+    job.isolated = True
+
+
+def load_journal(connection: sa.Connection, job: JobRow) -> tuple[dict[str, StepRow], dict[str, Any]]:
+    """The job's steps and messages by key, in one query."""
+    as_step = {"key": MESSAGE.c.key, "output": MESSAGE.c.body}
+    said = sa.select(*(as_step.get(column.name, sa.null()) for column in STEP.c)).where(messages.of_job(job))
+    rows = connection.execute(sa.select(STEP).where(STEP.c.job_id == job.id).union_all(said)).mappings().all()
+    return (
+        {row["key"]: as_record(StepRow, row) for row in rows if row["kind"]},
+        messages.whole({row["key"]: row["output"] for row in rows if not row["kind"]}),
+    )

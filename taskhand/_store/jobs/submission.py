@@ -1,0 +1,155 @@
+"""Making jobs: turns of a conversation, children, and calls of an agent's functions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any, Literal, cast
+
+import uuid_utils
+
+from taskhand._core.jsonio import JsonObject, Message
+from taskhand._core.spec import AgentSpec
+from taskhand._store.db.tables.jobs import JOB, PRIORITIES, JobRow
+from taskhand._store.db.transaction import Transaction
+from taskhand._store.jobs import lifecycle
+from taskhand._store.records import budgets, history, inbox, steps
+from taskhand.errors import ConflictError, OverloadedError
+
+MAX_OPEN_TURNS = 1000
+
+
+def new_id() -> str:
+    return str(uuid_utils.uuid7())
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewJob:
+    """A request that has been checked against its agent's spec."""
+
+    spec: AgentSpec
+    id: str = field(default_factory=new_id)
+    kind: Literal["agent", "action", "suitability"] = "agent"
+    input: Any = None
+    metadata: JsonObject = field(default_factory=dict)
+    options: JsonObject = field(default_factory=dict)
+    conversation_id: str | None = None
+    if_busy: Literal["enqueue", "reject", "interrupt"] = "enqueue"
+    history: Sequence[Message] = ()
+    """Loaded into the conversation first."""
+    follows_turn: int | None = None
+    """Refuse the job unless this is the conversation's latest turn."""
+    queue: str | None = None
+    priority: int = PRIORITIES["normal"]
+    run_at: float | None = None
+    timeout_seconds: float | None = None
+    expires_at: float | None = None
+    budget_usd: float | None = None
+    budget_id: str | None = None
+    batch_id: str | None = None
+    webhook_url: str | None = None
+    idempotency_key: str | None = None
+    request_hash: str | None = None
+    key_name: str | None = None
+
+
+def snapshot(job: JobRow) -> JobRow:
+    """A copy to hand out of the transaction, whose later writes may change the original."""
+    return cast(JobRow, SimpleNamespace(**vars(job)))
+
+
+def submit(tx: Transaction, new: NewJob) -> JobRow:
+    """Add a job to its conversation, which the write must lock, or to a new one of its own."""
+    conversation = (
+        tx.conversation(new.conversation_id) if new.conversation_id else tx.add_conversation(new.id)
+    )
+    if new.kind == "agent" or conversation.agent is None:
+        conversation.agent, conversation.spec_hash = new.spec.name, new.spec.hash
+    if new.kind != "agent":
+        job = _add(tx, new, conversation_id=conversation.id)
+        lifecycle.enqueue(tx, job)
+        return job
+    if new.follows_turn not in (None, conversation.turns):
+        raise ConflictError("The conversation has moved on.", code="not_latest_turn")
+    if new.history:
+        history.replace(tx, conversation, new.history)
+    if conversation.open_turns:
+        _make_room(tx, new, conversation.id, conversation.open_turns)
+    if conversation.turns:
+        tx.flush()  # a turn that has just ended must leave the unique index before the next one enters
+    conversation.turns += 1
+    conversation.open_turns += 1
+    job = _add(tx, new, conversation_id=conversation.id, turn=conversation.turns)
+    if conversation.open_turns > 1:
+        lifecycle.wait(tx, job, "turn", "An earlier turn of the conversation has not ended.")
+    else:
+        lifecycle.enqueue(tx, job)
+    return job
+
+
+def _make_room(tx: Transaction, new: NewJob, conversation_id: str, open_turns: int) -> None:
+    if new.if_busy == "reject":
+        raise ConflictError(
+            'The conversation is in the middle of a turn. Wait, or use if_busy "enqueue" or "interrupt".',
+            code="conversation_busy",
+        )
+    if new.if_busy == "interrupt":
+        unfinished = (JOB.c.turn.is_not(None), JOB.c.finished_at.is_(None))
+        # Last first, so that none is promoted only to be cancelled.
+        for job in reversed(tx.jobs(JOB.c.conversation_id == conversation_id, *unfinished)):
+            lifecycle.cancel(tx, job, "A later message interrupted this turn.")
+    elif open_turns >= MAX_OPEN_TURNS:
+        raise OverloadedError(f"The conversation already has {MAX_OPEN_TURNS} turns waiting.")
+
+
+def spawn(tx: Transaction, parent: JobRow, *, key: str, new: NewJob) -> None:
+    """Add a child and its step in the parent's journal. One commit holds both, so no replay makes another."""
+    shown = {"job_id": new.id, "input": new.input}
+    steps.start(tx, parent, key=key, kind="agent", name=new.spec.name, input=shown, status="waiting")
+    parent.children += 1
+    parent.open_children += 1
+    child = _add(
+        tx,
+        new,
+        conversation_id=parent.conversation_id,
+        parent_id=parent.id,
+        parent_key=key,
+        depth=parent.depth + 1,
+        priority=parent.priority,
+        expires_at=parent.expires_at,
+        budget_id=parent.budget_id,
+        key_name=parent.key_name,
+    )
+    for content in inbox.unread(tx, parent) if key.startswith(steps.CHUNK_PREFIX) else ():
+        inbox.steer(tx, child, content)
+    lifecycle.enqueue(tx, child)
+
+
+def _add(tx: Transaction, new: NewJob, **inherited: Any) -> JobRow:
+    spec = new.spec
+    columns = {
+        "id": new.id,
+        "kind": new.kind,
+        "agent": spec.name,
+        "spec_hash": spec.hash,
+        "status": "queued",
+        "input": new.input,
+        "meta": new.metadata,
+        "options": new.options,
+        "queue": new.queue or spec.queue,
+        "priority": new.priority,
+        "max_steps": spec.max_steps,
+        "timeout_seconds": new.timeout_seconds or spec.timeout_seconds,
+        "run_at": new.run_at,
+        "expires_at": new.expires_at,
+        "budget_usd": new.budget_usd or spec.budget_usd,
+        "budget_id": new.budget_id,
+        "batch_id": new.batch_id,
+        "webhook_url": new.webhook_url,
+        "idempotency_key": new.idempotency_key,
+        "request_hash": new.request_hash,
+        "key_name": new.key_name,
+    }
+    job = tx.add_job(**(columns | inherited))
+    budgets.cover(tx, job)
+    tx.emit(job, "job.queued", {})
+    return job

@@ -1,0 +1,1 @@
+"""What jobs and workers record: a module for each kind of row."""

@@ -1,0 +1,221 @@
+"""Budgets: a bound on a call's cost is reserved before it, and its real cost is settled after it.
+
+A job's `budget_id` names the innermost budget that covers it, and a call must fit every budget from
+there outwards. A job's own budget is guarded by its conversation's lock. Those that conversations
+share (a batch's) have one lock between them, taken after the conversations', so there is no order
+to get wrong.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import sqlalchemy as sa
+
+from taskhand._core.jsonio import JsonObject
+from taskhand._core.spec import AgentSpec
+from taskhand._store.db.tables.budgets import BUDGET, BudgetRow
+from taskhand._store.db.tables.columns import as_record, defaults, first_record
+from taskhand._store.db.tables.jobs import JOB, STEP, JobRow
+from taskhand._store.db.transaction import Transaction
+from taskhand._store.records import steps, usage
+from taskhand.errors import InvalidInputError
+
+_BY_ID = sa.select(BUDGET).where(BUDGET.c.id == sa.bindparam("id"))
+
+
+@dataclass(frozen=True, slots=True)
+class Quote:
+    """The most that a call can cost, given the cap on its output."""
+
+    model: str
+    input_usd: float
+    usd_per_output_token: float
+    wanted_cap: int
+    least_cap: int
+
+    def usd(self, cap: int) -> float:
+        return self.input_usd + cap * self.usd_per_output_token
+
+
+@dataclass(frozen=True, slots=True)
+class Reservation:
+    cap: int
+    usd: float
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    remedy: Literal["wait", "park", "fail"]
+    """`wait` for other calls to settle, `park` until a shared budget is raised, or `fail`."""
+    reason: str
+    owner_id: str | None = None
+    """With `fail`, the job whose budget it is."""
+
+
+_RESERVED = Refusal("wait", "What is left of the budget is reserved for calls that are under way.")
+
+
+def require_price(spec: AgentSpec) -> None:
+    """Call this before accepting a budget for the agent."""
+    if spec.priced is False:
+        raise InvalidInputError(
+            f'A budget needs a price, and the model of the agent "{spec.name}" has none. Set '
+            "input_usd_per_million and output_usd_per_million in its entry of taskhand.toml.",
+            code="model_not_priced",
+        )
+
+
+def open_shared(tx: Transaction, budget_id: str, limit_usd: float, *, spent_usd: float = 0.0) -> None:
+    """Make a budget for the jobs that will be submitted with this `budget_id`."""
+    _open(tx, id=budget_id, limit_usd=limit_usd, spent_usd=spent_usd)
+
+
+def set_limit(tx: Transaction, budget_id: str, limit_usd: float) -> None:
+    """Then wake the jobs that `parked` gives."""
+    budget = _locked(tx, budget_id)
+    budget.limit_usd, budget.exhausted = limit_usd, False
+    _save(tx, budget)
+
+
+def delete(tx: Transaction, budget_id: str) -> None:
+    """Once no job that it covers can run again."""
+    tx.dialect.lock_name(tx.connection, "shared")
+    tx.execute(BUDGET.delete().where(BUDGET.c.id == budget_id))
+
+
+def get(connection: sa.Connection, budget_id: str) -> BudgetRow | None:
+    return first_record(BudgetRow, connection.execute(_BY_ID, {"id": budget_id}))
+
+
+def parked(connection: sa.Connection, budget_id: str) -> list[str]:
+    """The jobs that wait for this shared budget to be raised, children included."""
+    waiting = sa.select(JOB.c.id, JOB.c.budget_id.label("budget_id")).where(
+        JOB.c.status == "waiting", JOB.c.waiting_on == "budget"
+    )
+    outwards = waiting.cte(recursive=True)
+    outwards = outwards.union_all(
+        sa.select(outwards.c.id, BUDGET.c.parent_id).where(BUDGET.c.id == outwards.c.budget_id)
+    )
+    return list(connection.scalars(sa.select(outwards.c.id).where(outwards.c.budget_id == budget_id)))
+
+
+def cover(tx: Transaction, job: JobRow) -> None:
+    """Make the job's `budget_usd`, which is new or has changed, hold for its whole tree."""
+    if job.budget_usd is None:
+        return
+    if job.budget_id == job.id:
+        set_limit(tx, job.id, job.budget_usd)
+        return
+    place = {"conversation_id": job.conversation_id, "parent_id": job.budget_id}
+    _open(tx, id=job.id, limit_usd=job.budget_usd, spent_usd=job.cost_usd or 0.0, **place)
+    _move_within(tx, job, job.id)
+
+
+def _move_within(tx: Transaction, job: JobRow, budget_id: str) -> None:
+    job.budget_id = budget_id
+    for child in tx.jobs(JOB.c.parent_id == job.id) if job.children else ():
+        if child.budget_id == child.id:
+            own = _locked(tx, child.id)
+            own.parent_id = budget_id
+            _save(tx, own)
+        else:
+            _move_within(tx, child, budget_id)
+
+
+def reserve(tx: Transaction, job: JobRow, key: str, quote: Quote) -> Reservation | Refusal:
+    """Set aside the most that the step's call can cost, with the highest cap that the money allows."""
+    budgets = _covering(tx, job)
+    for budget in budgets:
+        if quote.usd(quote.least_cap) > _left(budget):
+            return _exhaust(tx, budget, quote.usd(quote.least_cap))
+    left = min(map(_left, budgets))
+    cap = quote.wanted_cap
+    if quote.usd(cap) > left:
+        cap = max(quote.least_cap, int((left - quote.input_usd) / quote.usd_per_output_token))
+    usd = quote.usd(cap)
+    if any(budget.reservations and usd > _left(budget) - budget.reserved_usd for budget in budgets):
+        return _RESERVED
+    for budget in budgets:
+        budget.reserved_usd += usd
+        budget.reservations += 1
+        _save(tx, budget)
+    job.reserved = {**(job.reserved or {}), key: {"usd": usd, "model": quote.model}}
+    return Reservation(cap, usd)
+
+
+def _left(budget: BudgetRow) -> float:
+    return budget.limit_usd - budget.spent_usd
+
+
+def _exhaust(tx: Transaction, budget: BudgetRow, needed_usd: float) -> Refusal:
+    budget.exhausted = True
+    _save(tx, budget)
+    facts = (
+        f"of ${budget.limit_usd:.6g} has ${max(_left(budget), 0):.6f} left, "
+        f"and the next model call needs ${needed_usd:.6f} set aside."
+    )
+    if budget.conversation_id is None:
+        return Refusal("park", f"The batch's budget {facts} Raise it, and the batch goes on.")
+    if budget.reservations:
+        return _RESERVED  # failing its owner now would lose those calls
+    advice = "Raise the agent's budget_usd." if tx.job(budget.id).parent_id else "Retry with more budget_usd."
+    return Refusal("fail", f"The budget of the job {budget.id} {facts} {advice}", budget.id)
+
+
+def settle(tx: Transaction, job: JobRow, key: str, cost_usd: float) -> None:
+    """Replace the step's reservation by what its call cost."""
+    held = dict(job.reserved or {})
+    if (reservation := held.pop(key, None)) is None:
+        return
+    job.reserved = held or None
+    for budget in _covering(tx, job):
+        budget.spent_usd += cost_usd
+        budget.reservations -= 1
+        budget.reserved_usd = budget.reserved_usd - reservation["usd"] if budget.reservations else 0.0
+        _save(tx, budget)
+
+
+def forfeit(tx: Transaction, job: JobRow) -> None:
+    """The job's run is over, so nobody will learn what its open calls cost: charge their reservations."""
+    for key, reservation in (job.reserved or {}).items():
+        lost = lost_usage(reservation["usd"])
+        settle(tx, job, key, reservation["usd"])
+        steps.charge(job, lost)
+        earlier = tx.execute(sa.select(STEP.c.usage).where(STEP.c.job_id == job.id, STEP.c.key == key))
+        steps.amend(tx, job, key=key, usage=steps.add_usage(earlier.scalar(), lost))
+        usage.count_call(tx, job, reservation["model"], lost, steps.INTERRUPTED)
+
+
+def lost_usage(usd: float) -> JsonObject:
+    return {"input_tokens": 0, "output_tokens": 0, "cached_tokens": 0, "reasoning_tokens": 0, "cost_usd": usd}
+
+
+def _covering(tx: Transaction, job: JobRow) -> list[BudgetRow]:
+    budgets, budget_id = [], job.budget_id
+    while budget_id is not None:
+        budgets.append(_locked(tx, budget_id))
+        budget_id = budgets[-1].parent_id
+    return budgets
+
+
+def _open(tx: Transaction, **columns: object) -> None:
+    row = defaults(BudgetRow) | columns
+    tx.insert(BUDGET, row)
+    tx.shared((BUDGET, row["id"]), lambda: as_record(BudgetRow, row))
+
+
+def _locked(tx: Transaction, budget_id: str) -> BudgetRow:
+    def read() -> BudgetRow:
+        budget = get(tx.connection, budget_id)
+        if budget is not None and budget.conversation_id is None:
+            tx.dialect.lock_name(tx.connection, "shared")
+            budget = get(tx.connection, budget_id)
+        if budget is None:
+            raise LookupError(f'There is no budget "{budget_id}".')
+        return budget
+
+    return tx.shared((BUDGET, budget_id), read)
+
+
+def _save(tx: Transaction, budget: BudgetRow) -> None:
+    tx.update(BUDGET, dict(vars(budget)))

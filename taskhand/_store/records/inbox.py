@@ -1,0 +1,50 @@
+"""Steering: messages sent to a live job, kept until its model has seen them."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from taskhand._core.jsonio import Message
+from taskhand._store.db.tables.jobs import INBOX, JOB, JobRow
+from taskhand._store.db.transaction import Transaction
+from taskhand._store.records import messages, steps
+from taskhand.errors import ConflictError, OverloadedError
+
+MAX_UNREAD = 100
+
+
+def steer(tx: Transaction, job: JobRow, content: str) -> None:
+    if job.kind != "agent":
+        raise ConflictError("Only a job that asks a model can be steered.", code="not_steerable")
+    if job.finished_at is not None:
+        raise ConflictError("The job has ended; submit the message as a new job.", code="job_ended")
+    if job.unread >= MAX_UNREAD:
+        raise OverloadedError(f"The job has {MAX_UNREAD} unread messages; wait for it.", code="inbox_full")
+    job.unread += 1
+    tx.insert(INBOX, {"job_id": job.id, "position": job.unread, "content": content})
+    if job.open_children:
+        # A chunked job asks no model itself: its chunks that have yet to end hear the message for it.
+        is_chunk = (JOB.c.parent_id == job.id, JOB.c.parent_key.startswith(steps.CHUNK_PREFIX))
+        for chunk in tx.jobs(*is_chunk, JOB.c.finished_at.is_(None)):
+            steer(tx, chunk, content)
+
+
+def unread(tx: Transaction, job: JobRow) -> Sequence[str]:
+    if not job.unread:
+        return ()
+    own = sa.select(INBOX.c.content).where(INBOX.c.job_id == job.id)
+    return tx.execute(own.order_by(INBOX.c.position)).scalars().all()
+
+
+def take(
+    tx: Transaction, job: JobRow, prefix: str, *, first: int = 0, in_history: bool
+) -> dict[str, Message]:
+    """Move the unread messages into the journal, as `PREFIX:N`."""
+    if not (contents := unread(tx, job)):
+        return {}
+    tx.execute(INBOX.delete().where(INBOX.c.job_id == job.id))
+    job.unread = 0
+    taken = {f"{prefix}:{n}": {"role": "user", "content": text} for n, text in enumerate(contents, first)}
+    for key, body in taken.items():
+        messages.add(tx, job, key=key, body=body, in_history=in_history)
+    return taken

@@ -1,0 +1,64 @@
+"""API keys, of which only a hash is stored."""
+
+import hashlib
+import re
+import secrets
+from collections.abc import Collection
+
+import sqlalchemy as sa
+
+from taskhand._store.db.tables.columns import as_record, first_record, records
+from taskhand._store.db.tables.keys import KEY, KeyRow
+from taskhand._store.db.transaction import Transaction
+from taskhand.errors import ConflictError, NotFoundError
+
+FORM = re.compile(r"thk_[0-9a-f]{48}")
+ADMIN_NAME = "admin"
+_RESERVED_NAMES = (ADMIN_NAME, "anonymous", "local")
+"""These stand on jobs and approvals for callers that have no stored key."""
+
+
+def new_secret() -> str:
+    return f"thk_{secrets.token_hex(24)}"
+
+
+def hash_of(secret: str) -> str:
+    # A slow hash would add nothing: 192 random bits cannot be guessed.
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def create(
+    tx: Transaction, *, name: str, hash: str, scopes: list[str], agents: list[str] | None, created_by: str
+) -> KeyRow:
+    row = {"name": name, "hash": hash, "scopes": scopes, "agents": agents, "created_by": created_by}
+    insert = tx.dialect.insert(KEY).values(**row, created_at=tx.now).on_conflict_do_nothing()
+    created = None if name in _RESERVED_NAMES else tx.execute(insert.returning(KEY)).mappings().first()
+    if created is None:
+        raise ConflictError(
+            f'The name "{name}" is taken, and stays so after a revocation. Choose another.', code="key_exists"
+        )
+    return as_record(KeyRow, created)
+
+
+def revoke(tx: Transaction, name: str) -> KeyRow:
+    once = KEY.update().values(revoked_at=sa.func.coalesce(KEY.c.revoked_at, tx.now))
+    row = tx.execute(once.where(KEY.c.name == name).returning(KEY)).mappings().first()
+    if row is None:
+        hint = " To replace the admin key, change TASKHAND_ADMIN_KEY." if name == ADMIN_NAME else ""
+        raise NotFoundError(f'There is no key "{name}".{hint}', code="unknown_key")
+    return as_record(KeyRow, row)
+
+
+def find(connection: sa.Connection, column: str, value: str) -> KeyRow | None:
+    return first_record(KeyRow, connection.execute(sa.select(KEY).where(KEY.c[column] == value)))
+
+
+def revoked_among(connection: sa.Connection, names: Collection[str]) -> list[str]:
+    revoked = sa.select(KEY.c.name).where(KEY.c.name.in_(names), KEY.c.revoked_at.is_not(None))
+    return list(connection.scalars(revoked))
+
+
+def page(connection: sa.Connection, *, after: str | None, limit: int) -> list[KeyRow]:
+    """By name."""
+    query = sa.select(KEY).where(KEY.c.name > (after or "")).order_by(KEY.c.name).limit(limit)
+    return records(KeyRow, connection.execute(query))

@@ -1,0 +1,1 @@
+"""What agents remember, and the full-text search over it."""

@@ -1,0 +1,175 @@
+"""An agent's memory: knowledge that it was given, and the tasks that it has done."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import sqlalchemy as sa
+from pydantic import Field, StringConstraints
+
+from taskhand._core import jsonio
+from taskhand._core.jsonio import JsonObject
+from taskhand._store.db.dialect import Row
+from taskhand._store.db.tables.jobs import JOB, STEP, JobRow
+from taskhand._store.db.tables.memory import MEMORY
+from taskhand._store.db.transaction import Transaction
+from taskhand._store.records.memory import index_terms, ranking
+
+MAX_CONTENT_CHARACTERS = 10_000
+MAX_TAGS = 20
+MAX_TAG_CHARACTERS = 100
+MAX_TASK_PART_CHARACTERS = 4000
+"""Of a task's input, context, plan, output and error, each."""
+MAX_TASK_STEPS = 50
+ERASED_AT_ONCE = 500
+
+Kind = Literal["knowledge", "task"]
+Content = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_CONTENT_CHARACTERS)
+]
+Tag = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_TAG_CHARACTERS)]
+Tags = Annotated[list[Tag], Field(max_length=MAX_TAGS)]
+
+_SHOWN = [column for column in MEMORY.c if column.name != "terms"]
+
+
+@dataclass(frozen=True)
+class Selection:
+    agent: str
+    scope: str | None
+    """Empty for the unscoped entries. `None` is every scope, which allows no tags and no search."""
+    kind: Kind | None = None
+    tags: Sequence[str] = ()
+
+    def labels(self) -> list[str]:
+        assert self.scope is not None
+        return index_terms.of_labels(self.agent, self.scope, self.kind, self.tags)
+
+    def select(self, connection: sa.Connection, *columns: sa.Column[Any]) -> sa.Select[*tuple[Any, ...]]:
+        equal = {"agent": self.agent, "scope": self.scope, "kind": self.kind}
+        query = sa.select(*columns).where(
+            *(MEMORY.c[name] == value for name, value in equal.items() if value is not None)
+        )
+        return query.where(ranking.holds_all(connection, self.labels())) if self.tags else query
+
+
+def new_entry(
+    id: str,
+    agent: str,
+    scope: str,
+    content: Any,
+    tags: Sequence[str] = (),
+    *,
+    job: JobRow | None = None,
+    outcome: JsonObject | None = None,
+) -> Row:
+    """Knowledge, or with an outcome a task."""
+    kind = "knowledge" if outcome is None else "task"
+    about = _leaves([content, *tags, *([outcome["context"], outcome["output"]] if outcome else [])])
+    found_by = index_terms.of_text(agent, scope, " ".join(about)) + index_terms.of_labels(
+        agent, scope, kind, tags
+    )
+    return {
+        "id": id,
+        "agent": agent,
+        "scope": scope,
+        "kind": kind,
+        "content": content,
+        "tags": list(dict.fromkeys(tags)),
+        "outcome": outcome,
+        "job_id": job and job.id,
+        "conversation_id": job and job.conversation_id,
+        "terms": " ".join(found_by),
+    }
+
+
+def add(tx: Transaction, entry: Row) -> Row:
+    stored = entry | {"created_at": tx.now}
+    tx.execute(MEMORY.insert(), stored)
+    return stored
+
+
+def add_task(tx: Transaction, job: JobRow) -> None:
+    """Record a job that has just ended. A retry's entry takes the place of the failure's."""
+    request = tx.execute(sa.select(JOB.c.input, JOB.c.options).where(JOB.c.id == job.id)).one()
+    done = sa.select(STEP.c.kind, STEP.c.name, STEP.c.status).where(
+        STEP.c.job_id == job.id, STEP.c.kind.not_in(("model", "note", "plan"))
+    )
+    options, error = request.options, {"code": job.error_code, "message": cut(job.error_message)}
+    outcome = {
+        "status": job.status,
+        "output": cut(job.output),
+        "error": error if job.error_code else None,
+        "run_seconds": round(job.run_seconds, 3),
+        "context": cut(options.get("context", {})),
+        "plan": cut(_step_output(tx, job, "plan")),
+        "steps": [
+            dict(step) for step in tx.execute(done.order_by(STEP.c.position).limit(MAX_TASK_STEPS)).mappings()
+        ],
+    }
+    task = _step_output(tx, job, "input_file") if "input_file" in options else request.input
+    tags = [options["task_type"]] if "task_type" in options else []
+    if job.attempt > 1:
+        tx.execute(MEMORY.delete().where(MEMORY.c.id == job.id))
+    add(
+        tx,
+        new_entry(
+            job.id, job.agent, options.get("memory_scope", ""), cut(task), tags, job=job, outcome=outcome
+        ),
+    )
+
+
+def _step_output(tx: Transaction, job: JobRow, key: str) -> Any:
+    return tx.execute(sa.select(STEP.c.output).where(STEP.c.job_id == job.id, STEP.c.key == key)).scalar()
+
+
+def search(connection: sa.Connection, wanted: Selection, query: Any, limit: int) -> list[Row]:
+    """Best first. `query` is text, or JSON whose values are."""
+    assert wanted.scope is not None
+    words = index_terms.of_query(
+        wanted.agent, wanted.scope, " ".join(_leaves(query))[:MAX_CONTENT_CHARACTERS]
+    )
+    numbers = ranking.best(connection, wanted.agent, wanted.scope, words, wanted.labels(), limit)
+    if not numbers:
+        return []
+    rows = connection.execute(sa.select(*_SHOWN).where(MEMORY.c.number.in_(numbers))).mappings()
+    # Two scopes may share the digest in their terms, so the columns have the last word.
+    own = [dict(row) for row in rows if (row["agent"], row["scope"]) == (wanted.agent, wanted.scope)]
+    return sorted(own, key=lambda row: numbers.index(row["number"]))
+
+
+def page(connection: sa.Connection, wanted: Selection, limit: int, before: int | None = None) -> list[Row]:
+    """Newest first."""
+    query = wanted.select(connection, *_SHOWN).order_by(MEMORY.c.number.desc()).limit(limit)
+    if before is not None:
+        query = query.where(MEMORY.c.number < before)
+    return [dict(row) for row in connection.execute(query).mappings()]
+
+
+def erase_some(tx: Transaction, wanted: Selection) -> int:
+    """Up to `ERASED_AT_ONCE` entries, so that other writes can come between."""
+    some = wanted.select(tx.connection, MEMORY.c.number).limit(ERASED_AT_ONCE).correlate(None)
+    return tx.execute(MEMORY.delete().where(MEMORY.c.number.in_(some))).rowcount
+
+
+def erase_entry(tx: Transaction, agent: str, entry_id: str) -> int:
+    return tx.execute(MEMORY.delete().where(MEMORY.c.agent == agent, MEMORY.c.id == entry_id)).rowcount
+
+
+def erase_conversation(tx: Transaction, conversation_id: str) -> int:
+    """All that its jobs, children included, left in any agent's memory."""
+    return tx.execute(MEMORY.delete().where(MEMORY.c.conversation_id == conversation_id)).rowcount
+
+
+def cut(value: Any, characters: int = MAX_TASK_PART_CHARACTERS) -> Any:
+    text = jsonio.as_text(value)
+    return value if len(text) <= characters else f"{text[:characters]} [cut]"
+
+
+def _leaves(value: Any) -> Iterator[str]:
+    """The text in a JSON value. Its keys are left out, since all tasks of a typed agent share them."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    elif value is not None and not isinstance(value, bool):
+        yield str(value)

@@ -1,0 +1,58 @@
+"""A job's messages. Each is stored once; one that only adds text to another is stored as that addition."""
+
+from collections.abc import Mapping
+
+import sqlalchemy as sa
+
+from taskhand._core.jsonio import JsonObject, Message
+from taskhand._store.db.tables.conversations import MESSAGE
+from taskhand._store.db.tables.jobs import JobRow
+from taskhand._store.db.transaction import Transaction
+
+INPUT_KEY = "input"
+"""Of the user's message, which is in the journal and the history before a strategy begins."""
+
+
+def of_job(job: JobRow) -> sa.ColumnElement[bool]:
+    return sa.and_(MESSAGE.c.conversation_id == job.conversation_id, MESSAGE.c.job_id == job.id)
+
+
+def add(tx: Transaction, job: JobRow, *, key: str, body: Message, in_history: bool) -> None:
+    seq = None
+    if in_history and job.turn is not None:
+        conversation = tx.conversation(job.conversation_id)
+        seq = conversation.messages = conversation.messages + 1
+    row = {"conversation_id": job.conversation_id, "job_id": job.id, "key": key, "seq": seq, "body": body}
+    tx.insert(MESSAGE, row)
+
+
+def addition(base_key: str, text: str) -> JsonObject:
+    """The stored form of `extended`. It is private to its job, and never part of a history."""
+    return {"extends": base_key, "text": text}
+
+
+def base_key(stored: JsonObject) -> str | None:
+    return None if "role" in stored else str(stored["extends"])
+
+
+def extended(base: Message, text: str) -> Message:
+    """A user's message with one more paragraph. Stored ones depend on this never changing."""
+    content = base["content"]
+    if isinstance(content, str):
+        return base | {"content": f"{content}\n\n{text}"}
+    if content[-1]["type"] == "text":
+        content, text = content[:-1], f"{content[-1]['text']}\n\n{text}"
+    return base | {"content": [*content, {"type": "text", "text": text}]}
+
+
+def whole(stored: Mapping[str, JsonObject]) -> dict[str, Message]:
+    """All the messages of a job, with each addition joined to what it extends."""
+    found = dict(stored)
+    for key in stored:
+        path = [key]
+        while (base := base_key(found[path[-1]])) is not None:
+            path.append(base)
+        message = found[path.pop()]
+        for link in reversed(path):
+            message = found[link] = extended(message, found[link]["text"])
+    return found

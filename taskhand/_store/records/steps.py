@@ -1,0 +1,107 @@
+"""Writing a job's journal: its steps and its messages."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import sqlalchemy as sa
+
+from taskhand._core.jsonio import JsonObject
+from taskhand._store.db.tables.jobs import STEP, JobRow
+from taskhand._store.db.transaction import Transaction
+
+NOTE = "note"
+INTERRUPTED = "interrupted"
+"""The error code of a step that was open when its job ended; a retry takes it up as after a crash."""
+
+CHUNK_PREFIX = "chunk:"
+"""Of the key of a child that does one part of its parent's input."""
+
+_TOKEN_COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
+
+
+def start(
+    tx: Transaction,
+    job: JobRow,
+    *,
+    key: str,
+    kind: str,
+    name: str,
+    input: Any,
+    tries: int = 1,
+    status: str = "started",
+) -> None:
+    job.waiting_on = job.waiting_reason = None
+    tx.emit(job, "step.started", {"step": key, "kind": kind, "name": name, "tries": tries})
+    row = {"job_id": job.id, "key": key, "name": name, "status": status, "tries": tries, "input": input}
+    row |= {"error": None, "finished_at": None}
+    if tries == 1:
+        tx.insert(STEP, row | {"kind": kind, "position": job.events, "started_at": tx.now})
+    else:
+        tx.update(STEP, row)
+
+
+def finish(
+    tx: Transaction,
+    job: JobRow,
+    *,
+    key: str,
+    kind: str,
+    name: str,
+    status: str,
+    output: Any = None,
+    error: Mapping[str, Any] | None = None,
+    usage: JsonObject | None = None,
+) -> None:
+    row = {"job_id": job.id, "key": key, "status": status, "output": output, "error": error}
+    tx.update(STEP, row | {"usage": usage, "finished_at": tx.now})
+    tx.emit(job, "step.finished", {"step": key, "kind": kind, "name": name, "status": status}, step=key)
+    job.strikes = 0
+
+
+def amend(tx: Transaction, job: JobRow, *, key: str, **columns: Any) -> None:
+    """Change a step that is still open."""
+    tx.update(STEP, {"job_id": job.id, "key": key, **columns})
+
+
+def note(tx: Transaction, job: JobRow, *, key: str, value: Any = None) -> None:
+    """Record something for the replay alone: it has no events and is not listed among the steps."""
+    row = {"job_id": job.id, "key": key, "kind": NOTE, "name": "", "status": "succeeded", "tries": 1}
+    tx.upsert(STEP, row | {"output": value, "position": job.events, "started_at": tx.now})
+
+
+def passed_key(child_key: str) -> str:
+    """Of a note that the job went on after this child's failure, so that a retry leaves the child alone."""
+    return f"{child_key}/passed"
+
+
+def interrupt_open(tx: Transaction, job: JobRow) -> None:
+    """Close the steps of a job that ends in their midst."""
+    is_open = (STEP.c.job_id == job.id, STEP.c.status.in_(("started", "waiting")))
+    columns = STEP.c["key", "kind", "name", "status", "usage"]
+    for step in tx.execute(sa.select(*columns).where(*is_open).order_by(STEP.c.position)).all():
+        finish(
+            tx,
+            job,
+            key=step.key,
+            kind=step.kind,
+            name=step.name,
+            status="unknown" if (step.kind, step.status) == ("tool", "started") else "failed",
+            error={"code": INTERRUPTED, "message": "The job ended before this step did."},
+            usage=step.usage,
+        )
+
+
+def usage_of(job: JobRow) -> JsonObject:
+    return {name: getattr(job, name) for name in (*_TOKEN_COUNTS, "cost_usd")}
+
+
+def add_usage(total: Mapping[str, Any] | None, more: Mapping[str, Any], sign: int = 1) -> JsonObject:
+    total = total or {}
+    summed: JsonObject = {name: total.get(name, 0) + sign * more[name] for name in _TOKEN_COUNTS}
+    cost = total.get("cost_usd")
+    summed["cost_usd"] = cost if more["cost_usd"] is None else (cost or 0.0) + sign * more["cost_usd"]
+    return summed
+
+
+def charge(job: JobRow, usage: Mapping[str, Any], sign: int = 1) -> None:
+    vars(job).update(add_usage(vars(job), usage, sign))

@@ -1,0 +1,154 @@
+"""Webhooks: adding one in the commit that it tells of, leasing it to a worker, and recording each attempt."""
+
+import random
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from urllib.parse import urlsplit
+
+import sqlalchemy as sa
+import uuid_utils
+
+from taskhand._core import outbound
+from taskhand._core.jsonio import JsonObject, timestamp
+from taskhand._core.settings import Settings
+from taskhand._store.db.dialect import Dialect
+from taskhand._store.db.tables.batches import BATCH
+from taskhand._store.db.tables.columns import as_record, defaults, records
+from taskhand._store.db.tables.jobs import JOB, JOB_BULK, ApprovalRow, JobRow
+from taskhand._store.db.tables.webhooks import WEBHOOK, WebhookRow
+from taskhand._store.db.transaction import Transaction
+from taskhand._store.records.documents import approval_document, job_document
+from taskhand.errors import ConflictError, InvalidInputError, NotFoundError
+
+TOPIC = "webhooks"
+BACKOFF_SECONDS = (2, 10, 30, 120, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600)
+"""The pause after each failure; one more failure is the last."""
+MAX_ATTEMPTS_KEPT = 30
+
+_SHOWN = tuple(column for column in WEBHOOK.c if column.name != "data")
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    duration_seconds: float
+    status_code: int | None = None
+    error: str | None = None
+    """`None` if it was delivered."""
+
+
+def check_url(url: str, settings: Settings) -> None:
+    """Every door calls this before it stores a `webhook_url`. Raises `InvalidInputError`."""
+    if settings.webhook_secret is None:
+        raise InvalidInputError(
+            "Webhooks are signed, so webhook_url needs TASKHAND_WEBHOOK_SECRET on the API and the workers.",
+            code="webhook_secret_missing",
+        )
+    outbound.check_url(url, settings.allow_private_urls)
+    if "@" in urlsplit(url).netloc:
+        raise InvalidInputError(
+            "webhook_url may not hold a user or a password. Rely on the signature.",
+            code="invalid_url",
+        )
+
+
+def enqueue(
+    tx: Transaction, *, url: str, type: str, data: JsonObject, agent: str, **about: str | None
+) -> None:
+    """`about` is a `batch_id`, or a `job_id` with its `conversation_id`."""
+    message = {"id": str(uuid_utils.uuid7()), "url": url, "type": type, "data": data, "agent": agent}
+    progress = {"status": "pending", "attempts": [], "created_at": tx.now, "due_at": tx.now}
+    tx.insert(WEBHOOK, defaults(WebhookRow) | message | about | progress)
+    tx.outbox.topics.add(TOPIC)
+
+
+def job_ended(tx: Transaction, job: JobRow) -> None:
+    if job.webhook_url is not None:
+        request = tx.execute(sa.select(*JOB.c[JOB_BULK]).where(JOB.c.id == job.id)).mappings().one()
+        data = job_document(as_record(JobRow, {**vars(job), **request}))
+        _enqueue_for(tx, job, job.webhook_url, f"job.{job.status}", data)
+
+
+def approval_wanted(tx: Transaction, root: JobRow, approval: Mapping[str, object]) -> None:
+    """`approval` is the new row, of the root or of any descendant. A row of a batch tells the batch's URL."""
+    url = root.webhook_url
+    if url is None and root.batch_id is not None:
+        url = tx.execute(sa.select(BATCH.c.webhook_url).where(BATCH.c.id == root.batch_id)).scalar()
+    if url is not None:
+        data = approval_document(as_record(ApprovalRow, approval)) | {"root_job_id": root.id}
+        _enqueue_for(tx, root, url, "approval.requested", data)
+
+
+def _enqueue_for(tx: Transaction, job: JobRow, url: str, type: str, data: JsonObject) -> None:
+    about = {"job_id": job.id, "conversation_id": job.conversation_id, "batch_id": job.batch_id}
+    enqueue(tx, url=url, type=type, data=data, agent=job.agent, **about)
+
+
+def seconds_until_due(connection: sa.Connection, dialect: Dialect) -> float | None:
+    """Negative if one is overdue; `None` if none is pending."""
+    due_at: float | None = connection.scalar(
+        sa.select(sa.func.min(WEBHOOK.c.due_at)).where(WEBHOOK.c.due_at.is_not(None))
+    )
+    return None if due_at is None else due_at - dialect.now(connection)
+
+
+def claim(tx: Transaction, limit: int, lease_seconds: float) -> list[WebhookRow]:
+    """Take those that are due. If no attempt is recorded within the lease, they are due again."""
+    due = sa.select(WEBHOOK.c.id).where(WEBHOOK.c.due_at <= tx.now).order_by(WEBHOOK.c.due_at).limit(limit)
+    ids = tx.execute(due.with_for_update(skip_locked=True)).scalars().all()
+    lease = WEBHOOK.update().values(due_at=tx.now + lease_seconds, claims=WEBHOOK.c.claims + 1)
+    return records(WebhookRow, tx.execute(lease.where(WEBHOOK.c.id.in_(ids)).returning(WEBHOOK)))
+
+
+def record(tx: Transaction, claimed: WebhookRow, attempt: Attempt, *, hopeless: bool) -> None:
+    failures = claimed.failures + (attempt.error is not None)
+    status, due_at = "delivered" if attempt.error is None else "failed", None
+    if attempt.error is not None and not hopeless and failures <= len(BACKOFF_SECONDS):
+        status, due_at = "pending", tx.now + BACKOFF_SECONDS[failures - 1] * random.uniform(1, 1.2)
+    attempts = [
+        *claimed.attempts,
+        {"started_at": timestamp(tx.now - attempt.duration_seconds), **asdict(attempt)},
+    ]
+    result = WEBHOOK.update().values(
+        status=status, due_at=due_at, failures=failures, attempts=attempts[-MAX_ATTEMPTS_KEPT:]
+    )
+    tx.execute(result.where(WEBHOOK.c.id == claimed.id, WEBHOOK.c.claims == claimed.claims))
+
+
+def send_again(tx: Transaction, webhook_id: str) -> WebhookRow:
+    again = WEBHOOK.update().values(status="pending", due_at=tx.now, failures=0)
+    if not tx.execute(again.where(WEBHOOK.c.id == webhook_id, WEBHOOK.c.status != "pending")).rowcount:
+        raise ConflictError("The webhook is still being tried.", code="still_pending")
+    tx.outbox.topics.add(TOPIC)
+    return get(tx.connection, webhook_id)
+
+
+def get(connection: sa.Connection, webhook_id: str) -> WebhookRow:
+    row = connection.execute(sa.select(*_SHOWN).where(WEBHOOK.c.id == webhook_id)).mappings().first()
+    if row is None:
+        raise NotFoundError(f'There is no webhook "{webhook_id}".', code="unknown_webhook")
+    return _shown(row)
+
+
+def page(
+    connection: sa.Connection,
+    equal: Mapping[str, str | None],
+    *,
+    agents: frozenset[str] | None,
+    before: str | None,
+    limit: int,
+) -> list[WebhookRow]:
+    """Newest first, without their data. In `equal`, `None` matches anything."""
+    query = sa.select(*_SHOWN)
+    query = query.where(*(WEBHOOK.c[name] == value for name, value in equal.items() if value is not None))
+    if agents is not None:
+        query = query.where(WEBHOOK.c.agent.in_(agents))
+    if before is not None:
+        query = query.where(WEBHOOK.c.id < before)
+    rows = connection.execute(query.order_by(WEBHOOK.c.id.desc()).limit(limit)).mappings()
+    return [_shown(row) for row in rows]
+
+
+def _shown(row: sa.RowMapping) -> WebhookRow:
+    """Many receivers take their secret in the path or the query, so only a claim gives the whole URL."""
+    url = urlsplit(row["url"])
+    return as_record(WebhookRow, {**row, "url": f"{url.scheme}://{url.netloc}"})

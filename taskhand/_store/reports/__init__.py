@@ -1,0 +1,1 @@
+"""What is read across jobs, and deleting what is past its age."""

@@ -1,0 +1,175 @@
+"""Deleting finished work. The unit is a conversation, since its turns refer to each other's messages."""
+
+import asyncio
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from taskhand._store import batches
+from taskhand._store.db.database import Store
+from taskhand._store.db.dialect import Dialect
+from taskhand._store.db.tables.batches import BATCH
+from taskhand._store.db.tables.budgets import BUDGET
+from taskhand._store.db.tables.conversations import CONVERSATION, EVENT, MESSAGE
+from taskhand._store.db.tables.jobs import APPROVAL, INBOX, JOB, STEP
+from taskhand._store.db.tables.webhooks import WEBHOOK
+from taskhand._store.db.transaction import Transaction
+from taskhand._store.records.memory import entries
+from taskhand.errors import ConflictError, ForbiddenError, NotFoundError
+
+MAX_CONVERSATIONS = 100
+MAX_EVENTS = 5000
+"""Of one transaction, unless a single conversation has more."""
+MAX_WEBHOOKS = 1000
+
+BY_JOB = (STEP, INBOX)
+BY_CONVERSATION = (MESSAGE, EVENT, APPROVAL, BUDGET, WEBHOOK, JOB)
+
+# A batch has yet to copy its job's result, or may continue the job.
+_IN_LIVE_BATCH = sa.exists().where(
+    BATCH.c.id == JOB.c.batch_id, BATCH.c.finished_at.is_(None) | (BATCH.c.active > 0)
+)
+_IS_BUSY = sa.exists().where(
+    JOB.c.conversation_id == CONVERSATION.c.id, JOB.c.finished_at.is_(None) | _IN_LIVE_BATCH
+)
+
+
+class Pruned(NamedTuple):
+    conversations: int = 0
+    jobs: int = 0
+    batches: int = 0
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name}: {number:,}" for name, number in self._asdict().items())
+
+
+def erase(
+    connection: sa.Connection, dialect: Dialect, conversation_id: str, agents: frozenset[str] | None
+) -> None:
+    """Delete all that the conversation holds. `agents` are the only ones that the caller may use."""
+    busy = sa.select(CONVERSATION.c.id).where(CONVERSATION.c.id == conversation_id, _IS_BUSY)
+    with _locking(connection, dialect, [conversation_id]) as tx:
+        try:
+            agent = tx.conversation(conversation_id).agent
+        except NotFoundError:
+            # What agents remember outlives pruning, and must still be erasable.
+            if agents is None and entries.erase_conversation(tx, conversation_id):
+                return
+            raise
+        if agents is not None and agent is not None and agent not in agents:
+            raise ForbiddenError(f'This key may not use the agent "{agent}".')
+        if connection.scalar(busy):
+            raise ConflictError(
+                "A job of the conversation, or its batch, has not ended. Cancel it first.",
+                code="conversation_busy",
+            )
+        entries.erase_conversation(tx, conversation_id)
+        _delete(connection, [conversation_id])
+
+
+async def prune(store: Store, age_seconds: float, *, dry_run: bool = False) -> Pruned:
+    """Delete what has been finished and untouched for this long. It is safe beside any other work."""
+    cutoff = await store.read(store.dialect.now) - age_seconds
+    conversations = jobs = 0
+    after = ""
+    while page := await store.read(_next_page, cutoff, after):
+        after, began = page[-1], time.monotonic()
+        # Without a lock first, so that conversations in use are not held up.
+        if ids := await store.read(_expired, page, cutoff):
+            if dry_run:
+                gone = Pruned(len(ids), await store.read(_count_jobs, ids))
+            else:
+                gone = await store.read(_prune_some, store.dialect, ids, cutoff)
+            conversations, jobs = conversations + gone.conversations, jobs + gone.jobs
+        await asyncio.sleep(time.monotonic() - began)  # half the time is left to other work
+    ended = await store.read(batches.ended_before, cutoff)
+    return Pruned(conversations, jobs, len(ended) if dry_run else await _prune_batches(store, ended))
+
+
+async def _prune_batches(store: Store, ids: Sequence[str]) -> int:
+    deleted = 0
+    for batch_id in ids:
+        with suppress(ConflictError, NotFoundError):  # it was retried, or another worker came first
+            await batches.delete(store, batch_id)
+            deleted += 1
+    while await store.write(_delete_orphaned_webhooks):
+        pass
+    return deleted
+
+
+def _delete_orphaned_webhooks(tx: Transaction) -> int:
+    """Those of a deleted batch, once they are no longer being tried."""
+    orphans = sa.select(WEBHOOK.c.id).where(
+        WEBHOOK.c.batch_id.is_not(None),
+        WEBHOOK.c.due_at.is_(None),
+        ~sa.exists().where(BATCH.c.id == WEBHOOK.c.batch_id),
+    )
+    return tx.execute(WEBHOOK.delete().where(WEBHOOK.c.id.in_(orphans.limit(MAX_WEBHOOKS)))).rowcount
+
+
+def _next_page(connection: sa.Connection, cutoff: float, after: str) -> list[str]:
+    # By key alone: given the other conditions too, PostgreSQL would join whole tables for each page.
+    old = sa.select(CONVERSATION.c.id, CONVERSATION.c.events).where(
+        CONVERSATION.c.id > after, CONVERSATION.c.created_at < cutoff
+    )
+    ids: list[str] = []
+    room = MAX_EVENTS
+    for id, events in connection.execute(old.order_by(CONVERSATION.c.id).limit(MAX_CONVERSATIONS)).all():
+        if (room := room - events) < 0 and ids:
+            break
+        ids.append(id)
+    return ids
+
+
+def _expired(connection: sa.Connection, ids: Sequence[str], cutoff: float) -> Sequence[str]:
+    # Whatever happens in a conversation, a job's end included, adds an event.
+    touched = sa.exists().where(
+        EVENT.c.conversation_id == CONVERSATION.c.id,
+        EVENT.c.seq == CONVERSATION.c.events,
+        EVENT.c.created_at >= cutoff,
+    )
+    undelivered = sa.exists().where(
+        WEBHOOK.c.conversation_id == CONVERSATION.c.id, WEBHOOK.c.due_at.is_not(None)
+    )
+    is_internal = CONVERSATION.c.id.contains("/")  # a row that only serves as a lock
+    old = sa.select(CONVERSATION.c.id).where(CONVERSATION.c.id.in_(ids), CONVERSATION.c.created_at < cutoff)
+    return connection.scalars(old.where(~is_internal, ~touched, ~_IS_BUSY, ~undelivered)).all()
+
+
+def _count_jobs(connection: sa.Connection, ids: Sequence[str]) -> int:
+    return connection.execute(sa.select(sa.func.count()).where(JOB.c.conversation_id.in_(ids))).scalar_one()
+
+
+def _prune_some(connection: sa.Connection, dialect: Dialect, ids: Sequence[str], cutoff: float) -> Pruned:
+    with _locking(connection, dialect, ids):
+        # Look again under the lock: a turn or a retry may have come since.
+        still = _expired(connection, ids, cutoff)
+        pruned = Pruned(len(still), _count_jobs(connection, still))
+        _delete(connection, still)
+        return pruned
+
+
+def _delete(connection: sa.Connection, ids: Sequence[str]) -> None:
+    jobs = sa.select(JOB.c.id).where(JOB.c.conversation_id.in_(ids))
+    for table in BY_JOB:
+        connection.execute(table.delete().where(table.c.job_id.in_(jobs)))
+    for table in BY_CONVERSATION:
+        connection.execute(table.delete().where(table.c.conversation_id.in_(ids)))
+    connection.execute(CONVERSATION.delete().where(CONVERSATION.c.id.in_(ids)))
+
+
+@contextmanager
+def _locking(connection: sa.Connection, dialect: Dialect, ids: Sequence[str]) -> Iterator[Transaction]:
+    """Apart from the group commit, whose other writes would go on using rows that have been deleted."""
+    dialect.begin(connection)
+    try:
+        tx = Transaction(connection, dialect)
+        tx.lock(ids, (), ())
+        yield tx
+        connection.exec_driver_sql("COMMIT")
+    except BaseException:
+        connection.invalidate()  # which rolls back, whatever state it is in
+        raise

@@ -1,0 +1,160 @@
+"""The fleet's work over time, from samples of the running totals. It adds nothing to a job's writes."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from itertools import pairwise
+from typing import Literal
+
+import sqlalchemy as sa
+
+from taskhand._core.jsonio import JsonObject, timestamp
+from taskhand._core.schemas.jobs import FINAL_STATUSES
+from taskhand._store.db.dialect import Dialect
+from taskhand._store.db.tables.jobs import JOB, PRIVATE_QUEUE_PREFIX
+from taskhand._store.db.tables.samples import SAMPLE
+from taskhand._store.db.transaction import Transaction
+from taskhand._store.jobs import reading
+from taskhand._store.records import tallies, usage
+from taskhand._store.reports import metrics
+
+Period = Literal["1h", "6h", "24h", "7d", "30d"]
+
+MAX_FAILURES_READ = 10_000
+MAX_CAUSES = 20
+
+_MINUTE, _HOUR, _DAY = 60, 3600, 86400
+_KEPT_SECONDS = {_MINUTE: 7 * _HOUR, _HOUR: 31 * _DAY}
+# The length of each period, and of its intervals.
+_PERIODS = {
+    "1h": (_HOUR, _MINUTE),
+    "6h": (6 * _HOUR, 5 * _MINUTE),
+    "24h": (_DAY, _HOUR),
+    "7d": (7 * _DAY, 3 * _HOUR),
+    "30d": (30 * _DAY, 12 * _HOUR),
+}
+_USED = ("input_tokens", "output_tokens", "unpriced_calls")
+_Totals = dict[str, dict[str, int]]
+_Agents = Collection[str] | None
+
+
+def sample(tx: Transaction) -> float:
+    """Record the totals, unless this minute has them. Gives the seconds until the next is due."""
+    for every, kept in _KEPT_SECONDS.items():
+        series, at = SAMPLE.c.every_seconds == every, int(tx.now // every * every)
+        latest = tx.execute(sa.select(sa.func.max(SAMPLE.c.at)).where(series)).scalar()
+        if latest is None or latest < at:
+            # The first is empty, so that a job that ended just before it is counted too.
+            totals = {} if latest is None else _totals(tx.connection)
+            tx.execute(SAMPLE.delete().where(series, SAMPLE.c.at < at - kept))
+            tx.upsert(SAMPLE, {"every_seconds": every, "at": at, "totals": totals})
+    return _MINUTE - tx.now % _MINUTE
+
+
+def _totals(connection: sa.Connection) -> _Totals:
+    totals: _Totals = defaultdict(dict)
+    for (agent, measure), buckets in tallies.totals(connection).items():
+        if measure in FINAL_STATUSES:
+            totals[agent][measure] = sum(count for count, _ in buckets.values())
+        if measure == "succeeded":
+            for up_to_ms, (count, total_ms) in buckets.items():
+                totals[agent] |= {f"jobs:{up_to_ms}": count, f"ms:{up_to_ms}": total_ms}
+    for used in usage.totals(connection, ["agent"]):
+        # In whole numbers, so that equal totals differ by exactly nothing.
+        cost = {"nano_usd": round(used["cost_usd"] * 1e9)}
+        totals[used["agent"]] |= {name: used[name] for name in _USED} | cost
+    return dict(totals)
+
+
+def read(connection: sa.Connection, dialect: Dialect, period: Period, agents: _Agents) -> JsonObject:
+    now = dialect.now(connection)
+    length, interval = _PERIODS[period]
+    last = int(now // interval * interval)
+    starts = range(last - length + interval, last + 1, interval)
+    marks = [_sum(totals, agents) for totals in _totals_at(connection, starts)]
+    return {
+        "interval_seconds": interval,
+        "total": _work(starts[0], marks[-1] - marks[0]),
+        "intervals": [_work(at, b - a) for at, (a, b) in zip(starts, pairwise(marks), strict=True)],
+        **_failures(connection, now - length, agents),
+        **_open_jobs(connection, now, agents),
+    }
+
+
+def _totals_at(connection: sa.Connection, starts: range) -> list[_Totals]:
+    """At each start, and now. While no worker ran they stood still, so the next sample serves."""
+    series = SAMPLE.c.every_seconds == (_MINUTE if starts.step < _HOUR else _HOUR)
+    times = connection.scalars(sa.select(SAMPLE.c.at).where(series).order_by(SAMPLE.c.at)).all()
+    chosen = [times[index] for start in starts if (index := bisect_left(times, start)) < len(times)]
+    rows = connection.execute(sa.select(SAMPLE).where(series, SAMPLE.c.at.in_(chosen)))
+    samples = {row.at: row.totals for row in rows}
+    current = _totals(connection)
+    unsampled = [current if times else {}] * (len(starts) - len(chosen))
+    return [*(samples[at] for at in chosen), *unsampled, current]
+
+
+def _sum(totals: _Totals, agents: _Agents) -> Counter[str]:
+    summed: Counter[str] = Counter()
+    for agent, amounts in totals.items():
+        if agents is None or agent in agents:
+            summed.update(amounts)
+    return summed
+
+
+def _work(start: float, amounts: Counter[str]) -> JsonObject:
+    bounds = sorted(int(name.removeprefix("jobs:")) for name in amounts if name.startswith("jobs:"))
+    buckets = [(amounts[f"jobs:{bound}"], amounts[f"ms:{bound}"] / 1000) for bound in bounds]
+    return {
+        "start_at": timestamp(start),
+        **{name: amounts[name] for name in (*FINAL_STATUSES, *_USED)},
+        "cost_usd": amounts["nano_usd"] / 1e9,
+        "p50_seconds": _percentile(buckets, 0.5),
+        "p95_seconds": _percentile(buckets, 0.95),
+    }
+
+
+def _percentile(buckets: list[tuple[int, float]], share: float) -> float | None:
+    """The mean of the histogram's bucket in which it falls."""
+    rank = share * sum(count for count, _ in buckets)
+    for count, seconds in buckets:
+        if (rank := rank - count) <= 0:
+            return seconds / count
+    return None
+
+
+def _failures(connection: sa.Connection, since: float, agents: _Agents) -> JsonObject:
+    failed = sa.select(*JOB.c["id", "agent", "error_code"]).where(
+        JOB.c.status == "failed",
+        JOB.c.kind == "agent",
+        JOB.c.id >= reading.id_prefix(since - reading.CLOCK_SLACK_SECONDS),
+        JOB.c.created_at >= since,
+    )
+    if agents is not None:
+        failed = failed.where(JOB.c.agent.in_(agents))
+    newest = failed.order_by(JOB.c.id.desc()).limit(MAX_FAILURES_READ).subquery()
+    cause = (newest.c.error_code.label("code"), newest.c.agent)
+    groups = sa.select(*cause, sa.func.count().label("jobs"), sa.func.max(newest.c.id).label("job_id"))
+    found = connection.execute(groups.group_by(*cause).order_by(sa.desc("jobs"), *cause)).all()
+    shown = found[:MAX_CAUSES]
+    examples = sa.select(*JOB.c["id", "error_message"]).where(JOB.c.id.in_([row.job_id for row in shown]))
+    messages = {job.id: job.error_message for job in connection.execute(examples)}
+    return {
+        "failures": [dict(row._mapping, message=messages.get(row.job_id) or "") for row in shown],
+        "more_failures": len(found) > MAX_CAUSES or sum(row.jobs for row in found) == MAX_FAILURES_READ,
+    }
+
+
+def _open_jobs(connection: sa.Connection, now: float, agents: _Agents) -> JsonObject:
+    queues: dict[str, JsonObject] = {}
+    for group in connection.execute(metrics.OPEN_JOBS):
+        # Not in the query, where SQLite would turn to the agent's index and read all of its jobs.
+        if agents is not None and group.agent not in agents:
+            continue
+        empty = {"name": group.queue, "backlog": 0, "running": 0, "waiting": 0, "oldest_seconds": None}
+        queue = queues.setdefault(group.queue, empty)
+        if (group.status, group.waiting_on) == ("queued", "worker"):
+            queue["backlog"] += group.jobs
+            queue["oldest_seconds"] = max(queue["oldest_seconds"] or 0.0, now - (group.oldest or now))
+        else:
+            queue["running" if group.status == "running" else "waiting"] += group.jobs
+    return {"queues": [queues[name] for name in sorted(queues) if not name.startswith(PRIVATE_QUEUE_PREFIX)]}

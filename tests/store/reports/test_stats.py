@@ -1,0 +1,108 @@
+"""The figures behind the overview, on both databases, with the clock in the test's hands."""
+
+from types import SimpleNamespace
+
+import pytest
+import sqlalchemy as sa
+
+from taskhand._core.settings import Settings
+from taskhand._core.spec import AgentSpec
+from taskhand._store import Store
+from taskhand._store.db.migrations import migrate
+from taskhand._store.db.tables.jobs import JOB
+from taskhand._store.db.tables.samples import SAMPLE
+from taskhand._store.jobs import lifecycle, submission
+from taskhand._store.records import usage
+from taskhand._store.reports import stats
+from taskhand_api.routes.operations.stats import Stats
+
+MIDNIGHT = 1_728_000_000  # before the time in any new id
+
+
+class Fleet:
+    def __init__(self, store):
+        self.store = store
+
+    async def write(self, at, change):
+        def at_that_time(tx):
+            tx.now = MIDNIGHT + at
+            return change(tx)
+
+        return await self.store.write(at_that_time)
+
+    async def sample(self, at):
+        return await self.write(at, stats.sample)
+
+    async def end(self, at, *, agent="a", took=1.0, error=None, cost=0.0):
+        def run(tx):
+            job = submission.submit(tx, submission.NewJob(spec=AgentSpec(name=agent), input="Go"))
+            job = tx.job(job.id)
+            tx.now += took
+            usage.count_call(tx, job, "model", {"input_tokens": 10, "cost_usd": cost})
+            lifecycle.fail(tx, job, error, f"Failed at {at}") if error else lifecycle.end(
+                tx, job, "succeeded"
+            )
+
+        await self.write(at - took, run)
+
+    async def read(self, at, period="1h", agents=None):
+        clock = SimpleNamespace(now=lambda _: MIDNIGHT + at)
+        found = await self.store.read(stats.read, clock, period, agents)
+        assert found.keys() | {"flower_url"} == Stats.model_fields.keys()
+        return Stats(**found, flower_url=None)
+
+
+@pytest.fixture
+async def fleet(database_url):
+    settings = Settings(database_url=database_url)
+    migrate(settings)
+    store = Store(settings, lambda _: None)
+    yield Fleet(store)
+    await store.close()
+
+
+async def test_work_falls_in_its_own_interval_across_a_gap_without_workers(fleet):
+    await fleet.end(5, cost=0.1)
+    assert (await fleet.read(6)).intervals[-1].succeeded == 1
+    assert await fleet.sample(10) == 50
+    await fleet.sample(60)
+    await fleet.end(70, cost=0.2)
+    await fleet.end(71, agent="b", error="timeout")
+    await fleet.sample(80)  # another worker starts, which changes nothing
+    await fleet.sample(250)
+    await fleet.end(255)
+    found = await fleet.read(310)
+    assert len(found.intervals) == 60
+    assert [one.succeeded for one in found.intervals[-6:]] == [1, 1, 0, 0, 1, 0]
+    assert [one.cost_usd for one in found.intervals[-6:]] == [0.1, 0.2, 0, 0, 0, 0]
+    assert (found.total.succeeded, found.total.failed, found.total.input_tokens) == (3, 1, 40)
+    only_b = (await fleet.read(310, agents=["b"])).total
+    assert (only_b.succeeded, only_b.failed, only_b.cost_usd) == (0, 1, 0)
+    assert (await fleet.read(3600 + 130)).total.succeeded == 1
+    assert [one.succeeded for one in (await fleet.read(3600 + 130, "24h")).intervals[-2:]] == [3, 0]
+
+
+async def test_the_figures_outlive_the_jobs_and_old_samples_go(fleet):
+    for took in [0.5] * 18 + [20, 22]:
+        await fleet.end(30, took=took)
+    await fleet.sample(40)
+    await fleet.write(50, lambda tx: tx.execute(JOB.delete()).close())
+    total = (await fleet.read(50)).total
+    assert (total.succeeded, total.p50_seconds, total.p95_seconds) == (20, 0.5, 21)
+    await fleet.sample(40 * 86400)
+    assert (
+        await fleet.store.read(lambda connection: connection.scalar(sa.func.count(SAMPLE.c.at).select())) == 2
+    )
+    assert (await fleet.read(40 * 86400, "30d")).total.succeeded == 0
+
+
+async def test_failures_are_grouped_by_cause_up_to_a_limit(fleet, monkeypatch):
+    for at, error in {10: "old", 4000: "budget", 4001: "timeout", 4002: "timeout"}.items():
+        await fleet.end(at, error=error)
+    found = await fleet.read(4010)
+    causes = [(cause.code, cause.jobs, cause.message) for cause in found.failures]
+    assert causes == [("timeout", 2, "Failed at 4002"), ("budget", 1, "Failed at 4000")]
+    assert not found.more_failures
+    monkeypatch.setattr(stats, "MAX_FAILURES_READ", 2)
+    found = await fleet.read(4010)
+    assert ([cause.code for cause in found.failures], found.more_failures) == (["timeout"], True)

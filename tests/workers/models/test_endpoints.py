@@ -1,0 +1,94 @@
+from dataclasses import replace
+
+import pytest
+
+from taskhand._core.spec import ModelSpec
+from taskhand._loading.project import ModelEntry
+from taskhand_workers.models.endpoints import resolve
+from taskhand_workers.models.exchange import ModelError, ModelRequest
+from taskhand_workers.models.wires import asking
+
+ENTRIES = {
+    "default": ModelEntry(
+        ModelSpec(
+            model_name="big", base_url="http://toml/v1", api_key_env="TOML_KEY", input_usd_per_million=1
+        ),
+        {"X-Team": "a"},
+    ),
+    "local": ModelEntry(ModelSpec(model_name="small", base_url="http://local/v1")),
+}
+
+
+@pytest.fixture(autouse=True)
+def environment(monkeypatch):
+    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+    monkeypatch.setenv("OPENAI_API_KEY", "openai-key\n")
+    monkeypatch.setenv("TOML_KEY", "toml-key")
+
+
+def find(model, entries=ENTRIES, default_model=None):
+    return resolve(model, entries=entries, default_model=default_model, extra_headers={})
+
+
+@pytest.mark.parametrize(
+    ("model", "default_model", "expected"),
+    [
+        (None, None, ("big", "http://toml/v1", "toml-key")),
+        (None, "other", ("other", "http://toml/v1", "toml-key")),
+        (None, "local", ("small", "http://local/v1", "no-key")),
+        ("local", "other", ("small", "http://local/v1", "no-key")),
+        ("named", "other", ("named", "http://toml/v1", "toml-key")),
+        (ModelSpec(temperature=0), None, ("big", "http://toml/v1", "toml-key")),
+        (ModelSpec(model_name="m", base_url="http://own"), None, ("m", "http://own", "no-key")),
+        (
+            ModelSpec(base_url="http://own", api_key_env="OPENAI_API_KEY"),
+            "m",
+            ("m", "http://own", "openai-key"),
+        ),
+    ],
+)
+def test_a_model_gets_its_own_server_and_key(model, default_model, expected):
+    endpoint = find(model, default_model=default_model)
+    assert (endpoint.model_name, endpoint.base_url, endpoint.api_key) == expected
+    assert bool(endpoint.extra_headers) == (endpoint.base_url == "http://toml/v1")
+
+
+def test_the_environment_beats_the_file_and_takes_none_of_its_secrets(monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://env/v1")
+    endpoint = find(None, default_model="other")
+    assert (endpoint.base_url, endpoint.api_key, endpoint.extra_headers) == (
+        "http://env/v1",
+        "openai-key",
+        {},
+    )
+    assert find(None).base_url == "http://toml/v1"
+
+
+def test_one_models_prices_are_not_anothers():
+    assert (find(None).spec.input_usd_per_million, find("named").spec.input_usd_per_million) == (1, None)
+
+
+@pytest.mark.parametrize(
+    ("model", "key", "code", "words"),
+    [
+        (None, "k", "model_not_configured", "TASKHAND_MODEL"),
+        (ModelSpec(model_name="m", base_url="localhost:11434"), "k", "model_not_configured", "base_url"),
+        (ModelSpec(model_name="m", base_url="http://host:port"), "k", "model_not_configured", "base_url"),
+        ("gpt", "", "model_auth", "OPENAI_API_KEY"),
+        ("gpt", "“k”", "model_auth", "OPENAI_API_KEY"),
+        (ModelSpec(model_name="m", base_url="https://api.openai.com/v1"), "k", "model_auth", "api_key_env"),
+    ],
+)
+def test_a_model_that_cannot_work_names_the_setting(monkeypatch, model, key, code, words):
+    monkeypatch.setenv("OPENAI_API_KEY", key)
+    with pytest.raises(ModelError, match=words) as raised:
+        find(model, entries={})
+    assert (raised.value.code, raised.value.remedy) == (code, "fail")
+
+
+def test_openai_gets_the_schema_as_a_format_even_beside_tools():
+    request = ModelRequest([{"role": "user", "content": "Hi"}], [object()], {"type": "object"})
+    endpoint = find("gpt", entries={})
+    ask = asking.prepare(endpoint, request)
+    assert (ask.messages, ask.format.schema) == (request.messages, {"type": "object"})
+    assert asking.prepare(replace(endpoint, base_url="http://local/v1"), request).format is None

@@ -1,0 +1,33 @@
+"""Sampling the totals, and deleting what is past its age. Every worker does this; there is no leader."""
+
+import asyncio
+import logging
+import random
+
+from taskhand._core.settings import Settings
+from taskhand._store import Store
+from taskhand._store.records import tallies
+from taskhand._store.reports import retention, stats
+from taskhand_workers.base import tasks
+
+MAX_PERIOD_SECONDS = 3600
+
+log = logging.getLogger(__name__)
+
+
+async def sample_forever(store: Store) -> None:
+    await tasks.repeat("Sampling the totals", lambda: store.write(stats.sample), retry_seconds=10)
+
+
+async def tidy_forever(settings: Settings, store: Store) -> None:
+    age = None if settings.retention_days is None else settings.retention_days * 86400
+    period = MAX_PERIOD_SECONDS if age is None else min(MAX_PERIOD_SECONDS, max(1.0, age / 10))
+
+    async def tidy() -> float:
+        await store.write(tallies.merge)
+        if age is not None and any(pruned := await retention.prune(store, age)):
+            log.info("Pruned %s.", pruned)
+        return random.uniform(0, period)  # so that workers seldom meet
+
+    await asyncio.sleep(random.uniform(0, period))
+    await tasks.repeat("Pruning", tidy, retry_seconds=period)

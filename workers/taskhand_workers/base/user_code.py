@@ -1,0 +1,116 @@
+"""Calling users' functions so that none can stall, or end, the worker."""
+
+import asyncio
+import contextvars
+import inspect
+import traceback
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from taskhand._core import jsonio
+from taskhand._core.jsonio import JsonObject
+from taskhand._core.logs import scrub
+from taskhand.errors import TaskhandError
+from taskhand_workers.base.interruptions import LeaseLost, Suspend
+
+MAX_THREADS = 4096
+MAX_ERROR_CHARACTERS = 4000
+MAX_TRACEBACK_CHARACTERS = 20_000
+
+_CALLERS = ("taskhand.", "taskhand_workers.", "concurrent.futures.")
+
+# Threads are made as needed, so a sync function that blocks delays no other.
+_threads = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="taskhand-tool")
+_abandoned: "set[asyncio.Future[Any]]" = set()
+
+
+class TimedOut(Exception):
+    pass
+
+
+async def call(function: Callable[..., Any], arguments: dict[str, Any], *, timeout_seconds: float) -> Any:
+    """Call an async function on the loop, or a sync one in a thread. Raises `TimedOut`, or what it raises."""
+    # A task of its own, so that the time limit holds even if the function swallows its cancellation.
+    running = asyncio.ensure_future(_contained(function, arguments))
+    try:
+        await asyncio.wait((running,), timeout=timeout_seconds)
+    finally:
+        if timed_out := running.cancel():
+            _abandoned.add(running)
+            running.add_done_callback(_forget)
+    if timed_out:
+        raise TimedOut(f"It did not return within {timeout_seconds:g} s.")
+    if running.cancelled():
+        raise RuntimeError("The function raised CancelledError.")
+    return running.result()
+
+
+def _forget(running: "asyncio.Future[Any]") -> None:
+    _abandoned.discard(running)
+    if not running.cancelled():
+        running.exception()  # or asyncio would log it, and its text may quote a secret
+
+
+async def _contained(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    try:
+        if inspect.iscoroutinefunction(function):
+            return await function(**arguments)
+        in_thread = partial(contextvars.copy_context().run, _in_thread, function, arguments)
+        value = await asyncio.get_running_loop().run_in_executor(_threads, in_thread)
+        return await value if inspect.isawaitable(value) else value
+    except (Exception, asyncio.CancelledError, GeneratorExit, LeaseLost, Suspend):
+        raise
+    except BaseException as error:  # such as SystemExit, which would end the worker
+        if (interruption := _interruption_in(error)) is not None:
+            raise interruption from None
+        raise RuntimeError(f"The function raised {error!r}.") from error
+
+
+def _interruption_in(error: BaseException) -> BaseException | None:
+    """A `TaskGroup` in the function wraps what stops the run."""
+    if isinstance(error, BaseExceptionGroup):
+        return next(filter(None, map(_interruption_in, error.exceptions)), None)
+    return error if isinstance(error, LeaseLost | Suspend) else None
+
+
+def _in_thread(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    try:
+        return function(**arguments)
+    except (SystemExit, KeyboardInterrupt, StopIteration) as error:  # no future can carry these
+        raise RuntimeError(f"The function raised {error!r}.") from error
+
+
+def to_json(value: Any) -> Any:
+    """A function's result as a value that can be stored. Raises `ValueError`."""
+    if isinstance(value, str):
+        return jsonio.clean_text(value)
+    return jsonio.clean(to_jsonable_python(value, fallback=str, inf_nan_mode="null"))
+
+
+def describe(error: BaseException) -> JsonObject:
+    """An exception as a step's error, without secrets."""
+    if isinstance(error, TaskhandError):
+        code, message = error.code, error.message
+    else:
+        code, message = "tool_error", f"{type(error).__name__}: {error}"
+    return {
+        "code": code,
+        "message": storable(message)[:MAX_ERROR_CHARACTERS],
+        "traceback": storable(_format(error))[-MAX_TRACEBACK_CHARACTERS:],
+    }
+
+
+def _format(error: BaseException) -> str:
+    """The traceback, less the frames through which the worker called the user's function."""
+    start = frames = error.__traceback__
+    while frames is not None and frames.tb_frame.f_globals.get("__name__", "").startswith(_CALLERS):
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames or start))
+
+
+def storable(text: str) -> str:
+    return jsonio.clean_text(scrub(text))

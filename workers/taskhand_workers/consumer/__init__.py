@@ -1,0 +1,1 @@
+"""Celery: the only part of a worker that knows of it."""

@@ -1,0 +1,139 @@
+"""A Celery pool whose tasks are coroutines on one event loop, so that a job costs no thread.
+
+Celery's consumer runs in a thread of its own and calls this; so does all that touches Celery's state.
+"""
+
+import asyncio
+import time
+import uuid
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar
+
+from celery import bootsteps
+from celery.concurrency.base import BasePool
+from celery.worker.state import task_ready
+
+from taskhand_workers.engine.engine import Engine
+from taskhand_workers.engine.runner import Outcome
+
+MAX_LAG_SECONDS = 0.25
+"""While a message takes longer than this to reach the loop, the worker takes no other."""
+
+
+class LoopPool(BasePool):  # type: ignore[misc]
+    engine: Engine
+    loop: asyncio.AbstractEventLoop
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.consumer: Any = None
+        self._hub: Any = None
+        self._held: set[Any] = set()
+        self._handed_over: deque[float] = deque()
+        self._reports: deque[Callable[[], None]] = deque()
+        self._tasks: set[asyncio.Task[Outcome]] = set()
+
+    def register_with_event_loop(self, hub: Any) -> None:
+        self._hub = hub
+        self._report()  # what ended while Redis was away
+
+    def wants_work(self) -> bool:
+        if not self.engine.takes_jobs or len(self._held) >= self.limit:
+            return False
+        try:
+            return time.monotonic() - self._handed_over[0] < MAX_LAG_SECONDS
+        except IndexError:
+            return True
+
+    def on_apply(self, *_: Any, accept_callback: Any, **__: Any) -> None:
+        request = accept_callback.__self__
+        self._held.add(request)
+        now = time.monotonic()
+        request.on_accepted(request.args[1], now)  # the job's id stands for the process id
+        self._handed_over.append(now)
+        self.loop.call_soon_threadsafe(self._start, request)
+
+    def terminate_job(self, pid: str, signal: Any = None) -> None:
+        """Flower's Terminate button. The database must hear of it, or the reaper would run the job again."""
+        self.loop.call_soon_threadsafe(self.engine.cancel, pid, "The job was terminated in Flower.")
+
+    def _start(self, request: Any) -> None:
+        began = self._handed_over.popleft()
+        if time.monotonic() - began >= MAX_LAG_SECONDS:
+            self.tell(lambda: None)  # so that the consumer looks at `wants_work` again
+        task = self.loop.create_task(request.task.run(*request.args))
+        self._tasks.add(task)
+        task.add_done_callback(partial(self._on_done, request, began))
+
+    def _on_done(self, request: Any, began: float, task: "asyncio.Task[Outcome]") -> None:
+        self._tasks.discard(task)
+        if task.cancelled():
+            outcome = Outcome("revoked", "interrupted")
+        elif (error := task.exception()) is not None:
+            self.loop.call_exception_handler({"message": "A run failed outside its job.", "exception": error})
+            outcome = Outcome("failed", "internal_error")
+        else:
+            outcome = task.result()
+        self.tell(partial(self._conclude, request, outcome, time.monotonic() - began))
+
+    def tell(self, report: Callable[[], None]) -> None:
+        """Have the consumer's thread do this."""
+        self._reports.append(report)
+        if self._hub is not None:
+            self._hub.call_soon(self._report)
+
+    def _report(self) -> None:
+        while self._reports:
+            self._reports.popleft()()
+
+    def _conclude(self, request: Any, outcome: Outcome, runtime: float) -> None:
+        self._held.discard(request)
+        if request._already_revoked:
+            return
+        task_ready(request, successful=outcome.state == "succeeded")
+        if outcome.state == "succeeded":
+            self._send(request.id, "task-succeeded", result=outcome.detail, runtime=runtime)
+        elif outcome.state == "failed":
+            self._send(
+                request.id, "task-failed", exception=outcome.detail, result=outcome.detail, runtime=runtime
+            )
+        elif outcome.state == "revoked":
+            self._send(
+                request.id, "task-revoked", terminated=True, signum=None, expired=False, runtime=runtime
+            )
+        else:
+            self._send(request.id, "task-rejected", requeue=False, result=f"ignored: {outcome.detail}")
+
+    def report_failure(self, job_id: str, agent: str, code: str) -> None:
+        """Show a job that the reaper failed, and that therefore has no run of its own."""
+        task_id = str(uuid.uuid4())
+        self.tell(
+            partial(self._send, task_id, "task-received", name=agent, args=repr((agent, job_id)), kwargs="{}")
+        )
+        self.tell(partial(self._send, task_id, "task-failed", exception=code, result=code))
+
+    def _send(self, task_id: str, type: str, **fields: Any) -> None:
+        # The consumer's current dispatcher: the request's own may belong to a connection that was lost.
+        if self.consumer is not None and self.consumer.event_dispatcher is not None:
+            self.consumer.event_dispatcher.send(type, uuid=task_id, **fields)
+
+    @property
+    def is_popping(self) -> bool:
+        """Whether Redis may yet hand over a message."""
+        tasks = self.consumer and self.consumer.task_consumer
+        return bool(tasks and tasks.channel and tasks.channel._in_poll)
+
+
+class Intake(bootsteps.StartStopStep):  # type: ignore[misc]
+    """Asks Redis for a message only while the pool wants one, so that the backlog stays for others."""
+
+    requires: ClassVar = ("celery.worker.consumer.tasks:Tasks",)
+
+    def start(self, consumer: Any) -> None:
+        pool, channel = consumer.pool, consumer.task_consumer.channel
+        pool.consumer = consumer
+        channel.do_restore = False
+        # A pop that is already under way is always read, or its message would be lost.
+        channel.qos.can_consume = lambda: bool(channel._in_poll) or pool.wants_work()

@@ -1,0 +1,116 @@
+"""One run of a claimed job, from its journal to an ending or a wait."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Literal
+
+from taskhand._store.db.tables.jobs import JobRow
+from taskhand._store.jobs import lifecycle, recovery, runs
+from taskhand.errors import TaskhandError, UnavailableError
+from taskhand_workers import strategies
+from taskhand_workers.base import user_code
+from taskhand_workers.base.interruptions import LeaseLost, Suspend, hand_back
+from taskhand_workers.run.journal import Journal
+from taskhand_workers.run.run import Run
+from taskhand_workers.run.state import State
+
+if TYPE_CHECKING:
+    from taskhand_workers.engine.engine import Engine
+
+OUTAGE_PAUSE_SECONDS = 1
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """How a run ended, for Flower. `detail` is a status or a code, never text that could quote a prompt."""
+
+    state: Literal["succeeded", "failed", "revoked", "ignored"]
+    detail: str
+
+
+async def execute(engine: "Engine", claim: runs.Claim, journal: Journal) -> Outcome:
+    try:
+        return await _conclude(engine, claim, journal)
+    except LeaseLost as lost:
+        log.info("The job is now %s, so this run stops.", lost)
+        return Outcome("revoked", str(lost))
+
+
+async def _conclude(engine: "Engine", claim: runs.Claim, journal: Journal) -> Outcome:
+    try:
+        await _perform(engine, claim, journal)
+    except asyncio.CancelledError:
+        # Either the job has moved, and the write is refused, or the worker's grace period is over.
+        return await _suspend(journal, hand_back())
+    except Suspend as suspension:
+        return await _suspend(journal, suspension)
+    except TaskhandError as error:
+        if isinstance(error, UnavailableError) and error.code == "database_unavailable":
+            reason = user_code.storable(error.message)
+            return await _suspend(journal, Suspend("retry", reason, delay_seconds=OUTAGE_PAUSE_SECONDS))
+        return await _fail(journal, error.code, error.message)
+    except Exception as error:
+        log.exception("The job met an unexpected error.")
+        return await _fail(journal, "internal_error", f"{type(error).__name__}: {error}")
+    return Outcome("succeeded", "succeeded")
+
+
+async def _perform(engine: "Engine", claim: runs.Claim, journal: Journal) -> None:
+    job = claim.job
+    async with _alone_if_suspect(engine, job, journal):
+        if job.epoch > 1 or "forked_from" in job.options:
+            journal.steps, journal.messages = await engine.read(runs.load_journal, job)
+        spec = await engine.pinned_spec(job.spec_hash)
+        owner = spec if job.parent_id is None else await engine.pinned_spec(claim.conversation_spec_hash)
+        await engine.hosting.require_started(job.agent)
+        run = Run(engine, job, spec, journal, State(engine, journal, job.conversation_id, owner))
+        try:
+            async with run.clock:
+                await strategies.perform(run)
+        except TimeoutError as error:
+            if not run.clock.expired():
+                raise
+            message = f"The job ran for over {job.timeout_seconds:g} s. Retry it with more timeout_seconds."
+            raise TaskhandError(message, code="timeout") from error
+
+
+@asynccontextmanager
+async def _alone_if_suspect(engine: "Engine", job: JobRow, journal: Journal) -> AsyncIterator[None]:
+    """Jobs that were there at two crashes take turns, each until it has finished a step."""
+    if job.strikes < recovery.SUSPECT_STRIKES:
+        yield
+        return
+
+    def acquit() -> None:
+        if journal.on_progress is not None:
+            journal.on_progress = None
+            engine.suspects.release()
+
+    await engine.suspects.acquire()
+    journal.on_progress = acquit
+    try:
+        await journal.commit(runs.isolate)
+        yield
+    finally:
+        acquit()
+
+
+async def _suspend(journal: Journal, suspension: Suspend) -> Outcome:
+    waiting_on, reason, delay = suspension.waiting_on, suspension.reason, suspension.delay_seconds
+    if delay is None:
+        await journal.commit(partial(runs.suspend, waiting_on=waiting_on, reason=reason))
+    else:
+        await journal.commit(partial(runs.release, waiting_on=waiting_on, reason=reason, delay_seconds=delay))
+    return Outcome("succeeded", f"waiting on {waiting_on}")
+
+
+async def _fail(journal: Journal, code: str, message: str) -> Outcome:
+    message = user_code.storable(message)[: user_code.MAX_ERROR_CHARACTERS]
+    await journal.commit(partial(lifecycle.fail, code=code, message=message))
+    return Outcome("failed", code)

@@ -1,0 +1,1 @@
+"""Rate limits across the fleet."""

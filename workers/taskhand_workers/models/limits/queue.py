@@ -1,0 +1,283 @@
+"""The rate limiter: a worker's line of calls for each model. One task asks Redis for the whole line."""
+
+import asyncio
+import bisect
+import contextlib
+import logging
+import random
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from taskhand._core.broker import REDIS_ERRORS, Broker
+from taskhand._core.jsonio import fingerprint
+from taskhand._core.notices import Outbox
+from taskhand._core.spec import ModelSpec
+from taskhand._loading.project import ModelEntry
+from taskhand_workers.base import tasks
+from taskhand_workers.models.exchange import Endpoint, Tokens
+from taskhand_workers.models.limits.clocks import (
+    LONGEST_ABSENCE_SECONDS,
+    Limits,
+    LocalAllowance,
+    Report,
+    SharedAllowance,
+    Verdict,
+)
+from taskhand_workers.models.outages import LONGEST_WAIT_IN_PLACE_SECONDS
+
+LONGEST_PAUSE_SECONDS = 30
+"""Of the whole fleet, after a 429. The job that got it waits as long as the server asks."""
+REDIS_RETRY_SECONDS = 5
+
+_FIRST_OUTPUT_GUESS = 500
+_CALLS_PER_ASK = 64
+_SHORTEST_NAP_SECONDS, _LONGEST_NAP_SECONDS = 0.01, 0.5
+_THINNING_SECONDS = 0.2
+_SLOWED = "slowed:"
+
+log = logging.getLogger(__name__)
+
+
+class ComeBack(Exception):
+    """The line is too long to wait in."""
+
+    def __init__(self, delay_seconds: float) -> None:
+        self.delay_seconds = delay_seconds
+
+
+@dataclass(eq=False, slots=True)
+class Ticket:
+    rank: float
+    """The lowest goes first, across the fleet."""
+    lane: str
+    """Calls that are sent away return in order within their lane."""
+    input_estimate: int
+    tokens: float = 0
+    since: float = field(default_factory=time.monotonic)
+    turn: "asyncio.Future[None]" = field(default_factory=lambda: asyncio.get_running_loop().create_future())
+    granted: bool = False
+
+
+class Limiter:
+    def __init__(
+        self,
+        broker: Broker,
+        entries: Mapping[str, ModelEntry],
+        worker_id: str,
+        lease_seconds: float,
+        count_workers: Callable[[], int],
+    ) -> None:
+        self.broker, self.worker_id, self.lease_seconds = broker, worker_id, lease_seconds
+        self.count_workers = count_workers
+        self.lines: dict[str, Line] = {}
+        self._entries = entries
+
+    def line(self, endpoint: Endpoint) -> "Line | None":
+        """`None` for a model that has no limit and no recent 429: its calls just go."""
+        spec = endpoint.spec
+        if spec.requests_per_minute or spec.tokens_per_minute or spec.max_concurrency:
+            return self._open(*self._identify(endpoint))
+        return self.lines.get(self._identify(endpoint)[0]) if self.lines else None
+
+    def slow_down(self, endpoint: Endpoint, retry_after_seconds: float | None) -> None:
+        """The model has answered 429."""
+        self._open(*self._identify(endpoint)).slow_down(min(retry_after_seconds or 1, LONGEST_PAUSE_SECONDS))
+
+    def on_topics(self, topics: Iterable[str]) -> None:
+        for topic in topics:
+            if topic.startswith(_SLOWED):
+                self._open(topic.removeprefix(_SLOWED), Limits())
+
+    async def close(self) -> None:
+        await asyncio.gather(*(line.close() for line in self.lines.values()))
+
+    def _identify(self, endpoint: Endpoint) -> tuple[str, Limits]:
+        limits, entry = _limits(endpoint.spec), self._entries.get(endpoint.entry or "")
+        # An entry's limits hold for every model name that is called through it.
+        if entry is not None and limits != Limits() and limits == _limits(entry.spec):
+            return _name("entry", endpoint.entry), limits
+        return _name(endpoint.base_url, endpoint.model_name, limits != Limits()), limits
+
+    def _open(self, name: str, limits: Limits) -> "Line":
+        if name not in self.lines:
+            self.lines[name] = Line(self, name, limits)
+        return self.lines[name]
+
+
+def _limits(spec: ModelSpec) -> Limits:
+    return Limits(spec.requests_per_minute, spec.tokens_per_minute, spec.max_concurrency)
+
+
+@lru_cache(maxsize=256)
+def _name(*parts: object) -> str:
+    return fingerprint(list(parts))[:16]  # a URL may hold a password
+
+
+class Line:
+    def __init__(self, limiter: Limiter, name: str, limits: Limits) -> None:
+        self._limiter, self._name, self._limits = limiter, name, limits
+        self._shared = SharedAllowance(
+            limiter.broker.redis, name, limits, limiter.worker_id, limiter.lease_seconds
+        )
+        self._local = LocalAllowance(limits)
+        self._local_until = self._thinned_at = self._granted_at = 0.0
+        self._waiting: list[Ticket] = []
+        self._held = 0
+        self._news: Report | None = None
+        self._nudge = asyncio.Event()
+        self._asking: asyncio.Task[None] | None = None
+        # Running means of recent calls.
+        self._input_ratio, self._output_tokens = 1.0, float(_FIRST_OUTPUT_GUESS)
+        self._tokens = self._call_seconds = 0.0
+        self._settled = 0
+
+    def join(self, ticket: Ticket) -> None:
+        """Await `ticket.turn`, which may raise `ComeBack`, and `leave` whatever happens."""
+        ticket.tokens = ticket.input_estimate * self._input_ratio + self._output_tokens
+        bisect.insort(self._waiting, ticket, key=lambda each: each.rank)
+        self._ask(at_once=self._waiting[0] is ticket)
+
+    def leave(self, ticket: Ticket, *, sent: bool, used: Tokens | None) -> None:
+        """With no `used`, a call that was sent keeps the tokens that it reserved."""
+        if not ticket.granted:
+            with contextlib.suppress(ValueError):
+                self._waiting.remove(ticket)
+            return
+        self._held -= 1
+        news = self._report()
+        if not sent:
+            news.more_requests -= 1
+            news.more_tokens -= ticket.tokens
+        elif used is not None:
+            news.more_tokens += used.input_tokens + used.output_tokens - ticket.tokens
+            if used.input_tokens:
+                self._learn(ticket, used)
+        self._ask(at_once=self._limits.max_concurrency is not None)
+
+    def slow_down(self, pause_seconds: float) -> None:
+        news = self._report()
+        news.pause_seconds = max(news.pause_seconds, pause_seconds)
+        news.usual_gap_seconds = self._limits.seconds(self._tokens)
+        self._ask(at_once=True)
+
+    async def close(self) -> None:
+        """Give back the places of the last calls, rather than let them expire."""
+        if (asking := self._asking) is not None:
+            self._nudge.set()
+            await asyncio.wait([asking], timeout=1)
+            asking.cancel()
+
+    def _learn(self, ticket: Ticket, used: Tokens) -> None:
+        self._settled += 1
+        weight = max(1 / self._settled, 0.1)
+        self._input_ratio += weight * (used.input_tokens / ticket.input_estimate - self._input_ratio)
+        self._output_tokens += weight * (used.output_tokens - self._output_tokens)
+        self._tokens += weight * (used.input_tokens + used.output_tokens - self._tokens)
+        self._call_seconds += weight * (time.monotonic() - ticket.since - self._call_seconds)
+
+    def _report(self) -> Report:
+        self._news = self._news or Report()
+        return self._news
+
+    def _ask(self, *, at_once: bool) -> None:
+        if self._asking is None:
+            self._asking = asyncio.create_task(self._keep_asking())
+        elif at_once:
+            self._nudge.set()
+
+    def _has_business(self) -> bool:
+        # Places are held only for a lease, so that a dead worker's come free.
+        return bool(self._waiting or self._news or (self._held and self._limits.max_concurrency))
+
+    async def _keep_asking(self) -> None:
+        try:
+            while self._has_business():
+                self._nudge.clear()
+                verdict = await self._exchange()
+                if (self._waiting and not verdict.wait_seconds) or not self._has_business():
+                    continue
+                nap = max(verdict.wait_seconds, _SHORTEST_NAP_SECONDS) if self._waiting else float("inf")
+                await tasks.nap(min(nap, _LONGEST_NAP_SECONDS), self._nudge)
+        except Exception as error:
+            for ticket in self._waiting:  # they would wait for ever
+                if not ticket.turn.done():
+                    ticket.turn.set_exception(error)
+        finally:
+            self._asking = None
+
+    async def _exchange(self) -> Verdict:
+        report, self._news = self._report(), None
+        asked = self._waiting[:_CALLS_PER_ASK]
+        report.held, report.wanted = self._held, [(ticket.rank, ticket.tokens) for ticket in asked]
+        verdict = await self._take(report)
+        for ticket in asked[: verdict.granted]:
+            if ticket in self._waiting and not ticket.turn.done():
+                self._waiting.remove(ticket)
+                self._held += 1
+                ticket.granted = True
+                ticket.since = self._granted_at = time.monotonic()
+                ticket.turn.set_result(None)
+            else:
+                self._report()  # it has left; say that its place is free
+        if self._limits == Limits():
+            self._follow_slowdown(report, verdict)
+        # Without Redis, no doorbell could call a job back.
+        if self._waiting and time.monotonic() > max(self._local_until, self._thinned_at + _THINNING_SECONDS):
+            await self._thin(verdict)
+        return verdict
+
+    async def _take(self, report: Report) -> Verdict:
+        if time.monotonic() >= self._local_until:
+            try:
+                verdict = await self._shared.take(report)
+            except REDIS_ERRORS as error:
+                self._go_local(error)
+            else:
+                self._local_until = 0.0
+                return verdict
+        return self._local.take(report, max(1, self._limiter.count_workers()))
+
+    def _go_local(self, error: Exception) -> None:
+        if not self._local_until:
+            log.warning("Redis cannot share rate limits (%s). This worker keeps to its own share.", error)
+        self._local_until = time.monotonic() + REDIS_RETRY_SECONDS
+
+    def _follow_slowdown(self, report: Report, verdict: Verdict) -> None:
+        """A model with no limits has a line only from a 429 until the fleet is back at full speed."""
+        lines = self._limiter.lines
+        if report.pause_seconds:
+            self._limiter.broker.send(Outbox(topics={_SLOWED + self._name}))
+        elif (
+            not (verdict.gap_seconds or verdict.wait_seconds or self._news) and lines.get(self._name) is self
+        ):
+            del lines[self._name]
+
+    async def _thin(self, verdict: Verdict) -> None:
+        """Send away the calls whose turn is far off, to return as the line moves up."""
+        now = self._thinned_at = time.monotonic()
+        places = self._limits.max_concurrency
+        stuck_seconds = now - max(self._granted_at, self._waiting[0].since)
+        call_seconds = max(self._call_seconds, stuck_seconds)
+        least = max(verdict.gap_seconds, call_seconds / places if places else 0.0)
+        ahead, far = verdict.wait_seconds, {}
+        for ticket in self._waiting:
+            seconds = max(self._limits.seconds(ticket.tokens), least)
+            if ahead > LONGEST_WAIT_IN_PLACE_SECONDS:
+                far[ticket] = seconds
+            ahead += seconds * (verdict.rivals + 1)
+        if not far:
+            return
+        soonest = max(verdict.wait_seconds - 1, LONGEST_WAIT_IN_PLACE_SECONDS / 2)
+        try:
+            delays = await self._shared.book_returns([(each.lane, far[each]) for each in far], soonest)
+        except REDIS_ERRORS as error:
+            self._go_local(error)
+            return
+        self._waiting = [ticket for ticket in self._waiting if ticket not in far]
+        for ticket, delay in zip(far, delays, strict=True):
+            if not ticket.turn.done():
+                # Those past the end of the schedule must not all return at its last moment.
+                spread = random.uniform(0.5, 1) if delay > LONGEST_ABSENCE_SECONDS - 1 else 1
+                ticket.turn.set_exception(ComeBack(min(delay, LONGEST_ABSENCE_SECONDS) * spread))

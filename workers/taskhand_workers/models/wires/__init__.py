@@ -1,0 +1,1 @@
+"""The protocols of model servers: building a request, and reading its reply."""

@@ -1,0 +1,196 @@
+"""A reply under assembly, in the same shape for both wires, and the checks that make it final."""
+
+import re
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from taskhand._core.chat.messages import TOOL_NAME
+from taskhand._core.chat.model_text import split_thinking
+from taskhand._core.jsonio import JsonObject, Message, clean, clean_text, dumps, parse
+from taskhand_workers.models import failures, pricing, sizing
+from taskhand_workers.models.endpoints import setting
+from taskhand_workers.models.exchange import Endpoint, ModelRequest, Reply, Tokens
+from taskhand_workers.models.wires import prompted
+from taskhand_workers.models.wires.answer import LiveText, mend
+from taskhand_workers.models.wires.asking import Ask
+
+MAX_REPLY_CHARS = 2_000_000
+MAX_TOOL_CALLS = 128
+
+_CALL_ID = re.compile(r"[a-zA-Z0-9_.:-]{1,64}")
+_MAX_TOKEN_COUNT = 2**31
+
+
+@dataclass(slots=True)
+class DraftCall:
+    id: str = ""
+    name: str = ""
+    arguments: list[str] = field(default_factory=list)
+    extra_content: Any = None
+
+
+class Draft:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        request: ModelRequest,
+        ask: Ask,
+        on_text: Callable[[str], None],
+        *,
+        starts_thinking: bool,
+    ) -> None:
+        self.endpoint, self._request, self._ask = endpoint, request, ask
+        self.text: list[str] = []
+        self.refusal: list[str] = []
+        self.reasoning: dict[str, list[str]] = {}
+        """By the member of the message that it came in."""
+        self.calls: list[DraftCall] = []
+        self.echo: JsonObject = {}
+        self.finish_reason: str | None = None
+        self.counts: tuple[Any, Any, Any, Any] | None = None
+        """Input, output, cached and reasoning tokens, as the server reported them."""
+        self.began = False
+        self.thinks_untagged: bool | None = None
+        """Whether the text had reasoning with no opening tag; `None` if it had no text."""
+        self._size = 0
+        muted = not endpoint.spec.stream or bool(ask.format and ask.format.wrapped)
+        self._live = LiveText(
+            on_text, hides_calls=ask.reads_calls, starts_thinking=starts_thinking, muted=muted
+        )
+
+    def stream_text(self, piece: str) -> None:
+        self.add(self.text, piece)
+        self._live.add(piece)
+
+    def add(self, pieces: list[str], piece: str) -> None:
+        if not isinstance(piece, str):
+            raise TypeError("text was expected")
+        self.count(len(piece))
+        pieces.append(piece)
+
+    def count(self, characters: int) -> None:
+        self.began = True
+        self._size += characters
+        if self._size > MAX_REPLY_CHARS:
+            raise self.too_large(f"{MAX_REPLY_CHARS:,} characters")
+
+    def new_call(self, call_id: Any = None) -> DraftCall:
+        if len(self.calls) == MAX_TOOL_CALLS:
+            raise self.too_large(f"{MAX_TOOL_CALLS} tool calls")
+        self.began = True
+        self.calls.append(DraftCall(str(call_id or "")))
+        return self.calls[-1]
+
+    def start_over(self) -> str:
+        """Make way for a whole reply that repeats what was streamed. Returns the text so far."""
+        streamed, self.text, self.calls, self._size = "".join(self.text), [], [], 0
+        return streamed
+
+    def too_large(self, limit: str) -> Exception:
+        what = f"sent a reply of more than {limit}. Set {setting(self.endpoint, 'max_tokens')}."
+        return failures.failure(self.endpoint, "reply_too_large", what)
+
+    def usage(self) -> Tokens:
+        """As reported, or else estimated."""
+        sent, received, cached, reasoning = (
+            int(count) if isinstance(count, int | float) and 0 < count < _MAX_TOKEN_COUNT else 0
+            for count in self.counts or (0, 0, 0, 0)
+        )
+        if not sent:
+            sent = sizing.estimate_input_tokens(self._request)
+            received = received or sizing.estimate_tokens(self._size)
+        cost_usd = pricing.cost_usd(self.endpoint, Tokens(sent, received, cached, reasoning))
+        return Tokens(sent, received, cached, reasoning, cost_usd)
+
+    def used_its_cap(self) -> bool:
+        return self.counts is not None and self._ask.cap is not None and self.counts[1] == self._ask.cap
+
+    def finish(self) -> Reply:
+        """Raises `ModelError` unless the server said that the reply is whole."""
+        self._check_ending()
+        thinking, content = split_thinking(mend("".join(self.text)))
+        if thinking or content:
+            self.thinks_untagged = bool(thinking) and not thinking.lstrip().startswith("<think>")
+        if self._ask.reads_calls:
+            content, written = prompted.read_calls(content)
+            for name, arguments in written:
+                call = self.new_call()
+                call.name, call.arguments = name, [arguments]
+        if self._ask.format and not self.calls:
+            content = self._ask.format.restore(content)
+
+        message: Message = {"role": "assistant", "content": content or (None if self.calls else "")}
+        invalid_calls: dict[str, str] = {}
+        if self.calls:
+            message["tool_calls"] = self._tool_calls(invalid_calls)
+        for member, pieces in self.reasoning.items():
+            self.echo.setdefault("members", {})[member] = mend("".join(pieces))
+        if self.echo:
+            message["_provider"] = {"origin": self._ask.origin, **clean(self.echo)}
+        self._live.finish(content)
+        return Reply(message, self.usage(), invalid_calls)
+
+    def _check_ending(self) -> None:
+        endpoint, reason = self.endpoint, self.finish_reason
+        if reason is None:
+            raise failures.unavailable(endpoint, "ended its stream before the reply was complete.")
+        if reason in ("error", "abort", "insufficient_system_resource"):
+            raise failures.unavailable(endpoint, f'gave up on the reply, with the reason "{reason}".')
+        if reason == "content_filter":
+            raise failures.failure(
+                endpoint, "content_filter", "was stopped by the provider's content filter."
+            )
+        if self.refusal or reason == "refusal":
+            raise failures.failure(
+                endpoint, "refusal", f"refused: {failures.quote(endpoint, ''.join(self.refusal))}"
+            )
+        if reason in ("length", "max_tokens", "model_length"):
+            cap = self._ask.cap
+            advice = f"Raise {setting(endpoint, 'max_tokens')}, or ask for a shorter answer."
+            if cap is not None and cap == self._request.output_cap:
+                advice = (
+                    f"A budget set that limit: raise budget_usd, or set {setting(endpoint, 'max_tokens')}."
+                )
+            limit = f"the limit of {cap:,} output tokens" if cap else "its limit on output"
+            raise failures.failure(endpoint, "output_truncated", f"was cut off at {limit}. {advice}")
+
+    def _tool_calls(self, invalid_calls: dict[str, str]) -> list[JsonObject]:
+        used = {call["id"] for message in self._request.messages for call in message.get("tool_calls") or ()}
+        tool_calls = []
+        for call in self.calls:
+            # Some servers number from zero in every reply. A shortened history may hide the earlier use, so
+            # an id too short to be random is replaced as well.
+            if len(call.id) < 9 or call.id in used or not _CALL_ID.fullmatch(call.id):
+                call.id = f"call_{secrets.token_hex(12)}"
+            used.add(call.id)
+            name, arguments, fault = _checked(call.name, mend("".join(call.arguments)))
+            if fault:
+                invalid_calls[call.id] = fault
+            if call.extra_content is not None:
+                self.echo.setdefault("calls", {})[call.id] = call.extra_content
+            tool_calls.append(
+                {"id": call.id, "type": "function", "function": {"name": name, "arguments": arguments}}
+            )
+        return tool_calls
+
+
+def _checked(name: str, arguments: str) -> tuple[str, str, str | None]:
+    """A name and arguments that any server takes in a history, and why the call must not run, if so."""
+    if not name:
+        return (
+            "unknown",
+            "{}",
+            'The call could not be read: it needs a "name", and "arguments" as valid JSON.',
+        )
+    if not TOOL_NAME.fullmatch(name):
+        fault = f"There is no tool named {dumps(clean_text(name[:100]))}."
+        return re.sub("[^a-zA-Z0-9_-]", "_", name[:64]), "{}", fault
+    try:
+        value = parse(arguments) if arguments.strip() else {}
+    except ValueError as error:
+        return name, "{}", f"The arguments are not valid JSON ({error}). They began: {arguments[:200]}"
+    if not isinstance(value, dict | None):
+        return name, "{}", f"The arguments must be a JSON object. They began: {arguments[:200]}"
+    return name, dumps(value or {}), None

@@ -1,0 +1,146 @@
+"""The Responses wire, used without server-side state: the whole history goes with every call."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from taskhand._core.jsonio import JsonObject, Message, as_text, dumps
+from taskhand_workers.models import failures
+from taskhand_workers.models.exchange import Endpoint
+from taskhand_workers.models.wires.asking import Ask
+from taskhand_workers.models.wires.draft import Draft
+from taskhand_workers.models.wires.prompted import plain_text
+
+_ENDINGS = ("response.completed", "response.incomplete", "response.failed")
+
+
+def build(endpoint: Endpoint, ask: Ask) -> JsonObject:
+    items = [item for message in ask.messages for item in _items(message, ask)]
+    body: JsonObject = {"model": endpoint.model_name, "input": items, "store": False}
+    if endpoint.spec.stream:
+        body["stream"] = True
+    if ask.tools:
+        # Strict is this wire's default, and would make every optional parameter required.
+        body["tools"] = [
+            {
+                "type": "function",
+                "name": t.name,
+                "description": t.description,
+                "parameters": t.parameters,
+                "strict": False,
+            }
+            for t in ask.tools
+        ]
+    if ask.cap is not None:
+        body["max_output_tokens"] = ask.cap
+    body |= ask.parameters
+    # Chat Completions' names work here too, so that an agent can move between the wires.
+    if "reasoning_effort" in body:
+        body["reasoning"] = {"effort": body.pop("reasoning_effort"), **body.get("reasoning", {})}
+    if "verbosity" in body:
+        body["text"] = {"verbosity": body.pop("verbosity"), **body.get("text", {})}
+    if ask.format:
+        schema = {
+            "type": "json_schema",
+            "name": "output",
+            "schema": ask.format.schema,
+            "strict": ask.format.strict,
+        }
+        body["text"] = {"format": schema, **body.get("text", {})}
+    return body
+
+
+def _items(message: Message, ask: Ask) -> Iterator[JsonObject]:
+    role, content = message["role"], message.get("content")
+    if role == "tool":
+        yield {
+            "type": "function_call_output",
+            "call_id": message["tool_call_id"],
+            "output": plain_text(message),
+        }
+    elif role != "assistant":
+        yield {
+            "role": role,
+            "content": [_part(part) for part in content] if isinstance(content, list) else content,
+        }
+    else:
+        echo = ask.echo(message)
+        yield from echo.get("items", ())
+        if content or not message.get("tool_calls"):
+            parts = [{"type": "output_text", "text": plain_text(message), "annotations": []}]
+            yield {"type": "message", "role": role, "content": parts, **echo.get("members", {})}
+        for call in message.get("tool_calls") or ():
+            yield {"type": "function_call", "call_id": call["id"], **call["function"]}
+
+
+def _part(part: JsonObject) -> JsonObject:
+    if part["type"] == "text":
+        return {"type": "input_text", "text": part["text"]}
+    if part["type"] == "image_url":
+        image = part["image_url"]
+        return {"type": "input_image", "image_url": image["url"], "detail": image.get("detail", "auto")}
+    return {"type": "input_file", **part["file"]} if part["type"] == "file" else part
+
+
+class Reader:
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        self._items: list[JsonObject] = []
+
+    @staticmethod
+    def error_in(document: JsonObject) -> Any:
+        if document.get("type") == "error":
+            return document.get("error") or document
+        return document.get("error") or (document.get("response") or {}).get("error")
+
+    def read_event(self, event: JsonObject) -> None:
+        kind = event.get("type", "")
+        if kind == "response.output_text.delta":
+            self._draft.stream_text(event["delta"])
+        elif kind.endswith(".delta"):
+            self._draft.count(len(event["delta"]))
+        elif kind == "response.output_item.done":
+            self._items.append(event["item"])
+        elif kind in _ENDINGS:
+            response = event["response"]
+            output = response.get("output") or self._items
+            self.read_whole({"status": kind.removeprefix("response."), **response, "output": output})
+
+    def read_whole(self, response: JsonObject) -> None:
+        draft, output = self._draft, response["output"]
+        if usage := response.get("usage"):
+            cached = (usage.get("input_tokens_details") or {}).get("cached_tokens")
+            reasoning = (usage.get("output_tokens_details") or {}).get("reasoning_tokens")
+            draft.counts = (usage.get("input_tokens"), usage.get("output_tokens"), cached, reasoning)
+        streamed = draft.start_over()
+        for item in output:
+            self._read_item(item)
+        if not draft.text:
+            draft.add(draft.text, streamed)
+
+        status = response.get("status") or "completed"
+        if status not in ("completed", "incomplete"):
+            said = failures.quote(draft.endpoint, as_text(status))
+            raise failures.unavailable(draft.endpoint, f"ended its response with the status {said}")
+        reason = (response.get("incomplete_details") or {}).get("reason")
+        draft.finish_reason = (
+            "stop" if status == "completed" else reason if reason == "content_filter" else "length"
+        )
+
+    def _read_item(self, item: JsonObject) -> None:
+        draft = self._draft
+        if item["type"] == "message":
+            for part in item["content"]:
+                if part["type"] == "output_text":
+                    draft.add(draft.text, part["text"])
+                elif part["type"] == "refusal":
+                    draft.add(draft.refusal, part["refusal"])
+            if item.get("phase"):
+                draft.echo["members"] = {"phase": item["phase"]}
+        elif item["type"] == "function_call":
+            call = draft.new_call(item.get("call_id"))
+            call.name = str(item.get("name") or "")
+            draft.add(call.arguments, as_text(item.get("arguments") or ""))
+        # An item with no content is only a reference, to something that the server was told not to keep.
+        elif item["type"] == "reasoning" and (item.get("encrypted_content") or item.get("content")):
+            draft.count(len(dumps(item)))
+            draft.echo.setdefault("items", []).append(item)

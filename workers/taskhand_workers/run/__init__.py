@@ -1,0 +1,1 @@
+"""One run of a job: its journal, its state, and what it may use of its worker."""

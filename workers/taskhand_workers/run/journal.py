@@ -1,0 +1,169 @@
+"""A job's journal, as its run sees it: what is recorded already, and the way to record more."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from typing import Any, TypeVar
+
+from taskhand._core.jsonio import JsonObject, Message
+from taskhand._store import Store, Transaction
+from taskhand._store.db.tables.columns import as_record
+from taskhand._store.db.tables.jobs import JobRow, StepRow
+from taskhand._store.jobs import runs
+from taskhand._store.records import messages, steps
+from taskhand_workers.base.interruptions import LeaseLost
+
+T = TypeVar("T")
+
+# Long enough for the next step to begin and share the commit; short enough that nobody sees it.
+_LINGER_SECONDS = 0.003
+
+
+class Journal:
+    """Entries are kept in order and committed in groups. Await `commit` before anything that costs
+    money or has an effect: then a crash can lose only the step in flight."""
+
+    def __init__(self, store: Store, claim: runs.Claim, log: logging.Logger) -> None:
+        self.steps: dict[str, StepRow] = {}
+        self.messages: dict[str, Message] = {}
+        self.unread = claim.job.unread
+        self.state_version = claim.state_version
+        self.writes_in_flight = 0
+        self.on_progress: Callable[[], None] | None = None
+        self.on_step: Callable[[StepRow, bool], None] | None = None
+        """Told of each step as it begins (true) and as it changes."""
+        self._store = store
+        self._log = log
+        self._job = claim.job
+        self._entries: list[runs.Entry] = []
+        self._timer: asyncio.TimerHandle | None = None
+        self._failure: BaseException | None = None
+
+    def add(self, entry: runs.Entry) -> None:
+        """Record this with the next commit, which comes within milliseconds."""
+        self._entries.append(entry)
+        if self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._send)
+
+    async def commit(self, entry: Callable[[Transaction, JobRow], T]) -> T:
+        """Record this and all before it, and give its result. Raises `LeaseLost` if the job has moved."""
+        self._entries.append(entry)
+        self.writes_in_flight += 1  # until this task has heard of it, not only until it is written
+        try:
+            recorded = await asyncio.shield(self._send())
+        except Exception:
+            self._failure = None
+            raise
+        finally:
+            self.writes_in_flight -= 1
+        if isinstance(recorded, str):
+            raise LeaseLost(recorded)
+        if self._failure is not None:  # of an earlier write that nobody awaited
+            failure, self._failure = self._failure, None
+            raise failure
+        result: T = recorded.result
+        return result
+
+    async def flush(self) -> None:
+        await self.commit(_nothing)
+
+    def _send(self) -> "asyncio.Future[runs.Recorded | str]":
+        if self._timer is not None:
+            self._timer.cancel()
+        entries, self._entries, self._timer = self._entries, [], None
+        job = self._job
+        written = self._store.write(
+            partial(runs.record, job_id=job.id, epoch=job.epoch, entries=entries), job_id=job.id
+        )
+        self.writes_in_flight += 1
+        written.add_done_callback(self._on_written)
+        return written
+
+    def _on_written(self, written: "asyncio.Future[runs.Recorded | str]") -> None:
+        self.writes_in_flight -= 1
+        if (error := written.exception()) is not None:
+            self._failure = error
+        elif not isinstance(recorded := written.result(), str):
+            self.unread, self.state_version = recorded.unread, recorded.state_version
+
+    def start(self, key: str, kind: str, name: str, input: Any) -> None:
+        """Open a step, or open it again after a crash or a failure."""
+        step = {"key": key, "kind": kind, "name": name, "input": input, "tries": self.tries(key) + 1}
+        self.add(partial(steps.start, **step))
+        self._announce(self.mirror(status="started", error=None, **step), began=True)
+
+    async def start_with(
+        self, key: str, kind: str, name: str, input: Any, commit: Callable[[runs.Entry], Awaitable[T]]
+    ) -> T:
+        """`start`, for a step that has to be admitted: `commit` commits the entry that it gets, or raises."""
+        step = {"key": key, "kind": kind, "name": name, "input": input, "tries": self.tries(key) + 1}
+        result = await commit(partial(steps.start, **step))
+        self._announce(self.mirror(status="started", error=None, **step), began=True)
+        return result
+
+    def amend(self, key: str, **columns: Any) -> None:
+        self.add(partial(steps.amend, key=key, **columns))
+        self._announce(self.mirror(key, **columns))
+
+    def finish(
+        self, key: str, status: str, *, output: Any = None, error: Mapping[str, Any] | None = None
+    ) -> StepRow:
+        step = self.mirror(key, status=status, output=output, error=error)
+        known = {"kind": step.kind, "name": step.name, "usage": step.usage}
+        self.add(partial(steps.finish, key=key, status=status, output=output, error=error, **known))
+        self._log.debug("Step %s (%s): %s", key, step.name, status)
+        if self.on_progress is not None:
+            self.on_progress()
+        return self._announce(step)
+
+    def _announce(self, step: StepRow, *, began: bool = False) -> StepRow:
+        if self.on_step is not None:
+            self.on_step(step, began)
+        return step
+
+    def charge(self, key: str, usage: JsonObject) -> None:
+        """Add to the usage of an open step and of the job."""
+        self.amend(key, usage=steps.add_usage(self.steps[key].usage, usage))
+        self.add(lambda _, job: steps.charge(job, usage))
+
+    def note(self, key: str, value: Any = None) -> None:
+        """Record something that the replay needs and users do not; read it as `steps[key].output`."""
+        self.add(partial(steps.note, key=key, value=value))
+        self.mirror(key, kind=steps.NOTE, status="succeeded", output=value)
+
+    def emit(self, key: str, type: str, data: JsonObject) -> None:
+        """Add an event, unless an earlier run added it under this key."""
+        if key not in self.steps:
+            self.note(key)
+            self.add(lambda tx, job: tx.emit(job, type, data))
+
+    def message(self, key: str, body: Message, *, in_history: bool = False) -> Message:
+        """Record a message, unless one is recorded under this key; give the recorded one."""
+        if key not in self.messages:
+            self.messages[key] = body
+            self.add(partial(messages.add, key=key, body=body, in_history=in_history))
+        return self.messages[key]
+
+    def extend(self, key: str, base_key: str | None, text: str) -> str:
+        """Record a user's message that is another with more text, without storing that again. Gives `key`."""
+        if base_key is None:
+            self.message(key, {"role": "user", "content": text})
+        elif key not in self.messages:
+            self.messages[key] = messages.extended(self.messages[base_key], text)
+            self.add(partial(messages.add, key=key, body=messages.addition(base_key, text), in_history=False))
+        return key
+
+    def tries(self, key: str) -> int:
+        return self.steps[key].tries if key in self.steps else 0
+
+    def mirror(self, key: str, **columns: Any) -> StepRow:
+        """Keep this run's copy of a step abreast of an entry that writes it."""
+        if key not in self.steps:
+            self.steps[key] = as_record(StepRow, {"key": key, "output": None, "usage": None, "tries": 1})
+        vars(self.steps[key]).update(columns)
+        return self.steps[key]
+
+
+def _nothing(tx: Transaction, job: JobRow) -> None:
+    pass

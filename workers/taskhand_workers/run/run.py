@@ -1,0 +1,131 @@
+"""One run of a job on this worker: all that its strategy and its steps work with."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from taskhand._agent import ContextProvider
+from taskhand._core import safe_folder
+from taskhand._core.jsonio import JsonObject, Message
+from taskhand._core.spec import AgentSpec, ToolSpec
+from taskhand._loading.project import LoadedAgent
+from taskhand._store.db.tables.jobs import JobRow
+from taskhand._store.records import history
+from taskhand.errors import TaskhandError
+from taskhand_workers.base.interruptions import Suspend, hand_back
+from taskhand_workers.run.journal import Journal
+from taskhand_workers.run.state import State
+
+if TYPE_CHECKING:
+    from taskhand_workers.engine.engine import Engine
+
+MISSING_CODE_SECONDS = 300
+_MISSING_CODE_PAUSE_SECONDS = 3
+_FAR_SECONDS = 1e6
+
+
+class Run:
+    def __init__(
+        self, engine: "Engine", job: JobRow, spec: AgentSpec, journal: Journal, state: State
+    ) -> None:
+        self.engine = engine
+        self.job = job
+        self.spec = spec.for_job(job.options)
+        """As pinned when the job was submitted."""
+        self.agent = engine.project.agents.get(spec.name) or LoadedAgent(spec)
+        """This worker's code for it, which may be newer."""
+        self.journal = journal
+        self.state = state
+        self.context: JsonObject = job.options.get("context", {})
+        self.output_schema: JsonObject | None = job.options.get("output_schema", spec.output_schema)
+        self.providers: dict[str, ContextProvider | None] = dict.fromkeys(spec.context_providers)
+        """`None` stands for the agent's own provider of that name."""
+        self.made_providers: dict[str, ContextProvider] = {}
+        self.mcp_tools: dict[str, tuple[str, str, ToolSpec]] = {}
+        """By the name that the model knows: the server, the tool's name there, and its spec."""
+        self.uncertain_calls: set[str] = set()
+        """Fingerprints of the tool calls whose outcome is unknown."""
+        self.steering: list[str] = []
+        """The keys of the steering messages seen so far."""
+        self.clock = asyncio.timeout(max(0.0, job.timeout_seconds - job.run_seconds))
+
+    @cached_property
+    def safe_dir(self) -> Path | None:
+        return safe_folder.narrow(self.engine.settings.safe_dir, self.spec.safe_dir)
+
+    @property
+    def seconds_left(self) -> float:
+        return max(0.001, (self.clock.when() or 0) - asyncio.get_running_loop().time())
+
+    def discount(self, seconds: float) -> None:
+        """Leave time that an outage took out of the job's running time."""
+
+        def entry(_: object, job: JobRow) -> None:
+            job.run_seconds -= seconds
+
+        self.journal.add(entry)
+        self._move_deadline(seconds)
+
+    @contextmanager
+    def off_the_clock(self) -> Iterator[None]:
+        """Stop the job's timeout while it waits its turn."""
+        began = time.monotonic()
+        self._move_deadline(_FAR_SECONDS)
+        try:
+            yield
+        finally:
+            self._move_deadline(-_FAR_SECONDS)
+            self.discount(time.monotonic() - began)
+
+    def _move_deadline(self, seconds: float) -> None:
+        if not self.clock.expired():
+            self.clock.reschedule((self.clock.when() or 0) + seconds)
+
+    def before_step(self) -> None:
+        """Call this before new work begins; a draining worker begins none."""
+        if self.engine.draining:
+            raise hand_back()
+
+    async def begin_step(self, key: str, kind: str, name: str, input: Any) -> None:
+        """Commit a step's start. Once this returns, the step may have its effect."""
+        self.before_step()
+        began = time.monotonic()
+        self.journal.start(key, kind, name, input)
+        await self.journal.flush()
+        await self.confirm_claim(began)
+
+    async def confirm_claim(self, since: float) -> None:
+        """This worker may have been frozen, and the job moved, since a commit. Raises `LeaseLost`."""
+        if not self.engine.lease.held_since(since):
+            await self.journal.flush()
+
+    async def history(self) -> list[Message]:
+        if history.is_empty(self.job.history, self.spec):
+            return history.opening(self.job.history, self.spec)
+        return await self.engine.read(
+            history.seen_by_job, self.job.conversation_id, self.job.history, self.spec
+        )
+
+    async def once(self, key: str, compute: Callable[[], Awaitable[Any]]) -> Any:
+        """Journal something that the run reads, so that every replay sees the same JSON value."""
+        if key not in self.journal.steps:
+            self.journal.note(key, await compute())
+        return self.journal.steps[key].output
+
+    def missing_code(self, what: str) -> BaseException:
+        """To raise when this worker lacks code that the job pinned: in a rolling deploy, another has it."""
+        key = f"attempt:{self.job.attempt}/missing:{what}"
+        now = self.job.claimed_at or 0.0
+        if key not in self.journal.steps:
+            self.journal.note(key, now)
+        if now - self.journal.steps[key].output < MISSING_CODE_SECONDS:
+            reason = f"It needs the {what}, which this worker does not have or cannot reach."
+            return Suspend("code", reason, delay_seconds=_MISSING_CODE_PAUSE_SECONDS)
+        return TaskhandError(
+            f"No worker has had the {what} for {MISSING_CODE_SECONDS} s. Put it back, then retry the job.",
+            code="missing_code",
+        )

@@ -1,0 +1,96 @@
+"""The conversation's state, as a run reads and changes it."""
+
+import asyncio
+import copy
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel, ValidationError
+
+from taskhand._core import validation
+from taskhand._core.jsonio import JsonObject
+from taskhand._core.spec import AgentSpec
+from taskhand._store import Transaction
+from taskhand._store.db.tables.jobs import JobRow
+from taskhand._store.records import conversations, steps
+from taskhand.errors import InvalidInputError
+from taskhand_workers.base import user_code
+from taskhand_workers.run.journal import Journal
+
+if TYPE_CHECKING:
+    from taskhand_workers.engine.engine import Engine
+
+
+class State:
+    """`owner` is the conversation's agent, whose schema and initial state hold for its children too."""
+
+    def __init__(self, engine: "Engine", journal: Journal, conversation_id: str, owner: AgentSpec) -> None:
+        self._engine = engine
+        self._journal = journal
+        self._conversation_id = conversation_id
+        # The functions that use the state are this worker's, so theirs is the schema that counts.
+        self._loaded = engine.project.agents.get(owner.name)
+        self._spec = owner if self._loaded is None else self._loaded.spec
+        self._value: JsonObject = owner.initial_state
+        self._version = 0
+        self._changing = asyncio.Lock()
+
+    async def refresh(self) -> None:
+        """Costs a query only if a commit has shown that someone else changed it."""
+        if self._version < self._journal.state_version:
+            row = await self._engine.read(conversations.get, self._conversation_id)
+            if row.state_version > self._version:
+                self._value, self._version = row.state, row.state_version
+
+    def copy(self) -> Any:
+        model = self._class()
+        value = copy.deepcopy(self._value)
+        return value if model is None else model.model_validate(value)
+
+    async def update(self, key: str, change: Callable[[Any], Any] | None, fields: JsonObject) -> Any:
+        async with self._changing:
+            await self.refresh()
+            while key not in self._journal.steps:
+                await self._try_update(key, self._changed(change, fields))
+                await self.refresh()
+        return self.copy()
+
+    async def _try_update(self, key: str, value: JsonObject) -> None:
+        version = self._version
+
+        def entry(tx: Transaction, job: JobRow) -> bool:
+            applied = conversations.set_state(
+                tx, tx.conversation(job.conversation_id), value, version=version, job=job
+            )
+            if applied:
+                steps.note(tx, job, key=key)
+            return applied
+
+        if await self._journal.commit(entry):
+            self._journal.mirror(key)
+            if self._version <= version:
+                self._value, self._version = value, version + 1
+
+    def _changed(self, change: Callable[[Any], Any] | None, fields: JsonObject) -> JsonObject:
+        # With fields alone the old state is not validated, so they can mend one that the class refuses.
+        current = self._value if change is None else self.copy()
+        returned = None if change is None else change(current)
+        value = user_code.to_json(current if returned is None else returned)  # it may change it in place
+        if not isinstance(value, dict):
+            raise InvalidInputError("The state must be an object.", code="invalid_state")
+        value |= user_code.to_json(fields)
+        if (model := self._class()) is not None:
+            known = {field.alias or name for name, field in model.model_fields.items()}
+            if model.model_config.get("extra") != "allow" and (unknown := sorted(fields.keys() - known)):
+                raise InvalidInputError(f'The state has no field "{unknown[0]}".', code="invalid_state")
+            try:
+                value = user_code.to_json(model.model_validate(value))
+            except ValidationError as error:
+                raise InvalidInputError(
+                    f"Invalid state: {validation.describe(error)}", code="invalid_state"
+                ) from error
+        conversations.check_state(self._spec, value)
+        return dict(value)
+
+    def _class(self) -> type[BaseModel] | None:
+        return None if self._loaded is None else self._loaded.class_of(self._spec.state_schema)

@@ -1,0 +1,177 @@
+"""What a model call needs before it is sent, a turn at the rate limiter and money, and gives back after."""
+
+import asyncio
+import dataclasses
+import random
+import time
+from functools import partial
+
+from taskhand._core.jsonio import JsonObject
+from taskhand._store import Transaction
+from taskhand._store.db.tables.jobs import PRIORITIES, JobRow
+from taskhand._store.jobs import lifecycle, runs
+from taskhand._store.records import budgets, steps, usage
+from taskhand.errors import TaskhandError
+from taskhand_workers.base.interruptions import Suspend
+from taskhand_workers.models import pricing, sizing
+from taskhand_workers.models.endpoints import setting
+from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest, Tokens
+from taskhand_workers.models.limits.clocks import BACKGROUND_RANK
+from taskhand_workers.models.limits.queue import ComeBack, Line, Ticket
+from taskhand_workers.models.outages import LONGEST_WAIT_IN_PLACE_SECONDS
+from taskhand_workers.run.run import Run
+
+DEFAULT_OUTPUT_CAP = 8192
+"""For a call under a budget, where nothing else sets one."""
+LEAST_OUTPUT_CAP = 16
+UNREPORTED_WAIT_SECONDS = 0.25
+
+_RANK_PER_PRIORITY = 1e10  # more than any job's time of creation, which breaks the tie
+
+
+class Admission:
+    """For the attempts at one model step. Every `enter`, however it ends, needs a `settle` or `withdraw`."""
+
+    def __init__(self, run: Run, key: str) -> None:
+        self._run, self._journal, self._key = run, run.journal, key
+        self.is_budgeted = run.job.budget_id is not None
+        self._place: tuple[Line, Ticket] | None = None
+        self._reserved_usd = 0.0
+        self._imposed_cap: int | None = None
+        self._least_cap = LEAST_OUTPUT_CAP
+
+    async def enter(self, endpoint: Endpoint, request: ModelRequest, opening: runs.Entry) -> ModelRequest:
+        """Wait until the call may go, commit `opening` with its reservation, and give what to send.
+
+        Raises `Suspend` for a long wait, and `TaskhandError` if the budget rules the call out.
+        """
+        if not self.is_budgeted:
+            await self._take_turn(endpoint, request)
+            await self._journal.commit(opening)
+            return request
+        quote = await self._quote(endpoint, request)
+        waited = 0.0
+        while True:
+            # In this order, no money is tied up by a call that is only waiting.
+            await self._take_turn(endpoint, request)
+            answer = await self._journal.commit(partial(self._reserve, quote, opening))
+            if isinstance(answer, budgets.Reservation):
+                self._reserved_usd = answer.usd
+                free = not quote.usd_per_output_token
+                own = free or answer.cap == sizing.output_cap(endpoint, request)
+                self._imposed_cap = None if own else answer.cap
+                return dataclasses.replace(request, output_cap=self._imposed_cap)
+            self._leave_line(sent=False)
+            waited += await self._wait_for_money(answer, waited)
+
+    def settle(self, endpoint: Endpoint, used: Tokens | None, error: ModelError | None = None) -> None:
+        """The server has answered, or failed to."""
+        self._leave_line(sent=True, used=used or Tokens())
+        if error is not None and error.code == "rate_limited":
+            self._run.engine.limiter.slow_down(endpoint, error.retry_after_seconds)
+        self._charge(endpoint, dataclasses.asdict(used) if used else None, error.code if error else None)
+
+    def abandon(self, endpoint: Endpoint) -> None:
+        """The call was sent and its end will not be seen, so it costs all that it reserved."""
+        self._leave_line(sent=True)
+        lost = budgets.lost_usage(self._reserved_usd) if self.is_budgeted else None
+        self._charge(endpoint, lost, steps.INTERRUPTED)
+
+    def withdraw(self) -> None:
+        """The call was not sent."""
+        self._leave_line(sent=False)
+        if self.is_budgeted:
+            self._journal.add(partial(budgets.settle, key=self._key, cost_usd=0.0))
+
+    def widen_cap(self, error: ModelError) -> bool:
+        """If the budget's own cap cut the answer off, have the next attempt ask for more room."""
+        cap, used = self._imposed_cap, error.usage or Tokens()
+        if error.code != "output_truncated" or cap is None or used.output_tokens < cap:
+            return False
+        self._least_cap = 2 * cap
+        return True
+
+    async def _take_turn(self, endpoint: Endpoint, request: ModelRequest) -> None:
+        if (line := self._run.engine.limiter.line(endpoint)) is None:
+            return
+        ticket, began = self._ticket(request), time.monotonic()
+        reason = f'It waits its turn at the rate limit of the model "{endpoint.model_name}".'
+        say_why = partial(runs.pause, waiting_on="rate_limit", reason=reason)
+        timer = asyncio.get_running_loop().call_later(UNREPORTED_WAIT_SECONDS, self._journal.add, say_why)
+        self._place, away = (line, ticket), 0.0
+        line.join(ticket)
+        try:
+            with self._run.off_the_clock():
+                await ticket.turn
+        except ComeBack as later:
+            away = later.delay_seconds
+            raise Suspend("rate_limit", reason, delay_seconds=away) from None
+        finally:
+            timer.cancel()
+            seconds = time.monotonic() - began + away
+            self._journal.add(partial(usage.count_wait, model=endpoint.model_name, seconds=seconds))
+        self._run.before_step()
+
+    def _ticket(self, request: ModelRequest) -> Ticket:
+        job = self._run.job
+        # A batch row's children have no batch_id, but they do have its low priority.
+        in_background = job.batch_id is not None or job.priority >= PRIORITIES["low"]
+        rank = BACKGROUND_RANK * in_background + _RANK_PER_PRIORITY * job.priority
+        has_begun = job.epoch > 1 or bool(self._journal.steps)
+        return Ticket(rank + job.created_at, f"{rank}:{has_begun}", sizing.estimate_input_tokens(request))
+
+    def _leave_line(self, *, sent: bool, used: Tokens | None = None) -> None:
+        if self._place is not None:
+            (line, ticket), self._place = self._place, None
+            line.leave(ticket, sent=sent, used=used)
+
+    async def _quote(self, endpoint: Endpoint, request: ModelRequest) -> budgets.Quote:
+        await pricing.load_prices(endpoint)
+        if (prices := pricing.bound_prices(endpoint, request)) is None:
+            keys = setting(endpoint, "input_usd_per_million and output_usd_per_million")
+            message = f'A budget needs a price, and the model "{endpoint.model_name}" has none. Set {keys}.'
+            raise TaskhandError(message, code="model_not_priced")
+        wanted = sizing.output_cap(endpoint, request) or max(DEFAULT_OUTPUT_CAP, 2 * self._least_cap)
+        return budgets.Quote(endpoint.model_name, *prices, wanted, min(self._least_cap, wanted))
+
+    def _reserve(
+        self, quote: budgets.Quote, opening: runs.Entry, tx: Transaction, job: JobRow
+    ) -> budgets.Reservation | budgets.Refusal:
+        answer = budgets.reserve(tx, job, self._key, quote)
+        if isinstance(answer, budgets.Reservation):
+            opening(tx, job)
+        return answer
+
+    async def _wait_for_money(self, refusal: budgets.Refusal, waited: float) -> float:
+        if refusal.remedy == "fail":
+            if refusal.owner_id != self._run.job.id:
+                self._journal.add(partial(_fail_with_owner, refusal))
+            raise TaskhandError(refusal.reason, code="budget_exceeded")
+        if refusal.remedy == "park":
+            raise Suspend("budget", refusal.reason)
+        if waited > LONGEST_WAIT_IN_PLACE_SECONDS:
+            raise Suspend("budget", refusal.reason, delay_seconds=waited * random.uniform(0.5, 1.5))
+        if not waited:
+            self._journal.add(partial(runs.pause, waiting_on="budget", reason=refusal.reason))
+        delay = min(0.1 + waited / 2, 1) * random.uniform(0.5, 1)
+        with self._run.off_the_clock():
+            await asyncio.sleep(delay)
+        self._run.before_step()
+        return delay
+
+    def _charge(self, endpoint: Endpoint, used: JsonObject | None, error_code: str | None) -> None:
+        if used is not None:
+            self._journal.charge(self._key, used)
+        self._journal.add(
+            partial(usage.count_call, model=endpoint.model_name, used=used, error_code=error_code)
+        )
+        if self.is_budgeted:
+            cost_usd = (used or {}).get("cost_usd") or 0.0
+            self._journal.add(partial(budgets.settle, key=self._key, cost_usd=cost_usd))
+
+
+def _fail_with_owner(refusal: budgets.Refusal, tx: Transaction, job: JobRow) -> None:
+    """Were the parent's model told of this failure instead, a retry could not go on with the child."""
+    assert refusal.owner_id is not None
+    for each in (job, tx.job(refusal.owner_id)):
+        lifecycle.fail(tx, each, "budget_exceeded", refusal.reason)

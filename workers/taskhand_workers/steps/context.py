@@ -1,0 +1,123 @@
+"""The `Context` that tools, actions and context providers are given."""
+
+import asyncio
+import copy
+import itertools
+import re
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar, cast
+
+from taskhand._agent import ContextProvider
+from taskhand._context import Context
+from taskhand._core import jsonio
+from taskhand._core.jsonio import JsonObject
+from taskhand._core.spec import ToolSpec
+from taskhand.errors import InvalidInputError, TaskhandError, TooLargeError, ToolError
+from taskhand_workers.base import user_code
+from taskhand_workers.run.run import Run
+from taskhand_workers.steps.agent import call_agent
+
+T = TypeVar("T")
+
+MAX_EVENT_BYTES = 256 * 1024
+MAX_WRITES_PER_CALL = 10_000
+RESERVED_EVENT_PREFIXES = ("job.", "step.", "approval.", "state.", "history.", "text.", "output.")
+
+_EVENT_TYPE = re.compile(r"[\w.:-]{1,100}", re.ASCII)
+
+
+class ToolContext(Context):
+    """Each write has a key under its step's, so a tool that runs again repeats none of them.
+
+    A context provider's has no step, and can only read.
+    """
+
+    def __init__(self, run: Run, key: str | None = None, tool: ToolSpec | None = None) -> None:
+        job = run.job
+        self.job_id, self.conversation_id, self.agent = job.id, job.conversation_id, job.agent
+        self.idempotency_key = f"{job.id}/{key}"
+        self.metadata, self.context = copy.deepcopy((job.meta, run.context))
+        self.memory_scope = job.options.get("memory_scope", "")
+        self.input_file = job.options.get("input_file")
+        self.safe_dir, self._settings = run.safe_dir, run.engine.settings
+        self.provider_changes: dict[str, ContextProvider | None] = {}
+        self.run = run
+        self._key, self._tool = key, tool
+        self._loop = asyncio.get_running_loop()
+        self._counters: dict[str, itertools.count[int]] = {}
+
+    def close(self) -> None:
+        """A thread that outlives its step must write nothing more."""
+        self._key = None
+
+    def next_key(self, kind: str) -> str:
+        if self._key is None:
+            raise TaskhandError("Only a tool or an action that is still running may do this.", code="no_step")
+        number = next(self._counters.setdefault(kind, itertools.count()))
+        if number >= MAX_WRITES_PER_CALL:
+            raise TooLargeError(f"One call may {kind} at most {MAX_WRITES_PER_CALL:,} times.")
+        return f"{self._key}/{kind}:{number}"
+
+    @property
+    def state(self) -> Any:
+        return self.run.state.copy()
+
+    def update_state(self, change: Callable[[Any], Any] | None = None, /, **fields: Any) -> Awaitable[Any]:
+        return self._on_loop(self.run.state.update(self.next_key("update"), change, fields))
+
+    def emit(self, type: str, data: JsonObject | None = None) -> Awaitable[None]:
+        if not _EVENT_TYPE.fullmatch(type) or type.startswith(RESERVED_EVENT_PREFIXES):
+            raise InvalidInputError(
+                "An event's type is 1 to 100 letters, digits and _.:- and may not start with "
+                f"{', '.join(RESERVED_EVENT_PREFIXES)}"
+            )
+        payload = user_code.to_json({} if data is None else data)
+        if not isinstance(payload, dict) or len(jsonio.dump_bytes(payload)) > MAX_EVENT_BYTES:
+            raise InvalidInputError(
+                f"An event's data must be an object of at most {MAX_EVENT_BYTES:,} bytes."
+            )
+        return self._on_loop(self._emit(self.next_key("emit"), type, payload))
+
+    async def _emit(self, key: str, type: str, data: JsonObject) -> None:
+        self.run.journal.emit(key, type, data)
+        await self.run.journal.flush()
+
+    def call_agent(self, agent: str, input: Any = None, *, input_file: str | None = None) -> Awaitable[Any]:
+        if self._tool is None or not self._tool.idempotent:
+            raise ToolError(
+                "A tool that calls an agent runs again afterwards, so it must be idempotent=True."
+            )
+        options = {} if input_file is None else {"input_file": input_file}
+        return self._on_loop(
+            self._call_agent(self.next_key("agent"), agent, user_code.to_json(input), options)
+        )
+
+    async def _call_agent(self, key: str, agent: str, input: Any, options: JsonObject) -> Any:
+        try:
+            return await call_agent(self.run, key, agent, input, options)
+        except TaskhandError as error:
+            raise ToolError(error.message, code=error.code) from error
+
+    def register_context_provider(self, name: str, provider: ContextProvider | None = None) -> None:
+        self.provider_changes[name] = provider or self.run.agent.context_providers[name]
+
+    def unregister_context_provider(self, name: str) -> None:
+        self.get_context_provider(name)
+        self.provider_changes[name] = None
+
+    def get_context_provider(self, name: str) -> ContextProvider:
+        if name in self.provider_changes:
+            provider = self.provider_changes[name]
+        else:
+            provider = self.run.providers[name] or self.run.agent.context_providers[name]
+        if provider is None:
+            raise KeyError(name)
+        return provider
+
+    def _on_loop(self, work: Coroutine[Any, Any, T]) -> Awaitable[T]:
+        try:
+            if asyncio.get_running_loop() is self._loop:
+                return work
+        except RuntimeError:  # a sync function's thread, which gets the value itself
+            return cast(Awaitable[T], asyncio.run_coroutine_threadsafe(work, self._loop).result())
+        return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
