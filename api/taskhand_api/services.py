@@ -14,7 +14,7 @@ from taskhand._core import broker
 from taskhand._core.notices import Outbox
 from taskhand._core.settings import Settings
 from taskhand._store import Store
-from taskhand._store.db.tables.jobs import JobRow
+from taskhand._store.db.tables.jobs import WholeJob
 from taskhand._store.jobs import reading
 from taskhand._store.jobs.submission import NewJob
 from taskhand._store.records import fleet
@@ -70,7 +70,7 @@ class Services:
         self._backlog += 1
         return self._backlog <= self.settings.max_backlog
 
-    async def wait_for_end(self, job: JobRow, seconds: float, *, just_read: bool = False) -> JobRow:
+    async def wait_for_end(self, job: WholeJob, seconds: float, *, just_read: bool = False) -> WholeJob:
         """The job once it has ended, or as it is after `seconds`.
 
         `just_read` promises no `await` between its commit and this call, so that no notice was missed.

@@ -76,10 +76,11 @@ finish = partial(runs.succeed, output="result")
 
 
 @both_orders
-async def test_a_parent_that_suspends_as_its_last_child_ends_is_woken(rig, swapped):
+@pytest.mark.parametrize("delay_seconds", [None, 3600])
+async def test_a_parent_that_suspends_as_its_last_child_ends_is_woken(rig, swapped, delay_seconds):
     parent = await running(rig)
     child = await running_child(rig, parent[0])
-    suspend = partial(runs.suspend, waiting_on="children", reason=None)
+    suspend = partial(runs.suspend, on="children", reason=None, delay_seconds=delay_seconds)
     await race(rig, by_run(*parent, suspend), by_run(*child, finish), swapped)
     assert rig.job(parent[0]).status == "queued"
     assert rig.bells.rung[-1].job_id == parent[0]
@@ -90,7 +91,7 @@ async def test_a_job_that_suspends_as_its_approval_is_decided_is_woken(rig, swap
     job_id, epoch = await running(rig)
     asked = {"step": "call", "tool": "refund", "arguments": {}, "why": None, "timeout_seconds": None}
     await rig.change(job_id, partial(approvals.request, id="approval", tries=1, **asked))
-    suspend = partial(runs.suspend, waiting_on="approval", reason=None)
+    suspend = partial(runs.suspend, on="approval", reason=None)
     approve = (job_id, lambda tx: approvals.decide(tx, "approval", "approved"))
     await race(rig, by_run(job_id, epoch, suspend), approve, swapped)
     assert rig.job(job_id).status == "queued"

@@ -20,7 +20,7 @@ from taskhand._core.spelling import did_you_mean
 from taskhand._loading.project import LoadedAgent, Project
 from taskhand._local import Hooks
 from taskhand._store import Transaction, migrate
-from taskhand._store.db.tables.jobs import PRIVATE_QUEUE_PREFIX, JobRow
+from taskhand._store.db.tables.jobs import PRIVATE_QUEUE_PREFIX, WholeJob
 from taskhand._store.jobs import approvals, reading, submission
 from taskhand._store.jobs.requests import check_input_file, new_job
 from taskhand._store.records import conversations, events
@@ -164,17 +164,17 @@ def _new_job(engine: _LocalEngine, spec: AgentSpec, request: JobRequest) -> subm
     )
 
 
-def _submit(tx: Transaction, new: submission.NewJob, state: JsonObject | None) -> JobRow:
+def _submit(tx: Transaction, new: submission.NewJob, state: JsonObject | None) -> WholeJob:
     assert new.conversation_id is not None
     conversation = tx.conversation(new.conversation_id)
     if state is not None:
         conversations.check_state(new.spec, state)
         conversations.set_state(tx, conversation, state, version=conversation.state_version)
-    return submission.snapshot(submission.submit(tx, new))
+    return submission.submit(tx, new)
 
 
 @contextlib.contextmanager
-def _cancelling_if_interrupted(engine: Engine, job: JobRow) -> Iterator[None]:
+def _cancelling_if_interrupted(engine: Engine, job: WholeJob) -> Iterator[None]:
     try:
         yield
     except BaseException:
@@ -182,7 +182,7 @@ def _cancelling_if_interrupted(engine: Engine, job: JobRow) -> Iterator[None]:
         raise
 
 
-async def _watch(engine: _LocalEngine, job: JobRow, hooks: Hooks) -> JobRow:
+async def _watch(engine: _LocalEngine, job: WholeJob, hooks: Hooks) -> WholeJob:
     after = 0
     while True:
         engine.news.clear()

@@ -6,7 +6,7 @@ from typing import Any
 from taskhand._core import validation
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spelling import did_you_mean
-from taskhand._store.db.tables.jobs import PRIORITIES, JobRow
+from taskhand._store.db.tables.jobs import PRIORITIES, WholeJob
 from taskhand._store.jobs import lifecycle
 from taskhand._store.jobs.submission import NewJob
 from taskhand.errors import (
@@ -58,7 +58,7 @@ async def run(
     return await _result(api, caller, await intake.commit(api, caller, new), seconds)
 
 
-async def _result(api: Services, caller: Caller, job: JobRow, seconds: float) -> Any:
+async def _result(api: Services, caller: Caller, job: WholeJob, seconds: float) -> Any:
     job = await api.wait_for_end(job, START_SECONDS, just_read=True)
     if job.started_at is not None:
         job = await api.wait_for_end(job, seconds)

@@ -125,7 +125,7 @@ async def _override(
         expires_at=time.time() + 60,  # should this process die first
         key_name=caller.name,
     )
-    job = await api.store.write(lambda tx: submission.snapshot(submission.submit(tx, new)))
+    job = await api.store.write(lambda tx: submission.submit(tx, new))
     job = await api.wait_for_end(job, OVERRIDE_SECONDS)
     await api.store.write(partial(_dismiss, job_id=job.id), job_id=job.id)
     if job.status == "succeeded":

@@ -16,7 +16,7 @@ from taskhand._datasets import ReadOptions
 from taskhand._store import Transaction
 from taskhand._store.batches import control, loading
 from taskhand._store.db.tables.batches import BatchRow
-from taskhand._store.db.tables.jobs import JobRow
+from taskhand._store.db.tables.jobs import WholeJob
 from taskhand._store.jobs import reading
 from taskhand._store.jobs.submission import new_id
 from taskhand._store.records import budgets, webhooks
@@ -123,9 +123,10 @@ async def _attach(api: Services, batch_id: str, claim: loading.Claim, options: B
     return await control.write(api.store, apply)
 
 
-async def retry_row(api: Services, job: JobRow, limits: RetryRequest) -> JobRow:
+async def retry_row(api: Services, job: WholeJob, limits: RetryRequest) -> WholeJob:
     """Retry the job of one row. Its batch counts the new result in place of the old."""
-    position = job.options["batch_position"]
+    position = job.options.batch_position
+    assert position is not None
     retry = partial(control.retry_job, job_id=job.id, position=position, limits=limits)
     await control.write(api.store, retry, job.id)
     return await api.store.read(reading.get, job.id)

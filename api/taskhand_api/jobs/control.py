@@ -1,19 +1,20 @@
 """Finding and changing a job or a conversation, within the caller's rights, by whichever door."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import AgentSpec
 from taskhand._store import Transaction
-from taskhand._store.db.tables.conversations import ConversationRow
-from taskhand._store.db.tables.jobs import JobRow
+from taskhand._store.db.tables.conversations import WholeConversation
+from taskhand._store.db.tables.jobs import JobRow, WholeJob
 from taskhand._store.jobs import reading
 from taskhand._store.records import conversations
 from taskhand_api.access.auth import Caller
 from taskhand_api.services import Services
 
 
-async def find_job(api: Services, caller: Caller, job_id: str) -> JobRow:
+async def find_job(api: Services, caller: Caller, job_id: str) -> WholeJob:
     job = await api.store.read(reading.get, job_id)
     await _require_job(api, caller, job)
     return job
@@ -28,7 +29,7 @@ async def _require_job(api: Services, caller: Caller, job: JobRow) -> None:
 
 async def change_job(
     api: Services, caller: Caller, job_id: str, change: Callable[[Transaction, JobRow], object]
-) -> JobRow:
+) -> WholeJob:
     """Apply a change under the job's lock, and give the job as that left it."""
     job = await find_job(api, caller, job_id)
 
@@ -36,13 +37,12 @@ async def change_job(
         change(tx, tx.job(job_id))
         return dict(vars(tx.job(job_id)))
 
-    vars(job).update(await api.store.write(apply, job_id=job_id))
-    return job
+    return replace(job, **await api.store.write(apply, job_id=job_id))
 
 
 async def find_conversation(
     api: Services, caller: Caller, conversation_id: str, agent: str | None = None
-) -> tuple[ConversationRow | None, AgentSpec | None]:
+) -> tuple[WholeConversation | None, AgentSpec | None]:
     """The conversation, if it exists yet, and its agent: that of its latest job, else the one named."""
     conversation = await api.store.read(conversations.find, conversation_id)
     name = stored = conversation.agent if conversation else None

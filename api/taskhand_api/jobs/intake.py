@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from taskhand._core import jsonio
 from taskhand._core.schemas.jobs import JobRequest
 from taskhand._store import Transaction
-from taskhand._store.db.tables.jobs import JobRow
+from taskhand._store.db.tables.jobs import WholeJob
 from taskhand._store.jobs import reading, submission
 from taskhand._store.jobs.requests import check_input_file, new_job
 from taskhand._store.jobs.submission import NewJob
@@ -35,7 +35,7 @@ async def accept(
     *,
     identity: BaseModel | None = None,
     **more: Any,
-) -> JobRow:
+) -> WholeJob:
     """Once this returns, the job survives any crash. A repeat under the same key gives the same job.
 
     `identity` is the body that a repeat must match, if not `request`; `more` are fields of `NewJob`.
@@ -59,7 +59,7 @@ async def accept(
     return earlier
 
 
-async def _accept(api: Services, caller: Caller, request: JobRequest, **more: Any) -> JobRow:
+async def _accept(api: Services, caller: Caller, request: JobRequest, **more: Any) -> WholeJob:
     caller.require_access(request.agent, request.conversation_id)
     if request.agent is None:
         spec, scores = await agent_choice.choose(api, caller, request)
@@ -68,8 +68,7 @@ async def _accept(api: Services, caller: Caller, request: JobRequest, **more: An
         if request.required_capabilities:
             agent_choice.require_capabilities([spec], request)
     new = new_job(spec, request, api.settings, key_name=caller.name, **more)
-    if scores is not None:
-        new.options["scores"] = scores
+    new.options.scores = scores
     if request.input_file is not None:
         await asyncio.to_thread(check_input_file, spec, request, api.settings)
     if request.input in (None, "") and not (
@@ -81,7 +80,7 @@ async def _accept(api: Services, caller: Caller, request: JobRequest, **more: An
     return await commit(api, caller, new)
 
 
-async def commit(api: Services, caller: Caller, new: NewJob) -> JobRow:
+async def commit(api: Services, caller: Caller, new: NewJob) -> WholeJob:
     await require_room(api)
     submit = partial(_submit, caller=caller, new=new)
     with api.traced(new):
@@ -94,10 +93,10 @@ async def require_room(api: Services) -> None:
         raise OverloadedError(f"{limit:,} jobs are waiting for a worker (TASKHAND_MAX_BACKLOG). Add workers.")
 
 
-def _submit(tx: Transaction, caller: Caller, new: NewJob) -> JobRow:
+def _submit(tx: Transaction, caller: Caller, new: NewJob) -> WholeJob:
     if new.conversation_id is not None:
         caller.require_access(tx.conversation(new.conversation_id).agent, new.conversation_id)
-    return submission.snapshot(submission.submit(tx, new))
+    return submission.submit(tx, new)
 
 
 def _within_grant(caller: Caller, request: JobRequest) -> JobRequest:

@@ -30,5 +30,5 @@ def submission_span(traces: Traces, new: NewJob) -> Iterator[None]:
         _,
         traceparent,
     ):
-        new.options["traceparent"] = traceparent
+        new.options.traceparent = traceparent
         yield

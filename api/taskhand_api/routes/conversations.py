@@ -15,7 +15,7 @@ from taskhand._core.notices import Outbox
 from taskhand._core.schemas.jobs import ActionResult, ConversationToken, Page, TokenRequest
 from taskhand._core.spec import AgentSpec
 from taskhand._store import Transaction
-from taskhand._store.db.tables.conversations import ConversationRow
+from taskhand._store.db.tables.conversations import ConversationRow, WholeConversation
 from taskhand._store.records import conversations, history
 from taskhand._store.reports import retention
 from taskhand.errors import NotFoundError
@@ -184,7 +184,7 @@ async def mint_token(
 
 async def _existing(
     api: Services, caller: Caller, conversation_id: str, agent: str | None
-) -> tuple[ConversationRow | None, AgentSpec | None]:
+) -> tuple[WholeConversation | None, AgentSpec | None]:
     """With an agent named, one that has not begun reads as its initial history and state."""
     conversation, spec = await control.find_conversation(api, caller, conversation_id, agent)
     if conversation is None and spec is None:
@@ -193,9 +193,9 @@ async def _existing(
     return conversation, spec
 
 
-def _state_of(conversation: ConversationRow | None, spec: AgentSpec | None) -> JsonObject:
-    if conversation is not None and conversation.state_version:
-        return dict(conversation.state)
+def _state_of(conversation: WholeConversation | None, spec: AgentSpec | None) -> JsonObject:
+    if conversation is not None and conversation.state is not None:
+        return conversation.state
     return spec.initial_state if spec else {}
 
 

@@ -16,7 +16,7 @@ from taskhand._core.schemas.jobs import (
     SteerRequest,
     Step,
 )
-from taskhand._store.db.tables.jobs import JobRow
+from taskhand._store.db.tables.jobs import WholeJob
 from taskhand._store.jobs import forks, lifecycle, reading, retries
 from taskhand._store.records import inbox
 from taskhand._store.records.documents import job_document
@@ -159,9 +159,9 @@ async def fork_job(api: Api, caller: Submitter, job_id: str, request: ForkReques
     return _created(job, 202)
 
 
-def _answer(job: JobRow, status: int = 200) -> Json:
+def _answer(job: WholeJob, status: int = 200) -> Json:
     return Json(job_document(job), status)
 
 
-def _created(job: JobRow, status: int) -> Json:
+def _created(job: WholeJob, status: int) -> Json:
     return Json(job_document(job), status, {"Location": f"/v1/jobs/{job.id}"})

@@ -16,6 +16,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from taskhand._core import jsonio
+from taskhand._core.jobs.options import JobOptions
 from taskhand._core.schemas.jobs import RetryRequest
 from taskhand._core.spec import AgentSpec
 from taskhand._store.batches import collecting, control, reading
@@ -153,7 +154,7 @@ def _submit(tx: Transaction, batch: BatchRow, spec: AgentSpec, row: Any) -> None
         spec=spec,
         input=jsonio.loads_exactly(row.input),
         metadata={"row": row.number},
-        options={"batch_position": row.position},
+        options=JobOptions(batch_position=row.position),
         priority=PRIORITIES["low"],
         batch_id=batch.id,
         budget_id=batch.id if batch.budget_usd is not None else None,

@@ -13,7 +13,6 @@ from taskhand._store.batches import control, reading
 from taskhand._store.db.database import Store
 from taskhand._store.db.dialect import Row
 from taskhand._store.db.tables.batches import BATCH, BATCH_ROW, BatchRow
-from taskhand._store.db.tables.columns import defaults
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.records import budgets
 from taskhand.errors import ConflictError, InvalidInputError, UnavailableError
@@ -60,8 +59,7 @@ def find_earlier(connection: sa.Connection, claim: Claim) -> BatchRow | None:
 
 
 def create(tx: Transaction, **columns: Any) -> None:
-    times = {"created_at": tx.now, "touched_at": tx.now}
-    tx.insert(BATCH, defaults(BatchRow) | times | {"status": "preparing", "streak": []} | columns)
+    tx.insert(BATCH, vars(BatchRow(status="preparing", created_at=tx.now, touched_at=tx.now, **columns)))
 
 
 def add_rows(tx: Transaction, batch_id: str, rows: Sequence[Row]) -> None:

@@ -9,8 +9,7 @@ import sqlalchemy as sa
 
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.notices import Doorbell, Outbox
-from taskhand._store.db.dialect.base import Change, Dialect, Mode, Row
-from taskhand._store.db.tables.columns import as_record, defaults
+from taskhand._store.db.dialect.base import Change, Dialect, Mode, Row, as_rows
 from taskhand._store.db.tables.conversations import (
     CONVERSATION,
     CONVERSATION_COLUMNS,
@@ -18,13 +17,11 @@ from taskhand._store.db.tables.conversations import (
     NO_JOB,
     ConversationRow,
 )
-from taskhand._store.db.tables.jobs import JOB, JOB_COLUMNS, JobRow
+from taskhand._store.db.tables.jobs import JOB, JOB_COLUMNS, JobRow, WholeJob
 from taskhand.errors import NotFoundError
 
 T = TypeVar("T")
 
-_NEW_JOB = defaults(JobRow)
-_NEW_CONVERSATION = defaults(ConversationRow)
 _MUTABLE = {
     JOB: ("id", *JOB_COLUMNS[JOB_COLUMNS.index("status") :]),
     CONVERSATION: ("id", *CONVERSATION_COLUMNS[CONVERSATION_COLUMNS.index("agent") :]),
@@ -55,20 +52,20 @@ class Transaction:
         self._stored: dict[tuple[sa.Table, str], tuple[Any, ...]] = {}
         self._pending: dict[tuple[sa.Table, Any], tuple[Mode, Row]] = {}
         self._shared: dict[Hashable, Any] = {}
-        self._last: list[Callable[[], None]] = []
+        self._increments: dict[tuple[sa.Table, Any], Row] = {}
 
     def lock(
         self, conversation_ids: Collection[str], job_ids: Collection[str], create: Collection[str]
     ) -> None:
         """Called once, before any write: there is one lock per conversation, taken in one order."""
         if create:
-            rows = [{**_NEW_CONVERSATION, "id": id, "created_at": 0.0} for id in sorted(create)]
+            rows = [vars(ConversationRow(id=id, created_at=0.0)) for id in sorted(create)]
             self.connection.execute(self.dialect.insert(CONVERSATION).on_conflict_do_nothing(), rows)
         self.now, conversations, jobs = self.dialect.lock(self.connection, conversation_ids, job_ids)
         if not {row["id"] for row in conversations}.issuperset(create):
             return self.lock(conversation_ids, job_ids, create)  # it was erased while we waited for it
         for row in conversations:
-            self._conversations[row["id"]] = as_record(ConversationRow, row)
+            self._conversations[row["id"]] = ConversationRow(**row)
             self._stored[CONVERSATION, row["id"]] = _MUTABLE_VALUES[CONVERSATION](row)
         for row in jobs:
             self._adopt(row)
@@ -82,7 +79,7 @@ class Transaction:
         return self._conversations[conversation_id]
 
     def job(self, job_id: str) -> JobRow:
-        """A job of a locked conversation, without its input, metadata and options."""
+        """A job of a locked conversation."""
         if job_id not in self._jobs and not self.jobs(JOB.c.id == job_id):
             raise NotFoundError(f'There is no job "{job_id}".', code="unknown_job")
         return self._jobs[job_id]
@@ -96,22 +93,20 @@ class Transaction:
     def jobs(self, *conditions: sa.ColumnElement[bool], limit: int | None = None) -> list[JobRow]:
         """The matching jobs of a locked conversation, in the order of their turns."""
         found = self.execute(_SELECT_JOBS.where(*conditions).order_by(JOB.c.turn, JOB.c.id).limit(limit))
-        return [self._jobs.get(row["id"]) or self._adopt(row) for row in found.mappings()]
+        return [self._jobs.get(row["id"]) or self._adopt(row) for row in as_rows(found)]
 
-    def _adopt(self, row: Mapping[Any, Any]) -> JobRow:
+    def _adopt(self, row: Row) -> JobRow:
         self._stored[JOB, row["id"]] = _MUTABLE_VALUES[JOB](row)
-        job = self._jobs[row["id"]] = as_record(JobRow, row)
+        job = self._jobs[row["id"]] = JobRow(**row)
         return job
 
     def add_conversation(self, conversation_id: str) -> ConversationRow:
         """With an id that nobody else knows yet, so it needs no lock."""
-        row = {**_NEW_CONVERSATION, "id": conversation_id, "created_at": self.now}
-        conversation = self._conversations[conversation_id] = as_record(ConversationRow, row)
-        return conversation
+        self._conversations[conversation_id] = ConversationRow(id=conversation_id, created_at=self.now)
+        return self._conversations[conversation_id]
 
-    def add_job(self, **columns: Any) -> JobRow:
-        job = self._jobs[columns["id"]] = as_record(JobRow, {**_NEW_JOB, "created_at": self.now, **columns})
-        return job
+    def add_job(self, job: WholeJob) -> None:
+        self._jobs[job.id] = job
 
     def insert(self, table: sa.Table, row: Row) -> None:
         self._pending[table, _KEY_OF[table](row)] = ("insert", row)
@@ -119,9 +114,13 @@ class Transaction:
     def upsert(self, table: sa.Table, row: Row) -> None:
         self._pending[table, _KEY_OF[table](row)] = ("upsert", row)
 
-    def increment(self, table: sa.Table, row: Row) -> None:
-        """Insert the row, or add its amounts to the one that has its key. Once per key and commit."""
-        self._pending[table, _KEY_OF[table](row)] = ("increment", row)
+    def increment(self, table: sa.Table, key: Row, amounts: Mapping[str, float]) -> None:
+        """Add to the counters of the row that has this key, as the last thing before the commit."""
+        place = (table, _KEY_OF[table](key))
+        if place not in self._increments:
+            self._increments[place] = dict.fromkeys(table.c.keys(), 0) | key
+        for name, amount in amounts.items():
+            self._increments[place][name] += amount
 
     def update(self, table: sa.Table, row: Row) -> None:
         """`row` holds the primary key and the columns to set."""
@@ -141,13 +140,10 @@ class Transaction:
         value: T = self._shared[key]
         return value
 
-    def before_commit(self, work: Callable[[], None]) -> None:
-        """Run this after the group's last write, to do once what many of them asked for."""
-        self._last.append(work)
-
     def finish(self) -> None:
-        for work in self._last:
-            work()
+        # Last and in order, so that two processes that add to the same rows cannot deadlock.
+        for place in sorted(self._increments, key=lambda place: (place[0].name, place[1])):
+            self._pending[place] = ("increment", self._increments[place])
         self.flush()
 
     def flush(self) -> None:
@@ -158,6 +154,8 @@ class Transaction:
                 values = _MUTABLE_VALUES[table](row)
                 stored = self._stored.get((table, record_id))
                 if stored is None:
+                    if isinstance(record, WholeJob):
+                        row = row | {"options": record.options.stored()}
                     changes[Change(table, "insert", tuple(row))].append(row)
                 elif stored != values:
                     names = _MUTABLE[table]

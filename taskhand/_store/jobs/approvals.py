@@ -1,9 +1,11 @@
 """Approvals: tool calls that wait for a person. The decision is written into the job's journal."""
 
+from dataclasses import replace
+
 import sqlalchemy as sa
 
 from taskhand._core.jsonio import JsonObject
-from taskhand._store.db.tables.columns import as_record, defaults, records
+from taskhand._store.db.tables.columns import first_record, records
 from taskhand._store.db.tables.conversations import CONVERSATION, EVENT
 from taskhand._store.db.tables.jobs import APPROVAL, PENDING, ApprovalRow, JobRow
 from taskhand._store.db.transaction import Transaction
@@ -28,14 +30,19 @@ def request(
     timeout_seconds: float | None,
     tries: int,
 ) -> None:
-    shown = {"id": id, "step": step, "tool": tool, "arguments": arguments, "why": why}
+    shown: JsonObject = {"id": id, "step": step, "tool": tool, "arguments": arguments, "why": why}
     steps.start(
         tx, job, key=step_key(step), kind="approval", name=tool, input=shown, tries=tries, status="waiting"
     )
-    row = {"job_id": job.id, "conversation_id": job.conversation_id, "agent": job.agent, "status": "pending"}
-    times = {"created_at": tx.now, "expires_at": tx.now + timeout_seconds if timeout_seconds else None}
-    approval = defaults(ApprovalRow) | shown | row | times
-    tx.insert(APPROVAL, approval)
+    row: JsonObject = {
+        "job_id": job.id,
+        "conversation_id": job.conversation_id,
+        "agent": job.agent,
+        "status": "pending",
+    }
+    expires_at = tx.now + timeout_seconds if timeout_seconds else None
+    approval = ApprovalRow(**shown | row, created_at=tx.now, expires_at=expires_at)
+    tx.insert(APPROVAL, vars(approval))
     event = tx.emit(job, "approval.requested", shown | {"job_id": job.id})
     # Whoever watches the root must hear of it.
     ancestor = job
@@ -62,7 +69,12 @@ def decide(
         raise ConflictError(f"The approval is already {approval.status}.", code="already_decided")
     if status != "expired" and approval.expires_at is not None and approval.expires_at <= tx.now:
         raise ConflictError("The approval is already expired.", code="already_decided")
-    decision = {"status": status, "edited_arguments": arguments, "reason": reason, "decided_by": decided_by}
+    decision: JsonObject = {
+        "status": status,
+        "edited_arguments": arguments,
+        "reason": reason,
+        "decided_by": decided_by,
+    }
     tx.update(APPROVAL, {"id": approval_id, "decided_at": tx.now, **decision})
     job = tx.job(approval.job_id)
     shown = {"id": approval_id, "step": approval.step, "tool": approval.tool, "status": status}
@@ -70,15 +82,14 @@ def decide(
     key = step_key(approval.step)
     steps.finish(tx, job, key=key, kind="approval", name=approval.tool, status="succeeded", output=decision)
     lifecycle.wake(tx, job)
-    vars(approval).update(decision, decided_at=tx.now)
-    return approval
+    return replace(approval, decided_at=tx.now, **decision)
 
 
 def get(connection: sa.Connection, approval_id: str) -> ApprovalRow:
-    row = connection.execute(sa.select(APPROVAL).where(APPROVAL.c.id == approval_id)).mappings().first()
-    if row is None:
+    approval = first_record(ApprovalRow, connection.execute(sa.select(APPROVAL).filter_by(id=approval_id)))
+    if approval is None:
         raise NotFoundError(f'There is no approval "{approval_id}".', code="unknown_approval")
-    return as_record(ApprovalRow, row)
+    return approval
 
 
 def page(

@@ -8,19 +8,19 @@ from typing import Any
 import sqlalchemy as sa
 
 from taskhand._core.chat.transcript import close_open_calls
+from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.schemas.jobs import ForkRequest
 from taskhand._core.spec import AgentSpec
 from taskhand._core.spelling import did_you_mean
 from taskhand._store.db.tables.conversations import EVENT, MESSAGE
-from taskhand._store.db.tables.jobs import STEP, JobRow, StepRow
+from taskhand._store.db.tables.jobs import STEP, JobRow, StepRow, WholeJob
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import runs, submission
 from taskhand._store.jobs.submission import NewJob
 from taskhand._store.records import conversations, history, inbox, messages, steps
 from taskhand.errors import InvalidInputError
 
-_NOT_INHERITED = ("traceparent", "scores", "response")
 _DRAFT = re.compile(r"draft:(\d+)/")
 
 
@@ -35,7 +35,7 @@ class Plan:
     """For the chunks that run again."""
 
 
-def plan(connection: sa.Connection, source: JobRow, spec: AgentSpec, request: ForkRequest) -> Plan:
+def plan(connection: sa.Connection, source: WholeJob, spec: AgentSpec, request: ForkRequest) -> Plan:
     """Reads only: the source and its conversation are not touched."""
     journal, _ = runs.load_journal(connection, source)
     visible = {key: step for key, step in journal.items() if step.kind != steps.NOTE}
@@ -45,14 +45,14 @@ def plan(connection: sa.Connection, source: JobRow, spec: AgentSpec, request: Fo
     cut = visible[request.from_step]
     kept = {key: step for key, step in journal.items() if _is_kept(step, cut, visible)}
     changes = {"system_prompt": request.instructions, "model_override": request.model}
-    overrides = source.options.get("overrides", {}) | {k: v for k, v in changes.items() if v is not None}
-    options = {name: value for name, value in source.options.items() if name not in _NOT_INHERITED}
+    overrides = source.options.overrides | {k: v for k, v in changes.items() if v is not None}
+    own = JobOptions(forked_from=source.id, in_fork=True, overrides=overrides)
     job = NewJob(
         spec=spec,
         input=source.input,
         metadata=source.meta,
-        options=options | {"forked_from": source.id, "in_fork": True, "overrides": overrides},
-        history=history.seen_by_job(connection, source.conversation_id, source.history, spec),
+        options=source.options.passed_to("fork", own),
+        history=history.seen_by_job(connection, source, spec),
         timeout_seconds=None if source.parent_id else source.timeout_seconds,
         budget_usd=source.budget_usd,
     )
@@ -116,11 +116,12 @@ def _state_before(connection: sa.Connection, source: JobRow, cut: StepRow) -> Js
     return None if latest is None else dict(latest["state"])
 
 
-def create(tx: Transaction, plan: Plan, key_name: str | None) -> JobRow:
+def create(tx: Transaction, plan: Plan, key_name: str | None) -> WholeJob:
     conversation = tx.add_conversation(plan.job.id)
     if plan.state is not None:
         conversations.set_state(tx, conversation, plan.state, version=0)
-    job = submission.submit(tx, replace(plan.job, conversation_id=conversation.id, key_name=key_name))
+    submitted = submission.submit(tx, replace(plan.job, conversation_id=conversation.id, key_name=key_name))
+    job = tx.job(submitted.id)
     job.history = history.span(conversation)  # now, or it would take in the messages that follow
     for step in plan.steps:
         tx.insert(STEP, step | {"job_id": job.id})
@@ -128,12 +129,12 @@ def create(tx: Transaction, plan: Plan, key_name: str | None) -> JobRow:
         messages.add(tx, job, key=key, body=body, in_history=in_history)
     for content in plan.steering:
         inbox.steer(tx, job, content)
-    return submission.snapshot(job)
+    return submitted
 
 
 def history_through(connection: sa.Connection, job: JobRow, spec: AgentSpec) -> list[Message]:
     """The history as this turn left it, for a new conversation that branches off there."""
-    seen = history.seen_by_job(connection, job.conversation_id, job.history, spec) if job.history else []
+    seen = history.seen_by_job(connection, job, spec) if job.history else []
     own = (messages.of_job(job), MESSAGE.c.seq > 0)
     said = connection.scalars(sa.select(MESSAGE.c.body).where(*own).order_by(MESSAGE.c.seq))
     return close_open_calls([*seen, *said])

@@ -2,8 +2,8 @@
 
 submit  -> queued, or waiting for its turn
 queued  -> running     claimed
-running -> waiting     children or approval;  waiting -> queued when woken
-running -> queued      back-off, drain, dead worker
+running -> waiting     until woken;           then queued
+running -> queued      until woken or due: a back-off, a drain, a dead worker
 any unfinished -> succeeded | failed | cancelled
 """
 
@@ -12,45 +12,53 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
+from taskhand._core.jobs.waiting import BEFORE_A_RUN, WaitingOn
 from taskhand._core.jsonio import JsonObject
 from taskhand._store.db.tables.jobs import APPROVAL, JOB, PENDING, JobRow
 from taskhand._store.db.transaction import Transaction
-from taskhand._store.records import budgets, history, inbox, steps, tallies, webhooks
+from taskhand._store.records import budgets, counters, history, inbox, steps, webhooks
 from taskhand._store.records.memory import entries
 
 FinalStatus = Literal["succeeded", "failed", "cancelled"]
 
 
-def enqueue(tx: Transaction, job: JobRow, *, waiting_on: str = "run_at", reason: str | None = None) -> None:
-    """Make the job runnable: now, or at its `run_at`, for the reason given."""
-    budgets.forfeit(tx, job)
-    job.status = "queued"
+def enqueue(tx: Transaction, job: JobRow) -> None:
+    """Make the job runnable: now, or at its `run_at`."""
+    job.status, job.waiting_reason = "queued", None
     if job.run_at is not None and job.run_at > tx.now:
-        job.waiting_on, job.waiting_reason, job.sent_at = waiting_on, reason, None
+        job.waiting_on, job.sent_at = "run_at", None
         job.due_at = min(job.run_at, job.expires_at or job.run_at)
     else:
-        job.waiting_on, job.waiting_reason, job.run_at = "worker", None, None
-        job.due_at = job.expires_at
+        job.waiting_on, job.run_at, job.due_at = "worker", None, job.expires_at
         tx.ring(job)
 
 
-def wait(tx: Transaction, job: JobRow, waiting_on: str, reason: str | None) -> None:
-    job.status, job.waiting_on, job.waiting_reason = "waiting", waiting_on, reason
-    job.due_at = job.expires_at
-    tx.emit(job, "job.waiting", {"waiting_on": waiting_on, "reason": reason})
+def wait(tx: Transaction, job: JobRow, on: WaitingOn, reason: str | None, until: float | None = None) -> None:
+    """Hold the job back until it is woken or due."""
+    job.status, job.due_at = "waiting", job.expires_at
+    if until is not None:
+        job.status, job.sent_at, job.due_at = "queued", None, min(until, job.expires_at or until)
+    explain(tx, job, on, reason)
+
+
+def explain(tx: Transaction, job: JobRow, on: WaitingOn, reason: str | None) -> None:
+    """Say why the job is not moving. If it keeps its slot, its next step clears this."""
+    job.waiting_on, job.waiting_reason = on, reason
+    tx.emit(job, "job.waiting", {"waiting_on": on, "reason": reason})
 
 
 def wake(tx: Transaction, job: JobRow) -> None:
     """Something that the job may be waiting for has happened."""
     # If it is still running, it may be about to wait for this very thing; `suspend` looks at the flag.
     job.woken = True
-    if job.status == "waiting" and job.waiting_on in ("children", "approval", "budget"):
+    if job.status in ("waiting", "queued") and job.waiting_on not in (None, *BEFORE_A_RUN):
         enqueue(tx, job)
         tx.emit(job, "job.queued", {})
 
 
-def leave_worker(job: JobRow, at: float) -> None:
+def leave_worker(tx: Transaction, job: JobRow, at: float) -> None:
     """Close the current run; whatever else it writes is refused."""
+    budgets.forfeit(tx, job)
     job.run_seconds += max(0.0, at - (job.claimed_at or at))
     job.isolated = False
 
@@ -71,10 +79,9 @@ def end(
         return
     held_turn = job.turn is not None and job.waiting_on != "turn"
     if job.status == "running":
-        leave_worker(job, tx.now)
+        leave_worker(tx, job, tx.now)
         if status != "succeeded":
             tx.outbox.revoked.append((job.id, job.epoch))
-    budgets.forfeit(tx, job)
     job.status, job.output, job.finished_at = status, output, tx.now
     job.waiting_on = job.waiting_reason = job.due_at = None
     if error is not None:
@@ -89,7 +96,7 @@ def end(
     inbox.take(tx, job, f"attempt:{job.attempt}/unread", in_history=held_turn)
     tx.emit(job, f"job.{status}", {} if error is None else {"error": error})
     tx.outbox.ended.append(job.id)
-    tallies.count_end(tx, job)
+    counters.count_end(tx, job)
     webhooks.job_ended(tx, job)
     if job.memorable and status != "cancelled":
         entries.add_task(tx, job)

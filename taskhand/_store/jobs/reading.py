@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 
 from taskhand._store.db.dialect import Dialect
-from taskhand._store.db.tables.columns import as_record, first_record, records
-from taskhand._store.db.tables.jobs import JOB, RUNNING, SENT, JobRow
+from taskhand._store.db.tables.columns import first_record, records
+from taskhand._store.db.tables.jobs import JOB, RUNNING, SENT, WholeJob
 from taskhand.errors import NotFoundError
 
 CLOCK_SLACK_SECONDS = 600
@@ -25,15 +25,15 @@ class JobFilter:
     metadata: Mapping[str, str] = field(default_factory=dict)
 
 
-def get(connection: sa.Connection, job_id: str) -> JobRow:
-    row = connection.execute(_BY_ID, {"id": job_id}).mappings().first()
-    if row is None:
+def get(connection: sa.Connection, job_id: str) -> WholeJob:
+    job = first_record(WholeJob, connection.execute(_BY_ID, {"id": job_id}))
+    if job is None:
         raise NotFoundError(f'There is no job "{job_id}".', code="unknown_job")
-    return as_record(JobRow, row)
+    return job
 
 
-def by_idempotency_key(connection: sa.Connection, key: str) -> JobRow | None:
-    return first_record(JobRow, connection.execute(sa.select(JOB).where(JOB.c.idempotency_key == key)))
+def by_idempotency_key(connection: sa.Connection, key: str) -> WholeJob | None:
+    return first_record(WholeJob, connection.execute(sa.select(JOB).where(JOB.c.idempotency_key == key)))
 
 
 def active_turn(connection: sa.Connection, conversation_id: str) -> str | None:
@@ -49,7 +49,7 @@ def active_turn(connection: sa.Connection, conversation_id: str) -> str | None:
 
 def page(
     connection: sa.Connection, dialect: Dialect, wanted: JobFilter, *, before: str | None, limit: int
-) -> list[JobRow]:
+) -> list[WholeJob]:
     """Newest first."""
     query = sa.select(JOB).where(JOB.c.kind == "agent")
     query = query.where(*(JOB.c[name] == value for name, value in wanted.equal.items() if value is not None))
@@ -67,7 +67,7 @@ def page(
         query = query.where(JOB.c.id < id_prefix(wanted.created_before + CLOCK_SLACK_SECONDS))
     if before is not None:
         query = query.where(JOB.c.id < before)
-    return records(JobRow, connection.execute(query.order_by(JOB.c.id.desc()).limit(limit)))
+    return records(WholeJob, connection.execute(query.order_by(JOB.c.id.desc()).limit(limit)))
 
 
 def id_prefix(at: float) -> str:

@@ -130,7 +130,7 @@ def rescue(tx: Transaction, job: JobRow, epoch: int, worker_seen_at: float) -> N
         )
         lifecycle.fail(tx, job, "worker_crashed", message)
         return
-    lifecycle.leave_worker(job, worker_seen_at)
+    lifecycle.leave_worker(tx, job, worker_seen_at)
     lifecycle.enqueue(tx, job)
     tx.emit(job, "job.queued", {"reason": f"The worker {job.worker_id} fell silent.", "crashes": job.crashes})
 

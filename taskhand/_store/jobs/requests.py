@@ -1,9 +1,11 @@
 """From a request to the job that it asks for, for the API and for `taskhand run`."""
 
+from dataclasses import replace
 from typing import Any
 
 from taskhand._core import safe_folder, validation
 from taskhand._core.chat.messages import check_attachments
+from taskhand._core.jobs.options import JobOptions
 from taskhand._core.schemas.jobs import JobRequest
 from taskhand._core.settings import Settings
 from taskhand._core.spec import AgentSpec
@@ -27,12 +29,12 @@ def new_job(spec: AgentSpec, request: JobRequest, settings: Settings, **more: An
         raise InvalidInputError('Give "input" or "input_file", not both.')
     if request.budget_usd or spec.budget_usd:
         budgets.require_price(spec)
-    options = {name: value for name in _OPTIONS if (value := getattr(request, name))}
+    asked = {name: value for name in _OPTIONS if (value := getattr(request, name))}
     return NewJob(
         spec=spec,
         input=validation.coerce_input(spec.input_schema, request.input),
         metadata=request.metadata,
-        options=options | more.pop("options", {}),
+        options=replace(more.pop("options", JobOptions()), **asked),
         conversation_id=request.conversation_id,
         if_busy=request.if_busy,
         priority=PRIORITIES[request.priority],

@@ -6,13 +6,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from taskhand._store.db.tables.columns import as_record
+from taskhand._core.jobs.waiting import WaitingOn
+from taskhand._store.db.tables.columns import records
 from taskhand._store.db.tables.conversations import MESSAGE
 from taskhand._store.db.tables.fleet import AGENT
-from taskhand._store.db.tables.jobs import JOB, STEP, JobRow, StepRow
+from taskhand._store.db.tables.jobs import JOB, STEP, JobRow, StepRow, WholeJob
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import lifecycle
-from taskhand._store.jobs.submission import snapshot
 from taskhand._store.records import history, messages
 
 Entry = Callable[[Transaction, JobRow], Any]
@@ -26,7 +26,7 @@ _REQUESTS = sa.select(*JOB.c["id", "input", "meta", "options"], _STOPPED).where(
 
 @dataclass(frozen=True, slots=True)
 class Claim:
-    job: JobRow
+    job: WholeJob
     conversation_spec_hash: str
     state_version: int
 
@@ -61,8 +61,7 @@ def claim(tx: Transaction, job_id: str, worker_id: str) -> Claim | str:
     job.worker_id, job.woken = worker_id, False
     job.claimed_at, job.started_at = tx.now, job.started_at or tx.now
     tx.emit(job, "job.started", {"worker": worker_id, "attempt": job.attempt})
-    whole = snapshot(job)
-    whole.input, whole.meta, whole.options = request.input, request.meta, request.options
+    whole = WholeJob(**vars(job) | {"input": request.input, "meta": request.meta, "options": request.options})
     return Claim(whole, conversation.spec_hash or job.spec_hash, conversation.state_version)
 
 
@@ -93,32 +92,22 @@ def succeed(tx: Transaction, job: JobRow, output: Any) -> bool:
     return True
 
 
-def suspend(tx: Transaction, job: JobRow, waiting_on: str, reason: str | None) -> None:
-    """Give the job up until its children have ended or an approval is decided."""
-    lifecycle.leave_worker(job, tx.now)
-    job.strikes = 0
-    lifecycle.wait(tx, job, waiting_on, reason)
+def suspend(
+    tx: Transaction, job: JobRow, on: WaitingOn, reason: str | None, delay_seconds: float | None = None
+) -> None:
+    """Give the job up until it is woken, or the delay is over."""
+    lifecycle.leave_worker(tx, job, tx.now)
+    if delay_seconds == 0:
+        lifecycle.enqueue(tx, job)
+        tx.emit(job, "job.queued", {"reason": reason})
+        return
+    if delay_seconds is None:
+        job.strikes = 0
+    lifecycle.wait(tx, job, on, reason, delay_seconds and tx.now + delay_seconds)
     # Look again under the lock: it may have happened since the run decided to wait,
     # and then nothing else would wake the job.
     if job.woken:
         lifecycle.wake(tx, job)
-
-
-def release(tx: Transaction, job: JobRow, waiting_on: str, reason: str | None, delay_seconds: float) -> None:
-    """Give the job back to its queue, for any worker to take after the delay."""
-    lifecycle.leave_worker(job, tx.now)
-    job.run_at = tx.now + delay_seconds
-    lifecycle.enqueue(tx, job, waiting_on=waiting_on, reason=reason)
-    if delay_seconds:
-        tx.emit(job, "job.waiting", {"waiting_on": waiting_on, "reason": reason})
-    else:
-        tx.emit(job, "job.queued", {"reason": reason})
-
-
-def pause(tx: Transaction, job: JobRow, waiting_on: str, reason: str) -> None:
-    """Say why a job that keeps its slot is not moving; its next step clears this."""
-    job.waiting_on, job.waiting_reason = waiting_on, reason
-    tx.emit(job, "job.waiting", {"waiting_on": waiting_on, "reason": reason})
 
 
 def isolate(tx: Transaction, job: JobRow) -> None:
@@ -130,8 +119,10 @@ def load_journal(connection: sa.Connection, job: JobRow) -> tuple[dict[str, Step
     """The job's steps and messages by key, in one query."""
     as_step = {"key": MESSAGE.c.key, "output": MESSAGE.c.body}
     said = sa.select(*(as_step.get(column.name, sa.null()) for column in STEP.c)).where(messages.of_job(job))
-    rows = connection.execute(sa.select(STEP).where(STEP.c.job_id == job.id).union_all(said)).mappings().all()
+    rows = records(
+        StepRow, connection.execute(sa.select(STEP).where(STEP.c.job_id == job.id).union_all(said))
+    )
     return (
-        {row["key"]: as_record(StepRow, row) for row in rows if row["kind"]},
-        messages.whole({row["key"]: row["output"] for row in rows if not row["kind"]}),
+        {row.key: row for row in rows if row.kind},
+        messages.whole({row.key: row.output for row in rows if not row.kind}),
     )

@@ -1,15 +1,15 @@
 """Making jobs: turns of a conversation, children, and calls of an agent's functions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from types import SimpleNamespace
-from typing import Any, Literal, cast
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import uuid_utils
 
+from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.spec import AgentSpec
-from taskhand._store.db.tables.jobs import JOB, PRIORITIES, JobRow
+from taskhand._store.db.tables.jobs import JOB, PRIORITIES, JobRow, WholeJob
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import lifecycle
 from taskhand._store.records import budgets, history, inbox, steps
@@ -31,7 +31,7 @@ class NewJob:
     kind: Literal["agent", "action", "suitability"] = "agent"
     input: Any = None
     metadata: JsonObject = field(default_factory=dict)
-    options: JsonObject = field(default_factory=dict)
+    options: JobOptions = field(default_factory=JobOptions)
     conversation_id: str | None = None
     if_busy: Literal["enqueue", "reject", "interrupt"] = "enqueue"
     history: Sequence[Message] = ()
@@ -52,13 +52,11 @@ class NewJob:
     key_name: str | None = None
 
 
-def snapshot(job: JobRow) -> JobRow:
-    """A copy to hand out of the transaction, whose later writes may change the original."""
-    return cast(JobRow, SimpleNamespace(**vars(job)))
+def submit(tx: Transaction, new: NewJob) -> WholeJob:
+    """Add a job to its conversation, which the write must lock, or to a new one of its own.
 
-
-def submit(tx: Transaction, new: NewJob) -> JobRow:
-    """Add a job to its conversation, which the write must lock, or to a new one of its own."""
+    Gives a copy, since later writes of the group may change the row.
+    """
     conversation = (
         tx.conversation(new.conversation_id) if new.conversation_id else tx.add_conversation(new.id)
     )
@@ -67,7 +65,7 @@ def submit(tx: Transaction, new: NewJob) -> JobRow:
     if new.kind != "agent":
         job = _add(tx, new, conversation_id=conversation.id)
         lifecycle.enqueue(tx, job)
-        return job
+        return replace(job)
     if new.follows_turn not in (None, conversation.turns):
         raise ConflictError("The conversation has moved on.", code="not_latest_turn")
     if new.history:
@@ -83,7 +81,7 @@ def submit(tx: Transaction, new: NewJob) -> JobRow:
         lifecycle.wait(tx, job, "turn", "An earlier turn of the conversation has not ended.")
     else:
         lifecycle.enqueue(tx, job)
-    return job
+    return replace(job)
 
 
 def _make_room(tx: Transaction, new: NewJob, conversation_id: str, open_turns: int) -> None:
@@ -107,49 +105,43 @@ def spawn(tx: Transaction, parent: JobRow, *, key: str, new: NewJob) -> None:
     steps.start(tx, parent, key=key, kind="agent", name=new.spec.name, input=shown, status="waiting")
     parent.children += 1
     parent.open_children += 1
-    child = _add(
-        tx,
-        new,
-        conversation_id=parent.conversation_id,
-        parent_id=parent.id,
-        parent_key=key,
-        depth=parent.depth + 1,
-        priority=parent.priority,
-        expires_at=parent.expires_at,
-        budget_id=parent.budget_id,
-        key_name=parent.key_name,
-    )
-    for content in inbox.unread(tx, parent) if key.startswith(steps.CHUNK_PREFIX) else ():
+    inherited = {name: getattr(parent, name) for name in ("priority", "expires_at", "budget_id", "key_name")}
+    place = {"parent_id": parent.id, "parent_key": key, "depth": parent.depth + 1}
+    child = _add(tx, replace(new, **inherited), conversation_id=parent.conversation_id, **place)
+    for content in inbox.unread(tx, parent) if new.options.chunk is not None else ():
         inbox.steer(tx, child, content)
     lifecycle.enqueue(tx, child)
 
 
-def _add(tx: Transaction, new: NewJob, **inherited: Any) -> JobRow:
+def _add(tx: Transaction, new: NewJob, *, conversation_id: str, **place: Any) -> WholeJob:
     spec = new.spec
-    columns = {
-        "id": new.id,
-        "kind": new.kind,
-        "agent": spec.name,
-        "spec_hash": spec.hash,
-        "status": "queued",
-        "input": new.input,
-        "meta": new.metadata,
-        "options": new.options,
-        "queue": new.queue or spec.queue,
-        "priority": new.priority,
-        "max_steps": spec.max_steps,
-        "timeout_seconds": new.timeout_seconds or spec.timeout_seconds,
-        "run_at": new.run_at,
-        "expires_at": new.expires_at,
-        "budget_usd": new.budget_usd or spec.budget_usd,
-        "budget_id": new.budget_id,
-        "batch_id": new.batch_id,
-        "webhook_url": new.webhook_url,
-        "idempotency_key": new.idempotency_key,
-        "request_hash": new.request_hash,
-        "key_name": new.key_name,
-    }
-    job = tx.add_job(**(columns | inherited))
+    job = WholeJob(
+        id=new.id,
+        kind=new.kind,
+        agent=spec.name,
+        spec_hash=spec.hash,
+        status="queued",
+        input=new.input,
+        meta=new.metadata,
+        options=new.options,
+        queue=new.queue or spec.queue,
+        priority=new.priority,
+        max_steps=spec.max_steps,
+        timeout_seconds=new.timeout_seconds or spec.timeout_seconds,
+        run_at=new.run_at,
+        expires_at=new.expires_at,
+        budget_usd=new.budget_usd or spec.budget_usd,
+        budget_id=new.budget_id,
+        batch_id=new.batch_id,
+        webhook_url=new.webhook_url,
+        idempotency_key=new.idempotency_key,
+        request_hash=new.request_hash,
+        key_name=new.key_name,
+        conversation_id=conversation_id,
+        created_at=tx.now,
+        **place,
+    )
+    tx.add_job(job)
     budgets.cover(tx, job)
     tx.emit(job, "job.queued", {})
     return job

@@ -14,10 +14,10 @@ import sqlalchemy as sa
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import AgentSpec
 from taskhand._store.db.tables.budgets import BUDGET, BudgetRow
-from taskhand._store.db.tables.columns import as_record, defaults, first_record
+from taskhand._store.db.tables.columns import first_record
 from taskhand._store.db.tables.jobs import JOB, STEP, JobRow
 from taskhand._store.db.transaction import Transaction
-from taskhand._store.records import steps, usage
+from taskhand._store.records import counters, steps
 from taskhand.errors import InvalidInputError
 
 _BY_ID = sa.select(BUDGET).where(BUDGET.c.id == sa.bindparam("id"))
@@ -67,7 +67,7 @@ def require_price(spec: AgentSpec) -> None:
 
 def open_shared(tx: Transaction, budget_id: str, limit_usd: float, *, spent_usd: float = 0.0) -> None:
     """Make a budget for the jobs that will be submitted with this `budget_id`."""
-    _open(tx, id=budget_id, limit_usd=limit_usd, spent_usd=spent_usd)
+    _open(tx, BudgetRow(id=budget_id, limit_usd=limit_usd, spent_usd=spent_usd))
 
 
 def set_limit(tx: Transaction, budget_id: str, limit_usd: float) -> None:
@@ -106,8 +106,9 @@ def cover(tx: Transaction, job: JobRow) -> None:
     if job.budget_id == job.id:
         set_limit(tx, job.id, job.budget_usd)
         return
-    place = {"conversation_id": job.conversation_id, "parent_id": job.budget_id}
-    _open(tx, id=job.id, limit_usd=job.budget_usd, spent_usd=job.cost_usd or 0.0, **place)
+    own = BudgetRow(id=job.id, limit_usd=job.budget_usd, spent_usd=job.cost_usd or 0.0)
+    own.conversation_id, own.parent_id = job.conversation_id, job.budget_id
+    _open(tx, own)
     _move_within(tx, job, job.id)
 
 
@@ -183,7 +184,7 @@ def forfeit(tx: Transaction, job: JobRow) -> None:
         steps.charge(job, lost)
         earlier = tx.execute(sa.select(STEP.c.usage).where(STEP.c.job_id == job.id, STEP.c.key == key))
         steps.amend(tx, job, key=key, usage=steps.add_usage(earlier.scalar(), lost))
-        usage.count_call(tx, job, reservation["model"], lost, steps.INTERRUPTED)
+        counters.count_call(tx, job, reservation["model"], lost, steps.INTERRUPTED)
 
 
 def lost_usage(usd: float) -> JsonObject:
@@ -198,10 +199,9 @@ def _covering(tx: Transaction, job: JobRow) -> list[BudgetRow]:
     return budgets
 
 
-def _open(tx: Transaction, **columns: object) -> None:
-    row = defaults(BudgetRow) | columns
-    tx.insert(BUDGET, row)
-    tx.shared((BUDGET, row["id"]), lambda: as_record(BudgetRow, row))
+def _open(tx: Transaction, budget: BudgetRow) -> None:
+    tx.insert(BUDGET, dict(vars(budget)))
+    tx.shared((BUDGET, budget.id), lambda: budget)
 
 
 def _locked(tx: Transaction, budget_id: str) -> BudgetRow:

@@ -6,7 +6,7 @@ from taskhand._core import jsonio, validation
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import AgentSpec
 from taskhand._store.db.tables.columns import first_record
-from taskhand._store.db.tables.conversations import CONVERSATION, ConversationRow
+from taskhand._store.db.tables.conversations import CONVERSATION, ConversationRow, WholeConversation
 from taskhand._store.db.tables.jobs import JobRow
 from taskhand._store.db.transaction import Transaction
 from taskhand.errors import InvalidInputError, NotFoundError, TooLargeError
@@ -14,12 +14,12 @@ from taskhand.errors import InvalidInputError, NotFoundError, TooLargeError
 MAX_STATE_BYTES = 256 * 1024
 
 
-def find(connection: sa.Connection, conversation_id: str) -> ConversationRow | None:
+def find(connection: sa.Connection, conversation_id: str) -> WholeConversation | None:
     query = sa.select(CONVERSATION).where(CONVERSATION.c.id == conversation_id)
-    return first_record(ConversationRow, connection.execute(query))
+    return first_record(WholeConversation, connection.execute(query))
 
 
-def get(connection: sa.Connection, conversation_id: str) -> ConversationRow:
+def get(connection: sa.Connection, conversation_id: str) -> WholeConversation:
     conversation = find(connection, conversation_id)
     if conversation is None:
         raise NotFoundError(f'There is no conversation "{conversation_id}".', code="unknown_conversation")

@@ -1,13 +1,13 @@
 """Rows as users see them: the shapes of `taskhand._core.schemas`, built without the cost of validation."""
 
 from taskhand._core.jsonio import JsonObject, timestamp
-from taskhand._store.db.tables.jobs import PRIORITIES, ApprovalRow, JobRow
+from taskhand._store.db.tables.jobs import PRIORITIES, ApprovalRow, WholeJob
 from taskhand._store.records.steps import usage_of
 
 _PRIORITY_NAMES = {number: name for name, number in PRIORITIES.items()}
 
 
-def job_document(job: JobRow) -> JsonObject:
+def job_document(job: WholeJob) -> JsonObject:
     return {
         "id": job.id,
         "agent": job.agent,
@@ -16,16 +16,16 @@ def job_document(job: JobRow) -> JsonObject:
         "waiting_reason": job.waiting_reason or _usual_reason(job),
         "attempt": job.attempt,
         "input": job.input,
-        "input_file": job.options.get("input_file"),
-        "context": job.options.get("context", {}),
-        "output_schema": job.options.get("output_schema"),
+        "input_file": job.options.input_file,
+        "context": job.options.context,
+        "output_schema": job.options.output_schema,
         "output": job.output,
         "error": None if job.error_code is None else {"code": job.error_code, "message": job.error_message},
         "conversation_id": job.conversation_id,
         "turn": job.turn,
         "parent_id": job.parent_id,
         "batch_id": job.batch_id,
-        "forked_from": job.options.get("forked_from"),
+        "forked_from": job.options.forked_from,
         "metadata": job.meta,
         "usage": usage_of(job),
         "queue": job.queue,
@@ -33,14 +33,14 @@ def job_document(job: JobRow) -> JsonObject:
         "worker": job.worker_id,
         "crashes": job.crashes,
         "key_name": job.key_name,
-        "scores": job.options.get("scores"),
+        "scores": job.options.scores,
         "created_at": timestamp(job.created_at),
         "started_at": timestamp(job.started_at),
         "finished_at": timestamp(job.finished_at),
     }
 
 
-def _usual_reason(job: JobRow) -> str | None:
+def _usual_reason(job: WholeJob) -> str | None:
     if job.waiting_on == "worker":
         return f'It needs a free worker on the queue "{job.queue}".'
     if job.waiting_on == "run_at":

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from taskhand._core.spec import AgentSpec
 from taskhand._store.db.dialect import Dialect
-from taskhand._store.db.tables.columns import as_record, records
+from taskhand._store.db.tables.columns import records
 from taskhand._store.db.tables.fleet import AGENT, RECEIPT, SPEC, WORKER, AgentRow, WorkerRow
 from taskhand._store.db.tables.jobs import JOB, RUNNING
 from taskhand._store.db.transaction import Transaction
@@ -148,12 +148,12 @@ def workers(connection: sa.Connection, dialect: Dialect) -> list[tuple[WorkerRow
     running = (
         sa.select(sa.func.count()).where(JOB.c.worker_id == WORKER.c.id, sa.text(RUNNING)).scalar_subquery()
     )
-    rows = connection.execute(sa.select(WORKER, running.label("running")).order_by(WORKER.c.id)).mappings()
+    busy = {row.id: row.jobs for row in connection.execute(sa.select(WORKER.c.id, running.label("jobs")))}
     return [
         (
-            as_record(WorkerRow, row),
-            "silent" if row["expires_at"] < now else "draining" if row["draining"] else "alive",
-            row["running"],
+            row,
+            "silent" if row.expires_at < now else "draining" if row.draining else "alive",
+            busy.get(row.id, 0),
         )
-        for row in rows
+        for row in records(WorkerRow, connection.execute(sa.select(WORKER).order_by(WORKER.c.id)))
     ]

@@ -1,7 +1,6 @@
 """A conversation's history: reading it, and replacing it between turns."""
 
 from collections.abc import Sequence
-from typing import TypedDict
 
 import sqlalchemy as sa
 
@@ -9,7 +8,7 @@ from taskhand._core.chat.transcript import close_open_calls
 from taskhand._core.jsonio import Message
 from taskhand._core.spec import AgentSpec
 from taskhand._store.db.tables.conversations import MESSAGE, NO_JOB, ConversationRow
-from taskhand._store.db.tables.jobs import APPROVAL, PENDING, JobRow
+from taskhand._store.db.tables.jobs import APPROVAL, PENDING, JobRow, Span
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.records import messages
 from taskhand.errors import ConflictError
@@ -18,15 +17,6 @@ MAX_MESSAGES_SEEN = 2000
 """A job sees at most this many of the latest messages; the stored history stays whole."""
 
 _NOT_MADE = "The call was not made: the turn was cancelled before anyone approved it."
-
-
-class Span(TypedDict):
-    """A stretch of history. Messages never change, so it means the same for ever."""
-
-    after: int
-    through: int
-    initial: bool
-    """Whether the agent's initial history comes first."""
 
 
 NO_HISTORY = Span(after=0, through=0, initial=True)
@@ -46,13 +36,12 @@ def opening(seen: Span, spec: AgentSpec) -> list[Message]:
     return list(spec.initial_history) if seen["initial"] or spec.flush_memory else []
 
 
-def seen_by_job(
-    connection: sa.Connection, conversation_id: str, seen: Span, spec: AgentSpec
-) -> list[Message]:
+def seen_by_job(connection: sa.Connection, job: JobRow, spec: AgentSpec) -> list[Message]:
+    seen = job.history or NO_HISTORY
     if is_empty(seen, spec):
         return opening(seen, spec)
     after = max(seen["after"], seen["through"] - MAX_MESSAGES_SEEN)
-    stored = read(connection, conversation_id, after, seen["through"])
+    stored = read(connection, job.conversation_id, after, seen["through"])
     if after > seen["after"]:
         stored = stored[
             next((n for n, message in enumerate(stored) if message["role"] == "user"), len(stored)) :

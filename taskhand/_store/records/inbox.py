@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from taskhand._core.jsonio import Message
 from taskhand._store.db.tables.jobs import INBOX, JOB, JobRow
 from taskhand._store.db.transaction import Transaction
-from taskhand._store.records import messages, steps
+from taskhand._store.records import messages
 from taskhand.errors import ConflictError, OverloadedError
 
 MAX_UNREAD = 100
@@ -24,7 +24,7 @@ def steer(tx: Transaction, job: JobRow, content: str) -> None:
     tx.insert(INBOX, {"job_id": job.id, "position": job.unread, "content": content})
     if job.open_children:
         # A chunked job asks no model itself: its chunks that have yet to end hear the message for it.
-        is_chunk = (JOB.c.parent_id == job.id, JOB.c.parent_key.startswith(steps.CHUNK_PREFIX))
+        is_chunk = (JOB.c.parent_id == job.id, tx.dialect.json_text(JOB.c.options, "chunk").is_not(None))
         for chunk in tx.jobs(*is_chunk, JOB.c.finished_at.is_(None)):
             steer(tx, chunk, content)
 

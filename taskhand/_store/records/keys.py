@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
-from taskhand._store.db.tables.columns import as_record, first_record, records
+from taskhand._store.db.tables.columns import first_record, records
 from taskhand._store.db.tables.keys import KEY, KeyRow
 from taskhand._store.db.transaction import Transaction
 from taskhand.errors import ConflictError, NotFoundError
@@ -32,21 +32,21 @@ def create(
 ) -> KeyRow:
     row = {"name": name, "hash": hash, "scopes": scopes, "agents": agents, "created_by": created_by}
     insert = tx.dialect.insert(KEY).values(**row, created_at=tx.now).on_conflict_do_nothing()
-    created = None if name in _RESERVED_NAMES else tx.execute(insert.returning(KEY)).mappings().first()
+    created = None if name in _RESERVED_NAMES else first_record(KeyRow, tx.execute(insert.returning(KEY)))
     if created is None:
         raise ConflictError(
             f'The name "{name}" is taken, and stays so after a revocation. Choose another.', code="key_exists"
         )
-    return as_record(KeyRow, created)
+    return created
 
 
 def revoke(tx: Transaction, name: str) -> KeyRow:
     once = KEY.update().values(revoked_at=sa.func.coalesce(KEY.c.revoked_at, tx.now))
-    row = tx.execute(once.where(KEY.c.name == name).returning(KEY)).mappings().first()
+    row = first_record(KeyRow, tx.execute(once.where(KEY.c.name == name).returning(KEY)))
     if row is None:
         hint = " To replace the admin key, change TASKHAND_ADMIN_KEY." if name == ADMIN_NAME else ""
         raise NotFoundError(f'There is no key "{name}".{hint}', code="unknown_key")
-    return as_record(KeyRow, row)
+    return row
 
 
 def find(connection: sa.Connection, column: str, value: str) -> KeyRow | None:

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from urllib.parse import urlsplit
 
 import sqlalchemy as sa
@@ -13,8 +13,8 @@ from taskhand._core.jsonio import JsonObject, timestamp
 from taskhand._core.settings import Settings
 from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.batches import BATCH
-from taskhand._store.db.tables.columns import as_record, defaults, records
-from taskhand._store.db.tables.jobs import JOB, JOB_BULK, ApprovalRow, JobRow
+from taskhand._store.db.tables.columns import first_record, records
+from taskhand._store.db.tables.jobs import JOB, ApprovalRow, JobRow, WholeJob
 from taskhand._store.db.tables.webhooks import WEBHOOK, WebhookRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.records.documents import approval_document, job_document
@@ -55,26 +55,27 @@ def enqueue(
     tx: Transaction, *, url: str, type: str, data: JsonObject, agent: str, **about: str | None
 ) -> None:
     """`about` is a `batch_id`, or a `job_id` with its `conversation_id`."""
-    message = {"id": str(uuid_utils.uuid7()), "url": url, "type": type, "data": data, "agent": agent}
-    progress = {"status": "pending", "attempts": [], "created_at": tx.now, "due_at": tx.now}
-    tx.insert(WEBHOOK, defaults(WebhookRow) | message | about | progress)
+    message: JsonObject = {"url": url, "type": type, "data": data, "agent": agent, **about}
+    row = WebhookRow(
+        id=str(uuid_utils.uuid7()), status="pending", created_at=tx.now, due_at=tx.now, **message
+    )
+    tx.insert(WEBHOOK, vars(row))
     tx.outbox.topics.add(TOPIC)
 
 
 def job_ended(tx: Transaction, job: JobRow) -> None:
     if job.webhook_url is not None:
-        request = tx.execute(sa.select(*JOB.c[JOB_BULK]).where(JOB.c.id == job.id)).mappings().one()
-        data = job_document(as_record(JobRow, {**vars(job), **request}))
-        _enqueue_for(tx, job, job.webhook_url, f"job.{job.status}", data)
+        [whole] = records(WholeJob, tx.execute(sa.select(JOB).filter_by(id=job.id)))
+        _enqueue_for(tx, job, job.webhook_url, f"job.{job.status}", job_document(whole))
 
 
-def approval_wanted(tx: Transaction, root: JobRow, approval: Mapping[str, object]) -> None:
+def approval_wanted(tx: Transaction, root: JobRow, approval: ApprovalRow) -> None:
     """`approval` is the new row, of the root or of any descendant. A row of a batch tells the batch's URL."""
     url = root.webhook_url
     if url is None and root.batch_id is not None:
         url = tx.execute(sa.select(BATCH.c.webhook_url).where(BATCH.c.id == root.batch_id)).scalar()
     if url is not None:
-        data = approval_document(as_record(ApprovalRow, approval)) | {"root_job_id": root.id}
+        data = approval_document(approval) | {"root_job_id": root.id}
         _enqueue_for(tx, root, url, "approval.requested", data)
 
 
@@ -123,7 +124,7 @@ def send_again(tx: Transaction, webhook_id: str) -> WebhookRow:
 
 
 def get(connection: sa.Connection, webhook_id: str) -> WebhookRow:
-    row = connection.execute(sa.select(*_SHOWN).where(WEBHOOK.c.id == webhook_id)).mappings().first()
+    row = first_record(WebhookRow, connection.execute(sa.select(*_SHOWN).filter_by(id=webhook_id)))
     if row is None:
         raise NotFoundError(f'There is no webhook "{webhook_id}".', code="unknown_webhook")
     return _shown(row)
@@ -144,11 +145,11 @@ def page(
         query = query.where(WEBHOOK.c.agent.in_(agents))
     if before is not None:
         query = query.where(WEBHOOK.c.id < before)
-    rows = connection.execute(query.order_by(WEBHOOK.c.id.desc()).limit(limit)).mappings()
-    return [_shown(row) for row in rows]
+    rows = connection.execute(query.order_by(WEBHOOK.c.id.desc()).limit(limit))
+    return [_shown(row) for row in records(WebhookRow, rows)]
 
 
-def _shown(row: sa.RowMapping) -> WebhookRow:
+def _shown(row: WebhookRow) -> WebhookRow:
     """Many receivers take their secret in the path or the query, so only a claim gives the whole URL."""
-    url = urlsplit(row["url"])
-    return as_record(WebhookRow, {**row, "url": f"{url.scheme}://{url.netloc}"})
+    url = urlsplit(row.url)
+    return replace(row, url=f"{url.scheme}://{url.netloc}")

@@ -9,7 +9,7 @@ from taskhand._core.jsonio import JsonObject
 from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.jobs import APPROVAL, JOB, PENDING, PRIVATE_QUEUE_PREFIX
 from taskhand._store.db.tables.webhooks import WEBHOOK
-from taskhand._store.records import fleet, tallies, usage, webhooks
+from taskhand._store.records import counters, fleet, webhooks
 
 OPEN_STATUSES = ("queued", "running", "waiting")
 
@@ -84,8 +84,8 @@ def read(connection: sa.Connection, dialect: Dialect) -> Measures:
         held_jobs=held_jobs,
         queues={name: queue for name, queue in queues.items() if not _is_private(name)},
         workers=workers,
-        tallies=tallies.totals(connection),
-        usage=usage.totals(connection, ["agent", "model"]),
+        tallies=counters.tallies(connection),
+        usage=counters.usage(connection, ["agent", "model"]),
         approvals=approvals,
         oldest_approval_seconds=max(0.0, now - (oldest_approval or now)),
         webhooks=Counter({status: number for status, number in connection.execute(_UNDELIVERED)}),  # noqa: C416

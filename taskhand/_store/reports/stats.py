@@ -11,11 +11,11 @@ import sqlalchemy as sa
 from taskhand._core.jsonio import JsonObject, timestamp
 from taskhand._core.schemas.jobs import FINAL_STATUSES
 from taskhand._store.db.dialect import Dialect
+from taskhand._store.db.tables.counters import SAMPLE
 from taskhand._store.db.tables.jobs import JOB, PRIVATE_QUEUE_PREFIX
-from taskhand._store.db.tables.samples import SAMPLE
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import reading
-from taskhand._store.records import tallies, usage
+from taskhand._store.records import counters
 from taskhand._store.reports import metrics
 
 Period = Literal["1h", "6h", "24h", "7d", "30d"]
@@ -53,13 +53,13 @@ def sample(tx: Transaction) -> float:
 
 def _totals(connection: sa.Connection) -> _Totals:
     totals: _Totals = defaultdict(dict)
-    for (agent, measure), buckets in tallies.totals(connection).items():
+    for (agent, measure), buckets in counters.tallies(connection).items():
         if measure in FINAL_STATUSES:
             totals[agent][measure] = sum(count for count, _ in buckets.values())
         if measure == "succeeded":
             for up_to_ms, (count, total_ms) in buckets.items():
                 totals[agent] |= {f"jobs:{up_to_ms}": count, f"ms:{up_to_ms}": total_ms}
-    for used in usage.totals(connection, ["agent"]):
+    for used in counters.usage(connection, ["agent"]):
         # In whole numbers, so that equal totals differ by exactly nothing.
         cost = {"nano_usd": round(used["cost_usd"] * 1e9)}
         totals[used["agent"]] |= {name: used[name] for name in _USED} | cost

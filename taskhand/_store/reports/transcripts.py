@@ -75,9 +75,5 @@ class Transcript:
 
 def load(connection: sa.Connection, job: JobRow, spec: AgentSpec, *, with_history: bool) -> Transcript:
     steps, messages = runs.load_journal(connection, job)
-    seen = (
-        history.seen_by_job(connection, job.conversation_id, job.history, spec)
-        if with_history and steps
-        else []
-    )
+    seen = history.seen_by_job(connection, job, spec) if with_history and steps else []
     return Transcript(spec, steps, messages, seen)

@@ -10,8 +10,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from harness import eventually
 from harness.docs import ROOT
 from harness.rows import add_job
-from taskhand._store.db.tables.tallies import TALLY
-from taskhand._store.records import tallies
+from taskhand._store.db.tables.counters import TALLY
+from taskhand._store.records import counters
 from taskhand._store.reports import metrics, retention
 from taskhand.testing import Gate, say
 
@@ -121,11 +121,11 @@ def test_alerts_fire_once_however_many_api_processes_are_scraped(tmp_path, slots
 
 async def test_neither_merging_nor_pruning_changes_a_total(store, monkeypatch):
     for shard in (1, 2, 3):
-        monkeypatch.setattr(tallies, "_SHARD", shard)
+        monkeypatch.setattr(counters, "_SHARD", shard)
         await add_job(store)
-        before = await store.read(tallies.totals)
-        await store.write(tallies.merge)
-        assert await store.read(tallies.totals) == before
+        before = await store.read(counters.tallies)
+        await store.write(counters.merge_tallies)
+        assert await store.read(counters.tallies) == before
     assert await store.read(lambda connection: set(connection.scalars(sa.select(TALLY.c.shard)))) == {0}
     assert (await retention.prune(store, 0)).jobs == 3
     after = (await store.read(metrics.read, store.dialect)).tallies

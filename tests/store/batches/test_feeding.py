@@ -13,8 +13,7 @@ from taskhand._core.spec import AgentSpec, ToolSpec
 from taskhand._store import Store, migrate
 from taskhand._store.batches import collecting, control, feeding, loading, reading
 from taskhand._store.db.tables.batches import BATCH, BATCH_ROW
-from taskhand._store.db.tables.columns import defaults
-from taskhand._store.db.tables.jobs import JOB, STEP, StepRow
+from taskhand._store.db.tables.jobs import JOB, STEP
 from taskhand._store.jobs import lifecycle, runs
 from taskhand._store.jobs.submission import new_id
 from taskhand._store.records import fleet
@@ -242,7 +241,7 @@ async def test_a_retry_starts_afresh_on_an_edit_unless_that_repeats_something(be
     def work(tx, job_id):
         tx.job(job_id).input_tokens = 5
         done = {"key": "k", "position": 1, "status": "succeeded", "started_at": tx.now}
-        tx.insert(STEP, defaults(StepRow) | done | {"job_id": job_id, "kind": step[0], "name": step[1]})
+        tx.insert(STEP, {"tries": 1} | done | {"job_id": job_id, "kind": step[0], "name": step[1]})
 
     await bench.each([bad], work)
     await bench.end([good])

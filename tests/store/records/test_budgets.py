@@ -12,7 +12,7 @@ from taskhand._core.spec import AgentSpec
 from taskhand._store import Store, migrate
 from taskhand._store.db.tables.jobs import JOB
 from taskhand._store.jobs import lifecycle, retries, submission
-from taskhand._store.records import budgets, steps, usage
+from taskhand._store.records import budgets, counters, steps
 
 SPEC = AgentSpec(name="agent")
 ONE_DOLLAR = budgets.Quote("model", 1.0, 0.0, 100, 100)
@@ -53,7 +53,7 @@ async def test_writers_that_cross_two_shared_budgets_neither_overshoot_nor_deadl
 
     def settle(tx, job):
         budgets.settle(tx, job, "step", 0.75)
-        usage.count_call(tx, job, choose("xy"), budgets.lost_usage(0.75))
+        counters.count_call(tx, job, choose("xy"), budgets.lost_usage(0.75))
 
     async def spend(job_id):
         while True:
@@ -69,7 +69,7 @@ async def test_writers_that_cross_two_shared_budgets_neither_overshoot_nor_deadl
         budget = await stores[0].read(budgets.get, name)
         assert (budget.spent_usd, budget.reserved_usd, budget.exhausted) == (99.75, 0, True)
     await stores[0].write(lambda tx: tx.execute(JOB.delete()))
-    [total] = await stores[0].read(usage.totals)
+    [total] = await stores[0].read(counters.usage)
     assert (total["calls"], total["cost_usd"]) == (266, 199.5)
 
 

@@ -9,10 +9,10 @@ from taskhand._core.settings import Settings
 from taskhand._core.spec import AgentSpec
 from taskhand._store import Store
 from taskhand._store.db.migrations import migrate
+from taskhand._store.db.tables.counters import SAMPLE
 from taskhand._store.db.tables.jobs import JOB
-from taskhand._store.db.tables.samples import SAMPLE
 from taskhand._store.jobs import lifecycle, submission
-from taskhand._store.records import usage
+from taskhand._store.records import counters
 from taskhand._store.reports import stats
 from taskhand_api.routes.operations.stats import Stats
 
@@ -38,7 +38,7 @@ class Fleet:
             job = submission.submit(tx, submission.NewJob(spec=AgentSpec(name=agent), input="Go"))
             job = tx.job(job.id)
             tx.now += took
-            usage.count_call(tx, job, "model", {"input_tokens": 10, "cost_usd": cost})
+            counters.count_call(tx, job, "model", {"input_tokens": 10, "cost_usd": cost})
             lifecycle.fail(tx, job, error, f"Failed at {at}") if error else lifecycle.end(
                 tx, job, "succeeded"
             )

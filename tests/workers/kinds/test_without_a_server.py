@@ -155,7 +155,7 @@ def test_the_built_in_tools_work_inside_a_job(run, model):
 
 def test_code_agents_take_turns_when_interpreters_are_scarce(run, model, monkeypatch):
     monkeypatch.setattr(limits, "INTERPRETERS", limits.Slots(1))
-    monkeypatch.setattr(notebook, "SLOT_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(notebook, "LONGEST_IN_PLACE_SECONDS", 0.01)
     holding = most = 0
 
     async def script(request):

@@ -178,7 +178,7 @@ async def test_places_are_counted_again_after_a_flush(worker, server):
 @pytest.mark.parametrize("server", [None], indirect=True)
 @pytest.mark.parametrize("fault", ["kill", "freeze"])
 async def test_without_redis_calls_go_at_a_share_of_the_pace(worker, fault, monkeypatch):
-    monkeypatch.setattr(limiter_module, "LONGEST_WAIT_IN_PLACE_SECONDS", 0)
+    monkeypatch.setattr(limiter_module, "LONGEST_IN_PLACE_SECONDS", 0)
     with RedisServer() as own:
         limiter, endpoint = await worker(url=own.url), model(requests_per_minute=1200)
         getattr(own, fault)()

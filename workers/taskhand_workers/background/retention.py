@@ -6,7 +6,7 @@ import random
 
 from taskhand._core.settings import Settings
 from taskhand._store import Store
-from taskhand._store.records import tallies
+from taskhand._store.records import counters
 from taskhand._store.reports import retention, stats
 from taskhand_workers.base import tasks
 
@@ -24,7 +24,7 @@ async def tidy_forever(settings: Settings, store: Store) -> None:
     period = MAX_PERIOD_SECONDS if age is None else min(MAX_PERIOD_SECONDS, max(1.0, age / 10))
 
     async def tidy() -> float:
-        await store.write(tallies.merge)
+        await store.write(counters.merge_tallies)
         if age is not None and any(pruned := await retention.prune(store, age)):
             log.info("Pruned %s.", pruned)
         return random.uniform(0, period)  # so that workers seldom meet

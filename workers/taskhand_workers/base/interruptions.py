@@ -5,7 +5,12 @@ import asyncio
 from collections.abc import Coroutine, Sequence
 from typing import Any, TypeVar
 
+from taskhand._core.jobs.waiting import WaitingOn
+
 T = TypeVar("T")
+
+LONGEST_IN_PLACE_SECONDS = 5
+"""A job that must wait longer gives its slot up."""
 
 
 class LeaseLost(BaseException):
@@ -15,10 +20,12 @@ class LeaseLost(BaseException):
 class Suspend(BaseException):
     """The job must wait, and holds nothing meanwhile. It resumes by running again from its start.
 
-    With `delay_seconds` it goes back to its queue for that long; without, it waits to be woken.
+    It waits until it is woken or, with `delay_seconds`, due.
     """
 
-    def __init__(self, waiting_on: str, reason: str | None, *, delay_seconds: float | None = None) -> None:
+    def __init__(
+        self, waiting_on: WaitingOn, reason: str | None, *, delay_seconds: float | None = None
+    ) -> None:
         super().__init__(waiting_on)
         self.waiting_on = waiting_on
         self.reason = reason
@@ -42,7 +49,7 @@ async def settle(work: Sequence[Coroutine[Any, Any, T]]) -> list[T]:
 def _urgency(raised: BaseException) -> tuple[int, float]:
     if not isinstance(raised, Suspend):
         return (0 if isinstance(raised, LeaseLost) else 1, 0)
-    # A timer must win over a wait to be woken, or its step would be forgotten.
+    # The earliest timer, since a job that has one is woken all the same.
     if raised.delay_seconds is not None:
         return (2, raised.delay_seconds)
     return (3 if raised.waiting_on == "approval" else 4, 0)

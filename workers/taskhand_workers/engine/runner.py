@@ -64,7 +64,7 @@ async def _conclude(engine: "Engine", claim: runs.Claim, journal: Journal) -> Ou
 async def _perform(engine: "Engine", claim: runs.Claim, journal: Journal) -> None:
     job = claim.job
     async with _alone_if_suspect(engine, job, journal):
-        if job.epoch > 1 or "forked_from" in job.options:
+        if job.epoch > 1 or job.options.forked_from:
             journal.steps, journal.messages = await engine.read(runs.load_journal, job)
         spec = await engine.pinned_spec(job.spec_hash)
         owner = spec if job.parent_id is None else await engine.pinned_spec(claim.conversation_spec_hash)
@@ -102,12 +102,9 @@ async def _alone_if_suspect(engine: "Engine", job: JobRow, journal: Journal) -> 
 
 
 async def _suspend(journal: Journal, suspension: Suspend) -> Outcome:
-    waiting_on, reason, delay = suspension.waiting_on, suspension.reason, suspension.delay_seconds
-    if delay is None:
-        await journal.commit(partial(runs.suspend, waiting_on=waiting_on, reason=reason))
-    else:
-        await journal.commit(partial(runs.release, waiting_on=waiting_on, reason=reason, delay_seconds=delay))
-    return Outcome("succeeded", f"waiting on {waiting_on}")
+    on, reason, delay = suspension.waiting_on, suspension.reason, suspension.delay_seconds
+    await journal.commit(partial(runs.suspend, on=on, reason=reason, delay_seconds=delay))
+    return Outcome("succeeded", f"waiting on {on}")
 
 
 async def _fail(journal: Journal, code: str, message: str) -> Outcome:

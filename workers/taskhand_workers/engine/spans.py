@@ -9,7 +9,7 @@ from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.logs import scrub
 from taskhand._core.tracing import Traces
-from taskhand._store.db.tables.jobs import JobRow, StepRow
+from taskhand._store.db.tables.jobs import StepRow, WholeJob
 from taskhand_workers.engine.runner import Outcome
 from taskhand_workers.run.journal import Journal
 
@@ -18,7 +18,7 @@ MAX_CONTENT_CHARACTERS = 50_000
 
 async def traced(
     traces: Traces,
-    job: JobRow,
+    job: WholeJob,
     journal: Journal,
     run: Callable[[], Awaitable[Outcome]],
     *,
@@ -30,9 +30,9 @@ async def traced(
         "gen_ai.conversation.id": job.conversation_id,
         "taskhand.job.id": job.id,
     }
-    parent = job.options.get("traceparent")
+    parent = job.options.traceparent
     with traces.span(f"invoke_agent {job.agent}", "CONSUMER", parent, attributes) as (span, traceparent):
-        job.options = job.options | {"traceparent": traceparent}  # which its children inherit
+        job.options.traceparent = traceparent  # which its children inherit
         steps = _StepSpans(traces, journal, with_content)
         journal.on_step = steps.update
         try:
@@ -78,7 +78,7 @@ class _StepSpans:
             span.set_attribute("gen_ai.usage.input_tokens", step.usage["input_tokens"])
             span.set_attribute("gen_ai.usage.output_tokens", step.usage["output_tokens"])
         if step.error:
-            _mark_failed(span, step.error["code"])
+            _mark_failed(span, step.failure["code"])
         for name, value in self._content(step).items() if self._with_content else ():
             span.set_attribute(name, scrub(jsonio.as_text(value))[:MAX_CONTENT_CHARACTERS])
 

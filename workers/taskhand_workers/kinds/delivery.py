@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from taskhand._core import jsonio, safe_folder
+from taskhand._core.jobs.options import JobOptions
 from taskhand.errors import TaskhandError
 from taskhand_workers.run.run import Run
 from taskhand_workers.steps.agent import run_child
@@ -46,17 +47,15 @@ async def deliver(run: Run, key: str, output: Any) -> Any:
         await _write_file(run, f"{key}/file", name, output)
     if run.spec.handoff is None or not hands_off(run):
         return output
-    options = steering.passed_on(run)
-    if "output_schema" in run.job.options:
-        options["output_schema"] = run.job.options["output_schema"]
+    options = JobOptions(steering=steering.texts(run), output_schema=run.job.options.output_schema)
     return await run_child(run, f"{key}/handoff", run.spec.handoff, jsonio.as_text(output), options)
 
 
 def _file_name(run: Run) -> str | None:
     job, name = run.job, run.spec.output.file
-    if not name or "chunk" in job.options or not (job.parent_id is None or job.options.get("writes_file")):
+    if not name or job.options.chunk is not None or not (job.parent_id is None or job.options.writes_file):
         return None
-    if "in_fork" in job.options and "{job_id}" not in name:  # it would replace the original's
+    if job.options.in_fork and "{job_id}" not in name:  # it would replace the original's
         return None
     return name.replace("{job_id}", job.id)
 

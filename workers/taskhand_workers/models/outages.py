@@ -6,8 +6,6 @@ from collections.abc import Sequence
 
 from taskhand_workers.models.exchange import Endpoint, ModelError
 
-LONGEST_WAIT_IN_PLACE_SECONDS = 5
-"""A longer back-off gives the job's slot up."""
 FIRST_BACK_OFF_SECONDS = 0.5
 LONGEST_BACK_OFF_SECONDS = 60
 DOWN_SECONDS = 15

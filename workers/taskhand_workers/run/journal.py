@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._store import Store, Transaction
-from taskhand._store.db.tables.columns import as_record
 from taskhand._store.db.tables.jobs import JobRow, StepRow
 from taskhand._store.jobs import runs
 from taskhand._store.records import messages, steps
@@ -110,7 +109,7 @@ class Journal:
         self, key: str, status: str, *, output: Any = None, error: Mapping[str, Any] | None = None
     ) -> StepRow:
         step = self.mirror(key, status=status, output=output, error=error)
-        known = {"kind": step.kind, "name": step.name, "usage": step.usage}
+        known: JsonObject = {"kind": step.kind, "name": step.name, "usage": step.usage}
         self.add(partial(steps.finish, key=key, status=status, output=output, error=error, **known))
         self._log.debug("Step %s (%s): %s", key, step.name, status)
         if self.on_progress is not None:
@@ -130,7 +129,7 @@ class Journal:
     def note(self, key: str, value: Any = None) -> None:
         """Record something that the replay needs and users do not; read it as `steps[key].output`."""
         self.add(partial(steps.note, key=key, value=value))
-        self.mirror(key, kind=steps.NOTE, status="succeeded", output=value)
+        self.mirror(key, output=value)
 
     def emit(self, key: str, type: str, data: JsonObject) -> None:
         """Add an event, unless an earlier run added it under this key."""
@@ -158,9 +157,17 @@ class Journal:
         return self.steps[key].tries if key in self.steps else 0
 
     def mirror(self, key: str, **columns: Any) -> StepRow:
-        """Keep this run's copy of a step abreast of an entry that writes it."""
+        """Keep this run's copy of a step abreast of an entry that writes it. It begins as a note."""
         if key not in self.steps:
-            self.steps[key] = as_record(StepRow, {"key": key, "output": None, "usage": None, "tries": 1})
+            self.steps[key] = StepRow(
+                job_id=self._job.id,
+                key=key,
+                position=0,
+                kind=steps.NOTE,
+                name="",
+                status="succeeded",
+                started_at=0,
+            )
         vars(self.steps[key]).update(columns)
         return self.steps[key]
 

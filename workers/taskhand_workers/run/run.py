@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from taskhand._agent import ContextProvider
 from taskhand._core import safe_folder
-from taskhand._core.jsonio import JsonObject, Message
+from taskhand._core.jsonio import Message
 from taskhand._core.spec import AgentSpec, ToolSpec
 from taskhand._loading.project import LoadedAgent
-from taskhand._store.db.tables.jobs import JobRow
+from taskhand._store.db.tables.jobs import JobRow, WholeJob
 from taskhand._store.records import history
 from taskhand.errors import TaskhandError
 from taskhand_workers.base.interruptions import Suspend, hand_back
@@ -30,7 +30,7 @@ _FAR_SECONDS = 1e6
 
 class Run:
     def __init__(
-        self, engine: "Engine", job: JobRow, spec: AgentSpec, journal: Journal, state: State
+        self, engine: "Engine", job: WholeJob, spec: AgentSpec, journal: Journal, state: State
     ) -> None:
         self.engine = engine
         self.job = job
@@ -40,8 +40,7 @@ class Run:
         """This worker's code for it, which may be newer."""
         self.journal = journal
         self.state = state
-        self.context: JsonObject = job.options.get("context", {})
-        self.output_schema: JsonObject | None = job.options.get("output_schema", spec.output_schema)
+        self.context = job.options.context
         self.providers: dict[str, ContextProvider | None] = dict.fromkeys(spec.context_providers)
         """`None` stands for the agent's own provider of that name."""
         self.made_providers: dict[str, ContextProvider] = {}
@@ -104,11 +103,10 @@ class Run:
             await self.journal.flush()
 
     async def history(self) -> list[Message]:
-        if history.is_empty(self.job.history, self.spec):
-            return history.opening(self.job.history, self.spec)
-        return await self.engine.read(
-            history.seen_by_job, self.job.conversation_id, self.job.history, self.spec
-        )
+        seen = self.job.history or history.NO_HISTORY
+        if history.is_empty(seen, self.spec):
+            return history.opening(seen, self.spec)
+        return await self.engine.read(history.seen_by_job, self.job, self.spec)
 
     async def once(self, key: str, compute: Callable[[], Awaitable[Any]]) -> Any:
         """Journal something that the run reads, so that every replay sees the same JSON value."""

@@ -40,7 +40,7 @@ class State:
         if self._version < self._journal.state_version:
             row = await self._engine.read(conversations.get, self._conversation_id)
             if row.state_version > self._version:
-                self._value, self._version = row.state, row.state_version
+                self._value, self._version = row.state or {}, row.state_version
 
     def copy(self) -> Any:
         model = self._class()

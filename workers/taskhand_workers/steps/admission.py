@@ -1,6 +1,5 @@
 """What a model call needs before it is sent, a turn at the rate limiter and money, and gives back after."""
 
-import asyncio
 import dataclasses
 import random
 import time
@@ -10,21 +9,20 @@ from taskhand._core.jsonio import JsonObject
 from taskhand._store import Transaction
 from taskhand._store.db.tables.jobs import PRIORITIES, JobRow
 from taskhand._store.jobs import lifecycle, runs
-from taskhand._store.records import budgets, steps, usage
+from taskhand._store.records import budgets, counters, steps
 from taskhand.errors import TaskhandError
-from taskhand_workers.base.interruptions import Suspend
+from taskhand_workers.base.interruptions import LONGEST_IN_PLACE_SECONDS, Suspend
 from taskhand_workers.models import pricing, sizing
 from taskhand_workers.models.endpoints import setting
 from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest, Tokens
 from taskhand_workers.models.limits.clocks import BACKGROUND_RANK
 from taskhand_workers.models.limits.queue import ComeBack, Line, Ticket
-from taskhand_workers.models.outages import LONGEST_WAIT_IN_PLACE_SECONDS
 from taskhand_workers.run.run import Run
+from taskhand_workers.steps import wait
 
 DEFAULT_OUTPUT_CAP = 8192
 """For a call under a budget, where nothing else sets one."""
 LEAST_OUTPUT_CAP = 16
-UNREPORTED_WAIT_SECONDS = 0.25
 
 _RANK_PER_PRIORITY = 1e10  # more than any job's time of creation, which breaks the tie
 
@@ -96,20 +94,19 @@ class Admission:
             return
         ticket, began = self._ticket(request), time.monotonic()
         reason = f'It waits its turn at the rate limit of the model "{endpoint.model_name}".'
-        say_why = partial(runs.pause, waiting_on="rate_limit", reason=reason)
-        timer = asyncio.get_running_loop().call_later(UNREPORTED_WAIT_SECONDS, self._journal.add, say_why)
         self._place, away = (line, ticket), 0.0
         line.join(ticket)
         try:
-            with self._run.off_the_clock():
+            with wait.in_place(self._run, "rate_limit", reason):
                 await ticket.turn
         except ComeBack as later:
             away = later.delay_seconds
             raise Suspend("rate_limit", reason, delay_seconds=away) from None
         finally:
-            timer.cancel()
             seconds = time.monotonic() - began + away
-            self._journal.add(partial(usage.count_wait, model=endpoint.model_name, seconds=seconds))
+            self._journal.add(
+                partial(counters.count_usage, model=endpoint.model_name, rate_limit_seconds=seconds)
+            )
         self._run.before_step()
 
     def _ticket(self, request: ModelRequest) -> Ticket:
@@ -149,21 +146,17 @@ class Admission:
             raise TaskhandError(refusal.reason, code="budget_exceeded")
         if refusal.remedy == "park":
             raise Suspend("budget", refusal.reason)
-        if waited > LONGEST_WAIT_IN_PLACE_SECONDS:
-            raise Suspend("budget", refusal.reason, delay_seconds=waited * random.uniform(0.5, 1.5))
-        if not waited:
-            self._journal.add(partial(runs.pause, waiting_on="budget", reason=refusal.reason))
         delay = min(0.1 + waited / 2, 1) * random.uniform(0.5, 1)
-        with self._run.off_the_clock():
-            await asyncio.sleep(delay)
-        self._run.before_step()
+        if waited > LONGEST_IN_PLACE_SECONDS:
+            delay += waited
+        await wait.sleep(self._run, "budget", refusal.reason, delay, explained=waited > 0)
         return delay
 
     def _charge(self, endpoint: Endpoint, used: JsonObject | None, error_code: str | None) -> None:
         if used is not None:
             self._journal.charge(self._key, used)
         self._journal.add(
-            partial(usage.count_call, model=endpoint.model_name, used=used, error_code=error_code)
+            partial(counters.count_call, model=endpoint.model_name, used=used, error_code=error_code)
         )
         if self.is_budgeted:
             cost_usd = (used or {}).get("cost_usd") or 0.0

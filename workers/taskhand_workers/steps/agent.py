@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from taskhand._core import safe_folder, validation
+from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import AgentSpec
 from taskhand._store import Transaction
@@ -21,23 +22,21 @@ MAX_DESCENDANTS = 2000
 MAX_AGENTS_LISTED = 100
 MAX_DESCRIPTION_CHARACTERS = 500
 
-_INHERITED_OPTIONS = ("context", "memory_scope", "traceparent", "in_fork")
-
 
 class ChildFailedError(TaskhandError):
     """A child job failed or was cancelled. `code` is that of its error."""
 
 
-async def call_agent(run: Run, key: str, agent: str, input: Any, options: JsonObject) -> Any:
+async def call_agent(run: Run, key: str, agent: str, input: Any, options: JobOptions) -> Any:
     """A call that a model or a tool chose, and so is checked. Otherwise as `run_child`."""
     if key not in run.journal.steps:
         _check_allowed(run, agent)
-        if "input_file" in options:
-            options = options | {"input_file": await asyncio.to_thread(_shared, run, options["input_file"])}
+        if options.input_file is not None:
+            options.input_file = await asyncio.to_thread(_shared, run, options.input_file)
     return await run_child(run, key, agent, input, options)
 
 
-async def run_child(run: Run, key: str, agent: str | AgentSpec, input: Any, options: JsonObject) -> Any:
+async def run_child(run: Run, key: str, agent: str | AgentSpec, input: Any, options: JobOptions) -> Any:
     """Give the child's output. Raises `Suspend` until it has ended, and `ChildFailedError`.
 
     Any other `TaskhandError` says why there is no child. With a spec, the input is taken as it is.
@@ -51,8 +50,8 @@ async def run_child(run: Run, key: str, agent: str | AgentSpec, input: Any, opti
     elif step.status == "succeeded":
         return step.output
     elif step.status == "failed":
-        message = f'The agent "{step.name}" failed: {step.error["message"]}'
-        raise ChildFailedError(message, code=step.error["code"])
+        message = f'The agent "{step.name}" failed: {step.failure["message"]}'
+        raise ChildFailedError(message, code=step.failure["code"])
     raise Suspend("children", "It is waiting for the agents that it called.")
 
 
@@ -94,21 +93,19 @@ def _shared(run: Run, name: str) -> str:
     raise InvalidInputError(f"There is no file {name[:200]!r}.", code="file_not_found")
 
 
-async def _spawn(run: Run, key: str, spec: AgentSpec, input: Any, options: JsonObject) -> None:
+async def _spawn(run: Run, key: str, spec: AgentSpec, input: Any, options: JobOptions) -> None:
     job = run.job
     if job.depth >= MAX_DEPTH:
         message = f'Calling "{spec.name}" would nest agents more than {MAX_DEPTH} deep. Look for a cycle.'
         raise TaskhandError(message, code="too_deep")
     if job.children >= MAX_CHILDREN:
         raise TaskhandError(f"A job may call at most {MAX_CHILDREN:,} agents.", code="too_many_children")
-    inherited = {name: job.options[name] for name in _INHERITED_OPTIONS if name in job.options}
-    if run.spec.nested_output == "file":
-        inherited["writes_file"] = True
+    options.writes_file = run.spec.nested_output == "file"
     child = NewJob(
         spec=spec,
         input=input,
         metadata=job.meta,
-        options=inherited | options,
+        options=job.options.passed_to("child" if options.chunk is None else "chunk", options),
         queue=run.engine.private_queue,
         timeout_seconds=min(spec.timeout_seconds, run.seconds_left),
     )

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 from taskhand._agent import ContextProvider
 from taskhand._context import Context
 from taskhand._core import jsonio
+from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import ToolSpec
 from taskhand.errors import InvalidInputError, TaskhandError, TooLargeError, ToolError
@@ -37,8 +38,8 @@ class ToolContext(Context):
         self.job_id, self.conversation_id, self.agent = job.id, job.conversation_id, job.agent
         self.idempotency_key = f"{job.id}/{key}"
         self.metadata, self.context = copy.deepcopy((job.meta, run.context))
-        self.memory_scope = job.options.get("memory_scope", "")
-        self.input_file = job.options.get("input_file")
+        self.memory_scope = job.options.memory_scope
+        self.input_file = job.options.input_file
         self.safe_dir, self._settings = run.safe_dir, run.engine.settings
         self.provider_changes: dict[str, ContextProvider | None] = {}
         self.run = run
@@ -87,12 +88,12 @@ class ToolContext(Context):
             raise ToolError(
                 "A tool that calls an agent runs again afterwards, so it must be idempotent=True."
             )
-        options = {} if input_file is None else {"input_file": input_file}
+        options = JobOptions(input_file=input_file)
         return self._on_loop(
             self._call_agent(self.next_key("agent"), agent, user_code.to_json(input), options)
         )
 
-    async def _call_agent(self, key: str, agent: str, input: Any, options: JsonObject) -> Any:
+    async def _call_agent(self, key: str, agent: str, input: Any, options: JobOptions) -> Any:
         try:
             return await call_agent(self.run, key, agent, input, options)
         except TaskhandError as error:

@@ -27,8 +27,8 @@ async def consult(run: Run, input: Any) -> None:
     """Look up the most similar past tasks for `prompt_section`, and have this one recorded when it ends."""
 
     async def similar() -> list[JsonObject]:
-        wanted = entries.Selection(run.job.agent, _scope(run), "task")
-        query = [input, run.job.options.get("task_type"), run.context]
+        wanted = entries.Selection(run.job.agent, run.job.options.memory_scope, "task")
+        query = [input, run.job.options.task_type, run.context]
         return [
             _for_model(task) for task in await run.engine.read(entries.search, wanted, query, SIMILAR_TASKS)
         ]
@@ -45,22 +45,19 @@ def prompt_section(run: Run) -> str:
 
 async def remember(run: Run, key: str, content: str, tags: Sequence[str]) -> None:
     if key not in run.journal.steps:
-        entry = entries.new_entry(new_id(), run.job.agent, _scope(run), content, tags, job=run.job)
+        entry = entries.new_entry(
+            new_id(), run.job.agent, run.job.options.memory_scope, content, tags, job=run.job
+        )
         # One commit holds both, so no replay stores it again.
         run.journal.note(key)
         await run.journal.commit(lambda tx, _: entries.add(tx, entry))
 
 
 async def recall(run: Run, query: str, tags: Sequence[str], limit: int) -> list[JsonObject]:
-    wanted = entries.Selection(run.job.agent, _scope(run), tags=tags)
+    wanted = entries.Selection(run.job.agent, run.job.options.memory_scope, tags=tags)
     if query.strip():
         return [_for_model(entry) for entry in await run.engine.read(entries.search, wanted, query, limit)]
     return [_for_model(entry) for entry in await run.engine.read(entries.page, wanted, limit)]
-
-
-def _scope(run: Run) -> str:
-    scope: str = run.job.options.get("memory_scope", "")
-    return scope
 
 
 def _mark_memorable(_: Transaction, job: JobRow) -> None:

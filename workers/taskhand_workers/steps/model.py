@@ -1,6 +1,5 @@
 """A model call: the thread's next round, tried until it is answered."""
 
-import asyncio
 import logging
 import time
 from dataclasses import dataclass
@@ -11,13 +10,12 @@ from taskhand._core.chat.transcript import shorten
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._store import Transaction
 from taskhand._store.db.tables.jobs import JobRow
-from taskhand._store.jobs import runs
 from taskhand._store.records import inbox
 from taskhand_workers.base import user_code
 from taskhand_workers.base.interruptions import Suspend
 from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest, Reply
-from taskhand_workers.models.outages import LONGEST_WAIT_IN_PLACE_SECONDS, back_off_seconds
-from taskhand_workers.steps import providers
+from taskhand_workers.models.outages import back_off_seconds
+from taskhand_workers.steps import providers, wait
 from taskhand_workers.steps.admission import Admission
 from taskhand_workers.steps.thread import Thread
 
@@ -224,14 +222,11 @@ class _Call:
         self._waited += delay
         outage = {"failures": self._failures, "waited_seconds": self._waited}
         self._journal.amend(self._key, status="waiting", error=failure, output=outage)
-        waiting_on = "rate_limit" if failure["code"] == "rate_limited" else "retry"
         reason = f"{failure['message']} Trying again in {delay:.1f} s."
         log.warning("%s", reason)
-        if delay > LONGEST_WAIT_IN_PLACE_SECONDS:
-            raise Suspend(waiting_on, reason, delay_seconds=delay)
-        self._journal.add(partial(runs.pause, waiting_on=waiting_on, reason=reason))
-        with self._run.off_the_clock():
-            await asyncio.sleep(delay)
+        await wait.sleep(
+            self._run, "rate_limit" if failure["code"] == "rate_limited" else "retry", reason, delay
+        )
 
 
 def _moving_again(tx: Transaction, job: JobRow) -> None:

@@ -66,7 +66,7 @@ def result_text(step: StepRow) -> str:
     if step.status == "succeeded":
         text = jsonio.as_text(step.output)
     else:
-        text = f"{'Outcome unknown' if step.status == 'unknown' else 'Error'}: {step.error['message']}"
+        text = f"{'Outcome unknown' if step.status == 'unknown' else 'Error'}: {step.failure['message']}"
     if len(text) <= MAX_SHOWN_CHARACTERS:
         return text
     half = MAX_SHOWN_CHARACTERS // 2
@@ -138,7 +138,7 @@ class _Call:
             return None
         if run.uncertain_calls and jsonio.fingerprint([self._name, self._arguments]) in run.uncertain_calls:
             return "The same call was made before, and its outcome is unknown."
-        if "in_fork" in run.job.options:
+        if run.job.options.in_fork:
             return "This job is a fork, and the tool is not idempotent."
         return None
 

@@ -34,7 +34,7 @@ async def perform(run: Run) -> None:
     await delivery.check(run)
     brief = await prepare(run)
     steering.inherit(run)
-    is_split = run.spec.chunking is not None and "chunk" not in run.job.options
+    is_split = run.spec.chunking is not None and run.job.options.chunk is None
     drafts: Drafts = _strategy("mapping" if is_split else run.spec.strategy).drafts(run, brief)
     async with aclosing(drafts):
         for number in count():
@@ -83,5 +83,5 @@ async def _perform_action(run: Run) -> None:
     offered = {action.name: action for action in run.spec.actions}
     step = await call_tool(run, "action", run.job.input["name"], run.job.input["arguments"], offered=offered)
     if step.status != "succeeded":
-        raise TaskhandError(step.error["message"], code=step.error["code"])
+        raise TaskhandError(step.failure["message"], code=step.failure["code"])
     await run.journal.commit(partial(runs.succeed, output=step.output))

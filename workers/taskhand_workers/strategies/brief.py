@@ -74,7 +74,7 @@ Drafts = AsyncGenerator[Draft, None]
 async def prepare(run: Run) -> Brief:
     spec, options = run.spec, run.job.options
     input = await prompts.read_input(run)
-    if "chunk" not in options:
+    if options.chunk is None:
         if spec.strategy == "plan" and isinstance(input, str):
             input = prompts.fill_placeholders(run, input)
         if spec.sampling is not None and input is not None:
@@ -88,7 +88,7 @@ async def prepare(run: Run) -> Brief:
     if spec.memory_enabled:
         await memory.consult(run, input)
         sections.append(memory.prompt_section(run))
-    own_schema = None if hands_off(run) else options.get("output_schema")
+    own_schema = None if hands_off(run) else options.output_schema
     return Brief(
         input=input,
         input_key=INPUT_KEY if content else None,
@@ -116,4 +116,4 @@ async def describe_agents(run: Run) -> str:
 
 
 def hands_off(run: Run) -> bool:
-    return run.spec.handoff is not None and "chunk" not in run.job.options
+    return run.spec.handoff is not None and run.job.options.chunk is None

@@ -4,6 +4,7 @@ import asyncio
 from itertools import islice
 from typing import Any
 
+from taskhand._core.jobs.options import JobOptions
 from taskhand._core.spec import Chunking
 from taskhand._store.records.steps import CHUNK_PREFIX
 from taskhand.errors import InvalidInputError
@@ -13,19 +14,14 @@ from taskhand_workers.steps.agent import MAX_CHILDREN, ChildFailedError, run_chi
 from taskhand_workers.strategies import chunks, steering
 from taskhand_workers.strategies.brief import Brief, Draft, Drafts
 
-_SHARED_OPTIONS = ("attachments", "input_file", "overrides")
-
 
 async def drafts(run: Run, brief: Brief) -> Drafts:
     assert run.spec.chunking is not None
     inputs = await asyncio.to_thread(_split, brief.input, run.spec.chunking)
     spec = await run.engine.pinned_spec(run.job.spec_hash)  # as published, without a fork's overrides
-    shared = {name: run.job.options[name] for name in _SHARED_OPTIONS if name in run.job.options}
-    if brief.own_schema is not None:
-        shared["output_schema"] = brief.own_schema
 
     async def run_chunk(index: int) -> Any:
-        options = shared | steering.passed_on(run) | {"chunk": index}
+        options = JobOptions(chunk=index, steering=steering.texts(run), output_schema=brief.own_schema)
         try:
             return await run_child(run, f"{CHUNK_PREFIX}{index}", spec, inputs[index], options)
         except ChildFailedError as error:

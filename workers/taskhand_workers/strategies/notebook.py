@@ -13,13 +13,12 @@ from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import ToolSpec
 from taskhand.errors import ToolError
-from taskhand_workers.base.interruptions import Suspend
+from taskhand_workers.base.interruptions import LONGEST_IN_PLACE_SECONDS, Suspend
 from taskhand_workers.run.run import Run
 from taskhand_workers.sandbox import BlockResult, Interpreter, limits
+from taskhand_workers.steps import wait
 from taskhand_workers.steps.tool import OUTCOME_UNKNOWN, call_tool, result_text
 
-SLOT_WAIT_SECONDS = 5
-"""How long a job waits for an interpreter on this worker before it goes back to its queue."""
 MAX_CALLS_RECALLED = 20
 
 _VARIABLES_LOST = (
@@ -94,12 +93,12 @@ class Notebook:
         return result
 
     async def _take_slot(self) -> None:
+        reason = "All of its worker's interpreters are in use."
         try:
-            with self._run.off_the_clock():
-                async with asyncio.timeout(SLOT_WAIT_SECONDS):
+            with wait.in_place(self._run, "sandbox", reason):
+                async with asyncio.timeout(LONGEST_IN_PLACE_SECONDS):
                     await self._held.enter_async_context(limits.INTERPRETERS.one())
         except TimeoutError:
-            reason = "All of its worker's interpreters are in use."
             raise Suspend("sandbox", reason, delay_seconds=1) from None
 
     async def _stop(self) -> None:

@@ -4,6 +4,7 @@ from itertools import count
 from typing import Any
 
 from taskhand._core import jsonio
+from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject
 from taskhand._store.records.steps import passed_key
 from taskhand.errors import ConfigError
@@ -97,19 +98,17 @@ async def _delegate(
     run: Run, brief: Brief, prefix: str, asked: str, agent: str, input_schema: JsonObject | None
 ) -> Any:
     """A child's failure is the step's result, for the later steps and the summary to work around."""
-    options: JsonObject = {}
+    options = JobOptions(attachments=run.job.options.attachments)
     if input_schema is None:
         task = prompts.text_of(run.journal.messages[asked]["content"])
         input: Any = prompts.paragraphs(_EXECUTE, "## The whole task", task)
-        options = steering.passed_on(run)
+        options.steering = steering.texts(run)
     else:
         instructions = _WRITE_INPUT.format(agent=agent)
         thread = brief.thread(
             run, prefix, instructions, asked=asked, with_tools=False, output_schema=input_schema
         )
         input = await tool_loop(thread)
-    if "attachments" in run.job.options:
-        options["attachments"] = run.job.options["attachments"]
     key = f"{prefix}agent"
     try:
         return await call_agent(run, key, agent, input, options)

@@ -22,9 +22,9 @@ _PLACEHOLDER = re.compile(r"\{\{([^\W\d][\w-]*)\}\}|\{([^\W\d][\w-]*)\}")
 async def read_input(run: Run) -> Any:
     """The job's input, from its file if it names one, as the agent's own class accepts it."""
     value = run.job.input
-    if "chunk" in run.job.options:  # a part of what its parent has read and checked
+    if run.job.options.chunk is not None:  # a part of what its parent has read and checked
         return value
-    if (name := run.job.options.get("input_file")) is not None:
+    if (name := run.job.options.input_file) is not None:
         text = await run.once("input_file", lambda: asyncio.to_thread(_read_file, run, name))
         value = validation.coerce_input(run.spec.input_schema, jsonio.clean_text(text))
     model = run.agent.class_of(run.spec.input_schema)
@@ -43,7 +43,7 @@ def _read_file(run: Run, name: str) -> str:
 def fill_placeholders(run: Run, task: str) -> str:
     """Replace each `{key}` from the job's context. `{{key}}` stands for the text `{key}`."""
     # Braces in a file, or in what another agent wrote, were not meant as placeholders.
-    is_template = run.job.parent_id is None and "input_file" not in run.job.options
+    is_template = run.job.parent_id is None and not run.job.options.input_file
 
     def value(match: re.Match[str]) -> str:
         if (key := match[2]) in run.context:
@@ -71,7 +71,7 @@ def request_content(run: Run, input: Any) -> Content:
     if run.context:
         parts.append(f"Context:\n{jsonio.dumps(run.context)}")
     text = paragraphs(*parts)
-    if attachments := run.job.options.get("attachments"):
+    if attachments := run.job.options.attachments:
         return [*([{"type": "text", "text": text}] if text else []), *attachments]
     return text
 

@@ -2,7 +2,7 @@
 
 from itertools import count, takewhile
 
-from taskhand._core.jsonio import JsonObject, Message
+from taskhand._core.jsonio import Message
 from taskhand_workers.run.run import Run
 
 
@@ -14,14 +14,13 @@ def hear(run: Run, prefix: str, taken: dict[str, Message]) -> bool:
     return bool(keys)
 
 
-def passed_on(run: Run) -> JsonObject:
-    """Options for a child that does a part of this job's own work."""
-    texts = [run.journal.messages[key]["content"] for key in run.steering]
-    return {"steering": texts} if texts else {}
+def texts(run: Run) -> list[str]:
+    """For a child that does a part of this job's own work."""
+    return [run.journal.messages[key]["content"] for key in run.steering]
 
 
 def inherit(run: Run) -> None:
-    for number, text in enumerate(run.job.options.get("steering", ())):
+    for number, text in enumerate(run.job.options.steering):
         key = f"parent/steer:{number}"
         run.journal.message(key, {"role": "user", "content": text})
         run.steering.append(key)

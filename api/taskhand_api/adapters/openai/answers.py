@@ -5,7 +5,7 @@ from contextlib import aclosing
 from dataclasses import dataclass
 
 from taskhand._core import jsonio
-from taskhand._store.db.tables.jobs import JobRow
+from taskhand._store.db.tables.jobs import WholeJob
 from taskhand._store.jobs import reading
 from taskhand_api.live import streams
 from taskhand_api.services import Services
@@ -25,16 +25,16 @@ class Retried:
     event_id: int
 
 
-def output_text(job: JobRow) -> str:
+def output_text(job: WholeJob) -> str:
     return jsonio.as_text(job.output)
 
 
-async def follow_answer(api: Services, job: JobRow) -> AsyncGenerator[Words | Retried | JobRow | None]:
+async def follow_answer(api: Services, job: WholeJob) -> AsyncGenerator[Words | Retried | WholeJob | None]:
     """Ends with the finished job, unless this process stops first. `None` is a heartbeat."""
     spec = await api.catalog.pinned(job.spec_hash)
     # Elsewhere a model's text is not the answer, which then comes whole at the end.
     indirect = spec.strategy != "tools" or spec.handoff or spec.chunking
-    is_live = not (indirect or spec.output_schema or "output_schema" in job.options)
+    is_live = not (indirect or spec.output_schema or job.options.output_schema)
     last_id = 0
     async with aclosing(streams.follow(api, job.conversation_id, 0, job)) as events:
         async for event in events:

@@ -7,21 +7,21 @@ from fastapi.sse import format_sse_event
 
 from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject
-from taskhand._store.db.tables.jobs import JobRow
+from taskhand._store.db.tables.jobs import WholeJob
 from taskhand.errors import TaskhandError
 from taskhand_api.adapters.openai import errors
 from taskhand_api.adapters.openai.answers import Retried, Words, follow_answer, output_text
 from taskhand_api.services import Services
 
 
-def completion(job: JobRow) -> JsonObject:
+def completion(job: WholeJob) -> JsonObject:
     message = {"role": "assistant", "content": output_text(job), "refusal": None}
     choice = {"index": 0, "message": message, "finish_reason": "stop", "logprobs": None}
     return _head(job, "chat.completion") | {"choices": [choice], "usage": _usage(job)}
 
 
 async def chunks(
-    api: Services, job: JobRow, *, include_usage: bool
+    api: Services, job: WholeJob, *, include_usage: bool
 ) -> AsyncGenerator[JsonObject | str | None]:
     head = _head(job, "chat.completion.chunk")
 
@@ -93,11 +93,11 @@ def frame(item: JsonObject | str) -> bytes:
     return format_sse_event(data_str=jsonio.as_text(item))
 
 
-def _head(job: JobRow, kind: str) -> JsonObject:
+def _head(job: WholeJob, kind: str) -> JsonObject:
     return {"id": f"chatcmpl-{job.id}", "object": kind, "created": int(job.created_at), "model": job.agent}
 
 
-def _usage(job: JobRow) -> JsonObject:
+def _usage(job: WholeJob) -> JsonObject:
     return {
         "prompt_tokens": job.input_tokens,
         "completion_tokens": job.output_tokens,

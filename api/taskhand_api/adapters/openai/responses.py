@@ -8,7 +8,7 @@ from fastapi.sse import format_sse_event
 
 from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject
-from taskhand._store.db.tables.jobs import JobRow
+from taskhand._store.db.tables.jobs import WholeJob
 from taskhand_api.adapters.openai.answers import Retried, Words, follow_answer, output_text
 from taskhand_api.services import Services
 
@@ -20,8 +20,8 @@ _WORD = re.compile(r"\s*\S{1,16}|\s+")
 _NUMBERS_PER_EVENT = 10_000_000
 
 
-def response(job: JobRow, index: int = 0) -> JsonObject:
-    asked = job.options.get("response", {})
+def response(job: WholeJob, index: int = 0) -> JsonObject:
+    asked = job.options.response
     status = _STATUSES.get(job.status, job.status)
     if status == "queued" and job.started_at is not None:
         status = "in_progress"
@@ -45,7 +45,7 @@ def response(job: JobRow, index: int = 0) -> JsonObject:
     }
 
 
-async def events(api: Services, job: JobRow, starting_after: int) -> AsyncGenerator[JsonObject | None]:
+async def events(api: Services, job: WholeJob, starting_after: int) -> AsyncGenerator[JsonObject | None]:
     stream = _Stream(job)
     for event in stream.begin():
         if event["sequence_number"] > starting_after:
@@ -65,7 +65,7 @@ def frame(event: JsonObject) -> bytes:
 
 
 class _Stream:
-    def __init__(self, job: JobRow) -> None:
+    def __init__(self, job: WholeJob) -> None:
         self._job = job
         self._number = self._index = -1
         self._step: str | None = None
@@ -77,7 +77,7 @@ class _Stream:
         yield self._event("created", response=fresh | {"status": "queued"})
         yield self._event("in_progress", response=fresh | {"status": "in_progress"})
 
-    def take(self, item: Words | Retried | JobRow) -> Iterator[JsonObject]:
+    def take(self, item: Words | Retried | WholeJob) -> Iterator[JsonObject]:
         if isinstance(item, Words):
             yield from self._open(item.step)
             yield from self._say(item.text)
@@ -137,11 +137,11 @@ class _Stream:
         return {"type": f"response.{kind}", "sequence_number": self._number, **fields}
 
 
-def _item_id(job: JobRow, index: int) -> str:
+def _item_id(job: WholeJob, index: int) -> str:
     return f"msg_{job.id}_{index}"
 
 
-def _item(job: JobRow, index: int, status: str, text: str) -> JsonObject:
+def _item(job: WholeJob, index: int, status: str, text: str) -> JsonObject:
     return {
         "id": _item_id(job, index),
         "type": "message",
@@ -155,7 +155,7 @@ def _part(text: str) -> JsonObject:
     return {"type": "output_text", "text": text, "annotations": []}
 
 
-def _usage(job: JobRow) -> JsonObject:
+def _usage(job: WholeJob) -> JsonObject:
     return {
         "input_tokens": job.input_tokens,
         "output_tokens": job.output_tokens,

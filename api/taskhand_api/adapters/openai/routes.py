@@ -9,8 +9,9 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 
 from taskhand._core import validation
+from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject
-from taskhand._store.db.tables.jobs import JobRow
+from taskhand._store.db.tables.jobs import WholeJob
 from taskhand._store.jobs import forks, lifecycle
 from taskhand.errors import ConflictError, InvalidInputError, TaskhandError
 from taskhand_api.access.auth import Caller, Reader, Submitter
@@ -83,7 +84,7 @@ async def create_chat_completion(
     """Run a job on the last message, with those before it as its history."""
     caller.require_access(body.model)
     ask = requests.from_chat(body, await api.catalog.current(body.model))
-    more = {"history": ask.history, "options": {"overrides": ask.overrides}}
+    more = {"history": ask.history, "options": JobOptions(overrides=ask.overrides)}
     job = await intake.accept(api, caller, ask.request, idempotency_key, identity=body, **more)
     if body.stream:
         return EventStream(chat.chunks(api, job, include_usage=body.stream_options.include_usage), chat.frame)
@@ -105,9 +106,9 @@ async def create_response(
         include={"background", "previous_response_id", "instructions"}, exclude_defaults=True
     )
 
-    async def accept(conversation_id: str | None = None, **more: Any) -> JobRow:
+    async def accept(conversation_id: str | None = None, **more: Any) -> WholeJob:
         turn = ask.request.model_copy(update={"conversation_id": conversation_id})
-        options = {"overrides": ask.overrides, "response": asked}
+        options = JobOptions(overrides=ask.overrides, response=asked)
         return await intake.accept(api, caller, turn, idempotency_key, identity=body, options=options, **more)
 
     if body.previous_response_id is None:
@@ -120,8 +121,8 @@ async def create_response(
 
 
 async def _continue(
-    api: Services, previous: JobRow, ask: requests.Ask, accept: Callable[..., Coroutine[Any, Any, JobRow]]
-) -> JobRow:
+    api: Services, previous: WholeJob, ask: requests.Ask, accept: Callable[..., Coroutine[Any, Any, WholeJob]]
+) -> WholeJob:
     """The next turn of its conversation; or, if that has moved on, a branch with the history up to there."""
     if previous.finished_at is None or previous.turn is None:
         raise InvalidInputError("The previous response has not ended.", param="previous_response_id")
@@ -158,11 +159,11 @@ async def cancel_response(api: Api, caller: Submitter, response_id: str) -> Resp
     return Json(responses.response(await control.change_job(api, caller, job_id, lifecycle.cancel)))
 
 
-async def _find(api: Services, caller: Caller, response_id: str) -> JobRow:
+async def _find(api: Services, caller: Caller, response_id: str) -> WholeJob:
     return await control.find_job(api, caller, response_id.removeprefix(responses.PREFIX))
 
 
-async def _succeeded(api: Services, request: Request, job: JobRow) -> JobRow:
+async def _succeeded(api: Services, request: Request, job: WholeJob) -> WholeJob:
     while job.finished_at is None:
         if api.hub.closing or await request.is_disconnected():
             raise errors.server_stopping(job)

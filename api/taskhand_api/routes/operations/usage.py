@@ -7,7 +7,7 @@ from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
 from taskhand._core.schemas.admin import UsageGroup, UsageTotal
-from taskhand._store.records import usage
+from taskhand._store.records import counters
 from taskhand.errors import InvalidInputError
 from taskhand_api.access.auth import Reader
 from taskhand_api.http import bodies
@@ -30,7 +30,7 @@ class UsagePage(BaseModel):
 async def get_usage(
     api: Api,
     caller: Reader,
-    group_by: Annotated[list[usage.Dimension] | None, Query(description="By default, all three.")] = None,
+    group_by: Annotated[list[counters.Dimension] | None, Query(description="By default, all three.")] = None,
     since: Day = None,
     until: Day = None,
     agent: Filter = None,
@@ -42,9 +42,9 @@ async def get_usage(
     caller.require_access(agent)
     if since and until and since > until:
         raise InvalidInputError(f"since ({since}) is after until ({until}).", code="invalid_request")
-    wanted = usage.UsageFilter(since, until, caller.agents if agent is None else {agent}, model)
-    groups = list(dict.fromkeys(group_by or usage.DIMENSIONS))
-    rows = await api.store.read(usage.totals, groups, wanted, offset=cursor, limit=limit + 1)
-    [total] = await api.store.read(usage.totals, (), wanted)
+    wanted = counters.UsageFilter(since, until, caller.agents if agent is None else {agent}, model)
+    groups = list(dict.fromkeys(group_by or counters.DIMENSIONS))
+    rows = await api.store.read(counters.usage, groups, wanted, offset=cursor, limit=limit + 1)
+    [total] = await api.store.read(counters.usage, (), wanted)
     next_cursor = str(cursor + limit) if len(rows) > limit else None
     return Json({"data": rows[:limit], "next_cursor": next_cursor, "total": total})

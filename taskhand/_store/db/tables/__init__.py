@@ -4,15 +4,14 @@ from taskhand._store.db.tables import (
     batches,
     budgets,
     conversations,
+    counters,
     fleet,
     jobs,
     keys,
     memory,
-    samples,
-    tallies,
     webhooks,
 )
-from taskhand._store.db.tables.columns import Record
+from taskhand._store.db.tables.columns import metadata
 
 __all__ = [
     "batches",
@@ -23,9 +22,6 @@ __all__ = [
     "keys",
     "memory",
     "metadata",
-    "samples",
-    "tallies",
+    "counters",
     "webhooks",
 ]
-
-metadata = Record.metadata

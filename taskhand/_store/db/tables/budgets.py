@@ -1,49 +1,29 @@
-"""Budgets, and the running totals of what models have been used for."""
+"""Budgets."""
 
-from taskhand._store.db.tables.columns import Record, count, flag, identifier, partial_index, real, table_of
+from dataclasses import dataclass
+
+from taskhand._store.db.tables.columns import Id, partial_index, table
 
 
-class BudgetRow(Record, table=True):
-    __tablename__ = "budget"
-    __table_args__ = (
-        partial_index("budget_conversation", "conversation_id", where="conversation_id IS NOT NULL"),
-    )
-
-    id: str = identifier(primary_key=True)
+@dataclass(kw_only=True)
+class BudgetRow:
+    id: Id
     """That of the job or the batch that has it."""
-    conversation_id: str | None = identifier(None)
+    conversation_id: Id | None = None
     """Whose lock guards it; `None` if it is shared between conversations."""
-    parent_id: str | None = identifier(None)
+    parent_id: Id | None = None
     """The budget that it lies within."""
-    limit_usd: float = real()
-    spent_usd: float = real(0.0)
-    reserved_usd: float = real(0.0)
-    reservations: int = count(0)
-    exhausted: bool = flag()
+    limit_usd: float
+    spent_usd: float = 0.0
+    reserved_usd: float = 0.0
+    reservations: int = 0
+    exhausted: bool = False
     """It has refused a call since its limit was last set."""
 
 
-class UsageRow(Record, table=True):
-    """It names no job, so it outlives them."""
-
-    __tablename__ = "usage"
-
-    day: int = count(primary_key=True)
-    """Days since 1970, in UTC."""
-    agent: str = identifier(primary_key=True)
-    model: str = identifier(primary_key=True)
-    shard: int = count(primary_key=True)
-    """Each process adds to rows of its own, so that the fleet's commits do not queue on one."""
-    calls: int = count(0)
-    failed_calls: int = count(0)
-    rate_limited_calls: int = count(0)
-    unpriced_calls: int = count(0)
-    input_tokens: int = count(0)
-    output_tokens: int = count(0)
-    cached_tokens: int = count(0)
-    reasoning_tokens: int = count(0)
-    cost_usd: float = real(0.0)
-    rate_limit_seconds: float = real(0.0)
-
-
-BUDGET, USAGE = map(table_of, (BudgetRow, UsageRow))
+BUDGET = table(
+    "budget",
+    BudgetRow,
+    "id",
+    partial_index("budget_conversation", "conversation_id", where="conversation_id IS NOT NULL"),
+)

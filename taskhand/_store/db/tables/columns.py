@@ -1,75 +1,52 @@
-"""What every table is made of."""
+"""A row is a dataclass, and its table follows from the annotations."""
 
-from collections.abc import Mapping
-from types import SimpleNamespace
-from typing import Any, TypeVar, cast
+import sys
+from dataclasses import fields
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 import sqlalchemy as sa
-from sqlalchemy.orm import registry
-from sqlmodel import Field, SQLModel
 
-# Compared byte by byte: faster than a locale, and time-ordered ids sort by time.
-_IDENTIFIER = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+R = TypeVar("R")
 
+metadata = sa.MetaData()
 
-class Record(SQLModel, registry=registry()):  # a registry of our own: users' tools may use SQLModel too
-    pass
+Id = Annotated[str, sa.Text().with_variant(sa.Text(collation="C"), "postgresql")]
+"""Compared byte by byte: faster than a locale, and time-ordered ids sort by time."""
 
-
-R = TypeVar("R", bound=Record)
-
-
-def table_of(record: Any) -> sa.Table:
-    return Record.metadata.tables[str(record.__tablename__)]
+_SCALARS = {str: sa.Text(), int: sa.BigInteger(), float: sa.Double(), bool: sa.Boolean()}
+DOCUMENT = sa.JSON(none_as_null=True)
+"""For any other type. JSON and not JSONB, which would reorder a schema's fields."""
 
 
-def as_record(record: type[R], columns: Mapping[Any, Any]) -> R:
-    """A row with the attributes of its table's class, at a small fraction of the cost of an instance."""
-    return cast(R, SimpleNamespace(**columns))
+def table(name: str, row: Any, key: str, *indexes: sa.Index) -> sa.Table:
+    """`key` names the columns of the primary key, with spaces between."""
+    columns = (_column(field.name, field.type, field.name in key.split()) for field in fields(row))
+    return sa.Table(name, metadata, *columns, *indexes)
 
 
-def records(record: type[R], result: sa.Result[*tuple[Any, ...]]) -> list[R]:
-    return [as_record(record, row) for row in result.mappings()]
+def _column(name: str, annotation: Any, is_key: bool) -> sa.Column[Any]:
+    kind, *others = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else [annotation]
+    if get_origin(kind) is Annotated:
+        stored = get_args(kind)[1]
+    else:
+        stored = _SCALARS.get(str if get_origin(kind) is Literal else kind, DOCUMENT)
+    nullable = NoneType in others or isinstance(getattr(stored, "impl", stored), sa.JSON)
+    return sa.Column(name, stored, primary_key=is_key, nullable=nullable)
 
 
-def first_record(record: type[R], result: sa.Result[*tuple[Any, ...]]) -> R | None:
-    row = result.mappings().first()
-    return None if row is None else as_record(record, row)
+def names_of(row: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in fields(row))
 
 
-def defaults(record: type[Record]) -> dict[str, Any]:
-    return {name: field.default for name, field in record.model_fields.items() if not field.is_required()}
+def records(row: type[R], result: sa.Result[Any]) -> list[R]:
+    # Python matches interned keywords by address, and others letter by letter.
+    names = [sys.intern(str(name)) for name in result.keys()]  # noqa: SIM118
+    return [row(**dict(zip(names, values, strict=True))) for values in result]
 
 
-def identifier(*default: None, primary_key: bool = False) -> Any:
-    return _column(_IDENTIFIER, *default, primary_key=primary_key)
-
-
-def text(*default: str | None) -> Any:
-    return _column(sa.Text(), *default)
-
-
-def count(*default: int | None, primary_key: bool = False) -> Any:
-    return _column(sa.BigInteger(), *default, primary_key=primary_key)
-
-
-def real(*default: float | None) -> Any:
-    return _column(sa.Double(), *default)
-
-
-def flag() -> Any:
-    return _column(sa.Boolean(), False)
-
-
-def document() -> Any:
-    # JSON and not JSONB, which would reorder a schema's fields.
-    return _column(sa.JSON(none_as_null=True), None)
-
-
-def _column(kind: sa.types.TypeEngine[Any], *default: Any, primary_key: bool = False) -> Any:
-    """A column may be null exactly when its default is `None`."""
-    column = sa.Column(kind, primary_key=primary_key, nullable=default == (None,), autoincrement=False)
-    return Field(*default, sa_column=column)
+def first_record(row: type[R], result: sa.Result[Any]) -> R | None:
+    return next(iter(records(row, result)), None)
 
 
 def partial_index(name: str, *columns: str, where: str, unique: bool = False) -> sa.Index:

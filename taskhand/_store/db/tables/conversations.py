@@ -1,76 +1,83 @@
 """Conversations, their messages and their events."""
 
-from typing import Any
+from dataclasses import dataclass
 
-from taskhand._store.db.tables.columns import (
-    Record,
-    count,
-    document,
-    flag,
-    identifier,
-    partial_index,
-    real,
-    table_of,
-    text,
-)
+from taskhand._core.jsonio import JsonObject
+from taskhand._store.db.tables.columns import Id, names_of, partial_index, table
 
 NO_JOB = ""
 """The `job_id` of a message or an event that came over HTTP."""
 
 
-class ConversationRow(Record, table=True):
+@dataclass(kw_only=True)
+class ConversationRow:
     """Its row is the one lock that every write to any of its jobs takes first."""
 
-    __tablename__ = "conversation"
+    id: Id
+    created_at: float
 
-    id: str = identifier(primary_key=True)
-    created_at: float = real()
-    state: Any = document()
-    """Null until first changed: the agent's initial state holds till then."""
-
-    agent: str | None = text(None)
-    spec_hash: str | None = text(None)
-    state_version: int = count(0)
-    events: int = count(0)
-    turns: int = count(0)
-    open_turns: int = count(0)
-    messages: int = count(0)
-    history_after: int = count(0)
+    agent: str | None = None
+    spec_hash: str | None = None
+    state_version: int = 0
+    events: int = 0
+    turns: int = 0
+    open_turns: int = 0
+    messages: int = 0
+    history_after: int = 0
     """A reset or a load moves this on, so that older jobs still have what they saw."""
-    history_loaded: bool = flag()
+    history_loaded: bool = False
     """The history was loaded whole, so the agent's initial history does not precede it."""
 
 
-class MessageRow(Record, table=True):
+@dataclass(kw_only=True)
+class WholeConversation(ConversationRow):
+    """With what is large, and read only on request."""
+
+    state: JsonObject | None = None
+    """Null until first changed: the agent's initial state holds till then."""
+
+
+CONVERSATION_COLUMNS = names_of(ConversationRow)
+CONVERSATION = table("conversation", WholeConversation, "id")
+
+
+@dataclass(kw_only=True)
+class MessageRow:
     """Written once and never changed."""
 
-    __tablename__ = "message"
-    __table_args__ = (partial_index("message_history", "conversation_id", "seq", where="seq IS NOT NULL"),)
-
-    conversation_id: str = identifier(primary_key=True)
-    job_id: str = identifier(primary_key=True)
-    key: str = identifier(primary_key=True)
-    seq: int | None = count(None)
+    conversation_id: Id
+    job_id: Id
+    key: Id
+    seq: int | None = None
     """Its place in the conversation's history; null if it is private to its job."""
-    body: Any = document()
+    body: JsonObject
 
 
-class EventRow(Record, table=True):
-    __tablename__ = "event"
-    __table_args__ = (partial_index("event_job", "job_id", "job_seq", where="job_seq IS NOT NULL"),)
+MESSAGE = table(
+    "message",
+    MessageRow,
+    "conversation_id job_id key",
+    partial_index("message_history", "conversation_id", "seq", where="seq IS NOT NULL"),
+)
 
-    conversation_id: str = identifier(primary_key=True)
-    seq: int = count(primary_key=True)
-    job_id: str = identifier(primary_key=True)
-    job_seq: int | None = count(None)
-    origin_id: str | None = text(None)
+
+@dataclass(kw_only=True)
+class EventRow:
+    conversation_id: Id
+    seq: int
+    job_id: Id
+    job_seq: int | None = None
+    origin_id: str | None = None
     """Set on the copy of a descendant's event in an ancestor's stream."""
-    type: str = text()
-    step: str | None = identifier(None)
-    data: Any = document()
-    created_at: float = real()
+    type: str
+    step: Id | None = None
+    data: JsonObject
+    created_at: float
 
 
-CONVERSATION, MESSAGE, EVENT = map(table_of, (ConversationRow, MessageRow, EventRow))
-CONVERSATION_COLUMNS = tuple(column.name for column in CONVERSATION.c if column.name != "state")
-"""Its state is large, and read only on request."""
+EVENT = table(
+    "event",
+    EventRow,
+    "conversation_id seq job_id",
+    partial_index("event_job", "job_id", "job_seq", where="job_seq IS NOT NULL"),
+)

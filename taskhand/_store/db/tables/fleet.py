@@ -1,56 +1,62 @@
 """Workers and the definitions that they publish."""
 
-from typing import Any
+from dataclasses import dataclass
 
-from taskhand._store.db.tables.columns import Record, count, document, flag, identifier, real, table_of
+from taskhand._core.jsonio import JsonObject
+from taskhand._store.db.tables.columns import Id, table
 
 
-class SpecRow(Record, table=True):
+@dataclass(kw_only=True)
+class SpecRow:
     """Written once and never changed."""
 
-    __tablename__ = "spec"
-
-    hash: str = identifier(primary_key=True)
-    body: Any = document()
-    created_at: float = real()
+    hash: Id
+    body: JsonObject
+    created_at: float
 
 
-class AgentRow(Record, table=True):
-    __tablename__ = "agent"
+SPEC = table("spec", SpecRow, "hash")
 
-    name: str = identifier(primary_key=True)
-    spec_hash: str | None = identifier(None)
+
+@dataclass(kw_only=True)
+class AgentRow:
+    name: Id
+    spec_hash: Id | None = None
     """Null once the agent has been removed."""
-    queue: str = identifier()
-    stopped: bool = flag()
+    queue: Id
+    stopped: bool = False
 
 
-class WorkerRow(Record, table=True):
+AGENT = table("agent", AgentRow, "name")
+
+
+@dataclass(kw_only=True)
+class WorkerRow:
     """One lease per worker process."""
 
-    __tablename__ = "worker"
-
-    id: str = identifier(primary_key=True)
-    queues: Any = document()
-    concurrency: int = count()
-    agents: Any = document()
+    id: Id
+    queues: list[str]
+    concurrency: int
+    agents: dict[str, str]
     """Name to spec hash."""
-    tools: Any = document()
-    problems: Any = document()
-    agent_errors: Any = document()
-    draining: bool = flag()
-    started_at: float = real()
-    seen_at: float = real()
-    expires_at: float = real()
+    tools: dict[str, JsonObject]
+    problems: list[str]
+    agent_errors: dict[str, str]
+    draining: bool = False
+    started_at: float
+    seen_at: float
+    expires_at: float
 
 
-class ReceiptRow(Record, table=True):
+WORKER = table("worker", WorkerRow, "id")
+
+
+@dataclass(kw_only=True)
+class ReceiptRow:
     """A worker's last commit, which tells it the fate of one that lost its connection."""
 
-    __tablename__ = "receipt"
-
-    worker_id: str = identifier(primary_key=True)
-    serial: int = count()
+    worker_id: Id
+    serial: int
 
 
-SPEC, AGENT, WORKER, RECEIPT = map(table_of, (SpecRow, AgentRow, WorkerRow, ReceiptRow))
+RECEIPT = table("receipt", ReceiptRow, "worker_id")

@@ -1,26 +1,24 @@
 """API keys."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from taskhand._store.db.tables.columns import Record, document, identifier, real, table_of, text
+from taskhand._store.db.tables.columns import Id, table
 
 
-class KeyRow(Record, table=True):
+@dataclass(kw_only=True)
+class KeyRow:
     """Never deleted, so a name on a job or in a token always means the same key."""
 
-    __tablename__ = "api_key"
-    __table_args__ = (sa.Index("api_key_hash", "hash", unique=True),)
-
-    name: str = identifier(primary_key=True)
-    hash: str = identifier()
-    scopes: Any = document()
-    agents: Any = document()
+    name: Id
+    hash: Id
+    scopes: list[str]
+    agents: list[str] | None
     """Null for every agent."""
-    created_by: str = text()
-    created_at: float = real()
-    revoked_at: float | None = real(None)
+    created_by: str
+    created_at: float
+    revoked_at: float | None = None
 
 
-KEY = table_of(KeyRow)
+KEY = table("api_key", KeyRow, "name", sa.Index("api_key_hash", "hash", unique=True))

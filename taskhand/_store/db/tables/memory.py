@@ -1,54 +1,47 @@
 """What agents remember, and the full-text index over it."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 import sqlalchemy as sa
-from sqlmodel import Field
 
-from taskhand._store.db.tables.columns import (
-    Record,
-    document,
-    identifier,
-    partial_index,
-    real,
-    table_of,
-    text,
-)
+from taskhand._core.jsonio import JsonObject
+from taskhand._store.db.tables.columns import Id, partial_index, table
 
 
-class MemoryRow(Record, table=True):
+@dataclass(kw_only=True)
+class MemoryRow:
     """Added and deleted, never changed."""
 
-    __tablename__ = "memory"
-    __table_args__ = (
-        sa.Index("memory_id", "id", unique=True),
-        sa.Index("memory_scope", "agent", "scope", "number"),
-        sa.Index("memory_agent", "agent", "number"),
-        partial_index("memory_conversation", "conversation_id", where="conversation_id IS NOT NULL"),
-    )
-
-    number: int = Field(
-        sa_column=sa.Column(sa.BigInteger().with_variant(sa.Integer(), "sqlite"), primary_key=True)
-    )
+    number: Annotated[int, sa.BigInteger().with_variant(sa.Integer(), "sqlite")]
     """Rises with time. In SQLite it is the rowid, by which the index knows the entry."""
-    id: str = identifier()
-    agent: str = identifier()
-    scope: str = identifier()
+    id: Id
+    agent: Id
+    scope: Id
     """Empty for jobs that have none."""
-    kind: str = text()
+    kind: str
     """`knowledge` or `task`."""
-    content: Any = document()
+    content: Any = None
     """The text of knowledge, or the input of a task."""
-    tags: Any = document()
-    outcome: Any = document()
-    job_id: str | None = identifier(None)
-    conversation_id: str | None = identifier(None)
-    created_at: float = real()
-    terms: str = text()
+    tags: list[str]
+    outcome: JsonObject | None = None
+    job_id: Id | None = None
+    conversation_id: Id | None = None
+    created_at: float
+    terms: str
     """What it is found by, with spaces between: see `taskhand._store.records.memory.index_terms`."""
 
 
-MEMORY = table_of(MemoryRow)
+MEMORY = table(
+    "memory",
+    MemoryRow,
+    "number",
+    sa.Index("memory_id", "id", unique=True),
+    sa.Index("memory_scope", "agent", "scope", "number"),
+    sa.Index("memory_agent", "agent", "number"),
+    partial_index("memory_conversation", "conversation_id", where="conversation_id IS NOT NULL"),
+)
+
 
 TERMS_VECTOR = "array_to_tsvector(string_to_array(terms, ' '))"
 """What PostgreSQL's index `memory_terms` is on. The migration makes it, and SQLite's table of that name."""

@@ -1,51 +1,45 @@
 """The outbox of webhooks."""
 
-from typing import Any
+from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from taskhand._store.db.tables.columns import (
-    Record,
-    count,
-    document,
-    identifier,
-    partial_index,
-    real,
-    table_of,
-    text,
-)
+from taskhand._core.jsonio import JsonObject
+from taskhand._store.db.tables.columns import Id, partial_index, table
 
 
-class WebhookRow(Record, table=True):
+@dataclass(kw_only=True)
+class WebhookRow:
     """One message, written in the commit that it tells of."""
 
-    __tablename__ = "webhook"
-    __table_args__ = (
-        sa.Index("webhook_status", "status", "id"),
-        partial_index("webhook_due", "due_at", where="due_at IS NOT NULL"),
-        partial_index("webhook_conversation", "conversation_id", where="conversation_id IS NOT NULL"),
-        partial_index("webhook_job", "job_id", where="job_id IS NOT NULL"),
-        partial_index("webhook_batch", "batch_id", where="batch_id IS NOT NULL"),
-    )
+    id: Id
+    type: str
+    url: str
+    agent: str
+    conversation_id: Id | None = None
+    job_id: Id | None = None
+    batch_id: Id | None = None
+    data: JsonObject | None = None
+    """Read only by the worker that sends it."""
+    created_at: float
 
-    id: str = identifier(primary_key=True)
-    type: str = text()
-    url: str = text()
-    agent: str = text()
-    conversation_id: str | None = identifier(None)
-    job_id: str | None = identifier(None)
-    batch_id: str | None = identifier(None)
-    data: Any = document()
-    created_at: float = real()
-
-    status: str = identifier()
-    claims: int = count(0)
+    status: Id
+    claims: int = 0
     """Rises at every claim; the result of an earlier one is refused."""
-    failures: int = count(0)
+    failures: int = 0
     """Its place in the back-off schedule."""
-    attempts: Any = document()
-    due_at: float | None = real(None)
+    attempts: list[JsonObject] = field(default_factory=list)
+    due_at: float | None = None
     """When any worker may take it. A claim moves this on, and that is the lease."""
 
 
-WEBHOOK = table_of(WebhookRow)
+WEBHOOK = table(
+    "webhook",
+    WebhookRow,
+    "id",
+    sa.Index("webhook_status", "status", "id"),
+    partial_index("webhook_due", "due_at", where="due_at IS NOT NULL"),
+    partial_index("webhook_conversation", "conversation_id", where="conversation_id IS NOT NULL"),
+    partial_index("webhook_job", "job_id", where="job_id IS NOT NULL"),
+    partial_index("webhook_batch", "batch_id", where="batch_id IS NOT NULL"),
+)

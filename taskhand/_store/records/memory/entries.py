@@ -101,22 +101,17 @@ def add_task(tx: Transaction, job: JobRow) -> None:
         "output": cut(job.output),
         "error": error if job.error_code else None,
         "run_seconds": round(job.run_seconds, 3),
-        "context": cut(options.get("context", {})),
+        "context": cut(options.context),
         "plan": cut(_step_output(tx, job, "plan")),
         "steps": [
             dict(step) for step in tx.execute(done.order_by(STEP.c.position).limit(MAX_TASK_STEPS)).mappings()
         ],
     }
-    task = _step_output(tx, job, "input_file") if "input_file" in options else request.input
-    tags = [options["task_type"]] if "task_type" in options else []
+    task = _step_output(tx, job, "input_file") if options.input_file else request.input
+    tags = [options.task_type] if options.task_type else []
     if job.attempt > 1:
         tx.execute(MEMORY.delete().where(MEMORY.c.id == job.id))
-    add(
-        tx,
-        new_entry(
-            job.id, job.agent, options.get("memory_scope", ""), cut(task), tags, job=job, outcome=outcome
-        ),
-    )
+    add(tx, new_entry(job.id, job.agent, options.memory_scope, cut(task), tags, job=job, outcome=outcome))
 
 
 def _step_output(tx: Transaction, job: JobRow, key: str) -> Any:

@@ -16,6 +16,7 @@ from taskhand._core.notices import Outbox
 from taskhand._core.spec import ModelSpec
 from taskhand._loading.project import ModelEntry
 from taskhand_workers.base import tasks
+from taskhand_workers.base.interruptions import LONGEST_IN_PLACE_SECONDS
 from taskhand_workers.models.exchange import Endpoint, Tokens
 from taskhand_workers.models.limits.clocks import (
     LONGEST_ABSENCE_SECONDS,
@@ -25,7 +26,6 @@ from taskhand_workers.models.limits.clocks import (
     SharedAllowance,
     Verdict,
 )
-from taskhand_workers.models.outages import LONGEST_WAIT_IN_PLACE_SECONDS
 
 LONGEST_PAUSE_SECONDS = 30
 """Of the whole fleet, after a 429. The job that got it waits as long as the server asks."""
@@ -264,12 +264,12 @@ class Line:
         ahead, far = verdict.wait_seconds, {}
         for ticket in self._waiting:
             seconds = max(self._limits.seconds(ticket.tokens), least)
-            if ahead > LONGEST_WAIT_IN_PLACE_SECONDS:
+            if ahead > LONGEST_IN_PLACE_SECONDS:
                 far[ticket] = seconds
             ahead += seconds * (verdict.rivals + 1)
         if not far:
             return
-        soonest = max(verdict.wait_seconds - 1, LONGEST_WAIT_IN_PLACE_SECONDS / 2)
+        soonest = max(verdict.wait_seconds - 1, LONGEST_IN_PLACE_SECONDS / 2)
         try:
             delays = await self._shared.book_returns([(each.lane, far[each]) for each in far], soonest)
         except REDIS_ERRORS as error:

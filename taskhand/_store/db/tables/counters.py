@@ -1,0 +1,61 @@
+"""Running totals. They name no job, so they outlive them."""
+
+from dataclasses import dataclass
+
+from taskhand._core.jsonio import JsonObject
+from taskhand._store.db.tables.columns import Id, table
+
+
+@dataclass(kw_only=True)
+class UsageRow:
+    """Of model calls."""
+
+    day: int
+    """Days since 1970, in UTC."""
+    agent: Id
+    model: Id
+    shard: int
+    """Each process adds to rows of its own, so that the fleet's commits do not queue on one."""
+    calls: int = 0
+    failed_calls: int = 0
+    rate_limited_calls: int = 0
+    unpriced_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+    cost_usd: float = 0.0
+    rate_limit_seconds: float = 0.0
+
+
+USAGE = table("usage", UsageRow, "day agent model shard")
+
+
+@dataclass(kw_only=True)
+class TallyRow:
+    """One bucket of a histogram of ended jobs."""
+
+    agent: Id
+    measure: Id
+    """A final status, for the time from submission to that end; or `queue_wait`."""
+    up_to_ms: int
+    shard: int
+    jobs: int = 0
+    total_ms: int = 0
+    """Whole numbers: a sum of floats may fall by a rounding, and Prometheus would take that for a reset."""
+
+
+TALLY = table("tally", TallyRow, "agent measure up_to_ms shard")
+
+
+@dataclass(kw_only=True)
+class SampleRow:
+    """The totals at one time. What happened between two times is the difference of their samples."""
+
+    every_seconds: int
+    at: int
+    totals: JsonObject
+    """By agent, and then by the name of the amount."""
+
+
+SAMPLE = table("sample", SampleRow, "every_seconds at")
