@@ -20,12 +20,12 @@ class _EnoughError(Exception):
 
 
 class _BoundedSoup(BeautifulSoup):
-    def _feed(self) -> None:
+    def __init__(self, html: str) -> None:
         self._tags_left = MAX_TAGS
         self._deadline = time.monotonic() + MAX_PARSE_SECONDS
         self.is_whole = True
         try:
-            super()._feed()
+            super().__init__(html, "html.parser")
         except _EnoughError:
             self.is_whole = False
 
@@ -46,7 +46,7 @@ def to_text(body: bytes, charset: str | None, *, is_html: bool, url: URL) -> str
     text = UnicodeDammit(body, known, is_html=is_html, user_encodings=["utf-8"]).unicode_markup or ""
     if not is_html:
         return text
-    soup = _BoundedSoup(text + "\n", "html.parser")
+    soup = _BoundedSoup(text + "\n")
     for tag in soup.find_all(_INVISIBLE):
         tag.extract()
     for name, attribute in (("a", "href"), ("img", "src")):
