@@ -11,9 +11,9 @@ import pytest
 
 from taskhand._core.spec import ToolSpec
 from taskhand.testing import Gate, Reply, call, http_error, raw, raw_stream, say
-from taskhand_workers.models import client, sizing
+from taskhand_workers.models import reading, sizing
 from taskhand_workers.models.exchange import ModelRequest, Tokens
-from taskhand_workers.models.wires import draft
+from taskhand_workers.models.wires import partial
 
 ADD = ToolSpec(name="add", description="Add two numbers.")
 USER = {"role": "user", "content": "Hi"}
@@ -232,10 +232,10 @@ async def test_what_cannot_be_stored_is_replaced(ask):
 
 
 async def test_a_reply_past_a_limit_fails(ask, monkeypatch):
-    many = sum([call("add")] * draft.MAX_TOOL_CALLS, call("add"))
+    many = sum([call("add")] * partial.MAX_TOOL_CALLS, call("add"))
     assert "128 tool calls" in (await ask.error(many)).message
     assert "2,000,000 characters" in (await ask.error(say("x" * 2_000_001).chunked(10**6))).message
-    monkeypatch.setattr(client, "MAX_RESPONSE_BYTES", 1000)
+    monkeypatch.setattr(reading, "MAX_RESPONSE_BYTES", 1000)
     assert (await ask.error(say("x" * 1001))).code == "reply_too_large"
 
 

@@ -6,7 +6,7 @@ from taskhand._core.spec import ModelSpec
 from taskhand._loading.project import ModelEntry
 from taskhand_workers.models.endpoints import resolve
 from taskhand_workers.models.exchange import ModelError, ModelRequest
-from taskhand_workers.models.wires import asking
+from taskhand_workers.models.wires.prepared import prepare
 
 ENTRIES = {
     "default": ModelEntry(
@@ -89,6 +89,6 @@ def test_a_model_that_cannot_work_names_the_setting(monkeypatch, model, key, cod
 def test_openai_gets_the_schema_as_a_format_even_beside_tools():
     request = ModelRequest([{"role": "user", "content": "Hi"}], [object()], {"type": "object"})
     endpoint = find("gpt", entries={})
-    ask = asking.prepare(endpoint, request)
+    ask = prepare(endpoint, request)
     assert (ask.messages, ask.format.schema) == (request.messages, {"type": "object"})
-    assert asking.prepare(replace(endpoint, base_url="http://local/v1"), request).format is None
+    assert prepare(replace(endpoint, base_url="http://local/v1"), request).format is None

@@ -1,9 +1,6 @@
 """What particular servers send on one wire."""
 
-import asyncio
 import json
-import socket
-import struct
 from dataclasses import replace
 
 import pytest
@@ -164,21 +161,17 @@ async def test_only_llama_cpp_gets_the_chat_format_on_the_responses_wire(chat):
     assert sent["response_format"]["json_schema"]["schema"] == sent["text"]["format"]["schema"]
 
 
-async def test_a_kept_connection_that_the_server_dropped_costs_no_attempt(chat):
-    async def answer_once(reader, writer):
-        await reader.readuntil(b"true}}")
-        body = b'{"choices": [{"message": {"content": "Hello"}}]}'
-        writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))
-        await reader.read(1)
-        writer.get_extra_info("socket").setsockopt(
-            socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
-        )
-        writer.transport.abort()
+@pytest.mark.parametrize("label", ["text/plain", "text/event-stream; charset=iso-8859-1"])
+async def test_a_stream_is_read_as_utf8_whatever_its_label(chat, label):
+    reply = await chat(replace(say("Grüße").chunked(2), headers={"Content-Type": label}))
+    assert reply.message["content"] == "Grüße"
 
-    async with await asyncio.start_server(answer_once, "127.0.0.1", 0) as server:
-        chat.base_url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
-        assert [(await chat()).message["content"] for _ in range(3)] == ["Hello"] * 3
-        await chat.client.close()
+
+async def test_a_server_that_wants_the_other_wire_is_quoted_with_the_setting(chat):
+    refusal = http_error(400, "Use /v1/responses instead.")
+    assert 'Set api = "responses"' in (await chat.error(refusal)).message
+    chat.settings["api"] = "responses"
+    assert "api = " not in (await chat.error(refusal)).message
 
 
 async def test_advice_is_not_drawn_from_part_of_a_word(chat):

@@ -97,6 +97,20 @@ def is_openai(endpoint: Endpoint) -> bool:
     return host(endpoint.base_url).endswith(("api.openai.com", ".openai.azure.com"))
 
 
+def openai_headers(endpoint: Endpoint) -> dict[str, str]:
+    """The key, and what the OpenAI SDK takes from variables. Those are not meant for a model's own server."""
+    headers = {"authorization": f"Bearer {endpoint.api_key}"}
+    if endpoint.spec.base_url is not None and not is_openai(endpoint):
+        return headers
+    custom = (line.partition(":") for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines())
+    ambient = {
+        "openai-organization": os.environ.get("OPENAI_ORG_ID", ""),
+        "openai-project": os.environ.get("OPENAI_PROJECT_ID", ""),
+        **{name.strip().lower(): value.strip() for name, _, value in custom},
+    }
+    return {name: value for name, value in ambient.items() if value} | headers
+
+
 def setting(endpoint: Endpoint, key: str) -> str:
     """Where a user would write this key of the model's settings."""
     if endpoint.entry:

@@ -31,8 +31,10 @@ _STATUS_BY_NAME = (
 _SHORTEST_SECRET = 4
 
 
-def refused(endpoint: Endpoint, status: int, body: Any, headers: Mapping[str, str]) -> ModelError:
-    """For an error status, or for an error that came inside a 200."""
+def refused(
+    endpoint: Endpoint, status: int, body: Any, headers: Mapping[str, str], hints: Mapping[str, str]
+) -> ModelError:
+    """For an error status, or for an error that came inside a 200. `hints` are the wire's."""
     error = body[0] if isinstance(body, list) and body else body
     if isinstance(error, dict) and error.get("error"):
         error = error["error"]
@@ -68,7 +70,7 @@ def refused(endpoint: Endpoint, status: int, body: Any, headers: Mapping[str, st
             setting(endpoint, "model_name") if endpoint.entry else "the agent's model or TASKHAND_MODEL"
         )
         return fail("model_not_found", f"Check {name_setting}, and {url_setting(endpoint)}.")
-    return fail("model_bad_request", _request_advice(endpoint, evidence))
+    return fail("model_bad_request", _request_advice(endpoint, evidence, hints))
 
 
 def _inner_status(details: Mapping[str, Any], names: str) -> int:
@@ -80,9 +82,10 @@ def _inner_status(details: Mapping[str, Any], names: str) -> int:
     return next((status for pattern, status in _STATUS_BY_NAME if pattern.search(names)), 500)
 
 
-def _request_advice(endpoint: Endpoint, evidence: str) -> str:
-    if "responses" in evidence and endpoint.spec.api == "chat":
-        return "Set " + setting(endpoint, 'api = "responses"') + "."
+def _request_advice(endpoint: Endpoint, evidence: str, hints: Mapping[str, str]) -> str:
+    for word, key in hints.items():
+        if word in evidence:
+            return f"Set {setting(endpoint, key)}."
     if re.search("response_format|json_schema|text.format|grammar", evidence):
         return (
             f"If the server lacks JSON Schema output, set {setting(endpoint, 'native_json_schema = false')}."

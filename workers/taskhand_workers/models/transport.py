@@ -1,139 +1,102 @@
-"""The OpenAI SDK, set up for thousands of calls at once and the least CPU for each.
+"""HTTP to model servers, for thousands of calls at once. The OpenAI SDK would double the CPU of a short one.
 
-Most of what the SDK spends on a call goes into working out the same URL and headers again, and into
-httpx's layers for cookies, redirects and authentication. The two subclasses here leave that out.
+A request is sent once. Even after a reset the server may have read it, so only a recorded try may repeat it.
 """
 
 from base64 import b64encode
-from collections.abc import AsyncIterator
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from ipaddress import ip_address, ip_network
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import httpx2
-from openai import AsyncOpenAI, DefaultAioHttpClient
-from openai._models import FinalRequestOptions
+from yarl import URL
 
-from taskhand_workers.models.endpoints import is_openai
 from taskhand_workers.models.exchange import Endpoint
+from taskhand_workers.models.wires.wire import Wire
 
 CONNECT_TIMEOUT_SECONDS = 10
 KEEP_ALIVE_SECONDS = 30
-MAX_STALE_CONNECTIONS = 3
-MAX_ERROR_BYTES = 64 * 1024
 
-_PLAIN_HEADERS = ("accept", "authorization", "content-type", "user-agent")
+_HEADERS = {"accept": "application/json", "content-type": "application/json", "user-agent": "taskhand"}
+
+
+@dataclass(slots=True)
+class _Route:
+    """What the requests to one URL with one set of headers share, worked out once."""
+
+    url: URL
+    headers: dict[str, str]
+    timeout: aiohttp.ClientTimeout
+    proxy: URL | None = None
+    tunnel_headers: dict[str, str] | None = None
 
 
 class Transport:
     def __init__(self) -> None:
-        limits = httpx2.Limits(max_connections=0, keepalive_expiry=KEEP_ALIVE_SECONDS)  # 0: no limit
-        self._http = _DirectClient(limits=limits)
+        self._tls = httpx2.create_ssl_context()
         self._routes: dict[tuple[object, ...], _Route] = {}
 
-    async def post(self, endpoint: Endpoint, body: bytes) -> httpx2.Response:
-        """The response with its body unread. Raises the SDK's errors."""
+    @cached_property
+    def _session(self) -> aiohttp.ClientSession:
+        connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS, ssl=self._tls)
+        return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+
+    async def post(self, endpoint: Endpoint, wire: Wire, body: bytes) -> aiohttp.ClientResponse:
+        """The response, whatever its status, with its body unread."""
         spec, headers = endpoint.spec, endpoint.extra_headers
-        key = (
-            endpoint.base_url,
-            endpoint.api_key,
-            spec.base_url,
-            spec.api,
-            spec.timeout_seconds,
-            *headers.items(),
+        key = (wire, endpoint.api_key, spec.base_url, spec.timeout_seconds, *headers.items())
+        route = self._routes.get(key) or self._routes.setdefault(key, _route(endpoint, wire))
+        response = await self._session.post(
+            route.url,
+            data=body,
+            headers=route.headers,
+            timeout=route.timeout,
+            proxy=route.proxy,
+            proxy_headers=route.tunnel_headers,
+            allow_redirects=False,
         )
-        if key not in self._routes:
-            self._routes[key] = _Route(endpoint, self._http)
-        return await self._routes[key].send(body)
-
-    async def close(self) -> None:
-        await self._http.aclose()
-
-
-def body_of(response: httpx2.Response) -> AsyncIterator[bytes]:
-    if "content-encoding" in response.headers:
-        return response.aiter_bytes()
-    assert isinstance(response.stream, httpx2.AsyncByteStream)
-    return aiter(response.stream)
-
-
-class _Route(AsyncOpenAI):
-    """A client for one URL and one set of headers, which it builds once."""
-
-    def __init__(self, endpoint: Endpoint, http: httpx2.AsyncClient) -> None:
-        url = httpx2.URL(endpoint.base_url)
-        login = b64encode(f"{url.username}:{url.password}".encode()).decode()
-        headers = httpx2.Headers(
-            {"authorization": f"Basic {login}" if url.userinfo else f"Bearer {endpoint.api_key}"}
-        )
-        headers.update(endpoint.extra_headers)
-        super().__init__(
-            base_url=url.copy_with(userinfo=b"", query=None),
-            api_key=endpoint.api_key,
-            default_query=dict(url.params),
-            default_headers=dict(headers),
-            timeout=httpx2.Timeout(None, read=endpoint.spec.timeout_seconds, connect=CONNECT_TIMEOUT_SECONDS),
-            max_retries=0,
-            http_client=http,
-        )
-        path = "/chat/completions" if endpoint.spec.api == "chat" else "/responses"
-        self._options = FinalRequestOptions.construct(method="post", url=path, content=b"")
-        self._template = super()._build_request(self._options)
-        # The SDK adds headers from OPENAI_* variables, which are not meant for a model's own server.
-        ambient = endpoint.spec.base_url is None or is_openai(endpoint)
-        for name in list(self._template.headers):
-            wanted = (
-                name in headers or name in _PLAIN_HEADERS or (ambient and not name.startswith("x-stainless"))
-            )
-            if not wanted or name == "content-length":
-                del self._template.headers[name]
-
-    async def send(self, body: bytes) -> httpx2.Response:
-        options = self._options.model_copy(update={"content": body})
-        response = await self.request(httpx2.Response, options, stream=True)
-        assert isinstance(response, httpx2.Response)
         if response.headers.get("server") == "llama.cpp":  # it offers to keep connections, then drops them
-            self._template.headers["connection"] = "close"
+            route.headers["connection"] = "close"
         return response
 
-    def _build_request(self, options: FinalRequestOptions, *, retries_taken: int = 0) -> httpx2.Request:
-        assert isinstance(options.content, bytes)
-        template, body = self._template, httpx2.ByteStream(options.content)
-        request = httpx2.Request(
-            "POST", template.url, headers=template.headers, stream=body, extensions=template.extensions
-        )
-        request.read()
-        return request
+    async def close(self) -> None:
+        await self._session.close()
 
 
-class _DirectClient(DefaultAioHttpClient):
-    """Hands a request straight to the SDK's aiohttp transport, or to the one for the environment's proxy."""
+def _route(endpoint: Endpoint, wire: Wire) -> _Route:
+    url = URL(endpoint.base_url)
+    given = _HEADERS | wire.headers(endpoint) | _login(url, "authorization")
+    route = _Route(
+        (url.with_user(None) / wire.path).with_query(url.query),
+        {name.lower(): value for name, value in (*given.items(), *endpoint.extra_headers.items())},
+        aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT_SECONDS, sock_read=endpoint.spec.timeout_seconds),
+    )
+    # aiohttp's `trust_env` would look this up in a thread for every request.
+    proxies = getproxies()
+    address = proxies.get(url.scheme) or proxies.get("all")
+    if address and not _is_exempt(url, proxies.get("no", "")):
+        proxy = URL(address if "://" in address else f"http://{address}")
+        route.proxy, login = proxy.with_user(None), _login(proxy, "proxy-authorization")
+        if url.scheme == "https":
+            route.tunnel_headers = login
+        else:
+            route.headers |= login
+    return route
 
-    async def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
-        response = await self._deliver(request)
-        if response.is_success:
-            return response
-        # The SDK would read an error's body without limit.
-        body = b""
-        try:
-            async for chunk in body_of(response):
-                body += chunk
-                if len(body) >= MAX_ERROR_BYTES:
-                    break
-        finally:
-            await response.aclose()
-        headers = [
-            (name, value) for name, value in response.headers.raw if name.lower() != b"content-encoding"
-        ]
-        return httpx2.Response(response.status_code, headers=headers, content=body, request=request)
 
-    async def _deliver(self, request: httpx2.Request) -> httpx2.Response:
-        transport = self._transport_for_url(request.url)
-        for _ in range(MAX_STALE_CONNECTIONS):
-            try:
-                return await transport.handle_async_request(request)
-            except httpx2.TransportError as error:
-                # A server may close a kept connection just as we take it.
-                # The write then fails or is reset, so the request was not read and cannot be paid twice.
-                if type(error.__cause__) not in (aiohttp.ClientOSError, aiohttp.ClientConnectionResetError):
-                    raise
-        return await transport.handle_async_request(request)
+def _is_exempt(url: URL, no_proxy: str) -> bool:
+    """NO_PROXY may list networks, such as 10.0.0.0/8, and `proxy_bypass` knows only names."""
+    for entry in no_proxy.split(","):
+        with suppress(ValueError):
+            if ip_address(url.host or "") in ip_network(entry.strip(), strict=False):
+                return True
+    return bool(proxy_bypass(f"{url.host}:{url.port}"))
+
+
+def _login(url: URL, header: str) -> dict[str, str]:
+    """A URL's login as a header: left in the URL, it would show in errors."""
+    login = f"{url.user or ''}:{url.password or ''}"
+    return {} if login == ":" else {header: f"Basic {b64encode(login.encode()).decode()}"}

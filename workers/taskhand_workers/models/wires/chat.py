@@ -1,34 +1,59 @@
 """The Chat Completions wire."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from taskhand._core.chat.model_text import is_json
 from taskhand._core.chat.transcript import public
 from taskhand._core.jsonio import JsonObject, Message, dumps
-from taskhand_workers.models.endpoints import host, is_openai
-from taskhand_workers.models.exchange import Endpoint, ModelRequest
-from taskhand_workers.models.wires.asking import Ask
-from taskhand_workers.models.wires.draft import Draft, DraftCall
+from taskhand_workers.models.endpoints import host, is_openai, openai_headers
+from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest
+from taskhand_workers.models.wires.partial import PartialCall, PartialReply
+from taskhand_workers.models.wires.prepared import PreparedRequest
 from taskhand_workers.models.wires.strict import OutputFormat
+from taskhand_workers.models.wires.wire import Reader, Wire
 
 _OLLAMA_PORT = ":11434"
 
 
-def build(endpoint: Endpoint, request: ModelRequest, ask: Ask, *, refuses_max_tokens: bool) -> JsonObject:
-    messages = [_with_echo(message, ask) if "_provider" in message else message for message in ask.messages]
-    body: JsonObject = {"model": endpoint.model_name, "messages": messages}
-    if endpoint.spec.stream:
-        body |= {"stream": True, "stream_options": {"include_usage": True}}
-    if ask.tools:
-        functions = (
-            {"name": t.name, "description": t.description, "parameters": t.parameters} for t in ask.tools
-        )
-        body["tools"] = [{"type": "function", "function": function} for function in functions]
-    if ask.format:
-        body["response_format"] = response_format(ask.format)
-    if ask.cap is not None:
-        body["max_completion_tokens" if refuses_max_tokens else _cap_name(endpoint, request)] = ask.cap
-    return body | ask.parameters
+class ChatWire(Wire):
+    path = "chat/completions"
+    ends_with_done = True
+    hints: Mapping[str, str] = {"responses": 'api = "responses"'}
+    _refuses_max_tokens = False
+
+    def headers(self, endpoint: Endpoint) -> dict[str, str]:
+        return openai_headers(endpoint)
+
+    def build(self, endpoint: Endpoint, request: ModelRequest, prepared: PreparedRequest) -> JsonObject:
+        messages = [
+            _with_echo(message, prepared) if "_provider" in message else message
+            for message in prepared.messages
+        ]
+        body: JsonObject = {"model": endpoint.model_name, "messages": messages}
+        if endpoint.spec.stream:
+            body |= {"stream": True, "stream_options": {"include_usage": True}}
+        if prepared.tools:
+            functions = (
+                {"name": t.name, "description": t.description, "parameters": t.parameters}
+                for t in prepared.tools
+            )
+            body["tools"] = [{"type": "function", "function": function} for function in functions]
+        if prepared.format:
+            body["response_format"] = response_format(prepared.format)
+        if prepared.cap is not None:
+            body["max_completion_tokens" if self._refuses_max_tokens else _cap_name(endpoint, request)] = (
+                prepared.cap
+            )
+        return body | prepared.parameters
+
+    def reader(self, partial: PartialReply, headers: Mapping[str, str]) -> Reader:
+        return _ChatReader(partial)
+
+    def adapt(self, body: JsonObject, refusal: ModelError) -> bool:
+        refused = "max_tokens" in body and "max_completion_tokens" in refusal.message
+        self._refuses_max_tokens |= refused  # a reasoning model behind a proxy
+        return refused
 
 
 def response_format(format: OutputFormat) -> JsonObject:
@@ -45,8 +70,8 @@ def _cap_name(endpoint: Endpoint, request: ModelRequest) -> str:
     return "max_completion_tokens" if named or is_openai(endpoint) else "max_tokens"
 
 
-def _with_echo(message: Message, ask: Ask) -> Message:
-    echo = ask.echo(message)
+def _with_echo(message: Message, prepared: PreparedRequest) -> Message:
+    echo = prepared.echo(message)
     sent: Message = public(message) | echo.get("members", {})
     if extras := echo.get("calls"):
         sent["tool_calls"] = [
@@ -56,10 +81,10 @@ def _with_echo(message: Message, ask: Ask) -> Message:
     return sent
 
 
-class Reader:
-    def __init__(self, draft: Draft) -> None:
-        self._draft = draft
-        self._by_index: dict[int, DraftCall] = {}
+class _ChatReader:
+    def __init__(self, partial: PartialReply) -> None:
+        self._partial = partial
+        self._by_index: dict[int, PartialCall] = {}
 
     @staticmethod
     def error_in(document: JsonObject) -> Any:
@@ -69,18 +94,18 @@ class Reader:
         return document.get("error") or (document if document.get("object") == "error" else None)
 
     def read_whole(self, document: JsonObject) -> None:
-        draft, choice = self._draft, document["choices"][0]
+        partial, choice = self._partial, document["choices"][0]
         message = choice["message"]
         self._read_usage(document)
         if content := message.get("content"):
-            draft.add(draft.text, _text_of(content))
+            partial.add(partial.text, _text_of(content))
         self._read_asides(message)
         for call in message.get("tool_calls") or ():
-            self._fill(draft.new_call(call.get("id")), call)
-        draft.finish_reason = choice.get("finish_reason") or "stop"
+            self._fill(partial.new_call(call.get("id")), call)
+        partial.finish_reason = choice.get("finish_reason") or "stop"
 
     def read_event(self, event: JsonObject) -> None:
-        draft = self._draft
+        partial = self._partial
         if event.get("usage"):
             self._read_usage(event)
         if not (choices := event.get("choices")):
@@ -88,27 +113,27 @@ class Reader:
         delta = choices[0].get("delta") or {}
         content = delta.get("content")
         if content:
-            draft.stream_text(content if isinstance(content, str) else _text_of(content))
+            partial.stream_text(content if isinstance(content, str) else _text_of(content))
         if not content or len(delta) > 1:
             self._read_asides(delta)
             for piece in delta.get("tool_calls") or ():
                 self._fill(self._call_for(piece), piece)
         if reason := choices[0].get("finish_reason"):
-            draft.finish_reason = reason
+            partial.finish_reason = reason
 
     def _read_asides(self, message: JsonObject) -> None:
-        draft = self._draft
+        partial = self._partial
         for member in ("reasoning_content", "reasoning"):
             if isinstance(piece := message.get(member), str) and piece:
-                draft.add(draft.reasoning.setdefault(member, []), piece)
+                partial.add(partial.reasoning.setdefault(member, []), piece)
         if details := message.get("reasoning_details"):
-            draft.echo.setdefault("members", {}).setdefault("reasoning_details", []).extend(details)
+            partial.echo.setdefault("members", {}).setdefault("reasoning_details", []).extend(details)
         if refusal := message.get("refusal"):
-            draft.add(draft.refusal, refusal)
+            partial.add(partial.refusal, refusal)
 
-    def _call_for(self, piece: JsonObject) -> DraftCall:
+    def _call_for(self, piece: JsonObject) -> PartialCall:
         """The call that a delta continues or starts. Indexes and ids may be missing, or the same for all."""
-        calls, index, call_id = self._draft.calls, piece.get("index"), piece.get("id")
+        calls, index, call_id = self._partial.calls, piece.get("index"), piece.get("id")
         call = self._by_index.get(index) if index is not None else calls[-1] if calls else None
         function = piece.get("function") or {}
         if call and call_id and call.id and call.id != call_id:
@@ -117,17 +142,17 @@ class Reader:
             )
         if call and call.name and function.get("name") and _starts_anew(call, function):
             call = None
-        call = call or self._draft.new_call(call_id)
+        call = call or self._partial.new_call(call_id)
         if index is not None:
             self._by_index[index] = call
         return call
 
-    def _fill(self, call: DraftCall, piece: JsonObject) -> None:
+    def _fill(self, call: PartialCall, piece: JsonObject) -> None:
         function = piece.get("function") or {}
         call.name = call.name or str(function.get("name") or "")
         arguments = function.get("arguments")
         if arguments not in (None, ""):
-            self._draft.add(call.arguments, arguments if isinstance(arguments, str) else dumps(arguments))
+            self._partial.add(call.arguments, arguments if isinstance(arguments, str) else dumps(arguments))
         if "extra_content" in piece:
             call.extra_content = piece["extra_content"]
 
@@ -136,7 +161,7 @@ class Reader:
         cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
         reasoning = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
         if usage:
-            self._draft.counts = (
+            self._partial.counts = (
                 usage.get("prompt_tokens"),
                 usage.get("completion_tokens"),
                 cached,
@@ -144,7 +169,7 @@ class Reader:
             )
 
 
-def _starts_anew(call: DraftCall, function: JsonObject) -> bool:
+def _starts_anew(call: PartialCall, function: JsonObject) -> bool:
     """Whether a delta that names a tool is a next call: some servers repeat the name in every delta."""
     if function["name"] != call.name:
         return True

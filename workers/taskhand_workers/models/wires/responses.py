@@ -1,55 +1,74 @@
 """The Responses wire, used without server-side state: the whole history goes with every call."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from taskhand._core.jsonio import JsonObject, Message, as_text, dumps
 from taskhand_workers.models import failures
-from taskhand_workers.models.exchange import Endpoint
-from taskhand_workers.models.wires.asking import Ask
-from taskhand_workers.models.wires.draft import Draft
+from taskhand_workers.models.endpoints import openai_headers
+from taskhand_workers.models.exchange import Endpoint, ModelRequest
+from taskhand_workers.models.wires.chat import response_format
+from taskhand_workers.models.wires.partial import PartialReply
+from taskhand_workers.models.wires.prepared import PreparedRequest
 from taskhand_workers.models.wires.prompted import plain_text
+from taskhand_workers.models.wires.wire import Reader, Wire
 
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 
 
-def build(endpoint: Endpoint, ask: Ask) -> JsonObject:
-    items = [item for message in ask.messages for item in _items(message, ask)]
-    body: JsonObject = {"model": endpoint.model_name, "input": items, "store": False}
-    if endpoint.spec.stream:
-        body["stream"] = True
-    if ask.tools:
-        # Strict is this wire's default, and would make every optional parameter required.
-        body["tools"] = [
-            {
-                "type": "function",
-                "name": t.name,
-                "description": t.description,
-                "parameters": t.parameters,
-                "strict": False,
+class ResponsesWire(Wire):
+    path = "responses"
+    ends_with_done = False
+    hints: Mapping[str, str] = {}
+    _is_llama_cpp = False
+
+    def headers(self, endpoint: Endpoint) -> dict[str, str]:
+        return openai_headers(endpoint)
+
+    def build(self, endpoint: Endpoint, request: ModelRequest, prepared: PreparedRequest) -> JsonObject:
+        items = [item for message in prepared.messages for item in _items(message, prepared)]
+        body: JsonObject = {"model": endpoint.model_name, "input": items, "store": False}
+        if endpoint.spec.stream:
+            body["stream"] = True
+        if prepared.tools:
+            # Strict is this wire's default, and would make every optional parameter required.
+            body["tools"] = [
+                {
+                    "type": "function",
+                    "name": t.name,
+                    "description": t.description,
+                    "parameters": t.parameters,
+                    "strict": False,
+                }
+                for t in prepared.tools
+            ]
+        if prepared.cap is not None:
+            body["max_output_tokens"] = prepared.cap
+        body |= prepared.parameters
+        # Chat Completions' names work here too, so that an agent can move between the wires.
+        if "reasoning_effort" in body:
+            body["reasoning"] = {"effort": body.pop("reasoning_effort"), **body.get("reasoning", {})}
+        if "verbosity" in body:
+            body["text"] = {"verbosity": body.pop("verbosity"), **body.get("text", {})}
+        if prepared.format:
+            schema = {
+                "type": "json_schema",
+                "name": "output",
+                "schema": prepared.format.schema,
+                "strict": prepared.format.strict,
             }
-            for t in ask.tools
-        ]
-    if ask.cap is not None:
-        body["max_output_tokens"] = ask.cap
-    body |= ask.parameters
-    # Chat Completions' names work here too, so that an agent can move between the wires.
-    if "reasoning_effort" in body:
-        body["reasoning"] = {"effort": body.pop("reasoning_effort"), **body.get("reasoning", {})}
-    if "verbosity" in body:
-        body["text"] = {"verbosity": body.pop("verbosity"), **body.get("text", {})}
-    if ask.format:
-        schema = {
-            "type": "json_schema",
-            "name": "output",
-            "schema": ask.format.schema,
-            "strict": ask.format.strict,
-        }
-        body["text"] = {"format": schema, **body.get("text", {})}
-    return body
+            body["text"] = {"format": schema, **body.get("text", {})}
+            if self._is_llama_cpp:  # it obeys only the other wire's format
+                body.setdefault("response_format", response_format(prepared.format))
+        return body
+
+    def reader(self, partial: PartialReply, headers: Mapping[str, str]) -> Reader:
+        is_llama_cpp = headers.get("server") == "llama.cpp"
+        self._is_llama_cpp |= is_llama_cpp
+        return _ResponsesReader(partial, hides_cuts=is_llama_cpp)
 
 
-def _items(message: Message, ask: Ask) -> Iterator[JsonObject]:
+def _items(message: Message, prepared: PreparedRequest) -> Iterator[JsonObject]:
     role, content = message["role"], message.get("content")
     if role == "tool":
         yield {
@@ -63,7 +82,7 @@ def _items(message: Message, ask: Ask) -> Iterator[JsonObject]:
             "content": [_part(part) for part in content] if isinstance(content, list) else content,
         }
     else:
-        echo = ask.echo(message)
+        echo = prepared.echo(message)
         yield from echo.get("items", ())
         if content or not message.get("tool_calls"):
             parts = [{"type": "output_text", "text": plain_text(message), "annotations": []}]
@@ -81,9 +100,9 @@ def _part(part: JsonObject) -> JsonObject:
     return {"type": "input_file", **part["file"]} if part["type"] == "file" else part
 
 
-class Reader:
-    def __init__(self, draft: Draft) -> None:
-        self._draft = draft
+class _ResponsesReader:
+    def __init__(self, partial: PartialReply, *, hides_cuts: bool) -> None:
+        self._partial, self._hides_cuts = partial, hides_cuts
         self._items: list[JsonObject] = []
 
     @staticmethod
@@ -95,9 +114,9 @@ class Reader:
     def read_event(self, event: JsonObject) -> None:
         kind = event.get("type", "")
         if kind == "response.output_text.delta":
-            self._draft.stream_text(event["delta"])
+            self._partial.stream_text(event["delta"])
         elif kind.endswith(".delta"):
-            self._draft.count(len(event["delta"]))
+            self._partial.count(len(event["delta"]))
         elif kind == "response.output_item.done":
             self._items.append(event["item"])
         elif kind in _ENDINGS:
@@ -106,41 +125,43 @@ class Reader:
             self.read_whole({"status": kind.removeprefix("response."), **response, "output": output})
 
     def read_whole(self, response: JsonObject) -> None:
-        draft, output = self._draft, response["output"]
+        partial, output = self._partial, response["output"]
         if usage := response.get("usage"):
             cached = (usage.get("input_tokens_details") or {}).get("cached_tokens")
             reasoning = (usage.get("output_tokens_details") or {}).get("reasoning_tokens")
-            draft.counts = (usage.get("input_tokens"), usage.get("output_tokens"), cached, reasoning)
-        streamed = draft.start_over()
+            partial.counts = (usage.get("input_tokens"), usage.get("output_tokens"), cached, reasoning)
+        streamed = partial.start_over()
         for item in output:
             self._read_item(item)
-        if not draft.text:
-            draft.add(draft.text, streamed)
+        if not partial.text:
+            partial.add(partial.text, streamed)
 
         status = response.get("status") or "completed"
         if status not in ("completed", "incomplete"):
-            said = failures.quote(draft.endpoint, as_text(status))
-            raise failures.unavailable(draft.endpoint, f"ended its response with the status {said}")
+            said = failures.quote(partial.endpoint, as_text(status))
+            raise failures.unavailable(partial.endpoint, f"ended its response with the status {said}")
+        if self._hides_cuts and partial.used_its_cap():
+            status = "incomplete"
         reason = (response.get("incomplete_details") or {}).get("reason")
-        draft.finish_reason = (
+        partial.finish_reason = (
             "stop" if status == "completed" else reason if reason == "content_filter" else "length"
         )
 
     def _read_item(self, item: JsonObject) -> None:
-        draft = self._draft
+        partial = self._partial
         if item["type"] == "message":
             for part in item["content"]:
                 if part["type"] == "output_text":
-                    draft.add(draft.text, part["text"])
+                    partial.add(partial.text, part["text"])
                 elif part["type"] == "refusal":
-                    draft.add(draft.refusal, part["refusal"])
+                    partial.add(partial.refusal, part["refusal"])
             if item.get("phase"):
-                draft.echo["members"] = {"phase": item["phase"]}
+                partial.echo["members"] = {"phase": item["phase"]}
         elif item["type"] == "function_call":
-            call = draft.new_call(item.get("call_id"))
+            call = partial.new_call(item.get("call_id"))
             call.name = str(item.get("name") or "")
-            draft.add(call.arguments, as_text(item.get("arguments") or ""))
+            partial.add(call.arguments, as_text(item.get("arguments") or ""))
         # An item with no content is only a reference, to something that the server was told not to keep.
         elif item["type"] == "reasoning" and (item.get("encrypted_content") or item.get("content")):
-            draft.count(len(dumps(item)))
-            draft.echo.setdefault("items", []).append(item)
+            partial.count(len(dumps(item)))
+            partial.echo.setdefault("items", []).append(item)

@@ -1,4 +1,4 @@
-"""A reply under assembly, in the same shape for both wires, and the checks that make it final."""
+"""A reply under assembly, in the same shape for every wire, and the checks that make it final."""
 
 import re
 import secrets
@@ -13,8 +13,8 @@ from taskhand_workers.models import failures, pricing, sizing
 from taskhand_workers.models.endpoints import setting
 from taskhand_workers.models.exchange import Endpoint, ModelRequest, Reply, Tokens
 from taskhand_workers.models.wires import prompted
-from taskhand_workers.models.wires.answer import LiveText, mend
-from taskhand_workers.models.wires.asking import Ask
+from taskhand_workers.models.wires.prepared import PreparedRequest
+from taskhand_workers.models.wires.visible_text import VisibleText, mend
 
 MAX_REPLY_CHARS = 2_000_000
 MAX_TOOL_CALLS = 128
@@ -24,29 +24,29 @@ _MAX_TOKEN_COUNT = 2**31
 
 
 @dataclass(slots=True)
-class DraftCall:
+class PartialCall:
     id: str = ""
     name: str = ""
     arguments: list[str] = field(default_factory=list)
     extra_content: Any = None
 
 
-class Draft:
+class PartialReply:
     def __init__(
         self,
         endpoint: Endpoint,
         request: ModelRequest,
-        ask: Ask,
+        prepared: PreparedRequest,
         on_text: Callable[[str], None],
         *,
         starts_thinking: bool,
     ) -> None:
-        self.endpoint, self._request, self._ask = endpoint, request, ask
+        self.endpoint, self._request, self._prepared = endpoint, request, prepared
         self.text: list[str] = []
         self.refusal: list[str] = []
         self.reasoning: dict[str, list[str]] = {}
         """By the member of the message that it came in."""
-        self.calls: list[DraftCall] = []
+        self.calls: list[PartialCall] = []
         self.echo: JsonObject = {}
         self.finish_reason: str | None = None
         self.counts: tuple[Any, Any, Any, Any] | None = None
@@ -55,14 +55,14 @@ class Draft:
         self.thinks_untagged: bool | None = None
         """Whether the text had reasoning with no opening tag; `None` if it had no text."""
         self._size = 0
-        muted = not endpoint.spec.stream or bool(ask.format and ask.format.wrapped)
-        self._live = LiveText(
-            on_text, hides_calls=ask.reads_calls, starts_thinking=starts_thinking, muted=muted
+        muted = not endpoint.spec.stream or bool(prepared.format and prepared.format.wrapped)
+        self._visible = VisibleText(
+            on_text, hides_calls=prepared.reads_calls, starts_thinking=starts_thinking, muted=muted
         )
 
     def stream_text(self, piece: str) -> None:
         self.add(self.text, piece)
-        self._live.add(piece)
+        self._visible.add(piece)
 
     def add(self, pieces: list[str], piece: str) -> None:
         if not isinstance(piece, str):
@@ -76,11 +76,11 @@ class Draft:
         if self._size > MAX_REPLY_CHARS:
             raise self.too_large(f"{MAX_REPLY_CHARS:,} characters")
 
-    def new_call(self, call_id: Any = None) -> DraftCall:
+    def new_call(self, call_id: Any = None) -> PartialCall:
         if len(self.calls) == MAX_TOOL_CALLS:
             raise self.too_large(f"{MAX_TOOL_CALLS} tool calls")
         self.began = True
-        self.calls.append(DraftCall(str(call_id or "")))
+        self.calls.append(PartialCall(str(call_id or "")))
         return self.calls[-1]
 
     def start_over(self) -> str:
@@ -105,7 +105,11 @@ class Draft:
         return Tokens(sent, received, cached, reasoning, cost_usd)
 
     def used_its_cap(self) -> bool:
-        return self.counts is not None and self._ask.cap is not None and self.counts[1] == self._ask.cap
+        return (
+            self.counts is not None
+            and self._prepared.cap is not None
+            and self.counts[1] == self._prepared.cap
+        )
 
     def finish(self) -> Reply:
         """Raises `ModelError` unless the server said that the reply is whole."""
@@ -113,13 +117,13 @@ class Draft:
         thinking, content = split_thinking(mend("".join(self.text)))
         if thinking or content:
             self.thinks_untagged = bool(thinking) and not thinking.lstrip().startswith("<think>")
-        if self._ask.reads_calls:
+        if self._prepared.reads_calls:
             content, written = prompted.read_calls(content)
             for name, arguments in written:
                 call = self.new_call()
                 call.name, call.arguments = name, [arguments]
-        if self._ask.format and not self.calls:
-            content = self._ask.format.restore(content)
+        if self._prepared.format and not self.calls:
+            content = self._prepared.format.restore(content)
 
         message: Message = {"role": "assistant", "content": content or (None if self.calls else "")}
         invalid_calls: dict[str, str] = {}
@@ -128,8 +132,8 @@ class Draft:
         for member, pieces in self.reasoning.items():
             self.echo.setdefault("members", {})[member] = mend("".join(pieces))
         if self.echo:
-            message["_provider"] = {"origin": self._ask.origin, **clean(self.echo)}
-        self._live.finish(content)
+            message["_provider"] = {"origin": self._prepared.origin, **clean(self.echo)}
+        self._visible.finish(content)
         return Reply(message, self.usage(), invalid_calls)
 
     def _check_ending(self) -> None:
@@ -147,7 +151,7 @@ class Draft:
                 endpoint, "refusal", f"refused: {failures.quote(endpoint, ''.join(self.refusal))}"
             )
         if reason in ("length", "max_tokens", "model_length"):
-            cap = self._ask.cap
+            cap = self._prepared.cap
             advice = f"Raise {setting(endpoint, 'max_tokens')}, or ask for a shorter answer."
             if cap is not None and cap == self._request.output_cap:
                 advice = (

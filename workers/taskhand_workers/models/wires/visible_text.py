@@ -16,7 +16,7 @@ def mend(text: str) -> str:
     return clean_text(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
 
 
-class LiveText:
+class VisibleText:
     """Passes on only what is sure to begin the final content; `finish` passes on the rest."""
 
     def __init__(

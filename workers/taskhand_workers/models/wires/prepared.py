@@ -1,4 +1,4 @@
-"""What both wires send: the messages, which features are native, and the parameters."""
+"""What every wire sends: the messages, which features are native, and the parameters."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _NEED_TOOLS = frozenset({"tool_choice", "parallel_tool_calls"})
 
 
 @dataclass(slots=True)
-class Ask:
+class PreparedRequest:
     messages: Sequence[Message]
     tools: Sequence[ToolSpec]
     """Those that are offered natively."""
@@ -37,7 +37,7 @@ class Ask:
         return provider if provider.get("origin") == self.origin else {}
 
 
-def prepare(endpoint: Endpoint, request: ModelRequest) -> Ask:
+def prepare(endpoint: Endpoint, request: ModelRequest) -> PreparedRequest:
     spec, messages, schema = endpoint.spec, request.messages, request.output_schema
     in_text = request.prompted_tools or not spec.native_tools
     instructions = []
@@ -58,7 +58,7 @@ def prepare(endpoint: Endpoint, request: ModelRequest) -> Ask:
         messages = prompted.with_instructions(messages, "\n\n".join(instructions))
 
     tools = () if in_text else request.tools
-    return Ask(
+    return PreparedRequest(
         messages=messages,
         tools=tools,
         format=native_format,

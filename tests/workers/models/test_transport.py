@@ -1,0 +1,111 @@
+"""How a request reaches its server: once, at the right address, and with the right headers."""
+
+import asyncio
+import os
+import socket
+import struct
+from contextlib import asynccontextmanager
+from typing import get_args
+
+import pytest
+
+from taskhand._core.spec import ModelSpec
+from taskhand_workers.models.endpoints import openai_headers
+from taskhand_workers.models.exchange import Endpoint
+from taskhand_workers.models.wires.table import WIRES
+
+BODY = b'{"choices": [{"message": {"content": "Hello"}}]}'
+HELLO = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(BODY), BODY)
+RESET = None
+
+
+@asynccontextmanager
+async def server(*answers):
+    """Reads each request whole and gives the next answer. Yields its address and the requests' heads."""
+    heads, left = [], list(answers)
+
+    async def serve(reader, writer):
+        while left:
+            head = (await reader.readuntil(b"\r\n\r\n")).decode()
+            if head.startswith("POST"):
+                await reader.readuntil(b"true}}")
+            heads.append(head)
+            if (answer := left.pop(0)) is RESET:
+                linger = struct.pack("ii", 1, 0)
+                writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
+                return writer.transport.abort()
+            writer.write(answer)
+        return writer.close()
+
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as listener:
+        yield f"127.0.0.1:{listener.sockets[0].getsockname()[1]}", heads
+
+
+@pytest.fixture(autouse=True)
+def _no_proxy_of_the_machine(monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+
+
+def test_every_api_that_a_model_may_name_has_a_wire():
+    assert set(WIRES) == set(get_args(ModelSpec.model_fields["api"].annotation))
+
+
+@pytest.mark.parametrize("earlier", [0, 1], ids=["new connection", "kept connection"])
+async def test_a_request_that_the_server_read_is_not_sent_again_after_a_reset(chat, earlier):
+    async with server(*[HELLO] * earlier, RESET, HELLO) as (address, heads):
+        chat.base_url = f"http://{address}/v1"
+        for _ in range(earlier):
+            await chat()
+        assert (await chat.error()).remedy == "retry"
+        assert len(heads) == earlier + 1
+        assert (await chat()).message["content"] == "Hello"
+
+
+@pytest.mark.parametrize("end", ["/v1?api-version=2", "/v1/?api-version=2"])
+async def test_the_path_goes_between_the_base_and_its_query(chat, end):
+    async with server(HELLO) as (address, heads):
+        chat.base_url = f"http://{address}{end}"
+        await chat()
+    assert heads[0].startswith("POST /v1/chat/completions?api-version=2 ")
+
+
+async def test_the_environments_proxy_is_used_with_its_login(chat, monkeypatch):
+    async with server(HELLO, b"HTTP/1.1 407 No\r\n\r\n") as (address, heads):
+        monkeypatch.setenv("ALL_PROXY", f"http://ada:hunter22@{address}")
+        await chat()
+        chat.base_url = chat.base_url.replace("http:", "https:")
+        error = await chat.error()
+    plain, tunnel = heads
+    assert plain.startswith(f"POST {chat.model.base_url}/chat/completions ")
+    assert tunnel.startswith("CONNECT ")
+    assert all("proxy-authorization: basic ywrhomh1bnrlcjiy" in head.lower() for head in heads)
+    assert "sk-test" not in tunnel
+    assert ("407" in error.message, "hunter22" in error.message) == (True, False)
+
+
+@pytest.mark.parametrize("exempt", ["*", "example.com, 127.0.0.1", "example.com,127.0.0.0/8"])
+async def test_no_proxy_exempts_a_server(chat, monkeypatch, exempt):
+    async with server(HELLO) as (address, heads):
+        monkeypatch.setenv("HTTP_PROXY", address)
+        monkeypatch.setenv("NO_PROXY", exempt)
+        assert (await chat("Direct")).message["content"] == "Direct"
+    assert not heads
+
+
+async def test_a_header_that_http_forbids_is_a_model_error(chat):
+    chat.headers = {"X-Token": "hunter22\r\nX-Other: 1"}
+    assert "hunter22" not in (await chat.error()).message
+    assert chat.model.calls == 0
+
+
+def test_openais_variables_reach_the_default_server(monkeypatch):
+    monkeypatch.setenv("OPENAI_ORG_ID", "org-1")
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "proj-1")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "Authorization: Bearer other\nX-Team: a:b\nnonsense")
+    assert openai_headers(Endpoint(ModelSpec(), "any", "https://api.openai.com/v1", "key")) == {
+        "authorization": "Bearer key",
+        "openai-organization": "org-1",
+        "openai-project": "proj-1",
+        "x-team": "a:b",
+    }

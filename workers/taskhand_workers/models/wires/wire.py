@@ -1,0 +1,42 @@
+"""What a protocol of model servers must provide. A new one is a file here and a line in `table.py`."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from taskhand._core.jsonio import JsonObject
+from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest
+from taskhand_workers.models.wires.partial import PartialReply
+from taskhand_workers.models.wires.prepared import PreparedRequest
+
+
+class Reader(Protocol):
+    """Fills one partial reply. Python's own errors, such as `KeyError`, mean that a document is no reply."""
+
+    def error_in(self, document: JsonObject, /) -> Any:
+        """The error that an event or a whole body reports in spite of its status, if any."""
+
+    def read_event(self, event: JsonObject, /) -> None: ...
+
+    def read_whole(self, document: JsonObject, /) -> None: ...
+
+
+class Wire(Protocol):
+    """An instance speaks to one model on one server, and may remember what their replies have shown."""
+
+    path: str
+    """Below the base URL."""
+    ends_with_done: bool
+    """Whether a stream goes on after its finish reason, until `[DONE]`."""
+    hints: Mapping[str, str]
+    """By a word in a refusal, the setting that it calls for."""
+
+    def headers(self, endpoint: Endpoint) -> dict[str, str]:
+        """The key, and whatever else every request carries."""
+
+    def build(self, endpoint: Endpoint, request: ModelRequest, prepared: PreparedRequest) -> JsonObject: ...
+
+    def reader(self, partial: PartialReply, headers: Mapping[str, str]) -> Reader: ...
+
+    def adapt(self, body: JsonObject, refusal: ModelError) -> bool:
+        """Learn from a request that was refused unpaid. True if `build` now gives one that may pass."""
+        return False
