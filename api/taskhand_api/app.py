@@ -17,15 +17,38 @@ from taskhand._store.jobs.submission import NewJob
 from taskhand_api import openapi
 from taskhand_api.access.guard import Guard
 from taskhand_api.access.keyring import Cutoff
+from taskhand_api.adapters.openai import routes as openai
 from taskhand_api.http import problems
-from taskhand_api.routes import ROUTERS
+from taskhand_api.routes import approvals, batches, conversations, events, jobs, memory, socket, webhooks
+from taskhand_api.routes.operations import dashboard, fleet, health, keys, metrics, stats, usage
 from taskhand_api.services import Services
+
+# A request is tried against each in turn, so the busiest come first.
+_ROUTERS = [
+    jobs.router,
+    events.router,
+    conversations.router,
+    socket.router,
+    approvals.router,
+    batches.router,
+    fleet.router,
+    memory.router,
+    usage.router,
+    stats.router,
+    keys.router,
+    webhooks.router,
+    openai.router,
+    metrics.router,
+    health.router,
+    dashboard.router,
+]
 
 
 def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         services = app.state.services = Services(settings)
+        app.state.keyring = services.keyring
         if traced is not None:
             services.traced = traced
         _end_streams_on_signal(services)
@@ -41,7 +64,7 @@ def create_app(settings: Settings) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         generate_unique_id_function=lambda route: route.name,
     )
-    for router in ROUTERS:
+    for router in _ROUTERS:
         app.include_router(router)
     problems.install(app)
     if settings.admin_key:
@@ -56,7 +79,7 @@ def create_app(settings: Settings) -> FastAPI:
         )
     traced = _trace(app) if settings.traces else None
     app.add_middleware(Guard, settings=settings)
-    app.openapi = cache(partial(openapi.describe, app))  # type: ignore[method-assign]
+    app.openapi = cache(partial(openapi.describe, app, _ROUTERS))  # type: ignore[method-assign]
     return app
 
 

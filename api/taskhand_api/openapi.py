@@ -1,6 +1,6 @@
 """The OpenAPI schema: what FastAPI finds by itself, and the sections, the errors and the scopes."""
 
-from fastapi import FastAPI
+from fastapi import APIRouter, FastAPI
 from fastapi.openapi.utils import get_openapi
 from fastapi.routing import APIRoute
 
@@ -8,7 +8,6 @@ from taskhand import __version__
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.jobs import ProblemDetails
 from taskhand_api.access.auth import Needs
-from taskhand_api.routes import ROUTERS
 
 _INTRODUCTION = (
     "Bodies are JSON in UTF-8. A server that has `TASKHAND_ADMIN_KEY` needs `Authorization: Bearer KEY`, "
@@ -37,7 +36,7 @@ _SECTIONS = {
 }
 
 
-def describe(app: FastAPI) -> JsonObject:
+def describe(app: FastAPI, routers: list[APIRouter]) -> JsonObject:
     schema = get_openapi(
         title="taskhand",
         summary="Distributed workers for LLM agents.",
@@ -50,7 +49,7 @@ def describe(app: FastAPI) -> JsonObject:
     schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     scopes = {
         route.name: [one.call.scope for one in route.dependant.dependencies if isinstance(one.call, Needs)]
-        for router in ROUTERS
+        for router in routers
         for route in router.routes
         if isinstance(route, APIRoute)
     }

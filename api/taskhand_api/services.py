@@ -23,6 +23,7 @@ from taskhand.errors import UnavailableError
 from taskhand_api.access.keyring import Keyring
 from taskhand_api.live.fleet_view import FleetWatch
 from taskhand_api.live.hub import Hub
+from taskhand_api.live.streams import Streams
 
 _BACKLOG_FRESH_SECONDS = 1.0
 
@@ -33,9 +34,10 @@ class Services:
         self.broker = broker.Broker(broker.connect(settings.redis_url))
         self.store = Store(settings, self.broker.send)
         self.catalog = Catalog(self.store)
-        self.keyring = Keyring(self.store)
+        self.keyring = Keyring(self.store, settings)
         self.fleet = FleetWatch(self.store)
         self.hub = Hub(self.broker)
+        self.streams = Streams(self.store, self.hub)
         self.traced: Callable[[NewJob], AbstractContextManager[object]] = contextlib.nullcontext
         self._backlog = 0
         self._backlog_read_at = float("-inf")

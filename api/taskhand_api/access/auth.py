@@ -13,8 +13,7 @@ from taskhand._store.db.tables.keys import KeyRow
 from taskhand._store.records import keys
 from taskhand.errors import ForbiddenError, UnauthorizedError
 from taskhand_api.access import tokens
-from taskhand_api.access.keyring import key_revoked
-from taskhand_api.services import Services, services_of
+from taskhand_api.access.keyring import Keyring, key_revoked
 
 T = TypeVar("T")
 
@@ -61,16 +60,16 @@ async def identify(connection: HTTPConnection) -> Caller:
 
 
 async def _identify(connection: HTTPConnection) -> Caller:
-    api = await services_of(connection)
-    admin_key = api.settings.admin_key
+    keyring: Keyring = connection.app.state.keyring
+    admin_key = keyring.settings.admin_key
     scheme, _, bearer = connection.headers.get("authorization", "").partition(" ")
     bearer = bearer.strip() if scheme.lower() == "bearer" else ""
     # Only a token may stand in an address, where logs would keep it: EventSource cannot send headers.
     token = bearer if bearer.startswith(tokens.PREFIX) else connection.query_params.get("token")
     if token is not None:
-        grant = tokens.verify(api.settings, token)
+        grant = tokens.verify(keyring.settings, token)
         if admin_key and grant.key_name != keys.ADMIN_NAME:
-            _admit(api, connection, await api.keyring.find("name", grant.key_name or ""))
+            _admit(keyring, connection, await keyring.find("name", grant.key_name or ""))
         return Caller(grant.key_name, frozenset({"submit", "read"}), grant=grant)
     if not admin_key:
         return _ANYONE
@@ -78,17 +77,17 @@ async def _identify(connection: HTTPConnection) -> Caller:
         raise UnauthorizedError("This needs a key: send `Authorization: Bearer KEY` (TASKHAND_API_KEY).")
     if hmac.compare_digest(bearer.encode(), admin_key.encode()):
         return _ADMIN
-    found = await api.keyring.find("hash", keys.hash_of(bearer)) if keys.FORM.fullmatch(bearer) else None
-    key = _admit(api, connection, found)
+    found = await keyring.find("hash", keys.hash_of(bearer)) if keys.FORM.fullmatch(bearer) else None
+    key = _admit(keyring, connection, found)
     return Caller(key.name, frozenset(key.scopes), None if key.agents is None else frozenset(key.agents))
 
 
-def _admit(api: Services, connection: HTTPConnection, key: KeyRow | None) -> KeyRow:
+def _admit(keyring: Keyring, connection: HTTPConnection, key: KeyRow | None) -> KeyRow:
     if key is None:
         raise UnauthorizedError("The key is not valid.")
     if key.revoked_at is not None:
         raise key_revoked()
-    api.keyring.watch(connection.scope, key.name)
+    keyring.watch(connection.scope, key.name)
     return key
 
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from taskhand._core.settings import Settings
 from taskhand._store import Store
 from taskhand._store.db.tables.keys import KeyRow
 from taskhand._store.records import keys
@@ -26,7 +27,8 @@ def key_revoked() -> UnauthorizedError:
 
 
 class Keyring:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self.settings = settings
         self._store = store
         self._known: dict[tuple[str, str], tuple[float, KeyRow]] = {}
         self._open: dict[asyncio.Timeout, str] = {}
@@ -89,7 +91,7 @@ class Cutoff:
             if not cutoff.expired():
                 raise
         finally:
-            scope["app"].state.services.keyring.release(scope)
+            scope["app"].state.keyring.release(scope)
         if cutoff.expired() and not finished:
             await _end(first, scope, receive, send)
         return None

@@ -1,18 +1,15 @@
 """Request bodies: bounded in size, depth and silence, and read as JSON whatever type they claim."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Coroutine
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
-from fastapi.routing import APIRoute
+from fastapi import Request
 from starlette.requests import ClientDisconnect
 
 from taskhand._core import jsonio
 from taskhand.errors import BadRequestError, TooLargeError
-from taskhand_api.access import auth
-from taskhand_api.http import problems
 
 MAX_BODY_BYTES = 8 * 1024 * 1024
 SILENCE_SECONDS = 60
@@ -48,24 +45,22 @@ async def _next_piece(stream: AsyncGenerator[bytes]) -> bytes:
         raise BadRequestError("The body stopped before it was complete.") from None
 
 
-class JsonRoute(APIRoute):
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
-        if self.body_field is None:
-            return handle
-
-        async def read_then_handle(request: Request) -> Response:
-            await auth.identify(request)  # first, so that a stranger's body is never read
-            body = b"".join([piece async for piece in pieces(request, MAX_BODY_BYTES, _TOO_LARGE)])
-            # `curl -d` claims to send a form.
-            headers = [pair for pair in request.scope["headers"] if pair[0] != b"content-type"]
-            request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
-            parsed = Request(request.scope, request.receive)
-            parsed._body, parsed._json = body, parse_json(body) if body else None
-            return await handle(parsed)
-
-        return read_then_handle
+async def read_json(request: Request) -> Request:
+    """Read here, since FastAPI would turn any error of ours into one vague 400."""
+    body = b"".join([piece async for piece in pieces(request, MAX_BODY_BYTES, _TOO_LARGE)])
+    # `curl -d` claims to send a form.
+    headers = [pair for pair in request.scope["headers"] if pair[0] != b"content-type"]
+    request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
+    return _ReadRequest(request, body)
 
 
-def router(prefix: str, tag: str) -> APIRouter:
-    return APIRouter(prefix=prefix, tags=[tag], route_class=JsonRoute, responses=problems.DOCUMENTED)
+class _ReadRequest(Request):
+    def __init__(self, request: Request, body: bytes) -> None:
+        super().__init__(request.scope, request.receive)
+        self._bytes, self._parsed = body, parse_json(body) if body else None
+
+    async def body(self) -> bytes:
+        return self._bytes
+
+    async def json(self) -> Any:
+        return self._parsed

@@ -1,10 +1,15 @@
-"""The parameters that several routes take."""
+"""The parameters that several routes take, and the refusal of those that a route does not."""
 
 from typing import Annotated
 
-from fastapi import Header, Path, Query
+from fastapi import Header, Path, Query, params
+from fastapi.dependencies.utils import get_flat_params
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute, APIWebSocketRoute
+from starlette.requests import HTTPConnection
 
 from taskhand._core.schemas import jobs as schemas
+from taskhand._core.spelling import did_you_mean
 
 DEFAULT_LIMIT = 100
 MAX_EVENT_ID = 2**62
@@ -21,3 +26,16 @@ ConversationId = Annotated[schemas.ConversationId, Path(description="Chosen by t
 ConversationAgent = Annotated[
     str | None, Query(max_length=200, description="The conversation's agent, before its first job.")
 ]
+
+
+def query_names(route: APIRoute | APIWebSocketRoute) -> list[str]:
+    fields = get_flat_params(route.dependant)
+    return [field.alias for field in fields if not isinstance(field.field_info, params.Path | params.Header)]
+
+
+def refuse_unknown(connection: HTTPConnection, known: list[str]) -> None:
+    """A misspelt filter must not list, or erase, what it was meant to leave out."""
+    for name in connection.query_params:
+        if name not in known and name != "token":  # which any route takes in place of a key
+            hint = did_you_mean(name, known) or f" The route takes {', '.join(known) or 'none'}."
+            raise RequestValidationError([{"loc": ("query", name), "msg": f"Unknown parameter.{hint}"}])

@@ -11,12 +11,12 @@ from taskhand._core.chat.model_text import partial_json
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.notices import Text
 from taskhand._core.schemas.jobs import FINAL_STATUSES
+from taskhand._store import Store
 from taskhand._store.db.tables.jobs import JobRow
 from taskhand._store.records import conversations, events
 from taskhand.errors import UnavailableError
 from taskhand_api.access.auth import Caller
-from taskhand_api.live.hub import HEARTBEAT_SECONDS
-from taskhand_api.services import Services
+from taskhand_api.live.hub import HEARTBEAT_SECONDS, Hub
 
 PAGE_SIZE = 25
 """The stored events that a stream holds at once, and so the most that a stalled client costs."""
@@ -28,50 +28,70 @@ _EVERY_PARTIAL_UP_TO = 2000
 _PARTIAL_GROWTH = 1.05
 
 
-async def follow(
-    api: Services, conversation_id: str, after: int, job: JobRow | None = None
-) -> AsyncGenerator[JsonObject | None]:
-    """Every event past `after`, in order and once; `None` is a heartbeat. A job's stream ends with it."""
-    answers, is_first_read = _Answers(), True
-    asked_at = beat_at = time.monotonic()
-    # Subscribe first, then read: nothing can fall between the two.
-    with api.hub.listen_to_conversation(conversation_id) as listener:
-        api.hub.ask_for_text(conversation_id)
-        listener.stale = True
-        while not api.hub.closing:
-            texts = listener.take_texts()  # before the read, so that their step.started is in it
-            while listener.stale:
-                listener.stale = False
-                try:
-                    page = await api.store.read(_read_page, conversation_id, job, after)
-                except UnavailableError:
-                    break
-                if page is None:
-                    if not is_first_read:
+@dataclass(frozen=True)
+class Streams:
+    store: Store
+    hub: Hub
+
+    async def follow(
+        self, conversation_id: str, after: int, job: JobRow | None = None
+    ) -> AsyncGenerator[JsonObject | None]:
+        """Every event past `after`, in order and once; `None` is a heartbeat. A job's stream ends with it."""
+        answers, is_first_read = _Answers(), True
+        asked_at = beat_at = time.monotonic()
+        # Subscribe first, then read: nothing can fall between the two.
+        with self.hub.listen_to_conversation(conversation_id) as listener:
+            self.hub.ask_for_text(conversation_id)
+            listener.stale = True
+            while not self.hub.closing:
+                texts = listener.take_texts()  # before the read, so that their step.started is in it
+                while listener.stale:
+                    listener.stale = False
+                    try:
+                        page = await self.store.read(_read_page, conversation_id, job, after)
+                    except UnavailableError:
+                        break
+                    if page is None:
+                        if not is_first_read:
+                            return
+                        page, after, listener.stale = [], 0, True  # the id is from before a deletion
+                    is_first_read = False
+                    listener.stale |= len(page) == PAGE_SIZE
+                    for event in page:
+                        for live in answers.before(event):
+                            yield live
+                        yield event
+                        after = event["id"]
+                        # An earlier ending belongs to an attempt that has since been retried.
+                        if job is not None and event["type"] in _ENDINGS and after >= job.events:
+                            return
+                for text in texts:
+                    if job is None or text.job_id == job.id:
+                        for live in answers.extend(text):
+                            yield live
+                now = time.monotonic()
+                if (answers.missed_text or listener.overflowed) and now - asked_at > _ASK_AGAIN_SECONDS:
+                    answers.missed_text, listener.overflowed, asked_at = False, False, now
+                    self.hub.ask_for_text(conversation_id)
+                if now - beat_at > HEARTBEAT_SECONDS / 2:
+                    beat_at = now
+                    yield None
+                await listener.wait()
+
+    async def follow_as(
+        self, caller: Caller, conversation_id: str, after: int, job: JobRow | None = None
+    ) -> AsyncGenerator[JsonObject | None]:
+        """`follow`, ending when the caller's right to the stream does."""
+        async with aclosing(self.follow(conversation_id, after, job)) as stream:
+            async for event in stream:
+                if caller.grant is not None and caller.grant.expires_at < time.time():
+                    return
+                # The conversation may not have had an agent when the stream was opened.
+                if job is None and caller.agents is not None and event is not None and "id" in event:
+                    conversation = await self.store.read(conversations.find, conversation_id)
+                    if conversation is None or conversation.agent not in (None, *caller.agents):
                         return
-                    page, after, listener.stale = [], 0, True  # the id is from before a deletion
-                is_first_read = False
-                listener.stale |= len(page) == PAGE_SIZE
-                for event in page:
-                    for live in answers.before(event):
-                        yield live
-                    yield event
-                    after = event["id"]
-                    # An earlier ending belongs to an attempt that has since been retried.
-                    if job is not None and event["type"] in _ENDINGS and after >= job.events:
-                        return
-            for text in texts:
-                if job is None or text.job_id == job.id:
-                    for live in answers.extend(text):
-                        yield live
-            now = time.monotonic()
-            if (answers.missed_text or listener.overflowed) and now - asked_at > _ASK_AGAIN_SECONDS:
-                answers.missed_text, listener.overflowed, asked_at = False, False, now
-                api.hub.ask_for_text(conversation_id)
-            if now - beat_at > HEARTBEAT_SECONDS / 2:
-                beat_at = now
-                yield None
-            await listener.wait()
+                yield event
 
 
 def _read_page(
@@ -83,22 +103,6 @@ def _read_page(
     else:
         page = events.of_job(connection, job.id, after, PAGE_SIZE)
     return None if not page and after and events.last_id(connection, conversation_id) < after else page
-
-
-async def follow_as(
-    api: Services, caller: Caller, conversation_id: str, after: int, job: JobRow | None = None
-) -> AsyncGenerator[JsonObject | None]:
-    """`follow`, ending when the caller's right to the stream does."""
-    async with aclosing(follow(api, conversation_id, after, job)) as stream:
-        async for event in stream:
-            if caller.grant is not None and caller.grant.expires_at < time.time():
-                return
-            # The conversation may not have had an agent when the stream was opened.
-            if job is None and caller.agents is not None and event is not None and "id" in event:
-                conversation = await api.store.read(conversations.find, conversation_id)
-                if conversation is None or conversation.agent not in (None, *caller.agents):
-                    return
-            yield event
 
 
 @dataclass(slots=True)

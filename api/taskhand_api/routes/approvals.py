@@ -10,14 +10,14 @@ from taskhand._core.schemas.jobs import Approval, Decision, Page
 from taskhand._store.jobs import approvals
 from taskhand._store.records.documents import approval_document
 from taskhand.errors import InvalidInputError
+from taskhand_api.access import routing
 from taskhand_api.access.auth import Approver, Reader
-from taskhand_api.http import bodies
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Filter, Limit
 from taskhand_api.http.responses import Json, page
 from taskhand_api.jobs import control
 from taskhand_api.services import Api
 
-router = bodies.router("/v1/approvals", "approvals")
+router = routing.router("/v1/approvals", "approvals")
 
 
 @router.get("", response_model=Page[Approval])

@@ -18,8 +18,8 @@ from taskhand._store.batches import control, feeding, loading, reading
 from taskhand._store.db.tables.batches import BatchRow
 from taskhand._store.records import budgets
 from taskhand.errors import ConflictError
+from taskhand_api.access import routing
 from taskhand_api.access.auth import Admin, Caller, Reader, Submitter
-from taskhand_api.http import bodies
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Filter, IdempotencyKey, Limit
 from taskhand_api.http.responses import Json, page
 from taskhand_api.jobs import batch_intake
@@ -41,7 +41,7 @@ _RESULT_FILES: dict[int | str, dict[str, Any]] = {
     200: {"content": {media_type: {"schema": _BYTES} for media_type in datasets.MEDIA_TYPES.values()}}
 }
 
-router = bodies.router("/v1/batches", "batches")
+router = routing.router("/v1/batches", "batches")
 
 
 @router.post("", status_code=202, response_model=Batch, openapi_extra={"requestBody": _FILE_BODY})

@@ -19,15 +19,14 @@ from taskhand._store.db.tables.conversations import ConversationRow, WholeConver
 from taskhand._store.records import conversations, history
 from taskhand._store.reports import retention
 from taskhand.errors import NotFoundError
-from taskhand_api.access import tokens
+from taskhand_api.access import routing, tokens
 from taskhand_api.access.auth import Caller, ChatReader, ChatSubmitter, Submitter
-from taskhand_api.http import bodies
 from taskhand_api.http.parameters import ConversationAgent, ConversationId, Cursor, Limit
 from taskhand_api.http.responses import Json, page_of_all
 from taskhand_api.jobs import actions, control
 from taskhand_api.services import Api, Services
 
-router = bodies.router("/v1/conversations/{conversation_id}", "conversations")
+router = routing.router("/v1/conversations/{conversation_id}", "conversations")
 
 
 @router.delete("", status_code=204)
@@ -87,9 +86,11 @@ async def load_history(
 
 
 @router.delete("/messages", status_code=204)
-async def reset_history(api: Api, caller: Submitter, conversation_id: ConversationId) -> None:
+async def reset_history(
+    api: Api, caller: Submitter, conversation_id: ConversationId, agent: ConversationAgent = None
+) -> None:
     """Go back to the agent's initial history. The state stays, and earlier jobs keep their steps."""
-    _, spec = await _existing(api, caller, conversation_id, None)
+    _, spec = await _existing(api, caller, conversation_id, agent)
     await _change(api, conversation_id, spec, partial(history.replace, messages=None))
 
 

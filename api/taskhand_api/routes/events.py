@@ -7,15 +7,14 @@ from fastapi import Depends, Header, Query, Request, Response
 from taskhand._core.schemas.jobs import Event, Page
 from taskhand._store.records import events
 from taskhand.errors import NotFoundError
+from taskhand_api.access import routing
 from taskhand_api.access.auth import ChatReader
-from taskhand_api.http import bodies
 from taskhand_api.http.parameters import DEFAULT_LIMIT, MAX_EVENT_ID, After, ConversationId, Limit
 from taskhand_api.http.responses import EVENT_STREAM, EventStream, page
 from taskhand_api.jobs import control
-from taskhand_api.live import streams
 from taskhand_api.services import Api
 
-router = bodies.router("/v1", "events")
+router = routing.router("/v1", "events")
 _STREAMED: dict[int | str, dict[str, Any]] = {200: {"content": {EVENT_STREAM: {}}}}
 
 
@@ -41,7 +40,7 @@ async def list_job_events(
         return page(await api.store.read(events.of_job, job_id, after, limit + 1), limit)
     if job.finished_at is not None and after >= job.events:
         return Response(status_code=204, media_type=EVENT_STREAM)  # which tells EventSource not to reconnect
-    return EventStream(streams.follow_as(api, caller, job.conversation_id, min(after, job.events), job))
+    return EventStream(api.streams.follow_as(caller, job.conversation_id, min(after, job.events), job))
 
 
 @router.get("/conversations/{conversation_id}/events", response_model=Page[Event], responses=_STREAMED)
@@ -56,7 +55,7 @@ async def list_conversation_events(
     """Under `Accept: text/event-stream`, a stream without end, which may be opened before the first turn."""
     conversation, _ = await control.find_conversation(api, caller, conversation_id)
     if _wants_stream(request):
-        return EventStream(streams.follow_as(api, caller, conversation_id, after))
+        return EventStream(api.streams.follow_as(caller, conversation_id, after))
     if conversation is None:
         raise NotFoundError(f'There is no conversation "{conversation_id}".', code="unknown_conversation")
     found = await api.store.read(events.of_conversation, conversation_id, after, limit + 1)

@@ -22,8 +22,8 @@ from taskhand._store.records import inbox
 from taskhand._store.records.documents import job_document
 from taskhand._store.reports import transcripts
 from taskhand.errors import InvalidInputError, NotFoundError
+from taskhand_api.access import routing
 from taskhand_api.access.auth import Caller, ChatReader, ChatSubmitter, Reader, Submitter
-from taskhand_api.http import bodies
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Filter, IdempotencyKey, Limit
 from taskhand_api.http.responses import Json, page, page_of_all
 from taskhand_api.jobs import batch_intake, control, intake
@@ -34,7 +34,7 @@ MAX_WAIT_SECONDS = 300
 Wait = Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the job to end.")]
 Moment = Annotated[AwareDatetime | None, Query(description="A time with its zone, in ISO 8601.")]
 
-router = bodies.router("/v1/jobs", "jobs")
+router = routing.router("/v1/jobs", "jobs")
 
 
 @router.post(

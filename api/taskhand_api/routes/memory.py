@@ -5,7 +5,6 @@ from typing import Annotated
 
 from fastapi import Depends, Path, Query, Response
 from pydantic import BaseModel, Field
-from starlette.requests import HTTPConnection
 
 from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject
@@ -15,13 +14,13 @@ from taskhand._store.db.dialect import Row
 from taskhand._store.jobs.submission import new_id
 from taskhand._store.records.memory import entries
 from taskhand.errors import InvalidInputError, NotFoundError
+from taskhand_api.access import routing
 from taskhand_api.access.auth import Admin, Caller, Reader, Submitter
-from taskhand_api.http import bodies
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Limit
 from taskhand_api.http.responses import Json
 from taskhand_api.services import Api, Services
 
-router = bodies.router("/v1/agents/{name}/memory", "memory")
+router = routing.router("/v1/agents/{name}/memory", "memory")
 
 
 class KnowledgeRequest(Request):
@@ -87,12 +86,8 @@ async def add_knowledge(api: Api, caller: Submitter, name: Name, request: Knowle
 
 
 @router.delete("", response_model=ErasedEntries)
-async def erase_memory(api: Api, caller: Admin, wanted: Wanted, http: HTTPConnection) -> Response:
+async def erase_memory(api: Api, caller: Admin, wanted: Wanted) -> Response:
     """Erase the entries that the same parameters would list."""
-    # A misspelt filter must not erase what it was meant to spare.
-    if unknown := sorted(http.query_params.keys() - {"scope", "all_scopes", "kind", "tag"}):
-        message = f'Erasing takes scope, all_scopes, kind and tag, but not "{unknown[0]}".'
-        raise InvalidInputError(message, code="invalid_request")
     await _require_agent(api, caller, wanted.agent)
     total = 0
     while erased := await api.store.write(partial(entries.erase_some, wanted=wanted)):

@@ -24,10 +24,9 @@ from taskhand.errors import (
     UnauthorizedError,
 )
 from taskhand_api.access.auth import Caller, ChatReader
-from taskhand_api.http import bodies, problems, responses
+from taskhand_api.http import bodies, parameters, problems, responses
 from taskhand_api.http.parameters import After, ConversationAgent, ConversationId
 from taskhand_api.jobs import actions, control, intake
-from taskhand_api.live import streams
 from taskhand_api.services import Api, Services
 
 MAX_CALLS_IN_FLIGHT = 16
@@ -49,6 +48,7 @@ async def conversation_socket(
     after: After = 0,
     agent: ConversationAgent = None,
 ) -> None:
+    parameters.refuse_unknown(socket, parameters.query_names(socket.scope["route"]))
     await control.find_conversation(api, caller, conversation_id, agent)
     await socket.accept()
     session = _Session(api, caller, socket, conversation_id, agent)
@@ -68,7 +68,7 @@ class _Session:
 
     async def send_events(self, after: int) -> None:
         async with aclosing(
-            streams.follow_as(self._api, self._caller, self._conversation_id, after)
+            self._api.streams.follow_as(self._caller, self._conversation_id, after)
         ) as events:
             async for event in events:
                 if event is not None:  # the protocol's own pings are the heartbeat

@@ -9,13 +9,13 @@ from taskhand._core.schemas.admin import Webhook, WebhookStatus
 from taskhand._core.schemas.jobs import Page
 from taskhand._store.db.tables.webhooks import WebhookRow
 from taskhand._store.records import webhooks
+from taskhand_api.access import routing
 from taskhand_api.access.auth import Reader, Submitter
-from taskhand_api.http import bodies
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Filter, Limit
 from taskhand_api.http.responses import Json, page
 from taskhand_api.services import Api
 
-router = bodies.router("/v1/webhooks", "webhooks")
+router = routing.router("/v1/webhooks", "webhooks")
 
 
 @router.get("", response_model=Page[Webhook])

@@ -16,7 +16,8 @@ ENV = {"TASKHAND_ADMIN_KEY": "admin-key-for-tests", "TASKHAND_CORS_ORIGINS": "ht
 
 # `taskhand`, with two long waits made short.
 _IMPATIENT = """
-from taskhand_api import hub, responses
+from taskhand_api.http import responses
+from taskhand_api.live import hub
 hub.HEARTBEAT_SECONDS, responses.SLOW_CLIENT_SECONDS = 1, 1
 from taskhand._cli import main
 main()

@@ -92,6 +92,25 @@ def test_a_bad_address_is_a_problem_too(stack, request_line, status, code):
     refused(stack.http.request(*request_line.split()), status, code)
 
 
+def test_an_unknown_query_parameter_is_refused_with_the_nearest_name(stack):
+    def detail(request_line, **options):
+        return refused(stack.http.request(*request_line.split(), **options), 422, "invalid_request")
+
+    assert detail("GET /v1/jobs?agnet=plain") == 'agnet: Unknown parameter. Did you mean "agent"?'
+    assert "The route takes status, agent, parent_id" in detail("GET /v1/jobs?key_name=x")
+    assert 'Did you mean "after"?' in detail("GET /v1/jobs/none/events?aftr=")
+    assert 'Did you mean "header_row"?' in detail("POST /v1/batches?agent=plain&headerrow=2")
+    assert 'Did you mean "wait"?' in detail("POST /v1/jobs?wiat=5", json=JOB)
+    refused(stack.http.get("/v1/conversations/refused/messages"), 404, "unknown_conversation")
+    with pytest.raises(InvalidStatus, match="422"), open_socket(stack.http, "/v1/conversations/a/ws?aftr=1"):
+        pass
+    for path, operations in stack.get("/openapi.json")["paths"].items():
+        for method in operations if path.startswith("/v1/") else ():
+            assert "zzz: Unknown parameter." in detail(f"{method} {path}?zzz=1")
+    for path in ("/openai/v1/models", "/healthz", "/metrics"):
+        assert stack.http.get(path, params={"api-version": "1"}).is_success
+
+
 def test_a_metadata_filter_stays_text(stack):
     key = 'it\'s "a" $.k[0] \\ %'
     job = stack.run("plain", "Hi", metadata={key: "x:y"})

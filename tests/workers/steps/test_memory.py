@@ -195,8 +195,8 @@ def test_entries_are_added_listed_searched_and_erased_over_http(stack, scope):
         ("GET", "/v1/agents/clerc/memory", None, 404, '"clerk"'),
         ("GET", f"{URL}?query=tea&all_scopes=true", None, 422, "one scope"),
         ("GET", f"{URL}?cursor=x", None, 422, "cursor"),
-        ("DELETE", f"{URL}?memory_scope=ada", None, 422, '"memory_scope"'),
-        ("DELETE", f"{URL}?query=tea", None, 422, '"query"'),
+        ("DELETE", f"{URL}?memory_scope=ada", None, 422, "memory_scope: Unknown"),
+        ("DELETE", f"{URL}?query=tea", None, 422, "query: Unknown"),
         ("DELETE", f"{URL}?scope=", None, 422, "scope"),
         ("DELETE", f"{URL}?scope=ada&all_scopes=true", None, 422, "all_scopes"),
     ],
@@ -210,8 +210,9 @@ def test_a_bad_request_names_its_fault(stack, method, path, body, status, words)
 def test_each_route_needs_its_key_scope_and_its_agent(stack, scope):
     def statuses(key):
         entry = stack.post(URL, {"content": "x", "scope": scope})
-        calls = [("GET", URL), ("POST", URL), ("DELETE", f"{URL}/{entry['id']}"), ("DELETE", URL)]
-        options = {"params": {"scope": scope}, "json": {"content": "x", "scope": scope}}
+        scoped = f"{URL}?scope={scope}"
+        calls = [("GET", scoped), ("POST", URL), ("DELETE", f"{URL}/{entry['id']}"), ("DELETE", scoped)]
+        options = {"json": {"content": "x", "scope": scope}}
         headers = {"Authorization": f"Bearer {key}"}
         return [stack.http.request(*call, headers=headers, **options).status_code for call in calls]
 

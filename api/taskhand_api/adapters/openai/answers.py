@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from taskhand._core import jsonio
 from taskhand._store.db.tables.jobs import WholeJob
 from taskhand._store.jobs import reading
-from taskhand_api.live import streams
 from taskhand_api.services import Services
 
 
@@ -36,7 +35,7 @@ async def follow_answer(api: Services, job: WholeJob) -> AsyncGenerator[Words | 
     indirect = spec.strategy != "tools" or spec.handoff or spec.chunking
     is_live = not (indirect or spec.output_schema or job.options.output_schema)
     last_id = 0
-    async with aclosing(streams.follow(api, job.conversation_id, 0, job)) as events:
+    async with aclosing(api.streams.follow(job.conversation_id, 0, job)) as events:
         async for event in events:
             if event is None:
                 yield None

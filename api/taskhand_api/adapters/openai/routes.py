@@ -14,9 +14,10 @@ from taskhand._core.jsonio import JsonObject
 from taskhand._store.db.tables.jobs import WholeJob
 from taskhand._store.jobs import forks, lifecycle
 from taskhand.errors import ConflictError, InvalidInputError, TaskhandError
+from taskhand_api.access import routing
 from taskhand_api.access.auth import Caller, Reader, Submitter
 from taskhand_api.adapters.openai import chat, errors, requests, responses
-from taskhand_api.http import bodies, problems
+from taskhand_api.http import problems
 from taskhand_api.http.parameters import IdempotencyKey
 from taskhand_api.http.responses import EventStream, Json
 from taskhand_api.jobs import control, intake
@@ -27,8 +28,8 @@ _LOOK_FOR_CLIENT_SECONDS = 30
 log = logging.getLogger(__name__)
 
 
-class _Route(bodies.JsonRoute):
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+class _Route(routing.Route):
+    def get_route_handler(self) -> routing.Handler:
         handle = super().get_route_handler()
 
         async def with_openai_errors(request: Request) -> Response:

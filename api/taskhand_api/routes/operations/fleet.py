@@ -10,14 +10,14 @@ from taskhand._core.schemas.jobs import AgentInfo, Page, ToolInfo, WorkerInfo
 from taskhand._core.spec import AgentSpec
 from taskhand._store.db.tables.fleet import WorkerRow
 from taskhand._store.records import fleet
+from taskhand_api.access import routing
 from taskhand_api.access.auth import Admin, Caller, Reader
-from taskhand_api.http import bodies
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Limit
 from taskhand_api.http.responses import Json, page_of_all
 from taskhand_api.live.fleet_view import FleetView
 from taskhand_api.services import Api, Services
 
-router = bodies.router("/v1", "fleet")
+router = routing.router("/v1", "fleet")
 
 
 @router.get("/agents", response_model=Page[AgentInfo])

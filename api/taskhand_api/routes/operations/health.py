@@ -1,10 +1,10 @@
 """Probes for a supervisor or a load balancer. They need no key."""
 
 from taskhand.errors import UnavailableError
-from taskhand_api.http import bodies
+from taskhand_api.access import routing
 from taskhand_api.services import Api
 
-router = bodies.router("", "health")
+router = routing.router("", "health")
 
 
 @router.get("/healthz")

@@ -13,9 +13,9 @@ from taskhand._core.schemas.admin import Key, NewKey, Scope
 from taskhand._store.db.tables.keys import KeyRow
 from taskhand._store.records import keys
 from taskhand.errors import ConflictError
+from taskhand_api.access import routing
 from taskhand_api.access.auth import Admin
 from taskhand_api.access.keyring import FRESH_SECONDS
-from taskhand_api.http import bodies
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Limit
 from taskhand_api.http.responses import Json, page
 from taskhand_api.services import Api
@@ -23,7 +23,7 @@ from taskhand_api.services import Api
 MAX_NAME_CHARACTERS = 100
 MAX_AGENTS = 200
 
-router = bodies.router("/v1/keys", "keys")
+router = routing.router("/v1/keys", "keys")
 
 
 class KeyRequest(schemas.Request):

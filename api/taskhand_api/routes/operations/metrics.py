@@ -6,11 +6,11 @@ from fastapi import Response
 from fastapi.responses import PlainTextResponse
 
 from taskhand._store.reports import metrics
+from taskhand_api.access import routing
 from taskhand_api.access.auth import Reader
-from taskhand_api.http import bodies
 from taskhand_api.services import Api
 
-router = bodies.router("", "metrics")
+router = routing.router("", "metrics")
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

@@ -6,13 +6,13 @@ from fastapi import Response
 from pydantic import BaseModel, Field
 
 from taskhand._store.reports import stats
+from taskhand_api.access import routing
 from taskhand_api.access.auth import Reader
-from taskhand_api.http import bodies
 from taskhand_api.http.parameters import Filter
 from taskhand_api.http.responses import Json
 from taskhand_api.services import Api
 
-router = bodies.router("/v1/stats", "stats")
+router = routing.router("/v1/stats", "stats")
 
 
 class Work(BaseModel):

@@ -9,15 +9,15 @@ from pydantic import BaseModel, Field
 from taskhand._core.schemas.admin import UsageGroup, UsageTotal
 from taskhand._store.records import counters
 from taskhand.errors import InvalidInputError
+from taskhand_api.access import routing
 from taskhand_api.access.auth import Reader
-from taskhand_api.http import bodies
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Filter, Limit
 from taskhand_api.http.responses import Json
 from taskhand_api.services import Api
 
 Day = Annotated[date | None, Query(description="A day in UTC, which is included.")]
 
-router = bodies.router("/v1/usage", "usage")
+router = routing.router("/v1/usage", "usage")
 
 
 class UsagePage(BaseModel):
