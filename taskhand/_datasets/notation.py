@@ -18,7 +18,9 @@ _NUMBERS = {
 }
 _PLAIN = {"point": str.maketrans("", "", ", '’"), "comma": str.maketrans(",", ".", ". '’")}
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[T ]\s*(.+))?")
-_YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})(?:,?\s+(.+))?")
+_YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|(?<!-)\d\d)(?:,?\s+(.+))?")
+"""Not 24-01-22, which is as likely to start with its year."""
+_WITH_NAMED_MONTH = re.compile(r"(\w+)[-, ]+(\w+)[-, ]+(\d{4}|\d\d)(?:,?\s+(.+))?")
 _NAMED_MONTH = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 _CLOCKS = ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p")
 _NOT_A_DATE = "is not a date; write it like 2024-01-31"
@@ -64,15 +66,16 @@ class Notation:
         if match := _YEAR_FIRST.fullmatch(text):
             days, clock = _days((int(match[1]), int(match[2]), int(match[3]))), match[4]
         elif match := _YEAR_LAST.fullmatch(text):
-            readings, clock = _date_readings(match), match[5]
+            readings, clock = _date_readings(match, _year(match[4])), match[5]
             if self.date_order and readings and self.date_order not in readings:
                 raise ValueError(f"is not a date in the order {self.date_order}; see the option `date_order`")
             order = self.date_order or ("dmy" if match[2] == "." and "dmy" in readings else None)
             days = {day for name, day in readings.items() if order in (None, name)}
-        else:
+        elif match := _WITH_NAMED_MONTH.fullmatch(text):
+            named, year, clock = f"{match[1]} {match[2]}", _year(match[3]), match[4]
             for pattern in _NAMED_MONTH:
                 with suppress(ValueError):
-                    return datetime.strptime(re.sub("[-, ]+", " ", text), pattern)
+                    days = {datetime.strptime(f"{named} {year}", pattern).date()}
         if len(days) > 1:
             raise ValueError("could be day or month first; set the option `date_order` to dmy or mdy")
         if not days:
@@ -86,8 +89,9 @@ def decimal_shown(texts: Iterable[str]) -> str | None:
 
 
 def date_order_shown(texts: Iterable[str]) -> str | None:
+    """The order, likewise. Any leap year serves to tell a day from a month."""
     matches = (_YEAR_LAST.fullmatch(_normal(text)) for text in texts)
-    return _agreed(_date_readings(match) for match in matches if match)
+    return _agreed(_date_readings(match, 2000) for match in matches if match)
 
 
 def _agreed(readings: Iterable[Iterable[str]]) -> str | None:
@@ -114,8 +118,16 @@ def _number_readings(text: str, marks: Iterable[str]) -> dict[str, Decimal]:
     return {mark: Decimal(text.translate(_PLAIN[mark])) for mark in marks if _NUMBERS[mark].fullmatch(text)}
 
 
-def _date_readings(match: re.Match[str]) -> dict[str, date]:
-    first, second, year = int(match[1]), int(match[3]), int(match[4])
+def _year(digits: str) -> int:
+    """Two digits are read where spreadsheets and POSIX agree on the century."""
+    year = int(digits)
+    if len(digits) == 2 and 30 <= year < 69:
+        raise ValueError(f"could be in 19{year} or 20{year}; write the year with four digits")
+    return year if len(digits) == 4 else year + (2000 if year < 30 else 1900)
+
+
+def _date_readings(match: re.Match[str], year: int) -> dict[str, date]:
+    first, second = int(match[1]), int(match[3])
     orders = {"dmy": (year, second, first), "mdy": (year, first, second)}
     return {order: day for order, parts in orders.items() for day in _days(parts)}
 

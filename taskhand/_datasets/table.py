@@ -10,7 +10,7 @@ from taskhand._datasets.limits import SAMPLE_ROWS
 from taskhand._datasets.options import ReadOptions
 from taskhand._datasets.source import Line, Record, Source, is_blank, listed, name_key, quoted, unreadable
 
-_FIGURE = re.compile(r"[-+$€£\s]*\d[\d\s.,:/%-]*")
+_FIGURE = re.compile(r"[-+$€£\s]*\d[\d\s.,:/%-]*|\d\d?[- ][A-Za-z]{3}[- ]\d{2,4}")
 _TOTAL = re.compile(r"\s*((grand |sub)?totals?|sum|summe|gesamt|totale|totaal)\s*:?\s*", re.IGNORECASE)
 _CODE_FENCE = "```"
 
@@ -130,14 +130,18 @@ def _find_header(sample: list[Line], wanted: set[str]) -> int:
             raise _which_header(sample[start], sample[later])
     if start and widths[start - 1] > 1 and not stands_apart(start):
         raise _which_header(sample[start - 1], sample[start])
-    figures = [index for index, cell in enumerate(cells) if _is_figure(cell)]
-    below = sample[start + 1][1] if start + 1 < len(sample) else []
-    if figures and figures == [index for index, cell in enumerate(below) if _is_figure(cell)]:
+    if any(map(_is_figure, cells)) and any(_is_alike(cells, below) for _, below in sample[start + 1 :]):
         raise unreadable(
             f"row {number} ({listed(_filled(cells))}) looks like data, not column names; set the option "
             f"`header_row` to {number} if it is the header, or to 0 if the file has none"
         )
     return start
+
+
+def _is_alike(cells: list[Any], others: list[Any]) -> bool:
+    """Whether two rows have their figures in the same columns. An empty cell could be either."""
+    pairs = [pair for pair in zip(cells, others, strict=False) if not any(map(is_blank, pair))]
+    return bool(pairs) and all(_is_figure(cell) == _is_figure(other) for cell, other in pairs)
 
 
 def _which_header(first: Line, second: Line) -> Exception:
