@@ -5,6 +5,7 @@ import secrets
 import shutil
 from pathlib import Path
 
+from taskhand._core.decoding import decode
 from taskhand._core.jsonio import clean_text
 from taskhand.errors import InvalidInputError, TooLargeError
 
@@ -40,7 +41,7 @@ def narrow(safe_dir: Path | None, relative: str | None) -> Path | None:
     return resolve(safe_dir, relative) if safe_dir is not None and relative else safe_dir
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, encoding: str | None = None) -> str:
     """A file's text, with no byte order mark and with `\\n` as its line ending.
 
     Raises `InvalidInputError` if it is missing or not text, and `TooLargeError` past `MAX_FILE_BYTES`.
@@ -54,17 +55,7 @@ def read_text(path: Path) -> str:
         raise InvalidInputError(f"Cannot read {path.name[:200]!r}: {error.strerror}.") from error
     if len(data) > MAX_FILE_BYTES:
         raise TooLargeError(f"{path.name!r} is larger than {MAX_FILE_BYTES:,} bytes. Split it.")
-    return decode(data, path.name)
-
-
-def decode(data: bytes, name: str) -> str:
-    """Bytes as `read_text` reads them. `name` says in an error where they came from."""
-    from charset_normalizer import from_bytes
-
-    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"], threshold=100).best()
-    if match is None or "\x00" in str(match):
-        raise InvalidInputError(f"{name!r} is not a text file. Save it as UTF-8.")
-    return clean_text(str(match).removeprefix("\ufeff")).replace("\r\n", "\n").replace("\r", "\n")
+    return decode(data, repr(path.name), encoding)
 
 
 def write_atomically(path: Path, text: str) -> None:

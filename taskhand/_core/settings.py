@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from io import StringIO
 from pathlib import Path
 from typing import Any, Literal
@@ -14,6 +15,7 @@ from taskhand.errors import ConfigError
 
 DOTENV = Path(".env")
 
+_IS_ASCII_SYSTEM = sys.getfilesystemencoding() == "ascii"
 _HTTP_URL = (r"https?://\S+", "start with http:// or https://")
 _KEY = (r"[!-~]+", "be ASCII with no spaces, since it travels in a header")
 _FORMS = {
@@ -83,7 +85,7 @@ class Settings(BaseModel):
     @field_validator("config", "agents_dir", "tools_dir", "data_dir", "safe_dir")
     @classmethod
     def _expand_home(cls, value: Path | None) -> Path | None:
-        return value and Path(os.path.expanduser(value))
+        return value and Path(os.path.expanduser(_for_system(str(value))))
 
     @field_validator(*_FORMS)
     @classmethod
@@ -95,7 +97,7 @@ class Settings(BaseModel):
 
     def environment(self) -> dict[str, str]:
         """The variables that give a child process these settings, whichever folder it starts in."""
-        return {_variable(name): _as_text(value) for name, value in self}
+        return {_variable(name): _for_system(_as_text(value)) for name, value in self}
 
 
 def load_settings(**flags: Any) -> Settings:
@@ -107,7 +109,7 @@ def load_settings(**flags: Any) -> Settings:
         raise ConfigError(f'there is no setting "{name}".{did_you_mean(name, Settings.model_fields)}')
     for variable, (value, _) in read_dotenv().items():
         if not _is_given(variable, os.environ.get(variable)):
-            os.environ[variable] = value
+            os.environ[variable] = _for_system(value)
 
     values: dict[str, Any] = {}
     origins: dict[str, str] = {}
@@ -119,7 +121,7 @@ def load_settings(**flags: Any) -> Settings:
 
     for name in Settings.model_fields:
         offer(name, flags.get(name), f"--{name.replace('_', '-')}")
-        offer(name, os.environ.get(_variable(name)), _variable(name))
+        offer(name, _from_system(os.environ.get(_variable(name))), _variable(name))
     file = Path(os.path.expanduser(values.get("config", Settings().config))) / "taskhand.toml"
     table, lines = read_toml(file)
     for name in Settings.model_fields.keys() - {"config"}:
@@ -157,6 +159,15 @@ def read_dotenv() -> dict[str, tuple[str, int]]:
 
 def _variable(name: str) -> str:
     return f"TASKHAND_{name.upper()}"
+
+
+def _for_system(text: str) -> str:
+    """Where the locale is ASCII, as under `LC_ALL=C`, variables and paths still hold UTF-8."""
+    return os.fsdecode(text.encode(errors="surrogateescape")) if _IS_ASCII_SYSTEM else text
+
+
+def _from_system(text: str | None) -> str | None:
+    return os.fsencode(text).decode(errors="surrogateescape") if text and _IS_ASCII_SYSTEM else text
 
 
 def _is_given(variable: str, value: Any) -> bool:

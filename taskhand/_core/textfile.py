@@ -1,11 +1,11 @@
 """Reading the files that people edit, with faults reported as `file:line: message`."""
 
-import json
 import re
 import tomllib
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from taskhand._core.decoding import NotTextError, decode
 from taskhand.errors import ConfigError
 
 MAX_FILE_BYTES = 1_000_000
@@ -30,22 +30,16 @@ def shown(path: Path) -> str:
 
 
 def read_text(path: Path) -> str:
-    """A UTF-8 or UTF-16 file, with no byte order mark and with `\\n` for every line ending."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
         if len(content) > MAX_FILE_BYTES:
             raise FileError(path, 1, f"the file is larger than {MAX_FILE_BYTES:,} bytes")
-        text = re.sub(r"\r+\n|\r", "\n", content.decode(json.detect_encoding(content)))
+        return decode(content, path.name)
     except OSError as error:
         raise FileError(path, 1, f"cannot read the file: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise FileError(path, line, "this is not UTF-8 text; save the file as UTF-8") from None
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise FileError(path, line, "this line has a NUL character; save the file as UTF-8 text")
-    return text
+    except NotTextError as error:  # its message quotes the line, which here may hold a secret
+        raise FileError(path, error.line, "this is not UTF-8 text; save the file as UTF-8") from None
 
 
 def read_toml(path: Path) -> tuple[dict[str, Any], dict[KeyPath, int]]:

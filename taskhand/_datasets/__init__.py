@@ -3,12 +3,13 @@
 from taskhand._datasets.limits import MAX_FILE_BYTES, MAX_ROWS
 from taskhand._datasets.options import ReadOptions
 from taskhand._datasets.reading import Dataset, Problem, Row, open_dataset
-from taskhand._datasets.results import MEDIA_TYPES, Result, ResultFormat, write_results
+from taskhand._datasets.results import MEDIA_TYPES, SCRATCH_PREFIX, Result, ResultFormat, write_results
 
 __all__ = [
     "MAX_FILE_BYTES",
     "MAX_ROWS",
     "MEDIA_TYPES",
+    "SCRATCH_PREFIX",
     "Dataset",
     "Problem",
     "ReadOptions",

@@ -94,7 +94,10 @@ def _fault(error: Exception) -> str:
 
 
 class _Cursor:
-    """A window on the text that always holds the whole of the next row."""
+    """A window on the text that always holds the whole of the next row.
+
+    Not ijson: its C parser alters half a surrogate pair, and can crash the process on a very long integer.
+    """
 
     def __init__(self, file: TextIO) -> None:
         self._file = file

@@ -4,6 +4,8 @@ from typing import Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from taskhand._core.decoding import Encoding
+
 FileFormat: TypeAlias = Literal["csv", "tsv", "jsonl", "json", "xlsx"]
 
 
@@ -17,7 +19,7 @@ class ReadOptions(BaseModel):
     sheet: str | None = Field(None, description="The workbook's sheet, by name or by position from 1.")
     delimiter: str | None = Field(None, description='The character between cells, or "tab".')
     quoting: bool = Field(True, description="Off if quotation marks are plain text that encloses no cell.")
-    encoding: str | None = Field(None, description="The text encoding, such as cp1251 or shift_jis.")
+    encoding: Encoding | None = Field(None, description="If the file is not UTF-8: cp1252, shift_jis, ...")
     header_row: int | None = Field(None, ge=0, description="The row of column names; 0 if there is none.")
     first_row: int | None = Field(None, ge=1, description="The first row of data.")
     last_row: int | None = Field(None, ge=1, description="The last row of data.")
@@ -31,13 +33,4 @@ class ReadOptions(BaseModel):
             return "\t"
         if value is not None and (len(value) != 1 or value in '"\r\n'):
             raise ValueError('give one character other than a quote or a line end, or "tab"')
-        return value
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, value: str | None) -> str | None:
-        try:
-            "a".encode(value or "utf-8")
-        except (LookupError, ValueError):
-            raise ValueError("no text encoding has this name; try utf-8, cp1252 or shift_jis") from None
         return value

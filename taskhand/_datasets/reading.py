@@ -1,5 +1,6 @@
 """Opening a batch file of any format as checked rows."""
 
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import Any
 
+from taskhand._core.decoding import NotTextError, open_text
 from taskhand._core.jsonio import JsonObject
 from taskhand._datasets import limits
 from taskhand._datasets.delimited import read_delimited
@@ -14,10 +16,10 @@ from taskhand._datasets.inputs import Converter, RowError, converter, wanted_nam
 from taskhand._datasets.json_rows import opens_array, opens_object, read_json
 from taskhand._datasets.options import FileFormat, ReadOptions
 from taskhand._datasets.source import Record, Source, name_key, quoted, unreadable
-from taskhand._datasets.text import decoding, open_text
 from taskhand.errors import TooLargeError
 
 _HEAD_CHARACTERS = 2**16
+_NUL_IN_FIRST_LINE = re.compile(r"[^\r\n]*[\r\n]?\0")
 _OTHER_FILES = {
     b"\xd0\xcf\x11\xe0": "an old xls workbook, or one with a password",
     b"\x1f\x8b": "compressed with gzip",
@@ -76,20 +78,17 @@ def open_dataset(
     """Read a file once, inside the `with` block, as input for an agent with this schema.
 
     A bad row is a `Row` with a `problem`. A bad file raises `InvalidInputError` or `TooLargeError`, on
-    opening or from `rows`. `name` matters only for JSON Lines of bare strings, which look like CSV.
+    opening or from the block. `name` matters only for JSON Lines of bare strings, which look like CSV.
     """
     path, options = Path(path), options or ReadOptions()
     if path.stat().st_size > limits.MAX_FILE_BYTES:
         raise TooLargeError(f"the file is larger than {limits.MAX_FILE_BYTES:,} bytes; split it")
     wanted = wanted_names(schema, options)
     with ExitStack() as stack:
-        with decoding():
-            file_format, source = _open_source(path, name or path.name, wanted, options, stack)
-            first, last = options.first_row or 1, options.last_row or limits.MAX_ROW_NUMBER
-            records = takewhile(
-                lambda record: record[0] <= last, (r for r in source.records if r[0] >= first)
-            )
-            sample = list(islice(records, limits.SAMPLE_ROWS))
+        file_format, source = _open_source(path, name or path.name, wanted, options, stack)
+        first, last = options.first_row or 1, options.last_row or limits.MAX_ROW_NUMBER
+        records = takewhile(lambda record: record[0] <= last, (r for r in source.records if r[0] >= first))
+        sample = list(islice(records, limits.SAMPLE_ROWS))
         if not sample:
             raise unreadable("the file has no rows of data")
         if not source.columns:
@@ -103,8 +102,8 @@ def open_dataset(
 def _open_source(
     path: Path, name: str, wanted: set[str], options: ReadOptions, stack: ExitStack
 ) -> tuple[FileFormat, Source]:
-    with path.open("rb") as binary:
-        start = binary.read(16)
+    binary = stack.enter_context(path.open("rb"))
+    start = binary.peek(16)
     if options.format == "xlsx" or start.startswith(b"PK\x03\x04"):
         from taskhand._datasets.workbook import read_workbook
 
@@ -112,9 +111,11 @@ def _open_source(
     for mark, kind in _OTHER_FILES.items():
         if start.startswith(mark) and options.format is None:
             raise unreadable(f"the file is {kind}; save it as CSV, TSV, JSON Lines, a JSON array or xlsx")
-    file = stack.enter_context(open_text(path, options.encoding))
+    file = stack.enter_context(open_text(binary, "the file", options.encoding))
     head = file.read(_HEAD_CHARACTERS)
     file.seek(0)
+    if _NUL_IN_FIRST_LINE.match(head):  # as in UTF-16 with no byte order mark
+        raise NotTextError("the file", file.encoding, 1, head[:40])
     if options.format not in ("csv", "tsv"):
         if opens_array(head):
             return "json", read_json(file, head, array=True)
@@ -135,14 +136,13 @@ def _refuse_wrapped_rows(cells: JsonObject, wanted: set[str]) -> None:
 
 
 def _rows(records: Iterator[Record], convert: Converter) -> Iterator[Row]:
-    with decoding():
-        for count, (number, cells, fault) in enumerate(records):
-            if count == limits.MAX_ROWS:
-                raise limits.too_many_rows()
-            try:
-                if fault:
-                    raise RowError(None, fault)
-                row = Row(number, cells, convert(cells))
-            except RowError as error:
-                row = Row(number, cells, None, Problem(number, error.column, error.message))
-            yield row
+    for count, (number, cells, fault) in enumerate(records):
+        if count == limits.MAX_ROWS:
+            raise limits.too_many_rows()
+        try:
+            if fault:
+                raise RowError(None, fault)
+            row = Row(number, cells, convert(cells))
+        except RowError as error:
+            row = Row(number, cells, None, Problem(number, error.column, error.message))
+        yield row

@@ -20,6 +20,9 @@ MEDIA_TYPES: dict[ResultFormat, str] = {
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
 }
 
+SCRATCH_PREFIX = "taskhand-upload-"
+"""Of the temporary folders that hold a batch's file or its results."""
+
 _CHUNK_BYTES = 2**16
 _JOB_COLUMNS = ("job.status", "job.error", "job.cost_usd", "job.id")
 _FORMULA = re.compile(r"[\t\r]|\s*[-=+@＝＋－＠]")
@@ -61,7 +64,9 @@ def write_results(
         return _csv(chain([header], rows))
     from taskhand._datasets.workbook_writer import write_workbook
 
-    return write_workbook(header, rows, dated_columns=len(columns) if source_format == "xlsx" else 0)
+    return write_workbook(
+        header, rows, SCRATCH_PREFIX, dated_columns=len(columns) if source_format == "xlsx" else 0
+    )
 
 
 def _output_fields(schema: JsonObject | None) -> list[str]:

@@ -79,9 +79,10 @@ class AsyncBatches:
         status: Sequence[RowStatus] = (),
     ) -> AsyncGenerator[bytes]:
         """The result file as it stands, in pieces. Raises `UnavailableError` if it is cut short."""
-        return self._session.download(
-            route("batches", batch_id, "results"), {"format": format, "status": status}
-        )
+        path, params = route("batches", batch_id, "results"), {"format": format, "status": status}
+        if format == "xlsx":  # its first byte comes only after its last row is written
+            return self._session.download(path, params, UPLOAD_SECONDS)
+        return self._session.download(path, params)
 
     async def results(self, batch_id: str, *, status: Sequence[RowStatus] = ()) -> AsyncGenerator[JsonObject]:
         """Each row as it stands, in the file's order, with the members of a JSON Lines result."""

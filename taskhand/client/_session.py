@@ -184,9 +184,13 @@ class Session:
             if limit is not None:
                 limit -= len(page["data"])
 
-    async def download(self, path: str, params: Mapping[str, Any] | None) -> AsyncGenerator[bytes]:
+    async def download(
+        self, path: str, params: Mapping[str, Any] | None, silence_seconds: float = SILENCE_SECONDS
+    ) -> AsyncGenerator[bytes]:
         try:
-            async with self.open("GET", path, params=params, stream=True) as response:
+            async with self.open(
+                "GET", path, params=params, stream=True, silence_seconds=silence_seconds
+            ) as response:
                 async for chunk in self.wire.chunks(response):
                     yield chunk
         except httpx2.TransportError as error:

@@ -39,8 +39,12 @@ def test_submit_reads_a_file_or_stdin_however_it_was_saved(cli, model, tmp_path,
     data = "Un café, s'il vous plaît.\r\nMerci.\r\n".encode(encoding)
     (tmp_path / "in.txt").write_bytes(data)
     expected = "Un café, s'il vous plaît.\nMerci.\n"
-    assert cli("submit", "clerk", "--wait", "--input", tmp_path / "in.txt").stdout == expected
-    assert cli("submit", "clerk", "--wait", stdin=data).stdout == expected
+    submit = ["submit", "clerk", "--wait"]
+    if encoding == "cp1252":
+        assert "line 1 of <stdin> is not UTF-8" in cli(*submit, stdin=data, fails=True).error
+        submit += ["--encoding", encoding]
+    assert cli(*submit, "--input", tmp_path / "in.txt").stdout == expected
+    assert cli(*submit, stdin=data).stdout == expected
 
 
 @pytest.mark.parametrize(("text", "cause"), [('{"text": "hi",}', "line 1"), ('{"text": null}', "text")])

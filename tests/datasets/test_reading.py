@@ -1,11 +1,15 @@
 """Files as people save them become the same rows, or get a message that names the cause."""
 
+import io
 import json
+import re
 import zipfile
 from datetime import date, datetime
 from typing import Literal
 
+import openpyxl
 import pytest
+import xlsxwriter
 from pydantic import BaseModel, Field
 
 from taskhand._datasets import ReadOptions, limits, open_dataset
@@ -42,8 +46,6 @@ def read(tmp_path):
 
 @pytest.fixture
 def workbook(tmp_path):
-    openpyxl = pytest.importorskip("openpyxl")
-
     def workbook(edit=lambda book: None, **sheets):
         book = openpyxl.Workbook()
         book.remove(book.active)
@@ -68,7 +70,7 @@ def field(**rules):
 
 SAVED = {
     "plain": CSV,
-    **{name: CSV.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")},
+    **{name: CSV.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")},
     "semicolons": SEMICOLONS,
     "tabs": SEMICOLONS.replace(";", "\t"),
     "excel hint": "sep=;\n" + SEMICOLONS,
@@ -82,6 +84,7 @@ SAVED = {
     "json lines from windows": LINES.replace("\n", "\r\n\r\n").encode("utf-16"),
     "array": json.dumps(TICKETS),
     "indented array": ("// export\n" + json.dumps(TICKETS, indent=2)).encode("utf-8-sig"),
+    "array in a code fence": f"```json\n{json.dumps(TICKETS)}\n```\n",
     "indented objects": "\n".join(json.dumps(ticket, indent=2) for ticket in TICKETS),
 }
 
@@ -135,6 +138,14 @@ def test_text_reaches_a_typed_agent_through_its_only_required_field(read):
         ({"type": "string", "format": "date"}, "01/02/2024", {}, "`date_order`"),
         ({"type": "string", "format": "date"}, "01/02/2024", {"date_order": "dmy"}, "2024-02-01"),
         ({"type": "string", "format": "date-time"}, "1/31/2024 2:05 PM", {}, "2024-01-31T14:05:00"),
+        ({"type": "string", "format": "date"}, "1/22/24", {}, "2024-01-22"),
+        ({"type": "string", "format": "date"}, "3-Apr-24", {}, "2024-04-03"),
+        ({"type": "string", "format": "date"}, "April 3, 1999", {}, "1999-04-03"),
+        ({"type": "string", "format": "date"}, "22.01.99", {}, "1999-01-22"),
+        ({"type": "string", "format": "date"}, "1/2/24", {}, "`date_order`"),
+        ({"type": "string", "format": "date"}, "1/22/45", {}, "1945 or 2045"),
+        ({"type": "string", "format": "date"}, "24-01-22", {}, "not a date"),
+        ({"type": "string", "format": "date-time"}, "3-Apr-24 9:30", {}, "2024-04-03T09:30:00"),
         ({"enum": ["low", "high"]}, "High ", {}, "high"),
         ({"enum": ["low", "high"]}, "mid", {}, "not one of"),
     ],
@@ -178,16 +189,45 @@ def test_references_defaults_and_limits_of_a_pydantic_class_hold(read):
         ('a,b\nx,"open\ny,"z"\n', None, "row 2.*`quoting`"),
         ('[{"a": 1}, {"a": 2}', None, "cut off"),
         ('{"data": [{"a": 1}]}', None, 'list under "data"'),
-        ("name,text\nx,Привет, где моя карта\n".encode("cp1251"), None, "`encoding`"),
-        (("a\né\n" + "x\n" * 50_000).encode() + b"\xe9\n", None, "`encoding`"),
+        ("Ann,12.5,3\nBob,9.5,\nCy,7.5,4\n", None, "`header_row`"),
+        ("Ann,12.5\nBob,n/a\nCy,7.5\n", None, "`header_row`"),
+        ("Ann,3-Apr-24\nBob,4-Apr-24\n", None, "`header_row`"),
+        (("a\né\ufffd\n" + "x\r" * 50_000).encode() + b"caf\xe9\n", None, "line 50003 .*'caf\ufffd'"),
+        (b'[{"a": "x"},\n' + b'{"a": "x"},' * 20_000 + b'{"a": "\xe9"}]', None, "line 2 .*`encoding`"),
+        ("имя\nПривет\n".encode("utf-16-le"), None, "line 1 .*`encoding`"),
+        ('[{"a": 1}] [{"a": 2}]', None, "text follows the end"),
+        ('[{"a": 1}, {"a": 1' + "0" * 5000 + "}]", None, "row 2: .*too many digits"),
         (b"\xd0\xcf\x11\xe0", None, "xls"),
         (b"PK\x03\x04junk", None, "damaged"),
     ],
-    ids=range(12),
+    ids=range(18),
 )
 def test_a_file_that_cannot_be_read_says_why(read, content, schema, message):
     with pytest.raises(InvalidInputError, match=message):
         read(content, schema)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [("Děkuji", "cp1250"), ("It didn’t", "mac_roman"), ("Привет", "cp1251"), ("Café", "cp1252")],
+)
+def test_a_code_page_is_never_guessed(read, text, encoding):
+    content = f"id;text\r\n1;{text}\r\n".encode(encoding)
+    with pytest.raises(InvalidInputError, match=r"line 2 .*'1;.*\ufffd.*UTF-8.*`encoding`"):
+        read(content)
+    assert inputs(read(content, encoding=encoding, column="text")) == [text]
+
+
+def test_a_byte_order_mark_beats_the_named_encoding(read):
+    assert inputs(read(CSV.encode("utf-8-sig"), TICKET, encoding="cp1252")) == TICKETS
+    with pytest.raises(InvalidInputError, match="line 1 of the file is not UTF-16"):
+        read(CSV, encoding="utf-16")
+
+
+@pytest.mark.parametrize("name", ["klingon", "rot13", "zlib", "unicode_escape", "idna", "undefined", "a\0"])
+def test_only_a_text_encoding_can_be_named(name):
+    with pytest.raises(ValueError, match="is not a text encoding"):
+        ReadOptions(encoding=name)
 
 
 def test_options_settle_what_the_content_cannot(read):
@@ -205,6 +245,52 @@ def test_a_bad_json_line_spoils_only_itself(read):
 def test_a_json_array_is_read_across_blocks(read):
     items = [{"text": "é\\" * (number * 37 % 900), "n": number / 7, "ok": True} for number in range(400)]
     assert inputs(read(json.dumps(items, indent=1))) == items
+
+
+def test_a_json_array_keeps_its_values_exactly(read):
+    items = [{"big": 10**30, "text": "😀" * 20_000, "slash": "\\ud83d", "list": [[], {"a": None}]}, "bare"]
+    assert inputs(read(json.dumps(items))) == [items[0], {"input": "bare"}]
+    rows = read('[{"a": "\\ud83d\\u0041\\udc00", "b": NaN}, ' + "[" * 100 + "]" * 100 + ",]")
+    assert inputs(rows) == [{"a": "\ufffdA\ufffd", "b": None}, "row 2: it is nested more than 64 levels deep"]
+
+
+def with_sheet_xml(content, rows, before=""):
+    """As other programs than openpyxl write a sheet."""
+    changed = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(changed, "w") as new:
+        for name in old.namelist():
+            xml = old.read(name).decode()
+            if name.endswith("sheet1.xml"):
+                xml = re.sub("<dimension [^>]*>", before, xml).replace("</sheetData>", f"{rows}</sheetData>")
+            new.writestr(name, xml)
+    return changed.getvalue()
+
+
+@pytest.mark.parametrize("declared", ["A1", "A1:XFD1048576"])
+def test_inline_text_is_read_once_whatever_range_the_sheet_declares(read, workbook, declared):
+    row = '<row r="2"><c r="A2" t="inlineStr"><v>Ann</v><is><t>Ann</t></is></c></row>'
+    content = with_sheet_xml(workbook(data=[["name"]]), row, f'<dimension ref="{declared}"/>')
+    assert inputs(read(content)) == [{"name": "Ann"}]
+
+
+def test_a_formula_is_its_saved_result(read, workbook):
+    rows = (
+        '<row r="4"><c r="A4"><f>1+1</f><v>2</v></c><c r="B4" t="str"><f>""</f><v></v></c></row>'
+        '<row r="6"><c r="A6"><v>3</v></c><c r="B6" t="e"><f>NA()</f><v>#N/A</v></c></row>'
+    )
+    content = with_sheet_xml(workbook(data=[["a", "b"], [1, "x"]]), rows)
+    assert inputs(read(content)) == [{"a": 1, "b": "x"}, {"a": 2, "b": ""}, {"a": 3, "b": "#N/A"}]
+
+
+def test_times_escapes_and_east_asian_dates_read_as_they_are_shown(read, tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, list("abcde"))
+        for column, (value, style) in enumerate([(45356, 31), (0.5, "h:mm"), (1.5, "[h]:mm")]):
+            sheet.write(1, column, value, book.add_format({"num_format": style}))
+        sheet.write_row(1, 3, ["a\r\nb", "First_x0020_Name"])
+    [row] = read((tmp_path / "book.xlsx").read_bytes(), header_row=1)
+    assert list(row.cells.values()) == ["2024-03-05", "12:00:00", "36:00:00", "a\r\nb", "First_x0020_Name"]
 
 
 def test_workbook_cells_read_as_they_are_shown(read, workbook):
@@ -233,12 +319,24 @@ def test_a_formula_without_a_result_is_not_read_as_empty(read, workbook):
 
 
 def test_oversized_workbooks_are_refused(read, workbook, tmp_path):
-    with pytest.raises(TooLargeError, match="XFD1048576"):
+    with pytest.raises(TooLargeError, match="row 1048576 goes past 1,000 columns"):
         read(workbook(lambda book: book.active.cell(1_048_576, 16_384, "x"), data=GRID))
     with zipfile.ZipFile(tmp_path / "bomb", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/sharedStrings.xml", b" " * 20_000_000)
     with pytest.raises(TooLargeError, match="unpacks to 20,000,000"):
         read((tmp_path / "bomb").read_bytes())
+
+
+@pytest.mark.parametrize("limit", ["MAX_XML_BYTES", "MAX_SHARED_TEXT_BYTES"])
+def test_what_a_workbook_needs_in_memory_is_limited(read, monkeypatch, tmp_path, limit):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        book.add_worksheet().write_column(0, 0, ["a", "b" * 30_000, "c" * 30_000])
+    content = (tmp_path / "book.xlsx").read_bytes()
+    monkeypatch.setattr(limits, "MAX_XML_BYTES", 40_000)
+    assert len(read(content)) == 2
+    monkeypatch.setattr(limits, limit, 10_000)
+    with pytest.raises(TooLargeError, match="sharedStrings"):
+        read(content)
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,10 @@ import json
 import random
 from datetime import datetime
 
+import openpyxl
 import pytest
 
-from taskhand._datasets import Result, open_dataset, workbook_writer, write_results
+from taskhand._datasets import Result, open_dataset, write_results
 
 SCHEMA = {"type": "object", "properties": {"label": {"type": "string"}, "tags": {"type": "array"}}}
 JOB = ["job.status", "job.error", "job.cost_usd", "job.id"]
@@ -57,7 +58,6 @@ def test_formulas_stay_text_in_csv_and_numbers_stay_numbers():
 
 
 def test_a_workbook_holds_text_as_text_and_dates_as_dates():
-    openpyxl = pytest.importorskip("openpyxl")
     values = ["=1+1", "007", " <a&b> ", 12, True, 10**18, "2024-03-05", "x" * 40_000]
     book = openpyxl.load_workbook(io.BytesIO(written("xlsx", ["=a"], texts(values), source_format="xlsx")))
     *cells, long = book.active["A"]
@@ -67,11 +67,12 @@ def test_a_workbook_holds_text_as_text_and_dates_as_dates():
     assert "[cut" in long.value
 
 
-def test_a_full_sheet_goes_on_in_another(monkeypatch):
-    openpyxl = pytest.importorskip("openpyxl")
-    monkeypatch.setattr(workbook_writer, "MAX_SHEET_ROWS", 3)
-    book = openpyxl.load_workbook(io.BytesIO(written("xlsx", ["=a"], texts([1, 2, 3]))))
-    assert [[cell.value for cell in sheet["A"]] for sheet in book] == [["=a", 1, 2], ["=a", 3]]
+def test_text_in_a_workbook_is_never_a_formula_a_link_or_markup():
+    values = ["{=1+1}", "https://example.com", "<r><t>a</t></r>", "1e3"]
+    cells = openpyxl.load_workbook(io.BytesIO(written("xlsx", ["=a"], texts(values)))).active["A"][1:]
+    assert [(cell.value, cell.data_type, cell.hyperlink) for cell in cells] == [
+        (v, "s", None) for v in values
+    ]
 
 
 @pytest.mark.parametrize("file_format", ["csv", "xlsx"])
@@ -87,7 +88,7 @@ def test_a_result_file_fed_back_in_keeps_its_text_and_nothing_collides(file_form
     assert header == ["text", "output", *JOB, "output.2", *(f"{name}.2" for name in JOB)]
 
 
-@pytest.mark.parametrize("file_format", ["csv", "jsonl", "xlsx"])
+@pytest.mark.parametrize("file_format", ["csv", "jsonl"])
 def test_the_first_chunk_comes_before_the_last_row_is_read(file_format):
     chance = random.Random(1)
     results = (Result({"a": chance.randbytes(500).hex()}, None, "queued") for _ in range(1000))

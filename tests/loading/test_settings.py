@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 import traceback
 from pathlib import Path
 
@@ -84,6 +86,19 @@ def test_files_saved_on_windows_read_the_same(encoding):
     Path("config/taskhand.toml").write_bytes("\tconcurrency\t= 7 \r\n".encode(encoding))
     Path(".env").write_bytes(" TASKHAND_MODEL = modèle \r\nexport TASKHAND_TRACES='yes'\r\n".encode(encoding))
     assert load_settings() == Settings(concurrency=7, model="modèle", traces=True)
+
+
+def test_accents_in_dotenv_survive_an_ascii_locale():
+    Path(".env").write_bytes("NOTE=café\nTASKHAND_MODEL=modèle\nTASKHAND_SAFE_DIR=sûr\n".encode())
+    program = (
+        "import os; from taskhand._core.settings import load_settings; settings = load_settings();"
+        "settings.safe_dir.mkdir(); os.environ.update(settings.environment());"
+        "print(ascii([load_settings().model, os.environb[b'NOTE']]))"
+    )
+    env = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    printed = subprocess.check_output([sys.executable, "-c", program], env=env, text=True)
+    assert printed.strip() == ascii(["modèle", "café".encode()])
+    assert Path("sûr").is_dir()
 
 
 def test_a_virtual_environment_named_dotenv_is_left_alone():

@@ -29,7 +29,6 @@ MAX_PROBLEMS = 100
 CHUNK_ROWS = 1000
 CHUNK_CHARACTERS = 2**20
 
-_FOLDER_PREFIX = "taskhand-upload-"
 _PROBLEMS_IN_MESSAGE = 3
 _FORM_BYTES = 2**16
 _ROWS_PER_TURN = 50
@@ -59,8 +58,8 @@ class Checked:
 
 
 def remove_leftovers() -> None:
-    """Those of an API process that was killed during an upload."""
-    for folder in Path(tempfile.gettempdir()).glob(f"{_FOLDER_PREFIX}*"):
+    """Those of an API process that was killed during an upload, or while it wrote a workbook."""
+    for folder in Path(tempfile.gettempdir()).glob(f"{datasets.SCRATCH_PREFIX}*"):
         with suppress(OSError):  # it is gone already, or is another user's
             if (
                 max(file.stat().st_mtime for file in (folder, *folder.iterdir()))
@@ -72,7 +71,7 @@ def remove_leftovers() -> None:
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     try:
-        with tempfile.TemporaryDirectory(prefix=_FOLDER_PREFIX) as folder:
+        with tempfile.TemporaryDirectory(prefix=datasets.SCRATCH_PREFIX) as folder:
             yield Path(folder)
     except OSError as error:
         message = f"The API cannot keep the upload ({error.strerror}). Give it a TMPDIR with enough room."

@@ -11,8 +11,9 @@ import click
 from taskhand._cli.display.live import print_job
 from taskhand._cli.remote.connection import RemoteCommand
 from taskhand._cli.values import json_object, key_value, moment, positive
+from taskhand._core.decoding import decode
 from taskhand._core.jsonio import JsonObject, parse
-from taskhand._core.safe_folder import MAX_FILE_BYTES, decode
+from taskhand._core.safe_folder import MAX_FILE_BYTES
 from taskhand._core.schemas.jobs import Priority
 from taskhand.client import Client
 from taskhand.errors import InvalidInputError, TooLargeError
@@ -23,6 +24,9 @@ from taskhand.errors import InvalidInputError, TooLargeError
 @click.argument("text", required=False)
 @click.option("--input", "file", type=click.File("rb"), help="Read the input from this local file.")
 @click.option("--input-file", metavar="NAME", help="Or from this one in the safe folder.")
+@click.option(
+    "--encoding", metavar="NAME", help="If the file or standard input is not UTF-8, such as cp1252."
+)
 @click.option(
     "--attachment", "attach", type=click.File("rb"), multiple=True, help="An image or a PDF; repeatable."
 )
@@ -48,6 +52,7 @@ def submit(
     file: BinaryIO | None,
     attach: tuple[BinaryIO, ...],
     wait: bool,
+    encoding: str | None,
     metadata: tuple[tuple[str, str], ...],
     **options: Any,
 ) -> None:
@@ -56,9 +61,9 @@ def submit(
         raise InvalidInputError("give the input once: as TEXT, with --input or with --input-file")
     input: Any = text
     if file is not None:
-        input = _read_input(file)
+        input = _read_input(file, encoding)
     elif text == "-" or (text is None and not (options["input_file"] or attach or sys.stdin.isatty())):
-        input = _read_input(sys.stdin.buffer)
+        input = _read_input(sys.stdin.buffer, encoding)
     input = None if input == "" else input
     if input is None and not (options["input_file"] or attach or options["conversation_id"]):
         raise InvalidInputError("there is no input: give TEXT, --input FILE or something on standard input")
@@ -74,9 +79,9 @@ def _read(file: BinaryIO) -> bytes:
     return data
 
 
-def _read_input(file: BinaryIO) -> Any:
+def _read_input(file: BinaryIO, encoding: str | None) -> Any:
     name = getattr(file, "name", "<stdin>")
-    text = decode(_read(file), name).rstrip("\n")
+    text = decode(_read(file), name, encoding).rstrip("\n")
     if not name.lower().endswith(".json"):
         return text
     try:  # sent as text, broken JSON would pass for the value of a schema's only field

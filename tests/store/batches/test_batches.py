@@ -137,7 +137,7 @@ def read_csv(text):
 
 
 def test_results_keep_the_order_and_the_text_of_the_file(stack):
-    content = 'Tickets\n\nId;Text\n007;"two\nlines"\n008;=1+1\n0\x009;é\n'.encode("cp1252")
+    content = 'Tickets\n\nId;Text\n007;"two\nlines"\n008;=1+1\n0\x009;é\n'.encode("utf-16")
     stack.model.script = lambda request: answer(request).delayed(0.2 if "two" in request.user_text else 0)
     path = upload(stack, content)
     batch = until(stack, path, "finished")
@@ -151,6 +151,20 @@ def test_results_keep_the_order_and_the_text_of_the_file(stack):
     ]
     job = stack.job(rows[1]["job.id"])
     assert (job["batch_id"], job["priority"], job["metadata"]) == (batch["id"], "low", {"row": 5})
+
+
+def test_a_file_in_a_code_page_runs_only_once_that_is_named(stack):
+    content = "id;text\r\n1;Děkuji\r\n".encode("cp1250")
+    for named, cause in (
+        ({}, "line 2 of the file is not UTF-8"),
+        ({"encoding": "zlib"}, "not a text encoding"),
+    ):
+        refused = stack.http.post("/v1/batches", params={"agent": "echo", **named}, content=content)
+        assert (refused.status_code, cause in refused.json()["detail"]) == (422, True)
+    params = {"agent": "echo", "column": "text", "encoding": "cp1250"}
+    path = f"/v1/batches/{stack.post('/v1/batches', params=params, content=content)['id']}"
+    until(stack, path, "finished")
+    assert [row["output"] for row in results(stack, path)] == ["Děkuji"]
 
 
 def test_a_workbook_of_results_can_be_sent_back_as_a_form(stack):

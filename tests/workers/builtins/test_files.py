@@ -69,12 +69,24 @@ def test_an_agent_can_only_narrow_the_folder(tmp_path):
     assert refused.value.code == "outside_safe_dir"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize("text", ["", "é", "Café “crème” costs 3 €\nnaïve\n", "Zoë\n"])
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding, text):
     for newline in ("\n", "\r\n", "\r"):
         (tmp_path / "f").write_text(text, encoding, newline=newline)
         assert safe_folder.read_text(tmp_path / "f") == text
+
+
+async def test_a_code_page_is_read_only_once_it_is_named(call, ctx):
+    ctx.safe_dir.mkdir(exist_ok=True)
+    (ctx.safe_dir / "f").write_bytes("1\r\n2 Привет".encode("cp1251"))
+    with pytest.raises(ToolError, match=r"line 2 of 'f' is not UTF-8 text: '2 .*`encoding`"):
+        await call("filesystem_read_text", path="f")
+    with pytest.raises(ToolError, match="'rot13' is not a text encoding"):
+        await call("filesystem_read_text", path="f", encoding="rot13")
+    with pytest.raises(ToolError, match="garble"):
+        await call("filesystem_append_text", path="f", content="é")
+    assert await call("filesystem_read_text", path="f", encoding="cp1251") == "1\n2 Привет"
 
 
 def test_what_is_not_a_small_text_file_is_refused(tmp_path):

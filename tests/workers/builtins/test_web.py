@@ -29,6 +29,7 @@ async def test_a_page_becomes_markdown(visit, site):
     assert await visit(html.encode("cp1252"), "text/html; charset=windows-1252") == markdown
     assert await visit(f"<meta charset=latin-1>{html}".encode("latin-1")) == markdown
     assert await visit(html.encode(), "text/html; charset=nonsense") == markdown
+    assert await visit("Děkuji".encode("cp1250"), "text/plain") == "D\ufffdkuji"
     assert await visit(b'{"a_b": "<b>"}', "application/json") == '{"a_b": "<b>"}'
 
 

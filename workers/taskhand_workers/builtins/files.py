@@ -29,10 +29,14 @@ def inside(ctx: Context, path: str) -> Iterator[Path]:
 
 
 @tool(idempotent=True)
-def filesystem_read_text(ctx: Context, path: str) -> str:
-    """Read a text file."""
+def filesystem_read_text(ctx: Context, path: str, encoding: str | None = None) -> str:
+    """Read a text file.
+
+    Args:
+        encoding: Only for a file that is not UTF-8, such as cp1252.
+    """
     with inside(ctx, path) as file:
-        return safe_folder.read_text(file)
+        return safe_folder.read_text(file, encoding)
 
 
 @tool(idempotent=True)
@@ -53,7 +57,12 @@ def filesystem_append_text(ctx: Context, path: str, content: str) -> str:
         if file.exists() and not file.is_file():
             raise ToolError(f"{path!r} is not a file.")
         file.parent.mkdir(parents=True, exist_ok=True)
-        with file.open("ab") as stream:
+        with file.open("a+b") as stream:
+            stream.seek(0)
+            try:
+                stream.read().decode()
+            except UnicodeDecodeError:
+                raise ToolError(f"{path!r} is not UTF-8, so adding to it would garble it.") from None
             stream.write(data)
             stream.flush()
             os.fsync(stream.fileno())

@@ -4,9 +4,12 @@ import re
 import time
 from typing import Any
 
-from bs4 import BeautifulSoup, Tag, UnicodeDammit
+from bs4 import BeautifulSoup, Tag
+from bs4.dammit import EncodingDetector
 from markdownify import MarkdownConverter
 from yarl import URL
+
+from taskhand._core.decoding import check_encoding, codec_of
 
 MAX_NESTING = 100
 MAX_TAGS = 20_000
@@ -42,8 +45,12 @@ class _BoundedSoup(BeautifulSoup):
 
 def to_text(body: bytes, charset: str | None, *, is_html: bool, url: URL) -> str:
     """HTML as Markdown with absolute links; any other text as it is."""
-    known = [charset] if charset else []
-    text = UnicodeDammit(body, known, is_html=is_html, user_encodings=["utf-8"]).unicode_markup or ""
+    try:
+        declared = check_encoding(charset or EncodingDetector.find_declared_encoding(body, is_html) or "")
+    except ValueError:
+        declared = None
+    # As in a browser, a stray byte shows as U+FFFD: nobody here can save the page again.
+    text = body.decode(codec_of(body, declared), "replace")
     if not is_html:
         return text
     soup = _BoundedSoup(text + "\n")
