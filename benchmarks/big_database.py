@@ -18,7 +18,7 @@ from taskhand._core.settings import Settings
 from taskhand._core.spec import AgentSpec
 from taskhand._store import Store, migrate
 from taskhand._store.db.tables import metadata
-from taskhand._store.jobs import reading, recovery, runs, submission
+from taskhand._store.jobs import lifecycle, reading, recovery, runs, submission
 from taskhand._store.reports import stats
 
 T = TypeVar("T")
@@ -44,7 +44,7 @@ async def one_job(store: Store, taken: dict[str, list[float]]) -> str:
         "claim", store.write(partial(runs.claim, job_id=new.id, worker_id="w"), job_id=new.id)
     )
     assert isinstance(claim, runs.Claim)
-    await store.write(lambda tx: runs.succeed(tx, tx.job(new.id), "Three."), job_id=new.id)
+    await store.write(lambda tx: lifecycle.succeed(tx, tx.job(new.id), "Three."), job_id=new.id)
     filters = {"list": {}, "list by agent": {"agent": "adder"}, "list failed": {"status": "failed"}}
     for name, equal in filters.items():
         await timed(

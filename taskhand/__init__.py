@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from taskhand._agent import Agent as Agent
-    from taskhand._agent import ContextProvider as ContextProvider
     from taskhand._agent import action as action
     from taskhand._context import Context as Context
+    from taskhand._context import ContextProvider as ContextProvider
     from taskhand._core.schemas.jobs import ChatMessage as ChatMessage
     from taskhand._core.schemas.jobs import Event as Event
     from taskhand._core.schemas.jobs import Job as Job
@@ -34,7 +34,7 @@ _HOMES = {
     "Client": "client",
     "ConflictError": "errors",
     "Context": "_context",
-    "ContextProvider": "_agent",
+    "ContextProvider": "_context",
     "Event": "_core.schemas.jobs",
     "InvalidInputError": "errors",
     "Job": "_core.schemas.jobs",

@@ -1,9 +1,9 @@
 """Agents as users define them. A Markdown file's front matter takes the same keys."""
 
 import sys
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Annotated, Any, Literal, NotRequired, Protocol, Self, TypeAlias, Unpack, overload
+from typing import Annotated, Any, Literal, NotRequired, Self, TypeAlias, Unpack, overload
 
 from pydantic import (
     BaseModel,
@@ -20,23 +20,11 @@ from pydantic import (
 )
 from typing_extensions import TypedDict
 
+from taskhand._context import ContextProvider
 from taskhand._core.spec import DEFAULT_QUEUE
 from taskhand._core.spelling import did_you_mean
 from taskhand._tools import ActionOptions, Function, declare
 from taskhand.errors import ConfigError
-
-
-class ContextProvider(Protocol):
-    """Adds a titled section to the system prompt, read afresh for every model call.
-
-    `get_info` may be sync or async, and may take a `Context`.
-    """
-
-    title: str
-
-    @property
-    def get_info(self) -> Callable[..., str | Awaitable[str]]:
-        """Gives the section's text. If that is empty, the section is left out."""
 
 
 def _listed(value: Any) -> Any:

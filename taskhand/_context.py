@@ -3,13 +3,25 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from taskhand._core.jsonio import JsonObject
 
 if TYPE_CHECKING:
-    from taskhand._agent import ContextProvider
     from taskhand._core.settings import Settings
+
+
+class ContextProvider(Protocol):
+    """Adds a titled section to the system prompt, read afresh for every model call.
+
+    `get_info` may be sync or async, and may take a `Context`.
+    """
+
+    title: str
+
+    @property
+    def get_info(self) -> Callable[..., str | Awaitable[str]]:
+        """Gives the section's text. If that is empty, the section is left out."""
 
 
 class Context(ABC):
@@ -57,7 +69,7 @@ class Context(ABC):
         """
 
     @abstractmethod
-    def register_context_provider(self, name: str, provider: "ContextProvider | None" = None) -> None:
+    def register_context_provider(self, name: str, provider: ContextProvider | None = None) -> None:
         """Add a provider for the rest of the job: a known one by name, or a new one."""
 
     @abstractmethod
@@ -65,5 +77,5 @@ class Context(ABC):
         """Leave a provider out for the rest of the job."""
 
     @abstractmethod
-    def get_context_provider(self, name: str) -> "ContextProvider":
+    def get_context_provider(self, name: str) -> ContextProvider:
         """The job's provider of that name; raises `KeyError` if there is none."""

@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject, Message, dumps, fingerprint
 
 DEFAULT_QUEUE = "default"
@@ -141,10 +140,10 @@ class AgentSpec(_Spec):
         # Hashed as text, since the order of a schema's fields reaches the model.
         return fingerprint(dumps(self.model_dump(mode="json", exclude_defaults=True)))
 
-    def for_job(self, options: JobOptions) -> "AgentSpec":
-        """With the job's own instructions, model or parameters, if it has any. The hash stays the same."""
-        if not options.overrides:
+    def with_overrides(self, overrides: JsonObject) -> "AgentSpec":
+        """With a job's own instructions, model or parameters, if it has any. The hash stays the same."""
+        if not overrides:
             return self
-        adjusted = self.model_copy(update=options.overrides)
+        adjusted = self.model_copy(update=overrides)
         vars(adjusted)["hash"] = self.hash
         return adjusted

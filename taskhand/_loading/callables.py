@@ -4,7 +4,8 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from taskhand._agent import Agent, ContextProvider
+from taskhand._agent import Agent
+from taskhand._context import ContextProvider
 from taskhand._core.spelling import did_you_mean
 from taskhand._loading.modules import import_object
 from taskhand._loading.registry import Registry

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from taskhand._agent import ContextProvider
+from taskhand._context import ContextProvider
 from taskhand._core.spec import AgentSpec, ModelSpec
 from taskhand._tools import Tool
 

@@ -1,24 +1,16 @@
-"""`AsyncClient`: jobs, approvals and agents."""
+"""`AsyncClient`: its connection, approvals and agents."""
 
-import time
 import uuid
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
-from datetime import date, datetime
+from datetime import date
 from pathlib import Path
-from typing import Any, Literal, Self, Unpack
-
-from pydantic import TypeAdapter
+from typing import Any, Literal, Self
 
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.admin import UsageGroup
 from taskhand._core.schemas.jobs import (
-    FINAL_STATUSES,
     AgentInfo,
     Approval,
-    Event,
-    Job,
-    Status,
-    Step,
     ToolInfo,
     WorkerInfo,
 )
@@ -26,17 +18,15 @@ from taskhand._core.settings import load_settings
 from taskhand.client._admin import AsyncKeys, AsyncMemory, AsyncWebhooks
 from taskhand.client._batches import AsyncBatches
 from taskhand.client._conversation import AsyncConversation
-from taskhand.client._events import EventStream
+from taskhand.client._jobs import AsyncJobs
 from taskhand.client._session import Session, given, route
-from taskhand.client._types import JobOptions, Output, TypedJob, raise_unless_succeeded, with_output_type
 from taskhand.client._wire import AsyncWire, Wire
 
 RETRY_SECONDS = 15
 RECONNECT_SECONDS = 300
-POLL_SECONDS = 25  # under the idle limit of common proxies
 
 
-class AsyncClient:
+class AsyncClient(AsyncJobs):
     """A client of the taskhand API. Every failure is a `TaskhandError` with the server's code.
 
     `url` and `api_key` default to `TASKHAND_URL` and `TASKHAND_API_KEY`. A call that is safe to repeat is
@@ -73,138 +63,6 @@ class AsyncClient:
     async def close(self) -> None:
         """Close the connections. Jobs go on."""
         await self._session.wire.close()
-
-    async def submit(self, agent: str | None, input: Any = None, **options: Unpack[JobOptions]) -> Job:
-        """Queue a job and return at once. However often the request is sent, it makes one job."""
-        key = options.pop("idempotency_key", None)
-        body = given(agent=agent, input=input, **options)
-        return Job.model_validate(await self._session.create(route("jobs"), key, json=body))
-
-    async def run(
-        self,
-        agent: str | None,
-        input: Any = None,
-        *,
-        output_type: type[Output] | None = None,
-        wait_seconds: float | None = None,
-        check: bool = True,
-        **options: Unpack[JobOptions],
-    ) -> TypedJob[Output]:
-        """`submit`, then `wait`. The job gets the schema of `output_type`, unless given `output_schema`."""
-        if output_type is not None and output_type is not str:
-            options.setdefault("output_schema", TypeAdapter(output_type).json_schema())
-        job = await self.submit(agent, input, **options)
-        return await self.wait(job.id, output_type=output_type, wait_seconds=wait_seconds, check=check)
-
-    async def wait(
-        self,
-        job_id: str,
-        *,
-        output_type: type[Output] | None = None,
-        wait_seconds: float | None = None,
-        check: bool = True,
-    ) -> TypedJob[Output]:
-        """The job, once it has ended.
-
-        Raises `JobFailedError` if it failed or was cancelled, unless `check` is false, and `TimeoutError`
-        after `wait_seconds`; the job then goes on.
-        """
-        deadline = time.monotonic() + (float("inf") if wait_seconds is None else wait_seconds)
-        while True:
-            poll = {"wait": round(max(0, min(POLL_SECONDS, deadline - time.monotonic())), 3)}
-            found = await self._session.call("GET", route("jobs", job_id), params=poll, patient=True)
-            job = Job.model_validate(found)
-            if job.status in FINAL_STATUSES:
-                break
-            if time.monotonic() >= deadline:
-                why = f": {job.waiting_reason}" if job.waiting_reason else ""
-                raise TimeoutError(f"job {job.id} is still {job.status} after {wait_seconds:g} s{why}")
-        if check:
-            raise_unless_succeeded(job)
-        return with_output_type(job, output_type)
-
-    async def get(self, job_id: str) -> Job:
-        """The job as it stands."""
-        return Job.model_validate(await self._session.call("GET", route("jobs", job_id)))
-
-    async def jobs(
-        self,
-        *,
-        status: Status | None = None,
-        agent: str | None = None,
-        conversation_id: str | None = None,
-        parent_id: str | None = None,
-        batch_id: str | None = None,
-        error_code: str | None = None,
-        created_after: datetime | None = None,
-        created_before: datetime | None = None,
-        metadata: Mapping[str, str] | None = None,
-        limit: int | None = None,
-    ) -> AsyncGenerator[Job]:
-        """The jobs that match every filter, newest first. Pages are fetched as they are needed."""
-        found = self._session.items(
-            route("jobs"),
-            limit,
-            status=status,
-            agent=agent,
-            conversation_id=conversation_id,
-            parent_id=parent_id,
-            batch_id=batch_id,
-            error_code=error_code,
-            created_after=created_after,
-            created_before=created_before,
-            metadata=[f"{key}:{value}" for key, value in (metadata or {}).items()],
-        )
-        async for job in found:
-            yield Job.model_validate(job)
-
-    async def steps(self, job_id: str, *, requests: bool = False) -> list[Step]:
-        """The job's steps in order. With `requests`, a model step's `input` is its exact request."""
-        found = self._session.items(route("jobs", job_id, "steps"), requests=requests or None)
-        return [Step.model_validate(step) async for step in found]
-
-    async def step(self, job_id: str, key: str) -> Step:
-        """One step. A model step's `input` is its exact request."""
-        path = route("jobs", job_id, "steps", *key.split("/"))
-        return Step.model_validate(await self._session.call("GET", path))
-
-    def events(self, job_id: str, *, after: int = 0) -> AsyncGenerator[Event]:
-        """The job's events past the id `after`, live, until it ends. Leaving early does not cancel it."""
-        return EventStream(self._session, route("jobs", job_id, "events"), after, job_id).read()
-
-    async def cancel(self, job_id: str) -> Job:
-        """Cancel the job and its descendants. One that has ended comes back unchanged."""
-        job = await self._session.call("POST", route("jobs", job_id, "cancel"), repeatable=True)
-        return Job.model_validate(job)
-
-    async def retry(
-        self,
-        job_id: str,
-        *,
-        max_steps: int | None = None,
-        timeout_seconds: float | None = None,
-        expires_at: datetime | None = None,
-        budget_usd: float | None = None,
-    ) -> Job:
-        """Continue a failed job from its last good step, with these limits in place of its own."""
-        limits = given(
-            max_steps=max_steps, timeout_seconds=timeout_seconds, expires_at=expires_at, budget_usd=budget_usd
-        )
-        return Job.model_validate(
-            await self._session.call("POST", route("jobs", job_id, "retry"), json=limits)
-        )
-
-    async def fork(
-        self, job_id: str, from_step: str, *, model: str | None = None, instructions: str | None = None
-    ) -> Job:
-        """A new job that keeps the steps before `from_step` and runs the rest again."""
-        body = given(from_step=from_step, model=model, instructions=instructions)
-        return Job.model_validate(await self._session.call("POST", route("jobs", job_id, "fork"), json=body))
-
-    async def steer(self, job_id: str, content: str) -> Job:
-        """Give a live job a message, which the model sees at its next step. A conflict once it has ended."""
-        job = await self._session.call("POST", route("jobs", job_id, "messages"), json={"content": content})
-        return Job.model_validate(job)
 
     async def approvals(
         self, *, status: str = "pending", job_id: str | None = None, conversation_id: str | None = None

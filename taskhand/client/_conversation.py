@@ -2,25 +2,23 @@
 
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 from pydantic import BaseModel
 
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.schemas.jobs import ConversationToken, Event, Job
 from taskhand.client._events import EventStream
+from taskhand.client._jobs import AsyncJobs
 from taskhand.client._session import given, route
 from taskhand.client._types import JobOptions, Output, Reply
 from taskhand.errors import InvalidInputError
-
-if TYPE_CHECKING:
-    from taskhand.client._async import AsyncClient
 
 
 class AsyncTurn:
     """A job in a conversation, while it runs."""
 
-    def __init__(self, client: "AsyncClient", job_id: str) -> None:
+    def __init__(self, client: AsyncJobs, job_id: str) -> None:
         self.job_id = job_id
         self._client = client
         self._stream = EventStream(client._session, route("jobs", job_id, "events"), 0, job_id)
@@ -67,7 +65,7 @@ class AsyncTurn:
 class AsyncConversation:
     """History, state and events that last from turn to turn. All of it lives on the server."""
 
-    def __init__(self, client: "AsyncClient", id: str, agent: str | None) -> None:
+    def __init__(self, client: AsyncJobs, id: str, agent: str | None) -> None:
         self.id = id
         self.agent = agent
         self._client = client

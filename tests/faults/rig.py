@@ -15,6 +15,7 @@ from taskhand._store.jobs import reading, runs, submission
 from taskhand._store.records import events
 from taskhand_workers import startup
 from taskhand_workers.engine.engine import Engine
+from taskhand_workers.run.host import Host
 
 
 class Bells(Broker):
@@ -48,11 +49,11 @@ class Rig(AsyncExitStack):
         return store
 
     async def worker(self, broker=None, **changes):
-        engine = Engine(
-            self.settings.model_copy(update=changes), self.project, ["default"], broker or self.bells
-        )
-        self.specs = {spec.name: spec for spec in await startup.specs_to_publish(engine)}
-        await engine.start(list(self.specs.values()))
+        broker = broker or self.bells
+        host = Host(self.settings.model_copy(update=changes), self.project, broker.redis, broker.send)
+        await startup.ready_specs(host)
+        self.specs, engine = host.specs, Engine(host, ["default"], broker)
+        await engine.start()
         self.push_async_callback(engine.close)
         return engine
 

@@ -64,15 +64,15 @@ class Trial:
 
     async def run(self, engine, fatal=10**9, committed=False):
         """Whether the crash came before the job's end."""
-        rig, store = self.rig, engine.store
+        rig, store = self.rig, engine.host.store
         self.job_id = await rig.submit(self.root.text)
-        engine.store = mortal = MortalStore(store, fatal, committed)
+        engine.host.store = mortal = MortalStore(store, fatal, committed)
         try:
             await self._carry_on(engine)
         except Crash:
             pass
         finally:
-            engine.store = store
+            engine.host.store = store
         if mortal.dead:
             await store.write(lambda tx: None)  # after every write that was under way
             for job in self._jobs():
@@ -128,7 +128,7 @@ class Trial:
 async def engine(rig, monkeypatch):
     """The trial does the mending itself. With no lingering, a job makes as many writes as it ever can."""
     monkeypatch.setattr(journal, "_LINGER_SECONDS", 0)
-    monkeypatch.setattr(reaper, "reap_forever", lambda engine: asyncio.sleep(0))
+    monkeypatch.setattr(reaper.Reaper, "reap_forever", lambda _: asyncio.sleep(0))
     return await rig.worker()
 
 

@@ -72,7 +72,7 @@ def endings(rig, job_id):
     return [event["type"] for event in rig.events(job_id) if event["type"] in final]
 
 
-finish = partial(runs.succeed, output="result")
+finish = partial(lifecycle.succeed, output="result")
 
 
 @both_orders
@@ -136,10 +136,12 @@ async def test_the_database_itself_refuses_two_active_turns(rig):
 async def test_steering_at_the_last_step_is_either_kept_for_the_model_or_refused(rig, swapped):
     job_id, epoch = await running(rig)
     steer = by_api(job_id, partial(inbox.steer, content="One more thing."))
-    steered, _ = await race(rig, steer, by_run(job_id, epoch, finish), swapped)
+    conclude = partial(runs.take_steering, before_key="draft:0", first=0, otherwise=finish)
+    steered, _ = await race(rig, steer, by_run(job_id, epoch, conclude), swapped)
     job = rig.job(job_id)
     assert isinstance(steered, ConflictError) == swapped
-    assert (job.status, job.unread) == (("succeeded", 0) if swapped else ("running", 1))
+    _, said = rig.api.read_now(runs.load_journal, job)
+    assert (job.status, list(said)) == (("succeeded", []) if swapped else ("running", ["draft:0/steer:0"]))
 
 
 async def test_steering_during_the_last_model_call_reaches_the_model(rig, stage):
@@ -180,14 +182,14 @@ async def test_a_beat_stops_a_run_whose_notice_was_lost(rig, stage):
     delivery = asyncio.create_task(rig.deliver(engine))
     await until(lambda: gate.arrived)
     await rig.change(job_id, lifecycle.cancel)
-    await until(lambda: engine.lease.renew_now() or delivery.done())
+    await until(lambda: engine.host.lease.renew_now() or delivery.done())
     await until(lambda: play.requests[0].hung_up_at)
 
 
 async def test_a_beat_frees_a_job_that_its_worker_is_not_running(rig):
     engine, job_id = await rig.worker(), await rig.submit()
-    await rig.claim(job_id, engine.worker_id)
-    await until(lambda: engine.lease.renew_now() or rig.job(job_id).status == "queued")
+    await rig.claim(job_id, engine.host.worker_id)
+    await until(lambda: engine.host.lease.renew_now() or rig.job(job_id).status == "queued")
 
 
 async def test_a_worker_that_has_closed_beats_no_more(rig):
@@ -211,7 +213,7 @@ async def silent_workers_jobs(rig, count=1):
 
 async def test_after_an_outage_others_get_a_whole_lease_to_renew_theirs(rig, monkeypatch):
     engine = await rig.worker(lease_seconds=2)
-    await until(lambda: engine.lease.may_judge_others)
+    await until(lambda: engine.host.lease.may_judge_others)
 
     def away(*_):
         raise UnavailableError("The database is away.")
@@ -227,11 +229,11 @@ async def test_after_an_outage_others_get_a_whole_lease_to_renew_theirs(rig, mon
 
 async def test_the_jobs_of_a_worker_that_was_forgotten_are_found(rig):
     engine = await rig.worker(lease_seconds=2)
-    await until(lambda: engine.lease.may_judge_others)
+    await until(lambda: engine.host.lease.may_judge_others)
     job_id, _ = await running(rig)
     assert "a worker" not in rig.api.read_now(lambda db: db.scalars(sa.select(WORKER.c.id)).all())
-    await until(lambda: engine.lease.may_judge_others)
-    await reaper.reap(engine, thorough=True)
+    await until(lambda: engine.host.lease.may_judge_others)
+    await engine.reaper.reap(thorough=True)
     assert rig.job(job_id).status == "queued"
 
 
@@ -269,7 +271,7 @@ async def test_a_locked_job_holds_up_neither_the_reaper_nor_its_workers_writes(r
 async def lists(rig, redis_url, monkeypatch):
     """A reaper on Redis, a way to send a job's message, and a way to see which are on the list."""
     monkeypatch.setattr(reaper, "MESSAGE_GRACE_SECONDS", 0.1)
-    monkeypatch.setattr(reaper, "reap_forever", lambda engine: asyncio.sleep(0))
+    monkeypatch.setattr(reaper.Reaper, "reap_forever", lambda _: asyncio.sleep(0))
     engine = await rig.worker(broker.Broker(broker.connect(redis_url)))
     name = broker.list_name("default", PRIORITIES["normal"])
 
@@ -283,7 +285,7 @@ async def lists(rig, redis_url, monkeypatch):
             return job.id
 
         async def after_reaping(self):
-            await reaper.reap(engine)
+            await engine.reaper.reap()
             await asyncio.sleep(0.2)
             messages = await engine.broker.redis.lrange(name, 0, -1)
             return [broker.read_doorbell(message).job_id for message in reversed(messages)]

@@ -15,7 +15,7 @@ from taskhand._store.jobs import lifecycle, recovery, retries, runs, submission
 from taskhand._store.records import fleet, inbox
 from taskhand.errors import UnavailableError
 from taskhand.testing import http_error
-from taskhand_workers import strategies
+from taskhand_workers import kinds
 from taskhand_workers.base.interruptions import LeaseLost
 from taskhand_workers.models import outages
 from taskhand_workers.run import run as run_module
@@ -98,7 +98,7 @@ async def test_a_worker_frozen_between_a_model_steps_commit_and_its_call_pays_no
         return result
 
     monkeypatch.setattr(Journal, "commit", lose_the_job_after)
-    monkeypatch.setattr(engine.lease, "held_since", lambda moment: False)
+    monkeypatch.setattr(engine.host.lease, "held_since", lambda moment: False)
     await rig.deliver(engine)
     assert (list(rig.steps(job_id)), play.asked) == (["round:0/model"], [])
 
@@ -106,8 +106,10 @@ async def test_a_worker_frozen_between_a_model_steps_commit_and_its_call_pays_no
 @only_sqlite
 async def test_fallbacks_that_fail_slowly_in_turn_do_not_hold_a_job_for_ever(rig, stage, monkeypatch):
     engine, play = await rig.worker(model_retry_seconds=0), stage.play()
-    [first] = engine.endpoints(rig.specs["player"], rig.project.agents["player"])
-    monkeypatch.setattr(engine, "endpoints", lambda *_: [replace(first, model_name=name) for name in "abc"])
+    [first] = engine.host.endpoints(rig.specs["player"], rig.project.agents["player"])
+    monkeypatch.setattr(
+        engine.host, "endpoints", lambda *_: [replace(first, model_name=name) for name in "abc"]
+    )
     monkeypatch.setattr(outages, "DOWN_SECONDS", 0)  # each is forgiven by the time that the next has failed
     play.upsets[0] = [http_error(503)] * 10
     job_id = await rig.submit(play.text)
@@ -171,7 +173,7 @@ async def test_an_outage_that_reaches_the_runner_does_not_fail_the_job(rig, stag
     async def away(run):
         raise UnavailableError("The database cannot be reached.", code="database_unavailable")
 
-    monkeypatch.setattr(strategies, "perform", away)
+    monkeypatch.setitem(kinds.PERFORM, "tools", away)
     job, _ = await perform(rig, stage.play())
     assert (job.status, job.waiting_on) == ("queued", "retry")
 
@@ -180,7 +182,7 @@ async def test_an_outage_that_reaches_the_runner_does_not_fail_the_job(rig, stag
 async def test_a_job_whose_tool_no_worker_has_fails_and_says_so(rig, stage, monkeypatch):
     engine, play = await rig.worker(), stage.play("pay")
     monkeypatch.setattr(run_module, "MISSING_CODE_SECONDS", 0)
-    monkeypatch.setattr(engine, "find_tool", lambda run, name: asyncio.sleep(0))
+    monkeypatch.setattr(tool_step, "_find", lambda run, name: asyncio.sleep(0))
     job_id = await rig.submit(play.text)
     await rig.deliver(engine)
     assert rig.job(job_id).error_code == "missing_code"

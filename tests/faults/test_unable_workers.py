@@ -33,7 +33,7 @@ async def test_with_no_able_worker_the_job_fails_at_once_and_says_why(rig, other
     unable = await rig.worker(model=None)
     if other != "none":
         peer = await rig.worker(model=None if other == "unable too" else "scripted")
-        drains = partial(fleet.describe_worker, worker_id=peer.worker_id, draining=other == "draining")
+        drains = partial(fleet.describe_worker, worker_id=peer.host.worker_id, draining=other == "draining")
         await rig.api.write(drains)
     await rig.submit()
     job = await deliver_one(rig, unable)
@@ -50,10 +50,10 @@ async def test_workers_that_seemed_able_do_not_pass_a_job_round_for_ever(rig, mo
 
 async def test_it_leaves_the_queue_to_able_workers_for_as_long_as_there_are_any(rig):
     able, unable = await rig.worker(), await rig.worker(model=None)
-    await until(lambda: unable.lease.renew_now() or not unable.takes_jobs)
+    await until(lambda: unable.host.lease.renew_now() or not unable.takes_jobs)
     assert able.takes_jobs
     await able.drain()
-    await until(lambda: unable.lease.renew_now() or unable.takes_jobs)
+    await until(lambda: unable.host.lease.renew_now() or unable.takes_jobs)
 
 
 async def test_its_definitions_do_not_replace_those_that_know_the_price(rig):

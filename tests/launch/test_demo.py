@@ -12,7 +12,7 @@ from harness import Process, clean_environment, free_port, write_files
 from harness.docs import ROOT
 from harness.process import descendants, survivors
 from taskhand import Client
-from taskhand._launch.demo.stand_in import answer
+from taskhand._launch.stand_in import answer
 from taskhand.testing import Request, ScriptedModel, http_error
 
 

@@ -25,6 +25,7 @@ from taskhand_workers import startup
 from taskhand_workers.consumer.app import create_app
 from taskhand_workers.consumer.pool import Intake, LoopPool
 from taskhand_workers.engine.engine import Engine
+from taskhand_workers.run.host import Host
 
 DATABASE_WAIT_SECONDS = 60
 
@@ -43,18 +44,20 @@ def serve(settings: Settings, *, queues: Sequence[str] | None, health_file: Path
 async def _work(
     settings: Settings, project: Project, queues: Sequence[str], health_file: Path | None
 ) -> NoReturn:
-    engine = Engine(settings, project, queues, broker.Broker(broker.connect(settings.redis_url)))
-    specs = await startup.specs_to_publish(engine)
+    messages = broker.Broker(broker.connect(settings.redis_url))
+    host = Host(settings, project, messages.redis, messages.send)
+    await startup.ready_specs(host)
+    engine = Engine(host, queues, messages)
     controller = _celery_worker(engine)
-    engine.on_reaped = controller.pool.report_failure
+    engine.reaper.on_failed = controller.pool.report_failure
     # Before the worker registers: from then on, a signal must make it sign off.
     stop = asyncio.Event()
     loop = asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, lambda: engine.interrupt() if stop.is_set() else stop.set())
-    await engine.start(specs)
+    await engine.start()
     if health_file:
-        engine.chores.start(_show_health(engine, health_file))
+        engine.tasks.start(_show_health(engine, health_file))
     gc.freeze()  # what is loaded by now stays, so the collector need not walk it again and again
 
     def consume() -> None:
@@ -65,7 +68,7 @@ async def _work(
 
     consumer = threading.Thread(target=consume, name="celery-consumer", daemon=True)
     consumer.start()
-    log.info("Worker %s has %d agents, on the queues %s.", engine.worker_id, len(specs), ", ".join(queues))
+    log.info("Worker %s has %d agents, on the queues %s.", host.worker_id, len(host.specs), ", ".join(queues))
     await stop.wait()
     consumer_failed = not consumer.is_alive()
     await _shut_down(engine, controller.pool, consumer)
@@ -75,21 +78,21 @@ async def _work(
 
 async def _show_health(engine: Engine, file: Path) -> NoReturn:
     while True:
-        if engine.lease.held_since(time.monotonic()):
+        if engine.host.lease.held_since(time.monotonic()):
             file.touch()
         await asyncio.sleep(1)
 
 
 def _celery_worker(engine: Engine) -> Any:
-    assert engine.settings.redis_url is not None
-    app = create_app(engine.settings.redis_url)
+    assert engine.host.settings.redis_url is not None
+    app = create_app(engine.host.settings.redis_url)
     app.task(name=broker.TASK_NAME, typing=False, shared=False)(engine.run)
     app.steps["consumer"].add(Intake)
     LoopPool.engine, LoopPool.loop = engine, asyncio.get_running_loop()
     return app.WorkController(
-        hostname=f"taskhand@{engine.worker_id}",
+        hostname=f"taskhand@{engine.host.worker_id}",
         pool_cls=LoopPool,
-        concurrency=engine.settings.concurrency,
+        concurrency=engine.host.settings.concurrency,
         queues=list(engine.queues),
         without_gossip=True,
         without_mingle=True,
@@ -97,7 +100,7 @@ def _celery_worker(engine: Engine) -> Any:
 
 
 async def _shut_down(engine: Engine, pool: LoopPool, consumer: threading.Thread) -> None:
-    log.info("Draining: the steps in flight have %g s to finish.", engine.settings.grace_seconds)
+    log.info("Draining: the steps in flight have %g s to finish.", engine.host.settings.grace_seconds)
     await engine.drain()
     # A pop that is still under way lasts a second at most; what it brings is sent back.
     with contextlib.suppress(TimeoutError):

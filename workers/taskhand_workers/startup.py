@@ -8,9 +8,9 @@ from taskhand._core.spec import AgentSpec
 from taskhand._loading import load_project
 from taskhand._loading.project import Project
 from taskhand_workers.builtins import BUILTIN_TOOLS
-from taskhand_workers.engine.engine import Engine
 from taskhand_workers.models import pricing
 from taskhand_workers.models.exchange import ModelError
+from taskhand_workers.run.host import Host
 
 log = logging.getLogger(__name__)
 
@@ -25,23 +25,19 @@ def load(settings: Settings, *, report: bool = True) -> Project:
     return project
 
 
-async def specs_to_publish(engine: Engine) -> list[AgentSpec]:
+async def ready_specs(host: Host) -> None:
     """Each says whether its model has a price, which only a worker can know."""
-    specs, faults = [], set()
-    for agent in engine.project.agents.values():
+    for name, agent in host.project.agents.items():
         priced = None
         try:
-            endpoints = engine.endpoints(agent.spec, agent)
-        except ModelError as error:
-            faults.add(error.message)
-            engine.hosting.lacks_model(agent.spec.name, error.message)
+            endpoints = host.endpoints(agent.spec, agent)
+        except ModelError as error:  # the agent is still carried, since its actions need no model
+            host.model_faults[name] = error.message
         else:
             for endpoint in endpoints:
                 logs.hide(endpoint.api_key)
                 await pricing.load_prices(endpoint)
             priced = all(map(pricing.is_priced, endpoints))
-        specs.append(AgentSpec.model_validate(dict(agent.spec) | {"priced": priced}))
-    if engine.private_queue is None:
-        for fault in faults:
-            log.error("%s", fault)
-    return specs
+        host.specs[name] = AgentSpec.model_validate(dict(agent.spec) | {"priced": priced})
+    for fault in () if host.private_queue else set(host.model_faults.values()):
+        log.error("%s", fault)

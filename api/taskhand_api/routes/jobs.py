@@ -121,7 +121,9 @@ async def _transcript(
 ) -> transcripts.Transcript:
     job = await control.find_job(api, caller, job_id)
     spec = await api.catalog.pinned(job.spec_hash)
-    return await api.store.read(transcripts.load, job, spec.for_job(job.options), with_history=with_history)
+    return await api.store.read(
+        transcripts.load, job, spec.with_overrides(job.options.overrides), with_history=with_history
+    )
 
 
 @router.post("/{job_id}/cancel", response_model=Job)

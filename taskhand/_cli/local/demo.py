@@ -13,9 +13,9 @@ from typing import Any
 import click
 from rich.console import Console
 
+from taskhand._cli.display.tour import EXAMPLES, run_examples
 from taskhand._cli.local.serve import API_PORT, FLOWER_PORT, PORT, prepare
 from taskhand._core.settings import DOTENV, Settings
-from taskhand._launch.demo.tour import EXAMPLES, run_examples
 from taskhand._launch.ports import LOOPBACK, free_port, require_free
 from taskhand._launch.system import running_system
 from taskhand._loading import example_config, load_project
@@ -102,7 +102,7 @@ def _configured_models(settings: Settings) -> set[str]:
 
 
 def _with_stand_in(settings: Settings, stack: ExitStack) -> Settings:
-    from taskhand._launch.demo.stand_in import answer
+    from taskhand._launch.stand_in import answer
     from taskhand.testing import ScriptedModel
 
     model = ScriptedModel(answer, record=False).start()

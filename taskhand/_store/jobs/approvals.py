@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
+from taskhand._core.jobs import step_keys
 from taskhand._core.jsonio import JsonObject
 from taskhand._store.db.tables.columns import first_record, records
 from taskhand._store.db.tables.conversations import CONVERSATION, EVENT
@@ -12,10 +13,6 @@ from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import lifecycle
 from taskhand._store.records import steps, webhooks
 from taskhand.errors import ConflictError, NotFoundError
-
-
-def step_key(tool_key: str) -> str:
-    return f"{tool_key}/approval"
 
 
 def request(
@@ -32,7 +29,14 @@ def request(
 ) -> None:
     shown: JsonObject = {"id": id, "step": step, "tool": tool, "arguments": arguments, "why": why}
     steps.start(
-        tx, job, key=step_key(step), kind="approval", name=tool, input=shown, tries=tries, status="waiting"
+        tx,
+        job,
+        key=step_keys.approval(step),
+        kind="approval",
+        name=tool,
+        input=shown,
+        tries=tries,
+        status="waiting",
     )
     row: JsonObject = {
         "job_id": job.id,
@@ -79,7 +83,7 @@ def decide(
     job = tx.job(approval.job_id)
     shown = {"id": approval_id, "step": approval.step, "tool": approval.tool, "status": status}
     tx.emit(job, "approval.decided", shown)
-    key = step_key(approval.step)
+    key = step_keys.approval(approval.step)
     steps.finish(tx, job, key=key, kind="approval", name=approval.tool, status="succeeded", output=decision)
     lifecycle.wake(tx, job)
     return replace(approval, decided_at=tx.now, **decision)

@@ -1,6 +1,5 @@
 """Forks: a new job that starts with a copy of another's journal, up to a step."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,6 +7,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from taskhand._core.chat.transcript import close_open_calls
+from taskhand._core.jobs import step_keys
+from taskhand._core.jobs.kinds import kind_of
 from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.schemas.jobs import ForkRequest
@@ -20,8 +21,6 @@ from taskhand._store.jobs import runs, submission
 from taskhand._store.jobs.submission import NewJob
 from taskhand._store.records import conversations, history, inbox, messages, steps
 from taskhand.errors import InvalidInputError
-
-_DRAFT = re.compile(r"draft:(\d+)/")
 
 
 @dataclass(frozen=True)
@@ -65,8 +64,11 @@ def plan(connection: sa.Connection, source: WholeJob, spec: AgentSpec, request: 
     needed = _needed_messages({row.key: row.body for row in stored}, kept, cut)
     said = [(row.key, row.body, row.seq is not None) for row in stored if row.key in needed]
     steering = []
-    if cut.key.startswith(steps.CHUNK_PREFIX):
-        steering = [row.body["content"] for row in stored if row.key.startswith(("draft:0/", "attempt:"))]
+    if kind_of(source.kind, spec, source.options) == "chunked" and step_keys.draft_number(cut.key) is None:
+        first = (
+            row for row in stored if step_keys.draft_number(row.key) == 0 or step_keys.is_of_attempt(row.key)
+        )
+        steering = [row.body["content"] for row in first]
     return Plan(job, _state_before(connection, source, cut), copies, said, steering)
 
 
@@ -83,7 +85,7 @@ def _is_kept(step: StepRow, cut: StepRow, visible: Mapping[str, StepRow]) -> boo
     if outer is not None and not cut.key.startswith(f"{outer.key}/"):
         return _is_kept(outer, cut, visible)
     # An approval was for one call; a fork that makes the call again asks again.
-    if step.kind == "approval" or step.key.startswith("attempt:") or cut.key.startswith(f"{step.key}/"):
+    if step.kind == "approval" or step_keys.is_of_attempt(step.key) or cut.key.startswith(f"{step.key}/"):
         return False
     finished = step.kind == steps.NOTE or step.finished_at is not None
     interrupted = (step.error or {}).get("code") == steps.INTERRUPTED
@@ -93,12 +95,12 @@ def _is_kept(step: StepRow, cut: StepRow, visible: Mapping[str, StepRow]) -> boo
 def _needed_messages(stored: Mapping[str, JsonObject], kept: Mapping[str, StepRow], cut: StepRow) -> set[str]:
     """Any other is written afresh when the fork runs."""
     needed = {key for step in kept.values() if step.kind == "model" for key in step.input["messages"]}
-    needed |= {key for key in stored if key in kept or key == messages.INPUT_KEY or _enclosing(key, kept)}
+    needed |= {key for key in stored if key in kept or key == step_keys.INPUT or _enclosing(key, kept)}
     # Steering cannot be written afresh: keep what the cut step saw, and what made earlier drafts stale.
     if cut.kind == "model":
-        needed |= {key for key in cut.input["messages"] if "/steer:" in key}
-    elif draft := _DRAFT.match(cut.key):
-        needed |= {key for key in stored if (of := _DRAFT.match(key)) and int(of[1]) < int(draft[1])}
+        needed |= {key for key in cut.input["messages"] if step_keys.is_steering(key)}
+    elif draft := step_keys.draft_number(cut.key):
+        needed |= {key for key in stored if step_keys.draft_number(key) in range(draft)}
     for key in list(needed):
         while (base := messages.base_key(stored[key])) is not None and base not in needed:
             needed.add(key := base)

@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
+from taskhand._core.jobs import step_keys
 from taskhand._core.jobs.waiting import BEFORE_A_RUN, WaitingOn
 from taskhand._core.jsonio import JsonObject
 from taskhand._store.db.tables.jobs import APPROVAL, JOB, PENDING, JobRow
@@ -63,6 +64,10 @@ def leave_worker(tx: Transaction, job: JobRow, at: float) -> None:
     job.isolated = False
 
 
+def succeed(tx: Transaction, job: JobRow, output: Any) -> None:
+    end(tx, job, "succeeded", output=output)
+
+
 def cancel(tx: Transaction, job: JobRow, message: str = "The job was cancelled.") -> None:
     end(tx, job, "cancelled", error={"code": "cancelled", "message": message})
 
@@ -93,7 +98,7 @@ def end(
         if status == "cancelled":  # a failed job may be retried, and ask again
             history.close_unapproved_calls(tx, job)
         _close_what_is_open(tx, job)
-    inbox.take(tx, job, f"attempt:{job.attempt}/unread", in_history=held_turn)
+    inbox.take(tx, job, step_keys.of_attempt(job.attempt, "unread"), in_history=held_turn)
     tx.emit(job, f"job.{status}", {} if error is None else {"error": error})
     tx.outbox.ended.append(job.id)
     counters.count_end(tx, job)

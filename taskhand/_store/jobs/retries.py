@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 
+from taskhand._core.jobs import step_keys
 from taskhand._core.schemas.jobs import RetryRequest
 from taskhand._store.db.tables.conversations import MESSAGE
 from taskhand._store.db.tables.jobs import JOB, PRIVATE_QUEUE_PREFIX, STEP, JobRow
@@ -51,7 +52,7 @@ def _reopen(tx: Transaction, job: JobRow, limits: RetryRequest) -> None:
 
 def _restore_unread(tx: Transaction, job: JobRow) -> None:
     """Steering that came too late for the last attempt went to the history; the next one must see it."""
-    unread = (messages.of_job(job), MESSAGE.c.key.startswith(f"attempt:{job.attempt}/unread:"))
+    unread = (messages.of_job(job), MESSAGE.c.key.startswith(step_keys.of_attempt(job.attempt, "unread:")))
     taken = tx.execute(MESSAGE.delete().where(*unread).returning(MESSAGE.c.key, MESSAGE.c.body)).all()
     for message in sorted(taken, key=lambda message: int(message.key.rpartition(":")[2])):
         inbox.steer(tx, job, message.body["content"])
@@ -65,7 +66,7 @@ def _reopen_children(tx: Transaction, parent: JobRow, limits: RetryRequest) -> N
         step = by_key[child.parent_key]
         caller = by_key.get(step.key.rpartition("/")[0])
         answered = caller is not None and (caller.error or {}).get("code") != steps.INTERRUPTED
-        if answered or steps.passed_key(step.key) in by_key:
+        if answered or step_keys.passed(step.key) in by_key:
             continue
         again = {"input": step.input, "tries": step.tries + 1, "status": "waiting"}
         steps.start(tx, parent, key=step.key, kind="agent", name=child.agent, **again)

@@ -6,14 +6,16 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from taskhand._core.jobs import step_keys
 from taskhand._core.jobs.waiting import WaitingOn
+from taskhand._core.jsonio import Message
 from taskhand._store.db.tables.columns import records
 from taskhand._store.db.tables.conversations import MESSAGE
 from taskhand._store.db.tables.fleet import AGENT
 from taskhand._store.db.tables.jobs import JOB, STEP, JobRow, StepRow, WholeJob
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import lifecycle
-from taskhand._store.records import history, messages
+from taskhand._store.records import history, inbox, messages
 
 Entry = Callable[[Transaction, JobRow], Any]
 """A change that a run makes, applied only while it still owns the job."""
@@ -84,12 +86,14 @@ def record(tx: Transaction, job_id: str, epoch: int, entries: Sequence[Entry]) -
     return Recorded(result, job.unread, tx.conversation(job.conversation_id).state_version)
 
 
-def succeed(tx: Transaction, job: JobRow, output: Any) -> bool:
-    """End the job, unless steering has come that the model must see first."""
-    if job.unread:
-        return False
-    lifecycle.end(tx, job, "succeeded", output=output)
-    return True
+def take_steering(
+    tx: Transaction, job: JobRow, before_key: str, first: int, otherwise: Entry | None
+) -> dict[str, Message]:
+    """With the job's success as `otherwise`, a message is either heard or refused, and never lost."""
+    taken = inbox.take(tx, job, step_keys.steering(before_key), first=first, in_history=True)
+    if not taken and otherwise is not None:
+        otherwise(tx, job)
+    return taken
 
 
 def suspend(

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import uuid_utils
 
+from taskhand._core.jobs.kinds import Call
 from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.spec import AgentSpec
@@ -28,7 +29,7 @@ class NewJob:
 
     spec: AgentSpec
     id: str = field(default_factory=new_id)
-    kind: Literal["agent", "action", "suitability"] = "agent"
+    kind: Call = "agent"
     input: Any = None
     metadata: JsonObject = field(default_factory=dict)
     options: JobOptions = field(default_factory=JobOptions)

@@ -9,9 +9,6 @@ from taskhand._store.db.tables.conversations import MESSAGE
 from taskhand._store.db.tables.jobs import JobRow
 from taskhand._store.db.transaction import Transaction
 
-INPUT_KEY = "input"
-"""Of the user's message, which is in the journal and the history before a strategy begins."""
-
 
 def of_job(job: JobRow) -> sa.ColumnElement[bool]:
     return sa.and_(MESSAGE.c.conversation_id == job.conversation_id, MESSAGE.c.job_id == job.id)

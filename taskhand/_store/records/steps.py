@@ -13,9 +13,6 @@ NOTE = "note"
 INTERRUPTED = "interrupted"
 """The error code of a step that was open when its job ended; a retry takes it up as after a crash."""
 
-CHUNK_PREFIX = "chunk:"
-"""Of the key of a child that does one part of its parent's input."""
-
 _TOKEN_COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
 
 
@@ -67,11 +64,6 @@ def note(tx: Transaction, job: JobRow, *, key: str, value: Any = None) -> None:
     """Record something for the replay alone: it has no events and is not listed among the steps."""
     row = {"job_id": job.id, "key": key, "kind": NOTE, "name": "", "status": "succeeded", "tries": 1}
     tx.upsert(STEP, row | {"output": value, "position": job.events, "started_at": tx.now})
-
-
-def passed_key(child_key: str) -> str:
-    """Of a note that the job went on after this child's failure, so that a retry leaves the child alone."""
-    return f"{child_key}/passed"
 
 
 def interrupt_open(tx: Transaction, job: JobRow) -> None:

@@ -29,7 +29,7 @@ async def worker(server):
 
         async def start(lease_seconds=30, url=server.url):
             link = broker.Broker(broker.connect(url))
-            limiter = Limiter(link, {}, secrets.token_hex(4), lease_seconds, lambda: 2)
+            limiter = Limiter(link.redis, link.send, {}, secrets.token_hex(4), lease_seconds, lambda: 2)
             listening = asyncio.create_task(link.listen("workers", lambda n: limiter.on_topics(n.topics)))
             cleanup.push_async_callback(link.close)
             cleanup.callback(listening.cancel)
@@ -130,8 +130,8 @@ async def test_other_work_overtakes_batch_rows_on_another_worker(worker):
 
 async def test_thousands_wait_without_polling_and_return_in_turn(worker, monkeypatch):
     limiter, endpoint = await worker(), model(requests_per_minute=1200)
-    commands, execute = [], limiter.broker.redis.execute_command
-    monkeypatch.setattr(limiter.broker.redis, "execute_command", lambda *a: commands.append(a) or execute(*a))
+    commands, execute = [], limiter.redis.execute_command
+    monkeypatch.setattr(limiter.redis, "execute_command", lambda *a: commands.append(a) or execute(*a))
     tickets = [join(limiter, endpoint, rank) for rank in range(2000)]
     await until(lambda: tickets[-1].turn.done() and len(granted(tickets)) > 15)
     assert len(commands) < 50

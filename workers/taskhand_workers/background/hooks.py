@@ -16,7 +16,7 @@ RETRY_START_SECONDS = 15
 log = logging.getLogger(__name__)
 
 
-class Hosting:
+class AgentHooks:
     """Each hook runs in a task of its own: a slow one delays no other agent, and no job's end cuts it short.
 
     An agent that is not on one of `queues` starts only if a job of it comes here all the same.
@@ -32,7 +32,6 @@ class Hosting:
         self._on_errors, self._queues = on_errors, queues
         self._started: set[str] = set()
         self._errors: dict[str, str] = {}
-        self._without_model: dict[str, str] = {}
         self._failed_at: dict[str, float] = {}
         self._changing: dict[str, asyncio.Task[None]] = {}
 
@@ -43,11 +42,6 @@ class Hosting:
                 self._begin_stop(name)
             elif name not in stopped and agent.spec.queue in self._queues:
                 self._begin_start(name)
-
-    def lacks_model(self, name: str, reason: str) -> None:
-        """Tell the fleet. The agent still starts, since its actions need no model."""
-        self._without_model[name] = reason
-        self._on_errors(self._without_model | self._errors)
 
     async def stop_all(self) -> None:
         """A start that is still under way is abandoned."""
@@ -104,5 +98,5 @@ class Hosting:
         else:
             self._errors.pop(name, None)
         if self._errors.get(name) != before:
-            self._on_errors(self._without_model | self._errors)
+            self._on_errors(self._errors)
         return name not in self._errors

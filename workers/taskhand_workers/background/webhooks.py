@@ -32,7 +32,7 @@ class Courier:
     def __init__(self, settings: Settings, store: Store) -> None:
         self._settings, self._store = settings, store
         self._woken = asyncio.Event()
-        self._sending = tasks.Chores()
+        self._sending = tasks.BackgroundTasks()
 
     def wake(self) -> None:
         self._woken.set()

@@ -15,28 +15,28 @@ OUTAGE_PAUSE_SECONDS = 0.5
 log = logging.getLogger(__name__)
 
 
-class Chores:
+class BackgroundTasks:
     def __init__(self) -> None:
         self._running: set[asyncio.Future[Any]] = set()
 
     def start(self, work: Awaitable[Any]) -> "asyncio.Future[Any]":
         """Keep it alive until it ends or is cancelled, and log its failure."""
-        chore = asyncio.ensure_future(work)
-        self._running.add(chore)
-        chore.add_done_callback(self._on_done)
-        return chore
+        task = asyncio.ensure_future(work)
+        self._running.add(task)
+        task.add_done_callback(self._on_done)
+        return task
 
     def cancel(self) -> None:
-        for chore in self._running:
-            chore.cancel()
+        for task in self._running:
+            task.cancel()
 
     def __len__(self) -> int:
         return len(self._running)
 
-    def _on_done(self, chore: "asyncio.Future[Any]") -> None:
-        self._running.discard(chore)
-        if not chore.cancelled() and chore.exception() is not None:
-            log.error("A background task failed.", exc_info=chore.exception())
+    def _on_done(self, task: "asyncio.Future[Any]") -> None:
+        self._running.discard(task)
+        if not task.cancelled() and task.exception() is not None:
+            log.error("A background task failed.", exc_info=task.exception())
 
 
 async def repeat(

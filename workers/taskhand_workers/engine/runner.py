@@ -6,20 +6,19 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from taskhand._store.db.tables.jobs import JobRow
 from taskhand._store.jobs import lifecycle, recovery, runs
 from taskhand.errors import TaskhandError, UnavailableError
-from taskhand_workers import strategies
+from taskhand_workers import kinds
+from taskhand_workers.background.hooks import AgentHooks
 from taskhand_workers.base import user_code
 from taskhand_workers.base.interruptions import LeaseLost, Suspend, hand_back
+from taskhand_workers.run.host import Host
 from taskhand_workers.run.journal import Journal
 from taskhand_workers.run.run import Run
 from taskhand_workers.run.state import State
-
-if TYPE_CHECKING:
-    from taskhand_workers.engine.engine import Engine
 
 OUTAGE_PAUSE_SECONDS = 1
 
@@ -34,71 +33,75 @@ class Outcome:
     detail: str
 
 
-async def execute(engine: "Engine", claim: runs.Claim, journal: Journal) -> Outcome:
-    try:
-        return await _conclude(engine, claim, journal)
-    except LeaseLost as lost:
-        log.info("The job is now %s, so this run stops.", lost)
-        return Outcome("revoked", str(lost))
+class Runner:
+    def __init__(self, host: Host, hooks: AgentHooks) -> None:
+        self._host, self._hooks = host, hooks
+        self._suspects = asyncio.Lock()
 
-
-async def _conclude(engine: "Engine", claim: runs.Claim, journal: Journal) -> Outcome:
-    try:
-        await _perform(engine, claim, journal)
-    except asyncio.CancelledError:
-        # Either the job has moved, and the write is refused, or the worker's grace period is over.
-        return await _suspend(journal, hand_back())
-    except Suspend as suspension:
-        return await _suspend(journal, suspension)
-    except TaskhandError as error:
-        if isinstance(error, UnavailableError) and error.code == "database_unavailable":
-            reason = user_code.storable(error.message)
-            return await _suspend(journal, Suspend("retry", reason, delay_seconds=OUTAGE_PAUSE_SECONDS))
-        return await _fail(journal, error.code, error.message)
-    except Exception as error:
-        log.exception("The job met an unexpected error.")
-        return await _fail(journal, "internal_error", f"{type(error).__name__}: {error}")
-    return Outcome("succeeded", "succeeded")
-
-
-async def _perform(engine: "Engine", claim: runs.Claim, journal: Journal) -> None:
-    job = claim.job
-    async with _alone_if_suspect(engine, job, journal):
-        if job.epoch > 1 or job.options.forked_from:
-            journal.steps, journal.messages = await engine.read(runs.load_journal, job)
-        spec = await engine.pinned_spec(job.spec_hash)
-        owner = spec if job.parent_id is None else await engine.pinned_spec(claim.conversation_spec_hash)
-        await engine.hosting.require_started(job.agent)
-        run = Run(engine, job, spec, journal, State(engine, journal, job.conversation_id, owner))
+    async def execute(self, claim: runs.Claim, journal: Journal) -> Outcome:
         try:
-            async with run.clock:
-                await strategies.perform(run)
-        except TimeoutError as error:
-            if not run.clock.expired():
-                raise
-            message = f"The job ran for over {job.timeout_seconds:g} s. Retry it with more timeout_seconds."
-            raise TaskhandError(message, code="timeout") from error
+            return await self._conclude(claim, journal)
+        except LeaseLost as lost:
+            log.info("The job is now %s, so this run stops.", lost)
+            return Outcome("revoked", str(lost))
 
+    async def _conclude(self, claim: runs.Claim, journal: Journal) -> Outcome:
+        try:
+            await self._perform(claim, journal)
+        except asyncio.CancelledError:
+            # Either the job has moved, and the write is refused, or the worker's grace period is over.
+            return await _suspend(journal, hand_back())
+        except Suspend as suspension:
+            return await _suspend(journal, suspension)
+        except TaskhandError as error:
+            if isinstance(error, UnavailableError) and error.code == "database_unavailable":
+                reason = user_code.storable(error.message)
+                return await _suspend(journal, Suspend("retry", reason, delay_seconds=OUTAGE_PAUSE_SECONDS))
+            return await _fail(journal, error.code, error.message)
+        except Exception as error:
+            log.exception("The job met an unexpected error.")
+            return await _fail(journal, "internal_error", f"{type(error).__name__}: {error}")
+        return Outcome("succeeded", "succeeded")
 
-@asynccontextmanager
-async def _alone_if_suspect(engine: "Engine", job: JobRow, journal: Journal) -> AsyncIterator[None]:
-    """Jobs that were there at two crashes take turns, each until it has finished a step."""
-    if job.strikes < recovery.SUSPECT_STRIKES:
-        yield
-        return
+    async def _perform(self, claim: runs.Claim, journal: Journal) -> None:
+        host, job = self._host, claim.job
+        async with self._alone_if_suspect(job, journal):
+            if job.epoch > 1 or job.options.forked_from:
+                journal.steps, journal.messages = await host.read(runs.load_journal, job)
+            spec = await host.pinned_spec(job.spec_hash)
+            owner = spec if job.parent_id is None else await host.pinned_spec(claim.conversation_spec_hash)
+            await self._hooks.require_started(job.agent)
+            run = Run(host, job, spec, journal, State(host, journal, job.conversation_id, owner))
+            try:
+                async with run.clock:
+                    await kinds.PERFORM[run.kind](run)
+            except TimeoutError as error:
+                if not run.clock.expired():
+                    raise
+                message = (
+                    f"The job ran for over {job.timeout_seconds:g} s. Retry it with more timeout_seconds."
+                )
+                raise TaskhandError(message, code="timeout") from error
 
-    def acquit() -> None:
-        if journal.on_progress is not None:
-            journal.on_progress = None
-            engine.suspects.release()
+    @asynccontextmanager
+    async def _alone_if_suspect(self, job: JobRow, journal: Journal) -> AsyncIterator[None]:
+        """Jobs that were there at two crashes take turns, each until it has finished a step."""
+        if job.strikes < recovery.SUSPECT_STRIKES:
+            yield
+            return
 
-    await engine.suspects.acquire()
-    journal.on_progress = acquit
-    try:
-        await journal.commit(runs.isolate)
-        yield
-    finally:
-        acquit()
+        def acquit() -> None:
+            if journal.on_progress is not None:
+                journal.on_progress = None
+                self._suspects.release()
+
+        await self._suspects.acquire()
+        journal.on_progress = acquit
+        try:
+            await journal.commit(runs.isolate)
+            yield
+        finally:
+            acquit()
 
 
 async def _suspend(journal: Journal, suspension: Suspend) -> Outcome:

@@ -9,9 +9,9 @@ from taskhand._core import jsonio, safe_folder
 from taskhand._core.jobs.options import JobOptions
 from taskhand.errors import TaskhandError
 from taskhand_workers.run.run import Run
+from taskhand_workers.steps import steering
 from taskhand_workers.steps.agent import run_child
-from taskhand_workers.strategies import steering
-from taskhand_workers.strategies.brief import Brief, Draft, hands_off
+from taskhand_workers.strategies.brief import Brief, Draft
 from taskhand_workers.strategies.tools import check_output
 
 
@@ -23,7 +23,7 @@ async def check(run: Run) -> None:
 
 def compiled(run: Run, brief: Brief, draft: Draft) -> Any:
     spec = run.spec
-    if not spec.output.return_compiled_output or brief.own_schema is not None:
+    if not spec.output.return_compiled_output or brief.own_schema is not None or run.kind == "chunked":
         return draft.output
     output = {**draft.steps, "last_step_output": draft.output}
     schema = spec.output_schema
@@ -38,14 +38,14 @@ def compiled(run: Run, brief: Brief, draft: Draft) -> Any:
 
 
 def is_needed(run: Run) -> bool:
-    return hands_off(run) or _file_name(run) is not None
+    return run.hands_off or _file_name(run) is not None
 
 
 async def deliver(run: Run, key: str, output: Any) -> Any:
     """Write the file, then hand off. Gives the job's output."""
     if (name := _file_name(run)) is not None:
         await _write_file(run, f"{key}/file", name, output)
-    if run.spec.handoff is None or not hands_off(run):
+    if run.spec.handoff is None or not run.hands_off:
         return output
     options = JobOptions(steering=steering.texts(run), output_schema=run.job.options.output_schema)
     return await run_child(run, f"{key}/handoff", run.spec.handoff, jsonio.as_text(output), options)

@@ -26,4 +26,4 @@ async def perform(run: Run) -> None:
         raise TaskhandError(
             "The suitability function failed; see the worker's log.", code="tool_error"
         ) from error
-    await run.journal.commit(partial(lifecycle.end, status="succeeded", output=float(score)))
+    await run.journal.commit(partial(lifecycle.succeed, output=float(score)))

@@ -6,10 +6,11 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from taskhand._agent import ContextProvider
+from taskhand._context import ContextProvider
 from taskhand._core import safe_folder
+from taskhand._core.jobs import kinds, step_keys
 from taskhand._core.jsonio import Message
 from taskhand._core.spec import AgentSpec, ToolSpec
 from taskhand._loading.project import LoadedAgent
@@ -17,11 +18,9 @@ from taskhand._store.db.tables.jobs import JobRow, WholeJob
 from taskhand._store.records import history
 from taskhand.errors import TaskhandError
 from taskhand_workers.base.interruptions import Suspend, hand_back
+from taskhand_workers.run.host import Host
 from taskhand_workers.run.journal import Journal
 from taskhand_workers.run.state import State
-
-if TYPE_CHECKING:
-    from taskhand_workers.engine.engine import Engine
 
 MISSING_CODE_SECONDS = 300
 _MISSING_CODE_PAUSE_SECONDS = 3
@@ -29,15 +28,15 @@ _FAR_SECONDS = 1e6
 
 
 class Run:
-    def __init__(
-        self, engine: "Engine", job: WholeJob, spec: AgentSpec, journal: Journal, state: State
-    ) -> None:
-        self.engine = engine
+    def __init__(self, host: Host, job: WholeJob, spec: AgentSpec, journal: Journal, state: State) -> None:
+        self.host = host
         self.job = job
-        self.spec = spec.for_job(job.options)
+        self.spec = spec.with_overrides(job.options.overrides)
         """As pinned when the job was submitted."""
-        self.agent = engine.project.agents.get(spec.name) or LoadedAgent(spec)
+        self.agent = host.project.agents.get(spec.name) or LoadedAgent(spec)
         """This worker's code for it, which may be newer."""
+        self.kind = kinds.kind_of(job.kind, spec, job.options)
+        self.hands_off = kinds.hands_off(spec, job.options)
         self.journal = journal
         self.state = state
         self.context = job.options.context
@@ -54,7 +53,7 @@ class Run:
 
     @cached_property
     def safe_dir(self) -> Path | None:
-        return safe_folder.narrow(self.engine.settings.safe_dir, self.spec.safe_dir)
+        return safe_folder.narrow(self.host.settings.safe_dir, self.spec.safe_dir)
 
     @property
     def seconds_left(self) -> float:
@@ -86,7 +85,7 @@ class Run:
 
     def before_step(self) -> None:
         """Call this before new work begins; a draining worker begins none."""
-        if self.engine.draining:
+        if self.host.draining:
             raise hand_back()
 
     async def begin_step(self, key: str, kind: str, name: str, input: Any) -> None:
@@ -99,14 +98,14 @@ class Run:
 
     async def confirm_claim(self, since: float) -> None:
         """This worker may have been frozen, and the job moved, since a commit. Raises `LeaseLost`."""
-        if not self.engine.lease.held_since(since):
+        if not self.host.lease.held_since(since):
             await self.journal.flush()
 
     async def history(self) -> list[Message]:
         seen = self.job.history or history.NO_HISTORY
         if history.is_empty(seen, self.spec):
             return history.opening(seen, self.spec)
-        return await self.engine.read(history.seen_by_job, self.job, self.spec)
+        return await self.host.read(history.seen_by_job, self.job, self.spec)
 
     async def once(self, key: str, compute: Callable[[], Awaitable[Any]]) -> Any:
         """Journal something that the run reads, so that every replay sees the same JSON value."""
@@ -116,7 +115,7 @@ class Run:
 
     def missing_code(self, what: str) -> BaseException:
         """To raise when this worker lacks code that the job pinned: in a rolling deploy, another has it."""
-        key = f"attempt:{self.job.attempt}/missing:{what}"
+        key = step_keys.of_attempt(self.job.attempt, f"missing:{what}")
         now = self.job.claimed_at or 0.0
         if key not in self.journal.steps:
             self.journal.note(key, now)

@@ -3,7 +3,7 @@
 import asyncio
 import copy
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
@@ -15,21 +15,19 @@ from taskhand._store.db.tables.jobs import JobRow
 from taskhand._store.records import conversations, steps
 from taskhand.errors import InvalidInputError
 from taskhand_workers.base import user_code
+from taskhand_workers.run.host import Host
 from taskhand_workers.run.journal import Journal
-
-if TYPE_CHECKING:
-    from taskhand_workers.engine.engine import Engine
 
 
 class State:
     """`owner` is the conversation's agent, whose schema and initial state hold for its children too."""
 
-    def __init__(self, engine: "Engine", journal: Journal, conversation_id: str, owner: AgentSpec) -> None:
-        self._engine = engine
+    def __init__(self, host: Host, journal: Journal, conversation_id: str, owner: AgentSpec) -> None:
+        self._host = host
         self._journal = journal
         self._conversation_id = conversation_id
         # The functions that use the state are this worker's, so theirs is the schema that counts.
-        self._loaded = engine.project.agents.get(owner.name)
+        self._loaded = host.project.agents.get(owner.name)
         self._spec = owner if self._loaded is None else self._loaded.spec
         self._value: JsonObject = owner.initial_state
         self._version = 0
@@ -38,7 +36,7 @@ class State:
     async def refresh(self) -> None:
         """Costs a query only if a commit has shown that someone else changed it."""
         if self._version < self._journal.state_version:
-            row = await self._engine.read(conversations.get, self._conversation_id)
+            row = await self._host.read(conversations.get, self._conversation_id)
             if row.state_version > self._version:
                 self._value, self._version = row.state or {}, row.state_version
 

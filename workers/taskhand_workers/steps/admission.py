@@ -66,7 +66,7 @@ class Admission:
         """The server has answered, or failed to."""
         self._leave_line(sent=True, used=used or Tokens())
         if error is not None and error.code == "rate_limited":
-            self._run.engine.limiter.slow_down(endpoint, error.retry_after_seconds)
+            self._run.host.limiter.slow_down(endpoint, error.retry_after_seconds)
         self._charge(endpoint, dataclasses.asdict(used) if used else None, error.code if error else None)
 
     def abandon(self, endpoint: Endpoint) -> None:
@@ -90,7 +90,7 @@ class Admission:
         return True
 
     async def _take_turn(self, endpoint: Endpoint, request: ModelRequest) -> None:
-        if (line := self._run.engine.limiter.line(endpoint)) is None:
+        if (line := self._run.host.limiter.line(endpoint)) is None:
             return
         ticket, began = self._ticket(request), time.monotonic()
         reason = f'It waits its turn at the rate limit of the model "{endpoint.model_name}".'

@@ -44,7 +44,7 @@ async def run_child(run: Run, key: str, agent: str | AgentSpec, input: Any, opti
     step = run.journal.steps.get(key)
     if step is None:
         if isinstance(agent, str):
-            agent = await run.engine.find_agent(agent)
+            agent = await run.host.find_agent(agent)
             input = validation.coerce_input(agent.input_schema, input)
         await _spawn(run, key, agent, input, options)
     elif step.status == "succeeded":
@@ -59,7 +59,7 @@ async def callable_agents(run: Run) -> dict[str, JsonObject]:
     """By name, the `description` and `input_schema` of the agents that the model is told of."""
 
     async def read() -> dict[str, JsonObject]:
-        known, names = await run.engine.known_agents(), run.spec.allowed_agents
+        known, names = await run.host.known_agents(), run.spec.allowed_agents
         if names is None:
             names = tuple(sorted(known.keys() - {run.spec.name}))
         return {
@@ -84,7 +84,7 @@ def _check_allowed(run: Run, name: str) -> None:
 
 def _shared(run: Run, name: str) -> str:
     """A file of the caller's own folder, named from the top of the safe folder as a job names it."""
-    top = safe_folder.resolve(run.engine.settings.safe_dir, ".")
+    top = safe_folder.resolve(run.host.settings.safe_dir, ".")
     own = safe_folder.resolve(run.safe_dir, ".")
     # The second reading is for a path made from the caller's own `input_file`.
     for path in (safe_folder.resolve(own, name), (top / name).resolve()):
@@ -106,7 +106,7 @@ async def _spawn(run: Run, key: str, spec: AgentSpec, input: Any, options: JobOp
         input=input,
         metadata=job.meta,
         options=job.options.passed_to("child" if options.chunk is None else "chunk", options),
-        queue=run.engine.private_queue,
+        queue=run.host.private_queue,
         timeout_seconds=min(spec.timeout_seconds, run.seconds_left),
     )
     job.children += 1

@@ -7,8 +7,7 @@ import re
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar, cast
 
-from taskhand._agent import ContextProvider
-from taskhand._context import Context
+from taskhand._context import Context, ContextProvider
 from taskhand._core import jsonio
 from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject
@@ -40,7 +39,7 @@ class ToolContext(Context):
         self.metadata, self.context = copy.deepcopy((job.meta, run.context))
         self.memory_scope = job.options.memory_scope
         self.input_file = job.options.input_file
-        self.safe_dir, self._settings = run.safe_dir, run.engine.settings
+        self.safe_dir, self._settings = run.safe_dir, run.host.settings
         self.provider_changes: dict[str, ContextProvider | None] = {}
         self.run = run
         self._key, self._tool = key, tool

@@ -30,7 +30,7 @@ async def consult(run: Run, input: Any) -> None:
         wanted = entries.Selection(run.job.agent, run.job.options.memory_scope, "task")
         query = [input, run.job.options.task_type, run.context]
         return [
-            _for_model(task) for task in await run.engine.read(entries.search, wanted, query, SIMILAR_TASKS)
+            _for_model(task) for task in await run.host.read(entries.search, wanted, query, SIMILAR_TASKS)
         ]
 
     run.journal.add(_mark_memorable)
@@ -56,8 +56,8 @@ async def remember(run: Run, key: str, content: str, tags: Sequence[str]) -> Non
 async def recall(run: Run, query: str, tags: Sequence[str], limit: int) -> list[JsonObject]:
     wanted = entries.Selection(run.job.agent, run.job.options.memory_scope, tags=tags)
     if query.strip():
-        return [_for_model(entry) for entry in await run.engine.read(entries.search, wanted, query, limit)]
-    return [_for_model(entry) for entry in await run.engine.read(entries.page, wanted, limit)]
+        return [_for_model(entry) for entry in await run.host.read(entries.search, wanted, query, limit)]
+    return [_for_model(entry) for entry in await run.host.read(entries.page, wanted, limit)]
 
 
 def _mark_memorable(_: Transaction, job: JobRow) -> None:

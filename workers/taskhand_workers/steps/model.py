@@ -10,12 +10,11 @@ from taskhand._core.chat.transcript import shorten
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._store import Transaction
 from taskhand._store.db.tables.jobs import JobRow
-from taskhand._store.records import inbox
 from taskhand_workers.base import user_code
 from taskhand_workers.base.interruptions import Suspend
 from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest, Reply
 from taskhand_workers.models.outages import back_off_seconds
-from taskhand_workers.steps import providers, wait
+from taskhand_workers.steps import providers, steering, wait
 from taskhand_workers.steps.admission import Admission
 from taskhand_workers.steps.thread import Thread
 
@@ -39,10 +38,10 @@ class Answer:
 async def call_model(thread: Thread) -> Answer:
     """Raises `ModelError` if the model cannot answer, and `Suspend` for a long back-off."""
     journal, key = thread.run.journal, thread.model_key
-    call = _Call(thread, key)
-    call.add_recorded_steering()
+    steering.hear(thread.run, key)
+    thread.hear_steering()
     if key not in journal.steps or journal.steps[key].status != "succeeded":
-        await call.complete()
+        await _Call(thread, key).complete()
     thread.unsent_keys = []
     thread.append(key)
     thread.last_model_key = key
@@ -55,7 +54,6 @@ class _Call:
         self._thread, self._key = thread, key
         self._run, self._journal = thread.run, thread.run.journal
         self._admission = Admission(thread.run, key)
-        self._steered = 0
         step = self._journal.steps.get(key)
         latest = step or self._journal.steps.get(thread.last_model_key or "")
         self._system_key: str | None = latest.input["system"] if latest else None
@@ -66,14 +64,8 @@ class _Call:
         self._waited: float = outage.get("waited_seconds", 0.0)
         self._failed: list[Endpoint] = []
 
-    def add_recorded_steering(self) -> None:
-        while (key := f"{self._key}/steer:{self._steered}") in self._journal.messages:
-            self._thread.append(key)
-            self._run.steering.append(key)
-            self._steered += 1
-
     async def complete(self) -> None:
-        outages = self._run.engine.outages
+        outages = self._run.host.outages
         while True:
             self._run.before_step()
             endpoints = await self._endpoints()
@@ -93,17 +85,17 @@ class _Call:
                 return self._record(reply)
 
     async def _endpoints(self) -> list[Endpoint]:
-        engine, job = self._run.engine, self._run.job
+        host, job = self._run.host, self._run.job
         try:
-            return engine.endpoints(self._run.spec, self._run.agent)
+            return host.endpoints(self._run.spec, self._run.agent)
         except ModelError as error:  # it is this worker's environment that lacks the model or its key
-            if await engine.membership.is_for_others({(job.agent, job.queue)}):
+            if await host.is_for_others({(job.agent, job.queue)}):
                 raise Suspend("agent_error", error.message, delay_seconds=HAND_OVER_SECONDS) from error
             raise
 
     def _worth_trying(self, endpoints: list[Endpoint]) -> list[Endpoint]:
         """Once the time for retries is up, only those that this call has yet to try."""
-        if self._waited <= self._run.engine.settings.model_retry_seconds or not self._failed:
+        if self._waited <= self._run.host.settings.model_retry_seconds or not self._failed:
             return endpoints
         return [endpoint for endpoint in endpoints if endpoint not in self._failed]
 
@@ -126,9 +118,9 @@ class _Call:
     async def _send(self, endpoint: Endpoint, request: ModelRequest) -> Reply:
         run, tries = self._run, self._journal.tries(self._key)
         typed = self._thread.output_schema is not None
-        live = run.engine.live_text.answer(run.job.conversation_id, run.job.id, self._key, tries, typed=typed)
+        live = run.host.live_text.answer(run.job.conversation_id, run.job.id, self._key, tries, typed=typed)
         with live as on_text:
-            return await run.engine.models.call(endpoint, request, on_text)
+            return await run.host.models.call(endpoint, request, on_text)
 
     async def _write_system_message(self) -> None:
         """It is stored again only when a context provider has changed it."""
@@ -143,9 +135,8 @@ class _Call:
             number += 1
 
     async def _take_steering(self, endpoint: Endpoint) -> ModelRequest:
-        take = partial(inbox.take, prefix=f"{self._key}/steer", first=self._steered, in_history=True)
-        self._journal.messages |= await self._journal.commit(take)
-        self.add_recorded_steering()
+        await steering.take(self._run, self._key)
+        self._thread.hear_steering()
         request = self._request()
         self._journal.amend(self._key, input=self._reference())
         if not self._admission.is_budgeted:
@@ -195,7 +186,7 @@ class _Call:
         self, error: ModelError, endpoint: Endpoint, endpoints: list[Endpoint], took: float
     ) -> None:
         """Return to try again, or raise."""
-        engine = self._run.engine
+        host = self._run.host
         if error.remedy == "shorten" and self._messages(self._shortened + 1) is not None:
             self._shortened += 1
             return None
@@ -205,14 +196,14 @@ class _Call:
         if error.remedy == "retry":
             self._run.discount(took)
             self._waited += took
-            engine.outages.report(endpoint, error)
+            host.outages.report(endpoint, error)
             if endpoint not in self._failed:
                 self._failed.append(endpoint)
-            if engine.outages.any_up(self._worth_trying(endpoints)):
+            if host.outages.any_up(self._worth_trying(endpoints)):
                 log.warning("%s Trying the fallback.", error.message)
                 return None
             delay = back_off_seconds(self._failures, error.retry_after_seconds)
-            if self._waited + delay <= engine.settings.model_retry_seconds:
+            if self._waited + delay <= host.settings.model_retry_seconds:
                 return await self._wait(failure, delay)
         self._journal.finish(self._key, "failed", error=failure)
         raise error

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from taskhand._agent import ContextProvider
+from taskhand._context import ContextProvider
 from taskhand._core import jsonio
 from taskhand.errors import TaskhandError
 from taskhand_workers.base import user_code

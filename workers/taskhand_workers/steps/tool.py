@@ -2,10 +2,12 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from taskhand._core import jsonio
+from taskhand._core.jobs import step_keys
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import ToolSpec
 from taskhand._core.spelling import did_you_mean
@@ -18,7 +20,7 @@ from taskhand.errors import InvalidInputError, TaskhandError, ToolError
 from taskhand_workers.base import user_code
 from taskhand_workers.base.interruptions import Suspend
 from taskhand_workers.run.run import Run
-from taskhand_workers.steps import providers
+from taskhand_workers.steps import mcp, providers
 from taskhand_workers.steps.context import ToolContext
 
 MAX_STORED_BYTES = 4 * 1024 * 1024
@@ -31,6 +33,20 @@ OUTCOME_UNKNOWN = "outcome_unknown"
 _UNKNOWN = "It may or may not have taken effect. Check before you call it again."
 
 log = logging.getLogger(__name__)
+
+
+async def offered_tools(run: Run) -> Sequence[ToolSpec]:
+    return () if run.spec.tool_mode == "no_tools" else [*run.spec.tools, *await mcp.offer(run)]
+
+
+async def _find(run: Run, name: str) -> Tool | None:
+    if run.job.kind == "action":
+        return run.agent.actions.get(name)
+    if name in run.mcp_tools:
+        tool = await mcp.find(run, name)
+    else:
+        tool = run.agent.tools.get(name) or run.host.project.tools.get(name)
+    return run.host.replace_tool(tool) if tool and run.host.replace_tool else tool
 
 
 async def call_tool(
@@ -90,7 +106,7 @@ class _Call:
         return self._finish("unknown", OUTCOME_UNKNOWN, f"The call was interrupted. {_UNKNOWN}")
 
     async def complete(self, spec: ToolSpec, *, began: bool) -> StepRow:
-        tool = await self._run.engine.find_tool(self._run, self._name)
+        tool = await _find(self._run, self._name)
         if tool is None:
             raise self._run.missing_code(f'tool "{self._name}"')
         if began and not tool.spec.idempotent:  # it was when the job pinned it, but its code has changed
@@ -108,7 +124,7 @@ class _Call:
 
     async def _decision(self, spec: ToolSpec, tool: Tool, *, began: bool) -> JsonObject | None:
         """A person's decision, or `None` if the call needs none."""
-        key = approvals.step_key(self._key)
+        key = step_keys.approval(self._key)
         step = self._journal.steps.get(key)
         if step is not None and step.status == "succeeded":
             decision: JsonObject = step.output

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from taskhand._core import jsonio
+from taskhand._core.jobs import step_keys
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.spec import ToolSpec
-from taskhand._store.records.messages import INPUT_KEY
 from taskhand_workers.run.run import Run
 from taskhand_workers.steps import memory
 from taskhand_workers.steps.agent import callable_agents
 from taskhand_workers.steps.thread import Thread
+from taskhand_workers.steps.tool import offered_tools
 from taskhand_workers.strategies import chunks, prompts
 
 
@@ -80,18 +81,18 @@ async def prepare(run: Run) -> Brief:
         if spec.sampling is not None and input is not None:
             input = chunks.sample(input, spec.sampling)
     if content := prompts.request_content(run, input):
-        run.journal.message(INPUT_KEY, {"role": "user", "content": content}, in_history=True)
-    tools = await run.engine.offered_tools(run)
+        run.journal.message(step_keys.INPUT, {"role": "user", "content": content}, in_history=True)
+    tools = await offered_tools(run)
     sections = [spec.system_prompt, prompts.input_fields(run)]
     if any(tool.name == "agent_call" for tool in tools):
         sections.append(await describe_agents(run))
     if spec.memory_enabled:
         await memory.consult(run, input)
         sections.append(memory.prompt_section(run))
-    own_schema = None if hands_off(run) else options.output_schema
+    own_schema = None if run.hands_off else options.output_schema
     return Brief(
         input=input,
-        input_key=INPUT_KEY if content else None,
+        input_key=step_keys.INPUT if content else None,
         system_prompt=prompts.paragraphs(*sections),
         tools=tools,
         history=await run.history(),
@@ -113,7 +114,3 @@ async def describe_agents(run: Run) -> str:
     return (
         prompts.listing("The agents that you may call:", described) or "There is no agent that you may call."
     )
-
-
-def hands_off(run: Run) -> bool:
-    return run.spec.handoff is not None and run.job.options.chunk is None

@@ -59,7 +59,6 @@ def _describe(tool: ToolSpec) -> tuple[str, str]:
 
 async def _code_loop(thread: Thread, notebook: Notebook, schema: JsonObject | None) -> Any:
     run = thread.run
-    thread.hear_steering()
     for _ in range(run.job.max_steps):
         answer = await call_model(thread)
         key = answer.key.removesuffix("/model")

@@ -50,7 +50,7 @@ class Notebook:
 
     async def __aenter__(self) -> Self:
         # Where code cannot be confined, this fails before a model call is paid for.
-        async with Interpreter(allow_unconfined=self._run.engine.settings.allow_unconfined_code):
+        async with Interpreter(allow_unconfined=self._run.host.settings.allow_unconfined_code):
             return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -133,7 +133,7 @@ class Notebook:
                 tools=self._tools.values(),
                 authorized_imports=self._run.spec.additional_authorized_imports,
                 seed=start["seed"],
-                allow_unconfined=self._run.engine.settings.allow_unconfined_code,
+                allow_unconfined=self._run.host.settings.allow_unconfined_code,
                 slots=limits.Slots(1),  # it holds one of the worker's already
             )
             self._python = await self._held.enter_async_context(interpreter)

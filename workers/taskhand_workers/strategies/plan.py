@@ -4,13 +4,14 @@ from itertools import count
 from typing import Any
 
 from taskhand._core import jsonio
+from taskhand._core.jobs import step_keys
 from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject
-from taskhand._store.records.steps import passed_key
 from taskhand.errors import ConfigError
 from taskhand_workers.run.run import Run
+from taskhand_workers.steps import steering
 from taskhand_workers.steps.agent import ChildFailedError, call_agent, callable_agents
-from taskhand_workers.strategies import prompts, steering
+from taskhand_workers.strategies import prompts
 from taskhand_workers.strategies.brief import Brief, Draft, Drafts, describe_agents
 from taskhand_workers.strategies.tools import tool_loop
 
@@ -113,5 +114,5 @@ async def _delegate(
     try:
         return await call_agent(run, key, agent, input, options)
     except ChildFailedError as error:
-        run.journal.note(passed_key(key))
+        run.journal.note(step_keys.passed(key))
         return f"Error: {error.message}"

@@ -33,7 +33,6 @@ async def tool_loop(thread: Thread) -> Any:
     """Go on with the thread until the model gives an answer, typed if the thread has an output schema."""
     job = thread.run.job
     corrections = 0
-    thread.hear_steering()
     for _ in range(job.max_steps):
         answer = await call_model(thread)
         if answer.message.get("tool_calls"):

@@ -5,6 +5,7 @@ from contextlib import aclosing
 from dataclasses import dataclass
 
 from taskhand._core import jsonio
+from taskhand._core.jobs import kinds
 from taskhand._store.db.tables.jobs import WholeJob
 from taskhand._store.jobs import reading
 from taskhand_api.services import Services
@@ -30,10 +31,7 @@ def output_text(job: WholeJob) -> str:
 
 async def follow_answer(api: Services, job: WholeJob) -> AsyncGenerator[Words | Retried | WholeJob | None]:
     """Ends with the finished job, unless this process stops first. `None` is a heartbeat."""
-    spec = await api.catalog.pinned(job.spec_hash)
-    # Elsewhere a model's text is not the answer, which then comes whole at the end.
-    indirect = spec.strategy != "tools" or spec.handoff or spec.chunking
-    is_live = not (indirect or spec.output_schema or job.options.output_schema)
+    is_live = kinds.answers_aloud(job.kind, await api.catalog.pinned(job.spec_hash), job.options)
     last_id = 0
     async with aclosing(api.streams.follow(job.conversation_id, 0, job)) as events:
         async for event in events:

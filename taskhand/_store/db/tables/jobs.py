@@ -1,10 +1,11 @@
 """Jobs, and what each records as it runs."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, TypedDict
+from typing import Annotated, Any, TypedDict
 
 import sqlalchemy as sa
 
+from taskhand._core.jobs.kinds import Call
 from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jobs.waiting import WaitingOn
 from taskhand._core.jsonio import JsonObject
@@ -42,8 +43,7 @@ class _StoredOptions(sa.TypeDecorator[JobOptions]):
 class JobRow:
     # Fixed when the job is made.
     id: Id
-    kind: Literal["agent", "action", "suitability"] = "agent"
-    """The agent itself, or a call of one of its functions."""
+    kind: Call = "agent"
     agent: Id
     spec_hash: Id
     conversation_id: Id

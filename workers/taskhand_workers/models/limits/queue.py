@@ -10,7 +10,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from taskhand._core.broker import REDIS_ERRORS, Broker
+from redis.asyncio import Redis
+
+from taskhand._core.broker import REDIS_ERRORS
 from taskhand._core.jsonio import fingerprint
 from taskhand._core.notices import Outbox
 from taskhand._core.spec import ModelSpec
@@ -63,13 +65,14 @@ class Ticket:
 class Limiter:
     def __init__(
         self,
-        broker: Broker,
+        redis: Redis,
+        send: Callable[[Outbox], None],
         entries: Mapping[str, ModelEntry],
         worker_id: str,
         lease_seconds: float,
         count_workers: Callable[[], int],
     ) -> None:
-        self.broker, self.worker_id, self.lease_seconds = broker, worker_id, lease_seconds
+        self.redis, self.send, self.worker_id, self.lease_seconds = redis, send, worker_id, lease_seconds
         self.count_workers = count_workers
         self.lines: dict[str, Line] = {}
         self._entries = entries
@@ -118,9 +121,7 @@ def _name(*parts: object) -> str:
 class Line:
     def __init__(self, limiter: Limiter, name: str, limits: Limits) -> None:
         self._limiter, self._name, self._limits = limiter, name, limits
-        self._shared = SharedAllowance(
-            limiter.broker.redis, name, limits, limiter.worker_id, limiter.lease_seconds
-        )
+        self._shared = SharedAllowance(limiter.redis, name, limits, limiter.worker_id, limiter.lease_seconds)
         self._local = LocalAllowance(limits)
         self._local_until = self._thinned_at = self._granted_at = 0.0
         self._waiting: list[Ticket] = []
@@ -248,7 +249,7 @@ class Line:
         """A model with no limits has a line only from a 429 until the fleet is back at full speed."""
         lines = self._limiter.lines
         if report.pause_seconds:
-            self._limiter.broker.send(Outbox(topics={_SLOWED + self._name}))
+            self._limiter.send(Outbox(topics={_SLOWED + self._name}))
         elif (
             not (verdict.gap_seconds or verdict.wait_seconds or self._news) and lines.get(self._name) is self
         ):

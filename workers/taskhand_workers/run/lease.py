@@ -21,12 +21,9 @@ log = logging.getLogger(__name__)
 
 
 class Lease:
-    """`on_beat` is called on the loop with each renewal, and the time at which it began."""
-
-    def __init__(
-        self, store: Store, worker_id: str, seconds: float, on_beat: Callable[[fleet.Beat, float], None]
-    ) -> None:
-        self._store, self._worker_id, self._seconds, self._on_beat = store, worker_id, seconds, on_beat
+    def __init__(self, store: Store, worker_id: str, seconds: float) -> None:
+        self.fleet_size = 0
+        self._store, self._worker_id, self._seconds = store, worker_id, seconds
         self._loop = asyncio.get_running_loop()
         self._contact_since = self._renewed_at = time.monotonic()
         self._unanswered_beats = 0
@@ -34,8 +31,9 @@ class Lease:
         self._stopping = self._exit_if_blocked = False
         self._thread = threading.Thread(target=self._keep, name="taskhand-lease", daemon=True)
 
-    def start(self, *, exit_if_blocked: bool) -> None:
-        self._exit_if_blocked = exit_if_blocked
+    def start(self, on_beat: Callable[[fleet.Beat, float], None], *, exit_if_blocked: bool) -> None:
+        """`on_beat` is called on the loop with each renewal, and the time at which it began."""
+        self._on_beat, self._exit_if_blocked = on_beat, exit_if_blocked
         self._contact_since = self._renewed_at = time.monotonic()
         self._thread.start()
 
@@ -78,7 +76,7 @@ class Lease:
             self._wake.clear()
 
     def _answer(self, beat: fleet.Beat, began: float) -> None:
-        self._unanswered_beats = 0
+        self._unanswered_beats, self.fleet_size = 0, len(beat.live_workers)
         self._on_beat(beat, began)
 
     def _watch_loop(self, interval: float) -> None:

@@ -6,24 +6,24 @@ from typing import Any
 
 from taskhand._core.jobs.options import JobOptions
 from taskhand._core.spec import Chunking
-from taskhand._store.records.steps import CHUNK_PREFIX
 from taskhand.errors import InvalidInputError
 from taskhand_workers.base.interruptions import settle
 from taskhand_workers.run.run import Run
+from taskhand_workers.steps import steering
 from taskhand_workers.steps.agent import MAX_CHILDREN, ChildFailedError, run_child
-from taskhand_workers.strategies import chunks, steering
+from taskhand_workers.strategies import chunks
 from taskhand_workers.strategies.brief import Brief, Draft, Drafts
 
 
 async def drafts(run: Run, brief: Brief) -> Drafts:
     assert run.spec.chunking is not None
     inputs = await asyncio.to_thread(_split, brief.input, run.spec.chunking)
-    spec = await run.engine.pinned_spec(run.job.spec_hash)  # as published, without a fork's overrides
+    spec = await run.host.pinned_spec(run.job.spec_hash)  # as published, without a fork's overrides
 
     async def run_chunk(index: int) -> Any:
         options = JobOptions(chunk=index, steering=steering.texts(run), output_schema=brief.own_schema)
         try:
-            return await run_child(run, f"{CHUNK_PREFIX}{index}", spec, inputs[index], options)
+            return await run_child(run, f"chunk:{index}", spec, inputs[index], options)
         except ChildFailedError as error:
             message = f"Chunk {index + 1} of {len(inputs)}: {error.message}"
             raise ChildFailedError(message, code=error.code) from error

@@ -1,1 +1,0 @@
-"""What `taskhand demo` shows, and the stand-in that answers when there is no model."""
