@@ -40,6 +40,12 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
 
 
+def test_the_walk_through_the_source_names_files_that_exist():
+    files = re.findall(r"^\| \d+ \| `(.+?)`", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
+    assert 0 < len(files) <= 10
+    assert [name for name in files if not (ROOT / name).is_file()] == []
+
+
 def test_the_reference_is_current():
     script = runpy.run_path(str(ROOT / "scripts" / "reference.py"))
     assert script["PAGE"].read_text() == script["render"](), "run `uv run scripts/reference.py`"

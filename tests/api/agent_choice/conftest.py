@@ -13,9 +13,9 @@ CONFIG = {
         import asyncio, os, time
         from pathlib import Path
         from taskhand import Agent
-        from taskhand_workers.background import hooks
+        from taskhand_workers.background import hooks as agent_hooks
 
-        hooks.RETRY_START_SECONDS = 1
+        agent_hooks.RETRY_START_SECONDS = 1
         FOLDER = Path(os.environ["TASKHAND_SAFE_DIR"])
 
         def hooks(name):
