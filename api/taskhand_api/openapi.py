@@ -1,4 +1,4 @@
-"""The OpenAPI schema: what FastAPI finds by itself, and the sections, the errors and the scopes."""
+"""The OpenAPI schema: what FastAPI finds by itself, and the sections, the errors, scopes and examples."""
 
 from fastapi import APIRouter, FastAPI
 from fastapi.openapi.utils import get_openapi
@@ -34,6 +34,25 @@ _SECTIONS = {
     "metrics": "For Prometheus.",
     "health": "For a supervisor or a load balancer.",
 }
+# Without one, a reference page makes up a value for every optional field, and the request is refused.
+_HELLO = [{"role": "user", "content": "Hello"}]
+_EXAMPLE_BODIES: dict[str, object] = {
+    "submit_job": {"agent": "assistant", "input": "Hello"},
+    "retry_job": {"max_steps": 40},
+    "steer_job": {"content": "Keep it short."},
+    "fork_job": {"from_step": "round:0/model", "instructions": "Answer in French."},
+    "load_history": _HELLO,
+    "replace_state": {"language": "French"},
+    "update_state": {"language": "French"},
+    "run_action": {},
+    "mint_token": {"agent": "assistant"},
+    "decide_approval": {"approve": True},
+    "resume_batch": {},
+    "add_knowledge": {"content": "The shop opens at nine."},
+    "create_key": {"name": "backend", "scopes": ["submit", "read"]},
+    "create_chat_completion": {"model": "assistant", "messages": _HELLO},
+    "create_response": {"model": "assistant", "input": "Hello"},
+}
 
 
 def describe(app: FastAPI, routers: list[APIRouter]) -> JsonObject:
@@ -57,4 +76,7 @@ def describe(app: FastAPI, routers: list[APIRouter]) -> JsonObject:
         for operation in operations.values():
             if needed := scopes[operation["operationId"]]:
                 operation["security"] = [{"key": needed}, {}]  # a server may ask for no key
+                operation["description"] += f"\n\nScope: `{needed[0]}`."  # which Swagger UI does not show
+            if (example := _EXAMPLE_BODIES.get(operation["operationId"])) is not None:
+                operation["requestBody"]["content"]["application/json"]["example"] = example
     return schema

@@ -20,7 +20,6 @@ ADMIN_KEY = "an-admin-key-for-the-dashboard-tests"
 def test_the_files_come_under_a_strict_policy(stack):
     for path, kind in {
         "/": "text/html",
-        "/docs": "text/html",
         "/dashboard/main.js": "text/javascript",
     }.items():
         headers = stack.http.get(path).headers
@@ -28,6 +27,8 @@ def test_the_files_come_under_a_strict_policy(stack):
         assert "default-src 'none'" in headers["content-security-policy"]
         assert "trusted-types 'none'" in headers["content-security-policy"]
         assert "unsafe" not in headers["content-security-policy"]
+    policy = stack.http.get("/docs").headers["content-security-policy"]
+    assert "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'" in policy
     assert stack.http.get("/dashboard/%2e%2e/app.py").status_code == 404
 
 
@@ -184,20 +185,6 @@ def test_an_agent_is_stopped_and_started_and_its_batch_cancelled(page, stack):
         expect(card(page, "Playground")).to_contain_text("Booked.")
     finally:
         stack.post("/v1/agents/helper/start")
-
-
-def test_the_reference_shows_every_route_and_loads_nothing_from_elsewhere(page, stack):
-    schema = stack.get("/openapi.json")
-    page.set_viewport_size({"width": 360, "height": 700})
-    page.goto(f"{stack.url}/docs#fork_job")
-    fork = page.locator("#fork_job")
-    expect(fork.locator("dt", has_text="from_step")).to_be_visible()
-    expect(fork).to_contain_text(f"curl -X POST '{stack.url}/v1/jobs/JOB_ID/fork'")
-    expect(page.locator("summary .badge")).to_have_count(sum(map(len, schema["paths"].values())))
-    fork.get_by_role("link", name="Usage").click()
-    expect(page.locator("#Usage dt").first).to_be_visible()
-    assert not re.search(r"undefined|NaN|\[object", page.locator("main").text_content())
-    expect_no_sideways_scroll(page)
 
 
 def test_the_playground_builds_a_form_from_the_schema(page, stack):

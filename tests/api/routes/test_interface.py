@@ -1,5 +1,7 @@
 """The names and shapes that users rely on."""
 
+import jsonschema
+
 from taskhand._core.schemas import jobs as schemas
 from taskhand.testing import call
 
@@ -40,3 +42,6 @@ def test_health_and_the_openapi_schema(stack):
         "get_readiness",
     }
     assert operations["decide_approval"]["security"] == [{"key": ["approve"]}, {}]
+    for operation in operations.values():
+        if body := operation.get("requestBody", {}).get("content", {}).get("application/json"):
+            jsonschema.validate(body["example"], body["schema"] | {"components": schema["components"]})
