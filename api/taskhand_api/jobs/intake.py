@@ -34,15 +34,17 @@ async def accept(
     idempotency_key: str | None = None,
     *,
     identity: BaseModel | None = None,
+    ticket: str | None = None,
     **more: Any,
 ) -> WholeJob:
     """Once this returns, the job survives any crash. A repeat under the same key gives the same job.
 
     `identity` is the body that a repeat must match, if not `request`; `more` are fields of `NewJob`.
+    A job with no key may hold a unique `ticket` in its place.
     """
     request = _within_grant(caller, request)
     if idempotency_key is None:
-        return await _accept(api, caller, request, **more)
+        return await _accept(api, caller, request, idempotency_key=ticket, **more)
     # Each key, and each token's conversation, has idempotency keys of its own.
     key = jsonio.fingerprint([caller.name, caller.grant and caller.grant.conversation_id, idempotency_key])
     request_hash = jsonio.fingerprint((identity or request).model_dump(mode="json", exclude_defaults=True))

@@ -1,5 +1,8 @@
 """The OpenAI protocol, through the unmodified SDK."""
 
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx2
 import openai
 import pytest
 from pydantic import BaseModel
@@ -200,7 +203,8 @@ def test_errors_are_the_sdks_typed_ones(client, model):
         {"n": 2},
         {"store": False},
         {"logprobs": True},
-        {"tools": [{"type": "function", "function": {"name": "f"}}]},
+        {"tool_choice": "required"},
+        {"tool_choice": {"type": "function", "function": {"name": "f"}}},
     ],
 )
 def test_a_parameter_that_cannot_be_honoured_is_refused(client, model, given):
@@ -216,6 +220,83 @@ def test_the_sdk_does_not_pay_for_a_failed_job_again(client, model):
         client.chat.completions.create(model="assistant", messages=HELLO)
     assert raised.value.code == "model_auth"
     assert len(model.requests) == 1
+
+
+@pytest.mark.parametrize("choice", [{}, {"tool_choice": "auto"}, {"tool_choice": "none"}])
+def test_tools_that_the_agent_is_not_forced_to_call_are_ignored(client, model, choice):
+    function = {"name": "get_current_timestamp", "parameters": {"type": "object"}}
+    tools = [{"type": "function", "function": function}]
+    reply = client.chat.completions.create(model="assistant", messages=HELLO, tools=tools, **choice)
+    tools = [{"type": "function", **function}]
+    response = client.responses.create(model="assistant", input="Hello", tools=tools, **choice)
+    assert [reply.choices[0].message.content, response.output_text] == [TEXT, TEXT]
+    assert [request.tool_names for request in model.requests] == [["add"], ["add"]]
+
+
+def test_answers_have_every_field_that_the_sdks_types_require(client, model):
+    chat = client.chat.completions.with_raw_response.create(model="assistant", messages=HELLO)
+    openai.types.chat.ChatCompletion.model_validate_json(chat.text)
+    response = client.responses.with_raw_response.create(model="assistant", input="Hello")
+    assert openai.types.responses.Response.model_validate_json(response.text).usage.total_tokens
+
+
+def ask_chat(client):
+    return client.chat.completions.create(model="assistant", messages=HELLO).choices[0].message.content
+
+
+def ask_responses(client):
+    return client.responses.create(model="assistant", input="Hello").output_text
+
+
+def watched(client, on_attempt, **options):
+    """The client, calling `on_attempt(request, retries so far)` before each send."""
+    hooks = {
+        "request": [lambda request: on_attempt(request, int(request.headers["x-stainless-retry-count"]))]
+    }
+    return client.with_options(http_client=httpx2.Client(event_hooks=hooks, trust_env=False), **options)
+
+
+@pytest.mark.parametrize("ask", [ask_chat, ask_responses])
+def test_the_sdks_retries_after_a_time_out_join_a_job_each(client, model, ask):
+    gate, third_attempts = Gate(), []
+    model.script = [say("A").held(gate), say("B").held(gate)]
+
+    def on_attempt(request, retries):
+        if retries == 2:
+            request.extensions["timeout"] = httpx2.Timeout(60).as_dict()
+            third_attempts.append(request)
+
+    with watched(client, on_attempt, timeout=0.5) as impatient, ThreadPoolExecutor() as threads:
+        answers = [threads.submit(ask, impatient) for _ in range(2)]
+        eventually(lambda: len(third_attempts) == 2)
+        gate.release()
+        assert sorted(answer.result() for answer in answers) == ["A", "B"]
+    assert len(model.requests) == 2
+
+
+def test_the_sdks_retry_joins_its_job_after_the_api_is_killed(stack, client, model):
+    gate = Gate()
+    model.script = [say("Once").held(gate)]
+    with ThreadPoolExecutor() as threads:
+        answer = threads.submit(ask_chat, client.with_options(max_retries=10))
+        gate.wait()
+        stack.api.kill()
+        gate.release()
+        stack.start_api()
+        assert answer.result() == "Once"
+    assert len(model.requests) == 1
+
+
+def test_a_retry_never_gets_the_answer_to_an_earlier_equal_request(client, model):
+    model.script = ["First", "Second"]
+
+    def lose_the_first(request, retries):
+        if not retries:
+            raise httpx2.ConnectError("It never left.")
+
+    assert ask_chat(client) == "First"
+    with watched(client, lose_the_first) as unlucky:
+        assert ask_chat(unlucky) == "Second"
 
 
 def test_the_documented_example_runs(stack, model, capsys):

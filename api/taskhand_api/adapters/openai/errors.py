@@ -19,7 +19,7 @@ def error_document(error: TaskhandError) -> JsonObject:
 
 
 def error_response(error: TaskhandError) -> Json:
-    # The SDK repeats a POST by itself, with no idempotency key: it may only when no job was made.
+    # The SDK repeats a POST by itself, and a job that has been answered is not joined again.
     if error.status in (429, 503) and "job_id" not in error.details:
         headers = {"Retry-After": str(RETRY_AFTER_SECONDS)}
     else:

@@ -15,15 +15,10 @@ from taskhand.errors import InvalidInputError
 _PARAMETERS = ("temperature", "top_p", "seed", "stop", "presence_penalty", "frequency_penalty")
 _CAPS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
 # Clients send these by habit, and they ask for nothing.
-_NEUTRAL: JsonObject = {
-    "n": 1,
-    "logprobs": False,
-    "tools": [],
-    "tool_choice": "auto",
-    "parallel_tool_calls": True,
-    "include": [],
-    "store": True,
-}
+_NEUTRAL: JsonObject = {"n": 1, "logprobs": False, "include": [], "store": True}
+# A model may always answer without calling a tool that it is offered, and an agent always does.
+_OFFERS = ("tools", "functions", "parallel_tool_calls")
+_CHOICES = ("tool_choice", "function_call")
 
 
 class _Body(Request):
@@ -39,12 +34,18 @@ class _Body(Request):
     def _refuse_the_rest(cls, body: Any) -> Any:
         if not isinstance(body, dict):
             return body
-        given = {name: value for name, value in body.items() if value not in (None, _NEUTRAL.get(name))}
+        given = {name: value for name, value in body.items() if not _asks_nothing(name, value)}
         for name in given.keys() - cls.model_fields.keys():
-            reason = "an agent brings its own tools" if "tool" in name else "taskhand cannot honour it"
+            reason = "an agent calls only its own tools" if name in _CHOICES else "taskhand cannot honour it"
             message = f'"{name[:100]}" is not supported: {reason}. Leave it out.'
             raise InvalidInputError(message, code="unsupported_parameter", param=name[:100])
         return given
+
+
+def _asks_nothing(name: str, value: Any) -> bool:
+    if name in _CHOICES:
+        return value in (None, "auto", "none")
+    return name in _OFFERS or value in (None, _NEUTRAL.get(name))
 
 
 class StreamOptions(Request):

@@ -160,6 +160,6 @@ def _usage(job: WholeJob) -> JsonObject:
         "input_tokens": job.input_tokens,
         "output_tokens": job.output_tokens,
         "total_tokens": job.input_tokens + job.output_tokens,
-        "input_tokens_details": {"cached_tokens": job.cached_tokens},
+        "input_tokens_details": {"cached_tokens": job.cached_tokens, "cache_write_tokens": 0},
         "output_tokens_details": {"reasoning_tokens": job.reasoning_tokens},
     }

@@ -17,10 +17,11 @@ from taskhand.errors import ConflictError, InvalidInputError, TaskhandError
 from taskhand_api.access import routing
 from taskhand_api.access.auth import Caller, Reader, Submitter
 from taskhand_api.adapters.openai import chat, errors, requests, responses
+from taskhand_api.adapters.openai.attempts import Attempt
 from taskhand_api.http import problems
 from taskhand_api.http.parameters import IdempotencyKey
 from taskhand_api.http.responses import EventStream, Json
-from taskhand_api.jobs import control, intake
+from taskhand_api.jobs import control
 from taskhand_api.services import Api, Services
 
 _LOOK_FOR_CLIENT_SECONDS = 30
@@ -59,7 +60,7 @@ router = APIRouter(
 @router.get("/models", response_model=JsonObject)
 async def list_models(api: Api, caller: Reader) -> Response:
     """Each agent is a model."""
-    names = caller.among(await api.catalog.agents())
+    names = caller.among(await api.catalog.listing())
     return Json({"object": "list", "data": [_model(name) for name in names]})
 
 
@@ -67,7 +68,7 @@ async def list_models(api: Api, caller: Reader) -> Response:
 async def get_model(api: Api, caller: Reader, name: str) -> Response:
     """An agent, as a model."""
     caller.require_access(name)
-    return Json(_model((await api.catalog.current(name)).name))
+    return Json(_model((await api.catalog.find(name)).name))
 
 
 def _model(name: str) -> JsonObject:
@@ -85,11 +86,13 @@ async def create_chat_completion(
     """Run a job on the last message, with those before it as its history."""
     caller.require_access(body.model)
     ask = requests.from_chat(body, await api.catalog.current(body.model))
-    more = {"history": ask.history, "options": JobOptions(overrides=ask.overrides)}
-    job = await intake.accept(api, caller, ask.request, idempotency_key, identity=body, **more)
-    if body.stream:
-        return EventStream(chat.chunks(api, job, include_usage=body.stream_options.include_usage), chat.frame)
-    return Json(chat.completion(await _succeeded(api, request, job)))
+    async with Attempt(api, caller, request, body, idempotency_key) as attempt:
+        options = JobOptions(overrides=ask.overrides)
+        job = await attempt.accept(ask.request, history=ask.history, options=options)
+        if body.stream:
+            include_usage = body.stream_options.include_usage
+            return EventStream(chat.chunks(api, job, include_usage=include_usage), chat.frame)
+        return Json(chat.completion(await _succeeded(api, request, job)))
 
 
 @router.post("/responses", response_model=JsonObject)
@@ -110,15 +113,16 @@ async def create_response(
     async def accept(conversation_id: str | None = None, **more: Any) -> WholeJob:
         turn = ask.request.model_copy(update={"conversation_id": conversation_id})
         options = JobOptions(overrides=ask.overrides, response=asked)
-        return await intake.accept(api, caller, turn, idempotency_key, identity=body, options=options, **more)
+        return await attempt.accept(turn, options=options, **more)
 
-    if body.previous_response_id is None:
-        job = await accept(history=ask.history)
-    else:
-        job = await _continue(api, await _find(api, caller, body.previous_response_id), ask, accept)
-    if body.stream:
-        return EventStream(responses.events(api, job, -1), responses.frame)
-    return Json(responses.response(job if body.background else await _succeeded(api, request, job)))
+    async with Attempt(api, caller, request, body, idempotency_key) as attempt:
+        if body.previous_response_id is None:
+            job = await accept(history=ask.history)
+        else:
+            job = await _continue(api, await _find(api, caller, body.previous_response_id), ask, accept)
+        if body.stream:
+            return EventStream(responses.events(api, job, -1), responses.frame)
+        return Json(responses.response(job if body.background else await _succeeded(api, request, job)))
 
 
 async def _continue(
