@@ -14,6 +14,7 @@ from taskhand._store import Transaction
 from taskhand._store.db.tables.jobs import JOB, PRIORITIES
 from taskhand._store.jobs import lifecycle, submission
 from taskhand._store.records import conversations
+from taskhand._store.records.catalog import Unreadable, UnreadableSpecError
 from taskhand.errors import InvalidInputError, UnavailableError
 from taskhand_api.access.auth import Caller
 from taskhand_api.live.fleet_view import Standing
@@ -91,14 +92,15 @@ def require_capabilities(specs: Collection[AgentSpec], request: JobRequest) -> N
 
 
 async def _allowed_agents(api: Services, caller: Caller) -> dict[str, AgentSpec]:
-    agents = await api.catalog.agents()
+    agents = await api.catalog.listing()
     if not agents:
         message = "No worker has published an agent yet. Start one with `taskhand worker`."
         raise UnavailableError(message, code="no_agents")
     allowed = caller.among(agents)
     if not allowed:
         raise _none_fits("this key may use none of them")
-    return allowed
+    readable = {name: spec for name, spec in allowed.items() if isinstance(spec, AgentSpec)}
+    return readable or {name: await api.catalog.current(name) for name in allowed}  # which says why not
 
 
 async def _by_preference(api: Services, request: JobRequest, scores: dict[str, float]) -> list[str]:
@@ -109,6 +111,8 @@ async def _by_preference(api: Services, request: JobRequest, scores: dict[str, f
     ):
         conversation = await api.store.read(conversations.find, request.conversation_id)
         current = conversation and conversation.agent
+        if isinstance(agent := (await api.catalog.listing()).get(current or ""), Unreadable):
+            raise UnreadableSpecError(agent.problem)
     return sorted(filter(scores.get, scores), key=lambda name: (name != current, -scores[name], name))
 
 

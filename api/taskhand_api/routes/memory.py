@@ -80,7 +80,7 @@ async def list_memory(
 async def add_knowledge(api: Api, caller: Submitter, name: Name, request: KnowledgeRequest) -> Response:
     """Store a text that the agent's jobs can recall."""
     caller.require_access(name)
-    await api.catalog.current(name)
+    await api.catalog.find(name)
     entry = entries.new_entry(new_id(), name, request.scope or "", request.content, request.tags)
     return Json(_document(await api.store.write(partial(entries.add, entry=entry))), 201)
 
@@ -107,10 +107,10 @@ async def erase_memory_entry(api: Api, caller: Admin, name: Name, entry_id: Name
 async def _require_agent(api: Services, caller: Caller, name: str) -> None:
     """What an agent remembered can still be read and erased after the agent is removed."""
     caller.require_access(name)
-    if name not in await api.catalog.agents() and not await api.store.read(
+    if name not in await api.catalog.listing() and not await api.store.read(
         entries.page, entries.Selection(name, None), 1
     ):
-        await api.catalog.current(name)
+        await api.catalog.find(name)
 
 
 def _document(row: Row) -> JsonObject:

@@ -27,7 +27,7 @@ from taskhand._store.db.tables.jobs import PRIORITIES, STEP, JobRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import lifecycle, retries, submission
 from taskhand._store.records import budgets, steps
-from taskhand._store.records.catalog import Catalog
+from taskhand._store.records.catalog import Catalog, UnreadableSpecError
 from taskhand.errors import ConflictError
 
 RESERVED_SHARE = 0.2
@@ -51,7 +51,10 @@ class _FollowUp:
 
 async def advance(store: Store, catalog: Catalog, batches: Sequence[BatchRow]) -> None:
     """Make one pass. `batches` are the unsettled ones, as read a moment ago."""
-    specs = {batch.spec_hash: await catalog.pinned(batch.spec_hash) for batch in batches}
+    specs = {}
+    for batch in batches:
+        with suppress(UnreadableSpecError):  # a newer worker feeds it
+            specs[batch.spec_hash] = await catalog.pinned(batch.spec_hash)
     follow_up = await control.write(store, partial(_pass, specs=specs))
     retrying = [
         control.write(store, partial(_retry, due=due, specs=specs), due[2]) for due in follow_up.retry
@@ -88,15 +91,19 @@ def _pass(tx: Transaction, specs: Mapping[str, AgentSpec]) -> _FollowUp:
             # On every pass, since a job may stop for money just after the budget was raised.
             if batch.status == "running" and windows[batch.id].waiting.keys() & {"budget", "children"}:
                 follow_up.wake += budgets.parked(tx.connection, batch.id) if batch.budget_usd else ()
-        for batch_id, rows in _share_out(tx, list(batches.values()), windows).items():
-            if spec := specs.get(batches[batch_id].spec_hash):
-                _feed(tx, batches[batch_id], spec, rows, follow_up)
+        for batch_id, rows in _share_out(tx, list(batches.values()), windows, specs).items():
+            _feed(tx, batches[batch_id], specs[batches[batch_id].spec_hash], rows, follow_up)
         if cancelled := {batch.id for batch in batches.values() if batch.status == "cancelled"}:
             follow_up.cancel = [row.job_id for row in tx.execute(_ACTIVE_JOBS) if row.batch_id in cancelled]
     return follow_up
 
 
-def _share_out(tx: Transaction, batches: Sequence[BatchRow], windows: Mapping[str, Window]) -> Counter[str]:
+def _share_out(
+    tx: Transaction,
+    batches: Sequence[BatchRow],
+    windows: Mapping[str, Window],
+    specs: Mapping[str, AgentSpec],
+) -> Counter[str]:
     """How many rows each batch may start. A free slot goes to the batch that holds the fewest."""
     granted: Counter[str] = Counter()
     for queue, slots in reading.live_slots(tx.connection, tx.now).items():
@@ -106,7 +113,7 @@ def _share_out(tx: Transaction, batches: Sequence[BatchRow], windows: Mapping[st
         line = [
             (windows[batch.id].slots, batch.touched_at, batch.id, wanted)
             for batch in rivals
-            if (wanted := _appetite(batch, windows[batch.id], size)) > 0
+            if batch.spec_hash in specs and (wanted := _appetite(batch, windows[batch.id], size)) > 0
         ]
         heapq.heapify(line)
         while line and free > 0:

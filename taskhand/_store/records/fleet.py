@@ -13,7 +13,6 @@ from taskhand._store.db.tables.columns import records
 from taskhand._store.db.tables.fleet import AGENT, RECEIPT, SPEC, WORKER, AgentRow, WorkerRow
 from taskhand._store.db.tables.jobs import JOB, RUNNING
 from taskhand._store.db.transaction import Transaction
-from taskhand.errors import NotFoundError
 
 AGENTS_TOPIC = "agents"
 FORGET_AFTER_SECONDS = 3600
@@ -126,15 +125,6 @@ def set_stopped(tx: Transaction, name: str, stopped: bool) -> None:
 def add_spec(tx: Transaction, spec: AgentSpec) -> None:
     row = {"hash": spec.hash, "body": spec.model_dump(mode="json"), "created_at": tx.now}
     tx.execute(tx.dialect.insert(SPEC).values(row).on_conflict_do_nothing())
-
-
-def get_spec(connection: sa.Connection, hash: str) -> AgentSpec:
-    body = connection.scalar(sa.select(SPEC.c.body).where(SPEC.c.hash == hash))
-    if body is None:
-        raise NotFoundError(f"The definition {hash} is not in the database.", code="unknown_spec")
-    spec = AgentSpec.model_validate(body)
-    vars(spec)["hash"] = hash  # as stored, whatever a later release would compute
-    return spec
 
 
 def agents(connection: sa.Connection) -> list[AgentRow]:

@@ -10,6 +10,7 @@ from typing import Literal
 
 from taskhand._store.db.tables.jobs import JobRow
 from taskhand._store.jobs import lifecycle, recovery, runs
+from taskhand._store.records.catalog import UnreadableSpecError
 from taskhand.errors import TaskhandError, UnavailableError
 from taskhand_workers import kinds
 from taskhand_workers.background.hooks import AgentHooks
@@ -53,6 +54,9 @@ class Runner:
             return await _suspend(journal, hand_back())
         except Suspend as suspension:
             return await _suspend(journal, suspension)
+        except UnreadableSpecError as error:  # a newer worker can run it
+            later = Suspend("agent_error", error.message, delay_seconds=OUTAGE_PAUSE_SECONDS)
+            return await _suspend(journal, later)
         except TaskhandError as error:
             if isinstance(error, UnavailableError) and error.code == "database_unavailable":
                 reason = user_code.storable(error.message)

@@ -88,7 +88,7 @@ export default function agent(page, name) {
         h("a.button", { href: href("jobs", { agent: name }) }, "See its jobs"),
         agent.status === "stopped" ? button("Start", () => set("start")) : button("Stop", stop),
       ),
-      agent.problem && notice("bad", "A worker cannot run it", agent.problem),
+      agent.problem && notice("bad", "It cannot run", agent.problem),
       h(".split", h(".stack", agent.input_schema ? typed(found) : chat(found)), h(".stack", about(agent))),
     ];
   }

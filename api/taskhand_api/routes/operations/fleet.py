@@ -10,6 +10,7 @@ from taskhand._core.schemas.jobs import AgentInfo, Page, ToolInfo, WorkerInfo
 from taskhand._core.spec import AgentSpec
 from taskhand._store.db.tables.fleet import WorkerRow
 from taskhand._store.records import fleet
+from taskhand._store.records.catalog import Unreadable
 from taskhand_api.access import routing
 from taskhand_api.access.auth import Admin, Caller, Reader
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Limit
@@ -27,7 +28,7 @@ async def list_agents(
     """Each with its status, load and schemas."""
     api.catalog.invalidate()
     return page_of_all(
-        caller.among(await api.catalog.agents()), limit, cursor, partial(_agent, await _view(api))
+        caller.among(await api.catalog.listing()), limit, cursor, partial(_agent, await _view(api))
     )
 
 
@@ -35,7 +36,7 @@ async def list_agents(
 async def get_agent(api: Api, caller: Reader, name: str) -> Response:
     """Its status, load and schemas."""
     caller.require_access(name)
-    spec = await api.catalog.current(name)
+    spec = await api.catalog.find(name)
     return Json(_agent(await _view(api), spec))
 
 
@@ -54,7 +55,7 @@ async def stop_agent(api: Api, caller: Admin, name: str) -> Response:
 
 
 async def _set_stopped(api: Services, name: str, *, stopped: bool) -> Json:
-    spec = await api.catalog.current(name)
+    spec = await api.catalog.find(name)
     await api.store.write(partial(fleet.set_stopped, name=name, stopped=stopped))
     return Json(_agent(await _view(api), spec))
 
@@ -86,7 +87,15 @@ async def _view(api: Services) -> FleetView:
     return await api.fleet.view()
 
 
-def _agent(view: FleetView, spec: AgentSpec) -> JsonObject:
+def _agent(view: FleetView, spec: AgentSpec | Unreadable) -> JsonObject:
+    if isinstance(spec, Unreadable):
+        blank = _agent(view, AgentSpec(name=spec.name, queue=spec.queue))
+        return blank | {
+            "strategy": "unknown",
+            "status": "error",
+            "problem": spec.problem,
+            "spec_hash": spec.hash,
+        }
     shown = {"name", "description", "strategy", "queue", "capabilities", "specializations"}
     return {
         **spec.model_dump(include=shown | {"input_schema", "output_schema", "state_schema"}),

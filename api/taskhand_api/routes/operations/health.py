@@ -17,6 +17,6 @@ async def get_health() -> dict[str, str]:
 async def get_readiness(api: Api) -> dict[str, str]:
     """The database answers, and agents are known. Jobs are accepted without Redis, so it is only reported."""
     api.catalog.invalidate()
-    if not await api.catalog.agents():
+    if not await api.catalog.listing():
         raise UnavailableError("No worker has published an agent yet.", code="no_agents")
     return {"status": "ok", "redis": "ok" if api.broker.is_listening else "unreachable"}
