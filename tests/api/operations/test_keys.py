@@ -18,7 +18,7 @@ from taskhand_api.app import create_app
 
 SOCKET = "SOCKET"
 STREAM = {"Accept": "text/event-stream"}
-PROBES_AND_PAGES = {"/healthz", "/readyz", "/openapi.json", "/docs"}
+PROBES_AND_PAGES = {"/healthz", "/readyz", "/openapi.json", "/docs", "/docs/swagger-{name}"}
 DASHBOARD_FILES = re.compile(r"/|/(dashboard|static|assets)(/.*)?|/favicon\.\w+")
 
 
