@@ -1,4 +1,4 @@
-"""What a route does before its handler: it asks who is calling, checks the query's names, reads the body."""
+"""What a route does before its handler: it asks who is calling, reads the body, checks the query's names."""
 
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -19,12 +19,12 @@ class Route(APIRoute):
         known = parameters.query_names(self) if self.path.startswith("/v1/") else None
 
         async def check_then_handle(request: Request) -> Response:
-            if known is not None and request.scope["query_string"]:
-                await auth.identify(request)
-                parameters.refuse_unknown(request, known)
             if self.body_field is not None:
                 await auth.identify(request)  # first, so that a stranger's body is never read
                 request = await bodies.read_json(request)
+            if known is not None and request.scope["query_string"]:
+                await auth.identify(request)
+                parameters.refuse_unknown(request, known)
             return await handle(request)
 
         return check_then_handle
