@@ -61,7 +61,9 @@ class Context(ABC):
         """Add an event to the job's stream; durable at once."""
 
     @abstractmethod
-    def call_agent(self, agent: str, input: Any = None, *, input_file: str | None = None) -> Awaitable[Any]:
+    def call_agent(
+        self, agent: str, input: Any = None, *, input_file: str | None = None, encoding: str | None = None
+    ) -> Awaitable[Any]:
         """Run another agent as a child job and give its output; raises `ToolError` if it fails.
 
         The tool is stopped while the child runs and then run again from its start, so it must be

@@ -19,12 +19,13 @@ codecs.register_error("taskhand-mark", lambda error: (_BAD_BYTES, error.end))
 
 
 class NotTextError(InvalidInputError):
-    def __init__(self, name: str, codec: str, line: int, excerpt: str) -> None:
+    def __init__(self, name: str, fault: str, line: int, excerpt: str) -> None:
         super().__init__(
-            f"line {line} of {name} is not {codec.removesuffix('-sig').upper()} text: {excerpt!r}; save it "
-            "as UTF-8, or set the option `encoding` (such as cp1252, cp1250, cp1251, mac_roman or shift_jis)",
+            f"line {line} of {name} {fault}: {excerpt!r}; save it as UTF-8, or set the option `encoding` "
+            "(such as cp1252, cp1250, cp1251, mac_roman or shift_jis)",
             code="invalid_file",
         )
+        self.fault = fault
         self.line = line
 
 
@@ -59,7 +60,8 @@ def open_text(file: BinaryIO, name: str, encoding: str | None = None) -> Iterato
         except UnicodeError:
             text.seek(0)
             text.reconfigure(errors="taskhand-mark", newline=None)
-            raise NotTextError(name, codec, *_locate(text, _BAD_BYTES)) from None
+            fault = f"is not {codec.removesuffix('-sig').upper()} text"
+            raise NotTextError(name, fault, *_locate(text, _BAD_BYTES)) from None
 
 
 def decode(data: bytes, name: str, encoding: str | None = None) -> str:
@@ -67,7 +69,7 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> str:
     with open_text(io.BytesIO(data), name, encoding) as file:
         text = file.read().replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:
-        raise NotTextError(name, file.encoding, *_locate(io.StringIO(text), "\0"))
+        raise NotTextError(name, "has a NUL character", *_locate(io.StringIO(text), "\0"))
     return text
 
 

@@ -39,7 +39,7 @@ def read_text(path: Path) -> str:
     except OSError as error:
         raise FileError(path, 1, f"cannot read the file: {error.strerror}") from error
     except NotTextError as error:  # its message quotes the line, which here may hold a secret
-        raise FileError(path, error.line, "this is not UTF-8 text; save the file as UTF-8") from None
+        raise FileError(path, error.line, f"this {error.fault}; save the file as UTF-8") from None
 
 
 def read_toml(path: Path) -> tuple[dict[str, Any], dict[KeyPath, int]]:
@@ -56,6 +56,8 @@ def read_toml(path: Path) -> tuple[dict[str, Any], dict[KeyPath, int]]:
         number = re.search(r"line (\d+)", place)
         line = int(number[1]) if number else text.rstrip().count("\n") + 1
         hint = '; text goes in straight quotes, as in name = "text"' if reason == "Invalid value" else ""
+        if text.split("\n")[line - 1].startswith("```"):
+            hint = "; remove the code fence"
         if "\xa0" in text.split("\n")[line - 1]:
             hint = "; the line has a non-breaking space, so retype its spaces"
         raise FileError(path, line, f"not valid TOML: {reason}{hint}") from None

@@ -115,7 +115,7 @@ def _open_source(
     head = file.read(_HEAD_CHARACTERS)
     file.seek(0)
     if _NUL_IN_FIRST_LINE.match(head):  # as in UTF-16 with no byte order mark
-        raise NotTextError("the file", file.encoding, 1, head[:40])
+        raise NotTextError("the file", "has a NUL character", 1, head[:40])
     if options.format not in ("csv", "tsv"):
         if opens_array(head):
             return "json", read_json(file, head, array=True)

@@ -20,6 +20,7 @@ class JobOptions(TypedDict, total=False):
 
     idempotency_key: str | None
     input_file: str | None
+    encoding: str | None
     attachments: Sequence[JsonObject]
     context: JsonObject
     metadata: JsonObject

@@ -34,7 +34,7 @@ def test_submit_prints_the_id_and_passes_the_fields_on(cli, client, model):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-def test_submit_reads_a_file_or_stdin_however_it_was_saved(cli, model, tmp_path, encoding):
+def test_submit_reads_a_file_or_stdin_however_it_was_saved(cli, stack, model, tmp_path, encoding):
     model.script = lambda request: request.user_text
     data = "Un café, s'il vous plaît.\r\nMerci.\r\n".encode(encoding)
     (tmp_path / "in.txt").write_bytes(data)
@@ -45,6 +45,9 @@ def test_submit_reads_a_file_or_stdin_however_it_was_saved(cli, model, tmp_path,
         submit += ["--encoding", encoding]
     assert cli(*submit, "--input", tmp_path / "in.txt").stdout == expected
     assert cli(*submit, stdin=data).stdout == expected
+    stack.safe_dir.mkdir(exist_ok=True)
+    (stack.safe_dir / "in.txt").write_bytes(data)
+    assert cli(*submit, "--input-file", "in.txt").stdout.strip() == expected.strip()
 
 
 @pytest.mark.parametrize(("text", "cause"), [('{"text": "hi",}', "line 1"), ('{"text": null}', "text")])

@@ -68,6 +68,7 @@ def test_a_bad_setting_is_named_and_its_value_is_not_shown(name):
         ("config/taskhand.toml", b"\nlease_seconds = 0", "config/taskhand.toml:2: lease_seconds should be"),
         ("config/taskhand.toml", b"\n\nmodel = tiny", "config/taskhand.toml:3: not valid TOML.*quotes"),
         ("config/taskhand.toml", b"traces =\xc2\xa0true", "config/taskhand.toml:1: .*non-breaking space"),
+        ("config/taskhand.toml", b"```toml\ntraces = true\n```", "config/taskhand.toml:1: .*code fence"),
         (".env", b"A=1\n\nB: 2\n", ".env:3: expected NAME=value"),
         (".env", b'A=1\nB="open\n', ".env:2: expected NAME=value"),
         (".env", b"A=1\nB=caf\xe9\n", ".env:2: .*save the file as UTF-8"),

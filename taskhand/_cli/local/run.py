@@ -8,7 +8,8 @@ import click
 from taskhand import _local as local
 from taskhand._cli.display import terminal
 from taskhand._core import logs, safe_folder
-from taskhand._core.jsonio import JsonObject, clean_text
+from taskhand._core.decoding import decode
+from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.jobs import Event
 from taskhand._core.settings import load_settings
 
@@ -18,6 +19,9 @@ from taskhand._core.settings import load_settings
 @click.option("--agent", help="In place of AGENT.")
 @click.option("--input-text", metavar="TEXT", help="In place of TEXT; - reads standard input.")
 @click.option("--input", "input_file", metavar="FILE", help="A file in the safe folder, in place of TEXT.")
+@click.option(
+    "--encoding", metavar="NAME", help="If the file or standard input is not UTF-8, such as cp1252."
+)
 @click.option("--tool", "tools", multiple=True, metavar="NAME", help="Give the agent this tool as well.")
 @click.option("--conversation", metavar="ID", help="Go on with this conversation.")
 @click.option("--config", metavar="DIR", help="The folder of agents and tools.  [default: config]")
@@ -30,6 +34,7 @@ def run(
     agent: str | None,
     input_text: str | None,
     input_file: str | None,
+    encoding: str | None,
     tools: tuple[str, ...],
     conversation: str | None,
     as_json: bool,
@@ -51,7 +56,7 @@ def run(
     logs.configure(settings.model_copy(update=quiet))
     job = local.run(
         agent,
-        clean_text(sys.stdin.read()) if text == "-" else text,
+        decode(sys.stdin.buffer.read(), "<stdin>", encoding) if text == "-" else text,
         config=config,
         agents_dir=agents_dir,
         tools_dir=tools_dir,
@@ -60,6 +65,7 @@ def run(
         approve=_ask if sys.stdin.isatty() else None,
         on_event=_show_progress,
         input_file=input_file and _in_safe_folder(input_file, settings.safe_dir),
+        encoding=input_file and encoding,
         conversation_id=conversation,
     )
     if as_json:

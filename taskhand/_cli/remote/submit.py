@@ -67,6 +67,7 @@ def submit(
     input = None if input == "" else input
     if input is None and not (options["input_file"] or attach or options["conversation_id"]):
         raise InvalidInputError("there is no input: give TEXT, --input FILE or something on standard input")
+    options["encoding"] = options["input_file"] and encoding
     attachments = [_attachment(each) for each in attach]
     job = client.submit(agent, input, metadata=dict(metadata), attachments=attachments, **options)
     print_job(client, job, wait=wait, as_json=as_json)

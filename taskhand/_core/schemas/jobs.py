@@ -6,6 +6,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StringConstraints
 
 from taskhand._core.chat.messages import MAX_ATTACHMENTS
+from taskhand._core.decoding import Encoding
 from taskhand._core.jsonio import JsonObject
 
 Status = Literal["queued", "running", "waiting", "succeeded", "failed", "cancelled"]
@@ -38,6 +39,9 @@ class JobRequest(Request):
     input: Any = Field(None, description="Text, or JSON that fits the agent's input schema.")
     input_file: Annotated[str, StringConstraints(min_length=1, max_length=1000)] | None = Field(
         None, description="A file in the safe folder, in place of `input`."
+    )
+    encoding: Encoding | None = Field(
+        None, description="If `input_file` is not UTF-8: cp1252, shift_jis, ..."
     )
     attachments: list[JsonObject] = Field([], max_length=MAX_ATTACHMENTS, description="OpenAI content parts.")
     context: JsonObject = Field({}, description="The model sees this.")
@@ -131,6 +135,7 @@ class Job(BaseModel):
     attempt: int = Field(1, description="1, plus its retries.")
     input: Any = None
     input_file: str | None = None
+    encoding: str | None = None
     context: JsonObject = {}
     output_schema: JsonObject | None = Field(None, description="The job's own, in place of its agent's.")
     output: Any = None

@@ -14,7 +14,7 @@ from taskhand._store.jobs.submission import NewJob
 from taskhand._store.records import budgets, webhooks
 from taskhand.errors import InvalidInputError
 
-_OPTIONS = ("input_file", "attachments", "context", "output_schema", "memory_scope", "task_type")
+_OPTIONS = ("input_file", "encoding", "attachments", "context", "output_schema", "memory_scope", "task_type")
 
 
 def new_job(spec: AgentSpec, request: JobRequest, settings: Settings, **more: Any) -> NewJob:
@@ -27,6 +27,8 @@ def new_job(spec: AgentSpec, request: JobRequest, settings: Settings, **more: An
         webhooks.check_url(request.webhook_url, settings)
     if request.input_file is not None and request.input is not None:
         raise InvalidInputError('Give "input" or "input_file", not both.')
+    if request.encoding and request.input_file is None:
+        raise InvalidInputError('"encoding" is that of an "input_file"; give one, or leave it out.')
     if request.budget_usd or spec.budget_usd:
         budgets.require_price(spec)
     asked = {name: value for name in _OPTIONS if (value := getattr(request, name))}
@@ -51,4 +53,4 @@ def check_input_file(spec: AgentSpec, request: JobRequest, settings: Settings) -
     """It reads the file, so keep it off an API's event loop."""
     if request.input_file is not None:
         path = safe_folder.resolve(settings.safe_dir, request.input_file)
-        validation.coerce_input(spec.input_schema, safe_folder.read_text(path))
+        validation.coerce_input(spec.input_schema, safe_folder.read_text(path, request.encoding))

@@ -17,6 +17,7 @@ def job_document(job: WholeJob) -> JsonObject:
         "attempt": job.attempt,
         "input": job.input,
         "input_file": job.options.input_file,
+        "encoding": job.options.encoding,
         "context": job.options.context,
         "output_schema": job.options.output_schema,
         "output": job.output,

@@ -129,10 +129,14 @@ def test_a_batch_is_uploaded_paused_resumed_retried_and_downloaded(page, stack):
     stack.model.script = lambda asked: http_error(400) if asked.user_text == "tea" else say("CAFÉ").held(gate)
     visit(page, stack, "batches")
     press(page, "Upload a file")
-    file = {"name": "<b>é.csv", "mimeType": "text/csv", "buffer": "text\ncafé\ntea\n".encode()}
+    file = {"name": "<b>é.csv", "mimeType": "text/csv", "buffer": "text\ncafé\ntea\n".encode("mac_roman")}
     page.locator("[type=file]").set_input_files(file)
     page.get_by_role("combobox", name="Agent").select_option("helper")
     page.get_by_label("Only this column").fill("txet")
+    press(page, "Start batch")
+    expect(page.get_by_role("alert")).to_contain_text("line 2 of the file is not UTF-8")
+    page.get_by_text("How to read the file").click()
+    page.get_by_label("Encoding").fill("mac_roman")
     press(page, "Start batch")
     expect(page.get_by_role("alert")).to_contain_text("txet")
     page.get_by_label("Only this column").fill("text")

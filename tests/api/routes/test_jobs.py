@@ -48,6 +48,17 @@ def test_input_may_come_from_the_safe_folder(stack):
     assert stack.run("plain", input_file="letter.txt")["output"] == "Dear shop"
 
 
+def test_a_file_in_a_code_page_is_read_only_once_that_is_named(stack):
+    (stack.safe_dir / "russian.txt").write_bytes("1\n2 Привет".encode("cp1251"))
+    body = {"agent": "plain", "input_file": "russian.txt"}
+    unnamed = stack.http.post("/v1/jobs", json=body)
+    refused(unnamed, 422, "invalid_file")
+    assert "line 2 of 'russian.txt'" in unnamed.json()["detail"]
+    refused(stack.http.post("/v1/jobs", json=body | {"encoding": "rot13"}), 422, "invalid_request")
+    job = stack.run("plain", input_file="russian.txt", encoding="cp1251")
+    assert (job["output"], job["encoding"]) == ("1\n2 Привет", "cp1251")
+
+
 def test_one_idempotency_key_makes_one_job_however_it_races(stack):
     headers = {"Idempotency-Key": str(uuid.uuid4())}
     with ThreadPoolExecutor(8) as pool:

@@ -76,6 +76,16 @@ def test_a_caller_passes_on_only_files_of_its_own_folder(stack, model, path, tol
     assert told in stack.run("narrow_caller", input_file="inner/go.txt")["output"]
 
 
+@pytest.mark.parametrize(
+    ("encoding", "told"), [("cp1250", "Děkuji"), ("", "line 1 of"), ("zlib", "not a text")]
+)
+def test_a_caller_names_the_encoding_of_a_file(stack, model, encoding, told):
+    write_files(stack.safe_dir, {"inner/czech.txt": "Děkuji".encode("cp1250")})
+    asking = call("agent_call", agent="plain", input_file="czech.txt", encoding=encoding)
+    model.reset(reporting(asking, lambda request: request.user_text))
+    assert told in stack.run("narrow_caller", "Go")["output"]
+
+
 def test_an_approval_flows_up_from_a_grandchild(stack, model):
     def below(request):
         if request.round:

@@ -12,7 +12,11 @@ _BASE_DIRECTORY = "{base_directory}"
 
 @tool(idempotent=True)
 async def agent_call(
-    ctx: Context, agent: str, input_text: str | None = None, input_file: str | None = None
+    ctx: Context,
+    agent: str,
+    input_text: str | None = None,
+    input_file: str | None = None,
+    encoding: str | None = None,
 ) -> Any:
     """Run another agent on a text or on a file, and return its result.
 
@@ -20,6 +24,7 @@ async def agent_call(
         agent: The agent's id.
         input_text: The text to give it.
         input_file: Instead of text, a file's path. {base_directory} is the folder of your own input file.
+        encoding: Only for a file that is not UTF-8, such as cp1252.
     """
     # Models often fill the argument that they do not mean with an empty string.
     if bool(input_text) == bool(input_file):
@@ -27,4 +32,6 @@ async def agent_call(
     if input_file and _BASE_DIRECTORY in input_file:
         folder = PurePosixPath(ctx.input_file or ".").parent
         input_file = str(PurePosixPath(input_file.replace(_BASE_DIRECTORY, str(folder))))
-    return await ctx.call_agent(agent, input_text or None, input_file=input_file or None)
+    return await ctx.call_agent(
+        agent, input_text or None, input_file=input_file or None, encoding=encoding or None
+    )

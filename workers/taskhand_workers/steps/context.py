@@ -82,12 +82,14 @@ class ToolContext(Context):
         self.run.journal.emit(key, type, data)
         await self.run.journal.flush()
 
-    def call_agent(self, agent: str, input: Any = None, *, input_file: str | None = None) -> Awaitable[Any]:
+    def call_agent(
+        self, agent: str, input: Any = None, *, input_file: str | None = None, encoding: str | None = None
+    ) -> Awaitable[Any]:
         if self._tool is None or not self._tool.idempotent:
             raise ToolError(
                 "A tool that calls an agent runs again afterwards, so it must be idempotent=True."
             )
-        options = JobOptions(input_file=input_file)
+        options = JobOptions(input_file=input_file, encoding=input_file and encoding)
         return self._on_loop(
             self._call_agent(self.next_key("agent"), agent, user_code.to_json(input), options)
         )

@@ -37,7 +37,8 @@ async def read_input(run: Run) -> Any:
 
 
 def _read_file(run: Run, name: str) -> str:
-    return safe_folder.read_text(safe_folder.resolve(run.host.settings.safe_dir, name))
+    path = safe_folder.resolve(run.host.settings.safe_dir, name)
+    return safe_folder.read_text(path, run.job.options.encoding)
 
 
 def fill_placeholders(run: Run, task: str) -> str:

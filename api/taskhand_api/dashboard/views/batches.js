@@ -81,7 +81,7 @@ async function upload() {
         ".filters",
         field("Format", choice("format", "csv", "tsv", "xlsx", "json", "jsonl")),
         field("Sheet", text("sheet")),
-        field("Encoding", text("encoding")),
+        field("Encoding", text("encoding", "UTF-8")),
         field("Delimiter", text("delimiter")),
         field("Quoting", choice("quoting", ["false", "off"])),
         field("Decimal mark", choice("decimal", "point", "comma")),
