@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -30,6 +31,14 @@ class _ImportPath:
 _current = _ImportPath()
 
 
+class _CurrentFolder:
+    """Finds the modules of the project that taskhand runs in. It is asked last, so it hides no other."""
+
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, [""]) if path is None else None
+
+
 def enter(config: Path, others: Sequence[Path]) -> None:
     """Put these folders on the import path, and forget the folders before them, with their modules."""
     for name in [name for name in list(sys.modules) if _came_from_current_folder(name)]:
@@ -39,6 +48,8 @@ def enter(config: Path, others: Sequence[Path]) -> None:
             sys.path.remove(entry)
     sys.path.insert(0, str(config))
     sys.path += map(str, others)
+    if _CurrentFolder not in sys.meta_path:
+        sys.meta_path.append(_CurrentFolder)
     _current.roots = [config, *others]
     _current.added = [str(root) for root in _current.roots]
     _current.older_modules = frozenset(sys.modules)

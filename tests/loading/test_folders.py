@@ -74,9 +74,17 @@ def test_two_folders_do_not_mix_their_modules(load):
             f"{word}.py": "",
         }
 
-    one, two = load(files("one"), "one"), load({**files("two"), "tools/uses.py": "import one"}, "two")
+    one, two = load(files("one"), "a"), load({**files("two"), "tools/uses.py": "import one"}, "b")
     assert (one.tools["say"].function(), two.tools["say"].function()) == ("one", "two")
     assert [problem.message for problem in two.problems] == ["ModuleNotFoundError: No module named 'one'"]
+
+
+def test_a_tool_imports_from_the_current_folder_which_hides_nothing(load, tmp_path, request):
+    request.addfinalizer(lambda: sys.modules.pop("pantry", None))
+    (tmp_path / "pantry.py").write_text("JARS = 3")
+    (tmp_path / "tools.py").write_text("raise SystemExit")
+    count = "import pantry, tools.other\nfrom taskhand import tool\n@tool\ndef count(): return pantry.JARS"
+    assert load({"tools/count.py": count, "tools/other.py": ""}).tools["count"].function() == 3
 
 
 def test_an_installed_package_named_agents_hides_nothing(load, tmp_path, monkeypatch):
