@@ -27,6 +27,7 @@ _OUR_PACKAGES = ("taskhand", "taskhand_api", "taskhand_workers")
 _CHATTY = (
     *("aiohttp", "alembic", "asyncio", "celery", "fakeredis", "flower", "httpcore", "httpcore2", "httpx"),
     *("httpx2", "kombu", "mcp", "openai", "psycopg", "redis", "sqlalchemy", "tornado", "uvicorn"),
+    "watchfiles",
     "websockets",
 )
 

@@ -1,44 +1,36 @@
 """Notices edits to the files that a worker loads."""
 
-import os
-import time
-from contextlib import suppress
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
+
+import watchfiles
 
 from taskhand._core.settings import Settings
 
-INTERVAL_SECONDS = 0.5
 WATCHED_SUFFIXES = (".md", ".py", ".toml", ".json", ".yaml", ".yml")
 
 
-class Watcher:
-    def __init__(self, settings: Settings) -> None:
-        self._roots = [root for root in (settings.config, settings.agents_dir, settings.tools_dir) if root]
-        # Jobs write there, and must not restart the worker that runs them.
-        self._skipped = {folder.resolve() for folder in (settings.data_dir, settings.safe_dir) if folder}
-        self._loaded = self._seen = self._scan()
-        self._scanned_at = time.monotonic()
+def edits(settings: Settings) -> Iterator[list[Path]]:
+    """Each item is what was added, edited or removed since the last, which may be nothing."""
+    folders = (settings.config, settings.agents_dir, settings.tools_dir)
+    roots = [folder.resolve() for folder in folders if folder and folder.is_dir()]
+    # Jobs write there, and must not restart the worker that runs them.
+    skipped = [folder.resolve() for folder in (settings.data_dir, settings.safe_dir) if folder]
 
-    def changes(self) -> list[Path]:
-        """The files that were added, edited or removed, once they have stopped changing."""
-        if time.monotonic() - self._scanned_at < INTERVAL_SECONDS:
-            return []
-        previous, self._seen, self._scanned_at = self._seen, self._scan(), time.monotonic()
-        if self._seen != previous:
-            return []
-        loaded, self._loaded = self._loaded, self._seen
-        return sorted({path for path, _ in loaded ^ self._seen})
+    def is_loaded(_: watchfiles.Change, name: str) -> bool:
+        path = Path(name)
+        # A folder that is moved is one change, with none for its files.
+        may_be_folder = not path.suffix and not path.is_file()
+        return (may_be_folder or path.suffix.lower() in WATCHED_SUFFIXES) and any(
+            not any(part.startswith(".") or part == "__pycache__" for part in path.relative_to(root).parts)
+            and not any(path.is_relative_to(other) for other in skipped if not root.is_relative_to(other))
+            for root in roots
+            if path.is_relative_to(root)
+        )
 
-    def _scan(self) -> set[tuple[Path, int]]:
-        found = set()
-        for root in self._roots:
-            for folder, folders, files in os.walk(root):
-                folders[:] = [name for name in folders if self._enters(Path(folder, name))]
-                for path in (Path(folder, name) for name in files if not name.startswith(".")):
-                    if path.suffix.lower() in WATCHED_SUFFIXES:
-                        with suppress(OSError):  # removed this instant, or a broken link
-                            found.add((path, path.stat().st_mtime_ns))
-        return found
-
-    def _enters(self, folder: Path) -> bool:
-        return not folder.name.startswith(".") and folder.resolve() not in self._skipped
+    changes = watchfiles.watch(
+        *roots, watch_filter=is_loaded, step=200, rust_timeout=1, yield_on_timeout=True
+    )
+    # It starts to watch only when it is first asked.
+    return (sorted({Path(name) for _, name in found}) for found in chain([next(changes)], changes))

@@ -8,7 +8,7 @@ import click
 from taskhand._cli.local.serve import API_PORT, FLOWER_PORT, PORT, PROCESSES, prepare, server_options
 from taskhand._launch.ports import LOOPBACK
 from taskhand._launch.system import running_system
-from taskhand._launch.watcher import Watcher
+from taskhand._launch.watcher import edits
 from taskhand.errors import ConfigError
 
 log = logging.getLogger(__name__)
@@ -30,12 +30,12 @@ def up(host: str, port: int, flower_port: int, workers: int, reload: bool, **fla
     if not (settings.agents_dir or settings.config).is_dir():
         missing = settings.agents_dir or settings.config
         raise ConfigError(f"there is no folder {missing}. Run `taskhand init`, or pass --config.")
-    watcher = Watcher(settings) if reload else None
+    watcher = edits(settings) if reload else None
     with running_system(settings, host=host, port=port, flower_port=flower_port, workers=workers) as system:
         click.echo(f"\ntaskhand is ready. Ctrl-C stops it.\n\n{system.addresses}\n")
         while True:
             system.supervisor.tick()
-            if watcher and (changed := watcher.changes()):
+            if watcher and (changed := next(watcher)):
                 log.info("%s changed; restarting the workers", ", ".join(path.name for path in changed[:5]))
                 for part in system.workers:
                     system.supervisor.replace(part)
