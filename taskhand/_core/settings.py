@@ -20,6 +20,7 @@ _HTTP_URL = (r"https?://\S+", "start with http:// or https://")
 _KEY = (r"[!-~]+", "be ASCII with no spaces, since it travels in a header")
 _FORMS = {
     "database_url": (r"(sqlite|postgres(ql)?)(\+\w+)?://.*", "start with postgresql:// or sqlite:///"),
+    "database_schema": (r"[a-z_][a-z0-9_]{0,62}", "be at most 63 of a-z, 0-9 and _, with no digit first"),
     "redis_url": (r"rediss?://\S+", "start with redis:// or rediss://"),
     "url": _HTTP_URL,
     "flower_url": _HTTP_URL,
@@ -42,6 +43,7 @@ class Settings(BaseModel):
     data_dir: Path = Path(".taskhand")
     safe_dir: Path | None = Path("safe")
     database_url: str | None = Field(None, repr=False)
+    database_schema: str | None = None
     redis_url: str | None = Field(None, repr=False)
 
     model: str | None = None

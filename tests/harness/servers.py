@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import textwrap
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -18,7 +19,7 @@ from harness.process import descendants, survivors
 from harness.waiting import eventually
 from taskhand._launch.child import Child
 from taskhand._launch.embedded import EmbeddedRedis, installed_server
-from taskhand._launch.ports import free_port
+from taskhand._launch.ports import free_port, is_listening
 
 
 class _Server:
@@ -175,6 +176,36 @@ class PostgresServer(_Server):
         with suppress(psycopg.OperationalError):
             return self.query("SELECT 1")
         return False
+
+
+class PgBouncer(_Server):
+    """In transaction mode, in front of one database. Skips the test where it is not installed."""
+
+    def __init__(self, database_url, pool_size):
+        self._program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+        if not self._program:
+            pytest.skip("pgbouncer is not installed")
+        self.port = free_port()
+        self.url = f"postgresql://taskhand@127.0.0.1:{self.port}/pooled"
+        self._config = f"""
+            [databases]
+            pooled = {psycopg.conninfo.make_conninfo(**psycopg.conninfo.conninfo_to_dict(database_url))}
+            [pgbouncer]
+            listen_addr = 127.0.0.1
+            listen_port = {self.port}
+            unix_socket_dir =
+            auth_type = any
+            pool_mode = transaction
+            default_pool_size = {pool_size}
+            server_round_robin = 1
+        """
+
+    def _start(self):
+        with tempfile.NamedTemporaryFile("w", suffix=".ini") as file:
+            print(textwrap.dedent(self._config), file=file, flush=True)
+            user = ["--user=nobody"] if os.geteuid() == 0 else []  # it refuses to run as root
+            self._child = Child([self._program, "--quiet", *user, file.name])
+            eventually(lambda: is_listening(self.port))
 
 
 def _find_postgres():

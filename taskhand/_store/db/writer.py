@@ -122,7 +122,7 @@ class Writer:
     def _commit(self, group: list[Write]) -> Outbox:
         connection = self._connect()
         try:
-            self._dialect.begin(connection)
+            self._dialect.begin(connection, by_key=True)
             tx = self._apply(connection, group)
         except BaseException:
             self._roll_back(connection)
@@ -176,7 +176,6 @@ class Writer:
     def _connect(self) -> sa.Connection:
         if self._connection is None:
             self._connection = self._dialect.engine.connect()
-            self._dialect.prepare_writer(self._connection)
         return self._connection
 
     def _roll_back(self, connection: sa.Connection) -> None:
@@ -188,7 +187,7 @@ class Writer:
     def _disconnect(self) -> None:
         if self._connection is not None:
             with contextlib.suppress(sa.exc.SQLAlchemyError):
-                self._connection.invalidate()  # its settings must not reach the readers' pool
+                self._connection.invalidate()  # it may be inside a transaction
                 self._connection.close()
             self._connection = None
 

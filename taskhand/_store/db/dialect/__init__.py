@@ -20,7 +20,9 @@ def open_dialect(settings: Settings) -> Dialect:
     except (sa.exc.ArgumentError, ValueError):
         url = sa.URL.create("unknown")
     if url.get_backend_name() in ("postgresql", "postgres"):
-        return Postgres(url.set(drivername="postgresql+psycopg"), settings.lease_seconds)
+        return Postgres(
+            url.set(drivername="postgresql+psycopg"), settings.database_schema, settings.lease_seconds
+        )
     if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
         return Sqlite(url.set(drivername="sqlite"))
     raise ConfigError("TASKHAND_DATABASE_URL must be postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE.")

@@ -28,10 +28,14 @@ class Change(NamedTuple):
 class Dialect(ABC):
     engine: sa.Engine
     name: str
+    schema: str | None = None
 
     @abstractmethod
-    def begin(self, connection: sa.Connection) -> None:
-        """Start a transaction that writes. Outside one, a connection commits each statement."""
+    def begin(self, connection: sa.Connection, *, by_key: bool = False) -> None:
+        """Start a transaction that writes; `by_key` if it needs no scan.
+
+        Outside one, a connection commits each statement, and SQL written as text must name no table.
+        """
 
     @abstractmethod
     def lock(
@@ -65,9 +69,6 @@ class Dialect(ABC):
     def in_turn(self) -> AbstractContextManager[None]:
         """Put this around a write outside a transaction, so that busier writers cannot starve it."""
         return nullcontext()
-
-    def prepare_writer(self, connection: sa.Connection) -> None:  # noqa: B027
-        """Tune the connection that the writer keeps to itself."""
 
 
 def create_engine(url: sa.URL, **options: Any) -> sa.Engine:

@@ -41,29 +41,38 @@ class Postgres(Dialect):
         SELECT {", ".join(JOB_COLUMNS)} FROM job
         WHERE id = ANY(ARRAY(SELECT json_array_elements_text(%s::json)))"""
 
-    def __init__(self, url: sa.URL, lease_seconds: float) -> None:
+    # A plan made while the tables were small would scan them.
+    _BY_KEY = "; SET LOCAL plan_cache_mode = force_generic_plan" + "".join(
+        f"; SET LOCAL enable_{method} = off" for method in ("seqscan", "bitmapscan", "hashjoin", "mergejoin")
+    )
+
+    def __init__(self, url: sa.URL, schema: str | None, lease_seconds: float) -> None:
         # A server that vanishes without closing its sockets must not hold a thread for long.
         network = {"connect_timeout": 3, "tcp_user_timeout": 10_000, "keepalives_idle": 5}
         network |= {"keepalives_interval": 2, "keepalives_count": 3}
         self.engine = create_engine(
-            url, connect_args={k: v for k, v in network.items() if k not in url.query}
+            url,
+            connect_args={k: v for k, v in network.items() if k not in url.query},
+            execution_options={"schema_translate_map": {None: schema}} if schema else {},
         )
+        self.schema = schema
+        self._lock_prefix = f"taskhand:{schema}:" if schema else "taskhand:"
+        # A process frozen inside a transaction loses its locks before it loses its lease.
+        self._begin = f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = {int(lease_seconds * 750)}"
+        self._begin += "; SET LOCAL jit = off" + (f'; SET LOCAL search_path = "{schema}"' if schema else "")
 
         @sa.event.listens_for(self.engine, "connect")
         def configure(connection: Any, _record: Any) -> None:
-            # A process frozen inside a transaction loses its locks before it loses its lease.
-            connection.execute(f"SET idle_in_transaction_session_timeout = {int(lease_seconds * 750)}")
-            connection.execute("SET jit = off")
+            # A pooler makes up the process id that it reports. Behind one, the session is also other
+            # clients', so nothing of ours may outlast a transaction: no setting, no prepared statement.
+            if connection.execute("SELECT pg_backend_pid()").fetchone()[0] == connection.info.backend_pid:
+                connection.execute("SET jit = off")
+            else:
+                connection.prepare_threshold = None
             connection.commit()
 
-    def prepare_writer(self, connection: sa.Connection) -> None:
-        # The writer only ever goes by key. A plan made while the tables were small would scan them.
-        for method in ("seqscan", "bitmapscan", "hashjoin", "mergejoin"):
-            connection.exec_driver_sql(f"SET enable_{method} = off")
-        connection.exec_driver_sql("SET plan_cache_mode = force_generic_plan")
-
-    def begin(self, connection: sa.Connection) -> None:
-        connection.exec_driver_sql("BEGIN")
+    def begin(self, connection: sa.Connection, *, by_key: bool = False) -> None:
+        connection.exec_driver_sql(self._begin + self._BY_KEY if by_key else self._begin)
 
     def lock(
         self, connection: sa.Connection, conversation_ids: Collection[str], job_ids: Collection[str]
@@ -87,7 +96,7 @@ class Postgres(Dialect):
         )
 
     def lock_name(self, connection: sa.Connection, name: str) -> None:
-        connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext(%s))", (f"taskhand:{name}",))
+        connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext(%s))", (self._lock_prefix + name,))
 
     def write(self, connection: sa.Connection, changes: Mapping[Change, Sequence[Row]]) -> None:
         # One statement, with one JSON parameter per shape: the driver's cost no longer grows with the rows.

@@ -15,6 +15,7 @@ from sqlalchemy.ext.compiler import compiles
 from taskhand._store.db.dialect.base import Change, Dialect, Row, as_rows, create_engine, key_names
 from taskhand._store.db.tables.conversations import CONVERSATION, CONVERSATION_COLUMNS
 from taskhand._store.db.tables.jobs import JOB, JOB_COLUMNS
+from taskhand.errors import ConfigError
 
 _GATE_SECONDS = 0.25
 
@@ -33,6 +34,11 @@ class Sqlite(Dialect):
     _CONVERSATIONS = sa.select(*CONVERSATION.c[CONVERSATION_COLUMNS]).where(CONVERSATION.c.id.in_(_IDS))
 
     def __init__(self, url: sa.URL) -> None:
+        if sqlite3.sqlite_version_info < (3, 35):  # the first with RETURNING
+            raise ConfigError(
+                f"This Python has SQLite {sqlite3.sqlite_version}, and taskhand needs 3.35 or later. "
+                "Use a newer Python (`uv python install`), or set TASKHAND_DATABASE_URL to a PostgreSQL."
+            )
         self.engine = create_engine(url, connect_args={"timeout": 10})
 
         @sa.event.listens_for(self.engine, "connect")
@@ -40,7 +46,7 @@ class Sqlite(Dialect):
             connection.execute("PRAGMA journal_mode = WAL")
             connection.execute("PRAGMA synchronous = FULL")
 
-    def begin(self, connection: sa.Connection) -> None:
+    def begin(self, connection: sa.Connection, *, by_key: bool = False) -> None:
         # SQLite has one lock for all; taking it first is what serialises the writers.
         with self.in_turn():
             connection.exec_driver_sql("BEGIN IMMEDIATE")

@@ -7,12 +7,14 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from taskhand._core.settings import Settings
-from taskhand._store.db.dialect import open_dialect
+from taskhand._store.db.dialect import Dialect, open_dialect
+from taskhand._store.db.tables import metadata
 from taskhand._store.db.writer import database_unavailable
 from taskhand.errors import ConfigError, UnavailableError
 
 VERSION_TABLE = "taskhand_version"
 _FOLDER = Path(__file__).parent
+_OWNS_PUBLIC_TABLES = sa.text("SELECT 1 FROM pg_tables WHERE schemaname = 'public' AND tableowner = :role")
 
 log = logging.getLogger(__name__)
 
@@ -37,30 +39,51 @@ def _migrate(settings: Settings) -> None:
     dialect = open_dialect(settings)
     try:
         with dialect.engine.connect() as connection:
-            if _is_behind(connection):
-                from alembic import command  # slow to import, and seldom needed
-                from alembic.config import Config
-
-                config = Config(attributes={"connection": connection})
-                config.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
-                dialect.begin(connection)
-                dialect.lock_name(connection, "migrate")
-                command.upgrade(config, "head")
-                connection.exec_driver_sql("COMMIT")
+            if _is_behind(connection, dialect.schema):
+                _upgrade(connection, dialect)
     except sa.exc.DBAPIError as error:
         if dialect.is_outage(error):
             raise database_unavailable(error) from error
         reason = str(error.orig).partition("\n")[0]
         raise ConfigError(
-            f"The database cannot be set up ({reason}). Check TASKHAND_DATABASE_URL."
+            f"The database cannot be set up ({reason}). "
+            "Check TASKHAND_DATABASE_URL and TASKHAND_DATABASE_SCHEMA."
         ) from error
     finally:
         dialect.engine.dispose()
 
 
-def _is_behind(connection: sa.Connection) -> bool:
+def _is_behind(connection: sa.Connection, schema: str | None) -> bool:
     """A database that is ahead is left alone: in a rolling upgrade, old processes run on the new schema."""
-    if not sa.inspect(connection).has_table(VERSION_TABLE):
+    if not sa.inspect(connection).has_table(VERSION_TABLE, schema):
         return True
-    stored = connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar() or ""
-    return stored < max(path.name[:4] for path in _FOLDER.glob("versions/[0-9]*.py"))
+    stored = connection.scalar(sa.table(VERSION_TABLE, sa.column("version_num"), schema=schema).select())
+    return (stored or "") < max(path.name[:4] for path in _FOLDER.glob("versions/[0-9]*.py"))
+
+
+def _upgrade(connection: sa.Connection, dialect: Dialect) -> None:
+    from alembic import command  # slow to import, and seldom needed
+    from alembic.config import Config
+
+    dialect.begin(connection)
+    dialect.lock_name(connection, "migrate")
+    inspector = sa.inspect(connection)
+    # IF NOT EXISTS would need the right to create it, even where it exists.
+    if dialect.schema and not inspector.has_schema(dialect.schema):
+        if connection.scalar(_OWNS_PUBLIC_TABLES, {"role": dialect.schema}):
+            raise ConfigError(
+                "TASKHAND_DATABASE_SCHEMA is the name of a role that has tables in `public`. PostgreSQL "
+                "would look in the new schema first for that role's queries, so choose another name."
+            )
+        connection.execute(sa.schema.CreateSchema(dialect.schema))
+    found = set(inspector.get_table_names(dialect.schema))
+    # Another program's Alembic would take our tables for leftovers, and write a migration that drops them.
+    if VERSION_TABLE not in found and (taken := found & {*metadata.tables, "alembic_version"}):
+        raise ConfigError(
+            f"The database has tables of another program ({', '.join(sorted(taken))}). Give taskhand a "
+            "PostgreSQL schema of its own, with TASKHAND_DATABASE_SCHEMA=taskhand, or another database."
+        )
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
+    command.upgrade(config, "head")
+    connection.exec_driver_sql("COMMIT")

@@ -27,9 +27,12 @@ _TERMS = sa.select(MEMORY.c.number, MEMORY.c.terms)
 _SQLITE_PROBE = (
     f"SELECT rowid FROM memory_terms WHERE memory_terms MATCH ? ORDER BY rowid DESC LIMIT {COMMON_ENTRIES}"
 )
-_POSTGRES_PROBES = f"""
-    SELECT ARRAY(SELECT number FROM memory WHERE {TERMS_VECTOR} @@ query::tsquery LIMIT {COMMON_ENTRIES})
-    FROM unnest(%s::text[]) WITH ORDINALITY AS asked(query, position) ORDER BY position"""
+_PROBE = sa.select(MEMORY.c.number).where(sa.text(f"{TERMS_VECTOR} @@ query::tsquery"))
+_POSTGRES_PROBES = (
+    sa.select(sa.func.array(_PROBE.limit(sa.literal_column(str(COMMON_ENTRIES))).scalar_subquery()))
+    .select_from(sa.text("unnest(CAST(:queries AS text[])) WITH ORDINALITY AS asked(query, position)"))
+    .order_by(sa.text("position"))
+)
 
 
 def best(
@@ -100,7 +103,7 @@ def _probe(connection: sa.Connection, groups: Sequence[Sequence[str]]) -> list[S
     # A limit tempts the planner to scan the table, which is slow for every word but the commonest.
     connection.exec_driver_sql("BEGIN; SET LOCAL enable_seqscan = off")
     try:
-        return list(connection.exec_driver_sql(_POSTGRES_PROBES, (list(map(_tsquery, groups)),)).scalars())
+        return list(connection.scalars(_POSTGRES_PROBES, {"queries": list(map(_tsquery, groups))}))
     finally:
         if not connection.invalidated:
             connection.exec_driver_sql("COMMIT")
