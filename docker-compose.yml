@@ -52,6 +52,7 @@ services:
     command: [taskhand, flower, --host, 0.0.0.0, --port, "5555"]
     environment:
       TASKHAND_REDIS_URL: redis://:${REDIS_PASSWORD}@redis:6379/0
+      TASKHAND_DATABASE_SCHEMA: ${TASKHAND_DATABASE_SCHEMA:-}
       TASKHAND_FLOWER_AUTH: ${TASKHAND_FLOWER_AUTH:?run taskhand init to write .env}
     ports: ["127.0.0.1:5555:5555"]
     healthcheck:

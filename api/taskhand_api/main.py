@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 def serve(settings: Settings, *, host: str, port: int, processes: int = 1) -> None:
     """Run until SIGTERM or SIGINT."""
     require_key_beyond_loopback(host, settings.admin_key)
-    broker.connect(settings.redis_url)  # opens nothing, but refuses a bad setting at once
+    broker.refuse_cluster(settings.redis_url)
     require_free(host, port, "--port")
     raise_open_file_limit()
     migrate(settings, wait_seconds=DATABASE_WAIT_SECONDS)

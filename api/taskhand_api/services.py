@@ -31,7 +31,7 @@ _BACKLOG_FRESH_SECONDS = 1.0
 class Services:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.broker = broker.Broker(broker.connect(settings.redis_url))
+        self.broker = broker.Broker(broker.connect(settings.redis_url), settings.database_schema)
         self.store = Store(settings, self.broker.send)
         self.catalog = Catalog(self.store)
         self.keyring = Keyring(self.store, settings)

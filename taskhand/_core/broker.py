@@ -4,28 +4,31 @@ Sending never waits, so a Redis that is down or frozen delays nobody. What is lo
 """
 
 import asyncio
-import base64
 import contextlib
 import logging
 from collections.abc import Callable
 from typing import Any, Literal
 
-import uuid_utils
+from redis import Redis as SyncRedis
 from redis import RedisError
 from redis.asyncio import Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-from taskhand._core import jsonio
-from taskhand._core.notices import Doorbell, Outbox, Text
+from taskhand._core import envelope, jsonio
+from taskhand._core.notices import Outbox, Text
 from taskhand.errors import ConfigError
 
-TASK_NAME = "taskhand.run"
 REDIS_ERRORS = (RedisError, OSError)
 
 Audience = Literal["api", "workers"]
 
 _TIMEOUT_SECONDS = 2
+_OPTIONS: dict[str, Any] = {
+    "socket_timeout": _TIMEOUT_SECONDS,
+    "socket_connect_timeout": _TIMEOUT_SECONDS,
+    "protocol": 2,
+}
 _PING_SECONDS = 5
 # Word of new events alone waits this long for company; nothing that moves a job, and no text, does.
 _GATHER_SECONDS = 0.025
@@ -39,59 +42,40 @@ def connect(url: str | None) -> Redis:
             "No Redis is set. Set TASKHAND_REDIS_URL, or use `taskhand up`, which brings its own."
         )
     try:
-        client: Redis = Redis.from_url(
-            url,
-            socket_timeout=_TIMEOUT_SECONDS,
-            socket_connect_timeout=_TIMEOUT_SECONDS,
-            retry=Retry(NoBackoff(), 0),
-            protocol=2,
-        )
+        client: Redis = Redis.from_url(url, retry=Retry(NoBackoff(), 0), **_OPTIONS)
     except ValueError:
         raise ConfigError("TASKHAND_REDIS_URL must be like redis://HOST:6379/0 or rediss://...") from None
     return client
 
 
-def list_name(queue: str, priority: int) -> str:
-    """Where kombu keeps one priority of a queue."""
-    return f"{queue}\x06\x16{priority}" if priority else queue
+def refuse_cluster(url: str | None) -> None:
+    """Raises `ConfigError`, also for a bad URL. A Redis that is away passes: parts start in any order."""
+    connect(url)
+    try:
+        with SyncRedis.from_url(str(url), retry=None, **_OPTIONS) as client:
+            info: Any = client.info("cluster")
+        is_cluster = info.get("cluster_enabled")
+    except REDIS_ERRORS as error:
+        is_cluster = "cluster mode" in str(error)  # its answer to any database number but 0
+    if is_cluster:
+        raise ConfigError(
+            "TASKHAND_REDIS_URL is a Redis Cluster, in which Celery's queues do not work. "
+            "Use a Redis with cluster mode off."
+        )
 
 
-def celery_message(bell: Doorbell) -> bytes:
-    """Celery's message protocol, version 2, in kombu's envelope. `send_task` would block the loop."""
-    task_id = str(uuid_utils.uuid4())  # fresh at every send: a repeated one corrupts Flower's view
-    args = (bell.agent, bell.job_id)
-    headers = {"lang": "py", "task": TASK_NAME, "id": task_id, "root_id": task_id, "sent_at": bell.sent_at}
-    return jsonio.dump_bytes(
-        {
-            "body": base64.b64encode(jsonio.dump_bytes([args, {}, {}])).decode(),
-            "content-encoding": "utf-8",
-            "content-type": "application/json",
-            "headers": headers | {"shadow": bell.agent, "argsrepr": repr(args), "kwargsrepr": "{}"},
-            "properties": {
-                "correlation_id": task_id,
-                "delivery_info": {"exchange": "", "routing_key": bell.queue},
-                "priority": bell.priority,
-                "body_encoding": "base64",
-                "delivery_tag": task_id,
-            },
-        }
-    )
-
-
-def read_doorbell(message: bytes) -> Doorbell:
-    envelope = jsonio.loads(message)
-    (agent, job_id), _, _ = jsonio.loads(base64.b64decode(envelope["body"]))
-    properties = envelope["properties"]
-    queue, priority = properties["delivery_info"]["routing_key"], properties["priority"]
-    return Doorbell(job_id, agent, queue, priority, envelope["headers"]["sent_at"])
+def key_prefix(schema: str | None) -> str:
+    """What every key and channel starts with, Celery's too. Each schema is an installation of its own."""
+    return f"taskhand:{schema}:" if schema else "taskhand:"
 
 
 class Broker:
-    def __init__(self, redis: Redis) -> None:
+    def __init__(self, redis: Redis, schema: str | None = None) -> None:
         self.redis = redis
+        self.prefix = key_prefix(schema)
         self.is_listening = False
         # Channels ignore Redis's database number, so two installations on one server need it in the name.
-        self._prefix = f"taskhand:{redis.connection_pool.connection_kwargs.get('db', 0)}:"
+        self._channels = f"{self.prefix}{redis.connection_pool.connection_kwargs.get('db', 0)}:"
         self._outbox: Outbox | None = None
         self._sender: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
@@ -131,10 +115,15 @@ class Broker:
         finally:
             self._sender = None
 
+    def list_key(self, queue: str, priority: int) -> str:
+        return self.prefix + envelope.list_name(queue, priority)
+
     def _commands(self, outbox: Outbox) -> list[tuple[Any, ...]]:
         lists: dict[str, list[bytes]] = {}
         for bell in outbox.doorbells:
-            lists.setdefault(list_name(bell.queue, bell.priority), []).append(celery_message(bell))
+            lists.setdefault(self.list_key(bell.queue, bell.priority), []).append(
+                envelope.celery_message(bell)
+            )
         commands: list[tuple[Any, ...]] = [("LPUSH", name, *messages) for name, messages in lists.items()]
         topics = list(outbox.topics)
         texts = [tuple(text) for text in outbox.texts]
@@ -143,7 +132,7 @@ class Broker:
         for audience, notice in (("api", to_api), ("workers", to_workers)):
             if topics or any(notice.values()):
                 commands.append(
-                    ("PUBLISH", self._prefix + audience, jsonio.dump_bytes({**notice, "topics": topics}))
+                    ("PUBLISH", self._channels + audience, jsonio.dump_bytes({**notice, "topics": topics}))
                 )
         return commands
 
@@ -162,9 +151,9 @@ class Broker:
 
     async def oldest_sent_at(self, queue: str, priority: int) -> float | None:
         """When the message at the head of this list was sent; `None` if the list is empty."""
-        message: Any = await self.redis.lindex(list_name(queue, priority), -1)
+        message: Any = await self.redis.lindex(self.list_key(queue, priority), -1)
         try:
-            return None if message is None else read_doorbell(message).sent_at
+            return None if message is None else envelope.sent_at(message)
         except (KeyError, TypeError, ValueError):
             return 0.0  # not ours; it will be gone once a worker is free
 
@@ -173,7 +162,7 @@ class Broker:
         while True:
             subscription = self.redis.pubsub()
             try:
-                await subscription.subscribe(self._prefix + audience)
+                await subscription.subscribe(self._channels + audience)
                 await self._receive(subscription, on_notice)
             except REDIS_ERRORS:
                 pass  # `_execute` reports the outage

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from harness import Stack, eventually
-from taskhand._core.broker import list_name
+from taskhand._core.envelope import list_name
 from taskhand._store.db.tables.jobs import PRIORITIES
 from taskhand.testing import ScriptedModel, call
 from taskhand_workers.consumer.pool import MAX_LAG_SECONDS
@@ -43,7 +43,7 @@ def stack():
 
 
 def test_a_worker_whose_loop_lags_leaves_jobs_in_the_queue(stack):
-    redis, queue = stack.redis.client(), list_name("default", PRIORITIES["normal"])
+    redis, queue = stack.redis.client(), "taskhand:" + list_name("default", PRIORITIES["normal"])
     jobs = [stack.submit("plain", "hog")]
     eventually((stack.safe_dir / "hogging").exists)
     jobs.append(stack.submit("plain", "first in line"))

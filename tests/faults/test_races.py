@@ -1,8 +1,10 @@
 """Each race, forced: one side stops inside its transaction while the other arrives, in both orders."""
 
 import asyncio
+import json
 import threading
 import time
+from ast import literal_eval
 from functools import partial
 
 import pytest
@@ -273,7 +275,7 @@ async def lists(rig, redis_url, monkeypatch):
     monkeypatch.setattr(reaper, "MESSAGE_GRACE_SECONDS", 0.1)
     monkeypatch.setattr(reaper.Reaper, "reap_forever", lambda _: asyncio.sleep(0))
     engine = await rig.worker(broker.Broker(broker.connect(redis_url)))
-    name = broker.list_name("default", PRIORITIES["normal"])
+    name = engine.broker.list_key("default", PRIORITIES["normal"])
 
     class Lists:
         async def submit(self, *, lose=False):
@@ -288,7 +290,7 @@ async def lists(rig, redis_url, monkeypatch):
             await engine.reaper.reap()
             await asyncio.sleep(0.2)
             messages = await engine.broker.redis.lrange(name, 0, -1)
-            return [broker.read_doorbell(message).job_id for message in reversed(messages)]
+            return [literal_eval(json.loads(m)["headers"]["argsrepr"])[1] for m in reversed(messages)]
 
     return Lists()
 

@@ -7,13 +7,13 @@ import pytest
 
 from harness import PostgresServer, RedisServer, Stack, eventually
 from harness.relay import Relay
-from taskhand._core import broker
+from taskhand._core import envelope
 from taskhand._store.db.tables.jobs import PRIORITIES
 from taskhand_workers.background.reaper import MESSAGE_GRACE_SECONDS, PASS_SECONDS
 
 LEASE_SECONDS = 3
 ENV = {"TASKHAND_LEASE_SECONDS": LEASE_SECONDS}
-LIST = broker.list_name("default", PRIORITIES["normal"])
+LIST = "taskhand:" + envelope.list_name("default", PRIORITIES["normal"])
 
 # These are slow, and the races on both databases cover what differs.
 only_postgres = pytest.mark.parametrize("shared_database_url", ["postgresql"], indirect=True, scope="module")

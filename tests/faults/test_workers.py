@@ -11,7 +11,7 @@ import pytest
 
 from faults.stage import agent_file
 from harness import RedisServer, Stack, eventually
-from taskhand._core import broker
+from taskhand._core import envelope
 from taskhand._core.notices import Doorbell
 from taskhand._store.db.tables.jobs import PRIORITIES
 from taskhand._store.jobs.recovery import MAX_STRIKES
@@ -162,9 +162,9 @@ def test_a_message_delivered_again_changes_nothing(stack, stage):
 
     def deliver_again():
         bell = Doorbell(job["id"], "player", "default", PRIORITIES["normal"], time.time())
-        message = broker.celery_message(bell)
+        message = envelope.celery_message(bell)
         with stack.redis.client() as redis:
-            redis.lpush(broker.list_name(bell.queue, bell.priority), message, message)
+            redis.lpush("taskhand:" + envelope.list_name(bell.queue, bell.priority), message, message)
         stack.run("player", stage.play().text)  # it is behind them on the list
 
     play.wait_for_tool(0)

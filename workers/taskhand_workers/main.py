@@ -1,19 +1,16 @@
 """A worker process: the engine on the main thread's loop, and Celery's consumer beside it."""
 
 import asyncio
-import contextlib
 import gc
 import logging
 import os
 import signal
-import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import uvloop
-from celery.worker import state as celery_state
 
 from taskhand._core import broker
 from taskhand._core.settings import Settings
@@ -22,8 +19,7 @@ from taskhand._launch.resources import raise_open_file_limit
 from taskhand._loading.project import Project
 from taskhand._store import migrate
 from taskhand_workers import startup
-from taskhand_workers.consumer.app import create_app
-from taskhand_workers.consumer.pool import Intake, LoopPool
+from taskhand_workers.consumer.thread import Consumer
 from taskhand_workers.engine.engine import Engine
 from taskhand_workers.run.host import Host
 
@@ -34,6 +30,7 @@ log = logging.getLogger(__name__)
 
 def serve(settings: Settings, *, queues: Sequence[str] | None, health_file: Path | None = None) -> NoReturn:
     """Run until SIGTERM or SIGINT, then drain. A second signal cuts the grace period short."""
+    broker.refuse_cluster(settings.redis_url)
     raise_open_file_limit()
     project = startup.load(settings)
     migrate(settings, wait_seconds=DATABASE_WAIT_SECONDS)
@@ -44,14 +41,14 @@ def serve(settings: Settings, *, queues: Sequence[str] | None, health_file: Path
 async def _work(
     settings: Settings, project: Project, queues: Sequence[str], health_file: Path | None
 ) -> NoReturn:
-    messages = broker.Broker(broker.connect(settings.redis_url))
+    messages = broker.Broker(broker.connect(settings.redis_url), settings.database_schema)
     host = Host(settings, project, messages.redis, messages.send)
     await startup.ready_specs(host)
     engine = Engine(host, queues, messages)
-    controller = _celery_worker(engine)
-    engine.reaper.on_failed = controller.pool.report_failure
-    # Before the worker registers: from then on, a signal must make it sign off.
     stop = asyncio.Event()
+    consumer = Consumer(engine, on_exit=stop.set)
+    engine.reaper.on_failed = consumer.pool.report_failure
+    # Before the worker registers: from then on, a signal must make it sign off.
     loop = asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, lambda: engine.interrupt() if stop.is_set() else stop.set())
@@ -59,19 +56,16 @@ async def _work(
     if health_file:
         engine.tasks.start(_show_health(engine, health_file))
     gc.freeze()  # what is loaded by now stays, so the collector need not walk it again and again
-
-    def consume() -> None:
-        try:
-            controller.start()
-        finally:
-            loop.call_soon_threadsafe(stop.set)
-
-    consumer = threading.Thread(target=consume, name="celery-consumer", daemon=True)
     consumer.start()
     log.info("Worker %s has %d agents, on the queues %s.", host.worker_id, len(host.specs), ", ".join(queues))
     await stop.wait()
     consumer_failed = not consumer.is_alive()
-    await _shut_down(engine, controller.pool, consumer)
+    log.info("Draining: the steps in flight have %g s to finish.", settings.grace_seconds)
+    await engine.drain()
+    await consumer.settle()
+    await engine.close()
+    await consumer.stop()
+    log.info("The worker has stopped.")
     logging.shutdown()
     os._exit(1 if consumer_failed else 0)  # a tool's thread that still blocks would hold up an ordinary exit
 
@@ -81,34 +75,3 @@ async def _show_health(engine: Engine, file: Path) -> NoReturn:
         if engine.host.lease.held_since(time.monotonic()):
             file.touch()
         await asyncio.sleep(1)
-
-
-def _celery_worker(engine: Engine) -> Any:
-    assert engine.host.settings.redis_url is not None
-    app = create_app(engine.host.settings.redis_url)
-    app.task(name=broker.TASK_NAME, typing=False, shared=False)(engine.run)
-    app.steps["consumer"].add(Intake)
-    LoopPool.engine, LoopPool.loop = engine, asyncio.get_running_loop()
-    return app.WorkController(
-        hostname=f"taskhand@{engine.host.worker_id}",
-        pool_cls=LoopPool,
-        concurrency=engine.host.settings.concurrency,
-        queues=list(engine.queues),
-        without_gossip=True,
-        without_mingle=True,
-    )
-
-
-async def _shut_down(engine: Engine, pool: LoopPool, consumer: threading.Thread) -> None:
-    log.info("Draining: the steps in flight have %g s to finish.", engine.host.settings.grace_seconds)
-    await engine.drain()
-    # A pop that is still under way lasts a second at most; what it brings is sent back.
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(1.5):
-            while pool.is_popping:
-                await asyncio.sleep(0.02)
-    await asyncio.sleep(0.02)
-    await engine.close()
-    pool.tell(lambda: setattr(celery_state, "should_stop", 0))
-    await asyncio.to_thread(consumer.join, 2)
-    log.info("The worker has stopped.")

@@ -1,6 +1,7 @@
 """Loading a worker's config folder, and readying its agents' specs for publication."""
 
 import logging
+import sys
 
 from taskhand._core import logs
 from taskhand._core.settings import Settings
@@ -18,6 +19,9 @@ log = logging.getLogger(__name__)
 def load(settings: Settings, *, report: bool = True) -> Project:
     """A broken file is reported and left out; the other agents still run."""
     project = load_project(settings, BUILTIN_TOOLS)
+    if celery := sys.modules.get("celery"):
+        # The user's app is current only in the thread that made it, and sync tools run in others.
+        celery.current_app.set_default()
     logs.hide(*(value for model in project.models.values() for value in model.extra_headers.values()))
     logs.hide(*(value for agent in project.agents.values() for value in agent.extra_headers.values()))
     for problem in project.problems if report else ():

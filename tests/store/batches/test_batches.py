@@ -18,7 +18,7 @@ from harness.docs import ROOT
 from taskhand import Client
 from taskhand import _datasets as datasets
 from taskhand._cli.remote.batch import batch as batch_command
-from taskhand._core.broker import list_name
+from taskhand._core.envelope import list_name
 from taskhand._store.db.tables.jobs import PRIORITIES
 from taskhand.client._types import BatchOptions
 from taskhand.errors import InvalidInputError
@@ -470,7 +470,7 @@ def test_a_batch_whose_messages_redis_loses_runs_each_row_once(stack, fault):
         stack.submit("echo", "busy")
     gate.wait(SLOTS)
     path = upload(stack, table(20))
-    rows = list_name("default", PRIORITIES["low"])
+    rows = "taskhand:" + list_name("default", PRIORITIES["low"])
     eventually(lambda: stack.redis.client().llen(rows) >= WINDOW - 1)  # a pop under way may take one
     getattr(stack.redis, fault)()
     gate.release()

@@ -29,7 +29,9 @@ async def worker(server):
 
         async def start(lease_seconds=30, url=server.url):
             link = broker.Broker(broker.connect(url))
-            limiter = Limiter(link.redis, link.send, {}, secrets.token_hex(4), lease_seconds, lambda: 2)
+            limiter = Limiter(
+                link.redis, link.prefix, link.send, {}, secrets.token_hex(4), lease_seconds, lambda: 2
+            )
             listening = asyncio.create_task(link.listen("workers", lambda n: limiter.on_topics(n.topics)))
             cleanup.push_async_callback(link.close)
             cleanup.callback(listening.cancel)

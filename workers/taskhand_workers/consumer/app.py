@@ -1,11 +1,36 @@
-"""The Celery application, as workers and Flower share it."""
+"""The Celery application, as workers and Flower share it. Tools may have another in the same process."""
+
+from typing import Any
+from urllib.parse import urlsplit
 
 from celery import Celery
 
+from taskhand._core.broker import connect, key_prefix
+from taskhand._core.settings import Settings
 
-def create_app(redis_url: str) -> Celery:
-    app = Celery("taskhand", broker=redis_url, set_as_current=False)
+
+class _App(Celery):  # type: ignore[misc]
+    """Deaf to CELERY_BROKER_URL and CELERY_RESULT_BACKEND, which are the user's and beat any setting."""
+
+    backend_cls = "disabled"
+    redis_url: str  # not in `conf`, which Flower shows
+
+    def connection_for_read(self, url: str | None = None, **options: Any) -> Any:
+        return super().connection_for_read(self.redis_url, **options)
+
+    connection_for_write = connection_for_read
+
+
+def create_app(settings: Settings) -> Celery:
+    assert settings.redis_url
+    # Read as for our own connections. Left to itself, kombu checks no certificate.
+    url, given = urlsplit(settings.redis_url), connect(settings.redis_url).connection_pool.connection_kwargs
+    tls = {"ssl_cert_reqs": "required", "ssl_check_hostname": True}
+    tls |= {name: value for name, value in given.items() if name.startswith("ssl_")}
+    app = _App("taskhand", loader="app", fixups=[], set_as_current=False)
+    app.redis_url = f"{url.scheme}://{url.netloc}/{given.get('db', 0)}"
     app.conf.update(
+        broker_use_ssl=url.scheme == "rediss" and tls,
         # Messages are acknowledged on arrival and never restored: the reaper is the only redelivery.
         # With one unacknowledged, a stock worker does not survive a restart of Redis.
         task_acks_late=False,
@@ -21,6 +46,7 @@ def create_app(redis_url: str) -> Celery:
         broker_connection_max_retries=None,
         broker_channel_error_retry=True,
         broker_transport_options={
+            "global_keyprefix": key_prefix(settings.database_schema),
             "ack_emulation": False,
             "socket_timeout": 5,
             "socket_connect_timeout": 2,

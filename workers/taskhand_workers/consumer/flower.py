@@ -8,6 +8,7 @@ from flower.options import options
 from flower.urls import settings as tornado_settings
 from tornado.ioloop import PeriodicCallback
 
+from taskhand._core.broker import refuse_cluster
 from taskhand._core.settings import Settings
 from taskhand._launch.ports import local_url, require_free
 from taskhand._launch.system import flower_login
@@ -26,6 +27,7 @@ RUN_TIME_BUCKETS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 
 def serve(settings: Settings, *, host: str, port: int) -> None:
     """Never returns. Flower keeps nothing, so a signal may end its process at any point."""
     login = flower_login(settings)
+    refuse_cluster(settings.redis_url)
     require_free(host, port, "--port")
     options.address = host
     options.port = port
@@ -40,8 +42,7 @@ def serve(settings: Settings, *, host: str, port: int) -> None:
     for name in ("tornado.access", "flower.inspector"):
         logging.getLogger(name).setLevel(logging.ERROR)
 
-    assert settings.redis_url
-    app = Flower(capp=create_app(settings.redis_url), options=options, **tornado_settings)
+    app = Flower(capp=create_app(settings), options=options, **tornado_settings)
     app.start_http_server()
     PeriodicCallback(lambda: _meet_new_workers(app), CHECK_WORKERS_SECONDS * 1000).start()
     PeriodicCallback(lambda: _mark_lost_tasks(app), CHECK_WORKERS_SECONDS * 1000).start()
@@ -65,4 +66,4 @@ def _mark_lost_tasks(app: Flower) -> None:
             shown = "STARTED" if task.worker.alive else "LOST"
             if shown != task.state:
                 task.state = shown
-                state.search_engine.upsert(task)
+                state.search_engine.upsert(task)  # not public; without it, a search by state misses the task

@@ -4,16 +4,17 @@ Celery's consumer runs in a thread of its own and calls this; so does all that t
 """
 
 import asyncio
+import os
 import time
 import uuid
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
-from celery import bootsteps
 from celery.concurrency.base import BasePool
-from celery.worker.state import task_ready
+from celery.worker.state import active_requests, task_ready
 
 from taskhand_workers.engine.engine import Engine
 from taskhand_workers.engine.runner import Outcome
@@ -25,19 +26,22 @@ MAX_LAG_SECONDS = 0.25
 class LoopPool(BasePool):  # type: ignore[misc]
     engine: Engine
     loop: asyncio.AbstractEventLoop
+    task_join_will_block = False  # or Celery would forbid a tool to wait for a task of the user's own
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.consumer: Any = None
-        self._hub: Any = None
+        # Before kombu 5.7, `call_soon` does not wake the consumer's thread.
+        self._woken, self._wake = os.pipe()
+        os.set_blocking(self._wake, False)
         self._held: set[Any] = set()
         self._handed_over: deque[float] = deque()
         self._reports: deque[Callable[[], None]] = deque()
         self._tasks: set[asyncio.Task[Outcome]] = set()
 
     def register_with_event_loop(self, hub: Any) -> None:
-        self._hub = hub
-        self._report()  # what ended while Redis was away
+        hub.add_reader(self._woken, self._report)
+        self.tell(lambda: None)  # for what ended while Redis was away
 
     def wants_work(self) -> bool:
         if not self.engine.takes_jobs or len(self._held) >= self.limit:
@@ -81,16 +85,17 @@ class LoopPool(BasePool):  # type: ignore[misc]
     def tell(self, report: Callable[[], None]) -> None:
         """Have the consumer's thread do this."""
         self._reports.append(report)
-        if self._hub is not None:
-            self._hub.call_soon(self._report)
+        with suppress(BlockingIOError):
+            os.write(self._wake, b".")
 
     def _report(self) -> None:
+        os.read(self._woken, 1 << 16)
         while self._reports:
             self._reports.popleft()()
 
     def _conclude(self, request: Any, outcome: Outcome, runtime: float) -> None:
         self._held.discard(request)
-        if request._already_revoked:
+        if request not in active_requests:  # terminated, which Celery has reported
             return
         task_ready(request, successful=outcome.state == "succeeded")
         if outcome.state == "succeeded":
@@ -118,22 +123,3 @@ class LoopPool(BasePool):  # type: ignore[misc]
         # The consumer's current dispatcher: the request's own may belong to a connection that was lost.
         if self.consumer is not None and self.consumer.event_dispatcher is not None:
             self.consumer.event_dispatcher.send(type, uuid=task_id, **fields)
-
-    @property
-    def is_popping(self) -> bool:
-        """Whether Redis may yet hand over a message."""
-        tasks = self.consumer and self.consumer.task_consumer
-        return bool(tasks and tasks.channel and tasks.channel._in_poll)
-
-
-class Intake(bootsteps.StartStopStep):  # type: ignore[misc]
-    """Asks Redis for a message only while the pool wants one, so that the backlog stays for others."""
-
-    requires: ClassVar = ("celery.worker.consumer.tasks:Tasks",)
-
-    def start(self, consumer: Any) -> None:
-        pool, channel = consumer.pool, consumer.task_consumer.channel
-        pool.consumer = consumer
-        channel.do_restore = False
-        # A pop that is already under way is always read, or its message would be lost.
-        channel.qos.can_consume = lambda: bool(channel._in_poll) or pool.wants_work()

@@ -10,6 +10,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 import sqlalchemy as sa
 from redis.asyncio import Redis
 
+from taskhand._core.broker import key_prefix
 from taskhand._core.notices import Outbox
 from taskhand._core.settings import Settings
 from taskhand._core.spec import AgentSpec, ModelSpec
@@ -68,7 +69,13 @@ class Host:
         self.lease = Lease(self.store, self.worker_id, settings.lease_seconds)
         self.models, self.outages, self.live_text = ModelClient(), Outages(), LiveText(send)
         self.limiter = Limiter(
-            redis, send, project.models, self.worker_id, settings.lease_seconds, lambda: self.lease.fleet_size
+            redis,
+            key_prefix(settings.database_schema),
+            send,
+            project.models,
+            self.worker_id,
+            settings.lease_seconds,
+            lambda: self.lease.fleet_size,
         )
         folder = settings.config.resolve()
         self.mcp = {name: McpConnection(name, server, folder) for name, server in project.mcp_servers.items()}

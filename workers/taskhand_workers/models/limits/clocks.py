@@ -160,8 +160,8 @@ class Verdict:
 
 
 class SharedAllowance:
-    def __init__(self, redis: Redis, name: str, limits: Limits, worker_id: str, lease_seconds: float) -> None:
-        self._keys = [f"taskhand:limits:{name}:{part}" for part in ("clocks", "workers", "returns")]
+    def __init__(self, redis: Redis, key: str, limits: Limits, worker_id: str, lease_seconds: float) -> None:
+        self._keys = [f"{key}:{part}" for part in ("clocks", "workers", "returns")]
         self._fixed: list[str | float] = [worker_id, lease_seconds, POLL_SECONDS, BACKGROUND_RANK]
         self._fixed += [limits.seconds_per_request, limits.seconds_per_token, limits.max_concurrency or 0]
         self._take, self._book = redis.register_script(_TAKE), redis.register_script(_BOOK)

@@ -66,6 +66,7 @@ class Limiter:
     def __init__(
         self,
         redis: Redis,
+        prefix: str,
         send: Callable[[Outbox], None],
         entries: Mapping[str, ModelEntry],
         worker_id: str,
@@ -73,7 +74,7 @@ class Limiter:
         count_workers: Callable[[], int],
     ) -> None:
         self.redis, self.send, self.worker_id, self.lease_seconds = redis, send, worker_id, lease_seconds
-        self.count_workers = count_workers
+        self.prefix, self.count_workers = prefix, count_workers
         self.lines: dict[str, Line] = {}
         self._entries = entries
 
@@ -121,7 +122,8 @@ def _name(*parts: object) -> str:
 class Line:
     def __init__(self, limiter: Limiter, name: str, limits: Limits) -> None:
         self._limiter, self._name, self._limits = limiter, name, limits
-        self._shared = SharedAllowance(limiter.redis, name, limits, limiter.worker_id, limiter.lease_seconds)
+        key = f"{limiter.prefix}limits:{name}"
+        self._shared = SharedAllowance(limiter.redis, key, limits, limiter.worker_id, limiter.lease_seconds)
         self._local = LocalAllowance(limits)
         self._local_until = self._thinned_at = self._granted_at = 0.0
         self._waiting: list[Ticket] = []
