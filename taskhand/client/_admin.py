@@ -18,16 +18,15 @@ class AsyncKeys:
     ) -> NewKey:
         """Make a key. Its secret is in `key`, this once. A name that was ever used is a conflict."""
         body = given(name=name, scopes=scopes, agents=agents)
-        return NewKey.model_validate(await self._session.call("POST", route("keys"), json=body))
+        return await self._session.fetch(NewKey, "POST", route("keys"), json=body)
 
-    async def list(self) -> AsyncGenerator[Key]:
+    def list(self) -> AsyncGenerator[Key]:
         """By name, revoked ones too."""
-        async for key in self._session.items(route("keys")):
-            yield Key.model_validate(key)
+        return self._session.items(Key, route("keys"))
 
     async def revoke(self, name: str) -> Key:
         """End a key, its open streams and its tokens. Its jobs go on."""
-        return Key.model_validate(await self._session.call("DELETE", route("keys", name)))
+        return await self._session.fetch(Key, "DELETE", route("keys", name))
 
 
 class AsyncMemory:
@@ -41,10 +40,9 @@ class AsyncMemory:
     ) -> MemoryEntry:
         """Give the agent knowledge, as its `remember` tool would."""
         body = given(content=content, scope=scope, tags=tags)
-        entry = await self._session.call("POST", route("agents", agent, "memory"), json=body)
-        return MemoryEntry.model_validate(entry)
+        return await self._session.fetch(MemoryEntry, "POST", route("agents", agent, "memory"), json=body)
 
-    async def list(
+    def list(
         self,
         agent: str,
         *,
@@ -57,11 +55,9 @@ class AsyncMemory:
     ) -> AsyncGenerator[MemoryEntry]:
         """The entries that match every filter: newest first, or with `query` the best matches."""
         path = route("agents", agent, "memory")
-        found = self._session.items(
-            path, limit, query=query, scope=scope, all_scopes=all_scopes, kind=kind, tag=tags
+        return self._session.items(
+            MemoryEntry, path, limit, query=query, scope=scope, all_scopes=all_scopes, kind=kind, tag=tags
         )
-        async for entry in found:
-            yield MemoryEntry.model_validate(entry)
 
     async def erase(
         self,
@@ -90,9 +86,9 @@ class AsyncWebhooks:
 
     async def get(self, webhook_id: str) -> Webhook:
         """The message as it stands."""
-        return Webhook.model_validate(await self._session.call("GET", route("webhooks", webhook_id)))
+        return await self._session.fetch(Webhook, "GET", route("webhooks", webhook_id))
 
-    async def list(
+    def list(
         self,
         *,
         status: WebhookStatus | None = None,
@@ -101,11 +97,10 @@ class AsyncWebhooks:
         limit: int | None = None,
     ) -> AsyncGenerator[Webhook]:
         """Newest first."""
-        found = self._session.items(route("webhooks"), limit, status=status, job_id=job_id, batch_id=batch_id)
-        async for webhook in found:
-            yield Webhook.model_validate(webhook)
+        return self._session.items(
+            Webhook, route("webhooks"), limit, status=status, job_id=job_id, batch_id=batch_id
+        )
 
     async def retry(self, webhook_id: str) -> Webhook:
         """Send a message again, with the same id. A conflict while it is still pending."""
-        webhook = await self._session.call("POST", route("webhooks", webhook_id, "retry"))
-        return Webhook.model_validate(webhook)
+        return await self._session.fetch(Webhook, "POST", route("webhooks", webhook_id, "retry"))

@@ -8,12 +8,7 @@ from typing import Any, Literal, Self
 
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.admin import UsageGroup
-from taskhand._core.schemas.jobs import (
-    AgentInfo,
-    Approval,
-    ToolInfo,
-    WorkerInfo,
-)
+from taskhand._core.schemas.jobs import AgentInfo, Approval, ToolInfo, WorkerInfo
 from taskhand._core.settings import load_settings
 from taskhand.client._admin import AsyncKeys, AsyncMemory, AsyncWebhooks
 from taskhand.client._batches import AsyncBatches
@@ -69,13 +64,13 @@ class AsyncClient(AsyncJobs):
     ) -> list[Approval]:
         """The tool calls that wait for a person, or those of another `status`."""
         found = self._session.items(
-            route("approvals"), status=status, job_id=job_id, conversation_id=conversation_id
+            Approval, route("approvals"), status=status, job_id=job_id, conversation_id=conversation_id
         )
-        return [Approval.model_validate(approval) async for approval in found]
+        return [approval async for approval in found]
 
     async def approval(self, approval_id: str) -> Approval:
         """The approval as it stands."""
-        return Approval.model_validate(await self._session.call("GET", route("approvals", approval_id)))
+        return await self._session.fetch(Approval, "GET", route("approvals", approval_id))
 
     async def approve(
         self, approval_id: str, *, arguments: JsonObject | None = None, reason: str | None = None
@@ -88,34 +83,31 @@ class AsyncClient(AsyncJobs):
         return await self._decide(approval_id, given(approve=False, reason=reason))
 
     async def _decide(self, approval_id: str, decision: JsonObject) -> Approval:
-        decided = await self._session.call("POST", route("approvals", approval_id), json=decision)
-        return Approval.model_validate(decided)
+        return await self._session.fetch(Approval, "POST", route("approvals", approval_id), json=decision)
 
     async def agents(self) -> list[AgentInfo]:
         """The agents that the key may use."""
-        return [AgentInfo.model_validate(agent) async for agent in self._session.items(route("agents"))]
+        return [agent async for agent in self._session.items(AgentInfo, route("agents"))]
 
     async def agent(self, name: str) -> AgentInfo:
         """One agent, with its schemas and its load."""
-        return AgentInfo.model_validate(await self._session.call("GET", route("agents", name)))
+        return await self._session.fetch(AgentInfo, "GET", route("agents", name))
 
     async def start_agent(self, name: str) -> AgentInfo:
         """Let a stopped agent's jobs run again."""
-        agent = await self._session.call("POST", route("agents", name, "start"), repeatable=True)
-        return AgentInfo.model_validate(agent)
+        return await self._session.fetch(AgentInfo, "POST", route("agents", name, "start"), repeatable=True)
 
     async def stop_agent(self, name: str) -> AgentInfo:
         """Make the agent's jobs wait until it is started."""
-        agent = await self._session.call("POST", route("agents", name, "stop"), repeatable=True)
-        return AgentInfo.model_validate(agent)
+        return await self._session.fetch(AgentInfo, "POST", route("agents", name, "stop"), repeatable=True)
 
     async def tools(self) -> list[ToolInfo]:
         """The tools that the workers have."""
-        return [ToolInfo.model_validate(tool) async for tool in self._session.items(route("tools"))]
+        return [tool async for tool in self._session.items(ToolInfo, route("tools"))]
 
     async def workers(self) -> list[WorkerInfo]:
         """The workers, with their load and the faults in their config folders."""
-        return [WorkerInfo.model_validate(worker) async for worker in self._session.items(route("workers"))]
+        return [worker async for worker in self._session.items(WorkerInfo, route("workers"))]
 
     async def usage(
         self,
@@ -128,9 +120,9 @@ class AsyncClient(AsyncJobs):
     ) -> list[UsageGroup]:
         """Model calls, tokens and cost, by day, agent and model. Days are in UTC, and both are included."""
         found = self._session.items(
-            route("usage"), group_by=group_by, since=since, until=until, agent=agent, model=model
+            UsageGroup, route("usage"), group_by=group_by, since=since, until=until, agent=agent, model=model
         )
-        return [UsageGroup.model_validate(group) async for group in found]
+        return [group async for group in found]
 
     def conversation(self, id: str | None = None, *, agent: str | None = None) -> AsyncConversation:
         """A handle on a conversation, new or old. Without `agent`, it goes on with that of its last turn."""

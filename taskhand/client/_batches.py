@@ -33,41 +33,35 @@ class AsyncBatches:
         key = options.pop("idempotency_key", None)
         name = " ".join(clean_text(path.name).split())[:200]
         params = {"agent": agent, "name": name or None, **options}
-        accepted = await self._session.create(
-            route("batches"), key, params=params, content=path, silence_seconds=UPLOAD_SECONDS
+        return await self._session.create(
+            Batch, route("batches"), key, params=params, content=path, silence_seconds=UPLOAD_SECONDS
         )
-        return Batch.model_validate(accepted)
 
     async def get(self, batch_id: str) -> Batch:
         """The batch as it stands."""
-        return Batch.model_validate(await self._session.call("GET", route("batches", batch_id)))
+        return await self._session.fetch(Batch, "GET", route("batches", batch_id))
 
-    async def list(
+    def list(
         self, *, status: BatchStatus | None = None, agent: str | None = None, limit: int | None = None
     ) -> AsyncGenerator[Batch]:
         """Newest first."""
-        async for batch in self._session.items(route("batches"), limit, status=status, agent=agent):
-            yield Batch.model_validate(batch)
+        return self._session.items(Batch, route("batches"), limit, status=status, agent=agent)
 
     async def watch(self, batch_id: str) -> AsyncGenerator[Batch]:
         """The batch, again and again, until it has ended or paused and its rows have come to rest."""
         while True:
-            found = await self._session.call("GET", route("batches", batch_id), patient=True)
-            yield (batch := Batch.model_validate(found))
+            batch = await self._session.fetch(Batch, "GET", route("batches", batch_id), patient=True)
+            yield batch
             if not _is_moving(batch):
                 return
             await self._session.wire.sleep(WATCH_SECONDS)
 
     async def wait(self, batch_id: str, *, wait_seconds: float | None = None) -> Batch:
         """The batch, once it has ended or paused. Raises `TimeoutError` after `wait_seconds`; it goes on."""
-        started = time.monotonic()
+        deadline = time.monotonic() + (float("inf") if wait_seconds is None else wait_seconds)
         async with aclosing(self.watch(batch_id)) as updates:
             async for batch in updates:
-                if (
-                    _is_moving(batch)
-                    and wait_seconds is not None
-                    and time.monotonic() - started >= wait_seconds
-                ):
+                if _is_moving(batch) and time.monotonic() >= deadline:
                     raise TimeoutError(f"batch {batch.id} is still {batch.status} after {wait_seconds:g} s")
         return batch
 
@@ -107,7 +101,7 @@ class AsyncBatches:
 
     async def retry(self, batch_id: str) -> Batch:
         """Continue the failed rows, each from its last good step."""
-        return Batch.model_validate(await self._session.call("POST", route("batches", batch_id, "retry")))
+        return await self._session.fetch(Batch, "POST", route("batches", batch_id, "retry"))
 
     async def delete(self, batch_id: str) -> None:
         """Delete a batch that has ended, with its results. It needs the scope `admin`."""
@@ -115,7 +109,7 @@ class AsyncBatches:
 
     async def _post(self, batch_id: str, change: str, body: JsonObject | None = None) -> Batch:
         path = route("batches", batch_id, change)
-        return Batch.model_validate(await self._session.call("POST", path, json=body, repeatable=True))
+        return await self._session.fetch(Batch, "POST", path, json=body, repeatable=True)
 
 
 def _is_moving(batch: Batch) -> bool:

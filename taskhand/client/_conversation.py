@@ -114,7 +114,7 @@ class AsyncConversation:
 
     async def history(self) -> list[Message]:
         """Its messages, as OpenAI chat messages."""
-        return [message async for message in self._session.items(f"{self._path}/messages")]
+        return list((await self._session.call("GET", f"{self._path}/messages"))["data"])
 
     async def load_history(self, history: Sequence[Message] | JsonObject) -> None:
         """Replace its messages with these, or with an Atomic Agents dump. A conflict during a turn."""
@@ -163,8 +163,9 @@ class AsyncConversation:
             actions=actions,
             memory_scope=memory_scope,
         )
-        token = await self._session.call("POST", f"{self._path}/tokens", json=body, repeatable=True)
-        return ConversationToken.model_validate(token)
+        return await self._session.fetch(
+            ConversationToken, "POST", f"{self._path}/tokens", json=body, repeatable=True
+        )
 
     async def _call(self, method: str, resource: str, body: Any = None) -> Any:
         return await self._session.call(

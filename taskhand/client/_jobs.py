@@ -7,13 +7,7 @@ from typing import Any, Unpack
 
 from pydantic import TypeAdapter
 
-from taskhand._core.schemas.jobs import (
-    FINAL_STATUSES,
-    Event,
-    Job,
-    Status,
-    Step,
-)
+from taskhand._core.schemas.jobs import FINAL_STATUSES, Event, Job, Status, Step
 from taskhand.client._events import EventStream
 from taskhand.client._session import Session, given, route
 from taskhand.client._types import JobOptions, Output, TypedJob, raise_unless_succeeded, with_output_type
@@ -28,7 +22,7 @@ class AsyncJobs:
         """Queue a job and return at once. However often the request is sent, it makes one job."""
         key = options.pop("idempotency_key", None)
         body = given(agent=agent, input=input, **options)
-        return Job.model_validate(await self._session.create(route("jobs"), key, json=body))
+        return await self._session.create(Job, route("jobs"), key, json=body)
 
     async def run(
         self,
@@ -62,8 +56,7 @@ class AsyncJobs:
         deadline = time.monotonic() + (float("inf") if wait_seconds is None else wait_seconds)
         while True:
             poll = {"wait": round(max(0, min(POLL_SECONDS, deadline - time.monotonic())), 3)}
-            found = await self._session.call("GET", route("jobs", job_id), params=poll, patient=True)
-            job = Job.model_validate(found)
+            job = await self._session.fetch(Job, "GET", route("jobs", job_id), params=poll, patient=True)
             if job.status in FINAL_STATUSES:
                 break
             if time.monotonic() >= deadline:
@@ -75,9 +68,9 @@ class AsyncJobs:
 
     async def get(self, job_id: str) -> Job:
         """The job as it stands."""
-        return Job.model_validate(await self._session.call("GET", route("jobs", job_id)))
+        return await self._session.fetch(Job, "GET", route("jobs", job_id))
 
-    async def jobs(
+    def jobs(
         self,
         *,
         status: Status | None = None,
@@ -92,7 +85,8 @@ class AsyncJobs:
         limit: int | None = None,
     ) -> AsyncGenerator[Job]:
         """The jobs that match every filter, newest first. Pages are fetched as they are needed."""
-        found = self._session.items(
+        return self._session.items(
+            Job,
             route("jobs"),
             limit,
             status=status,
@@ -105,18 +99,16 @@ class AsyncJobs:
             created_before=created_before,
             metadata=[f"{key}:{value}" for key, value in (metadata or {}).items()],
         )
-        async for job in found:
-            yield Job.model_validate(job)
 
     async def steps(self, job_id: str, *, requests: bool = False) -> list[Step]:
         """The job's steps in order. With `requests`, a model step's `input` is its exact request."""
-        found = self._session.items(route("jobs", job_id, "steps"), requests=requests or None)
-        return [Step.model_validate(step) async for step in found]
+        found = self._session.items(Step, route("jobs", job_id, "steps"), requests=requests or None)
+        return [step async for step in found]
 
     async def step(self, job_id: str, key: str) -> Step:
         """One step. A model step's `input` is its exact request."""
         path = route("jobs", job_id, "steps", *key.split("/"))
-        return Step.model_validate(await self._session.call("GET", path))
+        return await self._session.fetch(Step, "GET", path)
 
     def events(self, job_id: str, *, after: int = 0) -> AsyncGenerator[Event]:
         """The job's events past the id `after`, live, until it ends. Leaving early does not cancel it."""
@@ -124,8 +116,7 @@ class AsyncJobs:
 
     async def cancel(self, job_id: str) -> Job:
         """Cancel the job and its descendants. One that has ended comes back unchanged."""
-        job = await self._session.call("POST", route("jobs", job_id, "cancel"), repeatable=True)
-        return Job.model_validate(job)
+        return await self._session.fetch(Job, "POST", route("jobs", job_id, "cancel"), repeatable=True)
 
     async def retry(
         self,
@@ -140,18 +131,17 @@ class AsyncJobs:
         limits = given(
             max_steps=max_steps, timeout_seconds=timeout_seconds, expires_at=expires_at, budget_usd=budget_usd
         )
-        return Job.model_validate(
-            await self._session.call("POST", route("jobs", job_id, "retry"), json=limits)
-        )
+        return await self._session.fetch(Job, "POST", route("jobs", job_id, "retry"), json=limits)
 
     async def fork(
         self, job_id: str, from_step: str, *, model: str | None = None, instructions: str | None = None
     ) -> Job:
         """A new job that keeps the steps before `from_step` and runs the rest again."""
         body = given(from_step=from_step, model=model, instructions=instructions)
-        return Job.model_validate(await self._session.call("POST", route("jobs", job_id, "fork"), json=body))
+        return await self._session.fetch(Job, "POST", route("jobs", job_id, "fork"), json=body)
 
     async def steer(self, job_id: str, content: str) -> Job:
         """Give a live job a message, which the model sees at its next step. A conflict once it has ended."""
-        job = await self._session.call("POST", route("jobs", job_id, "messages"), json={"content": content})
-        return Job.model_validate(job)
+        return await self._session.fetch(
+            Job, "POST", route("jobs", job_id, "messages"), json={"content": content}
+        )

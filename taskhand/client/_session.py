@@ -7,16 +7,19 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from email.utils import parsedate_to_datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx2
+from pydantic import BaseModel
 from pydantic_core import to_json, to_jsonable_python
 
 from taskhand import __version__, errors
 from taskhand._core.jsonio import JsonObject, loads
 from taskhand.client._wire import Wire
 from taskhand.errors import ConfigError, InvalidInputError, TaskhandError, UnavailableError
+
+Model = TypeVar("Model", bound=BaseModel)
 
 CONNECT_SECONDS = 5
 SILENCE_SECONDS = 90  # longer than the longest `wait`, and than the gap between a stream's heartbeats
@@ -160,25 +163,30 @@ class Session:
             except ValueError:
                 raise self._error(response) from None
 
-    async def create(self, path: str, key: str | None, **options: Any) -> Any:
+    async def fetch(self, shape: type[Model], method: str, path: str, **options: Any) -> Model:
+        return shape.model_validate(await self.call(method, path, **options))
+
+    async def create(self, shape: type[Model], path: str, key: str | None, **options: Any) -> Model:
         """A POST under an idempotency key, which takes effect once however often it is sent."""
         key = key or str(uuid.uuid4())
         if not (key.isascii() and key.isprintable() and key == key.strip()):
             raise InvalidInputError("an idempotency key must be printable ASCII, with no space at either end")
         try:
-            return await self.call("POST", path, headers={"Idempotency-Key": key}, **options)
+            return await self.fetch(shape, "POST", path, headers={"Idempotency-Key": key}, **options)
         except UnavailableError as error:
             error.details["idempotency_key"] = key  # it may have taken effect; this key finds it
             raise
 
-    async def items(self, path: str, limit: int | None = None, **params: Any) -> AsyncGenerator[Any]:
+    async def items(
+        self, shape: type[Model], path: str, limit: int | None = None, **params: Any
+    ) -> AsyncGenerator[Model]:
         """The items of a list, page after page."""
         cursor = None
         while limit is None or limit > 0:
             size = min(limit or MAX_PAGE, MAX_PAGE)
             page = await self.call("GET", path, params={**params, "limit": size, "cursor": cursor})
             for item in page["data"][:limit]:
-                yield item
+                yield shape.model_validate(item)
             if not (cursor := page.get("next_cursor")):
                 return
             if limit is not None:
