@@ -4,14 +4,11 @@ from collections.abc import AsyncGenerator, Sequence
 from typing import Literal
 
 from taskhand._core.schemas.admin import Key, MemoryEntry, NewKey, Scope, Webhook, WebhookStatus
-from taskhand.client._session import Session, given, route
+from taskhand.client._session import Resource, given, route
 
 
-class AsyncKeys:
+class AsyncKeys(Resource):
     """API keys. Every method needs the scope `admin`."""
-
-    def __init__(self, session: Session) -> None:
-        self._session = session
 
     async def create(
         self, name: str, *, scopes: Sequence[Scope] | None = None, agents: Sequence[str] | None = None
@@ -29,11 +26,8 @@ class AsyncKeys:
         return await self._session.fetch(Key, "DELETE", route("keys", name))
 
 
-class AsyncMemory:
+class AsyncMemory(Resource):
     """What agents remember. `scope` is a job's `memory_scope`; left out, it means the entries with none."""
-
-    def __init__(self, session: Session) -> None:
-        self._session = session
 
     async def add(
         self, agent: str, content: str, *, scope: str | None = None, tags: Sequence[str] = ()
@@ -78,11 +72,8 @@ class AsyncMemory:
         await self._session.call("DELETE", route("agents", agent, "memory", entry_id))
 
 
-class AsyncWebhooks:
+class AsyncWebhooks(Resource):
     """The messages to `webhook_url`s, and the attempts to deliver them."""
-
-    def __init__(self, session: Session) -> None:
-        self._session = session
 
     async def get(self, webhook_id: str) -> Webhook:
         """The message as it stands."""

@@ -8,7 +8,7 @@ from typing import Literal, Unpack
 
 from taskhand._core.jsonio import JsonObject, clean_text, loads_exactly
 from taskhand._core.schemas.batches import Batch, BatchStatus, RowStatus
-from taskhand.client._session import Session, route
+from taskhand.client._session import Resource, route
 from taskhand.client._types import BatchOptions
 from taskhand.errors import InvalidInputError
 
@@ -19,11 +19,8 @@ WATCH_SECONDS = 0.5
 _PASSING_WAITS = (None, "rate_limit", "budget")
 
 
-class AsyncBatches:
+class AsyncBatches(Resource):
     """An agent on every row of a file."""
-
-    def __init__(self, session: Session) -> None:
-        self._session = session
 
     async def submit(self, agent: str, file: Path | str, **options: Unpack[BatchOptions]) -> Batch:
         """Upload the file and return once it is accepted. However often it is sent, it makes one batch."""

@@ -97,11 +97,13 @@ class Conversation:
     token = _blocking(AsyncConversation.token)
 
 
-class Batches:
-    """An agent on every row of a file."""
-
-    def __init__(self, inner: AsyncBatches) -> None:
+class _Twin:
+    def __init__(self, inner: object) -> None:
         self._inner = inner
+
+
+class Batches(_Twin):
+    """An agent on every row of a file."""
 
     submit = _blocking(AsyncBatches.submit)
     get = _blocking(AsyncBatches.get)
@@ -117,22 +119,16 @@ class Batches:
     delete = _blocking(AsyncBatches.delete)
 
 
-class Keys:
+class Keys(_Twin):
     """API keys. Every method needs the scope `admin`."""
-
-    def __init__(self, inner: AsyncKeys) -> None:
-        self._inner = inner
 
     create = _blocking(AsyncKeys.create)
     list = _iterating(AsyncKeys.list)
     revoke = _blocking(AsyncKeys.revoke)
 
 
-class Memory:
+class Memory(_Twin):
     """What agents remember. `scope` is a job's `memory_scope`; left out, it means the entries with none."""
-
-    def __init__(self, inner: AsyncMemory) -> None:
-        self._inner = inner
 
     add = _blocking(AsyncMemory.add)
     list = _iterating(AsyncMemory.list)
@@ -140,11 +136,8 @@ class Memory:
     erase_entry = _blocking(AsyncMemory.erase_entry)
 
 
-class Webhooks:
+class Webhooks(_Twin):
     """The messages to `webhook_url`s, and the attempts to deliver them."""
-
-    def __init__(self, inner: AsyncWebhooks) -> None:
-        self._inner = inner
 
     get = _blocking(AsyncWebhooks.get)
     list = _iterating(AsyncWebhooks.list)

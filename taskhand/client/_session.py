@@ -236,6 +236,11 @@ class Session:
         return error
 
 
+class Resource:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+
 def _parse_url(url: str) -> httpx2.URL:
     with suppress(httpx2.InvalidURL):
         address = httpx2.URL(url.strip())

@@ -5,31 +5,12 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import httpx2
 
 UPLOAD_CHUNK_BYTES = 256 * 1024
 MAX_EVENT_BYTES = 64 * 1024 * 1024
-
-
-class Wire(Protocol):
-    async def send(
-        self, method: str, path: str, body: bytes | Path | None, **options: Any
-    ) -> httpx2.Response:
-        """Returns once the headers have arrived."""
-
-    async def read(self, response: httpx2.Response) -> None: ...
-
-    def chunks(self, response: httpx2.Response) -> AsyncIterator[bytes]: ...
-
-    def frames(self, response: httpx2.Response) -> AsyncIterator[httpx2.ServerSentEvent]: ...
-
-    async def release(self, response: httpx2.Response) -> None: ...
-
-    async def sleep(self, seconds: float) -> None: ...
-
-    async def close(self) -> None: ...
 
 
 class AsyncWire:
@@ -39,6 +20,7 @@ class AsyncWire:
     async def send(
         self, method: str, path: str, body: bytes | Path | None, **options: Any
     ) -> httpx2.Response:
+        """Returns once the headers have arrived."""
         content = self._upload(body) if isinstance(body, Path) else body
         request = self._http.build_request(method, path, content=content, **options)
         return await self._http.send(request, stream=True)
@@ -102,3 +84,6 @@ class BlockingWire:
 
     async def close(self) -> None:
         self._http.close()
+
+
+Wire = AsyncWire | BlockingWire
