@@ -6,7 +6,7 @@ A spec is a stored format. It holds no code, no key and no header value.
 from functools import cached_property
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from taskhand._core.jsonio import JsonObject, Message, dumps, fingerprint
 
@@ -27,19 +27,19 @@ class ModelSpec(_Spec):
     stream: bool = True
     native_tools: bool = True
     native_json_schema: bool = True
-    temperature: float | None = None
-    max_tokens: int | None = None
-    max_completion_tokens: int | None = None
-    num_ctx: int | None = None
-    timeout_seconds: float = 300
+    temperature: NonNegativeFloat | None = None
+    max_tokens: PositiveInt | None = None
+    max_completion_tokens: PositiveInt | None = None
+    num_ctx: PositiveInt | None = None
+    timeout_seconds: PositiveFloat = 300
     """The longest silence from the server."""
     extra_body: JsonObject = {}
-    requests_per_minute: int | None = None
-    tokens_per_minute: int | None = None
-    max_concurrency: int | None = None
-    input_usd_per_million: float | None = None
-    cached_input_usd_per_million: float | None = None
-    output_usd_per_million: float | None = None
+    requests_per_minute: PositiveInt | None = None
+    tokens_per_minute: PositiveInt | None = None
+    max_concurrency: PositiveInt | None = None
+    input_usd_per_million: NonNegativeFloat | None = None
+    cached_input_usd_per_million: NonNegativeFloat | None = None
+    output_usd_per_million: NonNegativeFloat | None = None
     fallback: str | None = None
 
 

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from taskhand._loading.folder import load_project
-from taskhand._loading.project import LoadedAgent, Problem, Project
+from taskhand._loading.project import LoadedAgent, Project
+from taskhand._loading.source import Problem
 
 __all__ = ["LoadedAgent", "Problem", "Project", "example_config", "load_project"]
 

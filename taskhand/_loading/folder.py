@@ -15,10 +15,10 @@ from taskhand._core.textfile import KeyPath, shown
 from taskhand._loading import modules
 from taskhand._loading.compiler import compile_agent
 from taskhand._loading.markdown import read_markdown
-from taskhand._loading.project import LoadedAgent, Problem, Project
+from taskhand._loading.project import LoadedAgent, Project
 from taskhand._loading.registry import load_tools
 from taskhand._loading.servers import read_servers
-from taskhand._loading.source import Source
+from taskhand._loading.source import Problem, Source
 from taskhand._tools import Tool
 
 _import_path_lock = threading.RLock()

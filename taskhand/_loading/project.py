@@ -7,37 +7,10 @@ from typing import Any
 from pydantic import BaseModel
 
 from taskhand._context import ContextProvider
-from taskhand._core.spec import AgentSpec, ModelSpec
+from taskhand._core.spec import AgentSpec
+from taskhand._loading.servers import McpServer, ModelEntry
+from taskhand._loading.source import Problem
 from taskhand._tools import Tool
-
-
-@dataclass(frozen=True)
-class Problem:
-    file: str
-    line: int
-    message: str
-    is_warning: bool = False
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}: {'warning: ' if self.is_warning else ''}{self.message}"
-
-
-@dataclass(frozen=True)
-class ModelEntry:
-    spec: ModelSpec
-    extra_headers: Mapping[str, str] = field(default_factory=dict, repr=False)
-
-
-@dataclass(frozen=True)
-class McpServer:
-    command: tuple[str, ...] = ()
-    url: str | None = None
-    env: Mapping[str, str] = field(default_factory=dict, repr=False)
-    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
-    approval: bool | tuple[str, ...] = False
-    """Every tool of the server, or the named ones."""
-    idempotent: bool | tuple[str, ...] = False
-    timeout_seconds: float = 300
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,7 @@ from taskhand._core.spelling import did_you_mean
 from taskhand._core.textfile import FileError, read_text, shown
 from taskhand._core.validation import check_schema
 from taskhand._loading.modules import files_in, import_file, import_object
-from taskhand._loading.project import Problem
-from taskhand._loading.source import Source
+from taskhand._loading.source import Problem, Source
 from taskhand._tools import Kind, Tool, as_tool, canonical_name, declared_name, kind_of, tool
 from taskhand.errors import ConfigError
 

@@ -4,7 +4,7 @@ import os
 import re
 from base64 import b64encode
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 from urllib.parse import unquote, urlsplit
 
@@ -12,10 +12,9 @@ from pydantic import (
     AfterValidator,
     BaseModel,
     ConfigDict,
+    Field,
     JsonValue,
-    NonNegativeFloat,
     PositiveFloat,
-    PositiveInt,
     TypeAdapter,
     field_validator,
 )
@@ -24,7 +23,6 @@ from taskhand._core.settings import Settings
 from taskhand._core.spec import ModelSpec
 from taskhand._core.spelling import did_you_mean
 from taskhand._core.textfile import read_toml
-from taskhand._loading.project import McpServer, ModelEntry
 from taskhand._loading.source import Source
 
 
@@ -59,17 +57,6 @@ class _ModelBlock(ModelSpec):
     keepalive_expiry_seconds: float | None = None
     extra_headers: dict[str, _Expanded] = {}  # noqa: RUF012
     extra_body: dict[str, JsonValue] = {}  # noqa: RUF012
-    timeout_seconds: PositiveFloat = ModelSpec().timeout_seconds
-    temperature: NonNegativeFloat | None = None
-    max_tokens: PositiveInt | None = None
-    max_completion_tokens: PositiveInt | None = None
-    num_ctx: PositiveInt | None = None
-    requests_per_minute: PositiveInt | None = None
-    tokens_per_minute: PositiveInt | None = None
-    max_concurrency: PositiveInt | None = None
-    input_usd_per_million: NonNegativeFloat | None = None
-    cached_input_usd_per_million: NonNegativeFloat | None = None
-    output_usd_per_million: NonNegativeFloat | None = None
 
     @field_validator("base_url")
     @classmethod
@@ -89,16 +76,23 @@ class _ModelBlock(ModelSpec):
         return name or None
 
 
-class _McpBlock(BaseModel):
+class McpServer(BaseModel):
     model_config = _CONFIG
 
     command: tuple[_Expanded, ...] = ()
     url: Annotated[_Expanded, AfterValidator(_http_url)] | None = None
-    env: dict[str, _Expanded] = {}
-    headers: dict[str, _Expanded] = {}
+    env: dict[str, _Expanded] = Field({}, repr=False)
+    headers: dict[str, _Expanded] = Field({}, repr=False)
     approval: bool | tuple[str, ...] = False
+    """Every tool of the server, or the named ones."""
     idempotent: bool | tuple[str, ...] = False
-    timeout_seconds: PositiveFloat = McpServer().timeout_seconds
+    timeout_seconds: PositiveFloat = 300
+
+
+@dataclass(frozen=True)
+class ModelEntry:
+    spec: ModelSpec
+    extra_headers: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
 @dataclass
@@ -163,11 +157,11 @@ def _entries(source: Source, table: dict[str, Any], kind: str) -> dict[str, Any]
 
 
 def _read_mcp(source: Source, block: dict[str, Any], *at: str) -> McpServer | None:
-    keys = _known_keys(source, block, [key.name for key in fields(McpServer)], *at)
-    server = source.validate(TypeAdapter(_McpBlock), keys, *at)
+    keys = _known_keys(source, block, list(McpServer.model_fields), *at)
+    server = source.validate(TypeAdapter(McpServer), keys, *at)
     if server is None:
         return None
     if bool(server.command) == bool(server.url):
         source.error(at, f"[{'.'.join(at)}] needs either a command or a url")
         return None
-    return McpServer(**dict(server))
+    return server

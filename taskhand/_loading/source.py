@@ -12,12 +12,22 @@ from pydantic_core import ErrorDetails
 from taskhand._core.spelling import did_you_mean
 from taskhand._core.textfile import FileError, KeyPath, line_of, shown
 from taskhand._core.validation import describe
-from taskhand._loading.project import Problem
 from taskhand.errors import TaskhandError
 
 T = TypeVar("T")
 
 MAX_MESSAGE_CHARACTERS = 500
+
+
+@dataclass(frozen=True)
+class Problem:
+    file: str
+    line: int
+    message: str
+    is_warning: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {'warning: ' if self.is_warning else ''}{self.message}"
 
 
 @dataclass

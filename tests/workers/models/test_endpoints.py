@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from taskhand._core.spec import ModelSpec
-from taskhand._loading.project import ModelEntry
+from taskhand._loading.servers import ModelEntry
 from taskhand_workers.models.endpoints import resolve
 from taskhand_workers.models.exchange import ModelError, ModelRequest
 from taskhand_workers.models.wires.prepared import prepare

@@ -5,7 +5,8 @@ from dataclasses import replace
 from functools import partial
 
 from taskhand._core.spec import AgentSpec
-from taskhand._loading.project import LoadedAgent, ModelEntry
+from taskhand._loading.project import LoadedAgent
+from taskhand._loading.servers import ModelEntry
 from taskhand_workers.models.endpoints import resolve
 from taskhand_workers.models.exchange import Endpoint
 

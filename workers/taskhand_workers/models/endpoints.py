@@ -6,7 +6,7 @@ from functools import lru_cache
 from urllib.parse import urlsplit
 
 from taskhand._core.spec import ModelSpec
-from taskhand._loading.project import ModelEntry
+from taskhand._loading.servers import ModelEntry
 from taskhand_workers.models.exchange import Endpoint, ModelError
 
 OPENAI_URL = "https://api.openai.com/v1"

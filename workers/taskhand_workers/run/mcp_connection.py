@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from taskhand._core import jsonio, logs
 from taskhand._core.jsonio import JsonObject
-from taskhand._loading.project import McpServer
+from taskhand._loading.servers import McpServer
 from taskhand.errors import ConfigError, ToolError
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ from taskhand._core.broker import REDIS_ERRORS
 from taskhand._core.jsonio import fingerprint
 from taskhand._core.notices import Outbox
 from taskhand._core.spec import ModelSpec
-from taskhand._loading.project import ModelEntry
+from taskhand._loading.servers import ModelEntry
 from taskhand_workers.base import tasks
 from taskhand_workers.base.interruptions import LONGEST_IN_PLACE_SECONDS
 from taskhand_workers.models.exchange import Endpoint, Tokens
