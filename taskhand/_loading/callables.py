@@ -88,16 +88,13 @@ def find_providers(agent: Agent, source: Source) -> dict[str, ContextProvider]:
 
 
 def find_hook(agent: Agent, source: Source, key: str) -> Callable[..., Any] | None:
+    arguments = ("job", "score") if key == "suitability" else ()
     with source.catching(key):
         function: Callable[..., Any] | None = import_object(getattr(agent, key))
-        if function is not None:
-            _check_call(function, ("job", "score") if key == "suitability" else ())
+        try:
+            if function is not None:
+                inspect.signature(function).bind(*arguments)
+        except TypeError:
+            raise ConfigError(f"should be a function that takes ({', '.join(arguments)})") from None
         return function
     return None
-
-
-def _check_call(function: Any, arguments: tuple[str, ...]) -> None:
-    try:
-        inspect.signature(function).bind(*arguments)
-    except TypeError:
-        raise ConfigError(f"should be a function that takes ({', '.join(arguments)})") from None

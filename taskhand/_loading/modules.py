@@ -5,9 +5,9 @@ import importlib.util
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import reduce
+from dataclasses import dataclass
 from importlib.machinery import ModuleSpec, PathFinder
+from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -24,7 +24,6 @@ _PRIVATE_PREFIX = "_taskhand_config_"
 @dataclass
 class _ImportPath:
     roots: Sequence[Path] = ()
-    added: list[str] = field(default_factory=list)
     older_modules: frozenset[str] = frozenset()
 
 
@@ -43,7 +42,7 @@ def enter(config: Path, others: Sequence[Path]) -> None:
     """Put these folders on the import path, and forget the folders before them, with their modules."""
     for name in [name for name in list(sys.modules) if _came_from_current_folder(name)]:
         del sys.modules[name]
-    for entry in _current.added:
+    for entry in map(str, _current.roots):
         if entry in sys.path:
             sys.path.remove(entry)
     sys.path.insert(0, str(config))
@@ -51,7 +50,6 @@ def enter(config: Path, others: Sequence[Path]) -> None:
     if _CurrentFolder not in sys.meta_path:
         sys.meta_path.append(_CurrentFolder)
     _current.roots = [config, *others]
-    _current.added = [str(root) for root in _current.roots]
     _current.older_modules = frozenset(sys.modules)
     importlib.invalidate_caches()
 
@@ -89,7 +87,7 @@ def import_object(reference: Any) -> Any:
     except BaseException as error:
         raise ConfigError(f'cannot import "{module_name}": {_import_fault(module_name, error)}') from error
     try:
-        return reduce(getattr, name.split("."), module)
+        return attrgetter(name)(module)
     except AttributeError:
         raise ConfigError(
             f'module "{module_name}" has no "{name}".{did_you_mean(name, dir(module))}'

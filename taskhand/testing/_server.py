@@ -82,7 +82,7 @@ class ScriptedModel:
     def stop(self) -> None:
         """Drop every connection. `start` then listens on the same port again."""
         if not self._loop.is_closed():
-            asyncio.run_coroutine_threadsafe(self._shut_down(), self._loop).result()
+            asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join()
             self._loop.close()
@@ -116,9 +116,6 @@ class ScriptedModel:
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", self.port, backlog=_BACKLOG).start()
         self.port = self._runner.addresses[0][1]
-
-    async def _shut_down(self) -> None:
-        await self._runner.cleanup()
 
     async def _handle(self, http: web.BaseRequest) -> web.StreamResponse:
         if http.method != "POST" or http.path not in _WIRES:

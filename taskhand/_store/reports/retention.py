@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from taskhand._store import batches
+from taskhand._store.batches import loading, reading
 from taskhand._store.db.database import Store
 from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.batches import BATCH
@@ -85,7 +85,7 @@ async def prune(store: Store, age_seconds: float, *, dry_run: bool = False) -> P
                 gone = await store.read(_prune_some, store.dialect, ids, cutoff)
             conversations, jobs = conversations + gone.conversations, jobs + gone.jobs
         await asyncio.sleep(time.monotonic() - began)  # half the time is left to other work
-    ended = await store.read(batches.ended_before, cutoff)
+    ended = await store.read(reading.ended_before, cutoff)
     return Pruned(conversations, jobs, len(ended) if dry_run else await _prune_batches(store, ended))
 
 
@@ -93,7 +93,7 @@ async def _prune_batches(store: Store, ids: Sequence[str]) -> int:
     deleted = 0
     for batch_id in ids:
         with suppress(ConflictError, NotFoundError):  # it was retried, or another worker came first
-            await batches.delete(store, batch_id)
+            await loading.delete(store, batch_id)
             deleted += 1
     while await store.write(_delete_orphaned_webhooks):
         pass

@@ -5,7 +5,9 @@ import pytest
 from harness.docs import ROOT
 from taskhand.errors import InvalidInputError, ToolError
 from taskhand_workers.builtins import BUILTIN_TOOLS
-from taskhand_workers.sandbox import Interpreter, extract_code, launch
+from taskhand_workers.sandbox import launch
+from taskhand_workers.sandbox.blocks import extract_code
+from taskhand_workers.sandbox.interpreter import Interpreter
 
 DOCS = ROOT / "docs"
 confined = pytest.mark.skipif(launch.find_confinement() is None, reason="this machine cannot confine code")

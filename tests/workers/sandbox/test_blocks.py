@@ -1,6 +1,6 @@
 import pytest
 
-from taskhand_workers.sandbox import extract_code
+from taskhand_workers.sandbox.blocks import extract_code
 
 
 @pytest.mark.parametrize(

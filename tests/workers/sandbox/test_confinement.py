@@ -11,8 +11,11 @@ from pathlib import Path
 import pytest
 
 import taskhand
-from taskhand_workers.sandbox import Interpreter, SandboxUnavailableError, limits, run_shell
+from taskhand_workers.sandbox import limits
 from taskhand_workers.sandbox.child import seccomp, syscalls
+from taskhand_workers.sandbox.interpreter import Interpreter
+from taskhand_workers.sandbox.launch import SandboxUnavailableError
+from taskhand_workers.sandbox.shell import run_shell
 
 
 async def shell(command, folder, timeout_seconds=60):
@@ -191,7 +194,9 @@ async def test_cancelling_a_shell_ends_it(confined, tmp_path):
 
 WORKER = """
 import sys, pathlib, asyncio, uvloop
-from taskhand_workers.sandbox import Interpreter, launch, run_shell
+from taskhand_workers.sandbox.interpreter import Interpreter
+from taskhand_workers.sandbox import launch
+from taskhand_workers.sandbox.shell import run_shell
 launch.find_confinement = lambda: launch.{confinement!r}
 folder = pathlib.Path(sys.argv[1])
 async def main():

@@ -5,7 +5,8 @@ import pytest
 
 from taskhand._core.spec import ToolSpec
 from taskhand.errors import ToolError
-from taskhand_workers.sandbox import Interpreter, limits
+from taskhand_workers.sandbox import limits
+from taskhand_workers.sandbox.interpreter import Interpreter
 
 pytestmark = pytest.mark.usefixtures("confined")
 

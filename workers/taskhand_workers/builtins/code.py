@@ -15,7 +15,9 @@ from taskhand._core.jsonio import JsonObject, as_text
 from taskhand._tools import tool
 from taskhand.errors import ToolError
 from taskhand_workers.builtins.files import inside
-from taskhand_workers.sandbox import DEFAULT_IMPORTS, Interpreter, limits, run_shell
+from taskhand_workers.sandbox import limits
+from taskhand_workers.sandbox.interpreter import DEFAULT_IMPORTS, Interpreter
+from taskhand_workers.sandbox.shell import run_shell
 
 _IMPORTS = ", ".join(name.removesuffix(".*") for name in DEFAULT_IMPORTS)
 

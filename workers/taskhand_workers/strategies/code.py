@@ -8,7 +8,8 @@ from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import ToolSpec
 from taskhand_workers.base import user_code
 from taskhand_workers.run.run import Run
-from taskhand_workers.sandbox import DEFAULT_IMPORTS, BlockResult, extract_code, function_name
+from taskhand_workers.sandbox.blocks import extract_code
+from taskhand_workers.sandbox.interpreter import DEFAULT_IMPORTS, BlockResult, function_name
 from taskhand_workers.steps.model import call_model
 from taskhand_workers.steps.thread import Thread
 from taskhand_workers.strategies import prompts

@@ -15,7 +15,8 @@ from taskhand._core.spec import ToolSpec
 from taskhand.errors import ToolError
 from taskhand_workers.base.interruptions import LONGEST_IN_PLACE_SECONDS, Suspend
 from taskhand_workers.run.run import Run
-from taskhand_workers.sandbox import BlockResult, Interpreter, limits
+from taskhand_workers.sandbox import limits
+from taskhand_workers.sandbox.interpreter import BlockResult, Interpreter
 from taskhand_workers.steps import wait
 from taskhand_workers.steps.tool import OUTCOME_UNKNOWN, call_tool, result_text
 
