@@ -1,15 +1,22 @@
-"""Reading the values of flags. Each function raises `ValueError`, which click shows beside the flag."""
+"""Flags, and reading their values. Each reader raises `ValueError`, which click shows beside the flag."""
 
 import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import reduce
+from typing import Any
 
 from taskhand._core.jsonio import JsonObject, parse
 
 _SPAN = re.compile(r"(\d{1,9}(?:\.\d+)?) ?([smhd])")
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def stacked(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Several of click's decorators as one, in the order in which they would be written."""
+    return lambda command: reduce(lambda inner, outer: outer(inner), reversed(decorators), command)
 
 
 def json_object(text: str) -> JsonObject:

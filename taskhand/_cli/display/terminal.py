@@ -45,6 +45,10 @@ def echo_json(value: Any) -> None:
     echo(to_json(value).decode())
 
 
+def echo_item(item: Any, as_json: bool, text: str) -> None:
+    echo(to_json(item).decode() if as_json else text)
+
+
 def echo_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     cells = [[one_line(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]

@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -23,7 +24,7 @@ from taskhand._core.settings import load_settings
     "--encoding", metavar="NAME", help="If the file or standard input is not UTF-8, such as cp1252."
 )
 @click.option("--tool", "tools", multiple=True, metavar="NAME", help="Give the agent this tool as well.")
-@click.option("--conversation", metavar="ID", help="Go on with this conversation.")
+@click.option("--conversation", "conversation_id", metavar="ID", help="Go on with this conversation.")
 @click.option("--config", metavar="DIR", help="The folder of agents and tools.  [default: config]")
 @click.option("--agents-dir", metavar="DIR", help="[default: agents in the config folder]")
 @click.option("--tools-dir", metavar="DIR", help="[default: tools in the config folder]")
@@ -35,13 +36,8 @@ def run(
     input_text: str | None,
     input_file: str | None,
     encoding: str | None,
-    tools: tuple[str, ...],
-    conversation: str | None,
     as_json: bool,
-    config: str | None,
-    agents_dir: str | None,
-    tools_dir: str | None,
-    safe_dir: str | None,
+    **options: Any,
 ) -> None:
     """Run one job with no server. The output goes to stdout and progress to stderr; exit 1 if it fails."""
     if agent is None:
@@ -51,22 +47,17 @@ def run(
     if bool(words) + (input_text is not None) + (input_file is not None) != 1:
         raise click.UsageError("Give the input once: as TEXT, --input-text or --input FILE.")
     text = " ".join(words) or input_text
-    settings = load_settings(config=config, safe_dir=safe_dir)
+    settings = load_settings(config=options["config"], safe_dir=options["safe_dir"])
     quiet = {} if "log_level" in settings.model_fields_set else {"log_level": "ERROR"}
     logs.configure(settings.model_copy(update=quiet))
     job = local.run(
         agent,
         decode(sys.stdin.buffer.read(), "<stdin>", encoding) if text == "-" else text,
-        config=config,
-        agents_dir=agents_dir,
-        tools_dir=tools_dir,
-        safe_dir=safe_dir,
-        tools=tools,
         approve=_ask if sys.stdin.isatty() else None,
         on_event=_show_progress,
         input_file=input_file and _in_safe_folder(input_file, settings.safe_dir),
         encoding=input_file and encoding,
-        conversation_id=conversation,
+        **options,
     )
     if as_json:
         terminal.echo_json(job.model_dump(mode="json"))

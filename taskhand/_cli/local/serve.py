@@ -2,21 +2,19 @@
 
 import os
 import signal
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
+from taskhand._cli.values import stacked
 from taskhand._core import logs
 from taskhand._core.settings import Settings, load_settings
 from taskhand._launch.embedded import find_redis
 from taskhand._launch.ports import LOOPBACK
 from taskhand._launch.supervisor import Part, Supervisor
-
-_Command = TypeVar("_Command", bound=Callable[..., Any])
 
 API_PORT = 8000
 FLOWER_PORT = 5555
@@ -25,18 +23,14 @@ MAX_PROCESSES = 256
 PORT = click.IntRange(1, 65535)
 PROCESSES = click.IntRange(1, MAX_PROCESSES)
 
-
-def server_options(command: _Command) -> _Command:
-    """The flags that every server takes. Each is a setting of the same name."""
-    levels = click.Choice(["DEBUG", "INFO", "WARNING", "ERROR"], case_sensitive=False)
-    for option in (
-        click.option("--log-level", type=levels, help="[default: info]"),
-        click.option("--log-format", type=click.Choice(["text", "json"]), help="[default: text]"),
-        click.option("--data-dir", metavar="DIR", help="The folder for local files.  [default: .taskhand]"),
-        click.option("--config", metavar="DIR", help="The folder of agents and tools.  [default: config]"),
-    ):
-        command = option(command)
-    return command
+_LEVELS = click.Choice(["DEBUG", "INFO", "WARNING", "ERROR"], case_sensitive=False)
+server_options = stacked(
+    click.option("--config", metavar="DIR", help="The folder of agents and tools.  [default: config]"),
+    click.option("--data-dir", metavar="DIR", help="The folder for local files.  [default: .taskhand]"),
+    click.option("--log-format", type=click.Choice(["text", "json"]), help="[default: text]"),
+    click.option("--log-level", type=_LEVELS, help="[default: info]"),
+)
+"""The flags that every server takes. Each is a setting of the same name."""
 
 
 def prepare(**flags: Any) -> Settings:

@@ -2,7 +2,7 @@
 
 import click
 
-from taskhand._cli.display.terminal import echo, echo_json, echo_list, one_line
+from taskhand._cli.display.terminal import echo_item, echo_list, one_line
 from taskhand._cli.remote.connection import RemoteGroup
 from taskhand._core.schemas.jobs import AgentInfo
 from taskhand.client import Client
@@ -25,12 +25,8 @@ def list_agents(client: Client, as_json: bool) -> None:
 def show(client: Client, as_json: bool, name: str) -> None:
     """Print an agent's status, tools and schemas."""
     agent = client.agent(name)
-    if as_json:
-        echo_json(agent)
-        return
-    for field, value in agent:
-        if value not in (None, "", []):
-            echo(f"{field:<17}{one_line(value)}")
+    lines = [f"{field:<17}{one_line(value)}" for field, value in agent if value not in (None, "", [])]
+    echo_item(agent, as_json, "\n".join(lines))
 
 
 @agents.command()
@@ -48,7 +44,7 @@ def start(client: Client, as_json: bool, name: str) -> None:
 
 
 def _print(agent: AgentInfo, as_json: bool) -> None:
-    echo_json(agent) if as_json else echo(f"{agent.name} {agent.status}")
+    echo_item(agent, as_json, f"{agent.name} {agent.status}")
 
 
 def _row(agent: AgentInfo) -> list[str]:

@@ -1,14 +1,13 @@
 """`taskhand approvals`."""
 
 from datetime import UTC, datetime
-from typing import get_args
+from typing import Any, get_args
 
 import click
 
-from taskhand._cli.display.terminal import as_text, duration, echo, echo_json, echo_list
+from taskhand._cli.display.terminal import as_text, duration, echo_item, echo_list
 from taskhand._cli.remote.connection import RemoteGroup
 from taskhand._cli.values import json_object
-from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.jobs import Approval
 from taskhand.client import Client
 
@@ -24,11 +23,9 @@ def approvals() -> None:
 @click.option("--status", type=click.Choice(_STATUSES), default="pending", show_default=True)
 @click.option("--job", "job_id", metavar="ID")
 @click.option("--conversation", "conversation_id", metavar="ID")
-def list_approvals(
-    client: Client, as_json: bool, status: str, job_id: str | None, conversation_id: str | None
-) -> None:
+def list_approvals(client: Client, as_json: bool, status: str, **filters: str | None) -> None:
     """List approvals, each with its whole arguments."""
-    found = client.approvals(status=status, job_id=job_id, conversation_id=conversation_id)
+    found = client.approvals(status=status, **filters)
     header = ["ID", "AGENT", "AGE", "TOOL", "ARGUMENTS", "NOTE"]
     echo_list(found, as_json, header, _row, f"No approval is {status}.")
 
@@ -37,11 +34,9 @@ def list_approvals(
 @click.argument("approval_id", metavar="ID")
 @click.option("--arguments", type=json_object, metavar="JSON", help="Run the tool with these instead.")
 @click.option("--reason", help="Recorded with the decision.")
-def approve(
-    client: Client, as_json: bool, approval_id: str, arguments: JsonObject | None, reason: str | None
-) -> None:
+def approve(client: Client, as_json: bool, approval_id: str, **decision: Any) -> None:
     """Let a tool call run."""
-    _print(client.approve(approval_id, arguments=arguments, reason=reason), as_json)
+    _print(client.approve(approval_id, **decision), as_json)
 
 
 @approvals.command()
@@ -53,10 +48,7 @@ def reject(client: Client, as_json: bool, approval_id: str, reason: str | None) 
 
 
 def _print(approval: Approval, as_json: bool) -> None:
-    if as_json:
-        echo_json(approval)
-    else:
-        echo(f"{approval.status}: {approval.tool} {_arguments(approval)}")
+    echo_item(approval, as_json, f"{approval.status}: {approval.tool} {_arguments(approval)}")
 
 
 def _arguments(approval: Approval) -> str:

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 
@@ -13,6 +13,7 @@ from taskhand._cli.display.terminal import (
     EXIT_INTERRUPTED,
     dollars,
     echo,
+    echo_item,
     echo_json,
     echo_list,
     note,
@@ -89,7 +90,7 @@ def run(
         raise TooLargeError(f"{file} is larger than {MAX_FILE_BYTES:,} bytes; split it")
     started = _submit(client, agent, file, attach=not new, **options)
     if detach:
-        echo_json(started) if as_json else echo(started.id)
+        echo_item(started, as_json, started.id)
     else:
         _follow(client, started.id, out, as_json, show_sample=options["sample"] is not None)
 
@@ -174,23 +175,16 @@ def watch(client: Client, as_json: bool, batch_id: str, out: Path | None) -> Non
 @_out
 @click.option("--format", type=click.Choice(get_args(ResultFormat)), help="[default: that of --out, or csv]")
 @click.option("--status", type=click.Choice(get_args(RowStatus)), multiple=True, help="Only these rows.")
-def results(
-    client: Client,
-    as_json: bool,
-    batch_id: str,
-    out: Path | None,
-    format: ResultFormat | None,
-    status: Sequence[RowStatus],
-) -> None:
+def results(client: Client, as_json: bool, batch_id: str, out: Path | None, **wanted: Any) -> None:
     """Write every row as it stands, to --out or to standard output."""
     if out is not None:
-        batch_output.check(out, format=format)
-        batch_output.save(client, batch_id, out, format=format, status=status)
+        batch_output.check(out, format=wanted["format"])
+        batch_output.save(client, batch_id, out, **wanted)
     elif sys.stdout.isatty():  # cells are other people's text, which a terminal might obey
         raise InvalidInputError("give --out FILE, or redirect standard output")
     else:
-        format = format or ("jsonl" if as_json else "csv")
-        sys.stdout.buffer.writelines(client.batches.download(batch_id, format=format, status=status))
+        wanted["format"] = wanted["format"] or ("jsonl" if as_json else "csv")
+        sys.stdout.buffer.writelines(client.batches.download(batch_id, **wanted))
 
 
 @batch.command("list")

@@ -3,51 +3,40 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 import click
 
 from taskhand._cli.display.live import print_job
 from taskhand._cli.display.report import print_jobs, print_report, print_step
-from taskhand._cli.display.terminal import echo, echo_json, note, one_line
+from taskhand._cli.display.terminal import echo, echo_item, echo_json, note, one_line
 from taskhand._cli.remote.connection import RemoteGroup
 from taskhand._cli.remote.export import replay_script
-from taskhand._cli.values import key_value, moment, positive
+from taskhand._cli.values import key_value, moment, positive, stacked
 from taskhand._core.schemas.jobs import Job, Status
 from taskhand._core.spelling import did_you_mean
 from taskhand.client import Client
 from taskhand.errors import ConflictError, InvalidInputError, NotFoundError
 
-_Command = TypeVar("_Command", bound=Callable[..., Any])
-
 # In the order that jobs move, so that none slips past.
 _UNFINISHED: Sequence[Status] = ("waiting", "queued", "running")
 
-
-def _filters(command: _Command) -> _Command:
-    for option in (
-        click.option("--metadata", type=key_value, metavar="KEY=VALUE", multiple=True, help="Repeatable."),
-        click.option("--until", "created_before", type=moment(-1), metavar="TIME"),
-        click.option("--since", "created_after", type=moment(-1), metavar="TIME", help="Or a span: 2h."),
-        click.option("--error-code", metavar="CODE"),
-        click.option("--parent", "parent_id", metavar="ID"),
-        click.option("--batch", "batch_id", metavar="ID"),
-        click.option("--conversation", "conversation_id", metavar="ID"),
-        click.option("--agent", metavar="NAME"),
-    ):
-        command = option(command)
-    return command
-
-
-def _selection(command: _Command) -> _Command:
-    for option in (
-        click.option("--dry-run", is_flag=True, help="Only list the jobs."),
-        click.option("--all", "everything", is_flag=True, help="In place of ids or a filter."),
-        _filters,
-        click.argument("ids", nargs=-1),
-    ):
-        command = option(command)
-    return command
+_filters = stacked(
+    click.option("--agent", metavar="NAME"),
+    click.option("--conversation", "conversation_id", metavar="ID"),
+    click.option("--batch", "batch_id", metavar="ID"),
+    click.option("--parent", "parent_id", metavar="ID"),
+    click.option("--error-code", metavar="CODE"),
+    click.option("--since", "created_after", type=moment(-1), metavar="TIME", help="Or a span: 2h."),
+    click.option("--until", "created_before", type=moment(-1), metavar="TIME"),
+    click.option("--metadata", type=key_value, metavar="KEY=VALUE", multiple=True, help="Repeatable."),
+)
+_selection = stacked(
+    click.argument("ids", nargs=-1),
+    _filters,
+    click.option("--all", "everything", is_flag=True, help="In place of ids or a filter."),
+    click.option("--dry-run", is_flag=True, help="Only list the jobs."),
+)
 
 
 @click.group(cls=RemoteGroup)
@@ -206,11 +195,8 @@ def _apply(change: Callable[[str], Job], ids: Sequence[str], as_json: bool) -> N
         except (ConflictError, NotFoundError) as error:
             refused += 1
             echo(one_line(f"error: {job_id}: {error.message}"), err=True)
-            continue
-        if as_json:
-            echo_json(job)
         else:
-            echo(one_line(f"{job.id} {job.agent} {job.status}"))
+            echo_item(job, as_json, one_line(f"{job.id} {job.agent} {job.status}"))
     if not ids:
         note("No job matches.")
     if refused:

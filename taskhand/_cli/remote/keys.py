@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from taskhand._cli.display.terminal import echo, echo_json, echo_list, note
+from taskhand._cli.display.terminal import echo_item, echo_list, note
 from taskhand._cli.remote.connection import RemoteGroup
 from taskhand._cli.values import names
 from taskhand._core.schemas.admin import Key
@@ -33,10 +33,8 @@ def create(client: Client, as_json: bool, name: str, **flags: tuple[list[Any], .
     """Make a key and print it, this once."""
     lists = {flag: [name for part in given for name in part] for flag, given in flags.items() if given}
     key = client.keys.create(name, **lists)
-    if as_json:
-        echo_json(key)
-    else:
-        echo(key.key)
+    echo_item(key, as_json, key.key)
+    if not as_json:
         note(f"The key {name} has the scopes {', '.join(key.scopes)}. It cannot be shown again.")
     if key.agents:
         _warn_of_unknown(client, key.agents)
@@ -63,8 +61,7 @@ def list_keys(client: Client, as_json: bool) -> None:
 @click.argument("name")
 def revoke(client: Client, as_json: bool, name: str) -> None:
     """End a key, its open streams and its tokens. Its jobs go on."""
-    key = client.keys.revoke(name)
-    echo_json(key) if as_json else echo(f"revoked: {name}")
+    echo_item(client.keys.revoke(name), as_json, f"revoked: {name}")
 
 
 def _row(key: Key) -> list[str]:
