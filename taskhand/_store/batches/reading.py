@@ -12,11 +12,10 @@ from taskhand._core.jsonio import JsonObject, timestamp
 from taskhand._core.schemas.jobs import Usage
 from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.batches import ACTIVE, BATCH, BATCH_ROW, UNSETTLED, BatchRow
-from taskhand._store.db.tables.columns import records
+from taskhand._store.db.tables.columns import one_record, records
 from taskhand._store.db.tables.fleet import WORKER
 from taskhand._store.db.tables.jobs import JOB
 from taskhand._store.records import budgets
-from taskhand.errors import NotFoundError
 
 RESULT_PAGE_ROWS = 1000
 RESULT_PAGE_CHARACTERS = 4 * 2**20
@@ -61,10 +60,8 @@ class Window:
 
 
 def get(connection: sa.Connection, batch_id: str) -> BatchRow:
-    found = select(connection, sa.select(BATCH).where(BATCH.c.id == batch_id, _VISIBLE))
-    if not found:
-        raise NotFoundError(f'There is no batch "{batch_id}".', code="unknown_batch")
-    return found[0]
+    found = connection.execute(sa.select(BATCH).where(BATCH.c.id == batch_id, _VISIBLE))
+    return one_record(BatchRow, found, "batch", batch_id)
 
 
 def select(connection: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> list[BatchRow]:

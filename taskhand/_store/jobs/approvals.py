@@ -6,13 +6,13 @@ import sqlalchemy as sa
 
 from taskhand._core.jobs import step_keys
 from taskhand._core.jsonio import JsonObject
-from taskhand._store.db.tables.columns import first_record, records
+from taskhand._store.db.tables.columns import one_record, records
 from taskhand._store.db.tables.conversations import CONVERSATION, EVENT
 from taskhand._store.db.tables.jobs import APPROVAL, PENDING, ApprovalRow, JobRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import lifecycle
 from taskhand._store.records import steps, webhooks
-from taskhand.errors import ConflictError, NotFoundError
+from taskhand.errors import ConflictError
 
 
 def request(
@@ -90,10 +90,8 @@ def decide(
 
 
 def get(connection: sa.Connection, approval_id: str) -> ApprovalRow:
-    approval = first_record(ApprovalRow, connection.execute(sa.select(APPROVAL).filter_by(id=approval_id)))
-    if approval is None:
-        raise NotFoundError(f'There is no approval "{approval_id}".', code="unknown_approval")
-    return approval
+    found = connection.execute(sa.select(APPROVAL).filter_by(id=approval_id))
+    return one_record(ApprovalRow, found, "approval", approval_id)
 
 
 def page(

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 
 from taskhand._store.db.dialect import Dialect
-from taskhand._store.db.tables.columns import first_record, records
+from taskhand._store.db.tables.columns import first_record, one_record, records
 from taskhand._store.db.tables.jobs import JOB, RUNNING, SENT, WholeJob
-from taskhand.errors import NotFoundError
 
 CLOCK_SLACK_SECONDS = 600
 
@@ -26,10 +25,7 @@ class JobFilter:
 
 
 def get(connection: sa.Connection, job_id: str) -> WholeJob:
-    job = first_record(WholeJob, connection.execute(_BY_ID, {"id": job_id}))
-    if job is None:
-        raise NotFoundError(f'There is no job "{job_id}".', code="unknown_job")
-    return job
+    return one_record(WholeJob, connection.execute(_BY_ID, {"id": job_id}), "job", job_id)
 
 
 def by_idempotency_key(connection: sa.Connection, key: str) -> WholeJob | None:

@@ -5,25 +5,23 @@ import sqlalchemy as sa
 from taskhand._core import jsonio, validation
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import AgentSpec
-from taskhand._store.db.tables.columns import first_record
+from taskhand._store.db.tables.columns import first_record, one_record
 from taskhand._store.db.tables.conversations import CONVERSATION, ConversationRow, WholeConversation
 from taskhand._store.db.tables.jobs import JobRow
 from taskhand._store.db.transaction import Transaction
-from taskhand.errors import InvalidInputError, NotFoundError, TooLargeError
+from taskhand.errors import InvalidInputError, TooLargeError
 
 MAX_STATE_BYTES = 256 * 1024
 
-
-def find(connection: sa.Connection, conversation_id: str) -> WholeConversation | None:
-    query = sa.select(CONVERSATION).where(CONVERSATION.c.id == conversation_id)
-    return first_record(WholeConversation, connection.execute(query))
+_BY_ID = sa.select(CONVERSATION).where(CONVERSATION.c.id == sa.bindparam("id"))
 
 
-def get(connection: sa.Connection, conversation_id: str) -> WholeConversation:
-    conversation = find(connection, conversation_id)
-    if conversation is None:
-        raise NotFoundError(f'There is no conversation "{conversation_id}".', code="unknown_conversation")
-    return conversation
+def find(connection: sa.Connection, id: str) -> WholeConversation | None:
+    return first_record(WholeConversation, connection.execute(_BY_ID, {"id": id}))
+
+
+def get(connection: sa.Connection, id: str) -> WholeConversation:
+    return one_record(WholeConversation, connection.execute(_BY_ID, {"id": id}), "conversation", id)
 
 
 def check_state(spec: AgentSpec | None, state: JsonObject) -> None:

@@ -13,12 +13,12 @@ from taskhand._core.jsonio import JsonObject, timestamp
 from taskhand._core.settings import Settings
 from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.batches import BATCH
-from taskhand._store.db.tables.columns import first_record, records
+from taskhand._store.db.tables.columns import one_record, records
 from taskhand._store.db.tables.jobs import JOB, ApprovalRow, JobRow, WholeJob
 from taskhand._store.db.tables.webhooks import WEBHOOK, WebhookRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.records.documents import approval_document, job_document
-from taskhand.errors import ConflictError, InvalidInputError, NotFoundError
+from taskhand.errors import ConflictError, InvalidInputError
 
 TOPIC = "webhooks"
 BACKOFF_SECONDS = (2, 10, 30, 120, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600)
@@ -124,10 +124,8 @@ def send_again(tx: Transaction, webhook_id: str) -> WebhookRow:
 
 
 def get(connection: sa.Connection, webhook_id: str) -> WebhookRow:
-    row = first_record(WebhookRow, connection.execute(sa.select(*_SHOWN).filter_by(id=webhook_id)))
-    if row is None:
-        raise NotFoundError(f'There is no webhook "{webhook_id}".', code="unknown_webhook")
-    return _shown(row)
+    found = connection.execute(sa.select(*_SHOWN).filter_by(id=webhook_id))
+    return _shown(one_record(WebhookRow, found, "webhook", webhook_id))
 
 
 def page(

@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 import sqlalchemy as sa
 
+from taskhand.errors import NotFoundError
+
 R = TypeVar("R")
 
 metadata = sa.MetaData()
@@ -47,6 +49,12 @@ def records(row: type[R], result: sa.Result[Any]) -> list[R]:
 
 def first_record(row: type[R], result: sa.Result[Any]) -> R | None:
     return next(iter(records(row, result)), None)
+
+
+def one_record(row: type[R], result: sa.Result[Any], noun: str, id: str) -> R:
+    if (found := first_record(row, result)) is None:
+        raise NotFoundError(f'There is no {noun} "{id}".', code=f"unknown_{noun}")
+    return found
 
 
 def partial_index(name: str, *columns: str, where: str, unique: bool = False) -> sa.Index:
