@@ -4,11 +4,12 @@ from functools import partial
 
 from fastapi import Response
 
-from taskhand._core.jsonio import JsonObject, timestamp
+from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.admin import Webhook, WebhookStatus
 from taskhand._core.schemas.jobs import Page
 from taskhand._store.db.tables.webhooks import WebhookRow
 from taskhand._store.records import webhooks
+from taskhand._store.records.documents import document
 from taskhand_api.access import routing
 from taskhand_api.access.auth import Reader, Submitter
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Filter, Limit
@@ -50,14 +51,4 @@ async def retry_webhook(api: Api, caller: Submitter, webhook_id: str) -> Respons
 
 
 def _document(webhook: WebhookRow) -> JsonObject:
-    return {
-        "id": webhook.id,
-        "type": webhook.type,
-        "url": webhook.url,
-        "job_id": webhook.job_id,
-        "batch_id": webhook.batch_id,
-        "status": webhook.status,
-        "attempts": webhook.attempts,
-        "next_attempt_at": timestamp(webhook.due_at),
-        "created_at": timestamp(webhook.created_at),
-    }
+    return document(Webhook, webhook, next_attempt_at=webhook.due_at)

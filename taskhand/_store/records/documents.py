@@ -1,6 +1,11 @@
 """Rows as users see them: the shapes of `taskhand._core.schemas`, built without the cost of validation."""
 
+from typing import Any
+
+from pydantic import BaseModel
+
 from taskhand._core.jsonio import JsonObject, timestamp
+from taskhand._core.schemas.jobs import Approval
 from taskhand._store.db.tables.jobs import PRIORITIES, ApprovalRow, WholeJob
 from taskhand._store.records.steps import usage_of
 
@@ -50,6 +55,12 @@ def _usual_reason(job: WholeJob) -> str | None:
 
 
 def approval_document(approval: ApprovalRow) -> JsonObject:
+    return document(Approval, approval)
+
+
+def document(shape: type[BaseModel], row: object, **others: Any) -> JsonObject:
+    """The shape's fields, from `others` or else from the row's columns of the same names."""
+    values = vars(row) | others
     return {
-        name: timestamp(value) if name.endswith("_at") else value for name, value in vars(approval).items()
+        name: timestamp(values[name]) if name.endswith("_at") else values[name] for name in shape.model_fields
     }

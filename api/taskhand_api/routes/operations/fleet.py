@@ -5,12 +5,13 @@ from functools import partial
 
 from fastapi import Response
 
-from taskhand._core.jsonio import JsonObject, timestamp
+from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.jobs import AgentInfo, Page, ToolInfo, WorkerInfo
 from taskhand._core.spec import AgentSpec
 from taskhand._store.db.tables.fleet import WorkerRow
 from taskhand._store.records import fleet
 from taskhand._store.records.catalog import Unreadable
+from taskhand._store.records.documents import document
 from taskhand_api.access import routing
 from taskhand_api.access.auth import Admin, Caller, Reader
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Limit
@@ -112,14 +113,6 @@ def _tool(tool: JsonObject) -> JsonObject:
 
 
 def _worker(caller: Caller, worker: WorkerRow, status: str, running: int) -> JsonObject:
-    return {
-        "id": worker.id,
-        "status": status,
-        "queues": worker.queues,
-        "concurrency": worker.concurrency,
-        "running": running,
-        "agents": sorted(caller.among(worker.agents)),
-        "problems": worker.problems if caller.agents is None else [],  # they quote any agent's file
-        "started_at": timestamp(worker.started_at),
-        "seen_at": timestamp(worker.seen_at),
-    }
+    agents = sorted(caller.among(worker.agents))
+    problems = worker.problems if caller.agents is None else []  # they quote any agent's file
+    return document(WorkerInfo, worker, status=status, running=running, agents=agents, problems=problems)

@@ -7,11 +7,10 @@ from typing import Annotated
 from fastapi import Request, Response
 from pydantic import Field, StringConstraints
 
-from taskhand._core.jsonio import JsonObject, timestamp
 from taskhand._core.schemas import jobs as schemas
 from taskhand._core.schemas.admin import Key, NewKey, Scope
-from taskhand._store.db.tables.keys import KeyRow
 from taskhand._store.records import keys
+from taskhand._store.records.documents import document
 from taskhand.errors import ConflictError
 from taskhand_api.access import routing
 from taskhand_api.access.auth import Admin
@@ -54,9 +53,8 @@ async def create_key(api: Api, caller: Admin, request: KeyRequest) -> Response:
         agents=request.agents and list(dict.fromkeys(request.agents)),
         created_by=caller.name,
     )
-    return Json(
-        _document(await api.store.write(create)) | {"key": secret}, 201, {"Cache-Control": "no-store"}
-    )
+    key = await api.store.write(create)
+    return Json(document(NewKey, key, key=secret), 201, {"Cache-Control": "no-store"})
 
 
 @router.get("", response_model=schemas.Page[Key])
@@ -64,7 +62,7 @@ async def list_keys(api: Api, caller: Admin, limit: Limit = DEFAULT_LIMIT, curso
     """By name, revoked ones too."""
     caller.require_every_agent()
     found = await api.store.read(keys.page, after=cursor, limit=limit + 1)
-    return page([_document(key) for key in found], limit, ordered_by="name")
+    return page([document(Key, key) for key in found], limit, ordered_by="name")
 
 
 @router.delete("/{name}", response_model=Key)
@@ -75,15 +73,4 @@ async def revoke_key(api: Api, caller: Admin, request: Request, name: str) -> Re
         api.keyring.release(request.scope)  # a key that revokes itself still gets this answer
     key = await api.store.write(partial(keys.revoke, name=name))
     await asyncio.sleep(FRESH_SECONDS)
-    return Json(_document(key))
-
-
-def _document(key: KeyRow) -> JsonObject:
-    return {
-        "name": key.name,
-        "scopes": key.scopes,
-        "agents": key.agents,
-        "created_by": key.created_by,
-        "created_at": timestamp(key.created_at),
-        "revoked_at": timestamp(key.revoked_at),
-    }
+    return Json(document(Key, key))
