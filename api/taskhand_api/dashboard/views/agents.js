@@ -4,7 +4,7 @@ import { list, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 import { href } from "../lib/page.js";
-import { badge, empty, heading, notice, table } from "../lib/parts.js";
+import { badge, empty, heading, notice, table, withCode } from "../lib/parts.js";
 
 const COLUMNS = [
   ["Agent", (agent) => h("a", { href: href(path`agents/${agent.name}`) }, agent.name)],
@@ -23,16 +23,11 @@ export function configProblems(workers) {
 }
 
 export default function agents(page) {
-  const nothing = () =>
-    empty("No agents yet", [
-      "Write instructions in ",
-      h("code", "config/agents/NAME.md"),
-      ", and start a worker.",
-    ]);
+  const advice = withCode("Write instructions in `config/agents/NAME.md`, and start a worker.");
   const view = ([found, workers]) => [
     heading("Agents"),
     configProblems(workers),
-    h(".card", found.length ? table(COLUMNS, found, (agent) => agent.name) : nothing()),
+    h(".card", found.length ? table(COLUMNS, found, (agent) => agent.name) : empty("No agents yet", advice)),
   ];
   page.show(() => Promise.all([list("agents"), list("workers")]), view);
 }

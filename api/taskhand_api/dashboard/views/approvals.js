@@ -5,7 +5,7 @@ import { h } from "../lib/dom.js";
 import { dateTime, gist, json, shortId } from "../lib/format.js";
 import { ask, button, field, readJson } from "../lib/forms.js";
 import { href } from "../lib/page.js";
-import { badge, empty, heading, pager, tabs, toast, when } from "../lib/parts.js";
+import { badge, empty, heading, pager, tabs, toast, when, withCode } from "../lib/parts.js";
 
 const STATUSES = [
   ["pending", "Pending"],
@@ -16,11 +16,8 @@ const STATUSES = [
 
 export default function approvals(page) {
   const { status = "pending", cursor } = page.query;
-  const nothing = empty(status === "pending" ? "Nothing needs approval" : `No call is ${status}`, [
-    "A call of a tool marked ",
-    h("code", "@tool(approval=True)"),
-    " waits here until someone decides.",
-  ]);
+  const advice = withCode("A call of a tool marked `@tool(approval=True)` waits here until someone decides.");
+  const nothing = empty(status === "pending" ? "Nothing needs approval" : `No call is ${status}`, advice);
 
   // What each job was asked, to judge its call by. It never changes, so it is read once.
   const inputs = new Map();

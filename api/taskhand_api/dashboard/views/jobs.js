@@ -5,7 +5,7 @@ import { h } from "../lib/dom.js";
 import { count, dollars, duration, gist, isOpen, plural, secondsBetween, shortId } from "../lib/format.js";
 import { ask, button, field, form, select } from "../lib/forms.js";
 import { go, href } from "../lib/page.js";
-import { badge, empty, heading, pager, table, toast, when } from "../lib/parts.js";
+import { badge, empty, heading, pager, table, toast, when, withCode } from "../lib/parts.js";
 import { PERIODS, failures } from "./failures.js";
 
 const PAGE_SIZE = 50;
@@ -175,13 +175,8 @@ function nothing(filters) {
   if (Object.keys(filters).length)
     return empty("No job matches", h("a", { href: href("jobs") }, "Clear the filters"));
   const playground = h("a", { href: href("agents") }, "playground");
-  return empty("No jobs yet", [
-    "Submit one in the ",
-    playground,
-    ", or with ",
-    h("code", "taskhand submit AGENT TEXT"),
-    ".",
-  ]);
+  const command = withCode(", or with `taskhand submit AGENT TEXT`.");
+  return empty("No jobs yet", ["Submit one in the ", playground, command]);
 }
 
 function bulk(verb, some, done) {

@@ -3,6 +3,9 @@
 import { key, request } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { checkbox, field, form } from "../lib/forms.js";
+import { withCode } from "../lib/parts.js";
+
+const WHICH_KEY = "Use `TASKHAND_ADMIN_KEY`, or a key with the read scope from `taskhand keys create`.";
 
 export default function signIn(page, reason, onSuccess) {
   page.title = "Sign in";
@@ -25,14 +28,7 @@ export default function signIn(page, reason, onSuccess) {
     ".card.stack.sign-in",
     submit,
     h("h1", "This server needs a key"),
-    h(
-      "p.muted",
-      "Use ",
-      h("code", "TASKHAND_ADMIN_KEY"),
-      ", or a key with the read scope from ",
-      h("code", "taskhand keys create"),
-      ".",
-    ),
+    h("p.muted", withCode(WHICH_KEY)),
     h("input", { hidden: true, autocomplete: "username", value: "taskhand" }), // for password managers
     field("Key", input),
     checkbox("Remember it in this browser", "remember"),
