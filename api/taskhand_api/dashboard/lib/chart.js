@@ -1,6 +1,7 @@
 // A bar chart over time. The pointer or the arrow keys show an interval's figures.
 
-import { h } from "./dom.js";
+import { each, h } from "./dom.js";
+import { card } from "./parts.js";
 
 /** Each series is { label, tone, value(interval) }. They are stacked, or with `overlaid` drawn in front of each other. */
 export function chart(title, intervals, series, { format, overlaid = false, least = 2 }) {
@@ -32,23 +33,9 @@ export function chart(title, intervals, series, { format, overlaid = false, leas
   const legend =
     series.length > 1 && series.map(({ label, tone }) => h("span.legend", { class: tone }, label));
   const ticks = [0, Math.floor(intervals.length / 2)].map((index) => time(intervals[index]));
-  return h(
-    "section.card",
-    { "aria-label": title },
-    h("header", h("h2", title), h(".actions", legend)),
-    h(
-      ".chart",
-      h(
-        ".scale",
-        [format(top), format(top / 2), "0"].map((text) => h("span", text)),
-      ),
-      h(".plot", { class: overlaid && "overlaid" }, intervals.map(column)),
-      h(
-        ".times",
-        [...ticks, "now"].map((text) => h("span", text)),
-      ),
-    ),
-  );
+  const scale = h(".scale", each("span", [format(top), format(top / 2), "0"]));
+  const plot = h(".plot", { class: overlaid && "overlaid" }, intervals.map(column));
+  return card(title, h(".chart", scale, plot, h(".times", each("span", [...ticks, "now"]))), legend);
 }
 
 function onkeydown(event) {
@@ -64,11 +51,7 @@ function roundUp(value, least) {
 
 function timeFormat(intervals) {
   const spansDays = new Date(intervals.at(-1).start_at) - new Date(intervals[0].start_at) > 86400_000;
-  const options = {
-    hour: "2-digit",
-    minute: "2-digit",
-    ...(spansDays && { month: "short", day: "numeric" }),
-  };
-  const formatter = new Intl.DateTimeFormat([], options);
+  const day = spansDays && { month: "short", day: "numeric" };
+  const formatter = new Intl.DateTimeFormat([], { hour: "2-digit", minute: "2-digit", ...day });
   return (interval) => formatter.format(new Date(interval.start_at));
 }

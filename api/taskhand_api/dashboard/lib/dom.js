@@ -18,6 +18,9 @@ export function h(selector, ...children) {
   return element;
 }
 
+/** An element for each content that is given. */
+export const each = (selector, contents) => contents.filter(Boolean).map((content) => h(selector, content));
+
 function nodes(children) {
   return children
     .flat(Infinity)

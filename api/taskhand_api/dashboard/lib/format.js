@@ -43,12 +43,8 @@ export const tokens = (usage) =>
 
 /** Characters that hide or reorder text are spelled out, so that what is approved is what was seen. */
 export function json(value, indent = 2) {
-  const spell = (character) =>
-    character
-      .split("")
-      .map((unit) => `\\u${hex(unit)}`)
-      .join("");
-  const hex = (unit) => unit.charCodeAt(0).toString(16).padStart(4, "0");
+  const escape = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  const spell = (character) => character.replace(/./gs, escape); // each half of a surrogate pair
   return JSON.stringify(value ?? null, null, indent).replace(/(?![\u200c\u200d])\p{Cf}/gu, spell);
 }
 

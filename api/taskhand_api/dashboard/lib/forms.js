@@ -15,12 +15,11 @@ export const numberInput = (name, attributes) =>
 
 /** Each option is a value, or [value, label]. */
 export function select(name, options, current, attributes) {
-  const option = ([value, label = value]) => h("option", { value, selected: value === current }, label);
-  return h(
-    "select",
-    { name, ...attributes },
-    options.map((one) => option([one].flat())),
-  );
+  function option(given) {
+    const [value, label = value] = [given].flat();
+    return h("option", { value, selected: value === current }, label);
+  }
+  return h("select", { name, ...attributes }, options.map(option));
 }
 
 /** The fields that were filled in, as numbers. */

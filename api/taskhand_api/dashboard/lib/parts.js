@@ -1,6 +1,6 @@
 // The small pieces that every view is made of.
 
-import { h } from "./dom.js";
+import { each, h } from "./dom.js";
 import { ago, dateTime } from "./format.js";
 
 const TONES = {
@@ -27,21 +27,11 @@ export function card(title, body, ...actions) {
   return h("section.card", { "aria-label": title, "data-key": title }, header, body);
 }
 
-export const empty = (title, ...advice) =>
-  h(
-    ".empty",
-    h("strong", title),
-    advice.map((line) => h("p", line)),
-  );
+export const empty = (title, ...advice) => h(".empty", h("strong", title), each("p", advice));
 
 export function notice(tone, title, ...body) {
   const attributes = { class: tone, role: tone === "bad" ? "alert" : "status", "data-key": tone };
-  return h(
-    ".notice",
-    attributes,
-    h("strong", title),
-    body.filter(Boolean).map((part) => h("p", part)),
-  );
+  return h(".notice", attributes, h("strong", title), each("p", body));
 }
 
 /** A row of headline figures: [label, value, remark]. */
@@ -52,11 +42,9 @@ export function figures(...entries) {
 
 /** Labelled values; one that is empty is left out. */
 export function facts(entries) {
-  const given = entries.filter(([, value]) => value != null && value !== false && value !== "");
-  return h(
-    "dl.facts",
-    given.map(([label, value]) => [h("dt", label), h("dd", value)]),
-  );
+  const isGiven = ([, value]) => value != null && value !== false && value !== "";
+  const fact = ([label, value]) => [h("dt", label), h("dd", value)];
+  return h("dl.facts", entries.filter(isGiven).map(fact));
 }
 
 /** Each column is [title, cell(item), classes]: `number`, `fill` for the spare width, `wide` to drop on a phone. */
