@@ -2,6 +2,7 @@
 
 import { get, key } from "./lib/api.js";
 import { h, render } from "./lib/dom.js";
+import { link } from "./lib/links.js";
 import { Page, href, repeat } from "./lib/page.js";
 import { empty } from "./lib/parts.js";
 import { applyTheme, isDark, switchTheme, systemIsDark } from "./lib/theme.js";
@@ -71,7 +72,7 @@ function decoded(text) {
 function notFound(page) {
   page.show(
     () => true,
-    () => empty("There is no such page", h("a", { href: href("") }, "Go to the overview")),
+    () => empty("There is no such page", link("Go to the overview", "")),
     0,
   );
 }
@@ -83,7 +84,7 @@ async function countApprovals() {
 }
 
 function drawBar() {
-  const link = ([section, [title]]) =>
+  const tab = ([section, [title]]) =>
     h(
       "a",
       { href: href(section), "aria-current": section === address().section && "page" },
@@ -91,7 +92,7 @@ function drawBar() {
       section === "approvals" && pending && h("span.count", pending),
     );
   const onTheme = () => (switchTheme(), drawBar());
-  render(document.querySelector("#bar nav"), !isSigningIn && [...SECTIONS].map(link));
+  render(document.querySelector("#bar nav"), !isSigningIn && [...SECTIONS].map(tab));
   render(
     document.getElementById("session"),
     h("a.wide", { href: "docs" }, "API"),

@@ -2,7 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { plural } from "../lib/format.js";
-import { href } from "../lib/page.js";
+import { agentLink, link } from "../lib/links.js";
 import { notice, when } from "../lib/parts.js";
 
 const WAITS = {
@@ -31,7 +31,6 @@ export function standing({ job, agent, approvals, events }) {
 }
 
 function advice(job, agent, events) {
-  const link = (text, ...address) => h("a", { href: href(...address) }, text);
   switch (job.waiting_on) {
     case "worker":
       if (agent?.workers)
@@ -50,7 +49,7 @@ function advice(job, agent, events) {
       return link("See the conversation's jobs", "jobs", { conversation_id: job.conversation_id });
     case "agent_stopped":
     case "agent_error":
-      return link("See the agent", `agents/${encodeURIComponent(job.agent)}`);
+      return agentLink(job.agent, "See the agent");
     default:
       return null;
   }

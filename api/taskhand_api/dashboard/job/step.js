@@ -2,7 +2,7 @@
 
 import { get, path, post } from "../lib/api.js";
 import { h, render } from "../lib/dom.js";
-import { asText, count, dateTime, dollars, duration, json, secondsBetween } from "../lib/format.js";
+import { asText, count, dateTime, dollars, json, secondsBetween, took } from "../lib/format.js";
 import { ask, button, dialog, field } from "../lib/forms.js";
 import { go } from "../lib/page.js";
 import { badge, facts, notice } from "../lib/parts.js";
@@ -65,20 +65,15 @@ function details(job, step) {
   const { usage, input, output } = step;
   const part = (title, ...content) => h("section.stack", { "aria-label": title }, h("h3", title), content);
   const exactly = (value) => h("pre", asText(value));
+  const share = (all, some, kind) => `${count(all)}, of which ${count(some)} ${kind}`;
   const isModel = step.kind === "model";
   return [
     h(".heading", h("span", badge(step.status), " ", h("code", step.key)), forkButton(job, step, null)),
     facts([
       ["Started", dateTime(step.started_at)],
-      ["Took", step.finished_at && duration(secondsBetween(step.started_at, step.finished_at))],
-      [
-        "Input tokens",
-        usage && `${count(usage.input_tokens)}, of which ${count(usage.cached_tokens)} cached`,
-      ],
-      [
-        "Output tokens",
-        usage && `${count(usage.output_tokens)}, of which ${count(usage.reasoning_tokens)} reasoning`,
-      ],
+      ["Took", step.finished_at && took(step.started_at, step.finished_at)],
+      ["Input tokens", usage && share(usage.input_tokens, usage.cached_tokens, "cached")],
+      ["Output tokens", usage && share(usage.output_tokens, usage.reasoning_tokens, "reasoning")],
       ["Cost", usage && dollars(usage.cost_usd)],
     ]),
     step.error && notice("bad", step.error.code, step.error.message),

@@ -1,8 +1,8 @@
 // What was said and done in a job, in order, with the model's words as they arrive.
 
 import { h } from "../lib/dom.js";
-import { count, isOpen, shortId } from "../lib/format.js";
-import { href } from "../lib/page.js";
+import { count, isOpen } from "../lib/format.js";
+import { jobLink } from "../lib/links.js";
 import { badge } from "../lib/parts.js";
 import { code, contentOf, folded, prose } from "../lib/values.js";
 import { inspect, stepTone } from "./step.js";
@@ -64,7 +64,7 @@ function stepEntries(job, step, isFirstModel, liveText) {
 }
 
 function remark({ kind, input, output }) {
-  if (kind === "agent") return h("a.mono", { href: href(`jobs/${input.job_id}`) }, shortId(input.job_id));
+  if (kind === "agent") return jobLink(input.job_id);
   const calls = kind === "model" && output?.tool_calls?.map((call) => call.function.name);
   return calls?.length > 0 && h("span.muted", `calls ${[...new Set(calls)].join(", ")}`);
 }

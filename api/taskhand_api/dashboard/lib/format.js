@@ -30,6 +30,9 @@ export function duration(seconds) {
 
 export const secondsBetween = (from, to) => ((to ? new Date(to) : Date.now()) - new Date(from)) / 1000;
 
+/** To its end, or so far. */
+export const took = (from, to) => duration(from && secondsBetween(from, to));
+
 export function ago(time) {
   const seconds = secondsBetween(time);
   return seconds < 5 ? "just now" : `${duration(Math.round(seconds)).replace(/\.\d/, "")} ago`;
@@ -38,8 +41,8 @@ export function ago(time) {
 export const dateTime = (time) =>
   new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
 
-export const tokens = (usage) =>
-  usage?.input_tokens ? `${compact(usage.input_tokens)} in, ${compact(usage.output_tokens)} out` : NONE;
+export const inAndOut = (usage) => `${compact(usage.input_tokens)} in, ${compact(usage.output_tokens)} out`;
+export const tokens = (usage) => (usage?.input_tokens ? inAndOut(usage) : NONE);
 
 /** Characters that hide or reorder text are spelled out, so that what is approved is what was seen. */
 export function json(value, indent = 2) {

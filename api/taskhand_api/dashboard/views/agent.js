@@ -2,8 +2,9 @@
 
 import { get, list, path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { count, dollars, isOpen, json, shortId } from "../lib/format.js";
+import { count, dollars, isOpen, json } from "../lib/format.js";
 import { ask, button, composer, form } from "../lib/forms.js";
+import { jobLink } from "../lib/links.js";
 import { href } from "../lib/page.js";
 import { badge, card, empty, facts, heading, notice } from "../lib/parts.js";
 import { schemaFields } from "../lib/schema-form.js";
@@ -121,7 +122,7 @@ function live(page, watch) {
 
 function jobLine({ id, status, usage }) {
   const cost = usage.cost_usd != null && `, ${dollars(usage.cost_usd)}`;
-  return h("small.muted", "Job ", h("a.mono", { href: href(`jobs/${id}`) }, shortId(id)), ` ${status}`, cost);
+  return h("small.muted", "Job ", jobLink(id), ` ${status}`, cost);
 }
 
 function about(agent) {

@@ -1,13 +1,13 @@
 // The agents that workers have published.
 
-import { list, path } from "../lib/api.js";
+import { list } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count } from "../lib/format.js";
-import { href } from "../lib/page.js";
+import { agentLink } from "../lib/links.js";
 import { badge, empty, heading, notice, table, withCode } from "../lib/parts.js";
 
 const COLUMNS = [
-  ["Agent", (agent) => h("a", { href: href(path`agents/${agent.name}`) }, agent.name)],
+  ["Agent", (agent) => agentLink(agent.name)],
   ["Status", (agent) => badge(agent.status)],
   ["Description", (agent) => agent.problem ?? agent.description, "fill"],
   ["Strategy", (agent) => agent.strategy, "wide"],

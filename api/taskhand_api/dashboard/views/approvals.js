@@ -2,8 +2,9 @@
 
 import { get, path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { dateTime, gist, json, shortId } from "../lib/format.js";
+import { dateTime, gist, json } from "../lib/format.js";
 import { ask, button, field, readJson } from "../lib/forms.js";
+import { jobLink } from "../lib/links.js";
 import { href } from "../lib/page.js";
 import { badge, empty, heading, pager, tabs, toast, when, withCode } from "../lib/parts.js";
 
@@ -101,13 +102,7 @@ export function approvalCard(approval, onDecided, jobInput) {
       edited_arguments && [h("p", "Edited to:"), h("pre", json(edited_arguments))],
       h(
         "p.muted",
-        [
-          "Asked ",
-          when(approval.created_at),
-          " in job ",
-          h("a.mono", { href: href(`jobs/${job_id}`) }, shortId(job_id)),
-          ". ",
-        ],
+        ["Asked ", when(approval.created_at), " in job ", jobLink(job_id), ". "],
         isPending && expires_at && `Expires ${dateTime(expires_at)}.`,
         approval.decided_by &&
           `Decided by ${approval.decided_by}${approval.reason ? `: ${approval.reason}` : "."}`,

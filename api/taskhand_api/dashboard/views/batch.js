@@ -2,18 +2,9 @@
 
 import { get, path, post, request } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import {
-  NONE,
-  count,
-  dateTime,
-  dollars,
-  duration,
-  isOpen,
-  secondsBetween,
-  shortId,
-  tokens,
-} from "../lib/format.js";
+import { NONE, count, dateTime, dollars, duration, isOpen, shortId, tokens, took } from "../lib/format.js";
 import { ask, button, field, numberInput, numbers } from "../lib/forms.js";
+import { agentLink, link } from "../lib/links.js";
 import { href } from "../lib/page.js";
 import { badge, card, facts, figures, heading, notice } from "../lib/parts.js";
 import { waitTitle } from "../job/standing.js";
@@ -33,7 +24,7 @@ export default function batch(page, id) {
 function view(page, batch) {
   const { id, status, counts, pause_reason, waiting_on } = batch;
   const name = (page.title = batch.name ?? shortId(id));
-  const jobs = (text, query) => h("a", { href: href("jobs", { batch_id: id, ...query }) }, text);
+  const jobs = (text, query) => link(text, "jobs", { batch_id: id, ...query });
   const legend = ([state, rows]) =>
     rows > 0 && h("span.legend", { class: TONES[state] }, `${count(rows)} ${state}`);
   const downloads = Object.entries(FORMATS).map(([format, label]) =>
@@ -51,7 +42,7 @@ function view(page, batch) {
       ["Failed", count(counts.failed), counts.failed > 0 && jobs("See why", { status: "failed" })],
       isOpen(batch)
         ? ["Time left", duration(batch.remaining_seconds), "at the pace so far"]
-        : ["Took", duration(secondsBetween(batch.created_at, batch.finished_at))],
+        : ["Took", took(batch.created_at, batch.finished_at)],
       [
         "Spent",
         spent(batch),
@@ -78,7 +69,7 @@ function view(page, batch) {
         "Details",
         facts([
           ["Id", h("code.whole", id)],
-          ["Agent", h("a", { href: href(path`agents/${batch.agent}`) }, batch.agent)],
+          ["Agent", agentLink(batch.agent)],
           ["Created", dateTime(batch.created_at)],
           ["Columns", batch.columns.join(", ") || NONE],
           ["Notes", batch.notes.join(" ")],
@@ -90,21 +81,15 @@ function view(page, batch) {
 
 function controls(page, batch) {
   const act = (verb, body) => post(path`batches/${batch.id}/${verb}`, body).then(page.refresh);
-  const budget = () =>
-    field(
-      "Budget in USD",
-      numberInput("budget_usd", { value: batch.budget_usd, placeholder: "none" }),
-      "It includes what is already spent.",
-    );
-  const resume = () =>
-    ask("Resume this batch", "Resume batch", (values) => act("resume", numbers(values)), budget());
-  const cancel = () =>
-    ask(
-      "Cancel this batch?",
-      "Cancel batch",
-      () => act("cancel"),
-      h("p", "Rows that have ended keep their results."),
-    );
+  function resume() {
+    const input = numberInput("budget_usd", { value: batch.budget_usd, placeholder: "none" });
+    const budget = field("Budget in USD", input, "It includes what is already spent.");
+    ask("Resume this batch", "Resume batch", (values) => act("resume", numbers(values)), budget);
+  }
+  function cancel() {
+    const effect = h("p", "Rows that have ended keep their results.");
+    ask("Cancel this batch?", "Cancel batch", () => act("cancel"), effect);
+  }
   return [
     batch.counts.failed > 0 &&
       batch.status !== "cancelled" &&

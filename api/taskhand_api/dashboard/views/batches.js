@@ -4,6 +4,7 @@ import { get, list, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, dollars, shortId } from "../lib/format.js";
 import { ask, button, checkbox, field, numberInput, select } from "../lib/forms.js";
+import { link } from "../lib/links.js";
 import { go, href } from "../lib/page.js";
 import { badge, empty, heading, meter, pager, table, when } from "../lib/parts.js";
 import { folded } from "../lib/values.js";
@@ -23,7 +24,7 @@ export function progress(batch) {
 }
 
 const COLUMNS = [
-  ["File", (batch) => h("a", { href: href(`batches/${batch.id}`) }, batch.name ?? shortId(batch.id)), "fill"],
+  ["File", (batch) => link(batch.name ?? shortId(batch.id), `batches/${batch.id}`), "fill"],
   ["Agent", (batch) => batch.agent, "wide"],
   ["Status", (batch) => badge(batch.status)],
   ["Progress", progress, "wide"],

@@ -2,20 +2,9 @@
 
 import { path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import {
-  NONE,
-  compact,
-  count,
-  dateTime,
-  dollars,
-  duration,
-  gist,
-  isOpen,
-  plural,
-  secondsBetween,
-  shortId,
-} from "../lib/format.js";
+import { count, dateTime, dollars, gist, inAndOut, isOpen, plural, shortId, took } from "../lib/format.js";
 import { ask, button, composer, field, numberInput, numbers } from "../lib/forms.js";
+import { agentLink, jobLink } from "../lib/links.js";
 import { href, repeat } from "../lib/page.js";
 import { badge, card, facts, figures, heading, notice, toast, toneOf } from "../lib/parts.js";
 import { code, prose } from "../lib/values.js";
@@ -83,8 +72,8 @@ function view(page, watch) {
 }
 
 function origin({ forked_from }) {
-  const link = h("a.mono", { href: href(`jobs/${forked_from}`) }, shortId(forked_from));
-  return notice("active", "A fork", ["It reuses the earlier steps of job ", link, ", which is untouched."]);
+  const text = ["It reuses the earlier steps of job ", jobLink(forked_from), ", which is untouched."];
+  return notice("active", "A fork", text);
 }
 
 function headline({ job, steps, children }) {
@@ -92,20 +81,16 @@ function headline({ job, steps, children }) {
   const calls = [...Map.groupBy(steps, (step) => step.kind)].map(([kind, some]) =>
     plural(some.length, STEP_NOUNS[kind] ?? `${kind} step`),
   );
-  const queued = duration(secondsBetween(job.created_at, started_at ?? job.finished_at));
+  const queued = took(job.created_at, started_at ?? job.finished_at);
   const isUnpriced = usage.cost_usd == null && usage.input_tokens > 0;
   return figures(
     [
       "Time",
-      started_at ? duration(secondsBetween(started_at, job.finished_at)) : NONE,
+      took(started_at, job.finished_at),
       started_at ? `after ${queued} in the queue` : `not started in ${queued}`,
     ],
     ["Steps", count(steps.length), calls.join(", ")],
-    [
-      "Tokens",
-      count(usage.input_tokens + usage.output_tokens),
-      `${compact(usage.input_tokens)} in, ${compact(usage.output_tokens)} out`,
-    ],
+    ["Tokens", count(usage.input_tokens + usage.output_tokens), inAndOut(usage)],
     [
       "Cost",
       dollars(usage.cost_usd),
@@ -120,19 +105,19 @@ function headline({ job, steps, children }) {
 }
 
 function details(job) {
-  const link = (id, route, query) =>
+  const related = (id, route, query) =>
     id && h("a.mono", { href: href(route, query), title: id }, id.length > 30 ? shortId(id) : id);
   return facts([
     ["Id", h("code.whole", job.id)],
-    ["Agent", h("a", { href: href(path`agents/${job.agent}`) }, job.agent)],
+    ["Agent", agentLink(job.agent)],
     ["Created", dateTime(job.created_at)],
     ["Ended", job.finished_at && dateTime(job.finished_at)],
     ["Queue", `${job.queue}, ${job.priority} priority`],
     ["Worker", job.worker],
     ["Key", job.key_name],
-    ["Conversation", link(job.conversation_id, "jobs", { conversation_id: job.conversation_id })],
-    ["Parent", link(job.parent_id, `jobs/${job.parent_id}`)],
-    ["Batch", link(job.batch_id, `batches/${job.batch_id}`)],
+    ["Conversation", related(job.conversation_id, "jobs", { conversation_id: job.conversation_id })],
+    ["Parent", related(job.parent_id, `jobs/${job.parent_id}`)],
+    ["Batch", related(job.batch_id, `batches/${job.batch_id}`)],
     ["As a test", !isOpen(job) && h("code.whole", `taskhand jobs export ${job.id}`)],
   ]);
 }

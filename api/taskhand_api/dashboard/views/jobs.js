@@ -2,8 +2,9 @@
 
 import { get, list, path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { count, dollars, duration, gist, isOpen, plural, secondsBetween, shortId } from "../lib/format.js";
+import { count, dollars, gist, isOpen, plural, shortId, took } from "../lib/format.js";
 import { ask, button, field, form, select } from "../lib/forms.js";
+import { jobLink, link } from "../lib/links.js";
 import { go, href } from "../lib/page.js";
 import { badge, empty, heading, pager, table, toast, when, withCode } from "../lib/parts.js";
 import { PERIODS, failures } from "./failures.js";
@@ -103,7 +104,7 @@ export default function jobs(page) {
 }
 
 const COLUMNS = [
-  ["Job", (job) => h("a.mono", { href: href(`jobs/${job.id}`) }, shortId(job.id))],
+  ["Job", (job) => jobLink(job.id)],
   ["Agent", (job) => [job.parent_id && h("span.inner", { title: "A sub-agent" }), job.agent]],
   [
     "Status",
@@ -113,11 +114,7 @@ const COLUMNS = [
     ],
   ],
   ["Input", (job) => gist(job.input ?? job.input_file), "fill wide"],
-  [
-    "Time",
-    (job) => duration(job.started_at && secondsBetween(job.started_at, job.finished_at)),
-    "number wide",
-  ],
+  ["Time", (job) => took(job.started_at, job.finished_at), "number wide"],
   ["Cost", (job) => dollars(job.usage.cost_usd), "number wide"],
   ["Created", (job) => when(job.created_at), "number"],
 ];
@@ -172,11 +169,9 @@ function filterForm(filters, agents) {
 }
 
 function nothing(filters) {
-  if (Object.keys(filters).length)
-    return empty("No job matches", h("a", { href: href("jobs") }, "Clear the filters"));
-  const playground = h("a", { href: href("agents") }, "playground");
+  if (Object.keys(filters).length) return empty("No job matches", link("Clear the filters", "jobs"));
   const command = withCode(", or with `taskhand submit AGENT TEXT`.");
-  return empty("No jobs yet", ["Submit one in the ", playground, command]);
+  return empty("No jobs yet", ["Submit one in the ", link("playground", "agents"), command]);
 }
 
 function bulk(verb, some, done) {

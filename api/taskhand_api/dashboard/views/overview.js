@@ -5,19 +5,7 @@ import { chart } from "../lib/chart.js";
 import { h } from "../lib/dom.js";
 import { NONE, compact, count, dollars, duration, plural } from "../lib/format.js";
 import { href } from "../lib/page.js";
-import {
-  badge,
-  card,
-  empty,
-  figures,
-  heading,
-  meter,
-  notice,
-  table,
-  tabs,
-  when,
-  withCode,
-} from "../lib/parts.js";
+import { badge, card, empty, figures, heading, meter, notice, table, tabs, when } from "../lib/parts.js";
 import { configProblems } from "./agents.js";
 import { PERIODS, failures } from "./failures.js";
 
@@ -48,7 +36,10 @@ function warnings({ total, queues }, workers) {
   const playground = h("a", { href: href("agents") }, "try an agent in the playground");
   return [
     !alive(workers).length
-      ? notice("warn", "No worker is running", withCode("Jobs wait until you start one: `taskhand worker`"))
+      ? notice("warn", "No worker is running", [
+          "Jobs wait until you start one: ",
+          h("code", "taskhand worker"),
+        ])
       : isQuiet && notice("active", "No jobs in this period", ["Choose a longer one, or ", playground, "."]),
     configProblems(workers),
   ];
