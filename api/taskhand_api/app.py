@@ -60,6 +60,7 @@ def create_app(settings: Settings) -> FastAPI:
         lifespan=lifespan,
         docs_url=None,  # these two load their scripts from another site
         redoc_url=None,
+        strict_content_type=False,  # `Guard` is what keeps other sites out
         # Its spans would hold each address, and with it any conversation token.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         generate_unique_id_function=lambda route: route.name,

@@ -48,9 +48,8 @@ async def _next_piece(stream: AsyncGenerator[bytes]) -> bytes:
 async def read_json(request: Request) -> Request:
     """Read here, since FastAPI would turn any error of ours into one vague 400."""
     body = b"".join([piece async for piece in pieces(request, MAX_BODY_BYTES, _TOO_LARGE)])
-    # `curl -d` claims to send a form.
-    headers = [pair for pair in request.scope["headers"] if pair[0] != b"content-type"]
-    request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
+    # `curl -d` claims to send a form. With no type, FastAPI takes a body as JSON.
+    request.scope["headers"] = [pair for pair in request.scope["headers"] if pair[0] != b"content-type"]
     return _ReadRequest(request, body)
 
 
