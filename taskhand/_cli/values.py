@@ -1,4 +1,4 @@
-"""Flags, and reading their values. Each reader raises `ValueError`, which click shows beside the flag."""
+"""Flags, and reading their values. Each reader raises `BadParameter`, which click shows beside the flag."""
 
 import math
 import re
@@ -7,6 +7,8 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import reduce
 from typing import Any
+
+from click import BadParameter
 
 from taskhand._core.jsonio import JsonObject, parse
 
@@ -23,16 +25,16 @@ def json_object(text: str) -> JsonObject:
     try:
         value = parse(text)
     except ValueError as error:
-        raise ValueError(f"it is not JSON: {error}") from None
+        raise BadParameter(f"it is not JSON: {error}") from None
     if not isinstance(value, dict):
-        raise ValueError('it must be a JSON object, such as {"cents": 500}')
+        raise BadParameter('it must be a JSON object, such as {"cents": 500}')
     return value
 
 
 def key_value(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not (key and equals):
-        raise ValueError(f"{text!r} is not KEY=VALUE")
+        raise BadParameter(f"{text!r} is not KEY=VALUE")
     return key, value
 
 
@@ -40,19 +42,19 @@ def positive(text: str) -> float:
     with suppress(ValueError):
         if 0 < float(text) < math.inf:
             return float(text)
-    raise ValueError(f"{text!r} is not a number above 0")
+    raise BadParameter(f"{text!r} is not a number above 0")
 
 
 def names(text: str) -> list[str]:
     if not (listed := [name for part in text.split(",") if (name := part.strip())]):
-        raise ValueError("name at least one")
+        raise BadParameter("name at least one")
     return listed
 
 
 def span(text: str) -> float:
     """A length of time, in seconds."""
     if not (found := _SPAN.fullmatch(text)):
-        raise ValueError(f"{text!r} is not an age like 30d, 12h, 15m or 0s")
+        raise BadParameter(f"{text!r} is not an age like 30d, 12h, 15m or 0s")
     return float(found[1]) * _UNIT_SECONDS[found[2]]
 
 
@@ -65,6 +67,8 @@ def moment(direction: int) -> Callable[[str], datetime]:
                 return datetime.now(UTC) + timedelta(seconds=direction * span(text))
             return datetime.fromisoformat(text).astimezone(UTC)
         except (ValueError, OverflowError):
-            raise ValueError(f"{text!r} is neither a time like 2030-01-31T09:00 nor a span like 2h") from None
+            raise BadParameter(
+                f"{text!r} is neither a time like 2030-01-31T09:00 nor a span like 2h"
+            ) from None
 
     return read

@@ -38,7 +38,10 @@ async def _selection(
     scope: Annotated[Name | None, Query(description="Left out, the entries that have no scope.")] = None,
     all_scopes: Annotated[bool, Query(description="The entries of every scope.")] = False,
     kind: entries.Kind | None = None,
-    tag: Annotated[entries.Tags | None, Query(description="An entry must have every one.")] = None,
+    tag: Annotated[
+        list[entries.Tag] | None,
+        Query(max_length=entries.MAX_TAGS, description="An entry must have every one."),
+    ] = None,
 ) -> entries.Selection:
     if all_scopes and (scope or tag):
         raise InvalidInputError('"all_scopes" cannot go with "scope" or "tag".', code="invalid_request")

@@ -135,7 +135,7 @@ class _Chat:
                     self._client.approve(approval.id, arguments=json_object(_ask("Arguments, as JSON: ")))
                 else:
                     continue
-            except (ValueError, InvalidInputError) as error:
+            except (click.BadParameter, ValueError, InvalidInputError) as error:
                 self._fail(str(error))
                 continue
             except ConflictError as error:  # someone else was quicker

@@ -29,7 +29,7 @@ def _day(text: str) -> date:
             return datetime.now(UTC).date() - timedelta(int(ago[1]))
         return date.fromisoformat(text)
     except (ValueError, OverflowError):
-        raise ValueError(f"{text!r} is neither a day like 2030-01-31 nor days ago like 7d") from None
+        raise click.BadParameter(f"{text!r} is neither a day like 2030-01-31 nor days ago like 7d") from None
 
 
 @click.command(cls=RemoteCommand)

@@ -253,7 +253,9 @@ def watched(client, on_attempt, **options):
     hooks = {
         "request": [lambda request: on_attempt(request, int(request.headers["x-stainless-retry-count"]))]
     }
-    return client.with_options(http_client=httpx2.Client(event_hooks=hooks, trust_env=False), **options)
+    return client.with_options(
+        http_client=openai.DefaultHttpxClient(event_hooks=hooks, trust_env=False), **options
+    )
 
 
 @pytest.mark.parametrize("ask", [ask_chat, ask_responses])

@@ -26,10 +26,11 @@ def doors():
     """Every method and path of the app, whenever it was added, less those that are meant to be open."""
     for route in iter_route_contexts(create_app(Settings()).routes):
         is_socket = "WebSocket" in type(route.original_route).__name__
+        path = route.path or route.starlette_route.path  # a socket's, in older FastAPI
         for method in [SOCKET] if is_socket else sorted(route.methods or ["GET"]):
-            is_open = route.path in PROBES_AND_PAGES or DASHBOARD_FILES.fullmatch(route.path)
+            is_open = path in PROBES_AND_PAGES or DASHBOARD_FILES.fullmatch(path)
             if not (is_open and method in ("GET", "HEAD")):
-                yield method, route.path
+                yield method, path
 
 
 DOORS = list(doors())

@@ -94,7 +94,9 @@ class Courier:
             "user-agent": f"taskhand/{__version__}",
             "webhook-id": webhook.id,
             "webhook-timestamp": str(int(now.timestamp())),
-            "webhook-signature": Webhook(self._settings.webhook_secret or "").sign(webhook.id, now, body),
+            "webhook-signature": Webhook(self._settings.webhook_secret or "").sign(
+                webhook.id, now, body.decode()
+            ),
         }
         async with (
             asyncio.timeout(TIMEOUT_SECONDS),
