@@ -16,7 +16,7 @@ from pathlib import Path
 LIBRARIES = """
     aiohttp alembic.command alembic.config celery.worker.consumer click fastapi genai_prices.data httpx2
     jsonschema kombu.transport.redis prometheus_client psycopg redis.asyncio rich.console
-    sqlalchemy.dialects.postgresql sqlalchemy.dialects.sqlite sqlmodel uvicorn uvloop yaml
+    sqlalchemy.dialects.postgresql sqlalchemy.dialects.sqlite uvicorn uvloop yaml
 """.split()  # noqa: SIM905
 
 
