@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -19,7 +18,7 @@ from taskhand._store.db.tables.jobs import STEP, JobRow, StepRow, WholeJob
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import runs, submission
 from taskhand._store.jobs.submission import NewJob
-from taskhand._store.records import conversations, history, inbox, messages, steps
+from taskhand._store.records import conversations, history, inbox, messages, states, steps
 from taskhand.errors import InvalidInputError
 
 
@@ -109,13 +108,7 @@ def _needed_messages(stored: Mapping[str, JsonObject], kept: Mapping[str, StepRo
 
 def _state_before(connection: sa.Connection, source: JobRow, cut: StepRow) -> JsonObject | None:
     began = sa.select(EVENT.c.seq).where(EVENT.c.job_id == source.id, EVENT.c.job_seq == max(cut.position, 1))
-    changes = sa.select(EVENT.c.data).where(
-        EVENT.c.conversation_id == source.conversation_id,
-        EVENT.c.seq < began.scalar_subquery(),
-        EVENT.c.type == "state.changed",
-    )
-    latest: Any = connection.scalar(changes.order_by(EVENT.c.seq.desc()).limit(1))
-    return None if latest is None else dict(latest["state"])
+    return states.before(connection, source.conversation_id, connection.scalar(began) or 0)
 
 
 def create(tx: Transaction, plan: Plan, key_name: str | None) -> WholeJob:

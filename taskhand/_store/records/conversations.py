@@ -9,6 +9,7 @@ from taskhand._store.db.tables.columns import first_record, one_record
 from taskhand._store.db.tables.conversations import CONVERSATION, ConversationRow, WholeConversation
 from taskhand._store.db.tables.jobs import JobRow
 from taskhand._store.db.transaction import Transaction
+from taskhand._store.records import states
 from taskhand.errors import InvalidInputError, TooLargeError
 
 MAX_STATE_BYTES = 256 * 1024
@@ -42,7 +43,8 @@ def set_state(
     """Replace the state that was read at `version`. False if another writer came between: read again."""
     if conversation.state_version != version:
         return False
+    data = states.event_data(tx, conversation, state)
     conversation.state_version += 1
     tx.execute(CONVERSATION.update().where(CONVERSATION.c.id == conversation.id).values(state=state))
-    tx.emit(job or conversation, "state.changed", {"state": state})
+    tx.emit(job or conversation, states.CHANGED, data)
     return True
