@@ -159,7 +159,7 @@ class Broker:
 
     async def listen(self, audience: Audience, on_notice: Callable[[Outbox], None]) -> None:
         """Deliver notices until cancelled, through any outage. `is_listening` says whether they can come."""
-        while True:
+        while not _is_cancelled():
             subscription = self.redis.pubsub()
             try:
                 await subscription.subscribe(self._channels + audience)
@@ -174,7 +174,7 @@ class Broker:
 
     async def _receive(self, subscription: Any, on_notice: Callable[[Outbox], None]) -> None:
         pinged = False
-        while True:
+        while not _is_cancelled():
             message = await subscription.get_message(timeout=_TIMEOUT_SECONDS if pinged else _PING_SECONDS)
             if message is None:
                 if pinged:
@@ -183,6 +183,12 @@ class Broker:
             pinged, self.is_listening = message is None, True
             if message is not None and message["type"] == "message":
                 on_notice(_read_notice(message["data"]))
+
+
+def _is_cancelled() -> bool:
+    """The client sends under `asyncio.wait_for`, which on Python 3.11 can swallow a cancellation."""
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
 
 
 def _read_notice(data: bytes) -> Outbox:
