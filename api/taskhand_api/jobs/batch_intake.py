@@ -35,7 +35,7 @@ class BatchOptions(ReadOptions):
     budget_usd: Dollars | None = Field(None, description="Covers all rows. The batch pauses at it.")
     sample: int | None = Field(None, ge=1, le=MAX_SAMPLE_ROWS, description="Run this many rows, then pause.")
     skip_bad_rows: bool = Field(False, description="Mark the rows that do not fit as skipped; run the rest.")
-    attach: bool = Field(False, description="Give the earlier batch of this file, agent and options, if any.")
+    attach: bool = Field(False, description="Give an earlier batch of this file, options and definition.")
     name: Name | None = Field(None, description="The file's name.")
     webhook_url: Annotated[str, StringConstraints(max_length=2000)] | None = Field(
         None, description="Is called when it ends or pauses."
@@ -79,7 +79,7 @@ async def accept(
             "name": upload.name,
             "format": checked.format,
             "columns": jsonio.dumps(checked.columns),
-            "notes": jsonio.clean(checked.notes),
+            "notes": jsonio.clean(checked.notes) + await api.store.read(loading.notes_on_earlier, claim),
             "total": checked.total,
             "skipped": checked.skipped,
             "new": checked.total - checked.skipped,

@@ -127,7 +127,7 @@ def _print_notes(found: Batch) -> None:
     if found.agent_changed:
         note(
             f"The agent {found.agent} has changed since, and this batch keeps the earlier version. "
-            "`batch run --new` runs the new one."
+            "`batch run` runs the new one."
         )
 
 

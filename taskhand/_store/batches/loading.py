@@ -50,12 +50,23 @@ def find_earlier(connection: sa.Connection, claim: Claim) -> BatchRow | None:
                 raise InvalidInputError(message, code="idempotency_conflict")
             return batch
     if claim.attach:
-        latest = loaded.filter_by(fingerprint=claim.fingerprint).order_by(BATCH.c.id.desc()).limit(1)
-        for batch in reading.select(connection, latest):
-            # A sample of an agent that has been edited since says nothing about the new one.
-            if batch.status != "cancelled" and not (batch.sampling and batch.spec_hash != claim.spec_hash):
+        same = loaded.filter_by(fingerprint=claim.fingerprint, spec_hash=claim.spec_hash)
+        for batch in reading.select(connection, same.order_by(BATCH.c.id.desc()).limit(1)):
+            if batch.status != "cancelled":
                 return batch
     return None
+
+
+def notes_on_earlier(connection: sa.Connection, claim: Claim) -> list[str]:
+    """Why an upload that asked to attach has a batch of its own, and what may still be spending."""
+    loaded = sa.select(BATCH).where(BATCH.c.status.in_(("running", "paused", "finished")))
+    latest = loaded.filter_by(fingerprint=claim.fingerprint).order_by(BATCH.c.id.desc()).limit(1)
+    return [
+        f"The agent has changed since batch {batch.id} of this file, so this is a new one. "
+        + ("That one runs on until it is cancelled." if batch.status == "running" else "That one is kept.")
+        for batch in (reading.select(connection, latest) if claim.attach else ())
+        if batch.spec_hash != claim.spec_hash
+    ]
 
 
 def create(tx: Transaction, **columns: Any) -> None:

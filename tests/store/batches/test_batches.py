@@ -390,7 +390,7 @@ def test_a_full_run_refuses_a_sample_and_stays_as_it_is(stack, cli, file):
     assert "max_tokens" in after["pause_reason"]["message"]
 
 
-def test_attaching_says_that_the_agent_has_changed(file):
+def test_the_command_attaches_only_to_a_batch_of_the_same_definition(file):
     with Stack(CONFIG, ScriptedModel(answer)) as stack:
         stack.start_api()
         stack.start_worker()
@@ -403,10 +403,9 @@ def test_attaching_says_that_the_agent_has_changed(file):
         (stack.config / "agents/echo.md").write_text("Say it again.")
         stack.start_worker()
         stack.wait_ready()
-        assert "echo has changed since" in run()
-        assert stack.model.calls == 12
-        assert "has changed" not in run("--new")
-        assert stack.model.calls == 24
+        assert "The agent has changed since batch" in run()
+        assert "Attached" in run()
+        assert [request.system for request in stack.model.requests[12:]] == ["Say it again."] * 12
 
 
 def test_the_command_names_flags_where_the_api_names_options(cli, file):
