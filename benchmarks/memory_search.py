@@ -68,7 +68,7 @@ def time_searches(connection: sa.Connection, queries: list[Search]) -> str:
     times, hits = [], []
     for words, mark in queries:
         began = time.perf_counter()
-        found = entries.search(connection, entries.Selection("agent", "", "knowledge"), " ".join(words), 3)
+        found = entries.search(connection, [entries.Selection("agent", "", "knowledge")], " ".join(words), 3)
         times.append((time.perf_counter() - began) * 1000)
         if mark is not None:
             hits.append(str(mark) in [entry["id"] for entry in found])

@@ -149,6 +149,7 @@ class Agent:
     specializations: Names = ()
     suitability: Code | None = None
     memory_enabled: bool | None = None
+    memory_scope: Literal["shared"] | None = None
     on_start: Code | None = None
     on_stop: Code | None = None
 

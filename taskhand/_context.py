@@ -37,6 +37,10 @@ class Context(ABC):
     idempotency_key: str
     """The same on every attempt at this call, and different for every other call."""
     metadata: JsonObject
+    """Set by the holder of a key, and never by that of a conversation's token."""
+    client_metadata: JsonObject
+    """What a conversation's token sent as `metadata`. Never trust it."""
+    user: str | None
     context: JsonObject
     memory_scope: str
     input_file: str | None

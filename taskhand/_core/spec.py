@@ -134,6 +134,7 @@ class AgentSpec(_Spec):
     specializations: tuple[str, ...] = ()
     custom_suitability: bool = False
     memory_enabled: bool = False
+    memory_scope: Literal["shared"] | None = None
 
     @cached_property
     def hash(self) -> str:

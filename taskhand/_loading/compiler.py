@@ -44,7 +44,7 @@ _ALIASES = {
 _COPIED = (
     *("name", "title", "description", "queue", "prompt_template", "flush_memory", "allowed_agents"),
     *("max_steps", "timeout_seconds", "budget_usd", "safe_dir", "nested_output"),
-    *("additional_authorized_imports", "role_type", "capabilities", "specializations"),
+    *("additional_authorized_imports", "role_type", "capabilities", "specializations", "memory_scope"),
 )
 _LOG_LEVELS = {
     "ERROR": ("-1", "0", "off", "error"),

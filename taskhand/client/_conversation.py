@@ -155,6 +155,8 @@ class AsyncConversation:
         expires_in_seconds: float | None = None,
         actions: Sequence[str] | None = None,
         memory_scope: str | None = None,
+        user: str | None = None,
+        metadata: JsonObject | None = None,
     ) -> ConversationToken:
         """A short-lived key for a browser, which can chat and read here, and run only these `actions`."""
         body = given(
@@ -162,6 +164,8 @@ class AsyncConversation:
             expires_in_seconds=expires_in_seconds,
             actions=actions,
             memory_scope=memory_scope,
+            user=user,
+            metadata=metadata,
         )
         return await self._session.fetch(
             ConversationToken, "POST", f"{self._path}/tokens", json=body, repeatable=True

@@ -27,6 +27,7 @@ class JobOptions(TypedDict, total=False):
     conversation_id: str | None
     if_busy: Literal["enqueue", "reject", "interrupt"]
     output_schema: JsonObject | None
+    user: str | None
     memory_scope: str | None
     priority: Priority
     run_at: datetime | None

@@ -4,12 +4,16 @@ import base64
 import hmac
 import time
 
+from cryptography.fernet import Fernet
 from pydantic import BaseModel
 
+from taskhand._core import jsonio
+from taskhand._core.jsonio import JsonObject
 from taskhand._core.settings import Settings
-from taskhand.errors import UnauthorizedError
+from taskhand.errors import TooLargeError, UnauthorizedError
 
 PREFIX = "tht_"
+MAX_METADATA_BYTES = 2000
 
 
 class Grant(BaseModel):
@@ -19,6 +23,27 @@ class Grant(BaseModel):
     memory_scope: str | None
     key_name: str | None
     expires_at: float
+    user: str | None = None
+    sealed_metadata: str | None = None
+    """Encrypted, since the holder can read the rest."""
+
+
+def seal(settings: Settings, metadata: JsonObject) -> str | None:
+    data = jsonio.dump_bytes(metadata)
+    if len(data) > MAX_METADATA_BYTES:
+        raise TooLargeError(f"A token's metadata is at most {MAX_METADATA_BYTES:,} bytes, to fit in a URL.")
+    return _cipher(settings).encrypt(data).decode() if metadata else None
+
+
+def metadata_of(settings: Settings, grant: Grant) -> JsonObject:
+    if grant.sealed_metadata is None:
+        return {}
+    return dict(jsonio.loads_exactly(_cipher(settings).decrypt(grant.sealed_metadata)))
+
+
+def _cipher(settings: Settings) -> Fernet:
+    key = hmac.digest((settings.admin_key or "").encode(), b"conversation token metadata", "sha256")
+    return Fernet(base64.urlsafe_b64encode(key))
 
 
 def mint(settings: Settings, grant: Grant) -> str:

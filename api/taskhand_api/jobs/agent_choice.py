@@ -29,7 +29,7 @@ OVERRIDE_SECONDS = 3
 
 _UNSERVED = ("offline", "error")
 _SEEN_BY_OVERRIDE = {"input", "input_file", "context", "metadata", "conversation_id", "memory_scope"}
-_SEEN_BY_OVERRIDE |= {"priority", "task_type", "required_capabilities", "complexity"}
+_SEEN_BY_OVERRIDE |= {"user", "priority", "task_type", "required_capabilities", "complexity"}
 
 log = logging.getLogger(__name__)
 

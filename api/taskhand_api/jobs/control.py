@@ -10,6 +10,7 @@ from taskhand._store.db.tables.conversations import WholeConversation
 from taskhand._store.db.tables.jobs import JobRow, WholeJob
 from taskhand._store.jobs import reading
 from taskhand._store.records import conversations
+from taskhand._store.records.documents import job_document
 from taskhand_api.access.auth import Caller
 from taskhand_api.services import Services
 
@@ -18,6 +19,12 @@ async def find_job(api: Services, caller: Caller, job_id: str) -> WholeJob:
     job = await api.store.read(reading.get, job_id)
     await _require_job(api, caller, job)
     return job
+
+
+def shown_to(caller: Caller, job: WholeJob) -> JsonObject:
+    """A token reads back only the metadata that a token sent."""
+    document = job_document(job)
+    return document if caller.grant is None else document | {"metadata": job.options.client_metadata}
 
 
 async def _require_job(api: Services, caller: Caller, job: JobRow) -> None:

@@ -1,6 +1,7 @@
 """Accepting a job, by whichever door it comes: check it, commit it, and nothing else."""
 
 import asyncio
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -20,6 +21,7 @@ from taskhand.errors import (
     OverloadedError,
     TaskhandError,
 )
+from taskhand_api.access import tokens
 from taskhand_api.access.auth import Caller
 from taskhand_api.jobs import agent_choice
 from taskhand_api.services import Services
@@ -84,6 +86,8 @@ async def _accept(api: Services, caller: Caller, request: JobRequest, **more: An
 
 async def commit(api: Services, caller: Caller, new: NewJob) -> WholeJob:
     await require_room(api)
+    if caller.grant is not None:
+        new = _as_granted(api, caller.grant, new)
     submit = partial(_submit, caller=caller, new=new)
     with api.traced(new):
         return await api.store.write(submit, conversation_id=new.conversation_id, create=True)
@@ -99,6 +103,14 @@ def _submit(tx: Transaction, caller: Caller, new: NewJob) -> WholeJob:
     if new.conversation_id is not None:
         caller.require_access(tx.conversation(new.conversation_id).agent, new.conversation_id)
     return submission.submit(tx, new)
+
+
+def _as_granted(api: Services, grant: tokens.Grant, new: NewJob) -> NewJob:
+    """What tools may trust is fixed at minting. The metadata that the holder sent is kept apart."""
+    options = replace(
+        new.options, memory_scope=grant.memory_scope or "", user=grant.user, client_metadata=new.metadata
+    )
+    return replace(new, options=options, metadata=tokens.metadata_of(api.settings, grant))
 
 
 def _within_grant(caller: Caller, request: JobRequest) -> JobRequest:

@@ -175,6 +175,8 @@ async def mint_token(
         agent=name,
         actions=request.actions,
         memory_scope=request.memory_scope,
+        user=request.user,
+        sealed_metadata=tokens.seal(api.settings, request.metadata),
         key_name=caller.name,
         expires_at=time.time() + request.expires_in_seconds,
     )

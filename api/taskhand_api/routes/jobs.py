@@ -19,7 +19,6 @@ from taskhand._core.schemas.jobs import (
 from taskhand._store.db.tables.jobs import WholeJob
 from taskhand._store.jobs import forks, lifecycle, reading, retries
 from taskhand._store.records import inbox
-from taskhand._store.records.documents import job_document
 from taskhand._store.reports import transcripts
 from taskhand.errors import InvalidInputError, NotFoundError
 from taskhand_api.access import routing
@@ -50,7 +49,7 @@ async def submit_job(
     """Accept a job. From the answer on, it survives any crash."""
     job = await intake.accept(api, caller, request, idempotency_key)
     job = await api.wait_for_end(job, wait, just_read=idempotency_key is None)
-    return _created(job, 200 if wait and job.finished_at is not None else 202)
+    return _created(caller, job, 200 if wait and job.finished_at is not None else 202)
 
 
 @router.get("", response_model=Page[Job])
@@ -80,15 +79,16 @@ async def list_jobs(
         created_after=created_after.timestamp() if created_after else None,
         created_before=created_before.timestamp() if created_before else None,
         metadata={key: value for key, _, value in (pair.partition(":") for pair in metadata or ())},
+        is_clients_metadata=caller.grant is not None,
     )
     found = await api.store.read(reading.page, api.store.dialect, wanted, before=cursor, limit=limit + 1)
-    return page([job_document(job) for job in found], limit)
+    return page([control.shown_to(caller, job) for job in found], limit)
 
 
 @router.get("/{job_id}", response_model=Job)
 async def get_job(api: Api, caller: ChatReader, job_id: str, wait: Wait = 0) -> Response:
     """The job as it stands; with `wait`, once it has ended or that time is up."""
-    return _answer(await api.wait_for_end(await control.find_job(api, caller, job_id), wait))
+    return _answer(caller, await api.wait_for_end(await control.find_job(api, caller, job_id), wait))
 
 
 @router.get("/{job_id}/steps", response_model=Page[Step])
@@ -129,7 +129,7 @@ async def _transcript(
 @router.post("/{job_id}/cancel", response_model=Job)
 async def cancel_job(api: Api, caller: ChatSubmitter, job_id: str) -> Response:
     """Cancel the job and its descendants. One that has ended is given back unchanged."""
-    return _answer(await control.change_job(api, caller, job_id, lifecycle.cancel))
+    return _answer(caller, await control.change_job(api, caller, job_id, lifecycle.cancel))
 
 
 @router.post("/{job_id}/retry", status_code=202, response_model=Job)
@@ -137,15 +137,19 @@ async def retry_job(api: Api, caller: Submitter, job_id: str, limits: RetryReque
     """Continue a failed job from its last good step."""
     limits = limits or RetryRequest.model_validate({})
     if (job := await control.find_job(api, caller, job_id)).batch_id is not None:
-        return _answer(await batch_intake.retry_row(api, job, limits), 202)
-    return _answer(await control.change_job(api, caller, job_id, partial(retries.retry, limits=limits)), 202)
+        return _answer(caller, await batch_intake.retry_row(api, job, limits), 202)
+    return _answer(
+        caller, await control.change_job(api, caller, job_id, partial(retries.retry, limits=limits)), 202
+    )
 
 
 @router.post("/{job_id}/messages", status_code=202, response_model=Job)
 async def steer_job(api: Api, caller: ChatSubmitter, job_id: str, request: SteerRequest) -> Response:
     """Send a live job a message, which its model sees at its next step."""
     return _answer(
-        await control.change_job(api, caller, job_id, partial(inbox.steer, content=request.content)), 202
+        caller,
+        await control.change_job(api, caller, job_id, partial(inbox.steer, content=request.content)),
+        202,
     )
 
 
@@ -158,12 +162,12 @@ async def fork_job(api: Api, caller: Submitter, job_id: str, request: ForkReques
     plan = await api.store.read(forks.plan, source, await api.catalog.pinned(source.spec_hash), request)
     await intake.require_room(api)
     job = await api.store.write(partial(forks.create, plan=plan, key_name=caller.name))
-    return _created(job, 202)
+    return _created(caller, job, 202)
 
 
-def _answer(job: WholeJob, status: int = 200) -> Json:
-    return Json(job_document(job), status)
+def _answer(caller: Caller, job: WholeJob, status: int = 200) -> Json:
+    return Json(control.shown_to(caller, job), status)
 
 
-def _created(job: WholeJob, status: int) -> Json:
-    return Json(job_document(job), status, {"Location": f"/v1/jobs/{job.id}"})
+def _created(caller: Caller, job: WholeJob, status: int) -> Json:
+    return Json(control.shown_to(caller, job), status, {"Location": f"/v1/jobs/{job.id}"})

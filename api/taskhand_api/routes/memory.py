@@ -4,7 +4,7 @@ from functools import partial
 from typing import Annotated
 
 from fastapi import Depends, Path, Query, Response
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, StringConstraints
 
 from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject
@@ -12,7 +12,7 @@ from taskhand._core.schemas.admin import MemoryEntry
 from taskhand._core.schemas.jobs import Name, Page, Request
 from taskhand._store.db.dialect import Row
 from taskhand._store.jobs.submission import new_id
-from taskhand._store.records.memory import entries
+from taskhand._store.records.memory import entries, scopes
 from taskhand.errors import InvalidInputError, NotFoundError
 from taskhand_api.access import routing
 from taskhand_api.access.auth import Admin, Caller, Reader, Submitter
@@ -22,11 +22,13 @@ from taskhand_api.services import Api, Services
 
 router = routing.router("/v1/agents/{name}/memory", "memory")
 
+Scope = Annotated[Name, StringConstraints(max_length=scopes.MAX_CHARACTERS)]
+
 
 class KnowledgeRequest(Request):
     content: entries.Content
     tags: entries.Tags = Field([])
-    scope: Name | None = Field(None, description="The `memory_scope` of the jobs that may see it.")
+    scope: Scope | None = Field(None, description="A `memory_scope`, `user:NAME` or `conversation:ID`.")
 
 
 class ErasedEntries(BaseModel):
@@ -35,7 +37,7 @@ class ErasedEntries(BaseModel):
 
 async def _selection(
     name: Annotated[Name, Path()],
-    scope: Annotated[Name | None, Query(description="Left out, the entries that have no scope.")] = None,
+    scope: Annotated[Scope | None, Query(description="Left out, the entries that have no scope.")] = None,
     all_scopes: Annotated[bool, Query(description="The entries of every scope.")] = False,
     kind: entries.Kind | None = None,
     tag: Annotated[
@@ -75,7 +77,7 @@ async def list_memory(
             'A search gives one page from one scope: leave out "all_scopes" and "cursor".',
             code="invalid_request",
         )
-    rows = await api.store.read(entries.search, wanted, query, limit)
+    rows = await api.store.read(entries.search, [wanted], query, limit)
     return Json({"data": [_document(row) for row in rows], "next_cursor": None})
 
 

@@ -15,7 +15,6 @@ from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.jobs import JobRequest, SteerRequest
 from taskhand._store.jobs import lifecycle, reading
 from taskhand._store.records import inbox
-from taskhand._store.records.documents import job_document
 from taskhand.errors import (
     BadRequestError,
     ConflictError,
@@ -145,9 +144,11 @@ class _Session:
                 return await self._submit(params)
             job_id = await self._job_id(params.pop("job_id", None))
             if method == "cancel":
-                return job_document(await control.change_job(api, caller, job_id, lifecycle.cancel))
+                return control.shown_to(
+                    caller, await control.change_job(api, caller, job_id, lifecycle.cancel)
+                )
             steer = partial(inbox.steer, content=SteerRequest.model_validate(params).content)
-            return job_document(await control.change_job(api, caller, job_id, steer))
+            return control.shown_to(caller, await control.change_job(api, caller, job_id, steer))
 
     async def _submit(self, params: JsonObject) -> JsonObject:
         key = params.pop("idempotency_key", None)
@@ -157,8 +158,9 @@ class _Session:
             )
             params["agent"] = self._caller.grant.agent if self._caller.grant else spec and spec.name
         request = JobRequest.model_validate(params | {"conversation_id": self._conversation_id})
-        return job_document(
-            await intake.accept(self._api, self._caller, request, None if key is None else str(key))
+        return control.shown_to(
+            self._caller,
+            await intake.accept(self._api, self._caller, request, None if key is None else str(key)),
         )
 
     async def _job_id(self, given: object) -> str:

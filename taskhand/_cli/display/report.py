@@ -92,7 +92,9 @@ def _facts(job: Job, approvals: Sequence[Approval]) -> Iterator[tuple[str, str |
     yield "parent", job.parent_id
     yield "batch", job.batch_id
     yield "forked from", job.forked_from
+    yield "user", job.user
     yield "metadata", as_text(job.metadata) if job.metadata else None
+    yield "client metadata", as_text(job.client_metadata) if job.client_metadata else None
 
 
 def _transcript(job: Job, steps: Sequence[Step]) -> Iterator[tuple[str, str]]:

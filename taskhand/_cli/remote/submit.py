@@ -36,6 +36,7 @@ from taskhand.errors import InvalidInputError, TooLargeError
 @click.option("--context", type=json_object, metavar="JSON", help="An object that the model sees.")
 @click.option("--metadata", type=key_value, metavar="KEY=VALUE", multiple=True, help="Repeatable.")
 @click.option("--output-schema", type=json_object, metavar="JSON", help="In place of the agent's.")
+@click.option("--user", metavar="NAME", help="Whom it is for. Their jobs share a memory.")
 @click.option("--memory-scope", metavar="NAME")
 @click.option("--priority", type=click.Choice(get_args(Priority)), help="[default: normal]")
 @click.option("--run-at", type=moment(1), metavar="TIME", help="A time, or a span from now such as 2h.")

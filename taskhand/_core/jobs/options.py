@@ -21,6 +21,11 @@ class JobOptions:
     """Fields of the agent's spec that this job has otherwise."""
     context: Annotated[JsonObject, _ALL] = field(default_factory=dict)
     memory_scope: Annotated[str, _ALL] = ""
+    user: Annotated[str | None, _ALL] = None
+    client_metadata: Annotated[JsonObject, _ALL] = field(default_factory=dict)
+    """What a conversation's token sent as `metadata`."""
+    shares_memory: bool = False
+    """Its agent has `memory_scope: shared`, which is that agent's choice alone."""
     in_fork: Annotated[bool, _ALL] = False
     output_schema: Annotated[JsonObject | None, _FORK] = None
     task_type: Annotated[str | None, _FORK] = None

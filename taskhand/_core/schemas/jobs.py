@@ -53,7 +53,10 @@ class JobRequest(Request):
         "enqueue", description="What to do while another turn of the conversation is open."
     )
     output_schema: JsonObject | None = Field(None, description="A JSON Schema, in place of the agent's.")
-    memory_scope: Name | None = Field(None, description="Whose memories the job reads and writes.")
+    user: Name | None = Field(None, description="The person whom it is for. Their jobs share a memory.")
+    memory_scope: Name | None = Field(
+        None, description="Whose memory it uses, in place of its user's or its conversation's; or `shared`."
+    )
     priority: Priority = "normal"
     run_at: Moment | None = Field(None, description="Start no sooner.")
     timeout_seconds: Seconds | None = Field(None, description="Counts only the time spent running.")
@@ -100,7 +103,11 @@ class TokenRequest(Request):
     agent: Name | None = Field(None, description="By default, the conversation's.")
     expires_in_seconds: Annotated[float, Field(gt=0, le=86400)] = 900
     actions: list[Name] = Field([], max_length=50, description="The actions that the holder may run.")
+    user: Name | None = Field(None, description="For every job that the holder submits.")
     memory_scope: Name | None = Field(None, description="For every job that the holder submits.")
+    metadata: JsonObject = Field(
+        {}, description="Of every job and action of the holder, who can neither read nor change it."
+    )
 
 
 class ActionResult(BaseModel):
@@ -145,7 +152,9 @@ class Job(BaseModel):
     parent_id: str | None = None
     batch_id: str | None = None
     forked_from: str | None = None
+    user: str | None = None
     metadata: JsonObject = {}
+    client_metadata: JsonObject = Field({}, description="What a conversation's token sent as `metadata`.")
     usage: Usage = Field(Usage(), description="Its own and its descendants'.")
     queue: str = "default"
     priority: Priority = "normal"

@@ -11,6 +11,7 @@ from taskhand._store.db.tables.jobs import JOB, RUNNING, SENT, WholeJob
 
 CLOCK_SLACK_SECONDS = 600
 
+_CLIENT_METADATA = sa.type_coerce(JOB.c.options, sa.JSON)["client_metadata"]
 _BY_ID = sa.select(JOB).where(JOB.c.id == sa.bindparam("id"))
 
 
@@ -22,6 +23,8 @@ class JobFilter:
     created_after: float | None = None
     created_before: float | None = None
     metadata: Mapping[str, str] = field(default_factory=dict)
+    is_clients_metadata: bool = False
+    """For a token, which must not be able to guess at the other."""
 
 
 def get(connection: sa.Connection, job_id: str) -> WholeJob:
@@ -49,8 +52,9 @@ def page(
     """Newest first."""
     query = sa.select(JOB).where(JOB.c.kind == "agent")
     query = query.where(*(JOB.c[name] == value for name, value in wanted.equal.items() if value is not None))
+    metadata = _CLIENT_METADATA if wanted.is_clients_metadata else JOB.c.meta
     query = query.where(
-        *(dialect.json_text(JOB.c.meta, key) == value for key, value in wanted.metadata.items())
+        *(dialect.json_text(metadata, key) == value for key, value in wanted.metadata.items())
     )
     if wanted.agents is not None:
         query = query.where(JOB.c.agent.in_(wanted.agents))

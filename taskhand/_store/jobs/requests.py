@@ -14,7 +14,10 @@ from taskhand._store.jobs.submission import NewJob
 from taskhand._store.records import budgets, webhooks
 from taskhand.errors import InvalidInputError
 
-_OPTIONS = ("input_file", "encoding", "attachments", "context", "output_schema", "memory_scope", "task_type")
+_OPTIONS = (
+    *("input_file", "encoding", "attachments", "context", "output_schema"),
+    *("memory_scope", "user", "task_type"),
+)
 
 
 def new_job(spec: AgentSpec, request: JobRequest, settings: Settings, **more: Any) -> NewJob:

@@ -124,7 +124,7 @@ def _add(tx: Transaction, new: NewJob, *, conversation_id: str, **place: Any) ->
         status="queued",
         input=new.input,
         meta=new.metadata,
-        options=new.options,
+        options=replace(new.options, shares_memory=True) if spec.memory_scope else new.options,
         queue=new.queue or spec.queue,
         priority=new.priority,
         max_steps=spec.max_steps,

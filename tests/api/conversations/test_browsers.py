@@ -1,5 +1,8 @@
 """CORS, and what a conversation token can and cannot do."""
 
+import base64
+import json
+
 import httpx2
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
@@ -48,6 +51,35 @@ def test_a_token_chats_and_reads(chat, browser):
     assert browser.get(f"{chat.path}/state").json()["count"] == 3
     assert len(browser.get(f"{chat.path}/messages").json()["data"]) == 4
     assert token not in chat.stack.other_api.log
+
+
+def test_a_token_neither_sets_nor_reads_the_metadata_that_tools_trust(stack, chat, browser):
+    backends = chat.run("Hi", metadata={"margin": "hidden"})
+    fixed, sent = {"customer": "hidden"}, {"customer": "bob"}
+    for minted in {}, {"metadata": fixed, "user": "ada"}:
+        token = mint(chat, actions=["whose_till"], **minted)
+        assert b"hidden" not in base64.urlsafe_b64decode(token[4:].partition(".")[0] + "==")
+        browser.params = {"token": token}
+        stack.model.script = [call("whose"), lambda request: request.tool_results[-1]]
+        job = browser.post("/v1/jobs", json={"input": "Hi", "metadata": sent}).json()
+        whole = stack.wait(job, "succeeded")
+        trusted = [minted.get("metadata", {}), minted.get("user")]
+        assert json.loads(whole["output"]) == [*trusted, sent]
+        assert (job["metadata"], whole["metadata"], whole["client_metadata"]) == (sent, trusted[0], sent)
+        assert browser.post(f"{chat.path}/actions/whose_till").json()["result"] == [*trusted, {}]
+    assert browser.post("/v1/jobs", json={"input": "Hi", "user": "bob"}).status_code == 403
+
+    def listed(**filters):
+        found = browser.get("/v1/jobs", params={"token": token, "conversation_id": chat.id, **filters})
+        return [job["metadata"] for job in found.json()["data"]]
+
+    assert listed() == [sent, sent, {}]
+    assert (listed(metadata="customer:hidden"), listed(metadata="customer:bob")) == ([], [sent, sent])
+    path = f"/v1/jobs/{backends['id']}"
+    assert browser.get(path).json()["metadata"] == browser.post(f"{path}/cancel").json()["metadata"] == {}
+    with chat.socket(f"token={token}", http=browser) as rpc:
+        assert rpc.call("cancel", job_id=backends["id"])["result"]["metadata"] == {}
+    refused(chat.request("POST", "tokens", {"metadata": {"a": "x" * 2000}}), 413, "too_large")
 
 
 def test_a_token_can_do_nothing_else(stack, chat, browser):

@@ -23,7 +23,7 @@ class Memory:
         await self.store.write(lambda tx: [memory.add(tx, entry) for entry in entries])
 
     async def search(self, query, agent="a", scope="", limit=5, **more):
-        found = await self.store.read(memory.search, Selection(agent, scope, **more), query, limit)
+        found = await self.store.read(memory.search, [Selection(agent, scope, **more)], query, limit)
         return [entry["content"] for entry in found]
 
 

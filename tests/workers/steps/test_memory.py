@@ -19,6 +19,7 @@ PAGE = (ROOT / "docs/memory.md").read_text()
 CONFIG = {
     **dict(re.findall(r"^```\w+ file=(\S+)\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)),
     "agents/clerk.md": "---\nmemory_enabled: true\ntools: [look, jam, note_then_die]\n---\nYou help.",
+    "agents/scribe.md": "---\nmemory_enabled: true\nmemory_scope: shared\ntools: [agent_call]\n---\nNote.",
     "agents/forgetful.md": "You help.",
     "tools/office.py": '''
         import os
@@ -89,6 +90,50 @@ def test_what_one_job_remembers_another_recalls_in_that_scope_alone(stack, scope
     assert recall(stack, scope, query="tea", tags=["food"]) == []
     assert recall(stack, "someone else", query="tea") == []
     assert [entry["knowledge"] for entry in recall(stack, None, query="tea")] == ["The office has tea"]
+
+
+def test_one_persons_task_reaches_no_others_prompt_unless_sharing_is_asked_for(stack, scope):
+    def seen(**fields):
+        run(stack, scope, **fields)
+        return len(past_tasks(stack))
+
+    private = [{}, {}, {"user": "ada"}, {"user": "bob"}, {"conversation_id": scope.ljust(200, "x")}]
+    assert [seen(**fields) for fields in private] == [0, 0, 0, 0, 0]
+    assert [seen(**fields) for fields in private] == [0, 0, 1, 1, 1]
+    assert contents(stack, scope=f"conversation:{private[-1]['conversation_id']}") == [scope] * 2
+    assert [seen(user=user, memory_scope="shared") for user in ("ada", "bob")] == [0, 1]
+    assert seen(user="shared") == 0
+    assert [seen(agent="scribe", user=user) for user in ("ada", "bob")] == [0, 1]
+    assert seen(agent="scribe", memory_scope=scope) == 0
+
+    run(
+        stack,
+        "Go",
+        call("agent_call", agent="clerk", input_text="Hush"),
+        "Hm",
+        "Ok",
+        agent="scribe",
+        user="eve",
+    )
+    assert contents(stack, scope="user:eve") == ["Hush"]
+    for user, count in ("ada", 2), ("cy", 0), (None, 0), ("x" * 300, 0), ("x" * 300, 1):
+        stack.model.script = ["Done."]
+        body = {"model": "clerk", "user": user, "messages": [{"role": "user", "content": scope}]}
+        stack.post("/openai/v1/chat/completions", body)
+        assert len(past_tasks(stack)) == count
+
+
+async def test_what_a_job_once_learnt_with_no_scope_is_reached_only_by_sharing(stack, scope):
+    old = entries.new_entry(scope, "clerk", "", f"{scope} learnt", [scope]) | {"job_id": "old"}
+    store = Store(Settings(database_url=stack.database_url), lambda outbox: None)
+    await store.write(lambda tx: entries.add(tx, old))
+    await store.close()
+    stack.post(URL, {"content": f"{scope} given", "tags": [scope]})
+    for arguments in {"query": scope}, {"tags": [scope]}:
+        found = [
+            {entry["knowledge"] for entry in recall(stack, name, **arguments)} for name in (None, "shared")
+        ]
+        assert found == [{f"{scope} given"}, {f"{scope} given", f"{scope} learnt"}]
 
 
 def test_similar_past_tasks_and_what_worked_in_them_reach_the_prompt(stack, scope):

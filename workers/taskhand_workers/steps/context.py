@@ -37,7 +37,8 @@ class ToolContext(Context):
         self.job_id, self.conversation_id, self.agent = job.id, job.conversation_id, job.agent
         self.idempotency_key = f"{job.id}/{key}"
         self.metadata, self.context = copy.deepcopy((job.meta, run.context))
-        self.memory_scope = job.options.memory_scope
+        self.client_metadata = copy.deepcopy(job.options.client_metadata)
+        self.user, self.memory_scope = job.options.user, job.options.memory_scope
         self.input_file = job.options.input_file
         self.safe_dir, self._settings = run.safe_dir, run.host.settings
         self.provider_changes: dict[str, ContextProvider | None] = {}

@@ -9,7 +9,7 @@ from taskhand._store import Transaction
 from taskhand._store.db.dialect import Row
 from taskhand._store.db.tables.jobs import JobRow
 from taskhand._store.jobs.submission import new_id
-from taskhand._store.records.memory import entries
+from taskhand._store.records.memory import entries, scopes
 from taskhand_workers.run.run import Run
 
 SIMILAR_TASKS = 3
@@ -27,7 +27,7 @@ async def consult(run: Run, input: Any) -> None:
     """Look up the most similar past tasks for `prompt_section`, and have this one recorded when it ends."""
 
     async def similar() -> list[JsonObject]:
-        wanted = entries.Selection(run.job.agent, run.job.options.memory_scope, "task")
+        wanted = entries.seen_by_job(run.job, run.job.options, "task")
         query = [input, run.job.options.task_type, run.context]
         return [
             _for_model(task) for task in await run.host.read(entries.search, wanted, query, SIMILAR_TASKS)
@@ -45,19 +45,18 @@ def prompt_section(run: Run) -> str:
 
 async def remember(run: Run, key: str, content: str, tags: Sequence[str]) -> None:
     if key not in run.journal.steps:
-        entry = entries.new_entry(
-            new_id(), run.job.agent, run.job.options.memory_scope, content, tags, job=run.job
-        )
+        scope = scopes.of_job(run.job.options, run.job.conversation_id)
+        entry = entries.new_entry(new_id(), run.job.agent, scope, content, tags, job=run.job)
         # One commit holds both, so no replay stores it again.
         run.journal.note(key)
         await run.journal.commit(lambda tx, _: entries.add(tx, entry))
 
 
 async def recall(run: Run, query: str, tags: Sequence[str], limit: int) -> list[JsonObject]:
-    wanted = entries.Selection(run.job.agent, run.job.options.memory_scope, tags=tags)
+    wanted = entries.seen_by_job(run.job, run.job.options, tags=tags)
     if query.strip():
         return [_for_model(entry) for entry in await run.host.read(entries.search, wanted, query, limit)]
-    return [_for_model(entry) for entry in await run.host.read(entries.page, wanted, limit)]
+    return [_for_model(entry) for entry in await run.host.read(entries.newest, wanted, limit)]
 
 
 def _mark_memorable(_: Transaction, job: JobRow) -> None:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
+from taskhand._core import jsonio
 from taskhand._core.chat.messages import read_history
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.schemas.jobs import JobRequest, Name, Request
@@ -25,7 +26,7 @@ class _Body(Request):
     model: Name = Field(description="An agent.")
     stream: bool = False
     metadata: dict[str, str] = Field({})
-    user: str | None = Field(None, description="Kept in the job's metadata.")
+    user: str | None = Field(None, description="The job's `user`; also kept in its metadata.")
     temperature: float | None = Field(None, ge=0, le=2)
     top_p: float | None = Field(None, ge=0, le=1)
 
@@ -129,6 +130,9 @@ def _ask(
         overrides["system_prompt"] = "\n\n".join(filter(None, [spec.system_prompt, *instructions]))
     request = {"agent": spec.name, "input": text or None, "attachments": attachments, "output_schema": schema}
     metadata = body.metadata | ({"user": body.user} if body.user else {})
+    if body.user:
+        is_name = len(body.user) <= 200 and body.user.isprintable()
+        request["user"] = body.user if is_name else jsonio.fingerprint(body.user)
     history = [message for message in earlier if message["role"] not in ("system", "developer")]
     if history and not getattr(body, "previous_response_id", None):
         history = [*spec.initial_history, *history]

@@ -66,6 +66,8 @@ function view(page, watch) {
         children.has(job.id) && card("Sub-agents", h(".tree", tree(children, job.id))),
         card("Details", details(job)),
         Object.keys(job.metadata).length > 0 && card("Metadata", h(".padded", code(job.metadata))),
+        Object.keys(job.client_metadata).length > 0 &&
+          card("Metadata from the client", h(".padded", code(job.client_metadata))),
       ),
     ),
   ];

@@ -1,19 +1,20 @@
 """An agent's memory: knowledge that it was given, and the tasks that it has done."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 import sqlalchemy as sa
 from pydantic import Field, StringConstraints
 
 from taskhand._core import jsonio
+from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject
 from taskhand._store.db.dialect import Row
 from taskhand._store.db.tables.jobs import JOB, STEP, JobRow
 from taskhand._store.db.tables.memory import MEMORY
 from taskhand._store.db.transaction import Transaction
-from taskhand._store.records.memory import index_terms, ranking
+from taskhand._store.records.memory import index_terms, ranking, scopes
 
 MAX_CONTENT_CHARACTERS = 10_000
 MAX_TAGS = 20
@@ -40,17 +41,34 @@ class Selection:
     """Empty for the unscoped entries. `None` is every scope, which allows no tags and no search."""
     kind: Kind | None = None
     tags: Sequence[str] = ()
+    operators_only: bool = False
+    """Leave out what jobs wrote."""
+
+    def conditions(self) -> list[sa.ColumnElement[bool]]:
+        equal = {"agent": self.agent, "scope": self.scope}
+        found = [MEMORY.c[name] == value for name, value in equal.items() if value is not None]
+        return [*found, MEMORY.c.job_id.is_(None)] if self.operators_only else found
 
     def labels(self) -> list[str]:
         assert self.scope is not None
         return index_terms.of_labels(self.agent, self.scope, self.kind, self.tags)
 
     def select(self, connection: sa.Connection, *columns: sa.Column[Any]) -> sa.Select[*tuple[Any, ...]]:
-        equal = {"agent": self.agent, "scope": self.scope, "kind": self.kind}
-        query = sa.select(*columns).where(
-            *(MEMORY.c[name] == value for name, value in equal.items() if value is not None)
-        )
+        query = sa.select(*columns).where(*self.conditions())
+        if self.kind is not None:
+            query = query.where(MEMORY.c.kind == self.kind)
         return query.where(ranking.holds_all(connection, self.labels())) if self.tags else query
+
+
+def seen_by_job(
+    job: JobRow, options: JobOptions, kind: Kind | None = None, tags: Sequence[str] = ()
+) -> list[Selection]:
+    own = Selection(job.agent, scopes.of_job(options, job.conversation_id), kind, tags)
+    if own.scope == scopes.SHARED:
+        return [own, replace(own, scope=scopes.UNSCOPED)]
+    if scopes.named_by(options) or kind == "task":
+        return [own]
+    return [own, replace(own, scope=scopes.UNSCOPED, kind="knowledge", operators_only=True)]
 
 
 def new_entry(
@@ -111,26 +129,32 @@ def add_task(tx: Transaction, job: JobRow) -> None:
     tags = [options.task_type] if options.task_type else []
     if job.attempt > 1:
         tx.execute(MEMORY.delete().where(MEMORY.c.id == job.id))
-    add(tx, new_entry(job.id, job.agent, options.memory_scope, cut(task), tags, job=job, outcome=outcome))
+    scope = scopes.of_job(options, job.conversation_id)
+    add(tx, new_entry(job.id, job.agent, scope, cut(task), tags, job=job, outcome=outcome))
 
 
 def _step_output(tx: Transaction, job: JobRow, key: str) -> Any:
     return tx.execute(sa.select(STEP.c.output).where(STEP.c.job_id == job.id, STEP.c.key == key)).scalar()
 
 
-def search(connection: sa.Connection, wanted: Selection, query: Any, limit: int) -> list[Row]:
+def search(connection: sa.Connection, among: Sequence[Selection], query: Any, limit: int) -> list[Row]:
     """Best first. `query` is text, or JSON whose values are."""
-    assert wanted.scope is not None
-    words = index_terms.of_query(
-        wanted.agent, wanted.scope, " ".join(_leaves(query))[:MAX_CONTENT_CHARACTERS]
-    )
-    numbers = ranking.best(connection, wanted.agent, wanted.scope, words, wanted.labels(), limit)
+    text = " ".join(_leaves(query))[:MAX_CONTENT_CHARACTERS]
+    scores: dict[int, float] = {}
+    for wanted in among:
+        assert wanted.scope is not None
+        words = index_terms.of_query(wanted.agent, wanted.scope, text)
+        scores |= ranking.best(connection, wanted.conditions(), words, wanted.labels(), limit)
+    numbers = sorted(scores, key=lambda number: (scores[number], number), reverse=True)[:limit]
     if not numbers:
         return []
     rows = connection.execute(sa.select(*_SHOWN).where(MEMORY.c.number.in_(numbers))).mappings()
-    # Two scopes may share the digest in their terms, so the columns have the last word.
-    own = [dict(row) for row in rows if (row["agent"], row["scope"]) == (wanted.agent, wanted.scope)]
-    return sorted(own, key=lambda row: numbers.index(row["number"]))
+    return sorted(map(dict, rows), key=lambda row: numbers.index(row["number"]))
+
+
+def newest(connection: sa.Connection, among: Sequence[Selection], limit: int) -> list[Row]:
+    found = [row for wanted in among for row in page(connection, wanted, limit)]
+    return sorted(found, key=lambda row: -row["number"])[:limit]
 
 
 def page(connection: sa.Connection, wanted: Selection, limit: int, before: int | None = None) -> list[Row]:

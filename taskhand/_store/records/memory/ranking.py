@@ -36,10 +36,14 @@ _POSTGRES_PROBES = (
 
 
 def best(
-    connection: sa.Connection, agent: str, scope: str, words: Sequence[str], labels: Sequence[str], limit: int
-) -> list[int]:
-    """The numbers of entries that have all the labels and some of the words. Rare words count most."""
-    newest = _TERMS.where(MEMORY.c.agent == agent, MEMORY.c.scope == scope).order_by(MEMORY.c.number.desc())
+    connection: sa.Connection,
+    conditions: Sequence[sa.ColumnElement[bool]],
+    words: Sequence[str],
+    labels: Sequence[str],
+    limit: int,
+) -> dict[int, float]:
+    """By number, the scores of entries with all the labels and some of the words. Rare words count most."""
+    newest = _TERMS.where(*conditions).order_by(MEMORY.c.number.desc())
     entries = _read(connection, newest.limit(NEWEST), labels)
     seen = {word: sum(word in held for held in entries.values()) for word in words}
     # Asking PostgreSQL for a word costs as much as there are entries that hold it.
@@ -58,13 +62,16 @@ def best(
             promise[number] += weight
     unread = promise.keys() - entries.keys()
     if likely := heapq.nlargest(max(CANDIDATES, limit), unread, key=lambda number: (promise[number], number)):
-        entries |= _read(connection, _TERMS.where(MEMORY.c.number.in_(likely)), labels)
+        # Two scopes may share the digest in their terms, so the columns have the last word. As one
+        # value, they cannot tempt the planner to walk the scope's index.
+        allowed = sa.case((sa.and_(*conditions), 1), else_=0) == 1
+        entries |= _read(connection, _TERMS.where(MEMORY.c.number.in_(likely), allowed), labels)
     scores = {
         number: score / len(held) ** 0.1  # a long entry matches more by chance
         for number, held in entries.items()
         if (score := sum(weight for word, weight in weights.items() if word in held))
     }
-    return heapq.nlargest(limit, scores, key=lambda number: (scores[number], number))
+    return dict(heapq.nlargest(limit, scores.items(), key=lambda item: (item[1], item[0])))
 
 
 def _weight(entries: int) -> float:

@@ -84,10 +84,16 @@ async def delegate(ctx: Context, task: str) -> str:
     return await ctx.call_agent("clerk", task)
 
 
+@tool
+def whose(ctx: Context) -> list:
+    """Say whom the job is for."""
+    return [ctx.metadata, ctx.user, ctx.client_metadata]
+
+
 clerk = Agent(
     name="clerk",
     instructions="Serve.",
-    tools=[count, count_in_thread, change, linger, announce, refund, hurry, wire, delegate],
+    tools=[count, count_in_thread, change, linger, announce, refund, hurry, wire, delegate, whose],
     state_schema=Till,
 )
 
@@ -96,6 +102,11 @@ clerk = Agent(
 async def add(ctx: Context, amount: int) -> int:
     till = await ctx.update_state(lambda till: till.model_copy(update={"count": till.count + amount}))
     return till.count
+
+
+@clerk.action
+def whose_till(ctx: Context) -> list:
+    return whose(ctx)
 
 
 @clerk.action
