@@ -39,8 +39,8 @@ def _comma_separated(value: Any) -> Any:
 
 # These values may name code, so the loader checks them as it resolves them.
 _Resolved = PlainValidator(lambda value: value)
-Schema: TypeAlias = Annotated[type[BaseModel] | Mapping[str, Any] | str, _Resolved]
-"""A Pydantic class, a JSON Schema, `"module:Class"`, or an alias from `schemas`."""
+Schema: TypeAlias = Annotated[type[Any] | Mapping[str, Any] | str, _Resolved]
+"""A Pydantic class, a type like `list[Item]`, a JSON Schema, `"module:Class"`, or a key of `schemas`."""
 Code: TypeAlias = Annotated[Callable[..., Any] | str, _Resolved]
 Names: TypeAlias = Annotated[Sequence[str], BeforeValidator(_comma_separated)]
 Sentences: TypeAlias = Annotated[Sequence[str], BeforeValidator(_listed)]

@@ -10,9 +10,9 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
-from taskhand._core import jsonio, validation
+from taskhand._core import jsonio, validation, values
 from taskhand._core.chat.messages import read_history
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.schemas.jobs import Event, Job, JobRequest
@@ -75,7 +75,7 @@ def run(
     if "model_retry_seconds" not in settings.model_fields_set:
         settings = settings.model_copy(update={"model_retry_seconds": MODEL_RETRY_SECONDS})
     try:
-        given = input.model_dump(mode="json") if isinstance(input, BaseModel) else input
+        given = values.store(Any, input, strict=False)
         request = JobRequest.model_validate(jsonio.clean({"agent": agent, "input": given, **fields}))
     except ValidationError as error:
         raise InvalidInputError(validation.describe(error), code="invalid_request") from error

@@ -8,16 +8,26 @@ from dataclasses import dataclass
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Annotated, Any, Literal, TypedDict, TypeVar, Unpack, get_args, get_type_hints, overload
 
-from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PydanticUserError,
+    TypeAdapter,
+    ValidationError,
+    create_model,
+)
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
 from taskhand._context import Context
+from taskhand._core import values
 from taskhand._core.chat.messages import TOOL_NAME
-from taskhand._core.jsonio import JsonObject, dump_bytes
+from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import ToolSpec
 from taskhand._core.spelling import did_you_mean
 from taskhand._core.validation import describe
+from taskhand._core.values.layouts import key_of
 from taskhand.errors import ConfigError, InvalidInputError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -152,9 +162,11 @@ class _WithoutTitles(GenerateJsonSchema):
         return False
 
 
-def json_schema(model: type[BaseModel]) -> JsonObject:
-    """The JSON Schema that a model is shown for a Pydantic class."""
-    return model.model_json_schema(schema_generator=_WithoutTitles)
+def json_schema(annotation: Any) -> JsonObject:
+    """The JSON Schema that a model is shown for a Pydantic class or another type."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation.model_json_schema(schema_generator=_WithoutTitles)
+    return TypeAdapter(annotation).json_schema(schema_generator=_WithoutTitles)
 
 
 def _build(function: Callable[..., Any], name: str, options: dict[str, Any]) -> Tool:
@@ -170,14 +182,15 @@ def _build(function: Callable[..., Any], name: str, options: dict[str, Any]) -> 
     docstring = docstring_parser.parse(inspect.getdoc(source) or "")
     described = {entry.arg_name: entry.description for entry in docstring.params}
     arguments, context_parameter = _arguments_model(function, getattr(source, "__globals__", {}), described)
-    names = {field: str(info.alias) for field, info in arguments.model_fields.items()}
+    names = {field: str(info.serialization_alias) for field, info in arguments.model_fields.items()}
+    keys = [str(info.validation_alias) for info in arguments.model_fields.values()]
 
-    def bind(values: JsonObject) -> dict[str, Any]:
+    def bind(given: JsonObject) -> dict[str, Any]:
         try:
-            bound = arguments.model_validate_json(dump_bytes(values))
+            bound = values.load(arguments, given)
         except ValidationError as error:
             unknown = any(fault["type"] == "extra_forbidden" for fault in error.errors())
-            hint = f". It takes: {', '.join(names.values()) or 'nothing'}" if unknown else ""
+            hint = f". It takes: {', '.join(keys) or 'nothing'}" if unknown else ""
             raise InvalidInputError(f"invalid arguments for {name}: {describe(error)}{hint}") from None
         extra = {key: value for key, value in (bound.model_extra or {}).items() if key != context_parameter}
         return extra | {parameter: getattr(bound, field) for field, parameter in names.items()}
@@ -212,10 +225,20 @@ def _arguments_model(
             context_parameter = parameter.name
         else:
             default = ... if parameter.default is parameter.empty else parameter.default
-            own = FieldInfo.from_annotated_attribute(hint, default).description
+            own = FieldInfo.from_annotated_attribute(hint, default)
+            alias: Any = own.validation_alias
+            alias = alias if isinstance(alias, str | None) else alias.convert_to_aliases()
             # Under an alias, a parameter may have a name that Pydantic keeps for itself, such as `schema`.
-            named = Field(alias=parameter.name, description=own or described.get(parameter.name))
-            fields[f"argument_{len(fields)}"] = (Annotated[hint, named], default)
+            named = Field(
+                validation_alias=key_of(parameter.name, alias),
+                serialization_alias=parameter.name,
+                description=own.description or described.get(parameter.name),
+            )
+            fields[f"argument_{len(fields)}"] = (
+                Annotated[hint, default, named]
+                if isinstance(default, FieldInfo)
+                else (Annotated[hint, named], default)
+            )
     config = ConfigDict(extra=extra, coerce_numbers_to_str=True)
     return create_model("Arguments", __config__=config, **fields), context_parameter
 

@@ -39,7 +39,7 @@ def check_schema(schema: Any) -> None:
     keywords = dialect(dialect.META_SCHEMA)
     try:
         if fault := best_match(keywords.iter_errors(schema)):
-            raise InvalidInputError(f"the schema is not valid: {_at(fault.absolute_path, fault.message)}")
+            raise InvalidInputError(f"the schema is not valid: {at(fault.absolute_path, fault.message)}")
         check_patterns(schema)
         _check_references(jsonio.loads(text))
     except RecursionError:
@@ -75,13 +75,13 @@ def violation(schema: JsonObject, value: Any) -> str | None:
         with patterns.time_limit():
             faults = list(_first(_compiled(jsonio.dump_bytes(schema)).iter_errors(value)))
     except TimeoutError as error:
-        return _at((), f"matching the pattern {error.args[0]!r} takes too long; shorten the text")
+        return at((), f"matching the pattern {error.args[0]!r} takes too long; shorten the text")
     except Unresolvable as error:
         return f'the schema\'s $ref "{error.ref}" leads to no schema'
     except RecursionError:
         return "the value or its schema is nested too deeply"
     nearest = [best_match([fault]) for fault in faults]
-    return "; ".join(_at(fault.absolute_path, fault.message) for fault in nearest) or None
+    return "; ".join(at(fault.absolute_path, fault.message) for fault in nearest) or None
 
 
 def coerce_input(schema: JsonObject | None, value: Any) -> Any:
@@ -107,7 +107,7 @@ def coerce_input(schema: JsonObject | None, value: Any) -> Any:
 def describe(error: ValidationError) -> str:
     """Pydantic's findings on one line, each with its field and none with the value."""
     faults = error.errors(include_url=False, include_input=False)
-    shown = [_at(fault["loc"], fault["msg"].removeprefix("Value error, ")) for fault in _first(faults)]
+    shown = [at(fault["loc"], fault["msg"].removeprefix("Value error, ")) for fault in _first(faults)]
     more = len(faults) - len(shown)
     return "; ".join(shown) + (f"; and {more} more" if more else "")
 
@@ -116,7 +116,8 @@ def _first(faults: Iterable[Any]) -> Iterator[Any]:
     return islice(faults, MAX_FAULTS_SHOWN)
 
 
-def _at(path: Iterable[str | int], message: str) -> str:
+def at(path: Iterable[str | int], message: str) -> str:
+    """The message after the place that it is about, as in `lines[0].price: ...`."""
     field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).removeprefix(".")
     text = f"{field}: {message}" if field else message
     if len(text) <= MAX_MESSAGE_CHARACTERS:

@@ -4,8 +4,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic import BaseModel
-
 from taskhand._context import ContextProvider
 from taskhand._core.spec import AgentSpec
 from taskhand._loading.servers import McpServer, ModelEntry
@@ -19,8 +17,8 @@ class LoadedAgent:
     tools: Mapping[str, Tool] = field(default_factory=dict)
     actions: Mapping[str, Tool] = field(default_factory=dict)
     context_providers: Mapping[str, ContextProvider] = field(default_factory=dict)
-    classes: tuple[tuple[dict[str, Any], type[BaseModel]], ...] = ()
-    """The Pydantic class behind each of the spec's JSON Schemas that has one."""
+    classes: tuple[tuple[dict[str, Any], Any], ...] = ()
+    """The class, or type such as `list[Item]`, behind each of the spec's JSON Schemas that has one."""
     extra_headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Of the agent's own `model` block."""
     suitability: Callable[..., Any] | None = None
@@ -28,7 +26,7 @@ class LoadedAgent:
     on_start: Callable[[], Any] | None = None
     on_stop: Callable[[], Any] | None = None
 
-    def class_of(self, schema: dict[str, Any] | None) -> type[BaseModel] | None:
+    def class_of(self, schema: dict[str, Any] | None) -> Any:
         """None for an inline schema, and for one pinned before its class was edited."""
         return next((model for known, model in self.classes if known == schema), None)
 

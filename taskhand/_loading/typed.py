@@ -1,12 +1,14 @@
 """An agent's schemas, from classes, references and inline JSON Schema, and the state that must fit one."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import is_dataclass
+from typing import Any, get_origin
 
-from pydantic import BaseModel
+from pydantic import BaseModel, PydanticUserError
 from pydantic_core import to_json
+from typing_extensions import is_typeddict
 
-from taskhand._core import jsonio
+from taskhand._core import jsonio, values
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spelling import did_you_mean
 from taskhand._core.validation import check_patterns, check_schema, violation
@@ -20,7 +22,7 @@ _SHAPE_KEYWORDS = {"type", "properties", "$ref", "enum", "const", "anyOf", "oneO
 
 class Schemas:
     def __init__(self, source: Source, aliases: Mapping[str, Any]) -> None:
-        self.classes: list[tuple[JsonObject, type[BaseModel]]] = []
+        self.classes: list[tuple[JsonObject, Any]] = []
         self._source = source
         self._aliases = aliases
         self._used: set[str] = set()
@@ -48,11 +50,14 @@ class Schemas:
         """With the schema's defaults filled in. Raises if it does not fit."""
         if not isinstance(given, Mapping | BaseModel | None):
             raise ConfigError("should be a block of keys and values")
-        state: JsonObject = as_json(given or {})
+        model = next((model for known, model in self.classes if known == schema), None)
+        if model is not None and not _is_model(model):
+            raise ConfigError("needs a state_schema that is a Pydantic class or a JSON Schema")
+        state: JsonObject = values.store(Any, given or {})
         if schema is None:
             return state
-        if model := next((model for known, model in self.classes if known == schema), None):
-            state = as_json(model.model_validate_json(jsonio.dumps(state)))
+        if model is not None:
+            state = values.store(model, values.load(model, state))
         else:
             for name, field in schema.get("properties", {}).items():
                 if isinstance(field, dict) and "default" in field:
@@ -69,8 +74,11 @@ class Schemas:
             )
         found = import_object(given)
         schema: JsonObject
-        if isinstance(found, type) and issubclass(found, BaseModel):
-            schema = as_json(json_schema(found))
+        if _is_model(found) or get_origin(found) or is_typeddict(found) or is_dataclass(found):
+            try:
+                schema = as_json(json_schema(found))
+            except PydanticUserError as error:
+                raise ConfigError(f"has no JSON Schema: {str(error).splitlines()[0]}") from error
             check_patterns(schema)
             self.classes.append((schema, found))
         elif isinstance(found, Mapping):
@@ -80,8 +88,12 @@ class Schemas:
             if schema and not schema.keys() & _SHAPE_KEYWORDS:
                 raise ConfigError('should be a JSON Schema, with "type: object" and "properties"')
         else:
-            raise ConfigError("should be a Pydantic class or a JSON Schema")
+            raise ConfigError("should be a Pydantic class or a JSON Schema, or a type such as list[Item]")
         return dict(schema)
+
+
+def _is_model(found: Any) -> bool:
+    return isinstance(found, type) and issubclass(found, BaseModel)
 
 
 def as_json(value: Any) -> Any:

@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from pydantic_core import to_json, to_jsonable_python
 
 from taskhand import __version__, errors
+from taskhand._core import values
 from taskhand._core.jsonio import JsonObject, loads
 from taskhand.client._wire import Wire
 from taskhand.errors import ConfigError, InvalidInputError, TaskhandError, UnavailableError
@@ -251,6 +252,10 @@ def _parse_url(url: str) -> httpx2.URL:
 
 def _encode(value: Any) -> bytes:
     try:
+        if isinstance(value, BaseModel):
+            value = values.store(Any, value)
+        elif isinstance(value, dict) and "input" in value:  # under the keys that the agent's class reads
+            value = value | {"input": values.store(Any, value["input"])}
         return to_json(value, by_alias=True)
     except ValueError as error:
         raise InvalidInputError(f"the request cannot be sent as JSON: {error}") from error

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Generic, Literal, TypedDict
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, ValidationError
 from typing_extensions import TypeVar  # has defaults, which `typing` gains in Python 3.13
 
-from taskhand._core.jsonio import JsonObject, as_text, dumps
+from taskhand._core import values
+from taskhand._core.jsonio import JsonObject, as_text
 from taskhand._core.schemas.jobs import Failure, Job, Priority, Step, Usage
 from taskhand.errors import InvalidInputError, JobFailedError
 
@@ -106,8 +107,7 @@ def with_output_type(job: Job, output_type: type[Output] | None) -> TypedJob[Out
     output = job.output
     if output_type is not None and job.status == "succeeded":
         try:
-            # As JSON, so that a strict class takes a date or an enum in the form that JSON gives it.
-            output = TypeAdapter(output_type).validate_json(dumps(output))
+            output = values.load(output_type, output)
         except ValidationError as error:
             fault = error.errors()[0]
             field = ".".join(map(str, ("output", *fault["loc"])))

@@ -9,11 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-from pydantic_core import to_jsonable_python
-
 from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.logs import scrub
+from taskhand._core.values import to_json as to_json
 from taskhand.errors import TaskhandError
 from taskhand_workers.base.interruptions import LeaseLost, Suspend
 
@@ -82,13 +81,6 @@ def _in_thread(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
         return function(**arguments)
     except (SystemExit, KeyboardInterrupt, StopIteration) as error:  # no future can carry these
         raise RuntimeError(f"The function raised {error!r}.") from error
-
-
-def to_json(value: Any) -> Any:
-    """A function's result as a value that can be stored. Raises `ValueError`."""
-    if isinstance(value, str):
-        return jsonio.clean_text(value)
-    return jsonio.clean(to_jsonable_python(value, fallback=str, inf_nan_mode="null"))
 
 
 def describe(error: BaseException) -> JsonObject:

@@ -5,16 +5,15 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
-from taskhand._core import validation
+from taskhand._core import validation, values
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import AgentSpec
 from taskhand._store import Transaction
 from taskhand._store.db.tables.jobs import JobRow
 from taskhand._store.records import conversations, steps
 from taskhand.errors import InvalidInputError
-from taskhand_workers.base import user_code
 from taskhand_workers.run.host import Host
 from taskhand_workers.run.journal import Journal
 
@@ -42,8 +41,7 @@ class State:
 
     def copy(self) -> Any:
         model = self._class()
-        value = copy.deepcopy(self._value)
-        return value if model is None else model.model_validate(value)
+        return copy.deepcopy(self._value) if model is None else values.load(model, self._keyed(self._value))
 
     async def update(self, key: str, change: Callable[[Any], Any] | None, fields: JsonObject) -> Any:
         async with self._changing:
@@ -72,23 +70,33 @@ class State:
     def _changed(self, change: Callable[[Any], Any] | None, fields: JsonObject) -> JsonObject:
         # With fields alone the old state is not validated, so they can mend one that the class refuses.
         current = self._value if change is None else self.copy()
-        returned = None if change is None else change(current)
-        value = user_code.to_json(current if returned is None else returned)  # it may change it in place
+        returned = None if change is None else change(current)  # it may change it in place
+        try:
+            value = self._merged(current if returned is None else returned, fields)
+        except ValueError as error:
+            fault = validation.describe(error) if isinstance(error, ValidationError) else error
+            raise InvalidInputError(f"Invalid state: {fault}", code="invalid_state") from error
+        conversations.check_state(self._spec, value)
+        return value
+
+    def _merged(self, state: Any, fields: JsonObject) -> JsonObject:
+        value = values.store(Any, state)
         if not isinstance(value, dict):
             raise InvalidInputError("The state must be an object.", code="invalid_state")
-        value |= user_code.to_json(fields)
-        if (model := self._class()) is not None:
-            known = {field.alias or name for name, field in model.model_fields.items()}
-            if model.model_config.get("extra") != "allow" and (unknown := sorted(fields.keys() - known)):
-                raise InvalidInputError(f'The state has no field "{unknown[0]}".', code="invalid_state")
-            try:
-                value = user_code.to_json(model.model_validate(value))
-            except ValidationError as error:
-                raise InvalidInputError(
-                    f"Invalid state: {validation.describe(error)}", code="invalid_state"
-                ) from error
-        conversations.check_state(self._spec, value)
-        return dict(value)
+        if (model := self._class()) is None:
+            return value | dict(values.store(Any, fields))
+        keys = values.field_keys(model)
+        is_open = not keys or model.model_config.get("extra") == "allow"
+        if not is_open and (unknown := sorted(fields.keys() - keys.keys())):
+            raise InvalidInputError(f'The state has no field "{unknown[0]}".', code="invalid_state")
+        changes = {keys.get(name, name): item for name, item in values.store(Any, fields).items()}
+        return dict(values.store(model, values.load(model, self._keyed(value) | changes)))
 
-    def _class(self) -> type[BaseModel] | None:
+    def _keyed(self, state: JsonObject) -> JsonObject:
+        """A field that is there only under another of its names moves to its key."""
+        keys = values.field_keys(self._class())
+        moved = {name: key for name, key in keys.items() if key not in state and name not in keys.values()}
+        return {moved.get(name, name): item for name, item in state.items()}
+
+    def _class(self) -> Any:
         return None if self._loaded is None else self._loaded.class_of(self._spec.state_schema)

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar, cast
 
 from taskhand._context import Context, ContextProvider
-from taskhand._core import jsonio
+from taskhand._core import jsonio, values
 from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import ToolSpec
@@ -92,7 +92,7 @@ class ToolContext(Context):
             )
         options = JobOptions(input_file=input_file, encoding=input_file and encoding)
         return self._on_loop(
-            self._call_agent(self.next_key("agent"), agent, user_code.to_json(input), options)
+            self._call_agent(self.next_key("agent"), agent, values.store(Any, input, strict=False), options)
         )
 
     async def _call_agent(self, key: str, agent: str, input: Any, options: JobOptions) -> Any:

@@ -7,11 +7,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from taskhand._core import jsonio, safe_folder, validation
+from taskhand._core import jsonio, safe_folder, validation, values
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spelling import did_you_mean
 from taskhand.errors import InvalidInputError
-from taskhand_workers.base import user_code
 from taskhand_workers.run.run import Run
 
 Content = str | list[JsonObject]
@@ -31,7 +30,7 @@ async def read_input(run: Run) -> Any:
     if value is None or model is None:
         return value
     try:
-        return user_code.to_json(model.model_validate(value))
+        return values.store(model, values.load(model, value), strict=False)
     except ValidationError as error:
         raise InvalidInputError(f"Invalid input: {validation.describe(error)}") from error
 

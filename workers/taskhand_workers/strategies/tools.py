@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from taskhand._core import jsonio, validation
+from taskhand._core import jsonio, validation, values
 from taskhand._core.chat.model_text import find_json
 from taskhand._core.chat.transcript import CORRECTION
 from taskhand._core.jsonio import JsonObject
@@ -70,7 +70,7 @@ def read_output(run: Run, text: str, schema: JsonObject | None) -> Any:
 def check_output(run: Run, value: Any, schema: JsonObject) -> Any:
     if (model := run.agent.class_of(schema)) is not None:
         try:
-            return user_code.to_json(model.model_validate_json(jsonio.dump_bytes(value)))
+            return values.store(model, values.load(model, value), strict=False)
         except ValidationError as error:
             raise ValueError(validation.describe(error)) from error
     if (fault := validation.violation(schema, value)) is not None:
