@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import Any
 
 import httpx2
-from chaos_work import CONFIG, Call, Model, count_repeats, has_gap, logged_call
+from chaos_work import CONFIG, Call, Model, check_bill, count_repeats, has_gap, logged_call
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
@@ -46,6 +46,8 @@ MUST_BE_ZERO = (
     "idempotency keys changed",
     "gaps in events",
     "processes that died unasked",
+    "dollars billed and not shown",
+    "dollars between jobs and usage",
 )
 
 
@@ -98,7 +100,7 @@ class Chaos:
     def submit(self, order: int, not_before: float) -> None:
         """As a careful client would: again and again under one key, until the job is accepted."""
         request = {
-            "json": {"agent": "clerk", "input": str(order)},
+            "json": {"agent": "clerk", "input": str(order), "budget_usd": 0.02 if order % 2 else None},
             "headers": {"Idempotency-Key": str(order)},
         }
         pause = max(0.0, not_before - time.monotonic())
@@ -194,6 +196,7 @@ class Chaos:
         calls += [
             Call(_epoch(job), "", order, "end", "", (job["output"],)) for order, job in succeeded.items()
         ]
+        usages = [job["usage"] for job in jobs.values() if job["parent_id"] is None]
         processes = [stack.api, *self.workers.values(), *filter(None, [stack.flower])]
         return {
             "jobs lost": self.options.jobs - len(succeeded),
@@ -201,6 +204,7 @@ class Chaos:
             "gaps in events": sum(has_gap(stack.events(job)) for job in succeeded.values()),
             "processes that died unasked": self.died_unasked + sum(not one.alive for one in processes),
             **count_repeats(calls, self.freezes),
+            **check_bill(self.model.bill_usd, usages, stack.get("/v1/usage")["total"]),
             "tool outcomes unknown": sum(self.model.unknown_outcomes.values()),
             "jobs moved off a dead worker": sum(job["crashes"] > 0 for job in jobs.values()),
             "seconds to recover": {
@@ -224,6 +228,7 @@ def main() -> int:
     parser.add_argument("--faults", type=int, default=2 * len(DECK), help=f"{len(DECK)} cover every kind")
     parser.add_argument("--lease-seconds", type=float, default=3)
     parser.add_argument("--limit-seconds", type=float, default=900, help="give up after this long")
+    parser.add_argument("--cost-percent", type=float, default=2, help="how far the cost may be off the bill")
     options = parser.parse_args()
     if min(options.jobs, options.workers, options.faults, options.lease_seconds) < 1:
         parser.error("--jobs, --workers, --faults and --lease-seconds must each be at least 1")
@@ -236,7 +241,8 @@ def main() -> int:
     ):
         chaos = Chaos(options, stack, postgres, model)
         report = {"seed": options.seed} | chaos.run() | chaos.tally()
-        if broken := [name for name in MUST_BE_ZERO if report[name]]:
+        is_off = abs(report["percent off the bill"]) > options.cost_percent
+        if broken := is_off or any(report[name] for name in MUST_BE_ZERO):
             for title, lines in harness.process.take_logs():
                 print(f"== {title}\n{lines}", file=sys.stderr)
     print(json.dumps(report, indent=2))

@@ -1,6 +1,7 @@
 """The chaos run's jobs, and how their work is counted from outside."""
 
 import itertools
+import json
 import random
 import time
 from collections import Counter, defaultdict
@@ -10,7 +11,14 @@ from typing import Any
 
 from taskhand.testing import Reply, Request, call, say
 
+INPUT_USD_PER_MILLION, OUTPUT_USD_PER_MILLION = 1, 4
 CONFIG = {
+    "taskhand.toml": f"""
+        [models.default]
+        model_name = "scripted"
+        input_usd_per_million = {INPUT_USD_PER_MILLION}
+        output_usd_per_million = {OUTPUT_USD_PER_MILLION}
+        """,
     "agents/clerk.md": "---\ntools: [charge, reserve, notify]\n---\nYou fulfil orders.\n",
     "tools/shop.py": """
         import asyncio, os, time, uuid
@@ -97,6 +105,20 @@ def count_repeats(calls: list[Call], freezes: list[tuple[str, float, float]]) ->
     }
 
 
+def check_bill(bill_usd: float, usages: list[dict[str, Any]], total: dict[str, Any]) -> dict[str, float]:
+    """`usages` are those of all root jobs, and `total` is that of /v1/usage."""
+    cost, unconfirmed = (sum(one[name] or 0 for one in usages) for name in ("cost_usd", "unconfirmed_usd"))
+    apart = abs(total["cost_usd"] - cost) + abs(total["unconfirmed_usd"] - unconfirmed)
+    return {
+        "bill_usd": round(bill_usd, 6),
+        "cost_usd": round(cost, 6),
+        "unconfirmed_usd": round(unconfirmed, 6),
+        "percent off the bill": round(100 * (cost / bill_usd - 1), 2) if bill_usd else 0,
+        "dollars billed and not shown": round(max(0, bill_usd - cost - unconfirmed), 6),
+        "dollars between jobs and usage": round(apart, 6),
+    }
+
+
 def has_gap(events: list[dict[str, Any]]) -> bool:
     """Whether an event is missing or came twice."""
     types = Counter(event["type"] for event in events)
@@ -109,13 +131,14 @@ def has_gap(events: list[dict[str, Any]]) -> bool:
 
 
 class Model:
-    """The script, and its record of every call."""
+    """The script, its record of every call, and its bill. It bills a call whole, even if nobody listens."""
 
     def __init__(self, seed: int) -> None:
         self.calls: list[Call] = []
         self.last_call_at: dict[int, float] = {}
         self.answered: set[int] = set()
         self.unknown_outcomes: dict[int, int] = {}
+        self.bill_usd = 0.0
         self._seed = seed
 
     def __call__(self, request: Request) -> Reply:
@@ -129,7 +152,13 @@ class Model:
             reply = say(ticket)
             self.answered.add(order)
             self.unknown_outcomes[order] = sum(text.startswith("Outcome unknown") for text in results)
-        return reply.delayed(random.Random(f"{self._seed} {order} {round}").uniform(0.05, 0.6))
+        chance = random.Random(f"{self._seed} {order} {round}")
+        return self._billed(request, reply.delayed(chance.uniform(0.05, 0.6)), chance.randint(20, 300))
+
+    def _billed(self, request: Request, reply: Reply, output_tokens: int) -> Reply:
+        input_tokens = len(json.dumps(request.body)) // 3
+        self.bill_usd += (input_tokens * INPUT_USD_PER_MILLION + output_tokens * OUTPUT_USD_PER_MILLION) / 1e6
+        return reply.with_usage(input_tokens, output_tokens)
 
 
 def logged_call(line: str) -> Call:

@@ -23,6 +23,7 @@ def chaos():
 def test_a_short_chaos_run_loses_and_repeats_nothing(chaos, postgres_server):
     RedisServer(real=True)  # skips where it is not installed
     options = ("--seed", 212, "--jobs", 200, "--faults", 6, "--lease-seconds", 2, "--limit-seconds", 300)
+    options += ("--cost-percent", 10)  # in so short a run, many lost calls are a new worker's first
     with Process(*options, program=(sys.executable, SCRIPT)) as run:
         assert run.wait(380) == 0, run.log
     report = json.loads(run.log[run.log.index("{\n") :])
@@ -44,6 +45,12 @@ def test_the_count_tells_a_repeated_step_from_a_call_in_flight(chaos):
     assert count(call(4, "b", 0, "model:0", "late")) == [1, 0]
     assert count(call(4, "b", 0, "model:0", "late"), freezes=[("b", 0, 3.9)]) == [0, 0]
     assert count(call(2, "b", 0, "model:0", "other"), call(4, "b", 0, "charge", "too", ("other",))) == [1, 1]
+
+
+def test_the_count_sees_a_bill_that_the_figures_do_not_cover(chaos):
+    usage = {"cost_usd": 9, "unconfirmed_usd": 0.75}
+    found = chaos["check_bill"](10, [usage], usage | {"cost_usd": 8.5})
+    assert list(found.values())[-3:] == [-10, 0.25, 0.5]
 
 
 def test_the_count_sees_an_event_that_is_missing_or_repeated(chaos):

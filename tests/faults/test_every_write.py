@@ -107,7 +107,11 @@ class Trial:
             repeatable = ("job.queued", "job.started", "job.waiting", "step.started")
             once = Counter((e["type"], e["data"].get("step")) for e in events if e["type"] not in repeatable)
             steps = {key: (s.name, s.status, s.output) for key, s in self.rig.steps(job.id).items()}
-            found.append((job.status, job.output, job.input_tokens, steps, once))
+            # A lost call adds to the tokens, but nothing is counted twice or left out of the sum.
+            parts = [step.usage["input_tokens"] for step in self.rig.steps(job.id).values() if step.usage]
+            parts += [child.input_tokens for child in self._jobs() if child.parent_id == job.id]
+            assert job.input_tokens == sum(parts)
+            found.append((job.status, job.output, steps, once))
         return found, self.rig.api.read_now(conversations.get, self.job_id).state
 
     def check_model_calls(self):

@@ -239,7 +239,8 @@ def test_a_retry_takes_up_the_child_and_the_steering_that_the_failure_cut_off(st
     child.release()
     retry(stack, job)
     ended = stack.wait(job, "succeeded")
-    assert (ended["output"], ended["usage"]["input_tokens"]) == ("paid | Be brief.", 40)
+    of_child = stack.job(child_job)["usage"]["input_tokens"]
+    assert (ended["output"], ended["usage"]["input_tokens"]) == ("paid | Be brief.", 20 + of_child)
     assert [one["id"] for one in stack.list("/v1/jobs", parent_id=job["id"])] == [child_job["id"]]
     assert (child.asked, len(child.effects(0))) == ([0, 1, 1], 1)
     history = stack.list(f"/v1/conversations/{job['conversation_id']}/messages")

@@ -54,6 +54,8 @@ def summary(batch: Batch) -> str:
     if batch.spent_usd is not None or batch.budget_usd is not None:
         of_budget = f" of ${batch.budget_usd:,g}" if batch.budget_usd else ""
         parts.append(f"{dollars(batch.spent_usd or 0)}{of_budget} spent")
+    if batch.usage.unconfirmed_usd:
+        parts.append(f"up to {dollars(batch.usage.unconfirmed_usd)} more unconfirmed")
     if batch.status == "running" and batch.remaining_seconds:
         parts.append(f"{duration(batch.remaining_seconds)} left")
     return "; ".join(parts) + "."

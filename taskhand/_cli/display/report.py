@@ -85,6 +85,11 @@ def _facts(job: Job, approvals: Sequence[Approval]) -> Iterator[tuple[str, str |
     if job.usage.input_tokens:
         yield "tokens", _tokens(job.usage)
         yield "cost", dollars(job.usage.cost_usd) or "unknown: the model has no price"
+    if job.usage.unconfirmed_usd:
+        yield (
+            "unconfirmed",
+            f"lost or cancelled calls may have cost up to {dollars(job.usage.unconfirmed_usd)} more",
+        )
     yield "attempt", str(job.attempt) if job.attempt > 1 else None
     yield "crashes", str(job.crashes) if job.crashes else None
     yield "worker", job.worker

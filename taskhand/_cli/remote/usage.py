@@ -43,7 +43,7 @@ def _day(text: str) -> date:
 @click.option("--agent", metavar="NAME")
 @click.option("--model", metavar="NAME")
 def usage(client: Client, as_json: bool, group_by: tuple[Any, ...], **filters: Any) -> None:
-    """Sum model calls, tokens and cost by day, agent and model. A call lost in a crash may be missing."""
+    """Sum model calls, tokens and cost by day, agent and model."""
     groups: list[Any] = list(dict.fromkeys(group_by or _DIMENSIONS))
     rows = [
         row.model_dump(mode="json", exclude_none=True) for row in client.usage(group_by=groups, **filters)
@@ -55,6 +55,8 @@ def usage(client: Client, as_json: bool, group_by: tuple[Any, ...], **filters: A
     echo_list(rows, as_json, header, lambda row: _cells(row, groups), "No model call matches.")
     if total["unpriced_calls"] and not as_json:
         note(f"The cost leaves out {total['unpriced_calls']:,} calls to models with no price.")
+    if total["unconfirmed_usd"] and not as_json:
+        note(f"Lost or cancelled calls may have cost up to ${total['unconfirmed_usd']:,.6f} more.")
 
 
 def _cells(row: JsonObject, groups: list[str]) -> list[str]:

@@ -69,6 +69,9 @@ class UsageTotal(BaseModel):
     cached_tokens: int
     reasoning_tokens: int
     cost_usd: float
+    unconfirmed_usd: float = Field(
+        0.0, description="The most that lost or cancelled calls may have cost beyond `cost_usd`."
+    )
     rate_limit_seconds: float = Field(description="How long calls waited at the rate limiter, summed.")
 
 

@@ -122,6 +122,9 @@ class Usage(BaseModel):
     cached_tokens: int = Field(0, description="The part of `input_tokens` read from the server's cache.")
     reasoning_tokens: int = Field(0, description="The part of `output_tokens` spent on reasoning.")
     cost_usd: float | None = Field(None, description="Null where the model has no known price.")
+    unconfirmed_usd: float = Field(
+        0.0, description="The most that lost or cancelled calls may have cost beyond `cost_usd`."
+    )
 
 
 class Failure(BaseModel):

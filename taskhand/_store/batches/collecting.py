@@ -20,7 +20,7 @@ _ENDED = (
         *BATCH_ROW.c["batch_id", "position", "job_id", "usage"],
         BATCH_ROW.c.attempt.label("counted"),
         *JOB.c["status", "attempt", "output", "error_code", "error_message"],
-        *JOB.c["input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens", "cost_usd"],
+        *JOB.c[tuple(steps.NO_USAGE)],
         *JOB.c["claimed_at", "finished_at"],
     )
     .select_from(ROWS_AND_JOBS)
@@ -106,6 +106,6 @@ def conclude(tx: Transaction, batch: BatchRow) -> None:
     elif batch.status == "running" and control.is_out_of_money(tx, batch):
         message = (
             f"The budget of ${batch.budget_usd:g} has too little left for another call, which first "
-            "reserves its largest possible cost; a lower max_tokens lowers that. Resume with a higher budget."
+            "reserves enough for a long answer; a lower max_tokens lowers that. Resume with a higher budget."
         )
         control.pause(tx, batch, "budget_exceeded", message)

@@ -9,13 +9,12 @@ import sqlalchemy as sa
 
 from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject, timestamp
-from taskhand._core.schemas.jobs import Usage
 from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.batches import ACTIVE, BATCH, BATCH_ROW, UNSETTLED, BatchRow
 from taskhand._store.db.tables.columns import one_record, records
 from taskhand._store.db.tables.fleet import WORKER
 from taskhand._store.db.tables.jobs import JOB
-from taskhand._store.records import budgets
+from taskhand._store.records import budgets, steps
 
 RESULT_PAGE_ROWS = 1000
 RESULT_PAGE_CHARACTERS = 4 * 2**20
@@ -148,7 +147,7 @@ def _waiting(batch: BatchRow, window: Window, slots: int) -> JsonObject:
 
 def document(batch: BatchRow) -> JsonObject:
     """A `taskhand._core.schemas.batches.Batch`."""
-    usage = batch.usage or Usage.model_validate({}).model_dump()
+    usage = steps.whole_usage(batch.usage)
     pending = batch.new + batch.next
     dropped = pending if batch.status == "cancelled" else 0
     done, left = batch.succeeded + batch.failed, pending - dropped + batch.active

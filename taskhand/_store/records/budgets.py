@@ -4,9 +4,11 @@ A job's `budget_id` names the innermost budget that covers it, and a call must f
 there outwards. A job's own budget is guarded by its conversation's lock. Those that conversations
 share (a batch's) have one lock between them, taken after the conversations', so there is no order
 to get wrong.
+
+A call with no budget is reserved too, on its job alone, so that it is counted if it is lost.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import sqlalchemy as sa
@@ -20,6 +22,9 @@ from taskhand._store.db.transaction import Transaction
 from taskhand._store.records import counters, steps
 from taskhand.errors import InvalidInputError
 
+ANSWER_MARGIN = 4
+"""A shared budget lowers a cap to no less than this many times the longest answer so far."""
+
 _BY_ID = sa.select(BUDGET).where(BUDGET.c.id == sa.bindparam("id"))
 
 
@@ -32,6 +37,8 @@ class Quote:
     usd_per_output_token: float
     wanted_cap: int
     least_cap: int
+    likely: JsonObject = field(default_factory=dict)
+    """The usage that it probably has."""
 
     def usd(self, cap: int) -> float:
         return self.input_usd + cap * self.usd_per_output_token
@@ -41,6 +48,8 @@ class Quote:
 class Reservation:
     cap: int
     usd: float
+    if_lost: JsonObject
+    """The usage to charge if its end is never seen."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,14 +134,13 @@ def _move_within(tx: Transaction, job: JobRow, budget_id: str) -> None:
 
 def reserve(tx: Transaction, job: JobRow, key: str, quote: Quote) -> Reservation | Refusal:
     """Set aside the most that the step's call can cost, with the highest cap that the money allows."""
-    budgets = _covering(tx, job)
+    budgets, cap = _covering(tx, job), quote.wanted_cap
     for budget in budgets:
-        if quote.usd(quote.least_cap) > _left(budget):
-            return _exhaust(tx, budget, quote.usd(quote.least_cap))
-    left = min(map(_left, budgets))
-    cap = quote.wanted_cap
-    if quote.usd(cap) > left:
-        cap = max(quote.least_cap, int((left - quote.input_usd) / quote.usd_per_output_token))
+        least = _least_cap(budget, quote)
+        if quote.usd(least) > _left(budget):
+            return _exhaust(tx, budget, quote, least)
+        if quote.usd(cap) > _left(budget):
+            cap = max(least, int((_left(budget) - quote.input_usd) / quote.usd_per_output_token))
     usd = quote.usd(cap)
     if any(budget.reservations and usd > _left(budget) - budget.reserved_usd for budget in budgets):
         return _RESERVED
@@ -140,20 +148,31 @@ def reserve(tx: Transaction, job: JobRow, key: str, quote: Quote) -> Reservation
         budget.reserved_usd += usd
         budget.reservations += 1
         _save(tx, budget)
-    job.reserved = {**(job.reserved or {}), key: {"usd": usd, "model": quote.model}}
-    return Reservation(cap, usd)
+    lost = lost_usage(quote.likely, usd)
+    held = {"usd": usd if budgets else 0.0, "model": quote.model, "if_lost": lost}
+    job.reserved = {**(job.reserved or {}), key: held}
+    return Reservation(cap, usd, lost)
+
+
+def _least_cap(budget: BudgetRow, quote: Quote) -> int:
+    """To stop early fails a job, which may yet have fitted. It only pauses a batch, whose row would be
+    paid for twice if it were cut off, so there an answer gets far more room."""
+    usual: int = quote.likely.get("output_tokens", 0)
+    is_shared = budget.conversation_id is None
+    needed = ANSWER_MARGIN * max(usual, budget.longest_answer) if is_shared else usual
+    return min(max(quote.least_cap, needed), quote.wanted_cap)
 
 
 def _left(budget: BudgetRow) -> float:
     return budget.limit_usd - budget.spent_usd
 
 
-def _exhaust(tx: Transaction, budget: BudgetRow, needed_usd: float) -> Refusal:
+def _exhaust(tx: Transaction, budget: BudgetRow, quote: Quote, cap: int) -> Refusal:
     budget.exhausted = True
     _save(tx, budget)
     facts = (
         f"of ${budget.limit_usd:.6g} has ${max(_left(budget), 0):.6f} left, "
-        f"and the next model call needs ${needed_usd:.6f} set aside."
+        f"and the next model call needs ${quote.usd(cap):.6f} set aside, for an answer of {cap:,} tokens."
     )
     if budget.conversation_id is None:
         return Refusal("park", f"The batch's budget {facts} Raise it, and the batch goes on.")
@@ -163,7 +182,7 @@ def _exhaust(tx: Transaction, budget: BudgetRow, needed_usd: float) -> Refusal:
     return Refusal("fail", f"The budget of the job {budget.id} {facts} {advice}", budget.id)
 
 
-def settle(tx: Transaction, job: JobRow, key: str, cost_usd: float) -> None:
+def settle(tx: Transaction, job: JobRow, key: str, cost_usd: float, output_tokens: int = 0) -> None:
     """Replace the step's reservation by what its call cost."""
     held = dict(job.reserved or {})
     if (reservation := held.pop(key, None)) is None:
@@ -171,24 +190,28 @@ def settle(tx: Transaction, job: JobRow, key: str, cost_usd: float) -> None:
     job.reserved = held or None
     for budget in _covering(tx, job):
         budget.spent_usd += cost_usd
+        budget.longest_answer = max(budget.longest_answer, output_tokens)
         budget.reservations -= 1
         budget.reserved_usd = budget.reserved_usd - reservation["usd"] if budget.reservations else 0.0
         _save(tx, budget)
 
 
 def forfeit(tx: Transaction, job: JobRow) -> None:
-    """The job's run is over, so nobody will learn what its open calls cost: charge their reservations."""
+    """The job's run is over, so nobody will learn what its open calls cost: charge an estimate."""
     for key, reservation in (job.reserved or {}).items():
-        lost = lost_usage(reservation["usd"])
-        settle(tx, job, key, reservation["usd"])
+        lost = reservation.get("if_lost") or lost_usage({"cost_usd": 0.0}, reservation["usd"])  # from 0.1.0
+        settle(tx, job, key, lost["cost_usd"] or 0.0)
         steps.charge(job, lost)
         earlier = tx.execute(sa.select(STEP.c.usage).where(STEP.c.job_id == job.id, STEP.c.key == key))
         steps.amend(tx, job, key=key, usage=steps.add_usage(earlier.scalar(), lost))
         counters.count_call(tx, job, reservation["model"], lost, steps.INTERRUPTED)
 
 
-def lost_usage(usd: float) -> JsonObject:
-    return {"input_tokens": 0, "output_tokens": 0, "cached_tokens": 0, "reasoning_tokens": 0, "cost_usd": usd}
+def lost_usage(estimate: JsonObject, most_usd: float) -> JsonObject:
+    """The estimate as the cost, and the rest of what the call can have cost as unconfirmed."""
+    cost_usd = estimate.get("cost_usd")
+    cost_usd = cost_usd and min(cost_usd, most_usd)
+    return estimate | {"cost_usd": cost_usd, "unconfirmed_usd": most_usd - (cost_usd or 0.0)}
 
 
 def _covering(tx: Transaction, job: JobRow) -> list[BudgetRow]:

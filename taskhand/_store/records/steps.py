@@ -6,6 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from taskhand._core.jsonio import JsonObject
+from taskhand._core.schemas.jobs import Usage
 from taskhand._store.db.tables.jobs import STEP, JobRow
 from taskhand._store.db.transaction import Transaction
 
@@ -13,7 +14,7 @@ NOTE = "note"
 INTERRUPTED = "interrupted"
 """The error code of a step that was open when its job ended; a retry takes it up as after a crash."""
 
-_TOKEN_COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
+NO_USAGE: Mapping[str, Any] = Usage.model_validate({}).model_dump()
 
 
 def start(
@@ -84,14 +85,20 @@ def interrupt_open(tx: Transaction, job: JobRow) -> None:
 
 
 def usage_of(job: JobRow) -> JsonObject:
-    return {name: getattr(job, name) for name in (*_TOKEN_COUNTS, "cost_usd")}
+    return {name: getattr(job, name) for name in NO_USAGE}
+
+
+def whole_usage(stored: Mapping[str, Any] | None) -> JsonObject:
+    """With the amounts that its writer left out or did not know of."""
+    return {**NO_USAGE, **(stored or {})}
 
 
 def add_usage(total: Mapping[str, Any] | None, more: Mapping[str, Any], sign: int = 1) -> JsonObject:
     total = total or {}
-    summed: JsonObject = {name: total.get(name, 0) + sign * more[name] for name in _TOKEN_COUNTS}
-    cost = total.get("cost_usd")
-    summed["cost_usd"] = cost if more["cost_usd"] is None else (cost or 0.0) + sign * more["cost_usd"]
+    summed = {name: total.get(name, zero) for name, zero in NO_USAGE.items()}
+    for name, amount in summed.items():
+        if more.get(name) is not None:
+            summed[name] = (amount or 0) + sign * more[name]
     return summed
 
 

@@ -10,7 +10,7 @@ from taskhand._core.spec import AgentSpec
 from taskhand._store.db.tables.jobs import JobRow, StepRow
 from taskhand._store.jobs import runs
 from taskhand._store.records import history
-from taskhand._store.records.steps import NOTE
+from taskhand._store.records.steps import NOTE, whole_usage
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Transcript:
             "output": output,
             "error": {"code": error["code"], "message": error["message"]} if error else None,
             "traceback": error.get("traceback"),
-            "usage": step.usage,
+            "usage": step.usage and whole_usage(step.usage),
             "started_at": timestamp(step.started_at),
             "finished_at": timestamp(step.finished_at),
         }

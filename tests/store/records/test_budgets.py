@@ -53,7 +53,7 @@ async def test_writers_that_cross_two_shared_budgets_neither_overshoot_nor_deadl
 
     def settle(tx, job):
         budgets.settle(tx, job, "step", 0.75)
-        counters.count_call(tx, job, choose("xy"), budgets.lost_usage(0.75))
+        counters.count_call(tx, job, choose("xy"), {"cost_usd": 0.75})
 
     async def spend(job_id):
         while True:
@@ -85,7 +85,7 @@ async def test_a_child_with_its_own_budget_is_found_parked_on_the_batch(stores):
     await store.write(partial(budgets.set_limit, budget_id="batch", limit_usd=2))
     await change(store, child, lifecycle.wake)
     assert await store.read(budgets.parked, "batch") == []
-    assert await change(store, child, budgets.reserve, "step", ONE_DOLLAR) == budgets.Reservation(100, 1.0)
+    assert (await change(store, child, budgets.reserve, "step", ONE_DOLLAR)).usd == 1.0
 
 
 async def test_a_budget_that_is_given_later_covers_the_children_and_what_was_spent(stores):
@@ -106,7 +106,7 @@ async def test_a_retry_may_give_a_first_budget_and_then_raise_it_for_the_whole_t
     store = stores[0]
     root = await submit(store)
     child, thrifty = await spawn(store, root), await spawn(store, root, budget_usd=50)
-    await change(store, child, lambda tx, job: steps.charge(job, budgets.lost_usage(2.0)))
+    await change(store, child, lambda tx, job: steps.charge(job, {"cost_usd": 2.0}))
 
     async def calls_allowed(budget_usd):
         await change(store, root, lifecycle.fail, "timeout", "Too slow.")
@@ -121,3 +121,18 @@ async def test_a_retry_may_give_a_first_budget_and_then_raise_it_for_the_whole_t
     assert await calls_allowed(5) == (3, "fail", root)  # what the first attempt spent counts
     assert await calls_allowed(None) == (0, "fail", root)
     assert await calls_allowed(9) == (4, "fail", root)
+
+
+async def test_a_reservation_that_the_first_release_stored_is_settled_as_unconfirmed(stores):
+    store = stores[0]
+    job_id = await submit(store, budget_usd=1.5)
+    await change(store, job_id, budgets.reserve, "step", ONE_DOLLAR)
+
+    def lose(tx, job):
+        job.reserved = {"step": {"usd": 1.0, "model": "model"}}
+        budgets.forfeit(tx, job)
+        return job.cost_usd, job.unconfirmed_usd, job.reserved
+
+    assert await change(store, job_id, lose) == (0, 1, None)
+    budget = await store.read(budgets.get, job_id)
+    assert (budget.spent_usd, budget.reserved_usd, budget.reservations) == (0, 0, 0)

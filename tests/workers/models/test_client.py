@@ -309,7 +309,7 @@ async def test_settings_and_images_reach_the_server(ask):
     )
 
 
-async def test_the_input_bound_covers_every_byte_that_is_sent(ask):
+async def test_the_input_bound_covers_all_that_is_sent(ask):
     request = {"messages": [USER], "tools": [ADD], "output_schema": PERSON, "prompted_tools": True}
     await ask("Hello", **request)
     assert len(json.dumps(ask.sent.body)) <= sizing.bound_input_tokens(ModelRequest(**request))

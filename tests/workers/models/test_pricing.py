@@ -1,4 +1,8 @@
+import base64
+import io
+
 import genai_prices
+import pypdf
 import pytest
 
 from taskhand._core.spec import ModelSpec
@@ -53,3 +57,27 @@ def test_an_image_is_not_counted_by_its_encoding():
     request = ModelRequest([{"role": "user", "content": [image]}])
     assert 1000 < sizing.estimate_input_tokens(request) < 1100
     assert 50_000 < sizing.bound_input_tokens(request) < 51_000
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens_per_byte"), [("The parcel never came, so refund me. ", 0.49), ("7 1 4 ", 1), ("ሰላም", 1)]
+)
+def test_words_are_bounded_more_tightly_than_digits_and_rare_scripts(text, tokens_per_byte):
+    request = ModelRequest([{"role": "user", "content": text * 10_000}])
+    bound = sizing.bound_input_tokens(request) / len(text.encode() * 10_000)
+    assert bound == pytest.approx(tokens_per_byte, abs=0.03)
+
+
+def test_a_pdf_is_bounded_by_its_pages_and_a_damaged_one_by_its_bytes():
+    def bound(data):
+        file = {"file_data": "data:application/pdf;base64," + base64.b64encode(data).decode()}
+        request = ModelRequest([{"role": "user", "content": [{"type": "file", "file": file}]}])
+        return sizing.bound_input_tokens(request)
+
+    writer, pdf = pypdf.PdfWriter(), io.BytesIO()
+    for _ in range(3):
+        writer.add_blank_page(600, 800)
+    writer.add_attachment("scan", bytes(600_000))
+    writer.write(pdf)
+    assert 24_000 < bound(pdf.getvalue()) < 25_000
+    assert bound(pdf.getvalue()[:300_000]) > 400_000

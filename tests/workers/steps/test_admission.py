@@ -16,6 +16,7 @@ ENTRIES = {
     "open": PRICED,
     "capped": PRICED + "max_tokens = 100",
     "reading": "input_usd_per_million = 1\noutput_usd_per_million = 0",
+    "dear": "input_usd_per_million = 1\noutput_usd_per_million = 10",
     "single": "max_concurrency = 1",
     "paced": "requests_per_minute = 9",
     "moody": "",
@@ -29,6 +30,7 @@ CONFIG = {
     **{f"agents/{name}.md": f"---\nmodel: {name}\ntools: [agent_call]\n---\n{name}" for name in ENTRIES},
     "agents/generous.md": "---\nmodel: capped\nbudget_usd: 5\n---\ngenerous",
     "agents/documented.md": "---\nmodel: fast\n---\ndocumented",
+    **{f"agents/{name}.md": f"---\nmodel: dear\n---\n{name}" for name in ("fragile", "lost")},
     "agents/counted.md": "---\nmodel: capped\n---\ncounted",
 }
 
@@ -53,6 +55,10 @@ def caps(stack):
 
 def cost(job):
     return round(job["usage"]["cost_usd"] * 1e6)
+
+
+def unconfirmed(job):
+    return round(job["usage"]["unconfirmed_usd"] * 1e6)
 
 
 def delegating(agent, count, reply):
@@ -118,13 +124,24 @@ def test_a_job_that_is_blocked_only_by_reservations_waits(stack):
     assert (job["output"], cost(job)) == ("ok ok", 30)
 
 
-def test_a_cancelled_call_is_charged_at_its_reservation(stack):
-    gate = Gate()
+@pytest.mark.parametrize("budget", [{}, {"budget_usd": 1}])
+def test_a_cancelled_call_is_charged_an_estimate_and_the_rest_is_unconfirmed(stack, budget):
+    gate, before = Gate(), stack.get("/v1/usage", agent="lost")["total"]
     stack.model.script = [say("never").held(gate)]
-    job = stack.submit("capped", "hi", budget_usd=1)
+    job = stack.submit("lost", "word " * 800, **budget)
     gate.wait()
-    assert cost(stack.post(f"/v1/jobs/{job['id']}/cancel")) == 100
-    assert [cost(step) for step in stack.steps(job)] == [100]
+    job = stack.post(f"/v1/jobs/{job['id']}/cancel")
+    assert 1000 < cost(job) == job["usage"]["input_tokens"] < 1100
+    assert 81_920 < unconfirmed(job) < 83_000
+    assert [step["usage"] for step in stack.steps(job)] == [job["usage"]]
+    after = stack.get("/v1/usage", agent="lost")["total"]
+    assert {name: after[name] - before[name] for name in job["usage"]} == pytest.approx(job["usage"])
+
+
+def test_a_reply_that_breaks_off_leaves_the_rest_of_its_cost_unconfirmed(stack):
+    stack.model.script = [say("x" * 80).chunked(40).cut(after=1), say("ok").with_usage(1, 7)]
+    job = stack.run("capped", "hi")
+    assert (cost(job), unconfirmed(job)) == (10 + 7, 90)
 
 
 def test_steering_counts_against_the_budget(stack):
@@ -132,7 +149,7 @@ def test_steering_counts_against_the_budget(stack):
     stack.model.script = [say("first").held(gate)]
     job = stack.submit("reading", "hi", budget_usd=0.005)
     gate.wait()
-    stack.post(f"/v1/jobs/{job['id']}/messages", {"content": "x" * 6000})
+    stack.post(f"/v1/jobs/{job['id']}/messages", {"content": "x" * 12_000})
     gate.release()
     assert stack.wait(job)["error"]["code"] == "budget_exceeded"
 
@@ -212,6 +229,7 @@ def test_usage_sums_failed_calls_too(stack):
         "reasoning_tokens": 5,
         "unpriced_calls": 0,
         "cost_usd": pytest.approx(23e-6),
+        "unconfirmed_usd": 0,
         "rate_limit_seconds": 0,
     }
     assert stack.list("/v1/usage", limit=1) == stack.list("/v1/usage")
@@ -231,12 +249,17 @@ def test_a_bad_usage_query_is_refused(stack, query):
     assert stack.http.get(f"/v1/usage?{query}").status_code in (400, 422)
 
 
-def test_a_call_lost_in_a_crash_is_charged_at_its_reservation(stack):
+def test_a_call_lost_in_a_crash_does_not_use_up_the_budget(stack):
     gate = Gate()
-    stack.model.script = [say("never").held(gate), say("ok").with_usage(1, 7)]
-    job = stack.submit("capped", "hi", budget_usd=1)
+    stack.model.script = [say("never").held(gate), say("ok").with_usage(30, 27)]
+    job = stack.submit("fragile", "hi", budget_usd=0.05)
     gate.wait()
     [worker] = [each for each in stack.workers if f"-{each.pid}-" in stack.job(job)["worker"]]
     worker.kill()
     job = stack.wait(job)
-    assert (job["output"], cost(job), cost(stack.steps(job)[0])) == ("ok", 107, 107)
+    assert (job["output"], stack.steps(job)[0]["usage"]) == ("ok", job["usage"])
+    assert 300 < cost(job) < 350
+    assert cost(job) + unconfirmed(job) == pytest.approx(50_300, abs=10)
+    shown = stack.spawn("usage", "--agent", "fragile")
+    assert shown.wait() == 0
+    assert "may have cost up to $0.0499" in shown.log

@@ -16,6 +16,7 @@ from taskhand_workers.models.wires.table import WIRES
 from taskhand_workers.models.wires.wire import Wire
 
 _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+_NOT_CONNECTED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 
 
 class ModelClient:
@@ -47,7 +48,7 @@ class ModelClient:
             reply = partial.finish()
         except ModelError as error:
             if partial.began or partial.counts:
-                error.usage = partial.usage()
+                error.usage, error.is_lost = partial.usage(), not partial.counts
             elif error.code == "model_bad_request" and wire.adapt(body, error):
                 return await self.call(endpoint, request, on_text)
             raise
@@ -66,7 +67,9 @@ class ModelClient:
                 async with response:
                     raise await refusal(endpoint, wire, response)
         except (*_NETWORK_ERRORS, ValueError) as error:  # the last for a URL or a header that HTTP forbids
-            raise _unreachable(endpoint, error) from None
+            failure = _unreachable(endpoint, error)
+            failure.is_lost = not isinstance(error, (*_NOT_CONNECTED, ValueError))
+            raise failure from None
         try:
             async with response:
                 await Reading(wire, response, partial).run()
@@ -81,6 +84,6 @@ def _unreachable(endpoint: Endpoint, error: BaseException) -> ModelError:
         advice = f"If it is only slow, raise {setting(endpoint, 'timeout_seconds')}."
         return failures.unavailable(endpoint, f"was silent for {endpoint.spec.timeout_seconds:g} s. {advice}")
     said = failures.quote(endpoint, str(error) or type(error).__name__)
-    if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
+    if isinstance(error, _NOT_CONNECTED):
         return failures.unavailable(endpoint, f"cannot be reached: {said} Check {url_setting(endpoint)}.")
     return failures.unavailable(endpoint, f"broke off the connection: {said}")

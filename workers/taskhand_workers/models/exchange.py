@@ -71,3 +71,5 @@ class ModelError(TaskhandError):
         self.retry_after_seconds = retry_after_seconds
         self.usage = usage
         """What the failed call cost all the same, reported or estimated; `None` if it never began."""
+        self.is_lost = False
+        """The server may have gone on with the call, and has not said what it cost."""

@@ -1,20 +1,60 @@
 """How many tokens a call is likely to take, and how many it can take at most."""
 
+import base64
+import io
+import string
+from collections import deque
 from typing import Any
 
-from taskhand._core.jsonio import dump_bytes
-from taskhand_workers.models.exchange import Endpoint, ModelRequest
+from taskhand._core.jsonio import JsonObject, dump_bytes
+from taskhand_workers.models.exchange import Endpoint, ModelRequest, Tokens
 
 CAP_NAMES = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 MAX_TOKENS_PER_ATTACHMENT = 50_000
 """Above what any listed model counts for one image."""
+MAX_TOKENS_PER_PAGE = 8000
+"""A page of a PDF is counted as its text and as a picture."""
 
 _TYPICAL_TOKENS_PER_ATTACHMENT = 1000
 _BYTES_PER_TOKEN = 4
+_SMALL_LETTERS_AS_A = bytes.maketrans(string.ascii_lowercase.encode(), b"a" * 26)
 # Room for what a chat template, or our own prompt for tools or a schema, puts around the content.
 _TEMPLATE_TOKENS = 128
 _TOKENS_PER_ITEM = 32
 _PREAMBLE_TOKENS = 512
+_CALLS_REMEMBERED = 32
+
+
+class RecentCalls:
+    """The sizes of the calls that were last answered, from which the next one's is guessed."""
+
+    def __init__(self, *, first_output_guess: int = 0) -> None:
+        self._calls: deque[tuple[int, Tokens]] = deque(maxlen=_CALLS_REMEMBERED)
+        self._estimated = self._input = self._cached = self._output = 0
+        self._first_output_guess = first_output_guess
+
+    def add(self, input_estimate: int, used: Tokens) -> None:
+        if len(self._calls) == _CALLS_REMEMBERED:
+            self._count(*self._calls[0], sign=-1)
+        self._calls.append((input_estimate, used))
+        self._count(input_estimate, used, sign=1)
+
+    def _count(self, input_estimate: int, used: Tokens, *, sign: int) -> None:
+        self._estimated += sign * input_estimate
+        self._input += sign * used.input_tokens
+        self._cached += sign * used.cached_tokens
+        self._output += sign * used.output_tokens
+
+    def likely(self, input_estimate: int) -> Tokens:
+        if not self._calls:
+            return Tokens(input_estimate, self._first_output_guess)
+        scale = input_estimate / self._estimated
+        output = round(self._output / len(self._calls))
+        return Tokens(round(self._input * scale), output, cached_tokens=round(self._cached * scale))
+
+    @property
+    def longest_answer(self) -> int:
+        return max((used.output_tokens for _, used in self._calls), default=0)
 
 
 def output_cap(endpoint: Endpoint, request: ModelRequest) -> int | None:
@@ -28,28 +68,57 @@ def output_cap(endpoint: Endpoint, request: ModelRequest) -> int | None:
 
 
 def bound_input_tokens(request: ModelRequest) -> int:
-    """No less than the server will count, since a token is at least one byte."""
-    text_bytes, schema_bytes, attachments = _measure(request)
+    """No less than the server will count. If the request `has_files`, this blocks while it reads them."""
+    text, schema, attachments = _parts(request)
     items = len(request.messages) + len(request.tools)
     preambles = bool(request.tools) + (request.output_schema is not None)
     framing = _TEMPLATE_TOKENS + _TOKENS_PER_ITEM * items + _PREAMBLE_TOKENS * preambles
     # A schema may be sent twice, as a format and in the prompt, and grows when it is made strict.
-    return (
-        text_bytes + 4 * schema_bytes + framing + sum(max(n, MAX_TOKENS_PER_ATTACHMENT) for n in attachments)
-    )
+    return _bound_text(text) + 4 * _bound_text(schema) + framing + sum(map(_bound_attachment, attachments))
+
+
+def has_files(request: ModelRequest) -> bool:
+    contents = (message.get("content") for message in request.messages)
+    return any(part["type"] == "file" for parts in contents if isinstance(parts, list) for part in parts)
+
+
+def _bound_text(text: bytes) -> int:
+    """Words take under a token for two small letters, their spaces included. Any other byte may be one:
+    digits, punctuation and rare scripts often are."""
+    shapes = text.translate(_SMALL_LETTERS_AS_A)
+    return len(text) - shapes.count(b"aa") - shapes.count(b" a")
+
+
+def _bound_attachment(part: JsonObject) -> int:
+    if part["type"] == "image_url":
+        return MAX_TOKENS_PER_ATTACHMENT
+    if part["type"] == "file" and (pages := _count_pages(part["file"].get("file_data") or "")):
+        return pages * MAX_TOKENS_PER_PAGE
+    return max(len(dump_bytes(part)), MAX_TOKENS_PER_ATTACHMENT)
+
+
+def _count_pages(file_data: str) -> int | None:
+    """`None` for anything but a PDF that can be read."""
+    import pypdf  # slow to import, and seldom needed
+
+    try:
+        data = base64.b64decode(file_data.rpartition(",")[2])
+        return len(pypdf.PdfReader(io.BytesIO(data)).pages) if data.startswith(b"%PDF") else None
+    except Exception:  # a damaged file raises errors of many kinds
+        return None
 
 
 def estimate_input_tokens(request: ModelRequest) -> int:
-    text_bytes, schema_bytes, attachments = _measure(request)
-    return estimate_tokens(text_bytes + schema_bytes) + _TYPICAL_TOKENS_PER_ATTACHMENT * len(attachments)
+    text, schema, attachments = _parts(request)
+    return estimate_tokens(len(text) + len(schema)) + _TYPICAL_TOKENS_PER_ATTACHMENT * len(attachments)
 
 
 def estimate_tokens(size: int) -> int:
     return -(-size // _BYTES_PER_TOKEN)
 
 
-def _measure(request: ModelRequest) -> tuple[int, int, list[int]]:
-    """Bytes of text, bytes of the output schema, and bytes of each attachment (0 for an image)."""
+def _parts(request: ModelRequest) -> tuple[bytes, bytes, list[JsonObject]]:
+    """Its text, its output schema and its attachments."""
     texts: list[Any] = [(tool.name, tool.description, tool.parameters) for tool in request.tools]
     attachments = []
     for message in request.messages:
@@ -57,7 +126,6 @@ def _measure(request: ModelRequest) -> tuple[int, int, list[int]]:
             texts.append(message)
             continue
         texts.append({**message, "content": [part for part in message["content"] if part["type"] == "text"]})
-        others = [part for part in message["content"] if part["type"] != "text"]
-        attachments += [0 if part["type"] == "image_url" else len(dump_bytes(part)) for part in others]
-    schema_bytes = 0 if request.output_schema is None else len(dump_bytes(request.output_schema))
-    return len(dump_bytes(texts)), schema_bytes, attachments
+        attachments += [part for part in message["content"] if part["type"] != "text"]
+    schema = b"" if request.output_schema is None else dump_bytes(request.output_schema)
+    return dump_bytes(texts), schema, attachments

@@ -4,6 +4,7 @@ import asyncio
 import os
 import secrets
 import socket
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Set
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -28,6 +29,7 @@ from taskhand_workers.models.exchange import Endpoint
 from taskhand_workers.models.limits.queue import Limiter
 from taskhand_workers.models.live_text import LiveText
 from taskhand_workers.models.outages import Outages
+from taskhand_workers.models.sizing import RecentCalls
 from taskhand_workers.run.lease import Lease
 from taskhand_workers.run.mcp_connection import McpConnection
 
@@ -68,6 +70,8 @@ class Host:
         self.catalog = Catalog(self.store)
         self.lease = Lease(self.store, self.worker_id, settings.lease_seconds)
         self.models, self.outages, self.live_text = ModelClient(), Outages(), LiveText(send)
+        self.recent_calls: defaultdict[tuple[str, str], RecentCalls] = defaultdict(RecentCalls)
+        """By agent and model name."""
         self.limiter = Limiter(
             redis,
             key_prefix(settings.database_schema),

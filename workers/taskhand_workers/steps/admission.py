@@ -1,5 +1,6 @@
 """What a model call needs before it is sent, a turn at the rate limiter and money, and gives back after."""
 
+import asyncio
 import dataclasses
 import random
 import time
@@ -21,7 +22,7 @@ from taskhand_workers.run.run import Run
 from taskhand_workers.steps import wait
 
 DEFAULT_OUTPUT_CAP = 8192
-"""For a call under a budget, where nothing else sets one."""
+"""Where nothing else sets one: it is sent under a budget, and otherwise only assumed of a lost call."""
 LEAST_OUTPUT_CAP = 16
 
 _RANK_PER_PRIORITY = 1e10  # more than any job's time of creation, which breaks the tie
@@ -34,7 +35,8 @@ class Admission:
         self._run, self._journal, self._key = run, run.journal, key
         self.is_budgeted = run.job.budget_id is not None
         self._place: tuple[Line, Ticket] | None = None
-        self._reserved_usd = 0.0
+        self._reservation: budgets.Reservation | None = None
+        self._input_estimate = 0
         self._imposed_cap: int | None = None
         self._least_cap = LEAST_OUTPUT_CAP
 
@@ -43,43 +45,45 @@ class Admission:
 
         Raises `Suspend` for a long wait, and `TaskhandError` if the budget rules the call out.
         """
-        if not self.is_budgeted:
-            await self._take_turn(endpoint, request)
-            await self._journal.commit(opening)
-            return request
-        quote = await self._quote(endpoint, request)
-        waited = 0.0
+        self._input_estimate = sizing.estimate_input_tokens(request)
+        prices, waited = await self._bound_prices(endpoint, request), 0.0
         while True:
             # In this order, no money is tied up by a call that is only waiting.
-            await self._take_turn(endpoint, request)
+            await self._take_turn(endpoint)
+            quote = self._quote(endpoint, request, prices)
             answer = await self._journal.commit(partial(self._reserve, quote, opening))
             if isinstance(answer, budgets.Reservation):
-                self._reserved_usd = answer.usd
-                free = not quote.usd_per_output_token
-                own = free or answer.cap == sizing.output_cap(endpoint, request)
-                self._imposed_cap = None if own else answer.cap
+                self._reservation = answer
+                if not (self.is_budgeted and quote.usd_per_output_token):
+                    return request
+                self._imposed_cap = None if answer.cap == sizing.output_cap(endpoint, request) else answer.cap
                 return dataclasses.replace(request, output_cap=self._imposed_cap)
             self._leave_line(sent=False)
             waited += await self._wait_for_money(answer, waited)
 
     def settle(self, endpoint: Endpoint, used: Tokens | None, error: ModelError | None = None) -> None:
         """The server has answered, or failed to."""
+        assert self._reservation is not None
         self._leave_line(sent=True, used=used or Tokens())
-        if error is not None and error.code == "rate_limited":
+        usage = _usage(used) if used else None
+        if error is None and used is not None:
+            self._recent_calls(endpoint).add(self._input_estimate, used)
+        elif error is not None and error.code == "rate_limited":
             self._run.host.limiter.slow_down(endpoint, error.retry_after_seconds)
-        self._charge(endpoint, dataclasses.asdict(used) if used else None, error.code if error else None)
+        elif error is not None and error.is_lost and self._reservation.usd:
+            usage = budgets.lost_usage(usage or {"cost_usd": 0.0}, self._reservation.usd)
+        self._charge(endpoint, usage, error.code if error else None)
 
     def abandon(self, endpoint: Endpoint) -> None:
-        """The call was sent and its end will not be seen, so it costs all that it reserved."""
+        """The call was sent and its end will not be seen."""
+        assert self._reservation is not None
         self._leave_line(sent=True)
-        lost = budgets.lost_usage(self._reserved_usd) if self.is_budgeted else None
-        self._charge(endpoint, lost, steps.INTERRUPTED)
+        self._charge(endpoint, self._reservation.if_lost, steps.INTERRUPTED)
 
     def withdraw(self) -> None:
         """The call was not sent."""
         self._leave_line(sent=False)
-        if self.is_budgeted:
-            self._journal.add(partial(budgets.settle, key=self._key, cost_usd=0.0))
+        self._journal.add(partial(budgets.settle, key=self._key, cost_usd=0.0))
 
     def widen_cap(self, error: ModelError) -> bool:
         """If the budget's own cap cut the answer off, have the next attempt ask for more room."""
@@ -89,10 +93,10 @@ class Admission:
         self._least_cap = 2 * cap
         return True
 
-    async def _take_turn(self, endpoint: Endpoint, request: ModelRequest) -> None:
+    async def _take_turn(self, endpoint: Endpoint) -> None:
         if (line := self._run.host.limiter.line(endpoint)) is None:
             return
-        ticket, began = self._ticket(request), time.monotonic()
+        ticket, began = self._ticket(), time.monotonic()
         reason = f'It waits its turn at the rate limit of the model "{endpoint.model_name}".'
         self._place, away = (line, ticket), 0.0
         line.join(ticket)
@@ -109,27 +113,40 @@ class Admission:
             )
         self._run.before_step()
 
-    def _ticket(self, request: ModelRequest) -> Ticket:
+    def _ticket(self) -> Ticket:
         job = self._run.job
         # A batch row's children have no batch_id, but they do have its low priority.
         in_background = job.batch_id is not None or job.priority >= PRIORITIES["low"]
         rank = BACKGROUND_RANK * in_background + _RANK_PER_PRIORITY * job.priority
         has_begun = job.epoch > 1 or bool(self._journal.steps)
-        return Ticket(rank + job.created_at, f"{rank}:{has_begun}", sizing.estimate_input_tokens(request))
+        return Ticket(rank + job.created_at, f"{rank}:{has_begun}", self._input_estimate)
 
     def _leave_line(self, *, sent: bool, used: Tokens | None = None) -> None:
         if self._place is not None:
             (line, ticket), self._place = self._place, None
             line.leave(ticket, sent=sent, used=used)
 
-    async def _quote(self, endpoint: Endpoint, request: ModelRequest) -> budgets.Quote:
+    def _recent_calls(self, endpoint: Endpoint) -> sizing.RecentCalls:
+        return self._run.host.recent_calls[self._run.job.agent, endpoint.model_name]
+
+    async def _bound_prices(self, endpoint: Endpoint, request: ModelRequest) -> tuple[float, float]:
         await pricing.load_prices(endpoint)
-        if (prices := pricing.bound_prices(endpoint, request)) is None:
+        bound = partial(pricing.bound_prices, endpoint, request)
+        prices = await asyncio.to_thread(bound) if sizing.has_files(request) else bound()
+        if prices is None and self.is_budgeted:
             keys = setting(endpoint, "input_usd_per_million and output_usd_per_million")
             message = f'A budget needs a price, and the model "{endpoint.model_name}" has none. Set {keys}.'
             raise TaskhandError(message, code="model_not_priced")
-        wanted = sizing.output_cap(endpoint, request) or max(DEFAULT_OUTPUT_CAP, 2 * self._least_cap)
-        return budgets.Quote(endpoint.model_name, *prices, wanted, min(self._least_cap, wanted))
+        return prices or (0.0, 0.0)
+
+    def _quote(self, endpoint: Endpoint, request: ModelRequest, prices: tuple[float, float]) -> budgets.Quote:
+        recent = self._recent_calls(endpoint)
+        wanted = sizing.output_cap(endpoint, request) or max(
+            DEFAULT_OUTPUT_CAP, 2 * self._least_cap, recent.longest_answer
+        )
+        likely = recent.likely(self._input_estimate)
+        usage = _usage(likely) | {"cost_usd": pricing.cost_usd(endpoint, likely)}
+        return budgets.Quote(endpoint.model_name, *prices, wanted, self._least_cap, usage)
 
     def _reserve(
         self, quote: budgets.Quote, opening: runs.Entry, tx: Transaction, job: JobRow
@@ -158,9 +175,15 @@ class Admission:
         self._journal.add(
             partial(counters.count_call, model=endpoint.model_name, used=used, error_code=error_code)
         )
-        if self.is_budgeted:
-            cost_usd = (used or {}).get("cost_usd") or 0.0
-            self._journal.add(partial(budgets.settle, key=self._key, cost_usd=cost_usd))
+        spent = used or {}
+        cost_usd, output_tokens = spent.get("cost_usd") or 0.0, spent.get("output_tokens", 0)
+        self._journal.add(
+            partial(budgets.settle, key=self._key, cost_usd=cost_usd, output_tokens=output_tokens)
+        )
+
+
+def _usage(tokens: Tokens) -> JsonObject:
+    return {name: getattr(tokens, name) for name in steps.NO_USAGE if name != "unconfirmed_usd"}
 
 
 def _fail_with_owner(refusal: budgets.Refusal, tx: Transaction, job: JobRow) -> None:

@@ -75,6 +75,7 @@ function details(job, step) {
       ["Input tokens", usage && share(usage.input_tokens, usage.cached_tokens, "cached")],
       ["Output tokens", usage && share(usage.output_tokens, usage.reasoning_tokens, "reasoning")],
       ["Cost", usage && dollars(usage.cost_usd)],
+      ["Unconfirmed", usage?.unconfirmed_usd ? `up to ${dollars(usage.unconfirmed_usd)} more` : null],
     ]),
     step.error && notice("bad", step.error.code, step.error.message),
     step.traceback && part("Traceback", exactly(step.traceback)),

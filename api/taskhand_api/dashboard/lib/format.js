@@ -15,6 +15,10 @@ export function dollars(amount) {
   return amount.toLocaleString("en", { style: "currency", currency: "USD", ...digits });
 }
 
+/** A figure, if there is one to show. */
+export const unconfirmed = ({ unconfirmed_usd }) =>
+  unconfirmed_usd > 0 && ["Unconfirmed", dollars(unconfirmed_usd), "at most, for lost or cancelled calls"];
+
 export function duration(seconds) {
   if (seconds == null) return NONE;
   if (seconds < 0.9995) return `${Math.round(Math.max(0, seconds) * 1000)} ms`;

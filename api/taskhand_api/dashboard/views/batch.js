@@ -2,7 +2,18 @@
 
 import { get, path, post, request } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { NONE, count, dateTime, dollars, duration, isOpen, shortId, tokens, took } from "../lib/format.js";
+import {
+  NONE,
+  count,
+  dateTime,
+  dollars,
+  duration,
+  isOpen,
+  shortId,
+  tokens,
+  took,
+  unconfirmed,
+} from "../lib/format.js";
 import { ask, button, field, numberInput, numbers } from "../lib/forms.js";
 import { agentLink, link } from "../lib/links.js";
 import { href } from "../lib/page.js";
@@ -48,6 +59,7 @@ function view(page, batch) {
         spent(batch),
         batch.budget_usd ? `of a budget of ${dollars(batch.budget_usd)}` : tokens(batch.usage),
       ],
+      unconfirmed(batch.usage),
       isOpen(batch) && ["Projected cost", dollars(batch.projected_cost_usd), "for all rows"],
     ),
     card(

@@ -2,7 +2,18 @@
 
 import { path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { count, dateTime, dollars, gist, inAndOut, isOpen, plural, shortId, took } from "../lib/format.js";
+import {
+  count,
+  dateTime,
+  dollars,
+  gist,
+  inAndOut,
+  isOpen,
+  plural,
+  shortId,
+  took,
+  unconfirmed,
+} from "../lib/format.js";
 import { ask, button, composer, field, numberInput, numbers } from "../lib/forms.js";
 import { agentLink, jobLink } from "../lib/links.js";
 import { href, repeat } from "../lib/page.js";
@@ -98,6 +109,7 @@ function headline({ job, steps, children }) {
       dollars(usage.cost_usd),
       isUnpriced ? "the model has no known price" : children.has(job.id) && "with its sub-agents",
     ],
+    unconfirmed(usage),
     [
       "Attempt",
       count(job.attempt),

@@ -36,6 +36,7 @@ _OF_USAGE = {
     "cached_tokens": ("cached_tokens", "The input tokens that the server read from its cache."),
     "reasoning_tokens": ("reasoning_tokens", "The output tokens spent on reasoning."),
     "cost_usd": ("cost_usd", "The cost of model calls in US dollars."),
+    "unconfirmed_usd": ("unconfirmed_usd", "The most that lost or cancelled calls may have cost beyond it."),
     "rate_limit_seconds": ("rate_limit_wait_seconds", "Time that calls have waited for a configured limit."),
 }
 # A sum of floats taken in another order may fall in its last digits, which would read as a reset.

@@ -17,6 +17,8 @@ class BudgetRow:
     spent_usd: float = 0.0
     reserved_usd: float = 0.0
     reservations: int = 0
+    longest_answer: int = 0
+    """In tokens, of the calls that it has paid for."""
     exhausted: bool = False
     """It has refused a call since its limit was last set."""
 

@@ -25,6 +25,7 @@ class UsageRow:
     cached_tokens: int = 0
     reasoning_tokens: int = 0
     cost_usd: float = 0.0
+    unconfirmed_usd: float = 0.0
     rate_limit_seconds: float = 0.0
 
 

@@ -74,13 +74,14 @@ class JobRow:
     cached_tokens: int = 0
     reasoning_tokens: int = 0
     cost_usd: float | None = None
+    unconfirmed_usd: float = 0.0
     max_steps: int
     timeout_seconds: float
     run_seconds: float = 0.0
     budget_usd: float | None = None
     budget_id: Id | None = None
     reserved: dict[str, JsonObject] | None = None
-    """By step, what its model calls under way have set aside in the budget."""
+    """By step, its model calls under way: what each has set aside, and is charged if it is lost."""
     history: Span | None = None
     """The part of the conversation that it sees, fixed at its first run."""
     epoch: int = 0

@@ -1,0 +1,92 @@
+"""Where spending stops, at a budget's edge and at a pause, and how it goes on. There is one worker."""
+
+import pytest
+
+from harness import Stack, eventually
+from taskhand.testing import Gate, ScriptedModel, say
+
+CONFIG = {
+    "taskhand.toml": """
+        [models.default]
+        model_name = "scripted"
+        input_usd_per_million = 0
+        output_usd_per_million = 1
+    """,
+    **{f"agents/{name}.md": name for name in ("essayist", "sorter", "thinker", "waiter")},
+}
+
+
+@pytest.fixture(scope="module")
+def running():
+    with Stack(CONFIG, ScriptedModel()) as stack:
+        yield stack.start()
+
+
+@pytest.fixture
+def stack(running):
+    running.model.reset()
+    yield running
+    running.model.verify()
+
+
+def writing(tokens):
+    """A model that obeys the cap."""
+
+    def script(request):
+        cap = request.body.get("max_tokens", tokens)
+        return say("Done.", finish_reason="length" if cap < tokens else None).with_usage(9, min(cap, tokens))
+
+    return script
+
+
+def upload(stack, agent, rows, **options):
+    lines = "".join(f'{{"text": "row {number}"}}\n' for number in range(rows))
+    return "/v1/batches/" + stack.post("/v1/batches", content=lines, params={"agent": agent, **options})["id"]
+
+
+def at_rest(stack, path):
+    def look():
+        batch = stack.get(path)
+        return batch if batch["status"] != "running" and not batch["counts"]["running"] else None
+
+    return eventually(look)
+
+
+def test_a_call_that_the_money_would_cut_off_is_not_sent(stack):
+    stack.model.script = writing(400)
+    assert stack.run("essayist", "hi")["output"] == "Done."
+    assert stack.run("essayist", "hi", budget_usd=0.00041)["output"] == "Done."
+    job = stack.run("essayist", "hi", budget_usd=0.00039)
+    assert (job["error"]["code"], stack.model.calls) == ("budget_exceeded", 2)
+    assert "an answer of 400 tokens" in job["error"]["message"]
+
+
+def test_the_default_cap_has_room_for_the_answers_that_the_agent_has_given(stack):
+    stack.model.script = writing(9000)
+    stack.run("thinker", "hi")
+    assert (stack.run("thinker", "hi", budget_usd=1)["output"], stack.model.calls) == ("Done.", 2)
+
+
+def test_no_row_is_paid_for_twice_at_the_edge_of_a_budget(stack):
+    stack.model.script = writing(300)
+    path = upload(stack, "sorter", 12, budget_usd=0.00175)
+    for budget_usd in (0.00175, 0.00295):
+        batch = at_rest(stack, path)
+        assert batch["pause_reason"]["code"] == "budget_exceeded"
+        assert budget_usd - 0.0012 < batch["spent_usd"] < budget_usd
+        stack.post(f"{path}/resume", {"budget_usd": 0.00295 if budget_usd < 0.002 else 1})
+    batch = at_rest(stack, path)
+    assert batch["counts"]["succeeded"] == stack.model.calls == 12
+    assert batch["spent_usd"] == pytest.approx(12 * 0.0003)
+
+
+def test_a_cancelled_batch_has_not_spent_its_reservations(stack):
+    gate = Gate()
+    stack.model.script = writing(30)
+    stack.run("waiter", "hi")
+    stack.model.script = lambda request: say("never").held(gate)
+    path = upload(stack, "waiter", 5, budget_usd=1)
+    gate.wait(5)
+    batch = stack.post(f"{path}/cancel")
+    assert batch["spent_usd"] == batch["usage"]["cost_usd"] == pytest.approx(5 * 30e-6)
+    assert batch["usage"]["unconfirmed_usd"] == pytest.approx(5 * (8192 - 30) * 1e-6)
