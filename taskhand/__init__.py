@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from taskhand._core.schemas.jobs import Step as Step
     from taskhand._local import run as run
     from taskhand._tools import tool as tool
+    from taskhand._workflow import workflow as workflow
     from taskhand.client import AsyncClient as AsyncClient
     from taskhand.client import Client as Client
     from taskhand.errors import ConflictError as ConflictError
@@ -47,6 +48,7 @@ _HOMES = {
     "action": "_agent",
     "run": "_local",
     "tool": "_tools",
+    "workflow": "_workflow",
 }
 __all__ = list(_HOMES)
 

@@ -1,14 +1,21 @@
-"""What a tool, an action or a context provider knows of the job that calls it."""
+"""What a workflow, a tool, an action or a context provider knows of its job, and may ask of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
+from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, overload
+from uuid import UUID
 
-from taskhand._core.jsonio import JsonObject
+from taskhand._core.jsonio import JsonObject, Message
+from taskhand.errors import ToolError
 
 if TYPE_CHECKING:
     from taskhand._core.settings import Settings
+
+
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class ContextProvider(Protocol):
@@ -70,9 +77,58 @@ class Context(ABC):
     ) -> Awaitable[Any]:
         """Run another agent as a child job and give its output; raises `ToolError` if it fails.
 
-        The tool is stopped while the child runs and then run again from its start, so it must be
-        declared idempotent.
+        A tool is stopped while this or one of the next three waits, and then run again from its start, so it
+        must be declared idempotent.
         """
+
+    @abstractmethod
+    def sleep(self, duration: float | timedelta) -> Awaitable[None]:
+        """Wait for this many seconds. A long wait holds no worker, and survives restarts."""
+
+    @abstractmethod
+    def wait_for(self, name: str, timeout: float | timedelta | None = None) -> Awaitable[Any]:
+        """The data of the job's next signal of that name, even one that came early. Raises `TimeoutError`."""
+
+    @abstractmethod
+    def ask(
+        self, question: str, schema: Any = str, timeout: float | timedelta | None = None
+    ) -> Awaitable[Any]:
+        """A person's answer, which fits `schema`: a type or a JSON Schema. Raises `TimeoutError`."""
+
+    @abstractmethod
+    def now(self) -> Awaitable[datetime]:
+        """The time in UTC, and the same on every replay."""
+
+    @abstractmethod
+    def uuid(self) -> Awaitable[UUID]:
+        """A random id, and the same on every replay."""
+
+    @overload
+    def step(
+        self, function: Callable[..., Awaitable[T]], /, *args: Any, **kwargs: Any
+    ) -> Coroutine[Any, Any, T]: ...
+    @overload
+    def step(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Coroutine[Any, Any, T]: ...
+    def step(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """In a workflow, call a function once; a replay gives its recorded result or raises its error.
+
+        If a crash cuts it off, it runs again only if it is `@tool(idempotent=True)`, and otherwise raises
+        `ToolError` with the code `outcome_unknown`.
+        """
+        raise _not_in_a_workflow("step")
+
+    def durable(self, function: F) -> F:
+        """In a workflow, the function with each call a step: a tool to hand to another framework."""
+        raise _not_in_a_workflow("durable")
+
+    def patched(self, name: str) -> Awaitable[bool]:
+        """In a workflow, false for a job that passed this place before the line was there, and else true."""
+        raise _not_in_a_workflow("patched")
+
+    @property
+    def history(self) -> list[Message]:
+        """In a workflow, the conversation's messages before this turn."""
+        raise _not_in_a_workflow("history")
 
     @abstractmethod
     def register_context_provider(self, name: str, provider: ContextProvider | None = None) -> None:
@@ -85,3 +141,7 @@ class Context(ABC):
     @abstractmethod
     def get_context_provider(self, name: str) -> ContextProvider:
         """The job's provider of that name; raises `KeyError` if there is none."""
+
+
+def _not_in_a_workflow(name: str) -> ToolError:
+    return ToolError(f"ctx.{name} works only on the Context that a @workflow is given.")

@@ -133,7 +133,7 @@ def _options_of(function: Any) -> Any:
     return dict(getattr(function, _MARK)[1]) if kind_of(function) else {}
 
 
-def _is_async(function: Any) -> bool:
+def is_async(function: Any) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
 
@@ -152,7 +152,7 @@ def _wrapped(function: Callable[..., Any]) -> Callable[..., Any]:
     async def call_async(*args: Any, **kwargs: Any) -> Any:
         return await call(*args, **kwargs)
 
-    return functools.wraps(function)(call_async if _is_async(function) else call)
+    return functools.wraps(function)(call_async if is_async(function) else call)
 
 
 class _WithoutTitles(GenerateJsonSchema):
@@ -201,7 +201,7 @@ def _build(function: Callable[..., Any], name: str, options: dict[str, Any]) -> 
     options.setdefault("description", (docstring.description or "").strip())
     spec = ToolSpec(name=name, parameters=parameters, approval=callable(approval) or approval, **options)
     predicate = _predicate(approval, set(names.values())) if callable(approval) else lambda _: spec.approval
-    return Tool(spec, function, _is_async(function), context_parameter, bind, predicate)
+    return Tool(spec, function, is_async(function), context_parameter, bind, predicate)
 
 
 def _arguments_model(
@@ -244,7 +244,7 @@ def _arguments_model(
 
 
 def _predicate(approval: Callable[..., Any], names: set[str]) -> Callable[[dict[str, Any]], bool]:
-    if _is_async(approval):
+    if is_async(approval):
         raise ConfigError("its approval predicate must not be async")
     parameters = inspect.signature(approval).parameters.values()
     takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)

@@ -128,7 +128,7 @@ class Broker:
         topics = list(outbox.topics)
         texts = [tuple(text) for text in outbox.texts]
         to_api = {"conversations": list(outbox.conversations), "ended": outbox.ended, "texts": texts}
-        to_workers = {"revoked": outbox.revoked, "watched": list(outbox.watched)}
+        to_workers = {"revoked": outbox.revoked, "woken": list(outbox.woken), "watched": list(outbox.watched)}
         for audience, notice in (("api", to_api), ("workers", to_workers)):
             if topics or any(notice.values()):
                 commands.append(
@@ -198,6 +198,7 @@ def _read_notice(data: bytes) -> Outbox:
         ended=notice.get("ended", []),
         texts=[Text(*text) for text in notice.get("texts", ())],
         revoked=notice.get("revoked", []),
+        woken=set(notice.get("woken", ())),
         watched=set(notice.get("watched", ())),
         topics=set(notice["topics"]),
     )

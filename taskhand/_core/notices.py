@@ -39,6 +39,8 @@ class Outbox:
     # For workers.
     revoked: list[tuple[str, int]] = field(default_factory=list)
     """The job and epoch of each run that must stop."""
+    woken: set[str] = field(default_factory=set)
+    """Running jobs for which something has happened."""
     watched: set[str] = field(default_factory=set)
     """Conversations whose text so far is wanted again."""
 
@@ -52,5 +54,6 @@ class Outbox:
         self.ended += other.ended
         self.texts += other.texts
         self.revoked += other.revoked
+        self.woken |= other.woken
         self.watched |= other.watched
         self.topics |= other.topics

@@ -84,7 +84,7 @@ class AgentSpec(_Spec):
     title: str | None = None
     """A Markdown file's `name` key."""
     description: str = ""
-    strategy: Literal["tools", "chain", "code", "plan"] = "tools"
+    strategy: Literal["tools", "chain", "code", "plan", "workflow"] = "tools"
     queue: str = DEFAULT_QUEUE
 
     system_prompt: str = ""

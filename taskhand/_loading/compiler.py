@@ -23,6 +23,7 @@ from taskhand._loading.servers import Servers, read_model
 from taskhand._loading.source import Source
 from taskhand._loading.typed import Schemas, as_json
 from taskhand._tools import Kind
+from taskhand._workflow import Workflow
 
 _AGENT_NAME = re.compile(r"\w[\w.-]{0,99}")
 _QUEUE_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
@@ -56,14 +57,18 @@ _LOG_LEVELS = {
 
 
 def compile_agent(
-    given: Mapping[str, Any], source: Source, registries: Mapping[Kind, Registry], servers: Servers
+    given: Mapping[str, Any],
+    source: Source,
+    registries: Mapping[Kind, Registry],
+    servers: Servers,
+    workflow: Workflow | None,
 ) -> LoadedAgent | None:
     """`None` if the source has an error; all that can be found are reported to it."""
     agent = source.validate(_adapter(), _known_keys(source, given))
     if agent is None:
         return None
     _check_values(agent, source)
-    strategy = agent.strategy or ("chain" if agent.chain else "tools")
+    strategy = "workflow" if workflow else agent.strategy or ("chain" if agent.chain else "tools")
     memory_enabled = strategy == "plan" if agent.memory_enabled is None else agent.memory_enabled
     tools, mcp_servers = find_tools(agent, source, registries["tool"], servers, memory_enabled)
     actions = find_actions(agent, source, registries["action"])
@@ -95,7 +100,9 @@ def compile_agent(
     spec = AgentSpec.model_validate(
         as_json({key: value for key, value in values.items() if value is not None})
     )
-    return LoadedAgent(spec, tools, actions, providers, tuple(schemas.classes), headers, **hooks)
+    return LoadedAgent(
+        spec, tools, actions, providers, tuple(schemas.classes), headers, **hooks, workflow=workflow
+    )
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import ast
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 from inspect import cleandoc
 from pathlib import Path
@@ -20,20 +20,24 @@ from taskhand._loading.registry import load_tools
 from taskhand._loading.servers import read_servers
 from taskhand._loading.source import Problem, Source
 from taskhand._tools import Tool
+from taskhand._workflow import Workflow, agent_of
+
+_Definition = tuple[Source, dict[str, Any], Workflow | None]
 
 _import_path_lock = threading.RLock()
 
 
-def load_project(settings: Settings, builtins: Mapping[str, Tool]) -> Project:
+def load_project(settings: Settings, builtins: Mapping[str, Tool], more: Sequence[Agent] = ()) -> Project:
     """Load what can be loaded; every fault is in the project's `problems`.
 
+    `more` are agents from elsewhere, which take the place of the folder's of their names.
     This runs the folder's Python files, and leaves the folder on the import path until the next call.
     """
     config = settings.config.resolve()
     agents_dir = (settings.agents_dir or config / "agents").resolve()
     tools_dir = (settings.tools_dir or config / "tools").resolve()
     problems: list[Problem] = []
-    if not agents_dir.is_dir():
+    if not (agents_dir.is_dir() or more):
         Source(agents_dir, problems).error(
             1, "there is no such folder; run `taskhand init` or set TASKHAND_CONFIG"
         )
@@ -46,12 +50,12 @@ def load_project(settings: Settings, builtins: Mapping[str, Tool]) -> Project:
         modules.enter(config, sorted({agents_dir.parent, tools_dir.parent} - {config}))
         servers = read_servers(Source(config / "taskhand.toml", problems))
         registries = load_tools(tools_dir, builtins, problems)
-        for source, keys in _definitions(agents_dir, [config, agents_dir.parent], problems):
+        for source, keys, workflow in _definitions(agents_dir, [config, agents_dir.parent], problems, more):
             name = str(keys["name"])
             if sources.setdefault(name, source) is not source:
                 source.error(("name",), f'agent "{name}" is already defined in {shown(sources[name].path)}')
             with source.catching():
-                if agent := compile_agent(keys, source, registries, servers):
+                if agent := compile_agent(keys, source, registries, servers, workflow):
                     agents[name] = agent
     for name, agent in agents.items():
         _warn_of_unknown_agents(agent, sources[name], list(sources))
@@ -65,9 +69,9 @@ def load_project(settings: Settings, builtins: Mapping[str, Tool]) -> Project:
 
 
 def _definitions(
-    folder: Path, roots: list[Path], problems: list[Problem]
-) -> list[tuple[Source, dict[str, Any]]]:
-    definitions = []
+    folder: Path, roots: list[Path], problems: list[Problem], more: Sequence[Agent]
+) -> list[_Definition]:
+    definitions: list[_Definition] = []
     defined: dict[Agent, Path] = {}
     for path in modules.files_in(folder, "**/*"):
         source = Source(path, problems)
@@ -75,17 +79,26 @@ def _definitions(
             if path.suffix == ".py":
                 defined |= {agent: path for agent in _agents_in(path) if agent not in defined}
             elif path.suffix.lower() == ".md" and path.name.lower().partition(".")[0] != "readme":
-                definitions.append((source, read_markdown(source, roots)))
-    for agent, path in defined.items():
+                definitions.append((source, read_markdown(source, roots), None))
+    replaced = {agent.name for agent in more}
+    definitions = [each for each in definitions if each[1]["name"] not in replaced]
+    defined = {agent: path for agent, path in defined.items() if agent.name not in replaced}
+    for agent, path in (defined | dict.fromkeys(more, folder)).items():
         with Source(path, problems).catching():
-            definitions.append((_python_source(agent, path, problems), _python_keys(agent)))
+            source = _python_source(agent, path, problems)
+            with source.catching():
+                workflow = Workflow.of(vars(agent)["_function"]) if "_function" in vars(agent) else None
+                definitions.append(
+                    (source, _python_keys(agent) | (workflow.schemas() if workflow else {}), workflow)
+                )
     return definitions
 
 
 def _agents_in(path: Path) -> Iterator[Agent]:
     for value in list(vars(modules.import_file(path)).values()):
         items = value if type(value) in (list, tuple) else [value]
-        yield from (item for item in items if issubclass(type(item), Agent))
+        found = (agent_of(item) or item for item in items)
+        yield from (item for item in found if issubclass(type(item), Agent))
 
 
 def _python_keys(agent: Agent) -> dict[str, Any]:

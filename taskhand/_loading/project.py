@@ -9,6 +9,7 @@ from taskhand._core.spec import AgentSpec
 from taskhand._loading.servers import McpServer, ModelEntry
 from taskhand._loading.source import Problem
 from taskhand._tools import Tool
+from taskhand._workflow import Workflow
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class LoadedAgent:
     """Sync or async `(job: dict, score: float) -> float`."""
     on_start: Callable[[], Any] | None = None
     on_stop: Callable[[], Any] | None = None
+    workflow: Workflow | None = None
 
     def class_of(self, schema: dict[str, Any] | None) -> Any:
         """None for an inline schema, and for one pinned before its class was edited."""

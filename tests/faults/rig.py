@@ -41,7 +41,7 @@ class Rig(AsyncExitStack):
         migrate(settings)
         self.settings, self.project, self.bells = settings, project, Bells()
         self.api = self.store()
-        self.specs = {name: agent.spec for name, agent in project.agents.items()}
+        self.specs = {name: agent.spec for name, agent in project.agents.items()} if project else {}
 
     def store(self, **changes):
         store = Store(self.settings.model_copy(update=changes), self.bells.send)

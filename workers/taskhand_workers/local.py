@@ -64,7 +64,10 @@ async def run_job(settings: Settings, request: JobRequest, hooks: Hooks) -> Job:
     engine, news = Engine(host, [queue]), asyncio.Event()
     try:
         new = _new_job(host, await host.find_agent(request.agent or ""), request)
-        host.endpoints(new.spec, project.agents[new.spec.name])  # a missing model fails before a job is made
+        if new.spec.strategy != "workflow":
+            host.endpoints(
+                new.spec, project.agents[new.spec.name]
+            )  # a missing model fails before a job is made
         await engine.start()
         engine.tasks.start(_deliver(engine, outboxes, news))
         job = await host.store.write(

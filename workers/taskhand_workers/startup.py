@@ -34,14 +34,15 @@ async def ready_specs(host: Host) -> None:
     for name, agent in host.project.agents.items():
         priced = None
         try:
-            endpoints = host.endpoints(agent.spec, agent)
+            # A workflow names its models as it runs, if it has any.
+            endpoints = [] if agent.workflow else host.endpoints(agent.spec, agent)
         except ModelError as error:  # the agent is still carried, since its actions need no model
             host.model_faults[name] = error.message
         else:
             for endpoint in endpoints:
                 logs.hide(endpoint.api_key)
                 await pricing.load_prices(endpoint)
-            priced = all(map(pricing.is_priced, endpoints))
+            priced = all(map(pricing.is_priced, endpoints)) if endpoints else None
         host.specs[name] = AgentSpec.model_validate(dict(agent.spec) | {"priced": priced})
     for fault in () if host.private_queue else set(host.model_faults.values()):
         log.error("%s", fault)

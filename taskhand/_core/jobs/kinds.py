@@ -7,7 +7,7 @@ from taskhand._core.spec import AgentSpec
 
 Call = Literal["agent", "action", "suitability"]
 """What a job calls: the agent itself, or one of its functions."""
-Kind = Literal["tools", "chain", "code", "plan", "chunked", "action", "suitability"]
+Kind = Literal["tools", "chain", "code", "plan", "workflow", "chunked", "action", "suitability"]
 
 
 def kind_of(call: Call, spec: AgentSpec, options: JobOptions) -> Kind:

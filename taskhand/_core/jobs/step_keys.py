@@ -7,12 +7,29 @@ import re
 
 INPUT = "input"
 """Of the user's message, which is in the journal and the history before a strategy begins."""
+EARLIER_CALLS = "earlier_calls"
+"""Of a fork's note with the idempotency keys of the calls that it did not copy."""
 
+_CALL = re.compile(r"[a-z]+:[^/]*:[0-9a-f]{12}:\d+")
 _DRAFT = re.compile(r"draft:(\d+)/")
+
+
+def call(kind: str, name: str, fingerprint: str) -> str:
+    """Of a call that Python code makes, by what it is. A colon and the occurrence's number follow."""
+    return f"{kind}:{name.replace('/', '_')[:100]}:{fingerprint[:12]}"
+
+
+def is_call(key: str) -> bool:
+    return _CALL.fullmatch(key) is not None
 
 
 def approval(tool_key: str) -> str:
     return f"{tool_key}/approval"
+
+
+def idempotency(tool_key: str) -> str:
+    """Of a note with the idempotency key of a fork's call, if that is an earlier job's."""
+    return f"{tool_key}/idempotency"
 
 
 def passed(child_key: str) -> str:

@@ -4,8 +4,11 @@ from typing import Literal
 
 WaitingOn = Literal[
     "worker", "run_at", "turn", "agent_stopped",
-    "children", "approval", "budget", "retry", "rate_limit", "agent_error", "code", "sandbox",
+    "approval", "question", "signal", "children", "sleep",
+    "budget", "retry", "rate_limit", "agent_error", "code", "sandbox",
 ]  # fmt: skip
 
 BEFORE_A_RUN: tuple[WaitingOn, ...] = ("worker", "run_at", "turn", "agent_stopped")
 """A run asked for every other wait, so waking the job ends it."""
+FOR_NEWS: tuple[WaitingOn, ...] = ("approval", "question", "signal", "children", "sleep")
+"""Part of the job's own work, and no hindrance. A job with several shows the first."""

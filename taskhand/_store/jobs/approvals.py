@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from taskhand._core.jobs import step_keys
 from taskhand._core.jsonio import JsonObject
 from taskhand._store.db.tables.columns import one_record, records
-from taskhand._store.db.tables.conversations import CONVERSATION, EVENT
+from taskhand._store.db.tables.conversations import CONVERSATION
 from taskhand._store.db.tables.jobs import APPROVAL, PENDING, ApprovalRow, JobRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import lifecycle
@@ -47,14 +47,8 @@ def request(
     expires_at = tx.now + timeout_seconds if timeout_seconds else None
     approval = ApprovalRow(**shown | row, created_at=tx.now, expires_at=expires_at)
     tx.insert(APPROVAL, vars(approval))
-    event = tx.emit(job, "approval.requested", shown | {"job_id": job.id})
-    # Whoever watches the root must hear of it.
-    ancestor = job
-    while ancestor.parent_id is not None:
-        ancestor = tx.job(ancestor.parent_id)
-        ancestor.events += 1
-        tx.insert(EVENT, event | {"job_id": ancestor.id, "job_seq": ancestor.events, "origin_id": job.id})
-    webhooks.approval_wanted(tx, ancestor, approval)
+    root = lifecycle.tell_ancestors(tx, job, "approval.requested", shown | {"job_id": job.id})
+    webhooks.approval_wanted(tx, root, approval)
 
 
 def decide(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
+from taskhand._core import jsonio
 from taskhand._core.chat.transcript import close_open_calls
 from taskhand._core.jobs import step_keys
 from taskhand._core.jobs.kinds import kind_of
@@ -13,8 +14,9 @@ from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.schemas.jobs import ForkRequest
 from taskhand._core.spec import AgentSpec
 from taskhand._core.spelling import did_you_mean
+from taskhand._store.db.tables.columns import records
 from taskhand._store.db.tables.conversations import EVENT, MESSAGE
-from taskhand._store.db.tables.jobs import STEP, JobRow, StepRow, WholeJob
+from taskhand._store.db.tables.jobs import JOB, STEP, JobRow, StepRow, WholeJob
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import runs, submission
 from taskhand._store.jobs.submission import NewJob
@@ -31,6 +33,7 @@ class Plan:
     """Each with its key, and whether it is part of the history."""
     steering: list[str]
     """For the chunks that run again."""
+    earlier_calls: dict[str, list[str]]
 
 
 def plan(connection: sa.Connection, source: WholeJob, spec: AgentSpec, request: ForkRequest) -> Plan:
@@ -41,6 +44,7 @@ def plan(connection: sa.Connection, source: WholeJob, spec: AgentSpec, request: 
         hint = did_you_mean(request.from_step, visible)
         raise InvalidInputError(f'The job has no step "{request.from_step}".{hint}', code="unknown_step")
     cut = visible[request.from_step]
+    inherited = journal.pop(step_keys.EARLIER_CALLS, None)
     kept = {key: step for key, step in journal.items() if _is_kept(step, cut, visible)}
     changes = {"system_prompt": request.instructions, "model_override": request.model}
     overrides = source.options.overrides | {k: v for k, v in changes.items() if v is not None}
@@ -68,7 +72,44 @@ def plan(connection: sa.Connection, source: WholeJob, spec: AgentSpec, request: 
             row for row in stored if step_keys.draft_number(row.key) == 0 or step_keys.is_of_attempt(row.key)
         )
         steering = [row.body["content"] for row in first]
-    return Plan(job, _state_before(connection, source, cut), copies, said, steering)
+    calls = _dropped_calls(
+        connection, source, {key: step for key, step in journal.items() if key not in kept}
+    )
+    spent = [step.output for key, step in kept.items() if key.endswith(step_keys.idempotency(""))]
+    for call, keys in (inherited.output if inherited else {}).items():
+        calls[call] = [key for key in dict.fromkeys([*calls.get(call, ()), *keys]) if key not in spent]
+    return Plan(job, _state_before(connection, source, cut), copies, said, steering, calls)
+
+
+def call_id(agent: str, tool: str, arguments: JsonObject) -> str:
+    return jsonio.fingerprint([agent, tool, arguments])
+
+
+def _dropped_calls(
+    connection: sa.Connection, job: JobRow, dropped: Mapping[str, StepRow]
+) -> dict[str, list[str]]:
+    """The idempotency keys of the tool calls among these steps, and of those in their children's trees."""
+    calls: dict[str, list[str]] = {}
+    for step in sorted(dropped.values(), key=lambda step: step.position):
+        if step.kind == "tool":
+            note = dropped.get(step_keys.idempotency(step.key))
+            key = (note and note.output) or f"{job.id}/{step.key}"
+            calls.setdefault(call_id(job.agent, step.name, step.input), []).append(key)
+        elif step.kind == "agent":
+            for child in records(
+                WholeJob, connection.execute(sa.select(JOB).filter_by(id=step.input.get("job_id")))
+            ):
+                for call, keys in _dropped_calls(
+                    connection, child, runs.load_journal(connection, child)[0]
+                ).items():
+                    calls.setdefault(call, []).extend(keys)
+    return calls
+
+
+def earlier_calls(connection: sa.Connection, conversation_id: str) -> dict[str, list[str]]:
+    """For any job of a fork's tree, whose root has the conversation's id."""
+    note = sa.select(STEP.c.output).filter_by(job_id=conversation_id, key=step_keys.EARLIER_CALLS)
+    return connection.scalar(note) or {}
 
 
 def _enclosing(key: str, among: Mapping[str, StepRow]) -> StepRow | None:
@@ -122,6 +163,8 @@ def create(tx: Transaction, plan: Plan, key_name: str | None) -> WholeJob:
         tx.insert(STEP, step | {"job_id": job.id})
     for key, body, in_history in plan.messages:
         messages.add(tx, job, key=key, body=body, in_history=in_history)
+    if plan.earlier_calls:
+        steps.note(tx, job, key=step_keys.EARLIER_CALLS, value=plan.earlier_calls)
     for content in plan.steering:
         inbox.steer(tx, job, content)
     return submitted

@@ -13,9 +13,11 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from taskhand._core.jobs import step_keys
-from taskhand._core.jobs.waiting import BEFORE_A_RUN, WaitingOn
+from taskhand._core.jobs.waiting import BEFORE_A_RUN, FOR_NEWS, WaitingOn
 from taskhand._core.jsonio import JsonObject
+from taskhand._store.db.tables.conversations import EVENT
 from taskhand._store.db.tables.jobs import APPROVAL, JOB, PENDING, JobRow
+from taskhand._store.db.tables.waits import OPEN, WAIT
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.records import budgets, counters, history, inbox, steps, webhooks
 from taskhand._store.records.memory import entries
@@ -38,7 +40,8 @@ def wait(tx: Transaction, job: JobRow, on: WaitingOn, reason: str | None, until:
     """Hold the job back until it is woken or due."""
     job.status, job.due_at = "waiting", job.expires_at
     if until is not None:
-        job.status, job.sent_at, job.due_at = "queued", None, min(until, job.expires_at or until)
+        job.sent_at, job.due_at = None, min(until, job.expires_at or until)
+        job.status = "waiting" if on in FOR_NEWS else "queued"
     explain(tx, job, on, reason)
 
 
@@ -52,7 +55,9 @@ def wake(tx: Transaction, job: JobRow) -> None:
     """Something that the job may be waiting for has happened."""
     # If it is still running, it may be about to wait for this very thing; `suspend` looks at the flag.
     job.woken = True
-    if job.status in ("waiting", "queued") and job.waiting_on not in (None, *BEFORE_A_RUN):
+    if job.status == "running":
+        tx.outbox.woken.add(job.id)
+    elif job.status in ("waiting", "queued") and job.waiting_on not in (None, *BEFORE_A_RUN):
         enqueue(tx, job)
         tx.emit(job, "job.queued", {})
 
@@ -97,7 +102,7 @@ def end(
     if status != "succeeded" and job.started_at is not None:
         if status == "cancelled":  # a failed job may be retried, and ask again
             history.close_unapproved_calls(tx, job)
-        _close_what_is_open(tx, job)
+        close_what_is_open(tx, job)
     inbox.take(tx, job, step_keys.of_attempt(job.attempt, "unread"), in_history=held_turn)
     tx.emit(job, f"job.{status}", {} if error is None else {"error": error})
     tx.outbox.ended.append(job.id)
@@ -111,10 +116,24 @@ def end(
         _pass_turn(tx, job, held_turn)
 
 
-def _close_what_is_open(tx: Transaction, job: JobRow) -> None:
-    steps.interrupt_open(tx, job)
+def close_what_is_open(tx: Transaction, job: JobRow, key: str | None = None) -> None:
+    """The job's steps, approvals and waits: all, or those within one step."""
+    steps.interrupt_open(tx, job, key)
     own = (APPROVAL.c.conversation_id == job.conversation_id, APPROVAL.c.job_id == job.id, sa.text(PENDING))
-    tx.execute(APPROVAL.update().where(*own).values(status="cancelled", decided_at=tx.now))
+    cancelled = APPROVAL.update().values(status="cancelled", decided_at=tx.now)
+    tx.execute(cancelled.where(*own, steps.within(APPROVAL.c.step, key)))
+    waits = (WAIT.c.job_id == job.id, sa.text(OPEN), steps.within(WAIT.c.step, key))
+    tx.execute(WAIT.update().where(*waits).values(status="cancelled"))
+
+
+def tell_ancestors(tx: Transaction, job: JobRow, type: str, data: JsonObject) -> JobRow:
+    """Add an event of which whoever watches the root must hear. Gives the root."""
+    event, ancestor = tx.emit(job, type, data), job
+    while ancestor.parent_id is not None:
+        ancestor = tx.job(ancestor.parent_id)
+        ancestor.events += 1
+        tx.insert(EVENT, event | {"job_id": ancestor.id, "job_seq": ancestor.events, "origin_id": job.id})
+    return ancestor
 
 
 def _report_to_parent(
@@ -133,7 +152,7 @@ def _report_to_parent(
     )
     steps.charge(parent, steps.usage_of(child))
     parent.open_children -= 1
-    if parent.open_children == 0:
+    if parent.open_children == 0 or parent.hears_each_child:
         wake(tx, parent)
 
 

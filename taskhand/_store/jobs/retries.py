@@ -60,13 +60,15 @@ def _restore_unread(tx: Transaction, job: JobRow) -> None:
 
 def _reopen_children(tx: Transaction, parent: JobRow, limits: RetryRequest) -> None:
     """Continue the children whose failure the parent did not get past."""
-    journal = sa.select(*STEP.c["key", "tries", "input", "error"]).where(STEP.c.job_id == parent.id)
+    journal = sa.select(*STEP.c["key", "tries", "input", "error", "heard_at"]).where(
+        STEP.c.job_id == parent.id
+    )
     by_key = {step.key: step for step in tx.execute(journal)}
     for child in tx.jobs(JOB.c.parent_id == parent.id, JOB.c.status != "succeeded"):
         step = by_key[child.parent_key]
         caller = by_key.get(step.key.rpartition("/")[0])
         answered = caller is not None and (caller.error or {}).get("code") != steps.INTERRUPTED
-        if answered or step_keys.passed(step.key) in by_key:
+        if answered or step.heard_at or step_keys.passed(step.key) in by_key:
             continue
         again = {"input": step.input, "tries": step.tries + 1, "status": "waiting"}
         steps.start(tx, parent, key=step.key, kind="agent", name=child.agent, **again)

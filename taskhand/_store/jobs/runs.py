@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from taskhand._core.jobs import step_keys
-from taskhand._core.jobs.waiting import WaitingOn
+from taskhand._core.jobs.waiting import FOR_NEWS, WaitingOn
 from taskhand._core.jsonio import Message
 from taskhand._store.db.tables.columns import records
 from taskhand._store.db.tables.conversations import MESSAGE
@@ -105,7 +105,7 @@ def suspend(
         lifecycle.enqueue(tx, job)
         tx.emit(job, "job.queued", {"reason": reason})
         return
-    if delay_seconds is None:
+    if delay_seconds is None or on in FOR_NEWS:
         job.strikes = 0
     lifecycle.wait(tx, job, on, reason, delay_seconds and tx.now + delay_seconds)
     # Look again under the lock: it may have happened since the run decided to wait,

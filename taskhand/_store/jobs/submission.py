@@ -100,10 +100,12 @@ def _make_room(tx: Transaction, new: NewJob, conversation_id: str, open_turns: i
         raise OverloadedError(f"The conversation already has {MAX_OPEN_TURNS} turns waiting.")
 
 
-def spawn(tx: Transaction, parent: JobRow, *, key: str, new: NewJob) -> None:
+def spawn(tx: Transaction, parent: JobRow, *, key: str, new: NewJob, tries: int = 1) -> None:
     """Add a child and its step in the parent's journal. One commit holds both, so no replay makes another."""
     shown = {"job_id": new.id, "input": new.input}
-    steps.start(tx, parent, key=key, kind="agent", name=new.spec.name, input=shown, status="waiting")
+    steps.start(
+        tx, parent, key=key, kind="agent", name=new.spec.name, input=shown, tries=tries, status="waiting"
+    )
     parent.children += 1
     parent.open_children += 1
     inherited = {name: getattr(parent, name) for name in ("priority", "expires_at", "budget_id", "key_name")}

@@ -15,6 +15,9 @@ INTERRUPTED = "interrupted"
 """The error code of a step that was open when its job ended; a retry takes it up as after a crash."""
 
 NO_USAGE: Mapping[str, Any] = Usage.model_validate({}).model_dump()
+WITHDRAWN = {"code": INTERRUPTED, "message": "The workflow cancelled this step."}
+
+_CUT_SHORT = {"code": INTERRUPTED, "message": "The job ended before this step did."}
 
 
 def start(
@@ -31,7 +34,7 @@ def start(
     job.waiting_on = job.waiting_reason = None
     tx.emit(job, "step.started", {"step": key, "kind": kind, "name": name, "tries": tries})
     row = {"job_id": job.id, "key": key, "name": name, "status": status, "tries": tries, "input": input}
-    row |= {"error": None, "finished_at": None}
+    row |= {"error": None, "finished_at": None, "heard_at": None}
     if tries == 1:
         tx.insert(STEP, row | {"kind": kind, "position": job.events, "started_at": tx.now})
     else:
@@ -67,9 +70,16 @@ def note(tx: Transaction, job: JobRow, *, key: str, value: Any = None) -> None:
     tx.upsert(STEP, row | {"output": value, "position": job.events, "started_at": tx.now})
 
 
-def interrupt_open(tx: Transaction, job: JobRow) -> None:
-    """Close the steps of a job that ends in their midst."""
-    is_open = (STEP.c.job_id == job.id, STEP.c.status.in_(("started", "waiting")))
+def within(column: sa.ColumnElement[Any], key: str | None) -> sa.ColumnElement[bool]:
+    """Whether a key is this one or lies inside it, as a range that an index serves. Any lies in `None`."""
+    if key is None:
+        return sa.true()
+    return sa.and_(column >= key, column < f"{key}0", (column == key) | (column > f"{key}/"))
+
+
+def interrupt_open(tx: Transaction, job: JobRow, key: str | None) -> None:
+    """Close the steps in whose midst the job ends, or those within one that is withdrawn."""
+    is_open = (STEP.c.job_id == job.id, within(STEP.c.key, key), STEP.c.status.in_(("started", "waiting")))
     columns = STEP.c["key", "kind", "name", "status", "usage"]
     for step in tx.execute(sa.select(*columns).where(*is_open).order_by(STEP.c.position)).all():
         finish(
@@ -79,7 +89,7 @@ def interrupt_open(tx: Transaction, job: JobRow) -> None:
             kind=step.kind,
             name=step.name,
             status="unknown" if (step.kind, step.status) == ("tool", "started") else "failed",
-            error={"code": INTERRUPTED, "message": "The job ended before this step did."},
+            error=_CUT_SHORT if key is None else WITHDRAWN,
             usage=step.usage,
         )
 

@@ -15,6 +15,7 @@ from taskhand._store.db.tables.batches import BATCH
 from taskhand._store.db.tables.budgets import BUDGET
 from taskhand._store.db.tables.conversations import CONVERSATION, EVENT, MESSAGE
 from taskhand._store.db.tables.jobs import APPROVAL, INBOX, JOB, STEP
+from taskhand._store.db.tables.waits import SIGNAL, WAIT
 from taskhand._store.db.tables.webhooks import WEBHOOK
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.records.memory import entries
@@ -25,8 +26,8 @@ MAX_EVENTS = 5000
 """Of one transaction, unless a single conversation has more."""
 MAX_WEBHOOKS = 1000
 
-BY_JOB = (STEP, INBOX)
-BY_CONVERSATION = (MESSAGE, EVENT, APPROVAL, BUDGET, WEBHOOK, JOB)
+BY_JOB = (STEP, INBOX, SIGNAL)
+BY_CONVERSATION = (MESSAGE, EVENT, APPROVAL, WAIT, BUDGET, WEBHOOK, JOB)
 
 # A batch has yet to copy its job's result, or may continue the job.
 _IN_LIVE_BATCH = sa.exists().where(

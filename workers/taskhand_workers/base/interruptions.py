@@ -5,7 +5,7 @@ import asyncio
 from collections.abc import Coroutine, Sequence
 from typing import Any, TypeVar
 
-from taskhand._core.jobs.waiting import WaitingOn
+from taskhand._core.jobs.waiting import FOR_NEWS, WaitingOn
 
 T = TypeVar("T")
 
@@ -41,15 +41,18 @@ async def settle(work: Sequence[Coroutine[Any, Any, T]]) -> list[T]:
     if len(work) == 1:
         return [await work[0]]
     results = await asyncio.gather(*work, return_exceptions=True)
-    if raised := [result for result in results if isinstance(result, BaseException)]:
-        raise min(raised, key=_urgency)
+    raised = [result for result in results if isinstance(result, BaseException)]
+    if failures := [one for one in raised if not isinstance(one, Suspend)]:
+        raise min(failures, key=lambda failure: not isinstance(failure, LeaseLost))
+    if raised:
+        raise together([one for one in raised if isinstance(one, Suspend)])
     return [result for result in results if not isinstance(result, BaseException)]
 
 
-def _urgency(raised: BaseException) -> tuple[int, float]:
-    if not isinstance(raised, Suspend):
-        return (0 if isinstance(raised, LeaseLost) else 1, 0)
-    # The earliest timer, since a job that has one is woken all the same.
-    if raised.delay_seconds is not None:
-        return (2, raised.delay_seconds)
-    return (3 if raised.waiting_on == "approval" else 4, 0)
+def together(waits: Sequence[Suspend]) -> Suspend:
+    """One wait for many: it shows a hindrance, else what a person can help, and ends with the first timer."""
+    shown = min(
+        waits, key=lambda wait: FOR_NEWS.index(wait.waiting_on) if wait.waiting_on in FOR_NEWS else -1
+    )
+    delays = [wait.delay_seconds for wait in waits if wait.delay_seconds is not None]
+    return Suspend(shown.waiting_on, shown.reason, delay_seconds=min(delays, default=None))

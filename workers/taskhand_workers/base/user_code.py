@@ -23,7 +23,7 @@ MAX_TRACEBACK_CHARACTERS = 20_000
 _CALLERS = ("taskhand.", "taskhand_workers.", "concurrent.futures.")
 
 # Threads are made as needed, so a sync function that blocks delays no other.
-_threads = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="taskhand-tool")
+THREADS = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="taskhand-tool")
 _abandoned: "set[asyncio.Future[Any]]" = set()
 
 
@@ -34,7 +34,7 @@ class TimedOut(Exception):
 async def call(function: Callable[..., Any], arguments: dict[str, Any], *, timeout_seconds: float) -> Any:
     """Call an async function on the loop, or a sync one in a thread. Raises `TimedOut`, or what it raises."""
     # A task of its own, so that the time limit holds even if the function swallows its cancellation.
-    running = asyncio.ensure_future(_contained(function, arguments))
+    running = asyncio.ensure_future(run(function, arguments))
     try:
         await asyncio.wait((running,), timeout=timeout_seconds)
     finally:
@@ -54,12 +54,13 @@ def _forget(running: "asyncio.Future[Any]") -> None:
         running.exception()  # or asyncio would log it, and its text may quote a secret
 
 
-async def _contained(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+async def run(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    """`call`, with no time limit."""
     try:
         if inspect.iscoroutinefunction(function):
             return await function(**arguments)
         in_thread = partial(contextvars.copy_context().run, _in_thread, function, arguments)
-        value = await asyncio.get_running_loop().run_in_executor(_threads, in_thread)
+        value = await asyncio.get_running_loop().run_in_executor(THREADS, in_thread)
         return await value if inspect.isawaitable(value) else value
     except (Exception, asyncio.CancelledError, GeneratorExit, LeaseLost, Suspend):
         raise

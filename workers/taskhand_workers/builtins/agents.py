@@ -1,4 +1,4 @@
-"""The tool that calls another agent."""
+"""The tools that turn to someone else: another agent, or a person."""
 
 from pathlib import PurePosixPath
 from typing import Any
@@ -35,3 +35,14 @@ async def agent_call(
     return await ctx.call_agent(
         agent, input_text or None, input_file=input_file or None, encoding=encoding or None
     )
+
+
+@tool(idempotent=True)
+async def ask_user(ctx: Context, question: str) -> str:
+    """Ask the user a question, and wait for the answer.
+
+    Args:
+        question: One that makes sense without anything else that you have written.
+    """
+    answer: str = await ctx.ask(question)
+    return answer

@@ -182,6 +182,10 @@ class Engine:
             for slot in self._slots.get(job_id, ()):
                 if slot.epoch == epoch:
                     slot.stop()
+        for job_id in notice.woken:
+            for slot in self._slots.get(job_id, ()):
+                if slot.journal is not None:
+                    slot.journal.on_woken()
         self.host.live_text.repeat(notice.watched)
         self._feeder.on_notice(notice)
         self.host.limiter.on_topics(notice.topics)

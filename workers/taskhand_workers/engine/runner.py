@@ -71,7 +71,8 @@ class Runner:
         host, job = self._host, claim.job
         async with self._alone_if_suspect(job, journal):
             if job.epoch > 1 or job.options.forked_from:
-                journal.steps, journal.messages = await host.read(runs.load_journal, job)
+                steps, journal.messages = await host.read(runs.load_journal, job)
+                journal.adopt(steps)
             spec = await host.pinned_spec(job.spec_hash)
             owner = spec if job.parent_id is None else await host.pinned_spec(claim.conversation_spec_hash)
             await self._hooks.require_started(job.agent)

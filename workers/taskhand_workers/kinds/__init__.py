@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from taskhand._core.jobs.kinds import Kind
-from taskhand_workers.kinds import action, agent, chunked, suitability
+from taskhand_workers.kinds import action, agent, chunked, suitability, workflow
 from taskhand_workers.run.run import Run
 from taskhand_workers.strategies import chain, code, plan, tools
 
@@ -13,6 +13,7 @@ PERFORM: dict[Kind, Callable[[Run], Awaitable[None]]] = {
     "chain": partial(agent.perform, chain.drafts),
     "code": partial(agent.perform, code.drafts),
     "plan": partial(agent.perform, plan.drafts),
+    "workflow": workflow.perform,
     "chunked": partial(agent.perform, chunked.drafts),
     "action": action.perform,
     "suitability": suitability.perform,

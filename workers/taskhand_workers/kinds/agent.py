@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import aclosing
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -37,11 +38,12 @@ async def _conclude(run: Run, key: str, draft: Draft, output: Any) -> bool:
         if await steering.take(run, key):
             return False
         output = await delivery.deliver(run, key, output)
+    in_history = draft.in_history and not run.hands_off
+    return not await steering.take(run, key, otherwise=partial(succeed, output=output, in_history=in_history))
 
-    def succeed(tx: Transaction, job: JobRow) -> None:
-        if job.turn is not None and (run.hands_off or not draft.in_history):
-            answer = {"role": "assistant", "content": jsonio.as_text(output)}
-            messages.add(tx, job, key="answer", body=answer, in_history=True)
-        lifecycle.succeed(tx, job, output)
 
-    return not await steering.take(run, key, otherwise=succeed)
+def succeed(tx: Transaction, job: JobRow, *, output: Any, in_history: bool) -> None:
+    if job.turn is not None and not in_history:
+        answer = {"role": "assistant", "content": jsonio.as_text(output)}
+        messages.add(tx, job, key="answer", body=answer, in_history=True)
+    lifecycle.succeed(tx, job, output)

@@ -2,14 +2,15 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Mapping
+import time
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._store import Store, Transaction
-from taskhand._store.db.tables.jobs import JobRow, StepRow
-from taskhand._store.jobs import runs
+from taskhand._store.db.tables.jobs import SET_ASIDE, JobRow, StepRow
+from taskhand._store.jobs import runs, waits
 from taskhand._store.records import messages, steps
 from taskhand_workers.base.interruptions import LeaseLost
 
@@ -26,12 +27,18 @@ class Journal:
     def __init__(self, store: Store, claim: runs.Claim, log: logging.Logger) -> None:
         self.steps: dict[str, StepRow] = {}
         self.messages: dict[str, Message] = {}
+        self.waiting: set[str] = set()
+        """The keys of the steps that something outside the run must end."""
         self.unread = claim.job.unread
         self.state_version = claim.state_version
         self.writes_in_flight = 0
         self.on_progress: Callable[[], None] | None = None
         self.on_step: Callable[[StepRow, bool], None] | None = None
         """Told of each step as it begins (true) and as it changes."""
+        self.on_woken: Callable[[], None] = lambda: None
+        """Told when a step that waits may have ended; `look` then says. The news can be lost."""
+        self._clock_offset = (claim.job.claimed_at or 0.0) - time.monotonic()
+        self._loop = asyncio.get_running_loop()
         self._store = store
         self._log = log
         self._job = claim.job
@@ -39,11 +46,15 @@ class Journal:
         self._timer: asyncio.TimerHandle | None = None
         self._failure: BaseException | None = None
 
+    def now(self) -> float:
+        """By the database's clock, and never ahead of it."""
+        return time.monotonic() + self._clock_offset
+
     def add(self, entry: runs.Entry) -> None:
         """Record this with the next commit, which comes within milliseconds."""
         self._entries.append(entry)
         if self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._send)
+            self._timer = self._loop.call_later(_LINGER_SECONDS, self._send)
 
     async def commit(self, entry: Callable[[Transaction, JobRow], T]) -> T:
         """Record this and all before it, and give its result. Raises `LeaseLost` if the job has moved."""
@@ -86,11 +97,30 @@ class Journal:
         elif not isinstance(recorded := written.result(), str):
             self.unread, self.state_version = recorded.unread, recorded.state_version
 
-    def start(self, key: str, kind: str, name: str, input: Any) -> None:
+    async def look(self, keys: Collection[str], *, are_all: bool = False) -> list[StepRow]:
+        """Learn which of these steps have ended, since others end a step that waits."""
+        ended = await self.commit(partial(waits.look, keys=keys, are_all=are_all))
+        self.adopt({step.key: step for step in ended})
+        return ended
+
+    def adopt(self, rows: Mapping[str, StepRow]) -> None:
+        self.steps |= rows
+        for step in rows.values():
+            self._track(step)
+
+    def _track(self, step: StepRow) -> None:
+        if step.status == "waiting" and step.kind != "model":
+            self.waiting.add(step.key)
+        else:
+            self.waiting.discard(step.key)
+
+    def start(self, key: str, kind: str, name: str, input: Any, status: str = "started") -> None:
         """Open a step, or open it again after a crash or a failure."""
         step = {"key": key, "kind": kind, "name": name, "input": input, "tries": self.tries(key) + 1}
-        self.add(partial(steps.start, **step))
-        self._announce(self.mirror(status="started", error=None, **step), began=True)
+        self.add(partial(steps.start, status=status, **step))
+        self._announce(
+            self.mirror(status=status, error=None, heard_at=None, **step), began=status == "started"
+        )
 
     async def start_with(
         self, key: str, kind: str, name: str, input: Any, commit: Callable[[runs.Entry], Awaitable[T]]
@@ -98,17 +128,21 @@ class Journal:
         """`start`, for a step that has to be admitted: `commit` commits the entry that it gets, or raises."""
         step = {"key": key, "kind": kind, "name": name, "input": input, "tries": self.tries(key) + 1}
         result = await commit(partial(steps.start, **step))
-        self._announce(self.mirror(status="started", error=None, **step), began=True)
+        self._announce(self.mirror(status="started", error=None, heard_at=None, **step), began=True)
         return result
 
     def amend(self, key: str, **columns: Any) -> None:
         self.add(partial(steps.amend, key=key, **columns))
         self._announce(self.mirror(key, **columns))
 
+    def mark_heard(self, key: str, at: float | None) -> None:
+        self.add(partial(steps.amend, key=key, heard_at=at))
+        self.mirror(key, heard_at=at)
+
     def finish(
         self, key: str, status: str, *, output: Any = None, error: Mapping[str, Any] | None = None
     ) -> StepRow:
-        step = self.mirror(key, status=status, output=output, error=error)
+        step = self.mirror(key, status=status, output=output, error=error, finished_at=self.now())
         known: JsonObject = {"kind": step.kind, "name": step.name, "usage": step.usage}
         self.add(partial(steps.finish, key=key, status=status, output=output, error=error, **known))
         self._log.debug("Step %s (%s): %s", key, step.name, status)
@@ -153,6 +187,15 @@ class Journal:
             self.add(partial(messages.add, key=key, body=messages.addition(base_key, text), in_history=False))
         return key
 
+    def is_done(self, key: str) -> bool:
+        """Whether the step has a result that stands, good or bad."""
+        step = self.steps.get(key)
+        if step is None or step.status in ("started", "waiting"):
+            return False
+        return step.error is None or not (
+            step.error["code"] == steps.INTERRUPTED or step.heard_at == SET_ASIDE
+        )
+
     def tries(self, key: str) -> int:
         return self.steps[key].tries if key in self.steps else 0
 
@@ -169,6 +212,7 @@ class Journal:
                 started_at=0,
             )
         vars(self.steps[key]).update(columns)
+        self._track(self.steps[key])
         return self.steps[key]
 
 

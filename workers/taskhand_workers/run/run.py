@@ -47,9 +47,12 @@ class Run:
         """By the name that the model knows: the server, the tool's name there, and its spec."""
         self.uncertain_calls: set[str] = set()
         """Fingerprints of the tool calls whose outcome is unknown."""
+        self.earlier_calls: dict[str, list[str]] | None = None
+        """In a fork, once read: the idempotency keys of the calls that it may make again."""
         self.steering: list[str] = []
         """The keys of the steering messages seen so far."""
         self.clock = asyncio.timeout(max(0.0, job.timeout_seconds - job.run_seconds))
+        self._waits, self._waiting_since = 0, 0.0
 
     @cached_property
     def safe_dir(self) -> Path | None:
@@ -70,14 +73,18 @@ class Run:
 
     @contextmanager
     def off_the_clock(self) -> Iterator[None]:
-        """Stop the job's timeout while it waits its turn."""
-        began = time.monotonic()
-        self._move_deadline(_FAR_SECONDS)
+        """Stop the job's timeout while it waits. Waits that overlap count once."""
+        if not self._waits:
+            self._waiting_since = time.monotonic()
+            self._move_deadline(_FAR_SECONDS)
+        self._waits += 1
         try:
             yield
         finally:
-            self._move_deadline(-_FAR_SECONDS)
-            self.discount(time.monotonic() - began)
+            self._waits -= 1
+            if not self._waits:
+                self._move_deadline(-_FAR_SECONDS)
+                self.discount(time.monotonic() - self._waiting_since)
 
     def _move_deadline(self, seconds: float) -> None:
         if not self.clock.expired():

@@ -28,7 +28,7 @@ class State:
         # The functions that use the state are this worker's, so theirs is the schema that counts.
         self._loaded = host.project.agents.get(owner.name)
         self._spec = owner if self._loaded is None else self._loaded.spec
-        self._value: JsonObject = owner.initial_state
+        self.value: JsonObject = owner.initial_state
         self._version = 0
         self._changing = asyncio.Lock()
 
@@ -37,11 +37,14 @@ class State:
         if self._version < self._journal.state_version:
             row = await self._host.read(conversations.get, self._conversation_id)
             if row.state_version > self._version:
-                self._value, self._version = row.state or {}, row.state_version
+                self.value, self._version = row.state or {}, row.state_version
 
     def copy(self) -> Any:
+        return self.typed(self.value)
+
+    def typed(self, stored: JsonObject) -> Any:
         model = self._class()
-        return copy.deepcopy(self._value) if model is None else values.load(model, self._keyed(self._value))
+        return copy.deepcopy(stored) if model is None else values.load(model, self._keyed(stored))
 
     async def update(self, key: str, change: Callable[[Any], Any] | None, fields: JsonObject) -> Any:
         async with self._changing:
@@ -65,11 +68,11 @@ class State:
         if await self._journal.commit(entry):
             self._journal.mirror(key)
             if self._version <= version:
-                self._value, self._version = value, version + 1
+                self.value, self._version = value, version + 1
 
     def _changed(self, change: Callable[[Any], Any] | None, fields: JsonObject) -> JsonObject:
         # With fields alone the old state is not validated, so they can mend one that the class refuses.
-        current = self._value if change is None else self.copy()
+        current = self.value if change is None else self.copy()
         returned = None if change is None else change(current)  # it may change it in place
         try:
             value = self._merged(current if returned is None else returned, fields)

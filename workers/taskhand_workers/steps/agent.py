@@ -30,10 +30,16 @@ class ChildFailedError(TaskhandError):
 async def call_agent(run: Run, key: str, agent: str, input: Any, options: JobOptions) -> Any:
     """A call that a model or a tool chose, and so is checked. Otherwise as `run_child`."""
     if key not in run.journal.steps:
-        _check_allowed(run, agent)
-        if options.input_file is not None:
-            options.input_file = await asyncio.to_thread(_shared, run, options.input_file)
+        await start(run, key, agent, input, options)
     return await run_child(run, key, agent, input, options)
+
+
+async def start(run: Run, key: str, agent: str, input: Any, options: JobOptions) -> None:
+    """Make the child of such a call, or raise a `TaskhandError` that says why not."""
+    _check_allowed(run, agent)
+    if options.input_file is not None:
+        options.input_file = await asyncio.to_thread(_shared, run, options.input_file)
+    await _spawn(run, key, agent, input, options)
 
 
 async def run_child(run: Run, key: str, agent: str | AgentSpec, input: Any, options: JobOptions) -> Any:
@@ -43,16 +49,17 @@ async def run_child(run: Run, key: str, agent: str | AgentSpec, input: Any, opti
     """
     step = run.journal.steps.get(key)
     if step is None:
-        if isinstance(agent, str):
-            agent = await run.host.find_agent(agent)
-            input = validation.coerce_input(agent.input_schema, input)
         await _spawn(run, key, agent, input, options)
     elif step.status == "succeeded":
         return step.output
     elif step.status == "failed":
         message = f'The agent "{step.name}" failed: {step.failure["message"]}'
         raise ChildFailedError(message, code=step.failure["code"])
-    raise Suspend("children", "It is waiting for the agents that it called.")
+    raise waiting()
+
+
+def waiting() -> Suspend:
+    return Suspend("children", "It is waiting for the agents that it called.")
 
 
 async def callable_agents(run: Run) -> dict[str, JsonObject]:
@@ -93,8 +100,11 @@ def _shared(run: Run, name: str) -> str:
     raise InvalidInputError(f"There is no file {name[:200]!r}.", code="file_not_found")
 
 
-async def _spawn(run: Run, key: str, spec: AgentSpec, input: Any, options: JobOptions) -> None:
+async def _spawn(run: Run, key: str, spec: str | AgentSpec, input: Any, options: JobOptions) -> None:
     job = run.job
+    if isinstance(spec, str):
+        spec = await run.host.find_agent(spec)
+        input = validation.coerce_input(spec.input_schema, input)
     if job.depth >= MAX_DEPTH:
         message = f'Calling "{spec.name}" would nest agents more than {MAX_DEPTH} deep. Look for a cycle.'
         raise TaskhandError(message, code="too_deep")
@@ -111,12 +121,17 @@ async def _spawn(run: Run, key: str, spec: AgentSpec, input: Any, options: JobOp
     )
     job.children += 1
     # A commit of its own, since no entry may follow one that ends the job.
-    if not await run.journal.commit(partial(_add_to_tree, key=key, child=child)):
+    add = partial(
+        _add_to_tree, key=key, child=child, tries=run.journal.tries(key) + 1, eager=run.kind == "workflow"
+    )
+    if not await run.journal.commit(add):
         raise LeaseLost("ended with its tree")
-    run.journal.mirror(key, kind="agent", name=spec.name, status="waiting")
+    run.journal.mirror(key, kind="agent", name=spec.name, status="waiting", error=None, heard_at=None)
 
 
-def _add_to_tree(tx: Transaction, parent: JobRow, *, key: str, child: NewJob) -> bool:
+def _add_to_tree(
+    tx: Transaction, parent: JobRow, *, key: str, child: NewJob, tries: int, eager: bool
+) -> bool:
     root = parent
     while root.parent_id is not None:
         root = tx.job(root.parent_id)
@@ -129,5 +144,6 @@ def _add_to_tree(tx: Transaction, parent: JobRow, *, key: str, child: NewJob) ->
         lifecycle.fail(tx, root, "too_many_jobs", message)
         return False
     root.descendants += 1
-    spawn(tx, parent, key=key, new=child)
+    parent.hears_each_child = eager
+    spawn(tx, parent, key=key, new=child, tries=tries)
     return True

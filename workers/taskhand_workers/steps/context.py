@@ -5,7 +5,9 @@ import copy
 import itertools
 import re
 from collections.abc import Awaitable, Callable, Coroutine
+from datetime import datetime
 from typing import Any, TypeVar, cast
+from uuid import UUID
 
 from taskhand._context import Context, ContextProvider
 from taskhand._core import jsonio, values
@@ -15,13 +17,15 @@ from taskhand._core.spec import ToolSpec
 from taskhand.errors import InvalidInputError, TaskhandError, TooLargeError, ToolError
 from taskhand_workers.base import user_code
 from taskhand_workers.run.run import Run
-from taskhand_workers.steps.agent import call_agent
+from taskhand_workers.steps import calls
+from taskhand_workers.steps.tool_calls import ToolCalls
 
 T = TypeVar("T")
 
 MAX_EVENT_BYTES = 256 * 1024
 MAX_WRITES_PER_CALL = 10_000
 RESERVED_EVENT_PREFIXES = ("job.", "step.", "approval.", "state.", "history.", "text.", "output.")
+RESERVED_EVENTS = ("question.asked", "signal.received")
 
 _EVENT_TYPE = re.compile(r"[\w.:-]{1,100}", re.ASCII)
 
@@ -32,10 +36,16 @@ class ToolContext(Context):
     A context provider's has no step, and can only read.
     """
 
-    def __init__(self, run: Run, key: str | None = None, tool: ToolSpec | None = None) -> None:
+    def __init__(
+        self,
+        run: Run,
+        key: str | None = None,
+        tool: ToolSpec | None = None,
+        idempotency_key: str | None = None,
+    ) -> None:
         job = run.job
         self.job_id, self.conversation_id, self.agent = job.id, job.conversation_id, job.agent
-        self.idempotency_key = f"{job.id}/{key}"
+        self.idempotency_key = idempotency_key or f"{job.id}/{key}"
         self.metadata, self.context = copy.deepcopy((job.meta, run.context))
         self.client_metadata = copy.deepcopy(job.options.client_metadata)
         self.user, self.memory_scope = job.options.user, job.options.memory_scope
@@ -46,18 +56,22 @@ class ToolContext(Context):
         self._key, self._tool = key, tool
         self._loop = asyncio.get_running_loop()
         self._counters: dict[str, itertools.count[int]] = {}
+        self._calls: ToolCalls | None = None
 
     def close(self) -> None:
         """A thread that outlives its step must write nothing more."""
         self._key = None
 
-    def next_key(self, kind: str) -> str:
+    def _step_key(self) -> str:
         if self._key is None:
             raise TaskhandError("Only a tool or an action that is still running may do this.", code="no_step")
+        return self._key
+
+    def next_key(self, kind: str) -> str:
         number = next(self._counters.setdefault(kind, itertools.count()))
         if number >= MAX_WRITES_PER_CALL:
             raise TooLargeError(f"One call may {kind} at most {MAX_WRITES_PER_CALL:,} times.")
-        return f"{self._key}/{kind}:{number}"
+        return f"{self._step_key()}/{kind}:{number}"
 
     @property
     def state(self) -> Any:
@@ -67,6 +81,12 @@ class ToolContext(Context):
         return self._on_loop(self.run.state.update(self.next_key("update"), change, fields))
 
     def emit(self, type: str, data: JsonObject | None = None) -> Awaitable[None]:
+        return self._on_loop(self._emit(self.next_key("emit"), type, self._event_data(type, data)))
+
+    @staticmethod
+    def _event_data(type: str, data: JsonObject | None) -> JsonObject:
+        if type in RESERVED_EVENTS:
+            raise InvalidInputError(f'"{type}" is an event of taskhand itself. Choose another type.')
         if not _EVENT_TYPE.fullmatch(type) or type.startswith(RESERVED_EVENT_PREFIXES):
             raise InvalidInputError(
                 "An event's type is 1 to 100 letters, digits and _.:- and may not start with "
@@ -77,7 +97,7 @@ class ToolContext(Context):
             raise InvalidInputError(
                 f"An event's data must be an object of at most {MAX_EVENT_BYTES:,} bytes."
             )
-        return self._on_loop(self._emit(self.next_key("emit"), type, payload))
+        return payload
 
     async def _emit(self, key: str, type: str, data: JsonObject) -> None:
         self.run.journal.emit(key, type, data)
@@ -86,20 +106,34 @@ class ToolContext(Context):
     def call_agent(
         self, agent: str, input: Any = None, *, input_file: str | None = None, encoding: str | None = None
     ) -> Awaitable[Any]:
-        if self._tool is None or not self._tool.idempotent:
-            raise ToolError(
-                "A tool that calls an agent runs again afterwards, so it must be idempotent=True."
-            )
         options = JobOptions(input_file=input_file, encoding=input_file and encoding)
-        return self._on_loop(
-            self._call_agent(self.next_key("agent"), agent, values.store(Any, input, strict=False), options)
-        )
+        return self.make(calls.agent(self.run, agent, values.store(Any, input, strict=False), options))
 
-    async def _call_agent(self, key: str, agent: str, input: Any, options: JobOptions) -> Any:
-        try:
-            return await call_agent(self.run, key, agent, input, options)
-        except TaskhandError as error:
-            raise ToolError(error.message, code=error.code) from error
+    def sleep(self, duration: calls.Duration) -> Awaitable[None]:
+        return self.make(calls.sleep(self.run, duration))
+
+    def wait_for(self, name: str, timeout: calls.Duration | None = None) -> Awaitable[Any]:
+        return self.make(calls.signal(self.run, name, timeout))
+
+    def ask(self, question: str, schema: Any = str, timeout: calls.Duration | None = None) -> Awaitable[Any]:
+        return self.make(calls.question(self.run, question, schema, timeout))
+
+    def now(self) -> Awaitable[datetime]:
+        return self.make(calls.now(self.run))
+
+    def uuid(self) -> Awaitable[UUID]:
+        return self.make(calls.new_uuid(self.run))
+
+    def make(self, call: calls.Call) -> Awaitable[Any]:
+        if call.kind != "value" and not (self._tool and self._tool.idempotent):
+            what = "calls an agent" if call.kind == "agent" else "waits"
+            raise ToolError(f"A tool that {what} runs again afterwards, so it must be idempotent=True.")
+        self.next_key("call")
+        return self._on_loop(self._make(call))
+
+    async def _make(self, call: calls.Call) -> Any:
+        self._calls = self._calls or ToolCalls(self.run, self._step_key())
+        return await self._calls.make(call)
 
     def register_context_provider(self, name: str, provider: ContextProvider | None = None) -> None:
         self.provider_changes[name] = provider or self.run.agent.context_providers[name]

@@ -11,16 +11,16 @@ from taskhand._core.jobs import step_keys
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import ToolSpec
 from taskhand._core.spelling import did_you_mean
-from taskhand._store.db.tables.jobs import StepRow
+from taskhand._store.db.tables.jobs import SET_ASIDE, StepRow
 from taskhand._store.jobs import approvals
 from taskhand._store.jobs.submission import new_id
 from taskhand._store.records.steps import INTERRUPTED
 from taskhand._tools import Tool
 from taskhand.errors import InvalidInputError, TaskhandError, ToolError
-from taskhand_workers.base import user_code
+from taskhand_workers.base import exceptions, user_code
 from taskhand_workers.base.interruptions import Suspend
 from taskhand_workers.run.run import Run
-from taskhand_workers.steps import mcp, providers
+from taskhand_workers.steps import forks, mcp, providers
 from taskhand_workers.steps.context import ToolContext
 
 MAX_STORED_BYTES = 4 * 1024 * 1024
@@ -72,9 +72,18 @@ async def call_tool(
         else:
             step = await call.complete(offered[name], began=step is not None)
     providers.apply_changes(run, key)
-    if step.status == "unknown":
-        run.uncertain_calls |= {jsonio.fingerprint([name, given]) for given in (arguments, step.input)}
+    call.note_if_uncertain()
     return step
+
+
+async def call_function(run: Run, key: str, tool: Tool, arguments: JsonObject) -> None:
+    """A workflow's step, which is a call of a tool that it brings along. Raises `Suspend`."""
+    call = _Call(run, key, tool.spec.name, arguments, tool)
+    step = run.journal.steps.get(key)
+    if step is not None and step.heard_at == SET_ASIDE:
+        call.note_if_uncertain()
+        step = None
+    await call.complete(tool.spec, began=step is not None)
 
 
 def result_text(step: StepRow) -> str:
@@ -94,9 +103,17 @@ def _was_interrupted(step: StepRow) -> bool:
 
 
 class _Call:
-    def __init__(self, run: Run, key: str, name: str, arguments: JsonObject) -> None:
+    def __init__(
+        self, run: Run, key: str, name: str, arguments: JsonObject, tool: Tool | None = None
+    ) -> None:
         self._run, self._journal = run, run.journal
-        self._key, self._name, self._arguments = key, name, arguments
+        self._key, self._name, self._arguments, self._tool = key, name, arguments, tool
+        self._asked = arguments
+
+    def note_if_uncertain(self) -> None:
+        if (step := self._journal.steps[self._key]).status == "unknown":
+            both = (self._asked, step.input)
+            self._run.uncertain_calls |= {jsonio.fingerprint([self._name, given]) for given in both}
 
     def refuse(self, code: str, message: str) -> StepRow:
         self._journal.start(self._key, "tool", self._name, self._arguments)
@@ -106,7 +123,7 @@ class _Call:
         return self._finish("unknown", OUTCOME_UNKNOWN, f"The call was interrupted. {_UNKNOWN}")
 
     async def complete(self, spec: ToolSpec, *, began: bool) -> StepRow:
-        tool = await _find(self._run, self._name)
+        tool = self._tool or await _find(self._run, self._name)
         if tool is None:
             raise self._run.missing_code(f'tool "{self._name}"')
         if began and not tool.spec.idempotent:  # it was when the job pinned it, but its code has changed
@@ -146,6 +163,7 @@ class _Call:
                 tries=self._journal.tries(key) + 1,
             )
             self._journal.add(request)
+            self._journal.mirror(key, kind="approval", status="waiting", tries=self._journal.tries(key) + 1)
         raise Suspend("approval", f'A call of "{self._name}" needs a person\'s approval.')
 
     def _why_unsafe(self, spec: ToolSpec) -> str | None:
@@ -159,13 +177,14 @@ class _Call:
         return None
 
     async def _execute(self, spec: ToolSpec, tool: Tool, bound: dict[str, Any]) -> StepRow:
+        same_as = await forks.earlier_key(self._run, self._key, self._name, self._arguments)
         await self._run.begin_step(self._key, "tool", self._name, self._arguments)
         context = None
         if tool.context_parameter is not None:
             began = time.monotonic()
             await self._run.state.refresh()  # which waits out an outage
             await self._run.confirm_claim(began)
-            context = bound[tool.context_parameter] = ToolContext(self._run, self._key, spec)
+            context = bound[tool.context_parameter] = ToolContext(self._run, self._key, spec, same_as)
         try:
             value = await user_code.call(tool.function, bound, timeout_seconds=spec.timeout_seconds)
             output = _bounded(_storable(value))
@@ -179,11 +198,16 @@ class _Call:
         except Exception as error:
             log.info('The tool "%s" raised %s.', self._name, type(error).__name__)
             status = "unknown" if _says_unknown(error) else "failed"
-            return self._journal.finish(self._key, status, error=user_code.describe(error))
+            return self._journal.finish(
+                self._key, status, error=user_code.describe(error) | self._as_raised(error)
+            )
         finally:
             if context is not None:
                 context.close()
         return self._journal.finish(self._key, "succeeded", output=output)
+
+    def _as_raised(self, error: Exception) -> JsonObject:
+        return {} if self._tool is None else {"raised": exceptions.record(error)}
 
     def _finish(self, status: str, code: str, message: str) -> StepRow:
         return self._journal.finish(self._key, status, error={"code": code, "message": message})

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from taskhand._core import jsonio
-from taskhand._core.jobs import step_keys
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.spec import ToolSpec
 from taskhand_workers.run.run import Run
@@ -80,8 +79,7 @@ async def prepare(run: Run) -> Brief:
             input = prompts.fill_placeholders(run, input)
         if spec.sampling is not None and input is not None:
             input = chunks.sample(input, spec.sampling)
-    if content := prompts.request_content(run, input):
-        run.journal.message(step_keys.INPUT, {"role": "user", "content": content}, in_history=True)
+    input_key = prompts.record_request(run, input)
     tools = await offered_tools(run)
     sections = [spec.system_prompt, prompts.input_fields(run)]
     if any(tool.name == "agent_call" for tool in tools):
@@ -92,7 +90,7 @@ async def prepare(run: Run) -> Brief:
     own_schema = None if run.hands_off else options.output_schema
     return Brief(
         input=input,
-        input_key=step_keys.INPUT if content else None,
+        input_key=input_key,
         system_prompt=prompts.paragraphs(*sections),
         tools=tools,
         history=await run.history(),

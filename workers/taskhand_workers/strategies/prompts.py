@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from taskhand._core import jsonio, safe_folder, validation, values
+from taskhand._core.jobs import step_keys
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spelling import did_you_mean
 from taskhand.errors import InvalidInputError
@@ -61,7 +62,15 @@ def fill_placeholders(run: Run, task: str) -> str:
     return _PLACEHOLDER.sub(value, task)
 
 
-def request_content(run: Run, input: Any) -> Content:
+def record_request(run: Run, input: Any) -> str | None:
+    """Gives the key of the user's message, if there is one."""
+    if not (content := _request_content(run, input)):
+        return None
+    run.journal.message(step_keys.INPUT, {"role": "user", "content": content}, in_history=True)
+    return step_keys.INPUT
+
+
+def _request_content(run: Run, input: Any) -> Content:
     """The user's message; empty if the job asks for an answer to the history as it stands."""
     parts = []
     if input is not None:

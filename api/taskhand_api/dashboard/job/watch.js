@@ -8,9 +8,10 @@ const MAX_DESCENDANTS = 2000;
 
 /** A call of `agent_call` says the same as the agent's step inside it, so only that one is kept. */
 function withoutDelegations(steps) {
-  const byKey = new Map(steps.map((step) => [step.key, step]));
+  const children = steps.filter((step) => step.kind === "agent");
+  const byCaller = new Map(children.map((step) => [step.key.replace(/\/[^/]*$/, ""), step]));
   const isEcho = ({ key, name, error }) => {
-    const inner = byKey.get(`${key}/agent:0`);
+    const inner = byCaller.get(key);
     return name === "agent_call" && inner && (!error || inner.error);
   };
   return steps.filter((step) => !isEcho(step));

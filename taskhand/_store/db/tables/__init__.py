@@ -9,6 +9,7 @@ from taskhand._store.db.tables import (
     jobs,
     keys,
     memory,
+    waits,
     webhooks,
 )
 from taskhand._store.db.tables.columns import metadata
@@ -23,5 +24,6 @@ __all__ = [
     "memory",
     "metadata",
     "counters",
+    "waits",
     "webhooks",
 ]

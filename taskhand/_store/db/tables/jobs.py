@@ -15,6 +15,9 @@ PRIORITIES = {"critical": 0, "high": 3, "normal": 6, "low": 9}
 PRIVATE_QUEUE_PREFIX = "run:"
 """Of the queue of one `taskhand run`, which ends with that process."""
 
+SET_ASIDE = 0.0
+"""As a step's `heard_at`: left by a failed attempt. A retry may skip it, and redoes it if it failed."""
+
 RUNNING = "status = 'running'"
 SENT = "status = 'queued' AND sent_at IS NOT NULL"
 PARKED = "waiting_on = 'agent_stopped'"
@@ -93,6 +96,8 @@ class JobRow:
     isolated: bool = False
     woken: bool = False
     """Something that it may wait for has happened since its claim."""
+    hears_each_child: bool | None = None
+    """It is woken as each of its children ends, and not only by the last."""
     memorable: bool = False
     """Its agent's memory records it when it succeeds or fails."""
     events: int = 0
@@ -157,6 +162,8 @@ class StepRow:
     usage: JsonObject | None = None
     started_at: float
     finished_at: float | None = None
+    heard_at: float | None = None
+    """When the Python code that asked for it got its result, which orders a replay; or `SET_ASIDE`."""
 
     @property
     def failure(self) -> JsonObject:

@@ -1,0 +1,63 @@
+"""An agent that is a Python function."""
+
+import asyncio
+from functools import partial
+from typing import Any
+
+from taskhand._core import validation
+from taskhand._core.jobs import step_keys
+from taskhand._workflow import Workflow
+from taskhand.errors import TaskhandError
+from taskhand_workers.base import user_code
+from taskhand_workers.kinds.agent import succeed
+from taskhand_workers.run.run import Run
+from taskhand_workers.strategies import prompts
+from taskhand_workers.workflows import functions
+from taskhand_workers.workflows.context import WorkflowContext
+from taskhand_workers.workflows.scheduler import Scheduler
+from taskhand_workers.workflows.state import StateView
+
+
+async def perform(run: Run) -> None:
+    workflow = run.agent.workflow
+    if workflow is None:
+        raise run.missing_code(f'workflow "{run.spec.name}"')
+    input = await prompts.read_input(run)
+    arguments = workflow.arguments(input)
+    state = await StateView.load(run)
+    prompts.record_request(run, input)
+    scheduler = Scheduler(run)
+    context = WorkflowContext(run, scheduler, state, await run.history())
+    ended = await scheduler.run(_body(workflow, context, arguments))
+    if ended.cancelled():
+        raise TaskhandError("The workflow raised CancelledError.", code="workflow_error")
+    if (error := ended.exception()) is not None:
+        raise _failure(run, scheduler, error)
+    output = functions.stored_result(workflow.shape, ended.result())
+    if (schema := run.job.options.output_schema) and (fault := validation.violation(schema, output)):
+        raise TaskhandError(
+            f"The result does not fit the job's output_schema: {fault}", code="invalid_output"
+        )
+    await run.journal.commit(partial(succeed, output=output, in_history=False))
+
+
+async def _body(workflow: Workflow, context: WorkflowContext, arguments: dict[str, Any]) -> Any:
+    if workflow.shape.context_parameter is not None:
+        arguments = arguments | {workflow.shape.context_parameter: context}
+    if workflow.shape.is_async:
+        return await workflow.function(**arguments)
+    return await asyncio.to_thread(workflow.function, **arguments)
+
+
+def _failure(run: Run, scheduler: Scheduler, error: BaseException) -> TaskhandError:
+    """The traceback goes on a step of its own, for the operator."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    described, key = user_code.describe(error), step_keys.of_attempt(run.job.attempt, "error")
+    if (step := scheduler.record.step_that_raised(error)) is not None and step.error is not None:
+        described["message"] = step.error["message"]  # which knows whose code raised it
+    if not isinstance(error, TaskhandError):
+        described["code"] = "workflow_error"
+    run.journal.start(key, "workflow", run.spec.name, None)
+    run.journal.finish(key, "failed", error=described)
+    return TaskhandError(described["message"], code=described["code"])

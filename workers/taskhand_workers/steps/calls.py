@@ -1,0 +1,150 @@
+"""The calls that Python code makes through its `Context`. Each is a step that is known by what it is."""
+
+import math
+import uuid
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from operator import attrgetter
+from typing import Any
+
+from pydantic import PydanticUserError
+
+from taskhand._core import jsonio, validation, values
+from taskhand._core.jobs import step_keys
+from taskhand._core.jobs.options import JobOptions
+from taskhand._core.jsonio import JsonObject
+from taskhand._store.db.tables.jobs import StepRow
+from taskhand._tools import json_schema
+from taskhand.errors import InvalidInputError, TaskhandError, ToolError
+from taskhand_workers.base import user_code
+from taskhand_workers.run.run import Run
+from taskhand_workers.steps import agent as agent_step
+from taskhand_workers.steps import wait
+
+MAX_WAIT_SECONDS = 100 * 365 * 86400
+MAX_QUESTION_CHARACTERS = 20_000
+
+Duration = float | timedelta
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    kind: str
+    name: str
+    arguments: Any
+    """JSON: all that must be the same when it is asked for again."""
+    perform: Callable[[str], Awaitable[object]]
+    """Ends the step that has this key, or raises `Suspend`. It is called again until it is done."""
+    read: Callable[[StepRow], Any] = attrgetter("output")
+    """What the caller gets, or has raised, from the step. A first run and a replay both go through this."""
+    recorded: Callable[[StepRow], Any] = attrgetter("input")
+    """The `arguments` of an earlier call of its kind, to show how this one differs."""
+
+
+class Keys:
+    """A counter alone would hand one branch another's result, when they come in another order."""
+
+    def __init__(self) -> None:
+        self._seen: Counter[str] = Counter()
+
+    def next(self, call: Call) -> str:
+        identity = step_keys.call(call.kind, call.name, jsonio.fingerprint([call.name, call.arguments]))
+        self._seen[identity] += 1
+        return f"{identity}:{self._seen[identity] - 1}"
+
+
+def value(run: Run, name: str, make: Callable[[], Any], read: Callable[[Any], Any]) -> Call:
+    """Something that would differ from run to run, such as the time."""
+
+    async def perform(key: str) -> None:
+        run.journal.note(key, make())
+
+    return Call("value", name, None, perform, lambda step: read(step.output))
+
+
+def now(run: Run) -> Call:
+    return value(run, "now", run.journal.now, partial(datetime.fromtimestamp, tz=UTC))
+
+
+def new_uuid(run: Run) -> Call:
+    return value(run, "uuid", lambda: str(uuid.uuid4()), uuid.UUID)
+
+
+def agent(run: Run, name: str, input: Any, options: JobOptions) -> Call:
+    async def perform(key: str) -> None:
+        step = run.journal.steps.get(key)
+        if step is not None and step.status == "waiting":
+            raise agent_step.waiting()
+        try:
+            await agent_step.start(run, key, name, input, replace(options))
+        except TaskhandError as error:
+            # Recorded, so that code which goes on from this refusal does so on every replay.
+            run.journal.start(key, "agent", name, {"input": input})
+            run.journal.finish(key, "failed", error={"code": error.code, "message": error.message})
+        else:
+            raise agent_step.waiting()
+
+    def read(step: StepRow) -> Any:
+        if step.error is None:
+            return step.output
+        prefix = f'The agent "{name}" failed: ' if "job_id" in step.input else ""
+        cause = TaskhandError(prefix + step.error["message"], code=step.error["code"])
+        raise ToolError(cause.message, code=cause.code) from cause
+
+    arguments = {"input": input, **options.stored()}
+    return Call("agent", name, arguments, perform, read, lambda step: {"input": step.input["input"]})
+
+
+def sleep(run: Run, duration: Duration) -> Call:
+    # Its length is not part of what it is: the recorded end stands.
+    hold = partial(wait.hold, run, kind="sleep", name="sleep", seconds=_seconds(duration))
+    return Call("sleep", "sleep", None, hold, recorded=lambda _: None)
+
+
+def signal(run: Run, name: str, timeout: Duration | None) -> Call:
+    wait.check_signal_name(name)
+    hold = partial(wait.hold, run, kind="signal", name=name, seconds=_optional_seconds(timeout))
+    return Call("signal", name, None, hold, _in_time, lambda _: None)
+
+
+def question(run: Run, text: str, schema: Any, timeout: Duration | None) -> Call:
+    if not (isinstance(text, str) and 0 < len(text.strip()) <= MAX_QUESTION_CHARACTERS):
+        raise InvalidInputError(f"A question is a text of 1 to {MAX_QUESTION_CHARACTERS:,} characters.")
+    answer_type = Any if isinstance(schema, dict) else schema
+    try:
+        schema = schema if isinstance(schema, dict) else json_schema(schema)
+    except PydanticUserError as error:
+        raise InvalidInputError("A question's schema is a type such as bool, or a JSON Schema.") from error
+    validation.check_schema(schema)
+    asked: JsonObject = {"question": jsonio.clean_text(text), "schema": user_code.to_json(schema)}
+    hold = partial(
+        wait.hold, run, kind="question", name="ask", seconds=_optional_seconds(timeout), asked=asked
+    )
+    return Call(
+        "question",
+        "ask",
+        {"question": asked["question"]},
+        hold,
+        lambda step: values.load(answer_type, _in_time(step)),
+        lambda step: {"question": step.input["question"]},
+    )
+
+
+def _in_time(step: StepRow) -> Any:
+    if step.error is not None:
+        raise TimeoutError(step.error["message"])
+    return step.output
+
+
+def _optional_seconds(duration: Duration | None) -> float | None:
+    return None if duration is None else _seconds(duration)
+
+
+def _seconds(duration: Duration) -> float:
+    seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    if not isinstance(seconds, int | float) or math.isnan(seconds) or seconds > MAX_WAIT_SECONDS:
+        raise InvalidInputError(f"A wait is a timedelta or seconds, up to 100 years, and not {duration!r}.")
+    return max(0.0, seconds)

@@ -1,0 +1,125 @@
+"""The `Context` that a workflow is given."""
+
+import asyncio
+import functools
+import inspect
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import Future
+from typing import Any, TypeVar, cast
+
+from taskhand._core.jsonio import JsonObject, Message
+from taskhand._tools import Function
+from taskhand._workflow import shape_of
+from taskhand.errors import TaskhandError
+from taskhand_workers.run.run import Run
+from taskhand_workers.steps.calls import Call
+from taskhand_workers.steps.context import ToolContext
+from taskhand_workers.workflows import functions
+from taskhand_workers.workflows.scheduler import Scheduler, in_step
+from taskhand_workers.workflows.state import StateView
+
+T = TypeVar("T")
+
+
+class WorkflowContext(ToolContext):
+    def __init__(self, run: Run, scheduler: Scheduler, state: StateView, history: list[Message]) -> None:
+        super().__init__(run, idempotency_key=run.job.id)
+        self._scheduler, self._state, self._history = scheduler, state, history
+
+    def make(self, call: Call) -> Awaitable[Any]:
+        return self._on_own_loop(self._scheduler.make(call))
+
+    def step(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        return self.make(functions.call(self.run, function, args, kwargs))
+
+    def durable(self, function: Function) -> Function:
+        shape = shape_of(function)
+
+        async def call_async(*args: Any, **kwargs: Any) -> Any:
+            return await self.step(function, *args, **kwargs)
+
+        def call_sync(*args: Any, **kwargs: Any) -> Any:
+            return self.block_on(functions.call(self.run, function, args, kwargs), shape.name)
+
+        stand_in: Any = functools.wraps(function)(call_async if shape.is_async else call_sync)
+        stand_in.__name__, stand_in.__signature__ = shape.name, shape.public
+        stand_in.__annotations__ = {
+            name: hint
+            for name, hint in inspect.get_annotations(function).items()
+            if name != shape.context_parameter
+        }
+        return cast(Function, stand_in)
+
+    def block_on(self, call: Call, what: str) -> Any:
+        """`make`, for a caller that cannot await."""
+        if _running_loop() is self._scheduler.loop:
+            raise TaskhandError(
+                f"{what} is sync and waits for its step, so it must be called in a thread. Make the workflow "
+                "a plain `def`, call it through asyncio.to_thread, or use the async form.",
+                code="outside_a_thread",
+            )
+        return self._from_thread(self._scheduler.make(call)).result()
+
+    def patched(self, name: str) -> Awaitable[bool]:
+        return self._on_own_loop(self._patched(name))
+
+    async def _patched(self, name: str) -> bool:
+        return self._scheduler.once(f"patched:{name}", self._scheduler.record.is_replayed)
+
+    @property
+    def history(self) -> list[Message]:
+        return self._history
+
+    @property
+    def state(self) -> Any:
+        return self._state.copy()
+
+    def update_state(self, change: Callable[[Any], Any] | None = None, /, **fields: Any) -> Awaitable[Any]:
+        return self.make(self._state.update(change, fields))
+
+    def emit(self, type: str, data: JsonObject | None = None) -> Awaitable[None]:
+        payload = self._event_data(type, data)
+
+        async def perform(key: str) -> None:
+            self.run.journal.emit(key, type, payload)
+
+        # Known by its type alone: what it tells may well hold the time.
+        return self.make(Call("event", type, None, perform))
+
+    def _on_own_loop(self, work: Coroutine[Any, Any, T]) -> Awaitable[T]:
+        loop = _running_loop()
+        if loop is self._scheduler.loop:
+            return work
+        pending = self._from_thread(work)
+        # A thread with no loop gets the value itself.
+        return cast(Awaitable[T], pending.result()) if loop is None else _awaited(pending)
+
+    def _from_thread(self, work: Coroutine[Any, Any, T]) -> "Future[T]":
+        if (step := in_step.get()) is not None:
+            work.close()
+            raise TaskhandError(
+                f"The step {step} uses the workflow's ctx, but a replay does not run a step again. Make that "
+                "call in the workflow itself, or give the step a Context parameter of its own.",
+                code="inside_a_step",
+            )
+        loop = self._scheduler.loop
+
+        async def while_thread_waits() -> T:
+            loop.threads -= 1
+            try:
+                return await work
+            finally:
+                loop.threads += 1
+
+        return asyncio.run_coroutine_threadsafe(while_thread_waits(), loop)
+
+
+async def _awaited(pending: "Future[T]") -> T:
+    return await asyncio.wrap_future(pending)
+
+
+def _running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None

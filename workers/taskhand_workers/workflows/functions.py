@@ -1,0 +1,105 @@
+"""A call of any Python function as a step. It goes the way of a tool's call, with the same guarantees."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any
+
+from pydantic import PydanticUserError
+from pydantic.fields import FieldInfo
+
+from taskhand._core import jsonio, values
+from taskhand._core.spec import ToolSpec
+from taskhand._store.db.tables.jobs import StepRow
+from taskhand._tools import Tool, as_tool, kind_of
+from taskhand._workflow import Shape, shape_of
+from taskhand.errors import InvalidInputError, ToolError
+from taskhand_workers.base import exceptions, user_code
+from taskhand_workers.run.run import Run
+from taskhand_workers.steps.calls import Call
+from taskhand_workers.steps.tool import MAX_STORED_BYTES, call_function
+
+_declared = lru_cache(maxsize=256)(as_tool)
+
+
+def call(run: Run, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+    shape = _shape(function)
+    given = shape.public.bind(*args, **kwargs).arguments
+    arguments = {
+        name: _stored(Any, value, f'The argument "{name}" of {shape.name}') for name, value in given.items()
+    }
+    # A replay does not run the function, so the caller must never see it change what it was given.
+    given = copy.deepcopy(given)
+
+    async def perform(key: str) -> None:
+        await call_function(run, key, _tool(run, function, shape, given, arguments), arguments)
+
+    def read(step: StepRow) -> Any:
+        if step.error is None:
+            return values.load(shape.returns, step.output)
+        if "raised" in step.error:
+            raise exceptions.rebuild(step.error["raised"])
+        raise ToolError(step.error["message"], code=step.error["code"])
+
+    return Call("step", shape.name, arguments, perform, read)
+
+
+def _shape(function: Any) -> Shape:
+    if isinstance(function, partial) or getattr(function, "__name__", None) == "<lambda>":
+        raise InvalidInputError(
+            "A step is known by its function's name and arguments, and a lambda or a partial hides them. "
+            "Write ctx.step(function, argument, ...)."
+        )
+    if not callable(function):
+        if inspect.iscoroutine(function):
+            function.close()
+        raise InvalidInputError("A step takes the function itself: write ctx.step(function, argument, ...).")
+    return shape_of(function)
+
+
+def stored_result(shape: Shape, value: Any) -> Any:
+    return _stored(shape.returns, value, f"The result of {shape.name}")
+
+
+def _stored(annotation: Any, value: Any, what: str) -> Any:
+    try:
+        stored = values.store(annotation, value)
+    except (ValueError, PydanticUserError) as error:
+        raise ToolError(f"{what} cannot be stored: {error}", code="not_storable") from error
+    if len(jsonio.dump_bytes(stored)) > MAX_STORED_BYTES:
+        message = f"{what} is over {MAX_STORED_BYTES:,} bytes. Keep it elsewhere, and pass its address."
+        raise ToolError(message, code="not_storable")
+    return stored
+
+
+def _tool(run: Run, function: Any, shape: Shape, given: dict[str, Any], arguments: Any) -> Tool:
+    async def invoke_and_store(**named: Any) -> Any:
+        bound = inspect.BoundArguments(shape.signature, named)
+        return stored_result(shape, await user_code.run(partial(function, *bound.args, **bound.kwargs), {}))
+
+    if not kind_of(function):
+        spec = ToolSpec(name=shape.name, timeout_seconds=run.job.timeout_seconds)
+        return Tool(
+            spec,
+            invoke_and_store,
+            shape.is_async,
+            shape.context_parameter,
+            lambda _: dict(given),
+            lambda _: False,
+        )
+    tool = _declared(function)
+
+    def bind(chosen: Any) -> dict[str, Any]:
+        if chosen != arguments:  # whoever approved the call has changed them
+            return tool.bind(chosen)
+        bound = inspect.BoundArguments(shape.public, dict(given))
+        bound.apply_defaults()
+        return {
+            name: value
+            for name, value in bound.arguments.items()
+            if name in given or not isinstance(value, FieldInfo)
+        }
+
+    return replace(tool, function=invoke_and_store, bind=bind)

@@ -1,0 +1,142 @@
+"""What a workflow's earlier runs asked for, and in which order they got the results."""
+
+from collections import deque
+from collections.abc import Collection, Iterator
+from itertools import zip_longest
+from typing import Any
+
+from taskhand._core import jsonio
+from taskhand._core.jobs import step_keys
+from taskhand._store.db.tables.jobs import SET_ASIDE, StepRow
+from taskhand.errors import TaskhandError
+from taskhand_workers.base import user_code
+from taskhand_workers.run.journal import Journal
+from taskhand_workers.steps.calls import Call
+
+MAX_STEPS = 100_000
+MAX_SHOWN_CHARACTERS = 300
+
+_ADVICE = (
+    "No new step was run. If its code has changed, put it back and retry the job, or guard the change with "
+    "ctx.patched. Otherwise a value differs between runs: take it from ctx.step, ctx.now or ctx.uuid."
+)
+_ABSENT = object()
+
+
+class Record:
+    def __init__(self, journal: Journal) -> None:
+        self._journal, self._steps = journal, journal.steps
+        self.withdrawn: set[str] = set()
+        self._heard: list[StepRow] = []
+        self._asked_after: dict[str, int] = {}
+        """How many results the workflow had heard when it asked."""
+        self._raised: dict[int, tuple[BaseException, int]] = {}
+        calls = [step for key, step in journal.steps.items() if step_keys.is_call(key)]
+        self.unasked = {step.key for step in calls if step.heard_at != SET_ASIDE}
+        for key, step in journal.steps.items():  # a call that awaits its approval has no step yet
+            caller = key.partition("/")[0]
+            if step.kind == "approval" and step.status != "failed" and caller not in journal.steps:
+                self.unasked.add(caller)
+        self.order = deque(
+            sorted((step for step in calls if step.heard_at), key=lambda step: step.heard_at or 0)
+        )
+
+    @property
+    def is_replayed(self) -> bool:
+        return not (self.unasked or self.order)
+
+    def note_asked(self, key: str) -> None:
+        self.unasked.discard(key)
+        self._asked_after[key] = len(self._heard)
+
+    def note_heard(self, step: StepRow, error: BaseException | None = None) -> None:
+        if error is not None:
+            self._raised[id(error)] = (error, len(self._heard))
+        self._heard.append(step)
+
+    def add(self, key: str) -> None:
+        """Record that the workflow gets this step's result next."""
+        if len(self._heard) >= MAX_STEPS:
+            message = f"A workflow may have {MAX_STEPS:,} steps. Give parts of its work to other agents."
+            raise TaskhandError(message, code="too_many_steps")
+        last = (self._heard[-1].heard_at or 0.0) if self._heard else 0.0
+        self._journal.mark_heard(key, max(self._journal.now(), last + 1e-6))
+
+    def step_that_raised(self, error: BaseException) -> StepRow | None:
+        return self._heard[self._raised[id(error)][1]] if id(error) in self._raised else None
+
+    def set_aside(self, error: BaseException) -> None:
+        """The workflow has failed. Have a retry go back to before it heard of the cause, and try that again.
+
+        What has succeeded since keeps its result, and what the failure led to need not be asked for again.
+        """
+        causes = list(_chain(error, set()))
+        places = [self._raised[id(cause)][1] for cause in causes if id(cause) in self._raised]
+        if not places and any(isinstance(cause, TimeoutError) for cause in causes):
+            places = [n for n, step in enumerate(self._heard) if step.key.startswith("timer:")][-1:]
+        first = min(places, default=len(self._heard))
+        stands = {step.key for step in self._heard[:first]}
+        for key, after in self._asked_after.items():
+            if key in stands or (step := self._steps.get(key)) is None:
+                continue
+            is_cut = key in self.withdrawn and (step.status != "succeeded" or step.kind == "signal")
+            is_redone = is_cut or step.error is not None or key.startswith("timer:")
+            self._journal.mark_heard(key, SET_ASIDE if is_redone or after > first else None)
+            if is_redone and step_keys.approval(key) in self._steps:  # that was for one call
+                self._journal.amend(step_keys.approval(key), status="failed")
+
+    def divergence(self, new: Collection[Call], instead: str) -> TaskhandError:
+        """`instead` is what the workflow did, should it have asked for nothing `new`."""
+        keys = [step.key for step in self.order if step.key in self.unasked] or self.unasked
+        missing = [self._steps.get(key) or self._steps[step_keys.approval(key)] for key in keys]
+        step = min(missing, key=lambda step: step.position) if missing else self.order[0]
+        kind, name = step.key.split(":")[:2]
+        alike = [call for call in new if call.kind == kind and call.name.replace("/", "_").startswith(name)]
+        call = next(iter(alike or new), None)
+        recorded = step.input
+        if step.kind == "approval":
+            recorded = step.input["arguments"]
+        elif call is not None and alike:
+            recorded = call.recorded(step)
+        lines = [
+            "The workflow no longer asks for what it recorded.",
+            f"Recorded: {_show(kind, name, recorded)}",
+            f"Now:      {_show(call.kind, call.name, call.arguments) if call else instead}",
+        ]
+        if call is not None and alike and (found := next(_differences(recorded, call.arguments, ""), None)):
+            lines.append(found)
+        return TaskhandError(user_code.storable("\n".join([*lines, _ADVICE])), code="replay_diverged")
+
+
+def _chain(error: BaseException | None, seen: set[int]) -> Iterator[BaseException]:
+    if error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        grouped = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
+        for other in (error.__cause__, error.__context__, *grouped):
+            yield from _chain(other, seen)
+
+
+def _show(kind: str, name: str, arguments: Any) -> str:
+    return f"{kind} {name}({'' if arguments is None else _cut(jsonio.dumps(arguments))})"
+
+
+def _cut(text: str, start: int = 0) -> str:
+    end = start + MAX_SHOWN_CHARACTERS
+    return f"{'...' * (start > 0)}{text[start:end]}{'...' * (end < len(text))}"
+
+
+def _differences(old: Any, new: Any, path: str) -> Iterator[str]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in {**old, **new}:
+            yield from _differences(old.get(name, _ABSENT), new.get(name, _ABSENT), f"{path}.{name}")
+    elif isinstance(old, list) and isinstance(new, list):
+        for index, pair in enumerate(zip_longest(old, new, fillvalue=_ABSENT)):
+            yield from _differences(*pair, f"{path}[{index}]")
+    elif old != new:
+        was, now = ("nothing" if value is _ABSENT else jsonio.dumps(value) for value in (old, new))
+        same = next(
+            (n for n, (a, b) in enumerate(zip(was, now, strict=False)) if a != b), min(len(was), len(now))
+        )
+        start = max(0, same - MAX_SHOWN_CHARACTERS // 2)
+        yield f"They differ in {path.lstrip('.')}: {_cut(was, start)}, and now {_cut(now, start)}."
