@@ -12,9 +12,12 @@ from taskhand._core.schemas import jobs as schemas
 from taskhand._core.spelling import did_you_mean
 
 DEFAULT_LIMIT = 100
+MAX_LIMIT = 1000
 MAX_EVENT_ID = 2**62
 
-Limit = Annotated[int, Query(ge=1, le=1000, description="The most items on a page.")]
+Limit = Annotated[
+    int, Query(ge=1, le=MAX_LIMIT, description="The most items on a page; fewer if they are large.")
+]
 Cursor = Annotated[str | None, Query(max_length=300, description="The `next_cursor` of the page before.")]
 Filter = Annotated[str | None, Query(max_length=200, description="Only those with this value.")]
 After = Annotated[int, Query(ge=0, le=MAX_EVENT_ID, description="Give the events past this id.")]

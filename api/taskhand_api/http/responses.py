@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncGenerator, Callable, Coroutine, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable, Mapping
 from typing import Any, TypeVar
 
 from fastapi import Response
@@ -12,6 +12,7 @@ from starlette.types import Receive, Scope, Send
 
 from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject
+from taskhand._store.db import paging
 from taskhand.errors import InvalidInputError
 
 T = TypeVar("T")
@@ -33,10 +34,11 @@ class Json(Response):
         return jsonio.dump_bytes(content)
 
 
-def page(items: Sequence[JsonObject], limit: int, ordered_by: str = "id") -> Json:
-    """From up to `limit + 1` items, the last of which only shows that there are more."""
-    more = len(items) > limit
-    return Json({"data": items[:limit], "next_cursor": str(items[limit - 1][ordered_by]) if more else None})
+def page(items: Iterable[JsonObject], limit: int, ordered_by: str = "id", *, more: bool = False) -> Json:
+    """From items that go on past `limit` if there are more, unless `more` says so."""
+    data, left_off = paging.take(items, limit)
+    has_next = data and (more or left_off)
+    return Json({"data": data, "next_cursor": str(data[-1][ordered_by]) if has_next else None})
 
 
 def page_of_all(
@@ -49,8 +51,8 @@ def page_of_all(
             message = "cursor: it is not in this list, which may have changed. Start again without it."
             raise InvalidInputError(message, code="invalid_cursor")
         keys = keys[keys.index(cursor) + 1 :]
-    data = [render(items[key]) for key in keys[:limit]]
-    return Json({"data": data, "next_cursor": keys[limit - 1] if len(keys) > limit else None})
+    data, more = paging.take((render(items[key]) for key in keys), limit)
+    return Json({"data": data, "next_cursor": keys[len(data) - 1] if more else None})
 
 
 def _event_frame(event: JsonObject) -> bytes:

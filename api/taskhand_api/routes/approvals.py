@@ -31,16 +31,16 @@ async def list_approvals(
     cursor: Cursor = None,
 ) -> Response:
     """Oldest first."""
-    found = await api.store.read(
+    found, more = await api.store.read(
         approvals.page,
         status=status,
         job_id=job_id,
         conversation_id=conversation_id,
         agents=caller.agents,
         after=cursor,
-        limit=limit + 1,
+        limit=limit,
     )
-    return page([approval_document(approval) for approval in found], limit)
+    return page([approval_document(approval) for approval in found], limit, more=more)
 
 
 @router.get("/{approval_id}", response_model=Approval)

@@ -71,9 +71,9 @@ async def list_batches(
     """Newest first."""
     caller.require_access(agent)
     agents = caller.agents if agent is None else [agent]
-    found = await api.store.read(reading.page, status=status, agents=agents, before=cursor, limit=limit + 1)
+    found, more = await api.store.read(reading.page, status=status, agents=agents, before=cursor, limit=limit)
     documents = await api.store.read(reading.documents, api.store.dialect, found)
-    return page(documents, limit)
+    return page(documents, limit, more=more)
 
 
 @router.get("/{batch_id}", response_model=Batch)

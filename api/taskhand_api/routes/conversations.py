@@ -1,15 +1,16 @@
 """/v1/conversations: history, state, actions, tokens and erasure."""
 
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from functools import partial
 from typing import Annotated, Any
 
 from fastapi import Body, Response
+from fastapi.responses import StreamingResponse
 
 from taskhand._core import jsonio
 from taskhand._core.chat.messages import read_history
-from taskhand._core.chat.transcript import close_open_calls, public
+from taskhand._core.chat.transcript import public
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.notices import Outbox
 from taskhand._core.schemas.jobs import ActionResult, ConversationToken, Page, TokenRequest
@@ -17,12 +18,12 @@ from taskhand._core.spec import AgentSpec
 from taskhand._store import Transaction
 from taskhand._store.db.tables.conversations import ConversationRow, WholeConversation
 from taskhand._store.records import conversations, history
-from taskhand._store.reports import retention
+from taskhand._store.reports import histories, retention
 from taskhand.errors import NotFoundError
 from taskhand_api.access import routing, tokens
 from taskhand_api.access.auth import Caller, ChatReader, ChatSubmitter, Submitter
-from taskhand_api.http.parameters import ConversationAgent, ConversationId, Cursor, Limit
-from taskhand_api.http.responses import Json, page_of_all
+from taskhand_api.http.parameters import MAX_LIMIT, ConversationAgent, ConversationId, Cursor, Limit
+from taskhand_api.http.responses import Json
 from taskhand_api.jobs import actions, control
 from taskhand_api.services import Api, Services
 
@@ -47,27 +48,20 @@ async def get_history(
 ) -> Response:
     """The history as OpenAI chat messages; all of it, unless `limit` is given."""
     conversation, spec = await _existing(api, caller, conversation_id, agent)
-    messages = (
-        list(spec.initial_history) if spec and not (conversation and conversation.history_loaded) else []
-    )
-    if conversation is not None:
-        messages += await api.store.read(
-            history.read, conversation_id, conversation.history_after, conversation.messages
-        )
-        if conversation.open_turns:
-            messages = _without_open_round(messages)
-    numbered = {str(n): message for n, message in enumerate(close_open_calls(messages), 1)}
-    return page_of_all(numbered, limit or len(numbered), cursor, public)
+    row = conversation or ConversationRow(id=conversation_id, created_at=0)
+    initial = spec.initial_history if spec else ()
+    messages, next_cursor = await api.store.read(histories.page, row, initial, cursor, limit or MAX_LIMIT)
+    if limit is not None or next_cursor is None:
+        return Json({"data": messages, "next_cursor": next_cursor})
 
+    async def all_pages(messages: list[Message], cursor: str | None) -> AsyncIterator[bytes]:
+        yield b'{"data":' + jsonio.dump_bytes(messages)[:-1]
+        while cursor is not None:
+            messages, cursor = await api.store.read(histories.page, row, initial, cursor, MAX_LIMIT)
+            yield b"".join(b"," + jsonio.dump_bytes(message) for message in messages)
+        yield b'],"next_cursor":null}'
 
-def _without_open_round(messages: list[Message]) -> list[Message]:
-    """Tools that are still running have no result yet, and must not be shown as lost."""
-    answered = 0
-    while answered < len(messages) and messages[-1 - answered]["role"] == "tool":
-        answered += 1
-    if answered < len(messages) and len(messages[-1 - answered].get("tool_calls", ())) > answered:
-        return messages[: -1 - answered]
-    return messages
+    return StreamingResponse(all_pages(messages, next_cursor), media_type=Json.media_type)
 
 
 @router.put("/messages", response_model=Page[Message])

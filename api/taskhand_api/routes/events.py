@@ -37,7 +37,8 @@ async def list_job_events(
     """Under `Accept: text/event-stream`, a stream that ends with the job."""
     job = await control.find_job(api, caller, job_id)
     if not _wants_stream(request):
-        return page(await api.store.read(events.of_job, job_id, after, limit + 1), limit)
+        found, more = await api.store.read(events.page, "job", job_id, after, limit)
+        return page(found, limit, more=more)
     if job.finished_at is not None and after >= job.events:
         return Response(status_code=204, media_type=EVENT_STREAM)  # which tells EventSource not to reconnect
     return EventStream(api.streams.follow_as(caller, job.conversation_id, min(after, job.events), job))
@@ -58,8 +59,8 @@ async def list_conversation_events(
         return EventStream(api.streams.follow_as(caller, conversation_id, after))
     if conversation is None:
         raise NotFoundError(f'There is no conversation "{conversation_id}".', code="unknown_conversation")
-    found = await api.store.read(events.of_conversation, conversation_id, after, limit + 1)
-    return page(found, limit)
+    found, more = await api.store.read(events.page, "conversation", conversation_id, after, limit)
+    return page(found, limit, more=more)
 
 
 def _wants_stream(request: Request) -> bool:

@@ -16,15 +16,16 @@ from taskhand._core.schemas.jobs import (
     SteerRequest,
     Step,
 )
+from taskhand._core.spec import AgentSpec
 from taskhand._store.db.tables.jobs import WholeJob
 from taskhand._store.jobs import forks, lifecycle, reading, retries
 from taskhand._store.records import inbox
 from taskhand._store.reports import transcripts
-from taskhand.errors import InvalidInputError, NotFoundError
+from taskhand.errors import InvalidInputError
 from taskhand_api.access import routing
 from taskhand_api.access.auth import Caller, ChatReader, ChatSubmitter, Reader, Submitter
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Filter, IdempotencyKey, Limit
-from taskhand_api.http.responses import Json, page, page_of_all
+from taskhand_api.http.responses import Json, page
 from taskhand_api.jobs import batch_intake, control, intake
 from taskhand_api.services import Api, Services
 
@@ -81,8 +82,8 @@ async def list_jobs(
         metadata={key: value for key, _, value in (pair.partition(":") for pair in metadata or ())},
         is_clients_metadata=caller.grant is not None,
     )
-    found = await api.store.read(reading.page, api.store.dialect, wanted, before=cursor, limit=limit + 1)
-    return page([control.shown_to(caller, job) for job in found], limit)
+    found, more = await api.store.read(reading.page, api.store.dialect, wanted, before=cursor, limit=limit)
+    return page([control.shown_to(caller, job) for job in found], limit, more=more)
 
 
 @router.get("/{job_id}", response_model=Job)
@@ -101,29 +102,21 @@ async def list_steps(
     cursor: Cursor = None,
 ) -> Response:
     """In the order in which they began. A model step's `input` has the messages that are new in it."""
-    transcript = await _transcript(api, caller, job_id, with_history=requests)
-    render = partial(transcript.document, whole_request=requests)
-    return page_of_all({step.key: step for step in transcript.visible()}, limit, cursor, render)
+    job, spec = await _job_and_spec(api, caller, job_id)
+    found, more = await api.store.read(transcripts.page, job, spec, cursor, limit, whole_requests=requests)
+    return page(found, limit, "key", more=more)
 
 
 @router.get("/{job_id}/steps/{key:path}", response_model=Step)
 async def get_step(api: Api, caller: Reader, job_id: str, key: str) -> Response:
     """A model step's `input` is its whole request."""
-    transcript = await _transcript(api, caller, job_id, with_history=True)
-    for step in transcript.visible():
-        if step.key == key:
-            return Json(transcript.document(step, whole_request=True))
-    raise NotFoundError(f'The job has no step "{key}".', code="unknown_step")
+    job, spec = await _job_and_spec(api, caller, job_id)
+    return Json(await api.store.read(transcripts.get, job, spec, key))
 
 
-async def _transcript(
-    api: Services, caller: Caller, job_id: str, *, with_history: bool
-) -> transcripts.Transcript:
+async def _job_and_spec(api: Services, caller: Caller, job_id: str) -> tuple[WholeJob, AgentSpec]:
     job = await control.find_job(api, caller, job_id)
-    spec = await api.catalog.pinned(job.spec_hash)
-    return await api.store.read(
-        transcripts.load, job, spec.with_overrides(job.options.overrides), with_history=with_history
-    )
+    return job, (await api.catalog.pinned(job.spec_hash)).with_overrides(job.options.overrides)
 
 
 @router.post("/{job_id}/cancel", response_model=Job)

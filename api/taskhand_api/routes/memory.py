@@ -69,9 +69,9 @@ async def list_memory(
     """Newest first. With `query`, one page of the best matches."""
     await _require_agent(api, caller, wanted.agent)
     if not query.strip():
-        rows = await api.store.read(entries.page, wanted, limit + 1, cursor)
-        next_cursor = str(rows[limit - 1]["number"]) if len(rows) > limit else None
-        return Json({"data": [_document(row) for row in rows[:limit]], "next_cursor": next_cursor})
+        rows, more = await api.store.read(entries.page, wanted, limit, cursor)
+        next_cursor = str(rows[-1]["number"]) if more else None
+        return Json({"data": [_document(row) for row in rows], "next_cursor": next_cursor})
     if wanted.scope is None or cursor is not None:
         raise InvalidInputError(
             'A search gives one page from one scope: leave out "all_scopes" and "cursor".',
@@ -112,10 +112,10 @@ async def erase_memory_entry(api: Api, caller: Admin, name: Name, entry_id: Name
 async def _require_agent(api: Services, caller: Caller, name: str) -> None:
     """What an agent remembered can still be read and erased after the agent is removed."""
     caller.require_access(name)
-    if name not in await api.catalog.listing() and not await api.store.read(
-        entries.page, entries.Selection(name, None), 1
-    ):
-        await api.catalog.find(name)
+    if name not in await api.catalog.listing():
+        remembered, _ = await api.store.read(entries.page, entries.Selection(name, None), 1)
+        if not remembered:
+            await api.catalog.find(name)
 
 
 def _document(row: Row) -> JsonObject:

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject, timestamp
+from taskhand._store.db import paging
 from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.batches import ACTIVE, BATCH, BATCH_ROW, UNSETTLED, BatchRow
 from taskhand._store.db.tables.columns import one_record, records
@@ -79,14 +80,16 @@ def page(
     agents: Collection[str] | None,
     before: str | None,
     limit: int,
-) -> list[BatchRow]:
+) -> paging.Page[BatchRow]:
     """Newest first."""
     query = sa.select(BATCH).where(_VISIBLE if status is None else BATCH.c.status == status)
     if agents is not None:
         query = query.where(BATCH.c.agent.in_(agents))
     if before is not None:
         query = query.where(BATCH.c.id < before)
-    return select(connection, query.order_by(BATCH.c.id.desc()).limit(limit))
+    return paging.read(
+        connection, BatchRow, query.order_by(BATCH.c.id.desc()), limit, *BATCH.c["columns", "notes"]
+    )
 
 
 def ended_before(connection: sa.Connection, cutoff: float) -> list[str]:

@@ -6,7 +6,8 @@ import sqlalchemy as sa
 
 from taskhand._core.jobs import step_keys
 from taskhand._core.jsonio import JsonObject
-from taskhand._store.db.tables.columns import one_record, records
+from taskhand._store.db import paging
+from taskhand._store.db.tables.columns import one_record
 from taskhand._store.db.tables.conversations import CONVERSATION
 from taskhand._store.db.tables.jobs import APPROVAL, PENDING, ApprovalRow, JobRow
 from taskhand._store.db.transaction import Transaction
@@ -97,7 +98,7 @@ def page(
     agents: frozenset[str] | None,
     after: str | None,
     limit: int,
-) -> list[ApprovalRow]:
+) -> paging.Page[ApprovalRow]:
     """Oldest first."""
     query = sa.select(APPROVAL).where(
         sa.text(PENDING) if status == "pending" else APPROVAL.c.status == status
@@ -111,4 +112,5 @@ def page(
         query = query.where(sa.exists().where(own, CONVERSATION.c.agent.in_(agents)))
     if after is not None:
         query = query.where(APPROVAL.c.id > after)
-    return records(ApprovalRow, connection.execute(query.order_by(APPROVAL.c.id).limit(limit)))
+    large = APPROVAL.c["arguments", "edited_arguments", "reason"]
+    return paging.read(connection, ApprovalRow, query.order_by(APPROVAL.c.id), limit, *large)

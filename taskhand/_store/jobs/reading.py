@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
+from taskhand._store.db import paging
 from taskhand._store.db.dialect import Dialect
-from taskhand._store.db.tables.columns import first_record, one_record, records
+from taskhand._store.db.tables.columns import first_record, one_record
 from taskhand._store.db.tables.jobs import JOB, RUNNING, SENT, WholeJob
 
 CLOCK_SLACK_SECONDS = 600
@@ -48,7 +49,7 @@ def active_turn(connection: sa.Connection, conversation_id: str) -> str | None:
 
 def page(
     connection: sa.Connection, dialect: Dialect, wanted: JobFilter, *, before: str | None, limit: int
-) -> list[WholeJob]:
+) -> paging.Page[WholeJob]:
     """Newest first."""
     query = sa.select(JOB).where(JOB.c.kind == "agent")
     query = query.where(*(JOB.c[name] == value for name, value in wanted.equal.items() if value is not None))
@@ -67,7 +68,8 @@ def page(
         query = query.where(JOB.c.id < id_prefix(wanted.created_before + CLOCK_SLACK_SECONDS))
     if before is not None:
         query = query.where(JOB.c.id < before)
-    return records(WholeJob, connection.execute(query.order_by(JOB.c.id.desc()).limit(limit)))
+    large = JOB.c["input", "output", "meta", "options", "error_message"]
+    return paging.read(connection, WholeJob, query.order_by(JOB.c.id.desc()), limit, *large)
 
 
 def id_prefix(at: float) -> str:

@@ -1,6 +1,6 @@
 """A job's messages. Each is stored once; one that only adds text to another is stored as that addition."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 
 import sqlalchemy as sa
 
@@ -53,3 +53,16 @@ def whole(stored: Mapping[str, JsonObject]) -> dict[str, Message]:
         for link in reversed(path):
             message = found[link] = extended(message, found[link]["text"])
     return found
+
+
+def read_whole(
+    connection: sa.Connection, job: JobRow, keys: Set[str], known: Mapping[str, Message]
+) -> dict[str, Message]:
+    """`known`, with those of `keys` that exist and whatever they extend."""
+    stored = dict(known)
+    while missing := keys - stored.keys():
+        wanted = sa.select(MESSAGE.c.key, MESSAGE.c.body).where(of_job(job), MESSAGE.c.key.in_(missing))
+        found = {row.key: row.body for row in connection.execute(wanted)}
+        stored |= found
+        keys = {base for body in found.values() if (base := base_key(body)) is not None}
+    return whole(stored)

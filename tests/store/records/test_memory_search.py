@@ -102,4 +102,4 @@ async def test_an_erased_entry_leaves_the_index(mind):
     )
     await mind.add("new fact")  # SQLite gives it the same number
     assert await mind.search("secret") == []
-    assert await mind.store.read(memory.page, Selection("a", "", tags=["private"]), 10) == []
+    assert await mind.store.read(memory.page, Selection("a", "", tags=["private"]), 10) == ([], False)

@@ -56,16 +56,20 @@ export function post(route, body, query) {
   );
 }
 
-/** The items of a list, over as many pages as it takes to reach `most`. */
-export async function list(route, query = {}, most = 1000) {
-  const items = [];
-  let cursor;
+/** A page with `limit` items, unless it is the last. The API ends its own early where items are large. */
+export async function fullPage(route, { cursor, limit, ...query }) {
+  const data = [];
   do {
-    const page = await get(route, { ...query, cursor, limit: Math.min(1000, most - items.length) });
-    items.push(...page.data);
+    const page = await get(route, { ...query, cursor, limit: Math.min(1000, limit - data.length) });
+    data.push(...page.data);
     cursor = page.next_cursor;
-  } while (cursor && items.length < most);
-  return items;
+  } while (cursor && data.length < limit);
+  return { data, next_cursor: cursor };
+}
+
+/** The first `most` items of a list. */
+export async function list(route, query = {}, most = 1000) {
+  return (await fullPage(route, { ...query, cursor: null, limit: most })).data;
 }
 
 /**

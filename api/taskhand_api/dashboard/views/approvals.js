@@ -1,6 +1,6 @@
 // The inbox of tool calls that wait for a person.
 
-import { get, path, post } from "../lib/api.js";
+import { fullPage, get, path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { dateTime, gist, json } from "../lib/format.js";
 import { ask, button, field, readJson } from "../lib/forms.js";
@@ -23,7 +23,7 @@ export default function approvals(page) {
   // What each job was asked, to judge its call by. It never changes, so it is read once.
   const inputs = new Map();
   async function load() {
-    const listed = await get("approvals", { status, cursor, limit: 50 });
+    const listed = await fullPage("approvals", { status, cursor, limit: 50 });
     const unread = new Set(listed.data.map((one) => one.job_id).filter((id) => !inputs.has(id)));
     const read = async (id) => inputs.set(id, gist((await get(path`jobs/${id}`)).input));
     await Promise.allSettled([...unread].map(read));

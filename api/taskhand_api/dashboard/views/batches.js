@@ -1,6 +1,6 @@
 // The list of batches, and uploading a new one.
 
-import { get, list, post } from "../lib/api.js";
+import { fullPage, list, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, dollars, shortId } from "../lib/format.js";
 import { ask, button, checkbox, field, numberInput, select } from "../lib/forms.js";
@@ -45,7 +45,7 @@ export default function batches(page) {
     h(".card", listed.data.length ? table(COLUMNS, listed.data) : nothing),
     pager(listed, (next) => href("batches", { cursor: next }), cursor),
   ];
-  page.show(() => get("batches", { cursor, limit: 50 }), view);
+  page.show(() => fullPage("batches", { cursor, limit: 50 }), view);
 }
 
 async function upload() {

@@ -1,6 +1,6 @@
 // The list of jobs: filters, failures by cause, and retrying or cancelling many at once.
 
-import { get, list, path, post } from "../lib/api.js";
+import { fullPage, get, list, path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, dollars, gist, isOpen, plural, shortId, took } from "../lib/format.js";
 import { ask, button, field, form, select } from "../lib/forms.js";
@@ -35,7 +35,7 @@ export default function jobs(page) {
     agents ??= await list("agents");
     // Rows hold still while some are chosen.
     if (chosen.size) return found;
-    const listed = get("jobs", { ...apiQuery(filters), cursor, limit: PAGE_SIZE });
+    const listed = fullPage("jobs", { ...apiQuery(filters), cursor, limit: PAGE_SIZE });
     const refused = (error) => (error.status < 500 ? { data: [], error } : Promise.reject(error));
     const causes = showsCauses && get("stats", { period, agent: filters.agent });
     const fresh = await Promise.all([listed.catch(refused), causes]);

@@ -10,6 +10,7 @@ from pydantic import Field, StringConstraints
 from taskhand._core import jsonio
 from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject
+from taskhand._store.db import paging
 from taskhand._store.db.dialect import Row
 from taskhand._store.db.tables.jobs import JOB, STEP, JobRow
 from taskhand._store.db.tables.memory import MEMORY
@@ -153,16 +154,18 @@ def search(connection: sa.Connection, among: Sequence[Selection], query: Any, li
 
 
 def newest(connection: sa.Connection, among: Sequence[Selection], limit: int) -> list[Row]:
-    found = [row for wanted in among for row in page(connection, wanted, limit)]
+    found = [row for wanted in among for row in page(connection, wanted, limit).items]
     return sorted(found, key=lambda row: -row["number"])[:limit]
 
 
-def page(connection: sa.Connection, wanted: Selection, limit: int, before: int | None = None) -> list[Row]:
+def page(
+    connection: sa.Connection, wanted: Selection, limit: int, before: int | None = None
+) -> paging.Page[Row]:
     """Newest first."""
-    query = wanted.select(connection, *_SHOWN).order_by(MEMORY.c.number.desc()).limit(limit)
+    query = wanted.select(connection, *_SHOWN).order_by(MEMORY.c.number.desc())
     if before is not None:
         query = query.where(MEMORY.c.number < before)
-    return [dict(row) for row in connection.execute(query).mappings()]
+    return paging.read(connection, dict, query, limit, *MEMORY.c["content", "tags", "outcome"])
 
 
 def erase_some(tx: Transaction, wanted: Selection) -> int:
