@@ -76,7 +76,7 @@ class Trial:
         if mortal.dead:
             await store.write(lambda tx: None)  # after every write that was under way
             for job in self._jobs():
-                await rig.change(job.id, partial(recovery.rescue, epoch=job.epoch, worker_seen_at=0))
+                await rig.change(job.id, partial(recovery.rescue, epoch=job.epoch))
                 await rig.change(job.id, partial(recovery.resend, before=float("inf")))
             await self._carry_on(engine)
         return mortal.dead

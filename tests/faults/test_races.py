@@ -161,7 +161,7 @@ async def test_steering_during_the_last_model_call_reaches_the_model(rig, stage)
 @both_orders
 async def test_a_zombie_that_writes_as_its_job_is_claimed_again_is_refused(rig, swapped):
     job_id, epoch = await running(rig)
-    await rig.change(job_id, partial(recovery.rescue, epoch=epoch, worker_seen_at=0))
+    await rig.change(job_id, partial(recovery.rescue, epoch=epoch))
     claim = (job_id, partial(runs.claim, job_id=job_id, worker_id="heir"))
     await race(rig, claim, by_run(job_id, epoch, finish), swapped)
     job = rig.job(job_id)
@@ -170,7 +170,7 @@ async def test_a_zombie_that_writes_as_its_job_is_claimed_again_is_refused(rig, 
 
 async def test_a_late_reaper_leaves_a_job_that_has_moved_already(rig):
     job_id, epoch = await running(rig)
-    rescue = partial(recovery.rescue, epoch=epoch, worker_seen_at=0)
+    rescue = partial(recovery.rescue, epoch=epoch)
     await rig.change(job_id, rescue)
     await rig.claim(job_id, "heir")
     await rig.change(job_id, rescue)

@@ -76,7 +76,7 @@ async def test_a_worker_frozen_between_a_tools_commit_and_its_call_does_not_make
         if "round:0/tool:0" in journal.steps and not frozen.is_set():
             frozen.set()
             await asyncio.sleep(1)
-            await rig.change(job_id, partial(recovery.rescue, epoch=1, worker_seen_at=0))
+            await rig.change(job_id, partial(recovery.rescue, epoch=1))
             rig.bells.rung.clear()
 
     monkeypatch.setattr(Journal, "flush", freeze_after)
@@ -196,7 +196,7 @@ async def test_only_crashes_in_which_a_suspect_ran_alone_count_against_it(rig):
         epoch = await rig.claim(job_id)
         if alone:
             await rig.change(job_id, runs.isolate)
-        await rig.change(job_id, partial(recovery.rescue, epoch=epoch, worker_seen_at=0))
+        await rig.change(job_id, partial(recovery.rescue, epoch=epoch))
 
     for _ in range(2 * recovery.MAX_STRIKES):
         await crash(alone=False)
@@ -213,3 +213,32 @@ async def test_the_limits_that_a_retry_raises_reach_the_children_that_it_continu
     await rig.change(job_id, partial(retries.retry, limits=RetryRequest(max_steps=50, timeout_seconds=90)))
     again = rig.job(child.id)
     assert (again.status, again.max_steps, again.timeout_seconds) == ("queued", 50, 90)
+
+
+@only_sqlite
+async def test_a_round_of_large_results_is_written_one_result_at_a_time(rig, stage, monkeypatch):
+    engine, sizes = await rig.worker(), []
+    write = engine.host.store.write
+    monkeypatch.setattr(
+        engine.host.store, "write", lambda *a, **k: sizes.append(k.get("size", 0)) or write(*a, **k)
+    )
+    job_id = await rig.submit(stage.play([("flood", {"characters": 500_000})] * 4).text)
+    await rig.deliver(engine)
+    assert rig.job(job_id).status == "succeeded"
+    assert [size // 500_000 for size in sizes if size >= 500_000] == [1] * 4
+
+
+@only_sqlite
+async def test_neither_a_crash_nor_waiting_as_a_suspect_counts_as_running_time(rig, stage):
+    job_id = await rig.submit(stage.play().text, timeout_seconds=30)
+
+    def crash_after_an_hour(tx, job):
+        job.claimed_at -= 3600
+        recovery.rescue(tx, job, job.epoch)
+
+    for _ in range(3):
+        await rig.claim(job_id)
+        await rig.change(job_id, crash_after_an_hour)
+    await rig.deliver(await rig.worker())
+    job = rig.job(job_id)
+    assert job.status == "succeeded" and 0 < job.run_seconds < 30

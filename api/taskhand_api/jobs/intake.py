@@ -89,8 +89,9 @@ async def commit(api: Services, caller: Caller, new: NewJob) -> WholeJob:
     if caller.grant is not None:
         new = _as_granted(api, caller.grant, new)
     submit = partial(_submit, caller=caller, new=new)
+    size = len(jsonio.dump_bytes([new.input, new.options.attachments, new.history]))
     with api.traced(new):
-        return await api.store.write(submit, conversation_id=new.conversation_id, create=True)
+        return await api.store.write(submit, conversation_id=new.conversation_id, create=True, size=size)
 
 
 async def require_room(api: Services) -> None:

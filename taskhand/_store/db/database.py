@@ -42,13 +42,15 @@ class Store:
         job_id: str | None = None,
         conversation_id: str | None = None,
         create: bool = False,
+        size: int = 0,
     ) -> "asyncio.Future[T]":
         """Run `apply` under the lock of the job's conversation, or of the named one (made if `create`).
 
-        Writes commit in the order of these calls, whether or not the result is awaited.
+        Writes commit in the order of these calls, whether or not the result is awaited; but one whose
+        `size` in bytes is large may be passed by those of other jobs.
         """
         future: asyncio.Future[T] = self._loop.create_future()
-        self._writer.submit(Write(apply, conversation_id, job_id, create, future))
+        self._writer.submit(Write(apply, conversation_id, job_id, create, size, future))
         return future
 
     async def read(

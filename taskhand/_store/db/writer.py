@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import queue
 import threading
 import time
 from collections.abc import Callable
@@ -13,12 +12,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from taskhand._core.notices import Outbox
+from taskhand._store.db.backlog import Backlog
 from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.fleet import RECEIPT
 from taskhand._store.db.transaction import Transaction
 from taskhand.errors import UnavailableError
 
-MAX_GROUP = 256
 _PAUSE_SECONDS = 0.25
 
 log = logging.getLogger(__name__)
@@ -30,6 +29,7 @@ class Write:
     conversation_id: str | None
     job_id: str | None
     create: bool
+    size: int
     future: "asyncio.Future[Any]"
     result: Any = None
     error: BaseException | None = None
@@ -55,7 +55,7 @@ class Writer:
         self._announce = announce
         self._worker_id = worker_id
         self._loop = asyncio.get_running_loop()
-        self._waiting: queue.SimpleQueue[Write | None] = queue.SimpleQueue()
+        self._waiting: Backlog[Write] = Backlog()
         self._connection: sa.Connection | None = None
         self._serial = 0
         self._closing = False
@@ -72,15 +72,9 @@ class Writer:
         self._thread.join(timeout=10)
 
     def _serve(self) -> None:
-        while True:
-            taken = [self._waiting.get()]
-            while len(taken) < MAX_GROUP and not self._waiting.empty():
-                taken.append(self._waiting.get())
-            group = [write for write in taken if write is not None]
+        while group := self._waiting.next_group():
             self._settle(group)
-            if len(group) < len(taken):
-                self._disconnect()
-                return
+        self._disconnect()
 
     def _settle(self, group: list[Write]) -> None:
         """Commit the group, or find the writes that keep it from committing and fail those alone."""

@@ -62,10 +62,9 @@ def wake(tx: Transaction, job: JobRow) -> None:
         tx.emit(job, "job.queued", {})
 
 
-def leave_worker(tx: Transaction, job: JobRow, at: float) -> None:
+def leave_worker(tx: Transaction, job: JobRow) -> None:
     """Close the current run; whatever else it writes is refused."""
     budgets.forfeit(tx, job)
-    job.run_seconds += max(0.0, at - (job.claimed_at or at))
     job.isolated = False
 
 
@@ -89,7 +88,7 @@ def end(
         return
     held_turn = job.turn is not None and job.waiting_on != "turn"
     if job.status == "running":
-        leave_worker(tx, job, tx.now)
+        leave_worker(tx, job)
         if status != "succeeded":
             tx.outbox.revoked.append((job.id, job.epoch))
     job.status, job.output, job.finished_at = status, output, tx.now

@@ -19,10 +19,7 @@ MAX_STRIKES = 5
 PASS_SIZE = 2000
 
 _NOW: sa.BindParameter[float] = sa.bindparam("now")
-_NOTHING: tuple[sa.Label[Any], ...] = (
-    sa.literal_column("0", sa.Integer()).label("epoch"),
-    sa.literal_column("0.0", sa.Double()).label("at"),
-)
+_NO_EPOCH = sa.literal_column("0", sa.Integer()).label("epoch")
 
 
 def _finding(kind: str, *columns: sa.ColumnElement[Any]) -> sa.Select[*tuple[Any, ...]]:
@@ -33,19 +30,19 @@ def _finding(kind: str, *columns: sa.ColumnElement[Any]) -> sa.Select[*tuple[Any
 
 _NO_APPROVAL = sa.literal_column("''", sa.Text()).label("approval_id")
 _LOOKS = (
-    _finding("orphan", JOB.c.id, JOB.c.epoch, WORKER.c.seen_at, _NO_APPROVAL)
+    _finding("orphan", JOB.c.id, JOB.c.epoch, _NO_APPROVAL)
     .join_from(WORKER, JOB, JOB.c.worker_id == WORKER.c.id)
     .where(WORKER.c.expires_at < _NOW, sa.text(RUNNING)),
-    _finding("due", JOB.c.id, *_NOTHING, _NO_APPROVAL).where(JOB.c.due_at <= _NOW).order_by(JOB.c.due_at),
-    _finding("startable", JOB.c.id, *_NOTHING, _NO_APPROVAL)
+    _finding("due", JOB.c.id, _NO_EPOCH, _NO_APPROVAL).where(JOB.c.due_at <= _NOW).order_by(JOB.c.due_at),
+    _finding("startable", JOB.c.id, _NO_EPOCH, _NO_APPROVAL)
     .join_from(AGENT, JOB, JOB.c.agent == AGENT.c.name)
     .where(~AGENT.c.stopped, sa.text(PARKED)),
-    _finding("expired", APPROVAL.c.job_id, *_NOTHING, APPROVAL.c.id).where(
+    _finding("expired", APPROVAL.c.job_id, _NO_EPOCH, APPROVAL.c.id).where(
         APPROVAL.c.expires_at <= _NOW, sa.text(PENDING)
     ),
 )
 _SURVEY = sa.union_all(*(sa.select(look.subquery()) for look in _LOOKS))
-_STRAYS = _finding("orphan", JOB.c.id, JOB.c.epoch, JOB.c.claimed_at, _NO_APPROVAL).where(
+_STRAYS = _finding("orphan", JOB.c.id, JOB.c.epoch, _NO_APPROVAL).where(
     sa.text(RUNNING), ~sa.exists().where(WORKER.c.id == JOB.c.worker_id)
 )
 _UNLOCKED = (
@@ -68,7 +65,6 @@ class Finding:
     kind: str
     job_id: str
     epoch: int
-    worker_seen_at: float
     approval_id: str
 
 
@@ -116,7 +112,7 @@ def resend(tx: Transaction, job: JobRow, before: float) -> None:
         tx.ring(job)
 
 
-def rescue(tx: Transaction, job: JobRow, epoch: int, worker_seen_at: float) -> None:
+def rescue(tx: Transaction, job: JobRow, epoch: int) -> None:
     """Move a job off its dead worker, or fail it if it seems to be the killer."""
     if job.status != "running" or job.epoch != epoch:
         return
@@ -130,7 +126,7 @@ def rescue(tx: Transaction, job: JobRow, epoch: int, worker_seen_at: float) -> N
         )
         lifecycle.fail(tx, job, "worker_crashed", message)
         return
-    lifecycle.leave_worker(tx, job, worker_seen_at)
+    lifecycle.leave_worker(tx, job)
     lifecycle.enqueue(tx, job)
     tx.emit(job, "job.queued", {"reason": f"The worker {job.worker_id} fell silent.", "crashes": job.crashes})
 

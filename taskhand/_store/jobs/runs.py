@@ -73,14 +73,16 @@ def _read_requests(tx: Transaction) -> dict[str, sa.Row[Any]]:
     return {row.id: row for row in tx.connection.execute(_REQUESTS, {"ids": queued})}
 
 
-def record(tx: Transaction, job_id: str, epoch: int, entries: Sequence[Entry]) -> Recorded | str:
+def record(
+    tx: Transaction, job_id: str, epoch: int, entries: Sequence[Entry], seconds: float = 0
+) -> Recorded | str:
     """Apply a run's entries if it still owns the job; else give the job's status."""
     if not tx.has_job(job_id):
         return "unknown"
     job = tx.job(job_id)
     if job.status != "running" or job.epoch != epoch:
         return job.status
-    result = None
+    job.run_seconds, result = seconds, None
     for entry in entries:
         result = entry(tx, job)
     return Recorded(result, job.unread, tx.conversation(job.conversation_id).state_version)
@@ -100,7 +102,7 @@ def suspend(
     tx: Transaction, job: JobRow, on: WaitingOn, reason: str | None, delay_seconds: float | None = None
 ) -> None:
     """Give the job up until it is woken, or the delay is over."""
-    lifecycle.leave_worker(tx, job, tx.now)
+    lifecycle.leave_worker(tx, job)
     if delay_seconds == 0:
         lifecycle.enqueue(tx, job)
         tx.emit(job, "job.queued", {"reason": reason})

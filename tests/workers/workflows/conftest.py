@@ -73,7 +73,7 @@ class Bench:
         def rescue(tx, job):
             job.strikes = 0
             tx.outbox.revoked.append((job.id, job.epoch))
-            recovery.rescue(tx, job, job.epoch, 0)
+            recovery.rescue(tx, job, job.epoch)
 
         return self.rig.change(job_id, rescue)
 

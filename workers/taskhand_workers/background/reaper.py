@@ -93,7 +93,7 @@ class Reaper:
 
 def _remedy(finding: recovery.Finding) -> Remedy:
     if finding.kind == "orphan":
-        return partial(recovery.rescue, epoch=finding.epoch, worker_seen_at=finding.worker_seen_at)
+        return partial(recovery.rescue, epoch=finding.epoch)
     if finding.kind == "expired":
         return lambda tx, _: approvals.decide(tx, finding.approval_id, "expired")
     return recovery.attend if finding.kind == "due" else recovery.unpark

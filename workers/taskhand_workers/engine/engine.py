@@ -205,7 +205,7 @@ class Engine:
                     slot.stop()
         self._left_at = {job_id: at for job_id, at in self._left_at.items() if at >= began}
         for job_id in beat.held.keys() - self._slots.keys() - self._left_at.keys():
-            rescue = partial(recovery.rescue, epoch=beat.held[job_id], worker_seen_at=0.0)
+            rescue = partial(recovery.rescue, epoch=beat.held[job_id])
             self.tasks.start(self._if_present(job_id, rescue))
         if not self.host.draining:
             self._registration.on_beat(beat)

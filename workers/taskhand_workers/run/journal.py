@@ -7,8 +7,10 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
+from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._store import Store, Transaction
+from taskhand._store.db.backlog import LARGE_WRITE_BYTES
 from taskhand._store.db.tables.jobs import SET_ASIDE, JobRow, StepRow
 from taskhand._store.jobs import runs, waits
 from taskhand._store.records import messages, steps
@@ -35,6 +37,8 @@ class Journal:
         self.on_progress: Callable[[], None] | None = None
         self.on_step: Callable[[StepRow, bool], None] | None = None
         """Told of each step as it begins (true) and as it changes."""
+        self.run_seconds: Callable[[], float] = lambda: claim.job.run_seconds
+        """Each commit records the job's running time, so neither a wait nor a crash can add to it."""
         self.on_woken: Callable[[], None] = lambda: None
         """Told when a step that waits may have ended; `look` then says. The news can be lost."""
         self._clock_offset = (claim.job.claimed_at or 0.0) - time.monotonic()
@@ -43,6 +47,7 @@ class Journal:
         self._log = log
         self._job = claim.job
         self._entries: list[runs.Entry] = []
+        self._size = 0
         self._timer: asyncio.TimerHandle | None = None
         self._failure: BaseException | None = None
 
@@ -55,6 +60,13 @@ class Journal:
         self._entries.append(entry)
         if self._timer is None:
             self._timer = self._loop.call_later(_LINGER_SECONDS, self._send)
+
+    def _weigh(self, value: Any) -> None:
+        """Before an entry that stores this. Large values go one to a write, so that others' can pass."""
+        size = len(value if isinstance(value, str) else jsonio.dump_bytes(value))
+        if size > LARGE_WRITE_BYTES // 4 and self._size > LARGE_WRITE_BYTES:
+            self._send()
+        self._size += size
 
     async def commit(self, entry: Callable[[Transaction, JobRow], T]) -> T:
         """Record this and all before it, and give its result. Raises `LeaseLost` if the job has moved."""
@@ -82,10 +94,12 @@ class Journal:
         if self._timer is not None:
             self._timer.cancel()
         entries, self._entries, self._timer = self._entries, [], None
+        size, self._size = self._size, 0
         job = self._job
-        written = self._store.write(
-            partial(runs.record, job_id=job.id, epoch=job.epoch, entries=entries), job_id=job.id
+        record = partial(
+            runs.record, job_id=job.id, epoch=job.epoch, entries=entries, seconds=self.run_seconds()
         )
+        written = self._store.write(record, job_id=job.id, size=size)
         self.writes_in_flight += 1
         written.add_done_callback(self._on_written)
         return written
@@ -117,6 +131,7 @@ class Journal:
     def start(self, key: str, kind: str, name: str, input: Any, status: str = "started") -> None:
         """Open a step, or open it again after a crash or a failure."""
         step = {"key": key, "kind": kind, "name": name, "input": input, "tries": self.tries(key) + 1}
+        self._weigh(input)
         self.add(partial(steps.start, status=status, **step))
         self._announce(
             self.mirror(status=status, error=None, heard_at=None, **step), began=status == "started"
@@ -142,6 +157,7 @@ class Journal:
     def finish(
         self, key: str, status: str, *, output: Any = None, error: Mapping[str, Any] | None = None
     ) -> StepRow:
+        self._weigh(output)
         step = self.mirror(key, status=status, output=output, error=error, finished_at=self.now())
         known: JsonObject = {"kind": step.kind, "name": step.name, "usage": step.usage}
         self.add(partial(steps.finish, key=key, status=status, output=output, error=error, **known))
@@ -162,6 +178,7 @@ class Journal:
 
     def note(self, key: str, value: Any = None) -> None:
         """Record something that the replay needs and users do not; read it as `steps[key].output`."""
+        self._weigh(value)
         self.add(partial(steps.note, key=key, value=value))
         self.mirror(key, output=value)
 
@@ -174,6 +191,7 @@ class Journal:
     def message(self, key: str, body: Message, *, in_history: bool = False) -> Message:
         """Record a message, unless one is recorded under this key; give the recorded one."""
         if key not in self.messages:
+            self._weigh(body)
             self.messages[key] = body
             self.add(partial(messages.add, key=key, body=body, in_history=in_history))
         return self.messages[key]

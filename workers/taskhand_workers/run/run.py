@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from taskhand._core.jobs import kinds, step_keys
 from taskhand._core.jsonio import Message
 from taskhand._core.spec import AgentSpec, ToolSpec
 from taskhand._loading.project import LoadedAgent
-from taskhand._store.db.tables.jobs import JobRow, WholeJob
+from taskhand._store.db.tables.jobs import WholeJob
 from taskhand._store.records import history
 from taskhand.errors import TaskhandError
 from taskhand_workers.base.interruptions import Suspend, hand_back
@@ -24,7 +24,6 @@ from taskhand_workers.run.state import State
 
 MISSING_CODE_SECONDS = 300
 _MISSING_CODE_PAUSE_SECONDS = 3
-_FAR_SECONDS = 1e6
 
 
 class Run:
@@ -52,43 +51,40 @@ class Run:
         self.steering: list[str] = []
         """The keys of the steering messages seen so far."""
         self.clock = asyncio.timeout(max(0.0, job.timeout_seconds - job.run_seconds))
-        self._waits, self._waiting_since = 0, 0.0
+        self._counted, self._counting_since, self._waits = job.run_seconds, time.monotonic(), 0
+        journal.run_seconds = self._seconds_run
 
     @cached_property
     def safe_dir(self) -> Path | None:
         return safe_folder.narrow(self.host.settings.safe_dir, self.spec.safe_dir)
 
+    def _seconds_run(self) -> float:
+        return max(0.0, self._counted + (0 if self._waits else time.monotonic() - self._counting_since))
+
     @property
     def seconds_left(self) -> float:
-        return max(0.001, (self.clock.when() or 0) - asyncio.get_running_loop().time())
+        return max(0.001, self.job.timeout_seconds - self._seconds_run())
 
     def discount(self, seconds: float) -> None:
         """Leave time that an outage took out of the job's running time."""
-
-        def entry(_: object, job: JobRow) -> None:
-            job.run_seconds -= seconds
-
-        self.journal.add(entry)
-        self._move_deadline(seconds)
+        self._set_clock(0, seconds)
 
     @contextmanager
     def off_the_clock(self) -> Iterator[None]:
         """Stop the job's timeout while it waits. Waits that overlap count once."""
-        if not self._waits:
-            self._waiting_since = time.monotonic()
-            self._move_deadline(_FAR_SECONDS)
-        self._waits += 1
+        self._set_clock(1)
         try:
             yield
         finally:
-            self._waits -= 1
-            if not self._waits:
-                self._move_deadline(-_FAR_SECONDS)
-                self.discount(time.monotonic() - self._waiting_since)
+            self._set_clock(-1)
 
-    def _move_deadline(self, seconds: float) -> None:
-        if not self.clock.expired():
-            self.clock.reschedule((self.clock.when() or 0) + seconds)
+    def _set_clock(self, more_waits: int, discount: float = 0) -> None:
+        self._counted, self._counting_since = self._seconds_run() - discount, time.monotonic()
+        self._waits += more_waits
+        with suppress(RuntimeError):  # it has expired, or the run is over
+            self.clock.reschedule(
+                None if self._waits else asyncio.get_running_loop().time() + self.seconds_left
+            )
 
     def before_step(self) -> None:
         """Call this before new work begins; a draining worker begins none."""
