@@ -65,7 +65,8 @@ async def _code_loop(thread: Thread, notebook: Notebook, schema: JsonObject | No
         key = answer.key.removesuffix("/model")
         if answer.message.get("tool_calls"):  # none were offered, but each call must have its result
             await run_tools(thread, answer)
-        if (code := extract_code(answer.text)) is None:
+        recorded = run.journal.steps.get(f"{key}/code")  # what ran, however this version reads the reply
+        if (code := recorded.input["code"] if recorded else extract_code(answer.text)) is None:
             observation = _NO_CODE
         else:
             result = await notebook.run(f"{key}/code", code)
