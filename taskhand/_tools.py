@@ -3,7 +3,8 @@
 import functools
 import inspect
 import logging
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Annotated, Any, Literal, TypedDict, TypeVar, Unpack, get_args, get_type_hints, overload
@@ -109,7 +110,36 @@ def canonical_name(name: str) -> str:
 
 
 def declared_name(function: Callable[..., Any]) -> str:
-    return canonical_name(str(_options_of(function).get("name") or getattr(function, "__name__", "")))
+    return canonical_name(str(_options_of(function).get("name") or _own_name(function)))
+
+
+def _own_name(function: Any) -> str:
+    """A `partial` goes by its function, and a callable object by its class: `RateCard` is `rate_card`."""
+    names = (layer.__name__ for layer in _layers(function) if hasattr(layer, "__name__"))
+    return next(names, re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(innermost(function)).__name__).lower())
+
+
+def innermost(function: Any) -> Any:
+    """The function or callable object behind any decorators and `partial`."""
+    return [*_layers(function)][-1]
+
+
+def _layers(function: Any) -> Iterator[Any]:
+    yield function
+    if isinstance(function, functools.partial):
+        yield from _layers(function.func)
+    elif hasattr(function, "__wrapped__"):
+        yield from _layers(function.__wrapped__)
+
+
+def _fixed_arguments(function: Any) -> dict[str, Any]:
+    """What `partial` has bound, which a model neither sees nor replaces."""
+    fixed: dict[str, Any] = {}
+    for layer in _layers(function):
+        if isinstance(layer, functools.partial):
+            by_place = inspect.signature(layer.func).bind_partial(*layer.args).arguments if layer.args else {}
+            fixed = {**by_place, **layer.keywords} | fixed
+    return fixed
 
 
 def as_tool(function: Callable[..., Any] | Tool) -> Tool:
@@ -130,10 +160,13 @@ def as_tool(function: Callable[..., Any] | Tool) -> Tool:
 
 
 def _options_of(function: Any) -> Any:
-    return dict(getattr(function, _MARK)[1]) if kind_of(function) else {}
+    """A `partial` of a tool keeps its options, above all its need for approval."""
+    return next((dict(getattr(layer, _MARK)[1]) for layer in _layers(function) if kind_of(layer)), {})
 
 
 def is_async(function: Any) -> bool:
+    while isinstance(function, functools.partial):
+        function = function.func
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
 
@@ -141,6 +174,7 @@ def _wrapped(function: Callable[..., Any]) -> Callable[..., Any]:
     """A copy to put the mark on, in which `x: int = Field(3)` still defaults to 3."""
     signature = inspect.signature(function)
     fields = {n: p.default for n, p in signature.parameters.items() if isinstance(p.default, FieldInfo)}
+    fields = {n: field for n, field in fields.items() if n not in _fixed_arguments(function)}
 
     def call(*args: Any, **kwargs: Any) -> Any:
         for name in fields.keys() - signature.bind(*args, **kwargs).arguments.keys() if fields else ():
@@ -152,7 +186,9 @@ def _wrapped(function: Callable[..., Any]) -> Callable[..., Any]:
     async def call_async(*args: Any, **kwargs: Any) -> Any:
         return await call(*args, **kwargs)
 
-    return functools.wraps(function)(call_async if is_async(function) else call)
+    wrapper = functools.wraps(function)(call_async if is_async(function) else call)
+    wrapper.__name__ = _own_name(function)
+    return wrapper
 
 
 class _WithoutTitles(GenerateJsonSchema):
@@ -172,27 +208,28 @@ def json_schema(annotation: Any) -> JsonObject:
 def _build(function: Callable[..., Any], name: str, options: dict[str, Any]) -> Tool:
     import docstring_parser
 
-    inner = inspect.unwrap(function)
+    source, fixed = innermost(function), _fixed_arguments(function)
+    inner = source if inspect.isroutine(source) or inspect.isclass(source) else source.__call__
     if inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner):
         raise ConfigError("it must return its result, not yield; use ctx.emit to report progress")
     for option in ("timeout_seconds", "approval_timeout_seconds"):
         if isinstance(options.get(option), int | float) and not options[option] > 0:
             raise ConfigError(f"{option} must be greater than 0")
-    source = inner.func if isinstance(inner, functools.partial) else inner
-    docstring = docstring_parser.parse(inspect.getdoc(source) or "")
+    docstring = docstring_parser.parse(inspect.getdoc(inner if inner.__doc__ else source) or "")
     described = {entry.arg_name: entry.description for entry in docstring.params}
-    arguments, context_parameter = _arguments_model(function, getattr(source, "__globals__", {}), described)
+    arguments, context_parameter = _arguments_model(function, getattr(inner, "__globals__", {}), described)
     names = {field: str(info.serialization_alias) for field, info in arguments.model_fields.items()}
     keys = [str(info.validation_alias) for info in arguments.model_fields.values()]
 
     def bind(given: JsonObject) -> dict[str, Any]:
         try:
-            bound = values.load(arguments, given)
+            bound = _read(arguments, parameters, given)
         except ValidationError as error:
             unknown = any(fault["type"] == "extra_forbidden" for fault in error.errors())
             hint = f". It takes: {', '.join(keys) or 'nothing'}" if unknown else ""
             raise InvalidInputError(f"invalid arguments for {name}: {describe(error)}{hint}") from None
-        extra = {key: value for key, value in (bound.model_extra or {}).items() if key != context_parameter}
+        hidden = {context_parameter, *fixed}
+        extra = {key: value for key, value in (bound.model_extra or {}).items() if key not in hidden}
         return extra | {parameter: getattr(bound, field) for field, parameter in names.items()}
 
     parameters = json_schema(arguments)
@@ -200,14 +237,26 @@ def _build(function: Callable[..., Any], name: str, options: dict[str, Any]) -> 
     approval = options.pop("approval", False)
     options.setdefault("description", (docstring.description or "").strip())
     spec = ToolSpec(name=name, parameters=parameters, approval=callable(approval) or approval, **options)
-    predicate = _predicate(approval, set(names.values())) if callable(approval) else lambda _: spec.approval
-    return Tool(spec, function, is_async(function), context_parameter, bind, predicate)
+    asks = _predicate(approval, {*names.values(), *fixed}) if callable(approval) else lambda _: spec.approval
+    return Tool(
+        spec, function, is_async(function), context_parameter, bind, lambda bound: asks(fixed | bound)
+    )
+
+
+def _read(arguments: type[BaseModel], schema: JsonObject, given: JsonObject) -> Any:
+    try:
+        return values.load(arguments, given)
+    except ValidationError:
+        if (meant := values.unquoted(schema, given)) == given:
+            raise
+    return values.load(arguments, meant)
 
 
 def _arguments_model(
     function: Callable[..., Any], namespace: dict[str, Any], described: dict[str, str | None]
 ) -> tuple[type[BaseModel], str | None]:
-    parameters = inspect.signature(function).parameters.values()
+    fixed = _fixed_arguments(function)
+    parameters = [p for p in inspect.signature(function).parameters.values() if p.name not in fixed]
     annotated = SimpleNamespace(
         __annotations__={p.name: p.annotation for p in parameters if p.annotation is not p.empty}
     )

@@ -154,11 +154,11 @@ def _followed(root: JsonObject, schema: JsonObject) -> JsonObject:
     """A recursive Pydantic class has only a reference at its root."""
     if "$ref" not in schema:
         return schema
-    target = _resolver(root).lookup(schema["$ref"]).contents
+    target = resolver_of(root).lookup(schema["$ref"]).contents
     return {**target, **schema} if isinstance(target, dict) else schema
 
 
-def _resolver(schema: JsonObject) -> Any:
+def resolver_of(schema: JsonObject) -> Any:
     from referencing import Registry
 
     return Registry().resolver_with_root(_resource(schema))
@@ -172,7 +172,7 @@ def _resource(schema: Any) -> Any:
 
 def _subschemas(root: JsonObject) -> Iterator[tuple[JsonObject, Any]]:
     """The root and every schema in it, each with the resolver of its references."""
-    pending = [(_resource(root), _resolver(root))]
+    pending = [(_resource(root), resolver_of(root))]
     while pending:
         resource, resolver = pending.pop()
         if isinstance(resource.contents, dict):

@@ -1,5 +1,6 @@
+import json
 from datetime import date
-from functools import partial
+from functools import partial, update_wrapper
 from typing import Annotated, Literal
 
 import pytest
@@ -79,8 +80,69 @@ def test_one_function_can_be_two_tools():
         """Multiply."""
 
     double, plain = tool(partial(scale, by=2), name="double"), tool(scale)
-    assert as_tool(double).bind({"x": 1}) == {"x": 1, "by": 2}
+    assert as_tool(double).bind({"x": 1}) == {"x": 1}
     assert (as_tool(double).spec.description, as_tool(plain).spec.name) == ("Multiply.", "scale")
+
+
+def rate(account: str, api_key: str, pair: str, **more):
+    """Look a rate up."""
+    return account, api_key, pair, more
+
+
+@pytest.mark.parametrize(
+    "offered",
+    [
+        partial(rate, "acme", api_key="tok-123"),
+        tool(partial(rate, "acme", api_key="tok-123")),
+        partial(tool(partial(rate, "acme")), api_key="tok-123"),
+        update_wrapper(partial(rate, "acme", api_key="tok-123"), rate),
+    ],
+)
+def test_a_model_neither_sees_nor_replaces_what_a_partial_binds(offered):
+    built = as_tool(offered)
+    assert (built.spec.name, built.spec.description) == ("rate", "Look a rate up.")
+    assert list(built.spec.parameters["properties"]) == ["pair"]
+    bound = built.bind({"pair": "EURUSD", "api_key": "mine", "account": "other"})
+    assert built.function(**bound) == ("acme", "tok-123", "EURUSD", {})
+
+
+def test_a_partial_of_a_tool_still_needs_its_approval():
+    @tool(approval=lambda stage: stage == "live")
+    def wipe(stage: str): ...
+
+    asks = [as_tool(partial(wipe, stage=stage)).needs_approval({}) for stage in ("live", "test")]
+    assert asks == [True, False]
+
+
+def test_a_callable_object_is_named_after_its_class():
+    class RateCard:
+        """Quote a price."""
+
+        async def __call__(self, to: "Address"): ...
+
+    for offered in (RateCard(), tool(RateCard()), partial(RateCard())):
+        built = as_tool(offered)
+        assert (built.spec.name, built.spec.description, built.is_async) == (
+            "rate_card",
+            "Quote a price.",
+            True,
+        )
+        assert built.bind({"to": {"city": "Oslo"}}) == {"to": Address(city="Oslo")}
+
+
+def test_an_object_or_a_list_sent_as_json_text_is_read_where_text_cannot_be_meant():
+    def visit(
+        home: Address | None, stops: list[Address], note: str | list[int], by: dict[str, list[int]]
+    ): ...
+
+    oslo, bind = '{"city": "Oslo"}', as_tool(visit).bind
+    given = {"home": oslo, "stops": json.dumps([oslo, {"city": "[]"}]), "note": "[1]", "by": {"a": "[1]"}}
+    stops = [Address(city="Oslo"), Address(city="[]")]
+    assert bind(given) == {"home": stops[0], "stops": stops, "note": "[1]", "by": {"a": [1]}}
+    assert bind(given | {"home": "null"})["home"] is None
+    for wrong in ("[]", '{"city": ', "Oslo"):
+        with pytest.raises(InvalidInputError, match="visit: home: "):
+            bind(given | {"home": wrong})
 
 
 def test_a_parameter_may_have_any_name():

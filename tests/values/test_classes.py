@@ -218,6 +218,24 @@ def test_state_keeps_every_update(run, model, config, field, key):
     assert states[-1] == {key: "Ada!", "day": "2024-01-02"}
 
 
+def test_state_that_was_stored_under_another_of_a_fields_names_is_read(run, model):
+    source = """
+        from pydantic import BaseModel, Field
+        from taskhand import Agent, Context
+
+        class State(BaseModel):
+            name: str = Field("", serialization_alias="userName")
+            visits: int = 0
+
+        def visit(ctx: Context):
+            return ctx.update_state(visits=1).name
+
+        agent = Agent(name="a", tools=[visit], state_schema=State)
+    """
+    run(source, [call("visit"), say("Done.")], state={"userName": "Ada"})
+    assert model.requests[1].tool_results == ["Ada"]
+
+
 TYPED = """
     from datetime import date
     from pydantic import BaseModel, Field
@@ -242,6 +260,10 @@ def test_input_and_output_fit_their_published_schemas(run, model):
     assert json.loads(model.requests[0].user_text) == job.output == ITEM
     table = b"".join(write_results("csv", [], json_schema(Item), [Result({}, None, job.status, job.output)]))
     assert table.splitlines()[1].startswith(b"lamp,2024-01-02,succeeded")
+
+
+def test_an_object_in_the_output_may_come_as_json_text(run):
+    assert run(TYPED % "list[Item]", [say(json.dumps([json.dumps(ITEM)]))], ITEM).output == [ITEM]
 
 
 def test_the_output_may_be_a_list_of_a_class(run):

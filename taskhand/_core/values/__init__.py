@@ -1,6 +1,7 @@
 """Users' Python values as stored JSON, and back again."""
 
 from taskhand._core.values.layouts import field_keys
+from taskhand._core.values.quoted import unquoted
 from taskhand._core.values.storing import load, store, to_json
 
-__all__ = ["field_keys", "load", "store", "to_json"]
+__all__ = ["field_keys", "load", "store", "to_json", "unquoted"]

@@ -68,6 +68,15 @@ def read_output(run: Run, text: str, schema: JsonObject | None) -> Any:
 
 
 def check_output(run: Run, value: Any, schema: JsonObject) -> Any:
+    try:
+        return _checked(run, value, schema)
+    except ValueError:
+        if (meant := values.unquoted(schema, value)) == value:
+            raise
+    return _checked(run, meant, schema)
+
+
+def _checked(run: Run, value: Any, schema: JsonObject) -> Any:
     if (model := run.agent.class_of(schema)) is not None:
         try:
             return values.store(model, values.load(model, value), strict=False)
