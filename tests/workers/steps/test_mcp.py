@@ -1,5 +1,6 @@
 """MCP tools, against real servers built on the official SDK."""
 
+import json
 import os
 import signal
 import sys
@@ -38,11 +39,25 @@ SERVER = '''
             log.write("x")
         os._exit(1)
 
+    if "MORE" in os.environ:
+        from mcp.types import CallToolResult, ResourceLink, TextContent
+
+        @server.tool(name="notes.delete")
+        def delete_all(names: list[str]) -> list[str]:
+            return names
+
+        @server.tool()
+        def count() -> CallToolResult:
+            link = ResourceLink(type="resource_link", name="all", uri="file:///notes.csv")
+            parts = [TextContent(type="text", text="Counted."), link]
+            return CallToolResult(content=parts, structured_content={"notes": 3})
+
     if len(sys.argv) > 1:
         server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[1]))
     else:
         server.run()
     '''
+MORE = f'[mcp.{{}}]\ncommand = ["{sys.executable}", "files_server.py"]\nenv.MORE = "1"\n{{}}\n'
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +70,11 @@ def stack(port):
     [toml], [agent] = examples("docs/mcp.md", "toml"), examples("docs/mcp.md", "markdown")
     config = {
         "taskhand.toml": toml.replace('"python"', f'"{sys.executable}"')
-        + f'[mcp.web]\nurl = "http://127.0.0.1:{port}/mcp"',
+        + f'[mcp.web]\nurl = "http://127.0.0.1:{port}/mcp"\n'
+        + MORE.format("more", 'approval = ["notes_delete"]')
+        + MORE.format("typo", 'approval = ["notes_delet"]'),
+        "agents/more.md": agent.replace("mcp:files", "mcp:more"),
+        "agents/typo.md": agent.replace("mcp:files", "mcp:typo"),
         "agents/local.md": agent,
         "agents/remote.md": agent.replace("mcp:files", "mcp:web"),
         "files_server.py": SERVER,
@@ -94,6 +113,26 @@ def test_an_mcp_tool_can_need_approval(stack):
     [approval] = stack.list("/v1/approvals", job_id=job["id"])
     stack.post(f"/v1/approvals/{approval['id']}", {"approve": True, "arguments": {"name": "draft"}})
     assert stack.wait(job)["output"].startswith("deleted draft")
+
+
+def test_a_result_has_its_data_beside_its_text_and_links(stack):
+    job = stack.wait(start(stack, "more", call("count")))
+    assert json.loads(job["output"]) == {"text": "Counted.\n[all](file:///notes.csv)", "data": {"notes": 3}}
+
+
+def test_approval_may_name_a_tool_as_it_is_offered(stack):
+    job = stack.wait(start(stack, "more", call("notes_delete", names='["a", "b"]')), "waiting")
+    [approval] = stack.list("/v1/approvals", job_id=job["id"])
+    stack.post(f"/v1/approvals/{approval['id']}", {"approve": True})
+    assert stack.wait(job)["output"] == '["a","b"]'
+
+
+def test_a_name_that_matches_no_tool_fails_the_job_before_any_call(stack):
+    error = stack.wait(start(stack, "typo", call("notes_delete", names=[])), "failed")["error"]
+    assert error["code"] == "invalid_config"
+    assert '"notes_delet" in approval' in error["message"]
+    assert 'Did you mean "notes.delete"?' in error["message"]
+    assert not stack.model.requests
 
 
 def test_a_stdio_server_that_died_is_started_again(stack):

@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
-from contextlib import AsyncExitStack
+import re
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from taskhand._core import jsonio, logs
 from taskhand._core.jsonio import JsonObject
+from taskhand._core.spelling import did_you_mean
 from taskhand._loading.servers import McpServer
 from taskhand.errors import ConfigError, ToolError
 
@@ -29,14 +31,14 @@ class McpConnection:
         self._holder: asyncio.Task[None] | None = None
         self._opened: asyncio.Future[Client] | None = None
 
-    async def list_tools(self) -> list[JsonObject]:
-        """Raises `ConnectionError` if a fresh connection fails too."""
+    async def list_tools(self, *, check_names: bool) -> list[JsonObject]:
+        """Raises `ConnectionError` if a fresh connection fails too, and `ConfigError` for a wrong name."""
         fault: BaseException | None = None
         for _ in range(2):
             opened = self._open()
             try:
                 client = await asyncio.shield(opened)
-                return await asyncio.wait_for(self._read_tools(client), LIST_SECONDS)
+                return await asyncio.wait_for(self._read_tools(client, check_names), LIST_SECONDS)
             except ConfigError:
                 raise
             except Exception as error:
@@ -46,7 +48,7 @@ class McpConnection:
             fault = fault.exceptions[0]
         raise ConnectionError(f'The MCP server "{self._name}" does not answer: {fault!r}')
 
-    async def _read_tools(self, client: "Client") -> list[JsonObject]:
+    async def _read_tools(self, client: "Client", check_names: bool) -> list[JsonObject]:
         server, tools, cursor = self._server, [], None
         for _ in range(MAX_TOOLS_PER_SERVER):
             page = await client.list_tools(cursor=cursor)
@@ -54,17 +56,36 @@ class McpConnection:
             if (cursor := page.next_cursor) is None or len(tools) >= MAX_TOOLS_PER_SERVER:
                 break
         # A server's own hints are not trusted with either: the operator says so.
+        names = [tool.name for tool in tools]
+        idempotent, approval = (self._named(key, names, check_names) for key in ("idempotent", "approval"))
         return [
             {
                 "name": tool.name,
                 "description": jsonio.clean_text(tool.description or ""),
                 "parameters": jsonio.clean(tool.input_schema),
-                "idempotent": _applies(server.idempotent, tool.name),
-                "approval": _applies(server.approval, tool.name),
+                "idempotent": tool.name in idempotent,
+                "approval": tool.name in approval,
                 "timeout_seconds": server.timeout_seconds,
             }
             for tool in tools[:MAX_TOOLS_PER_SERVER]
         ]
+
+    def _named(self, key: str, names: list[str], check: bool) -> set[str]:
+        """The tools that a setting names, as the server does or as the model is offered them."""
+        setting: bool | tuple[str, ...] = getattr(self._server, key)
+        if isinstance(setting, bool):
+            return set(names if setting else ())
+        chosen = set()
+        for given in setting:
+            found = {n for n in names if given in (n, legal_name(n), legal_name(f"{self._name}_{n}"))}
+            if check and not found:
+                raise ConfigError(
+                    f'[mcp.{self._name}] in taskhand.toml has "{given}" in {key}, but the server has no such '
+                    f"tool.{did_you_mean(given, names) or ' Correct or remove the name.'}"
+                )
+            # If it could mean several, each needs approval, and only the exact one may run again.
+            chosen |= found if key == "approval" or len(found) == 1 else found & {given}
+        return chosen
 
     async def call(self, name: str, arguments: JsonObject, *, idempotent: bool) -> Any:
         from mcp import MCPError
@@ -135,15 +156,40 @@ class McpConnection:
             await asyncio.wait([self._holder], timeout=5)
 
 
-def _applies(setting: bool | tuple[str, ...], name: str) -> bool:
-    return setting if isinstance(setting, bool) else name in setting
+def legal_name(name: str) -> str:
+    return re.sub(r"[^a-zA-Z0-9_-]", "_", name)[:64]
 
 
 def _value(result: "CallToolResult") -> Any:
-    parts = [
-        getattr(getattr(part, "resource", part), "text", f"[{part.type} left out]") for part in result.content
-    ]
-    text = "\n".join(parts)
+    parts = [_text(part) for part in result.content]
+    text, data = "\n".join(parts), result.structured_content
+    if data is None or not parts or _repeats(parts, data):
+        value = text if data is None else data
+    elif isinstance(data, dict) and data.keys() == {"result"} and _repeats(parts, data["result"]):
+        value = data["result"]  # the Python SDK's wrapper around what is not an object
+    else:
+        value = {"text": text, "data": data}
     if result.is_error:
-        raise ToolError(text or "The tool failed.")
-    return text if parts or result.structured_content is None else result.structured_content
+        raise ToolError(jsonio.as_text(value) or "The tool failed.")
+    return value
+
+
+def _repeats(parts: list[str], data: Any) -> bool:
+    """The protocol asks servers to send their data as text too. A list may come as a part for each item."""
+    if len(parts) == 1 and _is_text_of(parts[0], data):
+        return True
+    return isinstance(data, list) and len(data) == len(parts) and all(map(_is_text_of, parts, data))
+
+
+def _is_text_of(text: str, data: Any) -> bool:
+    with suppress(ValueError):
+        return bool(text == data or jsonio.parse(text) == data)
+    return False
+
+
+def _text(part: Any) -> str:
+    if part.type == "resource_link":
+        return f"[{part.name}]({part.uri}) {part.description or ''}".rstrip()
+    if part.type == "resource":
+        return f"[{part.resource.uri}]\n{getattr(part.resource, 'text', '[its bytes are left out]')}"
+    return str(getattr(part, "text", f"[{part.type} left out]"))

@@ -1,14 +1,14 @@
 """MCP servers' tools as ordinary tools."""
 
 import logging
-import re
 from typing import Any
 
-from taskhand._core import validation
+from taskhand._core import validation, values
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import ToolSpec
 from taskhand._tools import Tool
 from taskhand.errors import InvalidInputError
+from taskhand_workers.run.mcp_connection import legal_name
 from taskhand_workers.run.run import Run
 
 log = logging.getLogger(__name__)
@@ -21,10 +21,10 @@ async def offer(run: Run) -> list[ToolSpec]:
     for server in run.spec.mcp_servers:
         key = f"mcp:{server}"
         if key not in run.journal.steps:
-            run.journal.note(key, await _list(run, server))
+            run.journal.note(key, await _list(run, server, check_names=True))
         for listed in run.journal.steps[key].output:
-            name = _legal(listed["name"])
-            name = _legal(f"{server}_{name}") if name in taken else name
+            name = legal_name(listed["name"])
+            name = legal_name(f"{server}_{name}") if name in taken else name
             if name not in taken:
                 taken.add(name)
                 offered.append(ToolSpec.model_validate(listed | {"name": name}))
@@ -35,12 +35,16 @@ async def offer(run: Run) -> list[ToolSpec]:
 async def find(run: Run, name: str) -> Tool | None:
     """The server is asked first, so that one that died idle costs a wait, not an unknown outcome."""
     server, remote_name, spec = run.mcp_tools[name]
-    if remote_name not in [listed["name"] for listed in await _list(run, server)]:
+    today = next((listed for listed in await _list(run, server) if listed["name"] == remote_name), None)
+    if today is None:
         return None
+    spec = spec.model_copy(update={"approval": spec.approval or today["approval"]})
 
     def bind(arguments: JsonObject) -> dict[str, Any]:
-        if fault := validation.violation(spec.parameters, arguments):
-            raise InvalidInputError(fault)
+        if validation.violation(spec.parameters, arguments):
+            arguments = values.unquoted(spec.parameters, arguments)
+            if fault := validation.violation(spec.parameters, arguments):
+                raise InvalidInputError(fault)
         return {"arguments": arguments}
 
     async def call(arguments: JsonObject) -> Any:
@@ -49,14 +53,10 @@ async def find(run: Run, name: str) -> Tool | None:
     return Tool(spec, call, True, None, bind, lambda _: spec.approval)
 
 
-async def _list(run: Run, server: str) -> list[JsonObject]:
+async def _list(run: Run, server: str, *, check_names: bool = False) -> list[JsonObject]:
     try:
         if server in run.host.mcp:
-            return await run.host.mcp[server].list_tools()
+            return await run.host.mcp[server].list_tools(check_names=check_names)
     except ConnectionError as error:
         log.warning("%s", error)
     raise run.missing_code(f'MCP server "{server}"')
-
-
-def _legal(name: str) -> str:
-    return re.sub(r"[^a-zA-Z0-9_-]", "_", name)[:64]
