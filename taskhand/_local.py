@@ -38,6 +38,8 @@ class Hooks:
     """In a replay, is given each tool just before it is called, and gives the one to call instead."""
     approve: Callable[[str, JsonObject], bool] | None
     on_event: Callable[[Event], None] | None
+    on_failure: Callable[[JsonObject], None] | None
+    """Is given the error of each step that failed, after its event."""
 
 
 def run(
@@ -56,6 +58,7 @@ def run(
     keep: bool = True,
     _model: ModelSpec | None = None,
     _replace_tool: Callable[[Tool], Tool] | None = None,
+    _on_failure: Callable[[JsonObject], None] | None = None,
     **fields: Any,
 ) -> Job:
     """Run an agent in this process, and give the job once it has ended, even if it failed.
@@ -87,6 +90,7 @@ def run(
         replace_tool=_replace_tool,
         approve=approve,
         on_event=on_event,
+        on_failure=_on_failure,
     )
     with ExitStack() as cleanup:
         if not keep:

@@ -23,7 +23,7 @@ from taskhand._store import Transaction, migrate
 from taskhand._store.db.tables.jobs import PRIVATE_QUEUE_PREFIX, WholeJob
 from taskhand._store.jobs import approvals, reading, submission
 from taskhand._store.jobs.requests import check_input_file, new_job
-from taskhand._store.records import conversations, events
+from taskhand._store.records import conversations, events, steps
 from taskhand._store.records.documents import job_document
 from taskhand.errors import ConfigError, ConflictError
 from taskhand_workers import startup
@@ -156,12 +156,21 @@ async def _watch(host: Host, job: WholeJob, hooks: Hooks, news: asyncio.Event) -
             after = event["id"]
             if hooks.on_event is not None:
                 hooks.on_event(Event.model_validate(event))
-            if event["type"] == "approval.requested":
+            if event["type"] == "step.finished" and event["data"]["status"] != "succeeded":
+                await _report_failure(host, event, hooks)
+            elif event["type"] == "approval.requested":
                 await _decide(host, event, hooks)
             elif event["type"] in ("job.succeeded", "job.failed", "job.cancelled"):
                 return await host.read(reading.get, job.id)
         if len(page) < _PAGE_SIZE:
             await tasks.nap(1, news)  # another process may end the job
+
+
+async def _report_failure(host: Host, event: JsonObject, hooks: Hooks) -> None:
+    if hooks.on_failure and (
+        error := await host.read(steps.error_of, event["job_id"], event["data"]["step"])
+    ):
+        hooks.on_failure(error)
 
 
 async def _decide(host: Host, event: JsonObject, hooks: Hooks) -> None:

@@ -1,6 +1,7 @@
 """`taskhand run`: one job with no server."""
 
 import sys
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,7 @@ def run(
         decode(sys.stdin.buffer.read(), "<stdin>", encoding) if text == "-" else text,
         approve=_ask if sys.stdin.isatty() else None,
         on_event=_show_progress,
+        _on_failure=_show_failure,
         input_file=input_file and _in_safe_folder(input_file, settings.safe_dir),
         encoding=input_file and encoding,
         **options,
@@ -85,6 +87,13 @@ def _show_progress(event: Event) -> None:
         terminal.note(f"{data['kind']} {data['name']}: {data['status']}")
     elif event.type == "job.waiting" and data["reason"]:
         terminal.note(data["reason"])
+
+
+def _show_failure(error: JsonObject) -> None:
+    """With the traceback, if the message leaves out what it says."""
+    message, traceback = error["message"], error.get("traceback", "").rstrip()
+    text = traceback if traceback and not traceback.endswith(message.rstrip()) else message
+    terminal.echo(textwrap.indent(text, "  "), err=True)
 
 
 def _ask(tool: str, arguments: JsonObject) -> bool:

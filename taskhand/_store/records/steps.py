@@ -94,6 +94,12 @@ def interrupt_open(tx: Transaction, job: JobRow, key: str | None) -> None:
         )
 
 
+def error_of(connection: sa.Connection, job_id: str, key: str) -> JsonObject | None:
+    query = sa.select(STEP.c.error).where(STEP.c.job_id == job_id, STEP.c.key == key)
+    error: JsonObject | None = connection.scalar(query)
+    return error
+
+
 def usage_of(job: JobRow) -> JsonObject:
     return {name: getattr(job, name) for name in NO_USAGE}
 

@@ -32,6 +32,8 @@ class AgentHooks:
         self._on_errors, self._queues = on_errors, queues
         self._started: set[str] = set()
         self._errors: dict[str, str] = {}
+        self._reasons: dict[str, str] = {}
+        """The errors as a waiting job shows them, which a token may read."""
         self._failed_at: dict[str, float] = {}
         self._changing: dict[str, asyncio.Task[None]] = {}
 
@@ -60,7 +62,7 @@ class AgentHooks:
             await asyncio.wait([self._changing[name]])
             self._begin_start(name)
         if name not in self._started:
-            raise Suspend("agent_error", self._errors[name], delay_seconds=RETRY_START_SECONDS)
+            raise Suspend("agent_error", self._reasons[name], delay_seconds=RETRY_START_SECONDS)
 
     def _begin_start(self, name: str) -> None:
         may_try = time.monotonic() - self._failed_at.get(name, float("-inf")) >= RETRY_START_SECONDS
@@ -94,7 +96,10 @@ class AgentHooks:
                 await user_code.call(hook, {}, timeout_seconds=HOOK_TIMEOUT_SECONDS)
         except Exception as error:
             log.exception('The %s hook of "%s" failed.', label, name)
-            self._errors[name] = f"The agent's {label} hook failed: {user_code.describe(error)['message']}"
+            failed = f"The agent's {label} hook failed: "
+            whole = user_code.storable(f"{type(error).__name__}: {error}")[: user_code.MAX_ERROR_CHARACTERS]
+            self._errors[name] = failed + whole
+            self._reasons[name] = failed + user_code.describe(error, hook)["message"]
         else:
             self._errors.pop(name, None)
         if self._errors.get(name) != before:

@@ -14,6 +14,7 @@ from taskhand._core.jsonio import JsonObject
 from taskhand._core.logs import scrub
 from taskhand._core.values import to_json as to_json
 from taskhand.errors import TaskhandError
+from taskhand_workers.base.disclosure import public_message
 from taskhand_workers.base.interruptions import LeaseLost, Suspend
 
 MAX_THREADS = 4096
@@ -67,7 +68,7 @@ async def run(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     except BaseException as error:  # such as SystemExit, which would end the worker
         if (interruption := _interruption_in(error)) is not None:
             raise interruption from None
-        raise RuntimeError(f"The function raised {error!r}.") from error
+        raise RuntimeError(f"The function raised {public_message(error, function)}") from error
 
 
 def _interruption_in(error: BaseException) -> BaseException | None:
@@ -81,18 +82,14 @@ def _in_thread(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     try:
         return function(**arguments)
     except (SystemExit, KeyboardInterrupt, StopIteration) as error:  # no future can carry these
-        raise RuntimeError(f"The function raised {error!r}.") from error
+        raise RuntimeError(f"The function raised {public_message(error, function)}") from error
 
 
-def describe(error: BaseException) -> JsonObject:
-    """An exception as a step's error, without secrets."""
-    if isinstance(error, TaskhandError):
-        code, message = error.code, error.message
-    else:
-        code, message = "tool_error", f"{type(error).__name__}: {error}"
+def describe(error: BaseException, function: Callable[..., Any] | None = None) -> JsonObject:
+    """What `function` raised, as a step's error. Only the operator reads the traceback, which has it all."""
     return {
-        "code": code,
-        "message": storable(message)[:MAX_ERROR_CHARACTERS],
+        "code": error.code if isinstance(error, TaskhandError) else "tool_error",
+        "message": storable(public_message(error, function))[:MAX_ERROR_CHARACTERS],
         "traceback": storable(_format(error))[-MAX_TRACEBACK_CHARACTERS:],
     }
 

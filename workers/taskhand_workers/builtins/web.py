@@ -75,7 +75,7 @@ def _search_ddgs(query: str) -> list[tuple[Any, Any, Any]]:
     try:
         hits = DDGS(timeout=int(REQUEST_SECONDS)).text(query, max_results=MAX_RESULTS)
     except Exception as error:
-        raise ToolError(f"The search failed: {error}") from error
+        raise ToolError(f"The search failed: {type(error).__name__}.") from error
     return [(hit.get("title"), hit.get("href"), hit.get("body")) for hit in hits]
 
 

@@ -15,6 +15,7 @@ from taskhand.errors import TaskhandError, UnavailableError
 from taskhand_workers import kinds
 from taskhand_workers.background.hooks import AgentHooks
 from taskhand_workers.base import user_code
+from taskhand_workers.base.disclosure import public_message
 from taskhand_workers.base.interruptions import LeaseLost, Suspend, hand_back
 from taskhand_workers.run.host import Host
 from taskhand_workers.run.journal import Journal
@@ -64,7 +65,7 @@ class Runner:
             return await _fail(journal, error.code, error.message)
         except Exception as error:
             log.exception("The job met an unexpected error.")
-            return await _fail(journal, "internal_error", f"{type(error).__name__}: {error}")
+            return await _fail(journal, "internal_error", public_message(error))
         return Outcome("succeeded", "succeeded")
 
     async def _perform(self, claim: runs.Claim, journal: Journal) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from taskhand._context import ContextProvider
 from taskhand._core import jsonio
+from taskhand._core.jobs import step_keys
 from taskhand.errors import TaskhandError
 from taskhand_workers.base import user_code
 from taskhand_workers.base.interruptions import settle
@@ -44,7 +45,11 @@ async def _section(run: Run, name: str, provider: ContextProvider | None) -> str
     try:
         text = await _read(run, provider)
     except Exception as error:
-        message = f'The context provider "{name}" failed: {user_code.describe(error)["message"]}'
+        failure = user_code.describe(error, provider.get_info)
+        key = step_keys.of_attempt(run.job.attempt, f"context:{name}")
+        run.journal.start(key, "context", name, None)
+        run.journal.finish(key, "failed", error=failure)
+        message = f'The context provider "{name}" failed: {failure["message"]}'
         raise TaskhandError(message, code="context_provider_failed") from error
     return f"## {jsonio.clean_text(provider.title)}\n{text}" if text.strip() else ""
 

@@ -18,6 +18,7 @@ from taskhand._store.records.steps import INTERRUPTED
 from taskhand._tools import Tool
 from taskhand.errors import InvalidInputError, TaskhandError, ToolError
 from taskhand_workers.base import exceptions, user_code
+from taskhand_workers.base.disclosure import public_message
 from taskhand_workers.base.interruptions import Suspend
 from taskhand_workers.run.run import Run
 from taskhand_workers.steps import forks, mcp, providers
@@ -198,9 +199,8 @@ class _Call:
         except Exception as error:
             log.info('The tool "%s" raised %s.', self._name, type(error).__name__)
             status = "unknown" if _says_unknown(error) else "failed"
-            return self._journal.finish(
-                self._key, status, error=user_code.describe(error) | self._as_raised(error)
-            )
+            failure = user_code.describe(error, tool.function) | self._as_raised(error)
+            return self._journal.finish(self._key, status, error=failure)
         finally:
             if context is not None:
                 context.close()
@@ -241,7 +241,7 @@ def _storable(value: Any) -> Any:
         return user_code.to_json(value)
     except Exception as error:
         # The model must not take this for a call that had no effect.
-        message = f"The tool ran to its end, but its result cannot be stored as JSON: {error}"
+        message = f"The tool ran to its end, but its result cannot be stored as JSON: {public_message(error)}"
         raise ToolError(message, code="invalid_result") from error
 
 
