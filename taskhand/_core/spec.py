@@ -24,6 +24,8 @@ class ModelSpec(_Spec):
     base_url: str | None = None
     api_key_env: str | None = None
     api: Literal["chat", "responses"] = "chat"
+    chat_only: bool = False
+    """Whether `api = "chat"` was written. Else a worker may choose, since specs store the default too."""
     stream: bool = True
     native_tools: bool = True
     native_json_schema: bool = True
@@ -39,6 +41,7 @@ class ModelSpec(_Spec):
     max_concurrency: PositiveInt | None = None
     input_usd_per_million: NonNegativeFloat | None = None
     cached_input_usd_per_million: NonNegativeFloat | None = None
+    cache_write_usd_per_million: NonNegativeFloat | None = None
     output_usd_per_million: NonNegativeFloat | None = None
     fallback: str | None = None
 
@@ -96,6 +99,8 @@ class AgentSpec(_Spec):
 
     model: str | ModelSpec | None = None
     """An entry of taskhand.toml or a model's name (resolved on the worker), or a block."""
+    model_entry: str | None = None
+    """The entry that `model` names, if it was one on the publishing worker. No other worker may guess."""
     model_override: str | None = None
     """A fork's: an entry, or another model's name on the same server."""
     model_api_parameters: JsonObject = {}

@@ -85,6 +85,7 @@ def compile_agent(
         "system_prompt": _system_prompt(agent),
         "context_providers": tuple(providers),
         "model": model,
+        "model_entry": _model_entry(model, servers),
         "model_api_parameters": _request_parameters(agent, source),
         "tools": [tool.spec for tool in tools.values()],
         "mcp_servers": mcp_servers,
@@ -181,6 +182,12 @@ def _model(
     elif agent.model and name not in servers.models and (near := did_you_mean(name, servers.models)):
         source.warn(("model",), f'"{name}" is not in taskhand.toml, so it is taken as a model\'s name.{near}')
     return agent.model or None, {}
+
+
+def _model_entry(model: str | ModelSpec | None, servers: Servers) -> str | None:
+    if isinstance(model, ModelSpec):
+        model = None if model.base_url else model.model_name
+    return model if model in servers.models else None
 
 
 def _request_parameters(agent: Agent, source: Source) -> dict[str, Any]:

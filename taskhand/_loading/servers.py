@@ -119,7 +119,7 @@ def read_servers(source: Source) -> Servers:
 
 
 def read_model(source: Source, block: Mapping[str, Any], servers: Servers, *at: str) -> ModelEntry | None:
-    keys = _known_keys(source, block, list(_ModelBlock.model_fields), *at)
+    keys = _known_keys(source, block, [key for key in _ModelBlock.model_fields if key != "chat_only"], *at)
     model = source.validate(TypeAdapter(_ModelBlock), keys, *at)
     if model is None:
         return None
@@ -129,6 +129,7 @@ def read_model(source: Source, block: Mapping[str, Any], servers: Servers, *at: 
         source.error((*at, "fallback"), message + did_you_mean(model.fallback, others))
         return None
     values = model.model_dump(include=set(ModelSpec.model_fields), exclude_unset=True)
+    values["chat_only"] = values.get("api") == "chat"
     headers = model.extra_headers
     if model.base_url and (url := urlsplit(model.base_url)).username is not None:
         credentials = f"{unquote(url.username)}:{unquote(url.password or '')}"

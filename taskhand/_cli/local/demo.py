@@ -29,7 +29,7 @@ _AGENTS = {agent for agent, _ in EXAMPLES}
 _CURL_BODY = json.dumps({"agent": "triage", "input": "My parcel has not arrived."})
 _STAND_IN = """\
 [yellow]No model is configured, so a scripted stand-in answers. All the rest is real. For a real model:[/]
-  OpenAI  export TASKHAND_MODEL=gpt-5-mini OPENAI_API_KEY=sk-...
+  OpenAI  export TASKHAND_MODEL=gpt-6-luna OPENAI_API_KEY=sk-...
   Ollama  export TASKHAND_MODEL=llama3.2 OPENAI_BASE_URL=http://localhost:11434/v1"""
 
 

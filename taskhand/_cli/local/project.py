@@ -23,7 +23,7 @@ POSTGRES_PASSWORD={postgres_password}
 REDIS_PASSWORD={redis_password}
 
 # For OpenAI:
-# TASKHAND_MODEL=gpt-5-mini
+# TASKHAND_MODEL=gpt-6-luna
 # OPENAI_API_KEY=
 
 # For Ollama, or any other OpenAI-compatible server:

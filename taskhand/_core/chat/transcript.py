@@ -1,9 +1,10 @@
 """The messages that a model is sent: keeping them valid, and making them shorter."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 from taskhand._core.chat.messages import SYSTEM_ROLES
-from taskhand._core.jsonio import Message, as_text, dump_bytes
+from taskhand._core.jsonio import JsonObject, Message, as_text, dump_bytes
 
 SCHEMA_PROMPT = "Your final answer must be one JSON value and no other text. It must fit this JSON Schema:\n"
 UNKNOWN_OUTCOME = "The job ended before this call returned. Its outcome is unknown: it may have taken effect."
@@ -12,6 +13,7 @@ MAX_SHORTEN_LEVEL = 8
 _SHRINK = 0.6
 """Each level aims at this share of the size of the one before."""
 _KEPT_OUTPUT_CHARS = 200
+_NAMED_CALLS, _NAMED_CHARS = 10, 80
 OBSERVATION = "Observation:"
 CORRECTION = "That output is invalid:"
 
@@ -21,6 +23,18 @@ def public(message: Message) -> Message:
     if "_provider" not in message:
         return message
     return {member: value for member, value in message.items() if member != "_provider"}
+
+
+def plain_text(message: Message) -> str:
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
+
+
+def with_instructions(messages: Sequence[Message], text: str) -> list[Message]:
+    """Add to the first system message: many chat templates take only one."""
+    if not messages or messages[0]["role"] not in SYSTEM_ROLES:
+        return [{"role": "system", "content": text}, *messages]
+    return [{**messages[0], "content": f"{plain_text(messages[0])}\n\n{text}".lstrip()}, *messages[1:]]
 
 
 def close_open_calls(messages: Sequence[Message]) -> list[Message]:
@@ -53,6 +67,49 @@ def shorten(messages: Sequence[Message], level: int) -> list[Message] | None:
     result of every call that stays. `None` when nothing more can go. Step records depend on the result
     for given arguments never changing.
     """
+    kept = _kept(messages, level)
+    return None if kept is None else list(kept.values())
+
+
+def as_sent(messages: Sequence[Message], level: int, note: str | None) -> Sequence[Message]:
+    """What a model step sends: the history at its level, and what the model is told besides."""
+    messages = (shorten(messages, level) or messages) if level else messages
+    return with_instructions(messages, note) if note else messages
+
+
+@dataclass(frozen=True)
+class Loss:
+    """What a level of shortening takes, by the indexes of the messages."""
+
+    dropped: list[int]
+    cut: list[int]
+    calls: list[JsonObject]
+    """The tool calls of the current turn that went with their results."""
+
+    def note(self) -> str:
+        """For the model, which would else answer as if it had seen all, or repeat a call that had effects."""
+        note = (
+            f"To fit your context, {len(self.dropped)} earlier messages were left out of this conversation, "
+            f"and {len(self.cut)} tool results were cut. If your answer depends on what is missing, say so."
+        )
+        if not self.calls:
+            return note
+        latest = (f"{one['name']}({one['arguments'][:_NAMED_CHARS]})" for one in self.calls[-_NAMED_CALLS:])
+        return f"{note} They include {len(self.calls)} tool calls that you have made: {', '.join(latest)}"
+
+
+def loss(messages: Sequence[Message], level: int) -> Loss:
+    whole = dict(enumerate(messages))
+    kept = _kept(messages, level) or whole
+    rounds = (index for round in _old_turns_and_rounds(whole)[1] for index in round if index not in kept)
+    return Loss(
+        dropped=[index for index in whole if index not in kept],
+        cut=[index for index, message in kept.items() if message is not whole[index]],
+        calls=[call["function"] for index in rounds for call in whole[index].get("tool_calls") or ()],
+    )
+
+
+def _kept(messages: Sequence[Message], level: int) -> dict[int, Message] | None:
     if level > MAX_SHORTEN_LEVEL:
         return None
     kept = dict(enumerate(messages))
@@ -69,7 +126,7 @@ def shorten(messages: Sequence[Message], level: int) -> list[Message] | None:
             size, sizes[index] = size - sizes[index] + new_size, new_size
         if size >= before:
             return None
-    return list(kept.values())
+    return kept
 
 
 def _savings(kept: dict[int, Message], excess: Callable[[], float]) -> Iterator[tuple[int, Message | None]]:

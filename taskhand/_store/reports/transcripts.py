@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from taskhand._core.chat.transcript import public, shorten
+from taskhand._core.chat.transcript import as_sent, public
 from taskhand._core.jsonio import JsonObject, Message, timestamp
 from taskhand._core.spec import AgentSpec
 from taskhand._store.db import paging
@@ -69,7 +69,7 @@ class Transcript:
         tools = [pinned[tool] if isinstance(tool, str) else tool for tool in first["tools"]]
         return {
             "model": step.name,
-            "messages": [public(message) for message in shorten(messages, sent["shortened"]) or messages],
+            "messages": [public(one) for one in as_sent(messages, sent["shortened"], sent.get("note"))],
             "tools": [{name: tool[name] for name in ("name", "description", "parameters")} for tool in tools],
             "output_schema": first["output_schema"],
             "parameters": self.spec.model_api_parameters,

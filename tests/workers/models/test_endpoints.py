@@ -77,6 +77,7 @@ def test_one_models_prices_are_not_anothers():
         ("gpt", "", "model_auth", "OPENAI_API_KEY"),
         ("gpt", "“k”", "model_auth", "OPENAI_API_KEY"),
         (ModelSpec(model_name="m", base_url="https://api.openai.com/v1"), "k", "model_auth", "api_key_env"),
+        (ModelSpec(model_name="m", base_url="https://own", api_key_env="UNSET"), "k", "model_auth", "UNSET"),
     ],
 )
 def test_a_model_that_cannot_work_names_the_setting(monkeypatch, model, key, code, words):
@@ -84,6 +85,28 @@ def test_a_model_that_cannot_work_names_the_setting(monkeypatch, model, key, cod
     with pytest.raises(ModelError, match=words) as raised:
         find(model, entries={})
     assert (raised.value.code, raised.value.remedy) == (code, "fail")
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "ollama",
+        ModelSpec(model_name="m", base_url="http://own", api_key_env="UNSET"),
+        ModelSpec(model_name="m", api_key_env="OPENAI_API_KEY"),
+    ],
+)
+def test_a_local_server_needs_no_key_though_a_variable_is_named(monkeypatch, model):
+    monkeypatch.delenv("OPENAI_API_KEY")
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://env/v1")
+    entries = {"ollama": ModelEntry(ModelSpec(base_url="http://gpu:11434/v1", api_key_env="UNSET"))}
+    assert find(model, entries).api_key == "no-key"
+
+
+def test_a_block_overrides_its_entrys_api_only_if_it_wrote_one():
+    entries = {"default": ModelEntry(ModelSpec(model_name="m", api="responses"))}
+    stored_by_the_release = ModelSpec.model_validate({"temperature": 0, "api": "chat"})
+    assert find(stored_by_the_release, entries).spec.api == "responses"
+    assert find(ModelSpec(chat_only=True), entries).spec.api == "chat"
 
 
 def test_openai_gets_the_schema_as_a_format_even_beside_tools():

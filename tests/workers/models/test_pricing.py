@@ -1,5 +1,6 @@
 import base64
 import io
+from functools import partial
 
 import genai_prices
 import pypdf
@@ -29,6 +30,21 @@ async def test_own_prices_win_and_need_no_table(monkeypatch):
     )
     await pricing.load_prices(own)
     assert pricing.cost_usd(own, Tokens(1_000_000, 5, 250_000)) == 1.75
+
+
+@pytest.mark.parametrize("tier", ["default", "flex", "priority"])
+def test_cache_writes_and_the_service_tier_are_priced_and_reserved(tier):
+    usage = genai_prices.Usage(
+        input_tokens=9000, output_tokens=70, cache_read_tokens=400, cache_write_tokens=8000
+    )
+    expected = genai_prices.calc_price(usage, "gpt-6-luna", price_context={"service_tier": tier}).total_price
+    cost = partial(pricing.cost_usd, endpoint("gpt-6-luna"), service_tier=tier)
+    assert cost(Tokens(9000, 70, 400), cache_write_tokens=8000) == pytest.approx(float(expected))
+
+    request = ModelRequest([{"role": "user", "content": "Hi"}], parameters={"service_tier": tier})
+    input_usd, usd_per_token = pricing.bound_prices(endpoint("gpt-6-luna"), request)
+    sent = sizing.bound_input_tokens(request)
+    assert input_usd + 70 * usd_per_token == pytest.approx(cost(Tokens(sent, 70), cache_write_tokens=sent))
 
 
 def test_an_unknown_model_has_no_price():

@@ -1,11 +1,12 @@
 """What particular servers send on one wire."""
 
+import asyncio
 import json
 from dataclasses import replace
 
 import pytest
 
-from taskhand.testing import Gate, http_error, raw, raw_stream, say
+from taskhand.testing import Gate, call, http_error, raw, raw_stream, say
 
 USER = {"role": "user", "content": "Hi"}
 
@@ -137,8 +138,10 @@ async def test_the_cap_goes_by_the_name_that_the_server_takes(chat):
     await chat("As written")
     chat.settings |= {"num_ctx": 4096}
     await chat("Ollama")
-    await chat(http_error(400, "'max_tokens' is not supported. Use 'max_completion_tokens'."), "A proxy")
+    refusal = http_error(400, "'max_tokens' is not supported. Use 'max_completion_tokens'.")
+    assert (await chat.error(refusal)).remedy == "resend"
     await chat("Remembered")
+    assert (await chat.error(refusal)).remedy == "fail"
     assert caps() == [["max_completion_tokens"], *[["max_tokens"]] * 2, *[["max_completion_tokens"]] * 2]
 
 
@@ -167,7 +170,8 @@ async def test_a_stream_is_read_as_utf8_whatever_its_label(chat, label):
     assert reply.message["content"] == "Grüße"
 
 
-async def test_a_server_that_wants_the_other_wire_is_quoted_with_the_setting(chat):
+async def test_a_server_that_wants_the_other_wire_is_quoted_with_the_setting_that_forbids_it(chat):
+    chat.settings["chat_only"] = True
     refusal = http_error(400, "Use /v1/responses instead.")
     assert 'Set api = "responses"' in (await chat.error(refusal)).message
     chat.settings["api"] = "responses"
@@ -177,3 +181,23 @@ async def test_a_server_that_wants_the_other_wire_is_quoted_with_the_setting(cha
 async def test_advice_is_not_drawn_from_part_of_a_word(chat):
     assert "stream = false" in (await chat.error(http_error(400, "stream_options is unknown"))).message
     assert "stream = false" not in (await chat.error(http_error(400, "upstream hiccup"))).message
+
+
+async def test_mistral_gets_no_user_message_straight_after_a_tools_result(chat):
+    called = (await chat(call("f"))).message
+    result = {"role": "tool", "tool_call_id": called["tool_calls"][0]["id"], "content": "1"}
+    steered = [USER, called, result, USER]
+    refusal = http_error(400, "Unexpected role 'user' after role 'tool'")
+    assert (await chat.error(refusal, messages=steered)).remedy == "resend"
+    await chat("Done", messages=steered)
+    assert [message["role"] for message in chat.sent.messages[2:]] == ["tool", "assistant", "user"]
+
+
+async def test_calls_that_were_refused_together_are_all_sent_again(chat):
+    gate, refusal = Gate(), http_error(400, "Use 'max_completion_tokens'.")
+    chat.settings["max_tokens"] = 9
+    late = asyncio.create_task(chat.error(refusal.held(gate)))
+    await asyncio.to_thread(gate.wait)
+    first = await chat.error(refusal)
+    gate.release()
+    assert (first.remedy, (await late).remedy) == ("resend", "resend")

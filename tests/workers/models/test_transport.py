@@ -3,13 +3,18 @@
 import asyncio
 import os
 import socket
+import ssl
 import struct
 from contextlib import asynccontextmanager
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
 from typing import get_args
 
 import pytest
+from httpx2 import create_ssl_context
 
 from taskhand._core.spec import ModelSpec
+from taskhand_workers.models.client import ModelClient
 from taskhand_workers.models.endpoints import openai_headers
 from taskhand_workers.models.exchange import Endpoint
 from taskhand_workers.models.wires.table import WIRES
@@ -20,7 +25,7 @@ RESET = None
 
 
 @asynccontextmanager
-async def server(*answers):
+async def server(*answers, tls=None):
     """Reads each request whole and gives the next answer. Yields its address and the requests' heads."""
     heads, left = [], list(answers)
 
@@ -37,7 +42,7 @@ async def server(*answers):
             writer.write(answer)
         return writer.close()
 
-    async with await asyncio.start_server(serve, "127.0.0.1", 0) as listener:
+    async with await asyncio.start_server(serve, "127.0.0.1", 0, ssl=tls) as listener:
         yield f"127.0.0.1:{listener.sockets[0].getsockname()[1]}", heads
 
 
@@ -62,6 +67,64 @@ async def test_a_request_that_the_server_read_is_not_sent_again_after_a_reset(ch
         assert (await chat()).message["content"] == "Hello"
 
 
+async def test_a_kept_connection_that_the_server_has_closed_costs_no_try(chat):
+    heads = []
+
+    async def serve_one(reader, writer):
+        heads.append(await reader.readuntil(b"true}}"))
+        writer.write(HELLO)
+        writer.write_eof()
+        await reader.read()
+        writer.close()
+        dropped.set()
+
+    async with await asyncio.start_server(serve_one, "127.0.0.1", 0) as listener:
+        chat.base_url = f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}/v1"
+        for _ in range(2):
+            dropped = asyncio.Event()
+            assert (await chat()).message["content"] == "Hello"
+            await dropped.wait()
+    assert len(heads) == 2
+
+
+def self_signed(path):
+    x509 = pytest.importorskip("cryptography.x509")
+    from cryptography.hazmat.primitives import hashes, serialization
+    from cryptography.hazmat.primitives.asymmetric import ec
+
+    key, now, pem = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC), serialization.Encoding.PEM
+    name = x509.Name.from_rfc4514_string("CN=test")
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
+        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), False)
+        .sign(key, hashes.SHA256())
+    )
+    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    path.write_bytes(certificate.public_bytes(pem) + private)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(path)
+    return context
+
+
+async def test_an_untrusted_certificate_fails_at_once_and_the_advice_works(chat, tmp_path, monkeypatch):
+    async with server(HELLO, tls=self_signed(tmp_path / "own.pem")) as (address, heads):
+        chat.base_url = f"https://{address}/v1"
+        error = await chat.error()
+        assert (error.code, error.remedy, heads) == ("model_untrusted", "fail", [])
+        assert "SSL_CERT_FILE" in error.message
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "own.pem"))
+        monkeypatch.setattr("httpx2.create_ssl_context", create_ssl_context)
+        await chat.client.close()
+        chat.client = ModelClient()
+        assert (await chat()).message["content"] == "Hello"
+
+
+async def test_https_to_a_plain_server_fails_at_once(chat):
+    chat.base_url = chat.base_url.replace("http:", "https:")
+    error = await chat.error()
+    assert (error.remedy, "http://" in error.message) == ("fail", True)
+
+
 @pytest.mark.parametrize("end", ["/v1?api-version=2", "/v1/?api-version=2"])
 async def test_the_path_goes_between_the_base_and_its_query(chat, end):
     async with server(HELLO) as (address, heads):
@@ -81,7 +144,7 @@ async def test_the_environments_proxy_is_used_with_its_login(chat, monkeypatch):
     assert tunnel.startswith("CONNECT ")
     assert all("proxy-authorization: basic ywrhomh1bnrlcjiy" in head.lower() for head in heads)
     assert "sk-test" not in tunnel
-    assert ("407" in error.message, "hunter22" in error.message) == (True, False)
+    assert ("407" in error.message, "hunter22" in error.message, error.remedy) == (True, False, "fail")
 
 
 @pytest.mark.parametrize("exempt", ["*", "example.com, 127.0.0.1", "example.com,127.0.0.0/8"])
@@ -95,7 +158,8 @@ async def test_no_proxy_exempts_a_server(chat, monkeypatch, exempt):
 
 async def test_a_header_that_http_forbids_is_a_model_error(chat):
     chat.headers = {"X-Token": "hunter22\r\nX-Other: 1"}
-    assert "hunter22" not in (await chat.error()).message
+    error = await chat.error()
+    assert ("hunter22" in error.message, error.remedy) == (False, "fail")
     assert chat.model.calls == 0
 
 

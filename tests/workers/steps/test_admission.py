@@ -206,7 +206,7 @@ def test_a_429_holds_other_jobs_back_and_costs_no_attempt(stack):
 def test_the_documented_entry_is_limited_and_priced_from_the_table(stack):
     stack.model.script = ["ok"]
     assert cost(stack.run("documented", "hi", budget_usd=0.01)) > 0
-    assert stack.get("/v1/usage", model="gpt-5-mini")["total"]["rate_limit_seconds"] > 0
+    assert stack.get("/v1/usage", model="gpt-6-luna")["total"]["rate_limit_seconds"] > 0
 
 
 def test_usage_sums_failed_calls_too(stack):

@@ -1,5 +1,6 @@
 """One attempt at a model call. Retrying, falling back and recording are the caller's."""
 
+import re
 from collections.abc import Callable
 
 import aiohttp
@@ -12,11 +13,12 @@ from taskhand_workers.models.reading import Reading, refusal
 from taskhand_workers.models.transport import Transport
 from taskhand_workers.models.wires.partial import PartialReply
 from taskhand_workers.models.wires.prepared import prepare
-from taskhand_workers.models.wires.table import WIRES
+from taskhand_workers.models.wires.table import WIRES, WireChoice
 from taskhand_workers.models.wires.wire import Wire
 
 _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
-_NOT_CONNECTED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
+_NOT_CONNECTED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
+_NOT_TLS = re.compile("wrong.version.number|record.layer.failure", re.I)
 
 
 class ModelClient:
@@ -24,6 +26,7 @@ class ModelClient:
 
     def __init__(self) -> None:
         self._transport = Transport()
+        self._choice = WireChoice()
         # By `PreparedRequest.origin`.
         self._wires: dict[str, Wire] = {}
         self._thinks_untagged: dict[str, bool] = {}
@@ -36,9 +39,10 @@ class ModelClient:
         the answer to a strict schema.
         """
         await pricing.load_prices(endpoint)
-        prepared = prepare(endpoint, request)
+        api = self._choice.api(endpoint, request)
+        prepared = prepare(endpoint, request, api)
         origin = prepared.origin
-        wire = self._wires.get(origin) or self._wires.setdefault(origin, WIRES[endpoint.spec.api]())
+        wire = self._wires.get(origin) or self._wires.setdefault(origin, WIRES[api]())
         body = wire.build(endpoint, request, prepared)
         partial = PartialReply(
             endpoint, request, prepared, on_text, starts_thinking=self._thinks_untagged.get(origin, False)
@@ -47,10 +51,12 @@ class ModelClient:
             await self._exchange(endpoint, wire, dump_bytes(body), partial)
             reply = partial.finish()
         except ModelError as error:
-            if partial.began or partial.counts:
-                error.usage, error.is_lost = partial.usage(), not partial.counts
-            elif error.code == "model_bad_request" and wire.adapt(body, error):
-                return await self.call(endpoint, request, on_text)
+            if partial.began or partial.reported:
+                error.usage, error.is_lost = partial.usage(), not partial.reported
+            elif (api == "chat" and self._choice.adapt(endpoint, request, error)) or (
+                wire.adapt(body, error) and wire.build(endpoint, request, prepared) != body
+            ):
+                error.remedy = "resend"
             raise
         if partial.thinks_untagged is not None:
             self._thinks_untagged[origin] = partial.thinks_untagged
@@ -84,6 +90,21 @@ def _unreachable(endpoint: Endpoint, error: BaseException) -> ModelError:
         advice = f"If it is only slow, raise {setting(endpoint, 'timeout_seconds')}."
         return failures.unavailable(endpoint, f"was silent for {endpoint.spec.timeout_seconds:g} s. {advice}")
     said = failures.quote(endpoint, str(error) or type(error).__name__)
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        advice = (
+            "If your own authority signed it, set SSL_CERT_FILE to a file with that authority's certificate."
+        )
+        what = f"has a certificate that is not trusted: {said} Check {url_setting(endpoint)}. {advice}"
+        return failures.failure(endpoint, "model_untrusted", what)
+    if isinstance(error, aiohttp.ClientConnectorSSLError) and _NOT_TLS.search(said):
+        what = f"does not speak TLS: {said} Try http:// in {url_setting(endpoint)}."
+        return failures.failure(endpoint, "model_not_configured", what)
+    if isinstance(error, aiohttp.ClientHttpProxyError) and error.status in (401, 403, 407):
+        what = f"is behind a proxy that refuses the call: {said} Check HTTPS_PROXY and NO_PROXY."
+        return failures.failure(endpoint, "model_auth", what)
+    if isinstance(error, ValueError) and not isinstance(error, OSError):
+        what = f"cannot be sent this request: {said} Check {setting(endpoint, 'base_url and extra_headers')}."
+        return failures.failure(endpoint, "model_not_configured", what)
     if isinstance(error, _NOT_CONNECTED):
         return failures.unavailable(endpoint, f"cannot be reached: {said} Check {url_setting(endpoint)}.")
     return failures.unavailable(endpoint, f"broke off the connection: {said}")

@@ -13,9 +13,8 @@ OPENAI_URL = "https://api.openai.com/v1"
 DUMMY_KEY = "no-key"
 
 _PLAIN = ModelSpec()
-_NO_PRICES = dict.fromkeys(
-    ["input_usd_per_million", "cached_input_usd_per_million", "output_usd_per_million"]
-)
+NO_PRICES = dict.fromkeys(name for name in ModelSpec.model_fields if name.endswith("_usd_per_million"))
+_OLLAMA_PORT = ":11434"
 
 
 def resolve(
@@ -43,9 +42,10 @@ def resolve(
     if name in entries or name is None:
         name = spec.model_name or (default_model if entry_name == "default" else entry_name)
     elif spec.model_name not in (None, name):
-        spec = spec.model_copy(update=_NO_PRICES)  # they are another model's
+        spec = spec.model_copy(update=NO_PRICES)  # they are another model's
     if block:
-        spec = spec.model_copy(update=block.model_dump(exclude_defaults=True))
+        own = block.model_dump(exclude_defaults=True)
+        spec = spec.model_copy(update=own | {"api": "chat"} if block.chat_only else own)
     return _endpoint(spec, name, {**entry.extra_headers, **extra_headers}, entry_name)
 
 
@@ -70,12 +70,29 @@ def _endpoint(spec: ModelSpec, name: str | None, headers: Mapping[str, str], ent
     if not host(base_url):
         message = f"{url_setting(endpoint)} must be an http:// or https:// URL, such as {OPENAI_URL}."
         raise ModelError(message, code="model_not_configured", remedy="fail")
-    if not key and host(base_url) == "api.openai.com" and "authorization" not in map(str.lower, headers):
-        message = f"api.openai.com needs a key. Set {key_setting(endpoint)}."
-        raise ModelError(message, code="model_auth", remedy="fail")
+    if not key and "authorization" not in map(str.lower, headers):
+        lacks = variable and f"variable {variable}"
+        if host(base_url) == "api.openai.com":
+            message = f"api.openai.com needs a key. Set {key_setting(endpoint)}."
+            raise ModelError(message, code="model_auth", remedy="fail", lacks=lacks)
+        if spec.api_key_env and not _may_be_keyless(endpoint):
+            message = (
+                f"{variable} is not set. Set it to the key for {host(base_url)}, "
+                f"or remove {setting(endpoint, 'api_key_env')} if that server needs none."
+            )
+            raise ModelError(message, code="model_auth", remedy="fail", lacks=lacks)
     if not (key.isascii() and key.isprintable()):
         raise ModelError(f"{variable} holds characters that no key has.", code="model_auth", remedy="fail")
     return endpoint
+
+
+def _may_be_keyless(endpoint: Endpoint) -> bool:
+    """Whether naming a variable does not show that the server wants a key."""
+    spec = endpoint.spec
+    if spec.base_url is None:
+        return spec.api_key_env == "OPENAI_API_KEY" or is_ollama(endpoint)  # it is read in any case
+    # Quick Agent's files name one whatever the server, and no hosted one is reached without TLS.
+    return is_ollama(endpoint) or (endpoint.entry is None and spec.base_url.startswith("http://"))
 
 
 def _key_variable(spec: ModelSpec) -> str | None:
@@ -95,6 +112,10 @@ def host(base_url: str) -> str:
 
 def is_openai(endpoint: Endpoint) -> bool:
     return host(endpoint.base_url).endswith(("api.openai.com", ".openai.azure.com"))
+
+
+def is_ollama(endpoint: Endpoint) -> bool:
+    return endpoint.spec.num_ctx is not None or host(endpoint.base_url).endswith(_OLLAMA_PORT)
 
 
 def openai_headers(endpoint: Endpoint) -> dict[str, str]:

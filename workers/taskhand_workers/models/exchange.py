@@ -8,6 +8,9 @@ from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.spec import ModelSpec, ToolSpec
 from taskhand.errors import TaskhandError
 
+Remedy = Literal["retry", "shorten", "resample", "resend", "fail"]
+"""`resample` asks again for a reply that was no answer; `resend` sends a request that is now mended."""
+
 
 @dataclass(frozen=True)
 class Endpoint:
@@ -33,6 +36,18 @@ class ModelRequest:
     """Describe the tools in the prompt even if the server has native tool calls."""
     output_cap: int | None = None
     """A cap on output tokens, for where neither the model's settings nor `parameters` set a lower one."""
+
+
+def given_parameters(endpoint: Endpoint, request: ModelRequest) -> JsonObject:
+    """The request's, over the model's own."""
+    spec = endpoint.spec
+    given: JsonObject = {} if spec.temperature is None else {"temperature": spec.temperature}
+    given |= spec.extra_body
+    given |= request.parameters
+    given |= given.pop("extra_body", None) or {}  # as the OpenAI SDK's users write it
+    if spec.num_ctx is not None:
+        given["options"] = {"num_ctx": spec.num_ctx, **given.get("options", {})}
+    return given
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,13 +77,16 @@ class ModelError(TaskhandError):
         message: str,
         *,
         code: str,
-        remedy: Literal["retry", "shorten", "fail"],
+        remedy: Remedy,
         retry_after_seconds: float | None = None,
         usage: Tokens | None = None,
+        lacks: str | None = None,
     ) -> None:
         super().__init__(message, code=code)
         self.remedy = remedy
         self.retry_after_seconds = retry_after_seconds
+        self.lacks = lacks
+        """The entry or the variable that this worker does not have, and another may."""
         self.usage = usage
         """What the failed call cost all the same, reported or estimated; `None` if it never began."""
         self.is_lost = False

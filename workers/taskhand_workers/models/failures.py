@@ -5,12 +5,12 @@ import re
 import time
 from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from taskhand._core.jsonio import as_text, clean_text
 from taskhand_workers.models.endpoints import DUMMY_KEY, host, key_setting, setting, url_setting
-from taskhand_workers.models.exchange import Endpoint, ModelError
+from taskhand_workers.models.exchange import Endpoint, ModelError, Remedy
 
 MAX_QUOTED_CHARS = 500
 MAX_RETRY_AFTER_SECONDS = 3600
@@ -19,10 +19,15 @@ _OVERFLOW = re.compile(
     "context_length_exceeded|exceed_context_size|maximum context length|(prompt|input) is too long"
     "|exceeds the (available )?context|exceeds the maximum number of tokens"
 )
-_SPENT = re.compile("insufficient_quota|billing_hard_limit_reached|credit balance is too low")
-_FILTERED = re.compile("content_filter|content_policy_violation")
+_SPENT = re.compile(
+    "insufficient_quota|billing_hard_limit_reached|credit balance is too low|limit: 0(?![0-9.])"
+)
+_FILTERED = re.compile("content_filter|_policy")
+_MISSAMPLED = re.compile("tool_use_failed|json_validate_failed|output_parse_failed")
+_OVER_THE_LIMIT = re.compile(r"limit:? (\d{1,15}),(?: used:? \d+,)? requested:? ~?(\d{1,15})")
 # For an error inside a 200, which has no status of its own. The first that matches counts.
 _STATUS_BY_NAME = (
+    (re.compile("image|data_residency"), 400),
     (re.compile("rate_limit|resource_exhausted|too_many_requests"), 429),
     (re.compile("api_key|authentication|permission|unauthenticated|unauthorized"), 401),
     (re.compile("not_found"), 404),
@@ -51,6 +56,13 @@ def refused(
 
     if status == 402 or _SPENT.search(evidence):
         return fail("insufficient_quota", f"Add credit to the account, or set {key_setting(endpoint)}.")
+    if status in (413, 429) and _can_never_pass(evidence):
+        advice = (
+            f"No wait can help: send less input, lower {setting(endpoint, 'max_tokens')}, or raise the limit."
+        )
+        return failure(endpoint, "context_overflow", f"{answered} {advice}", "shorten")
+    if _MISSAMPLED.search(names):
+        return no_answer(endpoint, answered)
     if status == 429:
         advice = (
             f"To stay under the limit, set {setting(endpoint, 'requests_per_minute or tokens_per_minute')}."
@@ -59,7 +71,7 @@ def refused(
     if status == 413 or _OVERFLOW.search(evidence):
         advice = "Send less input, or use a model with a larger context."
         return failure(endpoint, "context_overflow", f"{answered} {advice}", "shorten")
-    if status in (408, 409) or status >= 500:
+    if status in (408, 409) or (status >= 500 and status not in (501, 505)):
         return failure(endpoint, "model_unavailable", answered, "retry", _retry_after(headers))
     if _FILTERED.search(names):
         return fail("content_filter", "The provider's content filter blocked the input.")
@@ -73,11 +85,17 @@ def refused(
     return fail("model_bad_request", _request_advice(endpoint, evidence, hints))
 
 
+def _can_never_pass(evidence: str) -> bool:
+    """Whether one request is larger than all that a rate limit allows."""
+    sizes = _OVER_THE_LIMIT.search(evidence)
+    return int(sizes[2]) > int(sizes[1]) if sizes else "request too large" in evidence
+
+
 def _inner_status(details: Mapping[str, Any], names: str) -> int:
     for member in ("code", "status"):
         if re.fullmatch("[45][0-9][0-9]", str(details.get(member))):
             return int(details[member])
-    if _FILTERED.search(names):
+    if _FILTERED.search(names) or _MISSAMPLED.search(names):
         return 400
     return next((status for pattern, status in _STATUS_BY_NAME if pattern.search(names)), 500)
 
@@ -86,6 +104,8 @@ def _request_advice(endpoint: Endpoint, evidence: str, hints: Mapping[str, str])
     for word, key in hints.items():
         if word in evidence:
             return f"Set {setting(endpoint, key)}."
+    if re.search("(?<![a-z])image", evidence):
+        return "Check the job's attachments, and that the model takes images."
     if re.search("response_format|json_schema|text.format|grammar", evidence):
         return (
             f"If the server lacks JSON Schema output, set {setting(endpoint, 'native_json_schema = false')}."
@@ -101,11 +121,15 @@ def unavailable(endpoint: Endpoint, what: str) -> ModelError:
     return failure(endpoint, "model_unavailable", what, "retry")
 
 
+def no_answer(endpoint: Endpoint, what: str) -> ModelError:
+    return failure(endpoint, "no_answer", what, "resample")
+
+
 def failure(
     endpoint: Endpoint,
     code: str,
     what: str,
-    remedy: Literal["retry", "shorten", "fail"] = "fail",
+    remedy: Remedy = "fail",
     retry_after_seconds: float | None = None,
 ) -> ModelError:
     message = f'The model "{endpoint.model_name}" at {host(endpoint.base_url)} {what}'

@@ -2,20 +2,25 @@
 
 import asyncio
 from datetime import UTC, datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from taskhand_workers.models.exchange import Endpoint, ModelRequest, Tokens
+from taskhand_workers.models.endpoints import is_openai
+from taskhand_workers.models.exchange import Endpoint, ModelRequest, Tokens, given_parameters
 from taskhand_workers.models.sizing import bound_input_tokens
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
+
+CACHE_WRITE_FACTOR = 1.25
+"""Of a model's own input price, as at OpenAI and Anthropic."""
 
 _listed: "dict[tuple[str, str], ModelInfo | None]" = {}
 
 
 async def load_prices(endpoint: Endpoint) -> None:
     """Do the first look-up, which takes about a second, in a thread. Afterwards nothing here blocks."""
-    if not _has_own_prices(endpoint) and (endpoint.base_url, endpoint.model_name) not in _listed:
+    if not has_own_prices(endpoint) and (endpoint.base_url, endpoint.model_name) not in _listed:
         await asyncio.to_thread(_listing, endpoint)
 
 
@@ -23,11 +28,14 @@ def is_priced(endpoint: Endpoint) -> bool:
     return cost_usd(endpoint, Tokens()) is not None
 
 
-def cost_usd(endpoint: Endpoint, tokens: Tokens) -> float | None:
+def cost_usd(
+    endpoint: Endpoint, tokens: Tokens, *, cache_write_tokens: int = 0, service_tier: Any = None
+) -> float | None:
     """`None` if neither the model's settings nor the price table know its price."""
     spec = endpoint.spec
-    listing = None if _has_own_prices(endpoint) else _listing(endpoint)
-    listed = vars(listing.get_prices(datetime.now(UTC))) if listing else {}
+    listing = None if has_own_prices(endpoint) else _listing(endpoint)
+    context = {"service_tier": service_tier} if isinstance(service_tier, str) else None
+    listed = vars(listing.get_prices(datetime.now(UTC), context)) if listing else {}
 
     def rate(own: float | None, name: str) -> float | None:
         return own if own is not None else _tier(listed.get(name), tokens.input_tokens)
@@ -37,11 +45,17 @@ def cost_usd(endpoint: Endpoint, tokens: Tokens) -> float | None:
     if input_rate is None or output_rate is None:
         return None
     cached_rate = rate(spec.cached_input_usd_per_million, "cache_read_mtok")
+    write_rate = spec.cache_write_usd_per_million
+    if write_rate is None and spec.input_usd_per_million is not None:
+        write_rate = input_rate * CACHE_WRITE_FACTOR
+    write_rate = rate(write_rate, "cache_write_mtok")
     reasoning_rate = rate(spec.output_usd_per_million, "output_reasoning_mtok")
     cached = 0 if cached_rate is None else min(tokens.cached_tokens, tokens.input_tokens)
+    written = 0 if write_rate is None else min(cache_write_tokens, tokens.input_tokens - cached)
     reasoning = 0 if reasoning_rate is None else min(tokens.reasoning_tokens, tokens.output_tokens)
     millionths = (
-        (tokens.input_tokens - cached) * input_rate
+        (tokens.input_tokens - cached - written) * input_rate
+        + written * (write_rate or 0)
         + cached * (cached_rate or 0)
         + (tokens.output_tokens - reasoning) * output_rate
         + reasoning * (reasoning_rate or 0)
@@ -49,7 +63,7 @@ def cost_usd(endpoint: Endpoint, tokens: Tokens) -> float | None:
     return millionths / 1e6 + (rate(None, "requests_kcount") or 0) / 1000
 
 
-def _has_own_prices(endpoint: Endpoint) -> bool:
+def has_own_prices(endpoint: Endpoint) -> bool:
     return (
         endpoint.spec.input_usd_per_million is not None and endpoint.spec.output_usd_per_million is not None
     )
@@ -81,8 +95,14 @@ def _look_up(model_name: str, base_url: str | None) -> "ModelInfo | None":
 def bound_prices(endpoint: Endpoint, request: ModelRequest) -> tuple[float, float] | None:
     """The most that the input can cost, and each token of output; `None` if the model has no price."""
     sent, many = bound_input_tokens(request), 1_000_000
-    input_usd = cost_usd(endpoint, Tokens(sent))
+    cost = partial(cost_usd, endpoint, service_tier=given_parameters(endpoint, request).get("service_tier"))
+    input_usd = cost(Tokens(sent))
     if input_usd is None:
         return None
-    dearest = max(cost_usd(endpoint, Tokens(sent, many, 0, reasoning)) or 0.0 for reasoning in (0, many))
-    return input_usd, (dearest - input_usd) / many
+    dearest = max(cost(Tokens(sent, many, 0, reasoning)) or 0.0 for reasoning in (0, many))
+    spec = endpoint.spec
+    bills_writes = (
+        spec.input_usd_per_million is None or spec.cache_write_usd_per_million or is_openai(endpoint)
+    )
+    written_usd = cost(Tokens(sent), cache_write_tokens=sent) if bills_writes else None
+    return max(input_usd, written_usd or 0.0), (dearest - input_usd) / many

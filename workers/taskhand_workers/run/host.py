@@ -106,7 +106,9 @@ class Host:
 
     def endpoints(self, spec: AgentSpec, agent: LoadedAgent) -> list[Endpoint]:
         if self._stand_in is not None:
-            spec = spec.model_copy(update={"model": self._stand_in, "model_override": None})
+            spec = spec.model_copy(
+                update={"model": self._stand_in, "model_override": None, "model_entry": None}
+            )
         return choice.endpoints(spec, agent, self.project.models, self.settings.model)
 
     async def is_for_others(self, work: Set[tuple[str, str]]) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from taskhand._core.chat.transcript import shorten
+from taskhand._core.chat.transcript import as_sent, loss, shorten
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._store import Transaction
 from taskhand._store.db.tables.jobs import JobRow
@@ -19,6 +19,14 @@ from taskhand_workers.steps.admission import Admission
 from taskhand_workers.steps.thread import Thread
 
 HAND_OVER_SECONDS = 1
+MAX_RESAMPLES = 2
+"""How often a reply that is no answer is asked for again, in one step."""
+MAX_RESENDS = 10
+
+_NO_ANSWER = (
+    "Your last reply was empty, or had a tool call that could not be read. "
+    "Make a valid call, or else give your answer, however short."
+)
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +71,8 @@ class _Call:
         self._failures: int = outage.get("failures", 0)
         self._waited: float = outage.get("waited_seconds", 0.0)
         self._failed: list[Endpoint] = []
+        self._resamples = self._resends = 0
+        self._note: str | None = None
 
     async def complete(self) -> None:
         outages = self._run.host.outages
@@ -91,6 +101,9 @@ class _Call:
         except ModelError as error:  # it is this worker's environment that lacks the model or its key
             if await host.is_for_others({(job.agent, job.queue)}):
                 raise Suspend("agent_error", error.message, delay_seconds=HAND_OVER_SECONDS) from error
+            own = host.specs.get(job.agent)
+            if error.lacks and job.agent not in host.model_faults and (not own or own.hash != job.spec_hash):
+                raise self._run.missing_code(error.lacks) from error  # another version of the agent needs it
             raise
 
     def _worth_trying(self, endpoints: list[Endpoint]) -> list[Endpoint]:
@@ -149,6 +162,8 @@ class _Call:
         thread = self._thread
         sent: dict[str, Any] = {"system": self._system_key, "shortened": self._shortened}
         sent["messages"] = list(thread.unsent_keys)
+        if self._note:
+            sent["note"] = self._note
         if thread.last_model_key is not None:
             return sent | {"after": thread.last_model_key}
         pinned = self._run.spec.tools
@@ -159,18 +174,19 @@ class _Call:
             "output_schema": thread.output_schema,
         }
 
-    def _messages(self, level: int) -> list[Message] | None:
+    def _messages(self) -> list[Message]:
         system = [self._journal.messages[self._system_key]] if self._system_key else []
-        messages = [*system, *(self._thread.history or ()), *self._thread.messages]
-        return shorten(messages, level) if level else messages
+        return [*system, *(self._thread.history or ()), *self._thread.messages]
 
     def _request(self) -> ModelRequest:
-        spec = self._run.spec
+        spec, messages = self._run.spec, self._messages()
         # A level that an earlier, longer round needed may have nothing left to take from this one.
-        while (messages := self._messages(self._shortened)) is None:
+        while self._shortened and shorten(messages, self._shortened) is None:
             self._shortened -= 1
+        notes = [loss(messages, self._shortened).note()] if self._shortened else []
+        self._note = "\n\n".join(notes + [_NO_ANSWER] * bool(self._resamples)) or None
         return ModelRequest(
-            messages=messages,
+            messages=as_sent(messages, self._shortened, self._note),
             tools=self._thread.tools,
             output_schema=self._thread.output_schema,
             parameters=spec.model_api_parameters,
@@ -187,10 +203,7 @@ class _Call:
     ) -> None:
         """Return to try again, or raise."""
         host = self._run.host
-        if error.remedy == "shorten" and self._messages(self._shortened + 1) is not None:
-            self._shortened += 1
-            return None
-        if self._admission.widen_cap(error):
+        if self._asks_again_at_once(error):
             return None
         failure = {"code": error.code, "message": user_code.storable(error.message)}
         if error.remedy == "retry":
@@ -207,6 +220,18 @@ class _Call:
                 return await self._wait(failure, delay)
         self._journal.finish(self._key, "failed", error=failure)
         raise error
+
+    def _asks_again_at_once(self, error: ModelError) -> bool:
+        if error.remedy == "shorten" and shorten(self._messages(), self._shortened + 1) is not None:
+            self._shortened += 1
+        elif error.remedy == "resample" and self._resamples < MAX_RESAMPLES:
+            self._resamples += 1
+        elif error.remedy == "resend" and self._resends < MAX_RESENDS:
+            self._resends += 1
+        else:
+            return self._admission.widen_cap(error)
+        log.info("%s Asking again.", error.message)
+        return True
 
     async def _wait(self, failure: JsonObject, delay: float) -> None:
         self._failures += 1

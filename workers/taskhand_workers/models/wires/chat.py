@@ -6,21 +6,23 @@ from typing import Any
 from taskhand._core.chat.model_text import is_json
 from taskhand._core.chat.transcript import public
 from taskhand._core.jsonio import JsonObject, Message, dumps
-from taskhand_workers.models.endpoints import host, is_openai, openai_headers
+from taskhand_workers.models.endpoints import is_ollama, is_openai, openai_headers
 from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest
+from taskhand_workers.models.usage import read_usage
 from taskhand_workers.models.wires.partial import PartialCall, PartialReply
 from taskhand_workers.models.wires.prepared import PreparedRequest
+from taskhand_workers.models.wires.quirks import QUIRKS, Quirk
 from taskhand_workers.models.wires.strict import OutputFormat
 from taskhand_workers.models.wires.wire import Reader, Wire
-
-_OLLAMA_PORT = ":11434"
 
 
 class ChatWire(Wire):
     path = "chat/completions"
     ends_with_done = True
     hints: Mapping[str, str] = {"responses": 'api = "responses"'}
-    _refuses_max_tokens = False
+
+    def __init__(self) -> None:
+        self._quirks: list[Quirk] = []
 
     def headers(self, endpoint: Endpoint) -> dict[str, str]:
         return openai_headers(endpoint)
@@ -42,18 +44,19 @@ class ChatWire(Wire):
         if prepared.format:
             body["response_format"] = response_format(prepared.format)
         if prepared.cap is not None:
-            body["max_completion_tokens" if self._refuses_max_tokens else _cap_name(endpoint, request)] = (
-                prepared.cap
-            )
-        return body | prepared.parameters
+            body[_cap_name(endpoint, request)] = prepared.cap
+        body |= prepared.parameters
+        for quirk in self._quirks:
+            body = quirk.mend(body)
+        return body
 
     def reader(self, partial: PartialReply, headers: Mapping[str, str]) -> Reader:
         return _ChatReader(partial)
 
     def adapt(self, body: JsonObject, refusal: ModelError) -> bool:
-        refused = "max_tokens" in body and "max_completion_tokens" in refusal.message
-        self._refuses_max_tokens |= refused  # a reasoning model behind a proxy
-        return refused
+        shown = [quirk for quirk in QUIRKS if quirk.refusal.search(refusal.message)]
+        self._quirks = [quirk for quirk in QUIRKS if quirk in shown or quirk in self._quirks]
+        return bool(shown)
 
 
 def response_format(format: OutputFormat) -> JsonObject:
@@ -64,7 +67,7 @@ def response_format(format: OutputFormat) -> JsonObject:
 def _cap_name(endpoint: Endpoint, request: ModelRequest) -> str:
     """OpenAI's reasoning models refuse the old name, and Ollama ignores the new one."""
     spec = endpoint.spec
-    if spec.num_ctx is not None or host(endpoint.base_url).endswith(_OLLAMA_PORT):
+    if is_ollama(endpoint):
         return "max_tokens"
     named = spec.max_completion_tokens or "max_completion_tokens" in spec.extra_body | request.parameters
     return "max_completion_tokens" if named or is_openai(endpoint) else "max_tokens"
@@ -102,7 +105,7 @@ class _ChatReader:
         self._read_asides(message)
         for call in message.get("tool_calls") or ():
             self._fill(partial.new_call(call.get("id")), call)
-        partial.finish_reason = choice.get("finish_reason") or "stop"
+        partial.finish_reason = str(choice.get("finish_reason") or "stop")
 
     def read_event(self, event: JsonObject) -> None:
         partial = self._partial
@@ -119,12 +122,13 @@ class _ChatReader:
             for piece in delta.get("tool_calls") or ():
                 self._fill(self._call_for(piece), piece)
         if reason := choices[0].get("finish_reason"):
-            partial.finish_reason = reason
+            partial.finish_reason = str(reason)
+            partial.service_tier = event.get("service_tier") or partial.service_tier
 
     def _read_asides(self, message: JsonObject) -> None:
         partial = self._partial
         for member in ("reasoning_content", "reasoning"):
-            if isinstance(piece := message.get(member), str) and piece:
+            if isinstance(piece := message.get(member), str) and (piece or member == "reasoning_content"):
                 partial.add(partial.reasoning.setdefault(member, []), piece)
         if details := message.get("reasoning_details"):
             partial.echo.setdefault("members", {}).setdefault("reasoning_details", []).extend(details)
@@ -157,16 +161,9 @@ class _ChatReader:
             call.extra_content = piece["extra_content"]
 
     def _read_usage(self, document: JsonObject) -> None:
-        usage = document.get("usage") or {}
-        cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
-        reasoning = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
-        if usage:
-            self._partial.counts = (
-                usage.get("prompt_tokens"),
-                usage.get("completion_tokens"),
-                cached,
-                reasoning,
-            )
+        if usage := document.get("usage"):
+            self._partial.reported = read_usage(usage, "prompt", "completion")
+            self._partial.service_tier = document.get("service_tier") or self._partial.service_tier
 
 
 def _starts_anew(call: PartialCall, function: JsonObject) -> bool:

@@ -12,7 +12,8 @@ from taskhand._core.jsonio import JsonObject, Message, clean, clean_text, dumps,
 from taskhand_workers.models import failures, pricing, sizing
 from taskhand_workers.models.endpoints import setting
 from taskhand_workers.models.exchange import Endpoint, ModelRequest, Reply, Tokens
-from taskhand_workers.models.wires import prompted
+from taskhand_workers.models.usage import Reported, unread_input
+from taskhand_workers.models.wires import endings, prompted
 from taskhand_workers.models.wires.prepared import PreparedRequest
 from taskhand_workers.models.wires.visible_text import VisibleText, mend
 
@@ -20,7 +21,7 @@ MAX_REPLY_CHARS = 2_000_000
 MAX_TOOL_CALLS = 128
 
 _CALL_ID = re.compile(r"[a-zA-Z0-9_.:-]{1,64}")
-_MAX_TOKEN_COUNT = 2**31
+_ASK_FOR_CUTS = frozenset({"truncation", "context_management", "transforms", "truncate_prompt_tokens"})
 
 
 @dataclass(slots=True)
@@ -41,7 +42,7 @@ class PartialReply:
         *,
         starts_thinking: bool,
     ) -> None:
-        self.endpoint, self._request, self._prepared = endpoint, request, prepared
+        self.endpoint, self._request, self.prepared = endpoint, request, prepared
         self.text: list[str] = []
         self.refusal: list[str] = []
         self.reasoning: dict[str, list[str]] = {}
@@ -49,8 +50,9 @@ class PartialReply:
         self.calls: list[PartialCall] = []
         self.echo: JsonObject = {}
         self.finish_reason: str | None = None
-        self.counts: tuple[Any, Any, Any, Any] | None = None
-        """Input, output, cached and reasoning tokens, as the server reported them."""
+        self.reported: Reported | None = None
+        self.service_tier: Any = None
+        """The one that served the call, which need not be the one that was asked for."""
         self.began = False
         self.thinks_untagged: bool | None = None
         """Whether the text had reasoning with no opening tag; `None` if it had no text."""
@@ -94,71 +96,82 @@ class PartialReply:
 
     def usage(self) -> Tokens:
         """As reported, or else estimated."""
-        sent, received, cached, reasoning = (
-            int(count) if isinstance(count, int | float) and 0 < count < _MAX_TOKEN_COUNT else 0
-            for count in self.counts or (0, 0, 0, 0)
-        )
+        reported = self.reported or Reported()
+        sent, received = reported.input_tokens, reported.output_tokens
         if not sent:
             sent = sizing.estimate_input_tokens(self._request)
             received = received or sizing.estimate_tokens(self._size)
-        cost_usd = pricing.cost_usd(self.endpoint, Tokens(sent, received, cached, reasoning))
-        return Tokens(sent, received, cached, reasoning, cost_usd)
+        counts = (sent, received, reported.cached_tokens, reported.reasoning_tokens)
+        cost_usd = reported.cost_usd
+        # Some gateways report 0 for a model whose price they do not know.
+        if cost_usd is None or (not cost_usd and pricing.has_own_prices(self.endpoint)):
+            cost_usd = pricing.cost_usd(
+                self.endpoint,
+                Tokens(*counts),
+                cache_write_tokens=reported.cache_write_tokens,
+                service_tier=self.service_tier or self.prepared.parameters.get("service_tier"),
+            )
+        return Tokens(*counts, cost_usd)
 
     def used_its_cap(self) -> bool:
-        return (
-            self.counts is not None
-            and self._prepared.cap is not None
-            and self.counts[1] == self._prepared.cap
-        )
+        return self.reported is not None and self.reported.output_tokens == self.prepared.cap
 
     def finish(self) -> Reply:
-        """Raises `ModelError` unless the server said that the reply is whole."""
+        """Raises `ModelError` unless the reply is a whole answer, or tool calls, to the whole input."""
+        self._check_input()
         self._check_ending()
         thinking, content = split_thinking(mend("".join(self.text)))
         if thinking or content:
             self.thinks_untagged = bool(thinking) and not thinking.lstrip().startswith("<think>")
-        if self._prepared.reads_calls:
+        if self.prepared.reads_calls:
             content, written = prompted.read_calls(content)
             for name, arguments in written:
                 call = self.new_call()
                 call.name, call.arguments = name, [arguments]
-        if self._prepared.format and not self.calls:
-            content = self._prepared.format.restore(content)
+        if not (self.calls or content.strip()):
+            raise failures.no_answer(self.endpoint, "ended its reply with no answer in it.")
+        if self.prepared.format and not self.calls:
+            content = self.prepared.format.restore(content)
 
-        message: Message = {"role": "assistant", "content": content or (None if self.calls else "")}
+        message: Message = {"role": "assistant", "content": content or None}
         invalid_calls: dict[str, str] = {}
         if self.calls:
             message["tool_calls"] = self._tool_calls(invalid_calls)
         for member, pieces in self.reasoning.items():
             self.echo.setdefault("members", {})[member] = mend("".join(pieces))
         if self.echo:
-            message["_provider"] = {"origin": self._prepared.origin, **clean(self.echo)}
+            message["_provider"] = {"origin": self.prepared.origin, **clean(self.echo)}
         self._visible.finish(content)
         return Reply(message, self.usage(), invalid_calls)
 
+    def _check_input(self) -> None:
+        read = self.reported.input_tokens if self.reported else 0
+        least = unread_input(self.prepared.messages, read)
+        asked = (self.prepared.parameters.get(name) for name in _ASK_FOR_CUTS)
+        if least and not any(value and value != "disabled" for value in asked):
+            what = (
+                f"read only {read:,} tokens of an input of at least {least:,}. Give it a larger context, "
+                "or send less. For Ollama, set OLLAMA_CONTEXT_LENGTH where it runs: it ignores num_ctx."
+            )
+            raise failures.failure(self.endpoint, "input_truncated", what)
+
     def _check_ending(self) -> None:
-        endpoint, reason = self.endpoint, self.finish_reason
+        endpoint, reason, cap = self.endpoint, self.finish_reason, self.prepared.cap
         if reason is None:
             raise failures.unavailable(endpoint, "ended its stream before the reply was complete.")
-        if reason in ("error", "abort", "insufficient_system_resource"):
-            raise failures.unavailable(endpoint, f'gave up on the reply, with the reason "{reason}".')
-        if reason == "content_filter":
-            raise failures.failure(
-                endpoint, "content_filter", "was stopped by the provider's content filter."
-            )
         if self.refusal or reason == "refusal":
             raise failures.failure(
                 endpoint, "refusal", f"refused: {failures.quote(endpoint, ''.join(self.refusal))}"
             )
-        if reason in ("length", "max_tokens", "model_length"):
-            cap = self._prepared.cap
-            advice = f"Raise {setting(endpoint, 'max_tokens')}, or ask for a shorter answer."
-            if cap is not None and cap == self._request.output_cap:
-                advice = (
-                    f"A budget set that limit: raise budget_usd, or set {setting(endpoint, 'max_tokens')}."
-                )
-            limit = f"the limit of {cap:,} output tokens" if cap else "its limit on output"
-            raise failures.failure(endpoint, "output_truncated", f"was cut off at {limit}. {advice}")
+        if endings.is_cut_off(reason):
+            raise endings.cut_off(
+                endpoint, cap, by_budget=cap is not None and cap == self._request.output_cap
+            )
+        has_calls = bool(self.calls) or (
+            self.prepared.reads_calls and prompted.CALL_START in "".join(self.text)
+        )
+        if error := endings.bad_ending(endpoint, reason, has_calls=has_calls):
+            raise error
 
     def _tool_calls(self, invalid_calls: dict[str, str]) -> list[JsonObject]:
         used = {call["id"] for message in self._request.messages for call in message.get("tool_calls") or ()}

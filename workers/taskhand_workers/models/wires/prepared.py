@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+from taskhand._core.chat.transcript import with_instructions
 from taskhand._core.jsonio import JsonObject, Message, fingerprint
 from taskhand._core.spec import ToolSpec
 from taskhand_workers.models.endpoints import is_openai
-from taskhand_workers.models.exchange import Endpoint, ModelRequest
+from taskhand_workers.models.exchange import Endpoint, ModelRequest, given_parameters
 from taskhand_workers.models.sizing import CAP_NAMES, output_cap
 from taskhand_workers.models.wires import prompted
 from taskhand_workers.models.wires.strict import OutputFormat, output_format
@@ -37,7 +38,8 @@ class PreparedRequest:
         return provider if provider.get("origin") == self.origin else {}
 
 
-def prepare(endpoint: Endpoint, request: ModelRequest) -> PreparedRequest:
+def prepare(endpoint: Endpoint, request: ModelRequest, api: str | None = None) -> PreparedRequest:
+    """`api` is the wire that was chosen, where the model's settings leave that open."""
     spec, messages, schema = endpoint.spec, request.messages, request.output_schema
     in_text = request.prompted_tools or not spec.native_tools
     instructions = []
@@ -55,7 +57,7 @@ def prepare(endpoint: Endpoint, request: ModelRequest) -> PreparedRequest:
         if native_format is None or not is_openai(endpoint):
             instructions.append(prompted.schema_prompt(native_format.schema if native_format else schema))
     if instructions:
-        messages = prompted.with_instructions(messages, "\n\n".join(instructions))
+        messages = with_instructions(messages, "\n\n".join(instructions))
 
     tools = () if in_text else request.tools
     return PreparedRequest(
@@ -65,18 +67,12 @@ def prepare(endpoint: Endpoint, request: ModelRequest) -> PreparedRequest:
         reads_calls=in_text and bool(request.tools),
         parameters=_parameters(endpoint, request, has_tools=bool(tools)),
         cap=output_cap(endpoint, request),
-        origin=_origin(endpoint.base_url, endpoint.model_name, spec.api),
+        origin=_origin(endpoint.base_url, endpoint.model_name, api or spec.api),
     )
 
 
 def _parameters(endpoint: Endpoint, request: ModelRequest, *, has_tools: bool) -> JsonObject:
-    spec = endpoint.spec
-    given: JsonObject = {} if spec.temperature is None else {"temperature": spec.temperature}
-    given |= spec.extra_body
-    given |= request.parameters
-    given |= given.pop("extra_body", None) or {}  # as the OpenAI SDK's users write it
-    if spec.num_ctx is not None:
-        given["options"] = {"num_ctx": spec.num_ctx, **given.get("options", {})}
+    given = given_parameters(endpoint, request)
     return {k: v for k, v in given.items() if k not in _RESERVED and (has_tools or k not in _NEED_TOOLS)}
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from taskhand._core.chat.model_text import find_json
-from taskhand._core.chat.transcript import SCHEMA_PROMPT
+from taskhand._core.chat.transcript import SCHEMA_PROMPT, plain_text
 from taskhand._core.jsonio import JsonObject, Message, as_text, dumps
 from taskhand._core.spec import ToolSpec
 
@@ -25,18 +25,6 @@ def tools_prompt(tools: Sequence[ToolSpec]) -> str:
 
 def schema_prompt(schema: JsonObject) -> str:
     return SCHEMA_PROMPT + dumps(schema)
-
-
-def with_instructions(messages: Sequence[Message], text: str) -> list[Message]:
-    """Add to the first system message: many chat templates take only one."""
-    if not messages or messages[0]["role"] not in ("system", "developer"):
-        return [{"role": "system", "content": text}, *messages]
-    return [{**messages[0], "content": f"{plain_text(messages[0])}\n\n{text}".lstrip()}, *messages[1:]]
-
-
-def plain_text(message: Message) -> str:
-    content = message.get("content") or ""
-    return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
 
 
 def without_tool_messages(messages: Sequence[Message]) -> list[Message]:

@@ -3,17 +3,21 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from taskhand._core.chat.transcript import plain_text
 from taskhand._core.jsonio import JsonObject, Message, as_text, dumps
 from taskhand_workers.models import failures
-from taskhand_workers.models.endpoints import openai_headers
+from taskhand_workers.models.endpoints import is_openai, openai_headers
 from taskhand_workers.models.exchange import Endpoint, ModelRequest
+from taskhand_workers.models.usage import read_usage
+from taskhand_workers.models.wires import translation
 from taskhand_workers.models.wires.chat import response_format
 from taskhand_workers.models.wires.partial import PartialReply
 from taskhand_workers.models.wires.prepared import PreparedRequest
-from taskhand_workers.models.wires.prompted import plain_text
+from taskhand_workers.models.wires.prompted import CALL_START
 from taskhand_workers.models.wires.wire import Reader, Wire
 
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
+_BETWEEN_MESSAGES = "\n\n"
 
 
 class ResponsesWire(Wire):
@@ -42,14 +46,11 @@ class ResponsesWire(Wire):
                 }
                 for t in prepared.tools
             ]
+        # A server whose wire we chose has sent us here in OpenAI's words, so it has OpenAI's rules.
+        as_openai = endpoint.spec.api == "chat" or is_openai(endpoint)
         if prepared.cap is not None:
-            body["max_output_tokens"] = prepared.cap
-        body |= prepared.parameters
-        # Chat Completions' names work here too, so that an agent can move between the wires.
-        if "reasoning_effort" in body:
-            body["reasoning"] = {"effort": body.pop("reasoning_effort"), **body.get("reasoning", {})}
-        if "verbosity" in body:
-            body["text"] = {"verbosity": body.pop("verbosity"), **body.get("text", {})}
+            body["max_output_tokens"] = max(prepared.cap, translation.LEAST_CAP if as_openai else 0)
+        body |= translation.for_responses(prepared.parameters, refuses_unknown=as_openai)
         if prepared.format:
             schema = {
                 "type": "json_schema",
@@ -85,10 +86,31 @@ def _items(message: Message, prepared: PreparedRequest) -> Iterator[JsonObject]:
         echo = prepared.echo(message)
         yield from echo.get("items", ())
         if content or not message.get("tool_calls"):
-            parts = [{"type": "output_text", "text": plain_text(message), "annotations": []}]
-            yield {"type": "message", "role": role, "content": parts, **echo.get("members", {})}
+            yield _said(plain_text(message)) | echo.get("members", {})
         for call in message.get("tool_calls") or ():
             yield {"type": "function_call", "call_id": call["id"], **call["function"]}
+
+
+def _said(text: str) -> JsonObject:
+    parts = [{"type": "output_text", "text": text, "annotations": []}]
+    return {"type": "message", "role": "assistant", "content": parts}
+
+
+def _text(item: JsonObject) -> str:
+    return "".join(part["text"] for part in item["content"] if part["type"] == "output_text")
+
+
+def _is_commentary(item: JsonObject) -> bool:
+    return item.get("phase") == "commentary"
+
+
+def _messages_to_show(output: list[JsonObject]) -> list[JsonObject]:
+    """Commentary is never an answer. It is a reply's text only as the remark that goes with tool calls."""
+    messages = [item for item in output if item["type"] == "message"]
+    answers = [item for item in messages if not _is_commentary(item)]
+    if any(CALL_START in _text(item) for item in messages):
+        return messages
+    return answers or (messages if any(item["type"] == "function_call" for item in output) else [])
 
 
 def _part(part: JsonObject) -> JsonObject:
@@ -104,6 +126,8 @@ class _ResponsesReader:
     def __init__(self, partial: PartialReply, *, hides_cuts: bool) -> None:
         self._partial, self._hides_cuts = partial, hides_cuts
         self._items: list[JsonObject] = []
+        self._stops = translation.stop_sequences(partial.prepared.parameters)
+        self._in_commentary = False
 
     @staticmethod
     def error_in(document: JsonObject) -> Any:
@@ -113,8 +137,15 @@ class _ResponsesReader:
 
     def read_event(self, event: JsonObject) -> None:
         kind = event.get("type", "")
-        if kind == "response.output_text.delta":
-            self._partial.stream_text(event["delta"])
+        if kind == "response.output_text.delta" and not self._in_commentary:
+            if self._stops:  # what follows one must not be shown
+                self._partial.add(self._partial.text, event["delta"])
+            else:
+                self._partial.stream_text(event["delta"])
+        elif kind == "response.output_item.added" and event["item"].get("type") == "message":
+            self._in_commentary = _is_commentary(event["item"])
+            if self._partial.text and not (self._in_commentary or self._stops):
+                self._partial.stream_text(_BETWEEN_MESSAGES)
         elif kind.endswith(".delta"):
             self._partial.count(len(event["delta"]))
         elif kind == "response.output_item.done":
@@ -127,35 +158,40 @@ class _ResponsesReader:
     def read_whole(self, response: JsonObject) -> None:
         partial, output = self._partial, response["output"]
         if usage := response.get("usage"):
-            cached = (usage.get("input_tokens_details") or {}).get("cached_tokens")
-            reasoning = (usage.get("output_tokens_details") or {}).get("reasoning_tokens")
-            partial.counts = (usage.get("input_tokens"), usage.get("output_tokens"), cached, reasoning)
+            partial.reported = read_usage(usage, "input", "output")
+        partial.service_tier = response.get("service_tier")
         streamed = partial.start_over()
+        said = _messages_to_show(output)
         for item in output:
-            self._read_item(item)
-        if not partial.text:
-            partial.add(partial.text, streamed)
+            self._read_item(item, is_shown=item in said)
+        text = _BETWEEN_MESSAGES.join(filter(None, map(_text, said)))
+        if not any(item["type"] == "message" and _text(item) for item in output):
+            text = streamed
+        stop = min((text.index(one) for one in self._stops if one in text), default=None)
+        partial.add(partial.text, text[:stop])
 
         status = response.get("status") or "completed"
         if status not in ("completed", "incomplete"):
-            said = failures.quote(partial.endpoint, as_text(status))
-            raise failures.unavailable(partial.endpoint, f"ended its response with the status {said}")
+            quoted = failures.quote(partial.endpoint, as_text(status))
+            raise failures.unavailable(partial.endpoint, f"ended its response with the status {quoted}")
         if self._hides_cuts and partial.used_its_cap():
             status = "incomplete"
         reason = (response.get("incomplete_details") or {}).get("reason")
-        partial.finish_reason = (
-            "stop" if status == "completed" else reason if reason == "content_filter" else "length"
-        )
+        if status == "completed" or (stop is not None and not partial.calls):
+            partial.finish_reason = "stop"
+        else:
+            partial.finish_reason = "length" if reason in (None, "max_output_tokens") else str(reason)
 
-    def _read_item(self, item: JsonObject) -> None:
+    def _read_item(self, item: JsonObject, *, is_shown: bool) -> None:
         partial = self._partial
         if item["type"] == "message":
             for part in item["content"]:
-                if part["type"] == "output_text":
-                    partial.add(partial.text, part["text"])
-                elif part["type"] == "refusal":
+                if part["type"] == "refusal":
                     partial.add(partial.refusal, part["refusal"])
-            if item.get("phase"):
+            if not is_shown:
+                partial.count(len(_text(item)))
+                partial.echo.setdefault("items", []).append(_said(_text(item)) | {"phase": item["phase"]})
+            elif item.get("phase"):
                 partial.echo["members"] = {"phase": item["phase"]}
         elif item["type"] == "function_call":
             call = partial.new_call(item.get("call_id"))

@@ -1,9 +1,57 @@
-"""The wires, by the `api` in a model's settings."""
+"""The wires, by the `api` in a model's settings, and which one a call takes if that is not set."""
 
+import re
 from collections.abc import Callable, Mapping
 
+from taskhand_workers.models.endpoints import host
+from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest, given_parameters
+from taskhand_workers.models.sizing import output_cap
+from taskhand_workers.models.wires import translation
 from taskhand_workers.models.wires.chat import ChatWire
 from taskhand_workers.models.wires.responses import ResponsesWire
 from taskhand_workers.models.wires.wire import Wire
 
 WIRES: Mapping[str, Callable[[], Wire]] = {"chat": ChatWire, "responses": ResponsesWire}
+
+_CHAT_MODELS = re.compile("-search|audio")
+_USE_RESPONSES = re.compile(
+    r"(use|only (supported|available) \w+) (the )?\W*(v1/responses|responses api)", re.I
+)
+
+
+class WireChoice:
+    def __init__(self) -> None:
+        self._sent_to_responses: set[tuple[str, str, bool]] = set()
+
+    def api(self, endpoint: Endpoint, request: ModelRequest) -> str:
+        spec = endpoint.spec
+        if spec.api != "chat" or spec.chat_only:
+            return spec.api
+        if _kind(endpoint, request) in self._sent_to_responses:
+            return "responses"
+        # Not Azure: the URL of one of its deployments has no Responses API.
+        at_openai = host(endpoint.base_url).endswith("api.openai.com")
+        return "responses" if at_openai and not _needs_chat(endpoint, request) else "chat"
+
+    def adapt(self, endpoint: Endpoint, request: ModelRequest, refusal: ModelError) -> bool:
+        """Learn from a refusal on Chat Completions. True if such a call now goes to Responses."""
+        told = not endpoint.spec.chat_only and bool(_USE_RESPONSES.search(refusal.message))
+        if told:
+            self._sent_to_responses.add(_kind(endpoint, request))
+        return told
+
+
+def _kind(endpoint: Endpoint, request: ModelRequest) -> tuple[str, str, bool]:
+    """Most such refusals are of tools, and calls without any go on working as they did."""
+    return endpoint.base_url, endpoint.model_name, bool(request.tools)
+
+
+def _needs_chat(endpoint: Endpoint, request: ModelRequest) -> bool:
+    contents = (message.get("content") for message in request.messages)
+    parts = (part for content in contents if isinstance(content, list) for part in content)
+    return (
+        bool(_CHAT_MODELS.search(endpoint.model_name))
+        or translation.needs_chat(given_parameters(endpoint, request))
+        or (output_cap(endpoint, request) or translation.LEAST_CAP) < translation.LEAST_CAP
+        or any(part["type"] == "input_audio" for part in parts)
+    )

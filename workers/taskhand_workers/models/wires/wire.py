@@ -38,5 +38,5 @@ class Wire(Protocol):
     def reader(self, partial: PartialReply, headers: Mapping[str, str]) -> Reader: ...
 
     def adapt(self, body: JsonObject, refusal: ModelError) -> bool:
-        """Learn from a request that was refused unpaid. True if `build` now gives one that may pass."""
+        """Learn from a request that was refused unpaid. True if `build` may now give one that passes."""
         return False
