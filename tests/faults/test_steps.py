@@ -230,6 +230,7 @@ async def test_a_round_of_large_results_is_written_one_result_at_a_time(rig, sta
 
 @only_sqlite
 async def test_neither_a_crash_nor_waiting_as_a_suspect_counts_as_running_time(rig, stage):
+    engine = await rig.worker()
     job_id = await rig.submit(stage.play().text, timeout_seconds=30)
 
     def crash_after_an_hour(tx, job):
@@ -239,6 +240,6 @@ async def test_neither_a_crash_nor_waiting_as_a_suspect_counts_as_running_time(r
     for _ in range(3):
         await rig.claim(job_id)
         await rig.change(job_id, crash_after_an_hour)
-    await rig.deliver(await rig.worker())
+    await rig.deliver(engine)
     job = rig.job(job_id)
     assert job.status == "succeeded" and 0 < job.run_seconds < 30
