@@ -2,6 +2,7 @@
 
 import ipaddress
 import socket
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from taskhand.errors import InvalidInputError
@@ -9,6 +10,7 @@ from taskhand.errors import InvalidInputError
 if TYPE_CHECKING:
     from aiohttp import ClientHandlerType, ClientRequest, ClientResponse, ClientSession
     from aiohttp.abc import AbstractResolver, ResolveResult
+    from yarl import URL
 
 MAX_URL_CHARACTERS = 8192
 
@@ -43,7 +45,7 @@ def check_url(url: str, allow_private: bool) -> None:
 
 
 def session(
-    allow_private: bool, *, resolver: "AbstractResolver | None" = None, **options: Any
+    allow_private: bool, *, resolver: "AbstractResolver | None" = None, connections: int = 100, **options: Any
 ) -> "ClientSession":
     """An aiohttp session whose every request, and every redirect, raises as `check_url` does.
 
@@ -59,10 +61,7 @@ def session(
         async def resolve(
             self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
         ) -> "list[ResolveResult]":
-            found = await names.resolve(host, port, family)
-            if not all(_is_public(entry["host"]) for entry in found):
-                raise _private(host)
-            return found
+            return await resolve_public(names, host, port, family)
 
         async def close(self) -> None:
             await names.close()
@@ -73,12 +72,42 @@ def session(
         return await send(request)
 
     return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(resolver=names if allow_private else PublicResolver()),
+        connector=aiohttp.TCPConnector(
+            resolver=names if allow_private else PublicResolver(), limit=connections
+        ),
         middlewares=[check_each_hop],
         cookie_jar=aiohttp.DummyCookieJar(),
         trust_env=False,
         **options,
     )
+
+
+async def resolve_public(
+    names: "AbstractResolver", host: str, port: int = 0, family: socket.AddressFamily = socket.AF_UNSPEC
+) -> "list[ResolveResult]":
+    found = await names.resolve(host, port, family)
+    if not all(_is_public(entry["host"]) for entry in found):
+        raise _private(host)
+    return found
+
+
+def proxy_for(url: "URL") -> "URL | None":
+    """By HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY. It may hold a password."""
+    from urllib.request import getproxies, proxy_bypass
+
+    from yarl import URL
+
+    proxies = getproxies()
+    if not (address := proxies.get(url.scheme) or proxies.get("all")):
+        return None
+    # NO_PROXY may list networks, such as 10.0.0.0/8, and `proxy_bypass` knows only names.
+    for entry in proxies.get("no", "").split(","):
+        with suppress(ValueError):
+            if ipaddress.ip_address(url.host or "") in ipaddress.ip_network(entry.strip(), strict=False):
+                return None
+    if proxy_bypass(f"{url.host}:{url.port}"):
+        return None
+    return URL(address if "://" in address else f"http://{address}")
 
 
 def _is_public(host: str) -> bool:

@@ -1,8 +1,10 @@
 """Webhooks: adding one in the commit that it tells of, leasing it to a worker, and recording each attempt."""
 
 import random
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, replace
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import sqlalchemy as sa
@@ -25,6 +27,7 @@ BACKOFF_SECONDS = (2, 10, 30, 120, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 360
 """The pause after each failure; one more failure is the last."""
 MAX_ATTEMPTS_KEPT = 30
 
+_ORIGIN = re.compile(r"[^/]*/*[^/?#]*")
 _SHOWN = tuple(column for column in WEBHOOK.c if column.name != "data")
 
 
@@ -86,15 +89,36 @@ def _enqueue_for(tx: Transaction, job: JobRow, url: str, type: str, data: JsonOb
 
 def seconds_until_due(connection: sa.Connection, dialect: Dialect) -> float | None:
     """Negative if one is overdue; `None` if none is pending."""
-    due_at: float | None = connection.scalar(
-        sa.select(sa.func.min(WEBHOOK.c.due_at)).where(WEBHOOK.c.due_at.is_not(None))
-    )
-    return None if due_at is None else due_at - dialect.now(connection)
+    return next((one.due_in_seconds for one in upcoming(connection, dialect, (), 1)), None)
 
 
-def claim(tx: Transaction, limit: int, lease_seconds: float) -> list[WebhookRow]:
-    """Take those that are due. If no attempt is recorded within the lease, they are due again."""
-    due = sa.select(WEBHOOK.c.id).where(WEBHOOK.c.due_at <= tx.now).order_by(WEBHOOK.c.due_at).limit(limit)
+class Pending(NamedTuple):
+    id: str
+    origin: str
+    """The start of its URL, as that is written, up to the path."""
+    due_in_seconds: float
+
+
+def upcoming(
+    connection: sa.Connection, dialect: Dialect, skipped: Collection[str], limit: int
+) -> list[Pending]:
+    """The first that are or will be due, other than those for the `skipped` origins."""
+    query = sa.select(WEBHOOK.c.id, WEBHOOK.c.url, WEBHOOK.c.due_at).where(WEBHOOK.c.due_at.is_not(None))
+    for origin in skipped:
+        start = sa.func.substr(WEBHOOK.c.url, 1, len(origin) + 1)
+        query = query.where(start.not_in([origin + end for end in ("", "/", "?", "#")]))
+    rows = connection.execute(query.order_by(WEBHOOK.c.due_at).limit(limit)).all()
+    now = dialect.now(connection) if rows else 0
+    return [Pending(row.id, origin_of(row.url), row.due_at - now) for row in rows]
+
+
+def origin_of(url: str) -> str:
+    return str(_ORIGIN.findall(url)[0])
+
+
+def claim(tx: Transaction, wanted: Collection[str], lease_seconds: float) -> list[WebhookRow]:
+    """Take those that are still due. If no attempt is recorded within the lease, they are due again."""
+    due = sa.select(WEBHOOK.c.id).where(WEBHOOK.c.id.in_(wanted), WEBHOOK.c.due_at <= tx.now)
     ids = tx.execute(due.with_for_update(skip_locked=True)).scalars().all()
     lease = WEBHOOK.update().values(due_at=tx.now + lease_seconds, claims=WEBHOOK.c.claims + 1)
     return records(WebhookRow, tx.execute(lease.where(WEBHOOK.c.id.in_(ids)).returning(WEBHOOK)))

@@ -11,6 +11,7 @@ from fastapi.testclient import TestClient
 from harness import eventually
 from harness.docs import ROOT
 from harness.rows import add_job, tables_that_mention
+from taskhand._core import outbound
 from taskhand._store import Store
 from taskhand._store.db.tables.webhooks import WEBHOOK
 from taskhand._store.jobs import lifecycle
@@ -182,8 +183,9 @@ async def test_several_couriers_send_each_message_once(settings, store, receiver
 
 async def test_a_dead_workers_lease_runs_out_and_its_late_result_is_refused(settings, store, receiver):
     await add_job(store, webhook_url=receiver.url)
-    [held] = await store.write(partial(webhooks.claim, limit=10, lease_seconds=3600))
-    assert await store.write(partial(webhooks.claim, limit=10, lease_seconds=3600)) == []
+    claim = partial(webhooks.claim, wanted=[(await rows(store, "pending"))[0].id], lease_seconds=3600)
+    [held] = await store.write(claim)
+    assert await store.write(claim) == []
     await store.write(lambda tx: tx.execute(WEBHOOK.update().values(due_at=WEBHOOK.c.due_at - 3600)))
     async with couriers(settings, store):
         await rows(store, "delivered")
@@ -202,6 +204,61 @@ async def test_attempts_end_with_the_schedule(settings, store, receiver, monkeyp
     assert [attempt["error"] for attempt in failed.attempts] == [
         "There was no answer within 0.1 seconds."
     ] * 3
+
+
+@pytest.mark.parametrize("count", [1, 2])
+async def test_silent_receivers_leave_room_for_a_healthy_one(settings, store, receiver, monkeypatch, count):
+    monkeypatch.setattr(delivery, "MAX_IN_FLIGHT", 8)
+    monkeypatch.setattr(delivery, "TIMEOUT_SECONDS", 3600)
+    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
+        for silent in one, other:
+            url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+            tails = ["", "/a", "?b", "#c"] * 5
+            await asyncio.gather(*(add_job(store, webhook_url=url + tail) for tail in tails))
+        await asyncio.gather(*(add_job(store, webhook_url=receiver.url) for _ in range(5)))
+        async with couriers(settings, store, count):
+            await rows(store, "delivered", 5)
+            assert sum(row.claims for row in await rows(store, "pending")) <= 7 * count
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+async def test_a_proxy_is_used_and_hides_no_private_address(settings, store, monkeypatch):
+    asked = []
+
+    async def refuse(reader, writer):
+        asked.append((await reader.readuntil(b"\r\n\r\n")).decode())
+        writer.write(b"HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\n\r\n")
+        writer.close()
+
+    async def resolve(self, host, port=0, family=socket.AF_INET):
+        if host == "unknown.test":
+            raise socket.gaierror
+        return [{"host": host}]
+
+    monkeypatch.setattr(ThreadedResolver, "resolve", resolve)
+    monkeypatch.setattr(outbound, "_is_public", lambda host: host == "public.test")
+    monkeypatch.setattr(webhooks, "BACKOFF_SECONDS", ())
+    async with await asyncio.start_server(refuse, "127.0.0.1") as proxy:
+        monkeypatch.setenv("https_proxy", f"http://ada:hush@127.0.0.1:{proxy.sockets[0].getsockname()[1]}")
+        for name in "public", "private", "unknown":
+            await add_job(store, webhook_url=f"https://{name}.test/hook")
+        async with couriers(settings.model_copy(update={"allow_private_urls": False}), store):
+            errors = {row.url: row.attempts[0]["error"] for row in await rows(store, "failed", 3)}
+    [request] = asked
+    assert request.startswith("CONNECT public.test:443 ")
+    assert "Basic YWRhOmh1c2g=" in request
+    assert errors["https://public.test"] == "The proxy refused the connection (403)."
+    assert "not a public address" in errors["https://private.test"]
+    assert "cannot look up unknown.test" in errors["https://unknown.test"]
+
+
+async def test_a_message_arrives_through_a_proxy(settings, store, receiver, monkeypatch):
+    monkeypatch.setenv("http_proxy", receiver.url.removesuffix("/hook"))
+    monkeypatch.setenv("no_proxy", "")
+    await add_job(store, webhook_url=receiver.url)
+    async with couriers(settings, store):
+        await rows(store, "delivered")
+    assert receiver.paths == {receiver.url: 1}  # as a proxy is asked: by the whole URL
 
 
 async def test_a_notice_wakes_a_courier_that_would_not_poll(settings, store, receiver, monkeypatch):

@@ -3,10 +3,12 @@
 import asyncio
 import logging
 import time
+from collections import Counter
 from datetime import UTC, datetime
 from functools import partial
 
 import aiohttp
+from yarl import URL
 
 from taskhand import __version__
 from taskhand._core import jsonio, outbound
@@ -18,7 +20,8 @@ from taskhand.errors import InvalidInputError
 from taskhand_workers.base import tasks
 
 TIMEOUT_SECONDS = 15
-MAX_IN_FLIGHT = 100
+MAX_IN_FLIGHT = 200
+"""An origin gets a place only while it holds fewer than are free, so silent ones leave room for the rest."""
 POLL_SECONDS = 10
 """Only for a notice that was lost, or a retry that another worker scheduled before it died."""
 
@@ -28,11 +31,16 @@ _GONE = 410
 log = logging.getLogger(__name__)
 
 
+class _UncheckedNameError(Exception):
+    pass
+
+
 class Courier:
     def __init__(self, settings: Settings, store: Store) -> None:
         self._settings, self._store = settings, store
         self._woken = asyncio.Event()
         self._sending = tasks.BackgroundTasks()
+        self._in_flight: Counter[str] = Counter()
 
     def wake(self) -> None:
         self._woken.set()
@@ -43,37 +51,54 @@ class Courier:
             await self._woken.wait()
             log.warning("This worker leaves webhooks to others, since it has no TASKHAND_WEBHOOK_SECRET.")
             return
-        async with outbound.session(self._settings.allow_private_urls) as http:
+        async with (
+            outbound.session(self._settings.allow_private_urls, connections=MAX_IN_FLIGHT) as self._direct,
+            # A proxy is the operator's own, and its address is mostly a private one.
+            outbound.session(allow_private=True, connections=MAX_IN_FLIGHT) as self._proxied,
+        ):
             try:
-                one_pass = partial(self._pass, http)
-                await tasks.repeat("Looking for webhooks", one_pass, retry_seconds=1, news=self._woken)
+                await tasks.repeat("Looking for webhooks", self._pass, retry_seconds=1, news=self._woken)
             finally:
                 self._sending.cancel()
 
-    async def _pass(self, http: aiohttp.ClientSession) -> float:
-        due_in = await self._store.read(webhooks.seconds_until_due, self._store.dialect)
-        if due_in is None or not (room := MAX_IN_FLIGHT - len(self._sending)):
+    async def _pass(self) -> float:
+        held = self._in_flight.copy()
+        if not (free := MAX_IN_FLIGHT - held.total()):
             return POLL_SECONDS
-        if due_in > 0:
-            return min(due_in, POLL_SECONDS)
+        at_their_share = [origin for origin, count in held.items() if count >= free]
+        upcoming = await self._store.read(webhooks.upcoming, self._store.dialect, at_their_share, free)
+        wanted = []
+        for one in upcoming:
+            if one.due_in_seconds <= 0 and held[one.origin] < MAX_IN_FLIGHT - held.total():
+                held[one.origin] += 1
+                wanted.append(one.id)
+        if not wanted:
+            return min([POLL_SECONDS, *(one.due_in_seconds for one in upcoming)])
         lease = TIMEOUT_SECONDS + self._settings.lease_seconds
-        for webhook in await self._store.write(partial(webhooks.claim, limit=room, lease_seconds=lease)):
-            # Then there is room again, and perhaps a retry to be timed.
-            self._sending.start(self._deliver(http, webhook)).add_done_callback(lambda _: self.wake())
+        for webhook in await self._store.write(partial(webhooks.claim, wanted=wanted, lease_seconds=lease)):
+            origin = webhooks.origin_of(webhook.url)
+            self._in_flight[origin] += 1
+            self._sending.start(self._deliver(webhook)).add_done_callback(partial(self._release, origin))
         await asyncio.sleep(_CLAIM_PAUSE_SECONDS)  # another worker may have the rest locked
         return 0
 
-    async def _deliver(self, http: aiohttp.ClientSession, webhook: WebhookRow) -> None:
+    def _release(self, origin: str, _task: object) -> None:
+        self._in_flight -= Counter([origin])
+        self.wake()  # there is room again, and perhaps a retry to be timed
+
+    async def _deliver(self, webhook: WebhookRow) -> None:
         began = time.monotonic()
         status, hopeless = None, False
         try:
-            status = await self._post(http, webhook)
+            status = await self._post(webhook)
             error, hopeless = _fault_of(status), status == _GONE
         except InvalidInputError as refusal:
             error, hopeless = refusal.message, True
         except TimeoutError:
             error = f"There was no answer within {TIMEOUT_SECONDS} seconds."
-        except aiohttp.ClientConnectorError as failure:
+        except aiohttp.ClientHttpProxyError as failure:
+            error = f"The proxy refused the connection ({failure.status})."
+        except (aiohttp.ClientConnectorError, _UncheckedNameError) as failure:
             error = str(failure)
         except Exception as failure:  # its text may quote the whole URL
             error = f"The request failed ({type(failure).__name__})."
@@ -82,7 +107,7 @@ class Courier:
         attempt = webhooks.Attempt(round(time.monotonic() - began, 3), status, error)
         await self._store.write(partial(webhooks.record, claimed=webhook, attempt=attempt, hopeless=hopeless))
 
-    async def _post(self, http: aiohttp.ClientSession, webhook: WebhookRow) -> int:
+    async def _post(self, webhook: WebhookRow) -> int:
         from standardwebhooks.webhooks import Webhook
 
         body = jsonio.dump_bytes(
@@ -98,11 +123,31 @@ class Courier:
                 webhook.id, now, body.decode()
             ),
         }
-        async with (
-            asyncio.timeout(TIMEOUT_SECONDS),
-            http.post(webhook.url, data=body, headers=headers, allow_redirects=False) as response,
-        ):
-            return response.status
+        async with asyncio.timeout(TIMEOUT_SECONDS):
+            proxy = await self._proxy_for(webhook.url)
+            http = self._direct if proxy is None else self._proxied
+            async with http.post(
+                webhook.url, data=body, headers=headers, proxy=proxy, allow_redirects=False
+            ) as response:
+                return response.status
+
+    async def _proxy_for(self, address: str) -> URL | None:
+        url = URL(address)
+        proxy = outbound.proxy_for(url)
+        if proxy is None or self._settings.allow_private_urls:
+            return proxy
+        # The proxy looks the name up again. Only TLS then shows that it found the host that we judged.
+        if url.scheme != "https":
+            return None
+        outbound.check_url(address, allow_private=False)
+        try:
+            await outbound.resolve_public(aiohttp.ThreadedResolver(), url.raw_host or "")
+        except OSError:
+            raise _UncheckedNameError(
+                f"The worker cannot look up {url.host}, and so cannot tell that it is public. To leave that "
+                "to the proxy, set TASKHAND_ALLOW_PRIVATE_URLS=1."
+            ) from None
+        return proxy
 
 
 def _fault_of(status: int) -> str | None:

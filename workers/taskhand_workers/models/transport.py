@@ -4,16 +4,14 @@ A request is sent once. Even after a reset the server may have read it, so only 
 """
 
 from base64 import b64encode
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from ipaddress import ip_address, ip_network
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import httpx2
 from yarl import URL
 
+from taskhand._core import outbound
 from taskhand_workers.models.exchange import Endpoint
 from taskhand_workers.models.wires.wire import Wire
 
@@ -75,25 +73,13 @@ def _route(endpoint: Endpoint, wire: Wire) -> _Route:
         aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT_SECONDS, sock_read=endpoint.spec.timeout_seconds),
     )
     # aiohttp's `trust_env` would look this up in a thread for every request.
-    proxies = getproxies()
-    address = proxies.get(url.scheme) or proxies.get("all")
-    if address and not _is_exempt(url, proxies.get("no", "")):
-        proxy = URL(address if "://" in address else f"http://{address}")
+    if (proxy := outbound.proxy_for(url)) is not None:
         route.proxy, login = proxy.with_user(None), _login(proxy, "proxy-authorization")
         if url.scheme == "https":
             route.tunnel_headers = login
         else:
             route.headers |= login
     return route
-
-
-def _is_exempt(url: URL, no_proxy: str) -> bool:
-    """NO_PROXY may list networks, such as 10.0.0.0/8, and `proxy_bypass` knows only names."""
-    for entry in no_proxy.split(","):
-        with suppress(ValueError):
-            if ip_address(url.host or "") in ip_network(entry.strip(), strict=False):
-                return True
-    return bool(proxy_bypass(f"{url.host}:{url.port}"))
 
 
 def _login(url: URL, header: str) -> dict[str, str]:
