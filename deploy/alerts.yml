@@ -24,8 +24,8 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} cannot reach Redis."
-          description: Jobs are accepted and kept, and start when Redis is back.
+          summary: "{{ $labels.instance }} cannot write to Redis."
+          description: It is away, full or read-only; /readyz says which. Jobs are kept, and start when it is back.
 
       - alert: TaskhandQueueOverloaded
         expr: max by (queue) (taskhand_load) > 1 and max by (queue) (taskhand_slots) > 0

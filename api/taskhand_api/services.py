@@ -46,7 +46,7 @@ class Services:
     async def running(self) -> AsyncIterator[None]:
         chores = [
             asyncio.create_task(work)
-            for work in (self.broker.listen("api", self._on_notice), self.hub.tick())
+            for work in (self.broker.listen("api", self._on_notice), self.broker.watch(), self.hub.tick())
         ]
         try:
             yield

@@ -14,6 +14,7 @@ from redis import RedisError
 from redis.asyncio import Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
+from redis.exceptions import OutOfMemoryError, ResponseError
 
 from taskhand._core import envelope, jsonio
 from taskhand._core.notices import Outbox, Text
@@ -22,6 +23,13 @@ from taskhand.errors import ConfigError
 REDIS_ERRORS = (RedisError, OSError)
 
 Audience = Literal["api", "workers"]
+Health = Literal["ok", "unreachable", "full", "refusing"]
+
+FAULTS: dict[Health, str] = {
+    "unreachable": "Redis cannot be reached (%s). Jobs are kept, and sent when it is back.",
+    "full": "Redis is full (%s). Jobs are kept, but none starts until you free memory or raise maxmemory.",
+    "refusing": "Redis refuses writes (%s). Jobs are kept, and sent when it takes them again.",
+}
 
 _TIMEOUT_SECONDS = 2
 _OPTIONS: dict[str, Any] = {
@@ -30,6 +38,7 @@ _OPTIONS: dict[str, Any] = {
     "protocol": 2,
 }
 _PING_SECONDS = 5
+_PROBE_SECONDS = 1
 # Word of new events alone waits this long for company; nothing that moves a job, and no text, does.
 _GATHER_SECONDS = 0.025
 
@@ -79,7 +88,7 @@ class Broker:
         self._outbox: Outbox | None = None
         self._sender: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
-        self._failing = False
+        self._health: Health = "ok"
 
     def send(self, outbox: Outbox) -> None:
         """Whatever gathers while one round trip is under way goes in the next."""
@@ -143,11 +152,43 @@ class Broker:
         try:
             await pipeline.execute()
         except REDIS_ERRORS as error:
-            if not self._failing:
-                log.warning("Redis cannot be reached (%s). Jobs are kept, and sent when it is back.", error)
-            self._failing = True
+            self._note_fault(error)
         else:
-            self._failing = False
+            # A full Redis still passes notices on.
+            if self._health == "unreachable" or commands[0][0] == "LPUSH":
+                self._note_recovery()
+
+    async def probe(self) -> Health:
+        """Whether Redis would take a message. It judges this as a write, though nothing is stored."""
+        try:
+            await self.redis.set(f"{self.prefix}probe", "", xx=True)
+        except REDIS_ERRORS as error:
+            self._note_fault(error)
+        else:
+            self._note_recovery()
+        return self._health
+
+    async def watch(self) -> None:
+        """Keep `health` fresh until cancelled, so that nobody who asks waits for Redis."""
+        while not _is_cancelled():
+            await asyncio.sleep(_PROBE_SECONDS)
+            await self.probe()
+
+    @property
+    def health(self) -> Health:
+        return self._health if self.is_listening else "unreachable"
+
+    def _note_fault(self, error: Exception) -> None:
+        refusal: Health = "full" if isinstance(error, OutOfMemoryError) else "refusing"
+        health = refusal if isinstance(error, ResponseError) else "unreachable"
+        if health != self._health:
+            log.warning(FAULTS[health], str(error).rpartition("caused error: ")[2])
+        self._health = health
+
+    def _note_recovery(self) -> None:
+        if self._health != "ok":
+            log.info("Redis takes messages again.")
+        self._health = "ok"
 
     async def oldest_sent_at(self, queue: str, priority: int) -> float | None:
         """When the message at the head of this list was sent; `None` if the list is empty."""

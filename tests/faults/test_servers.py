@@ -1,9 +1,11 @@
 """Redis, PostgreSQL and the API going away, around real processes."""
 
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from redis import Redis
 
 from harness import PostgresServer, RedisServer, Stack, eventually
 from harness.relay import Relay
@@ -75,6 +77,30 @@ def test_every_job_finishes_whatever_befalls_redis(stack, stage, fault, repair):
     check_undisturbed(stack, jobs)
     assert stack.api.alive
     assert stack.workers[0].alive
+
+
+@only_postgres
+def test_a_full_redis_is_reported_briefly_and_loses_no_job(stack, stage):
+    def reported():
+        metric = re.search(r"^taskhand_redis_up (.+)", stack.http.get("/metrics").text, re.MULTILINE)[1]
+        return stack.get("/readyz")["redis"], float(metric)
+
+    eventually(lambda: reported() == ("ok", 1))
+    [worker], play = stack.workers, stage.play("pay")
+    logged = len(worker.log)
+    with Redis.from_url(stack.redis.url) as redis:
+        redis.config_set("maxmemory", 1)
+        try:
+            eventually(lambda: reported() == ("full", 0))
+            job = stack.submit("player", play.text)
+            eventually(lambda: "Redis is full (command not allowed" in worker.log[logged:])
+            meanwhile = worker.log[logged:]
+        finally:
+            redis.config_set("maxmemory", 0)
+    assert ("Traceback" in meanwhile, "unclaimed" in meanwhile) == (False, False)
+    assert stack.api.log.count("Redis is full") == 1
+    check_undisturbed(stack, {play: job})
+    eventually(lambda: reported() == ("ok", 1))
 
 
 @only_postgres

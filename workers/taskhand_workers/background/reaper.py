@@ -59,9 +59,9 @@ class Reaper:
             return
         head = await self._broker.oldest_sent_at(queue, priority)
         before = min(now, now if head is None else head) - MESSAGE_GRACE_SECONDS
-        if oldest < before and (
-            lost := await self._host.store.read(recovery.sent_before, queue, priority, before)
-        ):
+        if oldest >= before or await self._broker.probe() == "full":
+            return
+        if lost := await self._host.store.read(recovery.sent_before, queue, priority, before):
             cause = "Redis lost their messages, or a busy worker holds them; a repeat does no harm"
             log.warning('Sending %d unclaimed jobs to the queue "%s" again. %s.', len(lost), queue, cause)
             await self._mend_all([(job_id, partial(recovery.resend, before=before)) for job_id in lost])

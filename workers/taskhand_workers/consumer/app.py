@@ -1,11 +1,13 @@
 """The Celery application, as workers and Flower share it. Tools may have another in the same process."""
 
+import logging
+import time
 from typing import Any
 from urllib.parse import urlsplit
 
 from celery import Celery
 
-from taskhand._core.broker import connect, key_prefix
+from taskhand._core.broker import FAULTS, connect, key_prefix
 from taskhand._core.settings import Settings
 
 
@@ -21,8 +23,31 @@ class _App(Celery):  # type: ignore[misc]
     connection_for_write = connection_for_read
 
 
+class _BrieflyWhenFull(logging.Filter):
+    """While Redis is at maxmemory, kombu, Celery and Flower would log many lines every second."""
+
+    _QUIET_SECONDS = 60
+    _quiet_until = 0.0
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        told = f"{record.getMessage()} {record.exc_info and record.exc_info[1]!r}"
+        is_quiet = time.monotonic() < self._quiet_until
+        if "OutOfMemoryError" not in told and "'maxmemory'" not in told:
+            return not (is_quiet and "RestartFreqExceeded" in told)  # a worker that starts meanwhile
+        if is_quiet:
+            return False
+        self._quiet_until = time.monotonic() + self._QUIET_SECONDS
+        record.msg, record.args, record.exc_info = FAULTS["full"], ("at maxmemory",), None
+        return True
+
+
+_BRIEFLY_WHEN_FULL = _BrieflyWhenFull()
+
+
 def create_app(settings: Settings) -> Celery:
     assert settings.redis_url
+    for name in ("kombu.transport.redis", "celery.worker.consumer.consumer", "flower.events"):
+        logging.getLogger(name).addFilter(_BRIEFLY_WHEN_FULL)
     # Read as for our own connections. Left to itself, kombu checks no certificate.
     url, given = urlsplit(settings.redis_url), connect(settings.redis_url).connection_pool.connection_kwargs
     tls = {"ssl_cert_reqs": "required", "ssl_check_hostname": True}

@@ -19,4 +19,4 @@ async def get_readiness(api: Api) -> dict[str, str]:
     api.catalog.invalidate()
     if not await api.catalog.listing():
         raise UnavailableError("No worker has published an agent yet.", code="no_agents")
-    return {"status": "ok", "redis": "ok" if api.broker.is_listening else "unreachable"}
+    return {"status": "ok", "redis": api.broker.health}

@@ -20,5 +20,5 @@ async def get_metrics(api: Api, caller: Reader) -> Response:
 
     caller.require_every_agent()
     measured = await api.store.read(metrics.read, api.store.dialect)
-    text = await asyncio.to_thread(prometheus.render, measured, redis_up=api.broker.is_listening)
+    text = await asyncio.to_thread(prometheus.render, measured, redis_up=api.broker.health == "ok")
     return Response(text, media_type=prometheus.MEDIA_TYPE)

@@ -52,7 +52,9 @@ class _Collector:
 
 
 def render(measured: Measures, *, redis_up: bool) -> bytes:
-    redis = _gauge("redis_up", "Whether the API process that answered can reach Redis.", (), {(): redis_up})
+    redis = _gauge(
+        "redis_up", "Whether Redis takes the messages of the API that answered.", (), {(): redis_up}
+    )
     return generate_latest(_Collector([*_jobs(measured), *_fleet(measured), *_models(measured), redis]))
 
 
