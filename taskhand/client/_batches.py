@@ -85,7 +85,7 @@ class AsyncBatches(Resource):
                     yield loads_exactly(line)
 
     async def pause(self, batch_id: str) -> Batch:
-        """Start no more rows. Those that are running go on to their end."""
+        """Make no more model calls. Those in flight finish, and every row goes on at resume."""
         return await self._post(batch_id, "pause")
 
     async def resume(self, batch_id: str, *, budget_usd: float | None = None) -> Batch:

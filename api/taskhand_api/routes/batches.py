@@ -135,7 +135,7 @@ def _results(store: Store, batch: BatchRow, wanted: Collection[str] | None) -> I
 
 @router.post("/{batch_id}/pause", response_model=Batch)
 async def pause_batch(api: Api, caller: Submitter, batch_id: str) -> Response:
-    """Start no more rows. Those that are running go on to their end."""
+    """Make no more model calls. Those in flight finish, and every row goes on at resume."""
     await _find(api, caller, batch_id)
     await _change(api, batch_id, control.pause)
     return await get_batch(api, caller, batch_id)

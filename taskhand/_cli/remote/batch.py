@@ -214,7 +214,7 @@ def show(client: Client, as_json: bool, batch_id: str) -> None:
 @batch.command()
 @_id
 def pause(client: Client, as_json: bool, batch_id: str) -> None:
-    """Start no more rows. Those that are running go on to their end."""
+    """Make no more model calls. Those in flight finish, and every row goes on at resume."""
     _print(client, client.batches.pause(batch_id), as_json)
 
 

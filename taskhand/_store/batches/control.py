@@ -55,7 +55,7 @@ def changing(tx: Transaction, batch_id: str) -> Iterator[BatchRow]:
 
 
 def pause(tx: Transaction, batch: BatchRow, code: str = "requested", message: str = "It was paused.") -> None:
-    """Start no more rows; those that have a job go on to its end."""
+    """Start no more rows; `holding` stops those that have a job."""
     _require(batch, "paused", "running", "paused")
     if batch.status == "running":
         batch.status, batch.pause_code, batch.pause_message = "paused", code, message

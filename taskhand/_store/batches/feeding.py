@@ -19,14 +19,14 @@ from taskhand._core import jsonio
 from taskhand._core.jobs.options import JobOptions
 from taskhand._core.schemas.jobs import RetryRequest
 from taskhand._core.spec import AgentSpec
-from taskhand._store.batches import collecting, control, reading
+from taskhand._store.batches import collecting, control, holding, reading
 from taskhand._store.batches.reading import Window
 from taskhand._store.db.database import Store
 from taskhand._store.db.tables.batches import ACTIVE, BATCH_ROW, NEXT, BatchRow
 from taskhand._store.db.tables.jobs import PRIORITIES, STEP, JobRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import lifecycle, retries, submission
-from taskhand._store.records import budgets, steps
+from taskhand._store.records import steps
 from taskhand._store.records.catalog import Catalog, UnreadableSpecError
 from taskhand.errors import ConflictError
 
@@ -36,6 +36,7 @@ MAX_WAITING_ROWS = 100
 """While this many of a batch's jobs are waiting, for a worker or for anything else, it gets no more."""
 
 _PASSING_FAULTS = (*collecting.NOT_THE_ROWS_FAULT, "model_unavailable", "rate_limited")
+_HELD = set(holding.WAITS.values())
 _TO_RUN = sa.select(*BATCH_ROW.c["position", "number", "input", "job_id"]).order_by(BATCH_ROW.c.position)
 _ACTIVE_JOBS = sa.select(*BATCH_ROW.c["batch_id", "job_id"]).where(sa.text(ACTIVE))
 
@@ -88,9 +89,10 @@ def _pass(tx: Transaction, specs: Mapping[str, AgentSpec]) -> _FollowUp:
         tx.flush()
         windows = reading.windows(tx.connection)
         for batch in batches.values():
-            # On every pass, since a job may stop for money just after the budget was raised.
-            if batch.status == "running" and windows[batch.id].waiting.keys() & {"budget", "children"}:
-                follow_up.wake += budgets.parked(tx.connection, batch.id) if batch.budget_usd else ()
+            # On every pass, since a job may stop just after the batch was resumed.
+            window = windows[batch.id]
+            if batch.status == "running" and (window.children or window.waiting.keys() & _HELD):
+                follow_up.wake += holding.held(tx.connection, batch.id)
         for batch_id, rows in _share_out(tx, list(batches.values()), windows, specs).items():
             _feed(tx, batches[batch_id], specs[batches[batch_id].spec_hash], rows, follow_up)
         if cancelled := {batch.id for batch in batches.values() if batch.status == "cancelled"}:
@@ -109,9 +111,9 @@ def _share_out(
     for queue, slots in reading.live_slots(tx.connection, tx.now).items():
         size = window_size(slots)
         rivals = [batch for batch in batches if batch.queue == queue]
-        free = size - sum(windows[batch.id].slots for batch in rivals)
+        free = size - sum(_slots(batch, windows[batch.id]) for batch in rivals)
         line = [
-            (windows[batch.id].slots, batch.touched_at, batch.id, wanted)
+            (_slots(batch, windows[batch.id]), batch.touched_at, batch.id, wanted)
             for batch in rivals
             if batch.spec_hash in specs and (wanted := _appetite(batch, windows[batch.id], size)) > 0
         ]
@@ -123,6 +125,11 @@ def _share_out(
             if wanted > 1:
                 heapq.heappush(line, (held + 1, fed_at, batch_id, wanted - 1))
     return granted
+
+
+def _slots(batch: BatchRow, window: Window) -> int:
+    """Children that are held want none, and must not keep other batches out for as long as a pause lasts."""
+    return window.slots + (0 if batch.pause_code in holding.WAITS else window.children)
 
 
 def _pending(batch: BatchRow) -> int:

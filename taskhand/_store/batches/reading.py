@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject, timestamp
+from taskhand._store.batches import holding
 from taskhand._store.db import paging
 from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.batches import ACTIVE, BATCH, BATCH_ROW, UNSETTLED, BatchRow
@@ -52,9 +53,8 @@ class Window:
     """What a batch's active rows are doing."""
 
     slots: int = 0
-    """The workers' slots that they and their children hold or want."""
-    parked: int = 0
-    """Those that have stopped until the budget is raised."""
+    """The workers' slots that they hold or want."""
+    children: int = 0
     waiting: Counter[str] = field(default_factory=Counter)
     reasons: dict[str, str | None] = field(default_factory=dict)
 
@@ -105,9 +105,7 @@ def windows(connection: sa.Connection) -> defaultdict[str, Window]:
         # An active row whose job has ended is about to be retried, or has not been collected yet.
         if group.status == "running" or group.waiting_on in (None, "worker"):
             window.slots += group.rows
-        if (group.status, group.waiting_on) == ("waiting", "budget"):
-            window.parked += group.rows
-        window.slots += int(group.children or 0)
+        window.children += int(group.children or 0)
         if group.waiting_on is not None:
             window.waiting[group.waiting_on] += group.rows
             window.reasons[group.waiting_on] = group.reason
@@ -129,10 +127,12 @@ def documents(connection: sa.Connection, dialect: Dialect, batches: Sequence[Bat
         window_of, slots = windows(connection), live_slots(connection, dialect.now(connection))
         for batch, shown in zip(batches, found, strict=True):
             window = window_of[batch.id]
-            shown |= _waiting(batch, window, slots[batch.queue])
-            parked = min(window.parked, batch.active)
-            shown["counts"]["running"] -= parked
-            shown["counts"]["pending"] += parked
+            if batch.pause_code in holding.WAITS:
+                held = max(0, batch.active - holding.count_moving_rows(connection, batch.id))
+                shown["counts"]["running"] -= held
+                shown["counts"]["pending"] += held
+            else:
+                shown |= _waiting(batch, window, slots[batch.queue])
             if batch.active and batch.budget_usd and (budget := budgets.get(connection, batch.id)):
                 shown["spent_usd"] = budget.spent_usd
     return found
@@ -141,10 +141,9 @@ def documents(connection: sa.Connection, dialect: Dialect, batches: Sequence[Bat
 def _waiting(batch: BatchRow, window: Window, slots: int) -> JsonObject:
     if batch.status == "running" and not slots:
         return {"waiting_on": "worker", "waiting_reason": f'No worker serves the queue "{batch.queue}".'}
-    waiting = window.waiting - Counter(budget=window.parked)  # those count as pending
-    if not waiting or 2 * waiting.total() <= batch.active - window.parked:
+    if not window.waiting or 2 * window.waiting.total() <= batch.active:
         return {}
-    ((what, _),) = waiting.most_common(1)
+    ((what, _),) = window.waiting.most_common(1)
     return {"waiting_on": what, "waiting_reason": window.reasons[what]}
 
 
@@ -193,7 +192,7 @@ def row_statuses(batch: BatchRow) -> dict[str, str]:
     """What users call each state of this batch's rows."""
     not_begun = "cancelled" if batch.status == "cancelled" else "pending"
     final = {state: state for state in ("succeeded", "failed", "cancelled", "skipped")}
-    active = "pending" if batch.pause_code == "budget_exceeded" else "running"
+    active = "pending" if batch.pause_code in holding.WAITS else "running"
     return final | {"new": not_begun, "next": not_begun, "active": active}
 
 

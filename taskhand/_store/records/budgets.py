@@ -13,6 +13,7 @@ from typing import Literal
 
 import sqlalchemy as sa
 
+from taskhand._core.jobs.waiting import WaitingOn
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import AgentSpec
 from taskhand._store.db.tables.budgets import BUDGET, BudgetRow
@@ -55,10 +56,11 @@ class Reservation:
 @dataclass(frozen=True, slots=True)
 class Refusal:
     remedy: Literal["wait", "park", "fail"]
-    """`wait` for other calls to settle, `park` until a shared budget is raised, or `fail`."""
+    """`wait` for other calls to settle, `park` until its batch goes on, or `fail`."""
     reason: str
     owner_id: str | None = None
     """With `fail`, the job whose budget it is."""
+    waiting_on: WaitingOn = "budget"
 
 
 _RESERVED = Refusal("wait", "What is left of the budget is reserved for calls that are under way.")
@@ -80,7 +82,7 @@ def open_shared(tx: Transaction, budget_id: str, limit_usd: float, *, spent_usd:
 
 
 def set_limit(tx: Transaction, budget_id: str, limit_usd: float) -> None:
-    """Then wake the jobs that `parked` gives."""
+    """Then wake the jobs that are parked on it."""
     budget = _locked(tx, budget_id)
     budget.limit_usd, budget.exhausted = limit_usd, False
     _save(tx, budget)
@@ -94,18 +96,6 @@ def delete(tx: Transaction, budget_id: str) -> None:
 
 def get(connection: sa.Connection, budget_id: str) -> BudgetRow | None:
     return first_record(BudgetRow, connection.execute(_BY_ID, {"id": budget_id}))
-
-
-def parked(connection: sa.Connection, budget_id: str) -> list[str]:
-    """The jobs that wait for this shared budget to be raised, children included."""
-    waiting = sa.select(JOB.c.id, JOB.c.budget_id.label("budget_id")).where(
-        JOB.c.status == "waiting", JOB.c.waiting_on == "budget"
-    )
-    outwards = waiting.cte(recursive=True)
-    outwards = outwards.union_all(
-        sa.select(outwards.c.id, BUDGET.c.parent_id).where(BUDGET.c.id == outwards.c.budget_id)
-    )
-    return list(connection.scalars(sa.select(outwards.c.id).where(outwards.c.budget_id == budget_id)))
 
 
 def cover(tx: Transaction, job: JobRow) -> None:

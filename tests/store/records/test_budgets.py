@@ -73,18 +73,12 @@ async def test_writers_that_cross_two_shared_budgets_neither_overshoot_nor_deadl
     assert (total["calls"], total["cost_usd"]) == (266, 199.5)
 
 
-async def test_a_child_with_its_own_budget_is_found_parked_on_the_batch(stores):
+async def test_a_child_with_its_own_budget_parks_on_the_batch(stores):
     store = stores[0]
     await store.write(partial(budgets.open_shared, budget_id="batch", limit_usd=0.5))
     child = await spawn(store, await submit(store, budget_id="batch"), budget_usd=5)
     assert (await change(store, child, budgets.reserve, "step", ONE_DOLLAR)).remedy == "park"
-    await change(store, child, lifecycle.wait, "budget", None)
-    assert await store.read(budgets.parked, "batch") == [child]
-    assert await store.read(budgets.parked, "another") == []
-
     await store.write(partial(budgets.set_limit, budget_id="batch", limit_usd=2))
-    await change(store, child, lifecycle.wake)
-    assert await store.read(budgets.parked, "batch") == []
     assert (await change(store, child, budgets.reserve, "step", ONE_DOLLAR)).usd == 1.0
 
 

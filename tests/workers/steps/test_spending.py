@@ -3,7 +3,7 @@
 import pytest
 
 from harness import Stack, eventually
-from taskhand.testing import Gate, ScriptedModel, say
+from taskhand.testing import Gate, ScriptedModel, call, say
 
 CONFIG = {
     "taskhand.toml": """
@@ -11,7 +11,12 @@ CONFIG = {
         model_name = "scripted"
         input_usd_per_million = 0
         output_usd_per_million = 1
+
+        [models.narrow]
+        max_concurrency = 1
     """,
+    "agents/narrow.md": "---\nmodel: narrow\n---\nnarrow",
+    "agents/manager.md": "---\ntools: [agent_call]\n---\nmanager",
     **{f"agents/{name}.md": name for name in ("essayist", "sorter", "thinker", "waiter")},
 }
 
@@ -19,7 +24,10 @@ CONFIG = {
 @pytest.fixture(scope="module")
 def running():
     with Stack(CONFIG, ScriptedModel()) as stack:
-        yield stack.start()
+        stack.start_api()
+        stack.start_worker(concurrency=10)
+        stack.wait_ready()
+        yield stack
 
 
 @pytest.fixture
@@ -90,3 +98,37 @@ def test_a_cancelled_batch_has_not_spent_its_reservations(stack):
     batch = stack.post(f"{path}/cancel")
     assert batch["spent_usd"] == batch["usage"]["cost_usd"] == pytest.approx(5 * 30e-6)
     assert batch["usage"]["unconfirmed_usd"] == pytest.approx(5 * (8192 - 30) * 1e-6)
+
+
+def test_a_pause_stops_the_rows_that_wait_at_the_limiter(stack):
+    gate = Gate()
+    stack.model.script = lambda request: say("Done.").held(gate)
+    path = upload(stack, "narrow", 6)
+    gate.wait()
+    eventually(lambda: stack.get(path)["counts"]["running"] == 6)
+    stack.post(f"{path}/pause")
+    gate.release()
+    rows = {"batch_id": path.rpartition("/")[2], "status": "waiting"}
+    eventually(lambda: [job["waiting_on"] for job in stack.list("/v1/jobs", **rows)] == ["batch_paused"] * 5)
+    counts = at_rest(stack, path)["counts"]
+    assert (counts["succeeded"], counts["pending"], stack.model.calls) == (1, 5, 1)
+    stack.post(f"{path}/resume")
+    assert at_rest(stack, path)["counts"]["succeeded"] == stack.model.calls == 6
+
+
+def test_a_pause_stops_sub_agents_and_leaves_their_slots_to_other_batches(stack):
+    gate, part = Gate(), call("agent_call", agent="sorter", input_text="part")
+
+    def script(request):
+        is_first = "manager" in request.system and not request.tool_results
+        return (part + part + part).held(gate) if is_first else say("Done.")
+
+    stack.model.script = script
+    path = upload(stack, "manager", 3)
+    gate.wait(3)
+    stack.post(f"{path}/pause")
+    gate.release()
+    assert (at_rest(stack, path)["counts"]["pending"], stack.model.calls) == (3, 3)
+    assert at_rest(stack, upload(stack, "sorter", 1))["status"] == "finished"
+    stack.post(f"{path}/resume")
+    assert (at_rest(stack, path)["status"], stack.model.calls) == ("finished", 3 * 5 + 1)

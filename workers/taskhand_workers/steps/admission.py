@@ -8,6 +8,7 @@ from functools import partial
 
 from taskhand._core.jsonio import JsonObject
 from taskhand._store import Transaction
+from taskhand._store.batches import holding
 from taskhand._store.db.tables.jobs import PRIORITIES, JobRow
 from taskhand._store.jobs import lifecycle, runs
 from taskhand._store.records import budgets, counters, steps
@@ -151,7 +152,7 @@ class Admission:
     def _reserve(
         self, quote: budgets.Quote, opening: runs.Entry, tx: Transaction, job: JobRow
     ) -> budgets.Reservation | budgets.Refusal:
-        answer = budgets.reserve(tx, job, self._key, quote)
+        answer = holding.refusal(tx, job) or budgets.reserve(tx, job, self._key, quote)
         if isinstance(answer, budgets.Reservation):
             opening(tx, job)
         return answer
@@ -162,7 +163,7 @@ class Admission:
                 self._journal.add(partial(_fail_with_owner, refusal))
             raise TaskhandError(refusal.reason, code="budget_exceeded")
         if refusal.remedy == "park":
-            raise Suspend("budget", refusal.reason)
+            raise Suspend(refusal.waiting_on, refusal.reason)
         delay = min(0.1 + waited / 2, 1) * random.uniform(0.5, 1)
         if waited > LONGEST_IN_PLACE_SECONDS:
             delay += waited

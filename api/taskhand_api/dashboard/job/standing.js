@@ -14,6 +14,7 @@ const WAITS = {
   retry: "Waiting to try again",
   run_at: "Waiting for its scheduled time",
   budget: "Waiting for room in its budget",
+  batch_paused: "Waiting for its batch to be resumed",
   agent_stopped: "Waiting for its agent to be started",
   agent_error: "Its agent could not start",
   code: "Waiting for a worker that has its code",
