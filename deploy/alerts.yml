@@ -88,6 +88,14 @@ groups:
           summary: A tool call has waited for a person for over a day.
           description: Run `taskhand approvals list`.
 
+      - alert: TaskhandScheduleIsFailing
+        expr: max(taskhand_schedules{status="failing"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A schedule's last tick could not make its job.
+          description: Run `taskhand schedules list`.
+
       - alert: TaskhandWebhooksNotSent
         expr: max(taskhand_webhook_delay_seconds) > 300
         for: 5m

@@ -19,7 +19,17 @@ from taskhand_api.access.guard import Guard
 from taskhand_api.access.keyring import Cutoff
 from taskhand_api.adapters.openai import routes as openai
 from taskhand_api.http import problems
-from taskhand_api.routes import approvals, batches, conversations, events, jobs, memory, socket, webhooks
+from taskhand_api.routes import (
+    approvals,
+    batches,
+    conversations,
+    events,
+    jobs,
+    memory,
+    schedules,
+    socket,
+    webhooks,
+)
 from taskhand_api.routes.operations import dashboard, fleet, health, keys, metrics, stats, usage
 from taskhand_api.services import Services
 
@@ -31,6 +41,7 @@ _ROUTERS = [
     socket.router,
     approvals.router,
     batches.router,
+    schedules.router,
     fleet.router,
     memory.router,
     usage.router,

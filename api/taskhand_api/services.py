@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractContextManager, asynccontextmanager
 from typing import Annotated
@@ -16,6 +15,7 @@ from taskhand._core.settings import Settings
 from taskhand._store import Store
 from taskhand._store.db.tables.jobs import WholeJob
 from taskhand._store.jobs import reading
+from taskhand._store.jobs.backlog import Backlog
 from taskhand._store.jobs.submission import NewJob
 from taskhand._store.records import fleet
 from taskhand._store.records.catalog import Catalog
@@ -25,8 +25,6 @@ from taskhand_api.live.fleet_view import FleetWatch
 from taskhand_api.live.hub import Hub
 from taskhand_api.live.streams import Streams
 
-_BACKLOG_FRESH_SECONDS = 1.0
-
 
 class Services:
     def __init__(self, settings: Settings) -> None:
@@ -34,13 +32,12 @@ class Services:
         self.broker = broker.Broker(broker.connect(settings.redis_url), settings.database_schema)
         self.store = Store(settings, self.broker.send)
         self.catalog = Catalog(self.store)
+        self.backlog = Backlog(self.store, settings.max_backlog)
         self.keyring = Keyring(self.store, settings)
         self.fleet = FleetWatch(self.store)
         self.hub = Hub(self.broker)
         self.streams = Streams(self.store, self.hub)
         self.traced: Callable[[NewJob], AbstractContextManager[object]] = contextlib.nullcontext
-        self._backlog = 0
-        self._backlog_read_at = float("-inf")
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -62,15 +59,6 @@ class Services:
         if fleet.AGENTS_TOPIC in notice.topics:
             self.catalog.invalidate()
             self.fleet.invalidate()
-
-    async def has_room(self) -> bool:
-        """Whether the backlog, as counted a moment ago, has room for one more job; it is then counted in."""
-        if time.monotonic() - self._backlog_read_at > _BACKLOG_FRESH_SECONDS:
-            self._backlog_read_at = time.monotonic()
-            with contextlib.suppress(UnavailableError):  # the write will say so
-                self._backlog = await self.store.read(reading.backlog, self.settings.max_backlog)
-        self._backlog += 1
-        return self._backlog <= self.settings.max_backlog
 
     async def wait_for_end(self, job: WholeJob, seconds: float, *, just_read: bool = False) -> WholeJob:
         """The job once it has ended, or as it is after `seconds`.

@@ -31,6 +31,7 @@ COMMANDS = {
         "jobs": ("remote.jobs", "List, show, steer, cancel, retry, fork and export jobs."),
         "approvals": ("remote.approvals", "List and decide the tool calls that wait for a person."),
         "batch": ("remote.batch", "Run an agent on every row of a file."),
+        "schedules": ("remote.schedules", "Submit jobs by the clock."),
         "agents": ("remote.agents", "List, show, stop and start agents."),
         "workers": ("remote.workers", "List the workers and their load."),
         "usage": ("remote.usage", "Sum tokens and cost by agent, model and day."),

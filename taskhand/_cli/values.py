@@ -54,7 +54,7 @@ def names(text: str) -> list[str]:
 def span(text: str) -> float:
     """A length of time, in seconds."""
     if not (found := _SPAN.fullmatch(text)):
-        raise BadParameter(f"{text!r} is not an age like 30d, 12h, 15m or 0s")
+        raise BadParameter(f"{text!r} is not a span like 30d, 12h, 15m or 0s")
     return float(found[1]) * _UNIT_SECONDS[found[2]]
 
 

@@ -20,11 +20,13 @@ from taskhand._core.schemas.jobs import (
     Usage,
     WorkerInfo,
 )
+from taskhand._core.schemas.schedules import Schedule
 from taskhand.client._admin import AsyncKeys, AsyncMemory, AsyncWebhooks
 from taskhand.client._async import AsyncClient
 from taskhand.client._batches import AsyncBatches
-from taskhand.client._blocking import Batches, Client, Conversation, Keys, Memory, Turn, Webhooks
+from taskhand.client._blocking import Batches, Client, Conversation, Keys, Memory, Schedules, Turn, Webhooks
 from taskhand.client._conversation import AsyncConversation, AsyncTurn
+from taskhand.client._schedules import AsyncSchedules
 from taskhand.client._types import BatchOptions, JobOptions, Reply, TypedJob
 
 __all__ = [
@@ -35,6 +37,7 @@ __all__ = [
     "AsyncConversation",
     "AsyncKeys",
     "AsyncMemory",
+    "AsyncSchedules",
     "AsyncTurn",
     "AsyncWebhooks",
     "Batch",
@@ -52,6 +55,8 @@ __all__ = [
     "MemoryEntry",
     "NewKey",
     "Reply",
+    "Schedule",
+    "Schedules",
     "TaskOutcome",
     "ToolInfo",
     "Turn",

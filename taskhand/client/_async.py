@@ -14,6 +14,7 @@ from taskhand.client._admin import AsyncKeys, AsyncMemory, AsyncWebhooks
 from taskhand.client._batches import AsyncBatches
 from taskhand.client._conversation import AsyncConversation
 from taskhand.client._jobs import AsyncJobs
+from taskhand.client._schedules import AsyncSchedules
 from taskhand.client._session import Session, given, route
 from taskhand.client._wire import AsyncWire, Wire
 
@@ -47,6 +48,7 @@ class AsyncClient(AsyncJobs):
         self.batches = AsyncBatches(self._session)
         self.keys = AsyncKeys(self._session)
         self.memory = AsyncMemory(self._session)
+        self.schedules = AsyncSchedules(self._session)
         self.webhooks = AsyncWebhooks(self._session)
 
     async def __aenter__(self) -> Self:

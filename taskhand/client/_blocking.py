@@ -8,6 +8,7 @@ from taskhand.client._admin import AsyncKeys, AsyncMemory, AsyncWebhooks
 from taskhand.client._async import RECONNECT_SECONDS, RETRY_SECONDS, AsyncClient
 from taskhand.client._batches import AsyncBatches
 from taskhand.client._conversation import AsyncConversation, AsyncTurn
+from taskhand.client._schedules import AsyncSchedules
 from taskhand.client._types import JobOptions
 from taskhand.client._wire import BlockingWire
 
@@ -136,6 +137,18 @@ class Memory(_Twin):
     erase_entry = _blocking(AsyncMemory.erase_entry)
 
 
+class Schedules(_Twin):
+    """Jobs by the clock."""
+
+    put = _blocking(AsyncSchedules.put)
+    get = _blocking(AsyncSchedules.get)
+    list = _iterating(AsyncSchedules.list)
+    pause = _blocking(AsyncSchedules.pause)
+    resume = _blocking(AsyncSchedules.resume)
+    run = _blocking(AsyncSchedules.run)
+    delete = _blocking(AsyncSchedules.delete)
+
+
 class Webhooks(_Twin):
     """The messages to `webhook_url`s, and the attempts to deliver them."""
 
@@ -166,6 +179,7 @@ class Client:
         self.batches = Batches(self._inner.batches)
         self.keys = Keys(self._inner.keys)
         self.memory = Memory(self._inner.memory)
+        self.schedules = Schedules(self._inner.schedules)
         self.webhooks = Webhooks(self._inner.webhooks)
 
     def __enter__(self) -> Self:

@@ -14,6 +14,7 @@ import batches from "./views/batches.js";
 import job from "./views/job.js";
 import jobs from "./views/jobs.js";
 import overview from "./views/overview.js";
+import { schedule, schedules } from "./views/schedules.js";
 import signIn from "./views/sign-in.js";
 
 // By the address's first part: a title, the view of all, and the view of one.
@@ -22,6 +23,7 @@ const SECTIONS = new Map([
   ["jobs", ["Jobs", jobs, job]],
   ["approvals", ["Approvals", approvals]],
   ["batches", ["Batches", batches, batch]],
+  ["schedules", ["Schedules", schedules, schedule]],
   ["agents", ["Agents", agents, agent]],
 ]);
 

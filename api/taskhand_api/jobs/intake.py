@@ -1,6 +1,5 @@
 """Accepting a job, by whichever door it comes: check it, commit it, and nothing else."""
 
-import asyncio
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,13 +11,12 @@ from taskhand._core import jsonio
 from taskhand._core.schemas.jobs import JobRequest
 from taskhand._store import Transaction
 from taskhand._store.db.tables.jobs import WholeJob
-from taskhand._store.jobs import reading, submission
-from taskhand._store.jobs.requests import check_input_file, new_job
+from taskhand._store.jobs import reading, schedules, submission
+from taskhand._store.jobs.requests import checked_job
 from taskhand._store.jobs.submission import NewJob
 from taskhand.errors import (
     ForbiddenError,
     InvalidInputError,
-    OverloadedError,
     TaskhandError,
 )
 from taskhand_api.access import tokens
@@ -71,21 +69,13 @@ async def _accept(api: Services, caller: Caller, request: JobRequest, **more: An
         spec, scores = await api.catalog.current(request.agent), None
         if request.required_capabilities:
             agent_choice.require_capabilities([spec], request)
-    new = new_job(spec, request, api.settings, key_name=caller.name, **more)
+    new = await checked_job(spec, request, api.settings, key_name=caller.name, **more)
     new.options.scores = scores
-    if request.input_file is not None:
-        await asyncio.to_thread(check_input_file, spec, request, api.settings)
-    if request.input in (None, "") and not (
-        request.input_file or request.conversation_id or request.attachments or spec.initial_history
-    ):
-        raise InvalidInputError(
-            'There is nothing to answer. Give "input", or a "conversation_id" with a history.'
-        )
     return await commit(api, caller, new)
 
 
 async def commit(api: Services, caller: Caller, new: NewJob) -> WholeJob:
-    await require_room(api)
+    await api.backlog.require_room()
     if caller.grant is not None:
         new = _as_granted(api, caller.grant, new)
     submit = partial(_submit, caller=caller, new=new)
@@ -94,15 +84,11 @@ async def commit(api: Services, caller: Caller, new: NewJob) -> WholeJob:
         return await api.store.write(submit, conversation_id=new.conversation_id, create=True, size=size)
 
 
-async def require_room(api: Services) -> None:
-    if not await api.has_room():
-        limit = api.settings.max_backlog
-        raise OverloadedError(f"{limit:,} jobs are waiting for a worker (TASKHAND_MAX_BACKLOG). Add workers.")
-
-
 def _submit(tx: Transaction, caller: Caller, new: NewJob) -> WholeJob:
     if new.conversation_id is not None:
         caller.require_access(tx.conversation(new.conversation_id).agent, new.conversation_id)
+    if new.schedule is not None:
+        return schedules.run_now(tx, new.schedule, new)
     return submission.submit(tx, new)
 
 

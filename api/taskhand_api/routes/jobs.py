@@ -61,6 +61,7 @@ async def list_jobs(
     agent: Filter = None,
     parent_id: Filter = None,
     batch_id: Filter = None,
+    schedule: Filter = None,
     conversation_id: Filter = None,
     error_code: Filter = None,
     created_after: Moment = None,
@@ -73,7 +74,7 @@ async def list_jobs(
     caller.require_access(agent, conversation_id)
     if any(":" not in pair for pair in metadata or ()):
         raise InvalidInputError("metadata: write each filter as key:value.", code="invalid_request")
-    equal = {"status": status, "agent": agent, "error_code": error_code}
+    equal = {"status": status, "agent": agent, "error_code": error_code, "schedule": schedule}
     wanted = reading.JobFilter(
         equal=equal | {"parent_id": parent_id, "batch_id": batch_id, "conversation_id": conversation_id},
         agents=caller.agents,
@@ -153,7 +154,7 @@ async def fork_job(api: Api, caller: Submitter, job_id: str, request: ForkReques
     source = await control.find_job(api, caller, job_id)
     caller.require_access(source.agent)
     plan = await api.store.read(forks.plan, source, await api.catalog.pinned(source.spec_hash), request)
-    await intake.require_room(api)
+    await api.backlog.require_room()
     job = await api.store.write(partial(forks.create, plan=plan, key_name=caller.name))
     return _created(caller, job, 202)
 

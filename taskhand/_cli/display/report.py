@@ -96,6 +96,7 @@ def _facts(job: Job, approvals: Sequence[Approval]) -> Iterator[tuple[str, str |
     yield "conversation", job.conversation_id
     yield "parent", job.parent_id
     yield "batch", job.batch_id
+    yield "schedule", job.schedule
     yield "forked from", job.forked_from
     yield "user", job.user
     yield "metadata", as_text(job.metadata) if job.metadata else None

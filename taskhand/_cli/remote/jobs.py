@@ -25,6 +25,7 @@ _filters = stacked(
     click.option("--agent", metavar="NAME"),
     click.option("--conversation", "conversation_id", metavar="ID"),
     click.option("--batch", "batch_id", metavar="ID"),
+    click.option("--schedule", metavar="NAME"),
     click.option("--parent", "parent_id", metavar="ID"),
     click.option("--error-code", metavar="CODE"),
     click.option("--since", "created_after", type=moment(-1), metavar="TIME", help="Or a span: 2h."),

@@ -10,7 +10,7 @@ import click
 
 from taskhand._cli.display.live import print_job
 from taskhand._cli.remote.connection import RemoteCommand
-from taskhand._cli.values import json_object, key_value, moment, positive
+from taskhand._cli.values import json_object, key_value, moment, positive, stacked
 from taskhand._core.decoding import decode
 from taskhand._core.jsonio import JsonObject, parse
 from taskhand._core.safe_folder import MAX_FILE_BYTES
@@ -18,46 +18,52 @@ from taskhand._core.schemas.jobs import Priority
 from taskhand.client import Client
 from taskhand.errors import InvalidInputError, TooLargeError
 
+job_flags = stacked(
+    click.argument("text", required=False),
+    click.option("--input", "file", type=click.File("rb"), help="Read the input from this local file."),
+    click.option("--input-file", metavar="NAME", help="Or from this one in the safe folder."),
+    click.option(
+        "--encoding", metavar="NAME", help="If the file or standard input is not UTF-8, such as cp1252."
+    ),
+    click.option(
+        "--attachment", "attach", type=click.File("rb"), multiple=True, help="An image or a PDF; repeatable."
+    ),
+    click.option("--conversation", "conversation_id", metavar="ID", help="Make it a turn of this one."),
+    click.option(
+        "--if-busy", type=click.Choice(["enqueue", "reject", "interrupt"]), help="[default: enqueue]"
+    ),
+    click.option("--context", type=json_object, metavar="JSON", help="An object that the model sees."),
+    click.option("--metadata", type=key_value, metavar="KEY=VALUE", multiple=True, help="Repeatable."),
+    click.option("--output-schema", type=json_object, metavar="JSON", help="In place of the agent's."),
+    click.option("--user", metavar="NAME", help="Whom it is for. Their jobs share a memory."),
+    click.option("--memory-scope", metavar="NAME"),
+    click.option("--priority", type=click.Choice(get_args(Priority)), help="[default: normal]"),
+    click.option("--timeout-seconds", type=positive, metavar="N", help="Counts only the time spent running."),
+    click.option("--budget-usd", type=positive, metavar="N"),
+    click.option("--webhook-url", metavar="URL"),
+)
+
 
 @click.command(cls=RemoteCommand)
 @click.argument("agent")
-@click.argument("text", required=False)
-@click.option("--input", "file", type=click.File("rb"), help="Read the input from this local file.")
-@click.option("--input-file", metavar="NAME", help="Or from this one in the safe folder.")
-@click.option(
-    "--encoding", metavar="NAME", help="If the file or standard input is not UTF-8, such as cp1252."
-)
-@click.option(
-    "--attachment", "attach", type=click.File("rb"), multiple=True, help="An image or a PDF; repeatable."
-)
+@job_flags
 @click.option("--wait", is_flag=True, help="Print the output, not the id. Exits 1 if the job fails.")
-@click.option("--conversation", "conversation_id", metavar="ID", help="Make it a turn of this one.")
-@click.option("--if-busy", type=click.Choice(["enqueue", "reject", "interrupt"]), help="[default: enqueue]")
-@click.option("--context", type=json_object, metavar="JSON", help="An object that the model sees.")
-@click.option("--metadata", type=key_value, metavar="KEY=VALUE", multiple=True, help="Repeatable.")
-@click.option("--output-schema", type=json_object, metavar="JSON", help="In place of the agent's.")
-@click.option("--user", metavar="NAME", help="Whom it is for. Their jobs share a memory.")
-@click.option("--memory-scope", metavar="NAME")
-@click.option("--priority", type=click.Choice(get_args(Priority)), help="[default: normal]")
 @click.option("--run-at", type=moment(1), metavar="TIME", help="A time, or a span from now such as 2h.")
 @click.option("--expires-at", type=moment(1), metavar="TIME", help="Fail it if it has not ended by then.")
-@click.option("--timeout-seconds", type=positive, metavar="N", help="Counts only the time spent running.")
-@click.option("--budget-usd", type=positive, metavar="N")
-@click.option("--webhook-url", metavar="URL")
 @click.option("--idempotency-key", metavar="KEY", help="The same key again gives the same job.")
-def submit(
-    client: Client,
-    as_json: bool,
-    agent: str,
+def submit(client: Client, as_json: bool, agent: str, wait: bool, **flags: Any) -> None:
+    """Submit a job and print its id. The input is TEXT, a file or standard input; JSON for a typed agent."""
+    print_job(client, client.submit(agent, **job_from_flags(**flags)), wait=wait, as_json=as_json)
+
+
+def job_from_flags(
     text: str | None,
     file: BinaryIO | None,
     attach: tuple[BinaryIO, ...],
-    wait: bool,
     encoding: str | None,
     metadata: tuple[tuple[str, str], ...],
     **options: Any,
-) -> None:
-    """Submit a job and print its id. The input is TEXT, a file or standard input; JSON for a typed agent."""
+) -> dict[str, Any]:
     if sum(source is not None for source in (text, file, options["input_file"])) > 1:
         raise InvalidInputError("give the input once: as TEXT, with --input or with --input-file")
     input: Any = text
@@ -70,8 +76,7 @@ def submit(
         raise InvalidInputError("there is no input: give TEXT, --input FILE or something on standard input")
     options["encoding"] = options["input_file"] and encoding
     attachments = [_attachment(each) for each in attach]
-    job = client.submit(agent, input, metadata=dict(metadata), attachments=attachments, **options)
-    print_job(client, job, wait=wait, as_json=as_json)
+    return options | {"input": input, "metadata": dict(metadata), "attachments": attachments}
 
 
 def _read(file: BinaryIO) -> bytes:

@@ -154,6 +154,7 @@ class Job(BaseModel):
     turn: int | None = Field(None, description="Its place in the conversation.")
     parent_id: str | None = None
     batch_id: str | None = None
+    schedule: str | None = Field(None, description="The name of the schedule that submitted it.")
     forked_from: str | None = None
     user: str | None = None
     metadata: JsonObject = {}

@@ -10,6 +10,7 @@ from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.conversations import CONVERSATION
 from taskhand._store.db.tables.fleet import AGENT, WORKER
 from taskhand._store.db.tables.jobs import APPROVAL, JOB, PARKED, PENDING, PRIORITIES, RUNNING, SENT, JobRow
+from taskhand._store.db.tables.schedules import SCHEDULE
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import lifecycle
 
@@ -40,6 +41,9 @@ _LOOKS = (
     _finding("expired", APPROVAL.c.job_id, _NO_EPOCH, APPROVAL.c.id).where(
         APPROVAL.c.expires_at <= _NOW, sa.text(PENDING)
     ),
+    _finding("tick", SCHEDULE.c.id, *_NOTHING, _NO_APPROVAL)
+    .where(SCHEDULE.c.due_at <= _NOW)
+    .order_by(SCHEDULE.c.due_at),
 )
 _SURVEY = sa.union_all(*(sa.select(look.subquery()) for look in _LOOKS))
 _STRAYS = _finding("orphan", JOB.c.id, JOB.c.epoch, _NO_APPROVAL).where(
@@ -72,6 +76,7 @@ class Finding:
 class Survey:
     now: float
     findings: list[Finding]
+    due_schedule_ids: list[str]
     oldest_sent: dict[tuple[str, int], float]
     """By queue and priority, when the message of the longest-waiting job was sent."""
 
@@ -86,7 +91,9 @@ def survey(connection: sa.Connection, dialect: Dialect, queues: Sequence[str]) -
         )
         if sent_at is not None
     }
-    return Survey(now, [Finding(*row) for row in connection.execute(_SURVEY, {"now": now})], oldest)
+    rows = connection.execute(_SURVEY, {"now": now}).all()
+    findings = [Finding(*row) for row in rows if row.kind != "tick"]
+    return Survey(now, findings, [row.id for row in rows if row.kind == "tick"], oldest)
 
 
 def strays(connection: sa.Connection) -> list[Finding]:

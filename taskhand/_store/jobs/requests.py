@@ -1,5 +1,6 @@
-"""From a request to the job that it asks for, for the API and for `taskhand run`."""
+"""From a request to the job that it asks for, for the API, for a schedule's tick and for `taskhand run`."""
 
+import asyncio
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +19,20 @@ _OPTIONS = (
     *("input_file", "encoding", "attachments", "context", "output_schema"),
     *("memory_scope", "user", "task_type"),
 )
+
+
+async def checked_job(spec: AgentSpec, request: JobRequest, settings: Settings, **more: Any) -> NewJob:
+    """`new_job`, for one that a worker will run later: what would fail there is refused here."""
+    new = new_job(spec, request, settings, **more)
+    if request.input_file is not None:
+        await asyncio.to_thread(check_input_file, spec, request, settings)
+    if request.input in (None, "") and not (
+        request.input_file or request.conversation_id or request.attachments or spec.initial_history
+    ):
+        raise InvalidInputError(
+            'There is nothing to answer. Give "input", or a "conversation_id" with a history.'
+        )
+    return new
 
 
 def new_job(spec: AgentSpec, request: JobRequest, settings: Settings, **more: Any) -> NewJob:

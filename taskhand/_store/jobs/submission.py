@@ -47,6 +47,7 @@ class NewJob:
     budget_usd: float | None = None
     budget_id: str | None = None
     batch_id: str | None = None
+    schedule: str | None = None
     webhook_url: str | None = None
     idempotency_key: str | None = None
     request_hash: str | None = None
@@ -136,6 +137,7 @@ def _add(tx: Transaction, new: NewJob, *, conversation_id: str, **place: Any) ->
         budget_usd=new.budget_usd or spec.budget_usd,
         budget_id=new.budget_id,
         batch_id=new.batch_id,
+        schedule=new.schedule,
         webhook_url=new.webhook_url,
         idempotency_key=new.idempotency_key,
         request_hash=new.request_hash,

@@ -31,6 +31,7 @@ def job_document(job: WholeJob) -> JsonObject:
         "turn": job.turn,
         "parent_id": job.parent_id,
         "batch_id": job.batch_id,
+        "schedule": job.schedule,
         "forked_from": job.options.forked_from,
         "user": job.options.user,
         "metadata": job.meta,

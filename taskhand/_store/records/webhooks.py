@@ -173,5 +173,9 @@ def page(
 
 def _shown(row: WebhookRow) -> WebhookRow:
     """Many receivers take their secret in the path or the query, so only a claim gives the whole URL."""
-    url = urlsplit(row.url)
-    return replace(row, url=f"{url.scheme}://{url.netloc}")
+    return replace(row, url=origin(row.url))
+
+
+def origin(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc}"

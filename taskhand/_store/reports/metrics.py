@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from taskhand._core.jsonio import JsonObject
 from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.jobs import APPROVAL, JOB, PENDING, PRIVATE_QUEUE_PREFIX
+from taskhand._store.db.tables.schedules import SCHEDULE
 from taskhand._store.db.tables.webhooks import WEBHOOK
 from taskhand._store.records import counters, fleet, webhooks
 
@@ -24,6 +25,9 @@ _UNDELIVERED = (
     sa.select(WEBHOOK.c.status, sa.func.count())
     .where(WEBHOOK.c.status.in_(("pending", "failed")))
     .group_by(WEBHOOK.c.status)
+)
+_SCHEDULE_STATUS = sa.case(
+    (SCHEDULE.c.next_at.is_(None), "paused"), (SCHEDULE.c.error.is_not(None), "failing"), else_="active"
 )
 
 
@@ -55,6 +59,7 @@ class Measures:
     oldest_approval_seconds: float
     webhooks: Counter[str]
     webhook_delay_seconds: float
+    schedules: Counter[str]
 
 
 def read(connection: sa.Connection, dialect: Dialect) -> Measures:
@@ -89,6 +94,7 @@ def read(connection: sa.Connection, dialect: Dialect) -> Measures:
         approvals=approvals,
         oldest_approval_seconds=max(0.0, now - (oldest_approval or now)),
         webhooks=Counter({status: number for status, number in connection.execute(_UNDELIVERED)}),  # noqa: C416
+        schedules=Counter(connection.scalars(sa.select(_SCHEDULE_STATUS))),
         webhook_delay_seconds=max(0.0, -(webhooks.seconds_until_due(connection, dialect) or 0.0)),
     )
 

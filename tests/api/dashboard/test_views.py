@@ -329,3 +329,25 @@ def test_stats_need_the_read_scope_and_keep_to_the_agents_of_the_key(stack, lock
     assert stats(locked.new_key(name="blind", scopes=["submit"])).status_code == 403
     assert stats("wrong").status_code == 401
     assert stats(ADMIN_KEY, period="2h").status_code == 422
+
+
+def test_a_schedule_is_paused_run_followed_to_its_jobs_and_deleted(page, stack):
+    stack.model.script = ["Planned"]
+    body = {"agent": "helper", "input": "Plan", "cron": "0 9 29 2 *", "timezone": "Europe/Paris"}
+    stack.http.put("/v1/schedules/leap", json=body)
+    visit(page, stack, "schedules")
+    row = page.get_by_role("row", name="leap")
+    expect(row).to_contain_text("0 9 29 2 *Europe/Paris")
+    press(row, "Pause")
+    expect(row.locator(".badge")).to_have_text("paused")
+    press(row, "Run now")
+    expect_status(page, "succeeded")
+    page.get_by_role("link", name="leap").click()
+    press(page, "Resume")
+    expect_status(page, "active")
+    page.get_by_role("link", name="See all its jobs").click()
+    expect(card(page, "Jobs").locator("tbody tr")).to_have_count(1)
+    page.go_back()
+    press(page, "Delete")
+    press(page, "Delete schedule")
+    expect(page.get_by_text("No schedules yet")).to_be_visible()

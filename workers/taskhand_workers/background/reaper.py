@@ -12,6 +12,7 @@ from taskhand._store import Transaction
 from taskhand._store.db.tables.jobs import JobRow
 from taskhand._store.jobs import approvals, recovery
 from taskhand.errors import ConflictError
+from taskhand_workers.background.ticker import Ticker
 from taskhand_workers.base import tasks
 from taskhand_workers.run.host import Host
 
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 class Reaper:
     def __init__(self, host: Host, queues: Sequence[str], broker: Broker | None) -> None:
         self._host, self._queues, self._broker = host, queues, broker
+        self._ticker = Ticker(host)
         self.on_failed: Callable[[str, str, str], None] = lambda job_id, agent, code: None
 
     async def reap_forever(self) -> None:
@@ -35,12 +37,13 @@ class Reaper:
 
         async def one_pass() -> float:
             with suppress(*REDIS_ERRORS):  # those who send report the outage
-                await self.reap(thorough=next(passes) % THOROUGH_EVERY_PASSES == 0)
+                return await self.reap(thorough=next(passes) % THOROUGH_EVERY_PASSES == 0)
             return PASS_SECONDS
 
         await tasks.repeat("The reaper's pass", one_pass, retry_seconds=PASS_SECONDS)
 
-    async def reap(self, *, thorough: bool = False) -> None:
+    async def reap(self, *, thorough: bool = False) -> float:
+        """Gives the pause before the next pass: shorter if a schedule would otherwise miss a tick."""
         survey = await self._host.store.read(recovery.survey, self._host.store.dialect, self._queues)
         findings = survey.findings + (await self._host.store.read(recovery.strays) if thorough else [])
         if not self._host.lease.may_judge_others:
@@ -48,9 +51,12 @@ class Reaper:
         if orphans := sum(finding.kind == "orphan" for finding in findings):
             log.warning("Moving %d jobs off workers that have fallen silent.", orphans)
         await self._mend_all([(finding.job_id, _remedy(finding)) for finding in findings])
+        # `taskhand run`, which has no broker, minds only its own job.
+        due_again = await self._ticker.tick(survey.due_schedule_ids, survey.now) if self._broker else []
         for (queue, priority), oldest in survey.oldest_sent.items():
             if oldest < survey.now - MESSAGE_GRACE_SECONDS:
                 await self._resend_lost(queue, priority, oldest, survey.now)
+        return min([PASS_SECONDS, *(at - survey.now for at in due_again)])
 
     async def _resend_lost(self, queue: str, priority: int, oldest: float, now: float) -> None:
         """Age cannot tell loss from backlog, but order can. A list is first in, first out, so a job that

@@ -4,10 +4,10 @@ import { each, h } from "./dom.js";
 import { ago, dateTime } from "./format.js";
 
 const TONES = {
-  good: ["succeeded", "finished", "alive", "idle", "approved"],
+  good: ["succeeded", "finished", "alive", "idle", "approved", "active"],
   active: ["running", "started", "busy", "preparing"],
-  warn: ["waiting", "paused", "pending", "draining", "unknown", "stopped"],
-  bad: ["failed", "error", "silent", "offline", "rejected"],
+  warn: ["waiting", "paused", "pending", "draining", "unknown", "stopped", "delayed", "overdue"],
+  bad: ["failed", "failing", "error", "silent", "offline", "rejected"],
 };
 
 export const toneOf = (status) => Object.keys(TONES).find((tone) => TONES[tone].includes(status));

@@ -15,7 +15,7 @@ import {
   unconfirmed,
 } from "../lib/format.js";
 import { ask, button, composer, field, numberInput, numbers } from "../lib/forms.js";
-import { agentLink, jobLink } from "../lib/links.js";
+import { agentLink, jobLink, link } from "../lib/links.js";
 import { href, repeat } from "../lib/page.js";
 import { badge, card, facts, figures, heading, notice, toast, toneOf } from "../lib/parts.js";
 import { code, prose } from "../lib/values.js";
@@ -132,6 +132,7 @@ function details(job) {
     ["Conversation", related(job.conversation_id, "jobs", { conversation_id: job.conversation_id })],
     ["Parent", related(job.parent_id, `jobs/${job.parent_id}`)],
     ["Batch", related(job.batch_id, `batches/${job.batch_id}`)],
+    ["Schedule", job.schedule && link(job.schedule, path`schedules/${job.schedule}`)],
     ["As a test", !isOpen(job) && h("code.whole", `taskhand jobs export ${job.id}`)],
   ]);
 }

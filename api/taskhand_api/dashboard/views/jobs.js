@@ -17,6 +17,7 @@ const STATUSES = ["queued", "running", "waiting", "succeeded", "failed", "cancel
 const LINKED = {
   error_code: "Cause",
   batch_id: "Batch",
+  schedule: "Schedule",
   conversation_id: "Conversation",
   parent_id: "Parent",
 };

@@ -92,6 +92,10 @@ def _fleet(measured: Measures) -> Iterator[Metric]:
     yield _gauge("workers", "Worker processes.", ("status",), workers)
     webhooks = {(status,): measured.webhooks[status] for status in ("pending", "failed")}
     yield _gauge("webhooks", "Webhooks that have not been delivered.", ("status",), webhooks)
+    schedules = {(status,): measured.schedules[status] for status in ("active", "paused", "failing")}
+    yield _gauge(
+        "schedules", "Schedules. The last tick of a failing one had an error.", ("status",), schedules
+    )
     for name, meaning, value in (
         ("webhook_delay_seconds", "How overdue the next attempt is.", measured.webhook_delay_seconds),
         ("approvals_pending", "Tool calls that wait for a person.", measured.approvals),

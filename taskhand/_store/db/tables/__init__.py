@@ -9,6 +9,7 @@ from taskhand._store.db.tables import (
     jobs,
     keys,
     memory,
+    schedules,
     waits,
     webhooks,
 )
@@ -24,6 +25,7 @@ __all__ = [
     "memory",
     "metadata",
     "counters",
+    "schedules",
     "waits",
     "webhooks",
 ]

@@ -22,6 +22,7 @@ RUNNING = "status = 'running'"
 SENT = "status = 'queued' AND sent_at IS NOT NULL"
 PARKED = "waiting_on = 'agent_stopped'"
 PENDING = "status = 'pending'"
+OPEN_OF_SCHEDULE = "schedule IS NOT NULL AND finished_at IS NULL"
 _HOLDS_TURN = "turn IS NOT NULL AND finished_at IS NULL AND (waiting_on IS NULL OR waiting_on <> 'turn')"
 
 
@@ -123,6 +124,7 @@ class WholeJob(JobRow):
     input: Any
     meta: JsonObject
     options: Annotated[JobOptions, _StoredOptions()]
+    schedule: Id | None = None
 
 
 JOB_COLUMNS = names_of(JobRow)
@@ -138,6 +140,8 @@ JOB = table(
     sa.Index("job_status", "status", "id"),
     sa.Index("job_agent", "agent", "id"),
     partial_index("job_batch", "batch_id", "id", where="batch_id IS NOT NULL"),
+    partial_index("job_schedule", "schedule", "id", where="schedule IS NOT NULL"),
+    partial_index("job_schedule_open", "schedule", where=OPEN_OF_SCHEDULE),
     partial_index("job_finished", "finished_at", where="finished_at IS NOT NULL"),
     partial_index("job_sent", "queue", "priority", "sent_at", where=SENT),
     partial_index("job_running", "worker_id", where=RUNNING),

@@ -1,0 +1,132 @@
+// Schedules: the list, and one with its next ticks and its latest jobs.
+
+import { get, path, post, request } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { NONE, count, dateTime, dollars, duration, plural, secondsBetween, took } from "../lib/format.js";
+import { ask, button } from "../lib/forms.js";
+import { agentLink, jobLink, link } from "../lib/links.js";
+import { go, href } from "../lib/page.js";
+import { badge, card, empty, facts, figures, heading, notice, pager, table, when, withCode } from "../lib/parts.js";
+import { prose } from "../lib/values.js";
+
+const OVERDUE_SECONDS = 60;
+const UNITS = { day: 86400, hour: 3600, minute: 60 };
+
+function statusOf({ paused, error, last_outcome, next_at }) {
+  if (paused) return "paused";
+  if (error) return last_outcome === "delayed" ? "delayed" : "failing";
+  return secondsBetween(next_at) > OVERDUE_SECONDS ? "overdue" : "active";
+}
+
+const remark = ({ error, last_outcome }) => error?.code ?? (last_outcome === "skipped" && "last tick skipped");
+
+function timetable({ cron, timezone, every_seconds: seconds }) {
+  if (cron) return [h("code", cron), h("span.why", timezone)];
+  const [unit, size] = Object.entries(UNITS).find(([, size]) => seconds % size === 0) ?? ["second", 1];
+  return `every ${seconds === size ? unit : plural(seconds / size, unit)}`;
+}
+
+function soon(time) {
+  if (!time) return NONE;
+  const seconds = Math.ceil(-secondsBetween(time));
+  const text = seconds > 0 ? `in ${duration(seconds)}` : "due";
+  return h("time", { datetime: time, title: dateTime(time) }, text);
+}
+
+const lastJob = ({ last_job_id: id, last_job_status: status }) =>
+  status ? [jobLink(id), " ", badge(status)] : NONE;
+
+function controls(page, { name, paused }) {
+  const act = (verb) => post(path`schedules/${name}/${verb}`);
+  return [
+    button(paused ? "Resume" : "Pause", () => act(paused ? "resume" : "pause").then(page.refresh)),
+    button("Run now", async () => go(`jobs/${(await act("run")).id}`)),
+  ];
+}
+
+export function schedules(page) {
+  const { cursor } = page.query;
+  const columns = [
+    ["Schedule", (one) => link(one.name, path`schedules/${one.name}`)],
+    ["Agent", (one) => one.agent, "wide"],
+    ["Status", (one) => [badge(statusOf(one)), h("span.why.wide", remark(one))]],
+    ["When", timetable, "fill wide"],
+    ["Last job", lastJob, "wide"],
+    ["Next", (one) => soon(one.next_at), "number"],
+    [h("span.unseen", "Actions"), (one) => h(".actions.in-row", controls(page, one)), "wide"],
+  ];
+  const advice = withCode("Make one with `taskhand schedules put NAME AGENT TEXT --cron '0 9 * * *'`.");
+  const view = (listed) => [
+    heading("Schedules"),
+    h(
+      ".card",
+      listed.data.length ? table(columns, listed.data, (one) => one.name) : empty("No schedules yet", advice),
+    ),
+    pager(listed, (next) => href("schedules", { cursor: next }), cursor, ["First", "Next"]),
+  ];
+  page.show(() => get("schedules", { cursor, limit: 50 }), view);
+}
+
+const JOB_COLUMNS = [
+  ["Job", (job) => jobLink(job.id)],
+  ["Status", (job) => [badge(job.status), h("span.why.wide", job.error?.code ?? job.waiting_on)], "fill"],
+  ["Time", (job) => took(job.started_at, job.finished_at), "number wide"],
+  ["Cost", (job) => dollars(job.usage.cost_usd), "number wide"],
+  ["Created", (job) => when(job.created_at), "number"],
+];
+
+export function schedule(page, name) {
+  page.title = name;
+  const view = ([found, jobs]) => [
+    heading(
+      [h("a.crumb", { href: href("schedules") }, "Schedules"), name, badge(statusOf(found))],
+      controls(page, found),
+      button("Delete", () => remove(name)),
+    ),
+    problem(found),
+    figures(
+      ["Next tick", soon(found.next_at), found.next_at && dateTime(found.next_at)],
+      ["Last tick", found.last_tick_at ? when(found.last_tick_at) : NONE, found.last_outcome],
+      ["Skipped ticks", count(found.skipped_ticks), "an earlier job had not ended"],
+      ["Failed ticks", count(found.failed_ticks), "the job was refused"],
+    ),
+    h(
+      ".split",
+      card(
+        "Latest jobs",
+        jobs.data.length ? table(JOB_COLUMNS, jobs.data) : empty("No jobs yet"),
+        link("See all its jobs", "jobs", { schedule: name }),
+      ),
+      card("Details", details(found)),
+    ),
+  ];
+  const load = () => Promise.all([get(path`schedules/${name}`), get("jobs", { schedule: name, limit: 10 })]);
+  page.show(load, view);
+}
+
+function problem(found) {
+  const { error, last_outcome } = found;
+  if (error && last_outcome === "delayed") return notice("warn", "A tick is delayed", withCode(error.message));
+  if (error) return notice("bad", "The last tick made no job", withCode(error.message));
+  return statusOf(found) === "overdue" && notice("warn", "A tick is overdue", "Is any worker running?");
+}
+
+function details(found) {
+  const input = found.input ?? found.input_file;
+  return facts([
+    ["Agent", agentLink(found.agent)],
+    ["When", timetable(found)],
+    ["Upcoming", !found.paused && found.upcoming.map((time) => h("div", dateTime(time)))],
+    ["If running", found.if_running],
+    ["Input", input != null && prose(input)],
+    ["Conversation", found.conversation_id],
+    ["Budget", found.budget_usd && `${dollars(found.budget_usd)} a job`],
+    ["Key", found.key_name],
+    ["Changed", dateTime(found.updated_at)],
+  ]);
+}
+
+function remove(name) {
+  const work = () => request(path`schedules/${name}`, { method: "DELETE" }).then(() => go("schedules"));
+  ask(`Delete ${name}?`, "Delete schedule", work, h("p", "Its jobs stay, and those that are running go on."));
+}

@@ -1,0 +1,140 @@
+"""/v1/schedules"""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Annotated, TypeVar
+
+import sqlalchemy as sa
+from fastapi import Path, Response
+from pydantic import BaseModel
+
+from taskhand._core.jobs.timetable import Timetable
+from taskhand._core.jsonio import JsonObject, timestamp
+from taskhand._core.schemas.jobs import Job, JobRequest, Page
+from taskhand._core.schemas.schedules import Schedule, ScheduleRequest
+from taskhand._store import Transaction
+from taskhand._store.db.tables.schedules import ScheduleRow
+from taskhand._store.jobs import requests, schedules
+from taskhand._store.records import conversations, webhooks
+from taskhand._store.records.documents import document
+from taskhand_api.access import routing
+from taskhand_api.access.auth import Caller, Reader, Submitter
+from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, IdempotencyKey, Limit
+from taskhand_api.http.responses import Json, page
+from taskhand_api.jobs import control, intake
+from taskhand_api.services import Api, Services
+
+T = TypeVar("T")
+
+UPCOMING = 3
+
+Name = Annotated[str, Path(max_length=200, pattern=r"^\w[\w.:@-]*$", description="Chosen by you.")]
+
+router = routing.router("/v1/schedules", "schedules")
+
+_JOB_DEFAULTS = JobRequest.model_validate({}).model_dump()
+
+
+class _RunNow(BaseModel):
+    """What a repeat under one idempotency key must match, though the schedule may have changed."""
+
+    schedule: str
+
+
+@router.put("/{name}", response_model=Schedule, responses={201: {"model": Schedule, "description": "New."}})
+async def put_schedule(api: Api, caller: Submitter, name: Name, request: ScheduleRequest) -> Response:
+    """Make a schedule, or replace it. Its job is checked as a submit would be, now and at each tick."""
+    caller.require_access(request.agent)
+    Timetable(request.cron, request.timezone, request.every_seconds).check(time.time())
+    await requests.checked_job(await api.catalog.current(request.agent), request, api.settings)
+    if request.conversation_id is not None:
+        conversation = await api.store.read(conversations.find, request.conversation_id)
+        caller.require_access(conversation.agent if conversation else None)
+
+    def put(tx: Transaction) -> tuple[ScheduleRow, int]:
+        old = schedules.lock_name(tx, name)
+        caller.require_access(old.agent if old else None)
+        return schedules.put(tx, name, old, request, caller.name), 200 if old else 201
+
+    return await _answer(api, *await api.store.write(put))
+
+
+@router.get("", response_model=Page[Schedule])
+async def list_schedules(
+    api: Api, caller: Reader, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
+) -> Response:
+    """By name."""
+    found, more = await api.store.read(schedules.page, agents=caller.agents, after=cursor, limit=limit)
+    return page(await api.store.read(_documents, found), limit, ordered_by="name", more=more)
+
+
+@router.get("/{name}", response_model=Schedule)
+async def get_schedule(api: Api, caller: Reader, name: Name) -> Response:
+    """With its next ticks, and what the last one came to."""
+    return await _answer(api, await _find(api, caller, name))
+
+
+@router.delete("/{name}", status_code=204)
+async def delete_schedule(api: Api, caller: Submitter, name: Name) -> None:
+    """Its jobs stay, and those that have not ended go on."""
+    await _change(api, caller, name, schedules.delete)
+
+
+@router.post("/{name}/pause", response_model=Schedule)
+async def pause_schedule(api: Api, caller: Submitter, name: Name) -> Response:
+    """From the answer on, no tick makes a job."""
+    return await _answer(api, await _change(api, caller, name, schedules.pause))
+
+
+@router.post("/{name}/resume", response_model=Schedule)
+async def resume_schedule(api: Api, caller: Submitter, name: Name) -> Response:
+    """The ticks that fell in the pause are not made up for."""
+    return await _answer(api, await _change(api, caller, name, schedules.resume))
+
+
+@router.post("/{name}/run", status_code=202, response_model=Job)
+async def run_schedule(
+    api: Api, caller: Submitter, name: Name, idempotency_key: IdempotencyKey = None
+) -> Response:
+    """Submit its job now, even while it is paused. It obeys `if_running`, and does not move the next tick."""
+    request = JobRequest.model_validate((await _find(api, caller, name)).request)
+    identity = _RunNow(schedule=name)
+    job = await intake.accept(api, caller, request, idempotency_key, identity=identity, schedule=name)
+    return Json(control.shown_to(caller, job), 202, {"Location": f"/v1/jobs/{job.id}"})
+
+
+async def _find(api: Services, caller: Caller, name: str) -> ScheduleRow:
+    schedule = await api.store.read(schedules.get, name)
+    caller.require_access(schedule.agent)
+    return schedule
+
+
+async def _change(
+    api: Services, caller: Caller, name: str, change: Callable[[Transaction, ScheduleRow], T]
+) -> T:
+    def apply(tx: Transaction) -> T:
+        schedule = schedules.lock(tx, name)
+        caller.require_access(schedule.agent)
+        return change(tx, schedule)
+
+    return await api.store.write(apply)
+
+
+async def _answer(api: Services, schedule: ScheduleRow, status: int = 200) -> Json:
+    [shown] = await api.store.read(_documents, [schedule])
+    return Json(shown, status)
+
+
+def _documents(connection: sa.Connection, found: Sequence[ScheduleRow]) -> list[JsonObject]:
+    statuses = schedules.last_job_statuses(connection, found)
+    return [_document(schedule, statuses.get(schedule.last_job_id)) for schedule in found]
+
+
+def _document(schedule: ScheduleRow, last_job_status: str | None) -> JsonObject:
+    job = _JOB_DEFAULTS | schedule.request
+    job["webhook_url"] = job["webhook_url"] and webhooks.origin(job["webhook_url"])
+    upcoming = [] if schedule.next_at is None else [schedule.next_at]
+    while 0 < len(upcoming) < UPCOMING:
+        upcoming.append(schedule.timetable.next_after(max(upcoming[-1], time.time()), upcoming[-1]))
+    derived = {"paused": not upcoming, "upcoming": list(map(timestamp, upcoming))}
+    return document(Schedule, schedule, **job, **derived, last_job_status=last_job_status)
