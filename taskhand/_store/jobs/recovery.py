@@ -41,7 +41,7 @@ _LOOKS = (
     _finding("expired", APPROVAL.c.job_id, _NO_EPOCH, APPROVAL.c.id).where(
         APPROVAL.c.expires_at <= _NOW, sa.text(PENDING)
     ),
-    _finding("tick", SCHEDULE.c.id, *_NOTHING, _NO_APPROVAL)
+    _finding("tick", SCHEDULE.c.id, _NO_EPOCH, _NO_APPROVAL)
     .where(SCHEDULE.c.due_at <= _NOW)
     .order_by(SCHEDULE.c.due_at),
 )
