@@ -50,6 +50,7 @@ class Tool:
     """Validates a model's arguments into keyword arguments; raises `InvalidInputError` naming the field."""
     needs_approval: Callable[[dict[str, Any]], bool]
     """Of the bound arguments."""
+    has_own_process: bool = False
 
 
 class ActionOptions(TypedDict, total=False):
@@ -62,6 +63,7 @@ class ActionOptions(TypedDict, total=False):
 class ToolOptions(ActionOptions, total=False):
     approval: bool | Callable[..., bool]
     approval_timeout_seconds: float | None
+    process: bool
 
 
 @overload
@@ -79,6 +81,7 @@ def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
         approval: Whether a person must approve a call first, or a predicate that says so. The predicate
             takes some of the tool's parameters by name, or one dict of them all.
         approval_timeout_seconds: How long to wait for that person; by default, for ever.
+        process: Run each call in a child process, where it neither slows the worker nor can kill it.
     """
     return declare("tool", function, options)
 
@@ -234,12 +237,18 @@ def _build(function: Callable[..., Any], name: str, options: dict[str, Any]) -> 
 
     parameters = json_schema(arguments)
     del parameters["title"]
-    approval = options.pop("approval", False)
+    approval, process = options.pop("approval", False), bool(options.pop("process", False))
     options.setdefault("description", (docstring.description or "").strip())
     spec = ToolSpec(name=name, parameters=parameters, approval=callable(approval) or approval, **options)
     asks = _predicate(approval, {*names.values(), *fixed}) if callable(approval) else lambda _: spec.approval
     return Tool(
-        spec, function, is_async(function), context_parameter, bind, lambda bound: asks(fixed | bound)
+        spec,
+        function,
+        is_async(function),
+        context_parameter,
+        bind,
+        lambda bound: asks(fixed | bound),
+        process,
     )
 
 

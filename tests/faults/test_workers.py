@@ -14,7 +14,6 @@ from harness import RedisServer, Stack, eventually
 from taskhand._core import envelope
 from taskhand._core.notices import Doorbell
 from taskhand._store.db.tables.jobs import PRIORITIES
-from taskhand._store.jobs.recovery import MAX_STRIKES
 
 LEASE_SECONDS = 3
 
@@ -258,23 +257,22 @@ def test_a_job_that_kills_its_worker_fails_and_its_neighbours_succeed(stack, sta
     for play in (killer, *neighbours):
         play.hold_tool(0)
     culprit, *others = [stack.submit("player", play.text) for play in (killer, *neighbours)]
-    for times in (1, 2):  # both times, it takes all of them along
-        for play in (killer, *neighbours):
-            play.wait_for_tool(0, times)
-        killer.release()
-        assert stack.worker.wait() == -signal.SIGKILL
-        if times == 1:
-            killer.hold_tool(0)
-        stack.worker = stack.start_worker(env={"TASKHAND_LEASE_SECONDS": 2})
+    for play in (killer, *neighbours):
+        play.wait_for_tool(0)
+    killer.release()
+    assert stack.worker.wait() == -signal.SIGKILL
+    killer.hold_tool(0)
+    stack.worker = stack.start_worker(env={"TASKHAND_LEASE_SECONDS": 2})
+    for play in (killer, *neighbours):  # so that it takes them along again, in the process that they share
+        play.wait_for_tool(0, 2)
+    killer.release()
+    killer.wait_for_tool(0, 3)
     for play in neighbours:
         play.release()
-
-    def all_ended():
-        if not stack.worker.alive:
-            stack.worker = stack.start_worker(env={"TASKHAND_LEASE_SECONDS": 2})
-        return all(stack.job(job)["finished_at"] for job in (culprit, *others))
-
-    eventually(all_ended, timeout=300, interval=0.2)
-    assert stack.job(culprit)["error"]["code"] == "worker_crashed"
-    assert len(killer.effects(0)) == MAX_STRIKES
+    eventually(lambda: all(stack.job(job)["finished_at"] for job in (culprit, *others)))
+    assert stack.worker.alive and {stack.job(job)["crashes"] for job in (culprit, *others)} == {1}
+    error = stack.job(culprit)["error"]
+    assert (
+        error["code"] == "worker_crashed" and '"poison"' in error["message"] and "SIGKILL" in error["message"]
+    )
     assert [stack.job(job)["output"] for job in others] == ["seen"] * 3

@@ -5,7 +5,7 @@ from typing import Literal
 WaitingOn = Literal[
     "worker", "run_at", "turn", "agent_stopped",
     "approval", "question", "signal", "children", "sleep",
-    "batch_paused", "budget", "retry", "rate_limit", "agent_error", "code", "sandbox",
+    "batch_paused", "budget", "retry", "rate_limit", "agent_error", "code", "sandbox", "process",
 ]  # fmt: skip
 
 BEFORE_A_RUN: tuple[WaitingOn, ...] = ("worker", "run_at", "turn", "agent_stopped")

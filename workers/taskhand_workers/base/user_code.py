@@ -3,9 +3,9 @@
 import asyncio
 import contextvars
 import inspect
+import time
 import traceback
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -14,17 +14,15 @@ from taskhand._core.jsonio import JsonObject
 from taskhand._core.logs import scrub
 from taskhand._core.values import to_json as to_json
 from taskhand.errors import TaskhandError
+from taskhand_workers.base import threads
 from taskhand_workers.base.disclosure import public_message
 from taskhand_workers.base.interruptions import LeaseLost, Suspend
 
-MAX_THREADS = 4096
 MAX_ERROR_CHARACTERS = 4000
 MAX_TRACEBACK_CHARACTERS = 20_000
 
 _CALLERS = ("taskhand.", "taskhand_workers.", "concurrent.futures.")
 
-# Threads are made as needed, so a sync function that blocks delays no other.
-THREADS = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="taskhand-tool")
 _abandoned: "set[asyncio.Future[Any]]" = set()
 
 
@@ -35,9 +33,15 @@ class TimedOut(Exception):
 async def call(function: Callable[..., Any], arguments: dict[str, Any], *, timeout_seconds: float) -> Any:
     """Call an async function on the loop, or a sync one in a thread. Raises `TimedOut`, or what it raises."""
     # A task of its own, so that the time limit holds even if the function swallows its cancellation.
-    running = asyncio.ensure_future(run(function, arguments))
+    variables, delay, began = contextvars.copy_context(), threads.Delay(), time.monotonic()
+    variables.run(threads.delay.set, delay)
+    running = asyncio.create_task(run(function, arguments), context=variables)
     try:
-        await asyncio.wait((running,), timeout=timeout_seconds)
+        while not running.done():
+            left = timeout_seconds + delay.seconds - (time.monotonic() - began)
+            if left <= 0 and not delay.is_waiting:
+                break
+            await asyncio.wait((running,), timeout=min(timeout_seconds if delay.is_waiting else left, 3600))
     finally:
         if timed_out := running.cancel():
             _abandoned.add(running)
@@ -60,8 +64,7 @@ async def run(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     try:
         if inspect.iscoroutinefunction(function):
             return await function(**arguments)
-        in_thread = partial(contextvars.copy_context().run, _in_thread, function, arguments)
-        value = await asyncio.get_running_loop().run_in_executor(THREADS, in_thread)
+        value = await threads.run(function, partial(_in_thread, function, arguments))
         return await value if inspect.isawaitable(value) else value
     except (Exception, asyncio.CancelledError, GeneratorExit, LeaseLost, Suspend):
         raise

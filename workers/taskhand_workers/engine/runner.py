@@ -21,6 +21,7 @@ from taskhand_workers.run.host import Host
 from taskhand_workers.run.journal import Journal
 from taskhand_workers.run.run import Run
 from taskhand_workers.run.state import State
+from taskhand_workers.steps import apart
 
 OUTAGE_PAUSE_SECONDS = 1
 
@@ -78,6 +79,7 @@ class Runner:
             owner = spec if job.parent_id is None else await host.pinned_spec(claim.conversation_spec_hash)
             await self._hooks.require_started(job.agent)
             run = Run(host, job, spec, journal, State(host, journal, job.conversation_id, owner))
+            apart.note_suspects(run)
             try:
                 async with run.clock:
                     await kinds.PERFORM[run.kind](run)

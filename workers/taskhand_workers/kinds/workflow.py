@@ -32,7 +32,7 @@ async def perform(run: Run) -> None:
     if ended.cancelled():
         raise TaskhandError("The workflow raised CancelledError.", code="workflow_error")
     if (error := ended.exception()) is not None:
-        raise _failure(run, scheduler, error)
+        raise _failure(run, workflow, scheduler, error)
     output = functions.stored_result(workflow.shape, ended.result())
     if (schema := run.job.options.output_schema) and (fault := validation.violation(schema, output)):
         raise TaskhandError(
@@ -49,11 +49,14 @@ async def _body(workflow: Workflow, context: WorkflowContext, arguments: dict[st
     return await asyncio.to_thread(workflow.function, **arguments)
 
 
-def _failure(run: Run, scheduler: Scheduler, error: BaseException) -> TaskhandError:
+def _failure(run: Run, workflow: Workflow, scheduler: Scheduler, error: BaseException) -> TaskhandError:
     """The traceback goes on a step of its own, for the operator."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    described, key = user_code.describe(error), step_keys.of_attempt(run.job.attempt, "error")
+    described, key = (
+        user_code.describe(error, workflow.function),
+        step_keys.of_attempt(run.job.attempt, "error"),
+    )
     if (step := scheduler.record.step_that_raised(error)) is not None and step.error is not None:
         described["message"] = step.error["message"]  # which knows whose code raised it
     if not isinstance(error, TaskhandError):

@@ -32,6 +32,7 @@ from taskhand_workers.models.outages import Outages
 from taskhand_workers.models.sizing import RecentCalls
 from taskhand_workers.run.lease import Lease
 from taskhand_workers.run.mcp_connection import McpConnection
+from taskhand_workers.run.processes import Processes
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -81,6 +82,7 @@ class Host:
             settings.lease_seconds,
             lambda: self.lease.fleet_size,
         )
+        self.processes = Processes(settings)
         folder = settings.config.resolve()
         self.mcp = {name: McpConnection(name, server, folder) for name, server in project.mcp_servers.items()}
 
@@ -121,5 +123,6 @@ class Host:
 
     async def close_connections(self) -> None:
         await asyncio.gather(*(connection.close() for connection in self.mcp.values()))
+        self.processes.close()
         await self.models.close()
         await self.limiter.close()

@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -50,7 +51,7 @@ class State:
         async with self._changing:
             await self.refresh()
             while key not in self._journal.steps:
-                await self._try_update(key, self._changed(change, fields))
+                await self._try_update(key, await self._changed(change, fields))
                 await self.refresh()
         return self.copy()
 
@@ -70,10 +71,12 @@ class State:
             if self._version <= version:
                 self.value, self._version = value, version + 1
 
-    def _changed(self, change: Callable[[Any], Any] | None, fields: JsonObject) -> JsonObject:
+    async def _changed(self, change: Callable[[Any], Any] | None, fields: JsonObject) -> JsonObject:
         # With fields alone the old state is not validated, so they can mend one that the class refuses.
         current = self.value if change is None else self.copy()
         returned = None if change is None else change(current)  # it may change it in place
+        if inspect.isawaitable(returned):  # the function is in a tool's own process
+            returned = await returned
         try:
             value = self._merged(current if returned is None else returned, fields)
         except ValueError as error:

@@ -4,9 +4,9 @@ import asyncio
 import copy
 import itertools
 import re
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from datetime import datetime
-from typing import Any, TypeVar, cast
+from typing import Any
 from uuid import UUID
 
 from taskhand._context import Context, ContextProvider
@@ -15,12 +15,10 @@ from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import ToolSpec
 from taskhand.errors import InvalidInputError, TaskhandError, TooLargeError, ToolError
-from taskhand_workers.base import user_code
+from taskhand_workers.base import threads, user_code
 from taskhand_workers.run.run import Run
 from taskhand_workers.steps import calls
 from taskhand_workers.steps.tool_calls import ToolCalls
-
-T = TypeVar("T")
 
 MAX_EVENT_BYTES = 256 * 1024
 MAX_WRITES_PER_CALL = 10_000
@@ -78,10 +76,12 @@ class ToolContext(Context):
         return self.run.state.copy()
 
     def update_state(self, change: Callable[[Any], Any] | None = None, /, **fields: Any) -> Awaitable[Any]:
-        return self._on_loop(self.run.state.update(self.next_key("update"), change, fields))
+        return threads.on_loop(self._loop, self.run.state.update(self.next_key("update"), change, fields))
 
     def emit(self, type: str, data: JsonObject | None = None) -> Awaitable[None]:
-        return self._on_loop(self._emit(self.next_key("emit"), type, self._event_data(type, data)))
+        return threads.on_loop(
+            self._loop, self._emit(self.next_key("emit"), type, self._event_data(type, data))
+        )
 
     @staticmethod
     def _event_data(type: str, data: JsonObject | None) -> JsonObject:
@@ -129,7 +129,7 @@ class ToolContext(Context):
             what = "calls an agent" if call.kind == "agent" else "waits"
             raise ToolError(f"A tool that {what} runs again afterwards, so it must be idempotent=True.")
         self.next_key("call")
-        return self._on_loop(self._make(call))
+        return threads.on_loop(self._loop, self._make(call))
 
     async def _make(self, call: calls.Call) -> Any:
         self._calls = self._calls or ToolCalls(self.run, self._step_key())
@@ -150,11 +150,3 @@ class ToolContext(Context):
         if provider is None:
             raise KeyError(name)
         return provider
-
-    def _on_loop(self, work: Coroutine[Any, Any, T]) -> Awaitable[T]:
-        try:
-            if asyncio.get_running_loop() is self._loop:
-                return work
-        except RuntimeError:  # a sync function's thread, which gets the value itself
-            return cast(Awaitable[T], asyncio.run_coroutine_threadsafe(work, self._loop).result())
-        return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))

@@ -16,20 +16,16 @@ from taskhand._store.jobs import approvals
 from taskhand._store.jobs.submission import new_id
 from taskhand._store.records.steps import INTERRUPTED
 from taskhand._tools import Tool
-from taskhand.errors import InvalidInputError, TaskhandError, ToolError
-from taskhand_workers.base import exceptions, user_code
-from taskhand_workers.base.disclosure import public_message
+from taskhand.errors import InvalidInputError
+from taskhand_workers.base import user_code
 from taskhand_workers.base.interruptions import Suspend
 from taskhand_workers.run.run import Run
-from taskhand_workers.steps import forks, mcp, providers
+from taskhand_workers.steps import apart, forks, mcp, providers, results
 from taskhand_workers.steps.context import ToolContext
+from taskhand_workers.steps.results import OUTCOME_UNKNOWN, Result
 
-MAX_STORED_BYTES = 4 * 1024 * 1024
 MAX_SHOWN_CHARACTERS = 20_000
 PREDICATE_SECONDS = 60
-
-OUTCOME_UNKNOWN = "outcome_unknown"
-"""A `ToolError` with this code says that the call may have taken effect."""
 
 _UNKNOWN = "It may or may not have taken effect. Check before you call it again."
 
@@ -178,36 +174,48 @@ class _Call:
         return None
 
     async def _execute(self, spec: ToolSpec, tool: Tool, bound: dict[str, Any]) -> StepRow:
-        same_as = await forks.earlier_key(self._run, self._key, self._name, self._arguments)
-        await self._run.begin_step(self._key, "tool", self._name, self._arguments)
-        context = None
-        if tool.context_parameter is not None:
-            began = time.monotonic()
-            await self._run.state.refresh()  # which waits out an outage
-            await self._run.confirm_claim(began)
-            context = bound[tool.context_parameter] = ToolContext(self._run, self._key, spec, same_as)
-        try:
-            value = await user_code.call(tool.function, bound, timeout_seconds=spec.timeout_seconds)
-            output = _bounded(_storable(value))
-            if context is not None and context.provider_changes:
-                await providers.record_changes(self._run, self._key, context.provider_changes)
-        except user_code.TimedOut as error:
-            if tool.is_async and spec.idempotent:
-                return self._finish("failed", "timeout", f"The call timed out and was stopped. {error}")
-            # A thread cannot be stopped, and a request that a coroutine has sent cannot be called back.
-            return self._finish("unknown", "timeout", f"The call timed out. {error} {_UNKNOWN}")
-        except Exception as error:
-            log.info('The tool "%s" raised %s.', self._name, type(error).__name__)
-            status = "unknown" if _says_unknown(error) else "failed"
-            failure = user_code.describe(error, tool.function) | self._as_raised(error)
-            return self._journal.finish(self._key, status, error=failure)
-        finally:
-            if context is not None:
-                context.close()
-        return self._journal.finish(self._key, "succeeded", output=output)
-
-    def _as_raised(self, error: Exception) -> JsonObject:
-        return {} if self._tool is None else {"raised": exceptions.record(error)}
+        run, is_given = self._run, self._tool is not None
+        same_as = await forks.earlier_key(run, self._key, self._name, self._arguments)
+        async with apart.place_for(run, tool, self._arguments, bound if is_given else None) as place:
+            await run.begin_step(self._key, "tool", self._name, self._arguments)
+            context = None
+            result: Result | None
+            if tool.context_parameter is not None:
+                began = time.monotonic()
+                await run.state.refresh()  # which waits out an outage
+                await run.confirm_claim(began)
+                context = bound[tool.context_parameter] = ToolContext(run, self._key, spec, same_as)
+            try:
+                if place is None:
+                    result = await results.of_call(
+                        tool.function, bound, spec.timeout_seconds, to_raise=is_given
+                    )
+                else:
+                    result = await place.call(context, spec.timeout_seconds)
+                if context is not None and context.provider_changes and result.error is None:
+                    await providers.record_changes(run, self._key, context.provider_changes)
+            except user_code.TimedOut as error:
+                if spec.idempotent and (tool.is_async or tool.has_own_process):
+                    return self._finish("failed", "timeout", f"The call timed out and was stopped. {error}")
+                # A thread cannot be stopped, and a request that has been sent cannot be called back.
+                return self._finish("unknown", "timeout", f"The call timed out. {error} {_UNKNOWN}")
+            except apart.Died as death:
+                if not spec.idempotent:
+                    result = Result(
+                        "unknown", None, {"code": OUTCOME_UNKNOWN, "message": f"{death} {_UNKNOWN}"}
+                    )
+                elif tool.has_own_process:
+                    result = Result("failed", None, {"code": "process_died", "message": str(death)})
+                else:
+                    result = None
+            finally:
+                if context is not None:
+                    context.close()
+        if result is None:  # it shared the process that died, so it runs again, alone
+            return await self._execute(spec, tool, tool.bind(self._arguments))
+        if result.error is not None:
+            log.info('The tool "%s" failed with %s.', self._name, result.error["code"])
+        return self._journal.finish(self._key, result.status, output=result.output, error=result.error)
 
     def _finish(self, status: str, code: str, message: str) -> StepRow:
         return self._journal.finish(self._key, status, error={"code": code, "message": message})
@@ -229,25 +237,3 @@ def _refusal(decision: JsonObject) -> str:
         return "The call was not made: nobody approved it in time."
     reason = f" Their reason: {decision['reason']}" if decision["reason"] else ""
     return f"The call was not made: a person rejected it.{reason}"
-
-
-def _says_unknown(error: Exception) -> bool:
-    from_child = isinstance(error.__cause__, TaskhandError)
-    return isinstance(error, ToolError) and error.code == OUTCOME_UNKNOWN and not from_child
-
-
-def _storable(value: Any) -> Any:
-    try:
-        return user_code.to_json(value)
-    except Exception as error:
-        # The model must not take this for a call that had no effect.
-        message = f"The tool ran to its end, but its result cannot be stored as JSON: {public_message(error)}"
-        raise ToolError(message, code="invalid_result") from error
-
-
-def _bounded(output: Any) -> Any:
-    encoded = jsonio.as_text(output).encode()
-    if len(encoded) <= MAX_STORED_BYTES:
-        return output
-    kept = encoded[:MAX_STORED_BYTES].decode(errors="ignore")
-    return f"{kept}\n[... cut at the limit of {MAX_STORED_BYTES:,} bytes, from {len(encoded):,}]"

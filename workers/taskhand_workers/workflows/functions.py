@@ -19,7 +19,8 @@ from taskhand.errors import InvalidInputError, ToolError
 from taskhand_workers.base import exceptions, user_code
 from taskhand_workers.run.run import Run
 from taskhand_workers.steps.calls import Call
-from taskhand_workers.steps.tool import MAX_STORED_BYTES, call_function
+from taskhand_workers.steps.results import MAX_STORED_BYTES
+from taskhand_workers.steps.tool import call_function
 
 _declared = lru_cache(maxsize=256)(as_tool)
 
@@ -74,11 +75,14 @@ def _stored(annotation: Any, value: Any, what: str) -> Any:
     return stored
 
 
-def _tool(run: Run, function: Any, shape: Shape, given: dict[str, Any], arguments: Any) -> Tool:
-    async def invoke_and_store(**named: Any) -> Any:
-        bound = inspect.BoundArguments(shape.signature, named)
-        return stored_result(shape, await user_code.run(partial(function, *bound.args, **bound.kwargs), {}))
+async def _invoke_and_store(function: Callable[..., Any], shape: Shape, /, **named: Any) -> Any:
+    bound = inspect.BoundArguments(shape.signature, named)
+    return stored_result(shape, await user_code.run(partial(function, *bound.args, **bound.kwargs), {}))
 
+
+def _tool(run: Run, function: Any, shape: Shape, given: dict[str, Any], arguments: Any) -> Tool:
+    invoke_and_store = partial(_invoke_and_store, function, shape)  # which a child process can be sent
+    vars(invoke_and_store)["__wrapped__"] = function
     if not kind_of(function):
         spec = ToolSpec(name=shape.name, timeout_seconds=run.job.timeout_seconds)
         return Tool(

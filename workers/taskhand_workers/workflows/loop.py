@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 import anyio.to_thread
 
 from taskhand.errors import TaskhandError
-from taskhand_workers.base import user_code
+from taskhand_workers.base import threads
 
 SLICE_SECONDS = 0.01
 """After this long, the worker's other jobs have their turn."""
@@ -192,7 +192,7 @@ class WorkflowLoop(_EventLoop):  # type: ignore[misc]
         def ended() -> None:
             self.threads -= 1
 
-        work = (executor or user_code.THREADS).submit(function, *arguments)
+        work = (executor or threads.POOL).submit(function, *arguments)
         self.threads += 1
         result = asyncio.wrap_future(work, loop=self)
         work.add_done_callback(lambda _: self.call_soon_threadsafe(ended))

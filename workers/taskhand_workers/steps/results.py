@@ -1,0 +1,63 @@
+"""What a tool's function gave or raised, as its step stores it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from taskhand._core import jsonio
+from taskhand._core.jsonio import JsonObject
+from taskhand.errors import TaskhandError, ToolError
+from taskhand_workers.base import exceptions, user_code
+from taskhand_workers.base.disclosure import public_message
+
+MAX_STORED_BYTES = 4 * 1024 * 1024
+
+OUTCOME_UNKNOWN = "outcome_unknown"
+"""A `ToolError` with this code says that the call may have taken effect."""
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    status: str
+    output: Any = None
+    error: JsonObject | None = None
+
+
+async def of_call(
+    function: Callable[..., Any], bound: JsonObject, timeout_seconds: float, *, to_raise: bool
+) -> Result:
+    """Raises `TimedOut`. With `to_raise`, an error is kept in a form that a workflow can have raised."""
+    try:
+        value = await user_code.call(function, bound, timeout_seconds=timeout_seconds)
+        return Result("succeeded", _bounded(_storable(value)))
+    except user_code.TimedOut:
+        raise
+    except Exception as error:
+        raised = {"raised": exceptions.record(error)} if to_raise else {}
+        return Result(
+            "unknown" if _says_unknown(error) else "failed",
+            None,
+            user_code.describe(error, getattr(function, "__wrapped__", function)) | raised,
+        )
+
+
+def _says_unknown(error: Exception) -> bool:
+    from_child = isinstance(error.__cause__, TaskhandError)
+    return isinstance(error, ToolError) and error.code == OUTCOME_UNKNOWN and not from_child
+
+
+def _storable(value: Any) -> Any:
+    try:
+        return user_code.to_json(value)
+    except Exception as error:
+        # The model must not take this for a call that had no effect.
+        message = f"The tool ran to its end, but its result cannot be stored as JSON: {public_message(error)}"
+        raise ToolError(message, code="invalid_result") from error
+
+
+def _bounded(output: Any) -> Any:
+    encoded = jsonio.as_text(output).encode()
+    if len(encoded) <= MAX_STORED_BYTES:
+        return output
+    kept = encoded[:MAX_STORED_BYTES].decode(errors="ignore")
+    return f"{kept}\n[... cut at the limit of {MAX_STORED_BYTES:,} bytes, from {len(encoded):,}]"
