@@ -20,9 +20,10 @@ _SECTIONS = {
     "conversations": (
         "The history and state that a series of jobs share. The WebSocket at "
         "`/v1/conversations/{conversation_id}/ws` gives its events, and takes JSON-RPC 2.0 calls: "
-        "`submit`, `steer`, `cancel` and the agent's actions."
+        "`submit`, `steer`, `cancel`, `questions.list`, `questions.answer` and the agent's actions."
     ),
     "approvals": "Tool calls that wait for a person.",
+    "questions and signals": "What a job waits for from outside: a person's answer, or a program's data.",
     "batches": "Many jobs from one file.",
     "schedules": "Jobs by the clock.",
     "fleet": "The agents and tools that workers have published, and those workers.",
@@ -48,6 +49,8 @@ _EXAMPLE_BODIES: dict[str, object] = {
     "run_action": {},
     "mint_token": {"agent": "assistant"},
     "decide_approval": {"approve": True},
+    "answer_question": {"answer": True},
+    "send_signal": {"status": "paid"},
     "resume_batch": {},
     "put_schedule": {"agent": "assistant", "input": "Plan my day.", "cron": "0 9 * * mon-fri"},
     "add_knowledge": {"content": "The shop opens at nine."},

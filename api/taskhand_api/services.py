@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractContextManager, asynccontextmanager
 from typing import Annotated
@@ -14,7 +15,8 @@ from taskhand._core.notices import Outbox
 from taskhand._core.settings import Settings
 from taskhand._store import Store
 from taskhand._store.db.tables.jobs import WholeJob
-from taskhand._store.jobs import reading
+from taskhand._store.db.tables.waits import WaitRow
+from taskhand._store.jobs import questions, reading
 from taskhand._store.jobs.backlog import Backlog
 from taskhand._store.jobs.submission import NewJob
 from taskhand._store.records import fleet
@@ -60,8 +62,17 @@ class Services:
             self.catalog.invalidate()
             self.fleet.invalidate()
 
-    async def wait_for_end(self, job: WholeJob, seconds: float, *, just_read: bool = False) -> WholeJob:
-        """The job once it has ended, or as it is after `seconds`.
+    async def question_of(self, job: WholeJob) -> WaitRow | None:
+        """The open question that holds the job up."""
+        if job.finished_at is None and (job.started_at is not None or job.waiting_on == "turn"):
+            with contextlib.suppress(UnavailableError):
+                return await self.store.read(questions.holding_up, job, time.time())
+        return None
+
+    async def wait_for_end(
+        self, job: WholeJob, seconds: float, *, just_read: bool = False, or_question: bool = False
+    ) -> WholeJob:
+        """The job once it has ended, `or_question` holds it up, or as it is after `seconds`.
 
         `just_read` promises no `await` between its commit and this call, so that no notice was missed.
         """
@@ -72,6 +83,8 @@ class Services:
             if not just_read:
                 listener.nudge()
             while job.finished_at is None and not self.hub.closing and deadline:
+                if or_question and await self.question_of(job):
+                    break
                 try:
                     async with asyncio.timeout_at(deadline):
                         await listener.wait()

@@ -34,6 +34,7 @@ class Outbox:
     conversations: set[str] = field(default_factory=set)
     """Those with new events."""
     ended: list[str] = field(default_factory=list)
+    """Jobs whose wait may be over: they have ended, or asked a question."""
     texts: list[Text] = field(default_factory=list)
 
     # For workers.

@@ -11,12 +11,14 @@ from taskhand._core import jsonio
 from taskhand._core.schemas.jobs import JobRequest
 from taskhand._store import Transaction
 from taskhand._store.db.tables.jobs import WholeJob
-from taskhand._store.jobs import reading, schedules, submission
+from taskhand._store.jobs import questions, reading, schedules, submission
 from taskhand._store.jobs.requests import checked_job
 from taskhand._store.jobs.submission import NewJob
 from taskhand.errors import (
     ForbiddenError,
     InvalidInputError,
+    NotFoundError,
+    OverloadedError,
     TaskhandError,
 )
 from taskhand_api.access import tokens
@@ -44,12 +46,12 @@ async def accept(
     """
     request = _within_grant(caller, request)
     if idempotency_key is None:
-        return await _accept(api, caller, request, idempotency_key=ticket, **more)
+        return await _deliver(api, caller, request, idempotency_key=ticket, **more)
     # Each key, and each token's conversation, has idempotency keys of its own.
     key = jsonio.fingerprint([caller.name, caller.grant and caller.grant.conversation_id, idempotency_key])
     request_hash = jsonio.fingerprint((identity or request).model_dump(mode="json", exclude_defaults=True))
     try:
-        return await _accept(api, caller, request, idempotency_key=key, request_hash=request_hash, **more)
+        return await _deliver(api, caller, request, idempotency_key=key, request_hash=request_hash, **more)
     except (TaskhandError, sa.exc.IntegrityError):
         # A repeat is rare, so it is looked for only when the unique index, or anything else, refuses.
         earlier = await api.store.read(reading.by_idempotency_key, key)
@@ -61,7 +63,53 @@ async def accept(
     return earlier
 
 
-async def _accept(api: Services, caller: Caller, request: JobRequest, **more: Any) -> WholeJob:
+async def _deliver(api: Services, caller: Caller, request: JobRequest, **more: Any) -> WholeJob:
+    """As the answer to its conversation's open question, or else as a job."""
+    if "follows_turn" in more or request.if_busy == "interrupt" or request.run_at is not None:
+        return await _accept(api, caller, request, None, **more)
+    message = message_of(request, more["idempotency_key"], more.get("request_hash"))
+    try:
+        return await _accept(api, caller, request, message, **more)
+    except (InvalidInputError, NotFoundError, OverloadedError):
+        # What could not be a job may still be an answer.
+        if message is None or (asker := await answer(api, caller, message)) is None:
+            raise
+        return asker
+
+
+def message_of(request: JobRequest, key: str | None, request_hash: str | None) -> questions.Message | None:
+    has_files = bool(request.attachments or request.input_file)
+    if request.conversation_id is None or (request.input in (None, "") and not has_files):
+        return None
+    return questions.Message(
+        conversation_id=request.conversation_id,
+        agent=request.agent,
+        content=request.input,
+        has_files=has_files,
+        idempotency_key=key,
+        request_hash=request_hash,
+    )
+
+
+async def answer(api: Services, caller: Caller, message: questions.Message) -> WholeJob | None:
+    """The job that asked, or `None` if the message answers nothing."""
+    try:
+        take = partial(_take, caller=caller, message=message)
+        return await api.store.write(take, conversation_id=message.conversation_id)
+    except NotFoundError:
+        return None
+
+
+def _take(tx: Transaction, caller: Caller, message: questions.Message) -> WholeJob | None:
+    caller.require_access(tx.conversation(message.conversation_id).agent, message.conversation_id)
+    if (asker := questions.take(tx, message)) is not None:
+        caller.require_access(asker.agent, asker.conversation_id)
+    return asker
+
+
+async def _accept(
+    api: Services, caller: Caller, request: JobRequest, message: questions.Message | None, **more: Any
+) -> WholeJob:
     caller.require_access(request.agent, request.conversation_id)
     if request.agent is None:
         spec, scores = await agent_choice.choose(api, caller, request)
@@ -71,20 +119,24 @@ async def _accept(api: Services, caller: Caller, request: JobRequest, **more: An
             agent_choice.require_capabilities([spec], request)
     new = await checked_job(spec, request, api.settings, key_name=caller.name, **more)
     new.options.scores = scores
-    return await commit(api, caller, new)
+    return await commit(api, caller, new, message)
 
 
-async def commit(api: Services, caller: Caller, new: NewJob) -> WholeJob:
+async def commit(
+    api: Services, caller: Caller, new: NewJob, message: questions.Message | None = None
+) -> WholeJob:
     await api.backlog.require_room()
     if caller.grant is not None:
         new = _as_granted(api, caller.grant, new)
-    submit = partial(_submit, caller=caller, new=new)
+    submit = partial(_submit, caller=caller, new=new, message=message)
     size = len(jsonio.dump_bytes([new.input, new.options.attachments, new.history]))
     with api.traced(new):
         return await api.store.write(submit, conversation_id=new.conversation_id, create=True, size=size)
 
 
-def _submit(tx: Transaction, caller: Caller, new: NewJob) -> WholeJob:
+def _submit(tx: Transaction, caller: Caller, new: NewJob, message: questions.Message | None) -> WholeJob:
+    if message is not None and (asker := _take(tx, caller, message)) is not None:
+        return asker
     if new.conversation_id is not None:
         caller.require_access(tx.conversation(new.conversation_id).agent, new.conversation_id)
     if new.schedule is not None:

@@ -1,11 +1,12 @@
 """/v1/jobs"""
 
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import Query, Response
 from pydantic import AwareDatetime
 
+from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.jobs import (
     ForkRequest,
     Job,
@@ -19,19 +20,20 @@ from taskhand._core.schemas.jobs import (
 from taskhand._core.spec import AgentSpec
 from taskhand._store.db.tables.jobs import WholeJob
 from taskhand._store.jobs import forks, lifecycle, reading, retries
-from taskhand._store.records import inbox
+from taskhand._store.records.documents import question_document
 from taskhand._store.reports import transcripts
 from taskhand.errors import InvalidInputError
 from taskhand_api.access import routing
 from taskhand_api.access.auth import Caller, ChatReader, ChatSubmitter, Reader, Submitter
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Filter, IdempotencyKey, Limit
 from taskhand_api.http.responses import Json, page
-from taskhand_api.jobs import batch_intake, control, intake
+from taskhand_api.jobs import batch_intake, control, intake, questions
 from taskhand_api.services import Api, Services
 
 MAX_WAIT_SECONDS = 300
 
 Wait = Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the job to end.")]
+Until = Annotated[Literal["end", "question"], Query(description="Whether an open question ends `wait` too.")]
 Moment = Annotated[AwareDatetime | None, Query(description="A time with its zone, in ISO 8601.")]
 
 router = routing.router("/v1/jobs", "jobs")
@@ -47,10 +49,15 @@ async def submit_job(
     wait: Wait = 0,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
-    """Accept a job. From the answer on, it survives any crash."""
+    """Accept a job. From the answer on, it survives any crash.
+
+    If a question is open in its conversation, the input answers that, and this gives the job that asked.
+    `wait` also ends at a question.
+    """
     job = await intake.accept(api, caller, request, idempotency_key)
-    job = await api.wait_for_end(job, wait, just_read=idempotency_key is None)
-    return _created(caller, job, 200 if wait and job.finished_at is not None else 202)
+    job = await api.wait_for_end(job, wait, just_read=idempotency_key is None, or_question=True)
+    status = 200 if wait and job.finished_at is not None else 202
+    return Json(await _with_question(api, caller, job), status, {"Location": f"/v1/jobs/{job.id}"})
 
 
 @router.get("", response_model=Page[Job])
@@ -88,9 +95,18 @@ async def list_jobs(
 
 
 @router.get("/{job_id}", response_model=Job)
-async def get_job(api: Api, caller: ChatReader, job_id: str, wait: Wait = 0) -> Response:
+async def get_job(
+    api: Api, caller: ChatReader, job_id: str, wait: Wait = 0, until: Until = "end"
+) -> Response:
     """The job as it stands; with `wait`, once it has ended or that time is up."""
-    return _answer(caller, await api.wait_for_end(await control.find_job(api, caller, job_id), wait))
+    job = await control.find_job(api, caller, job_id)
+    job = await api.wait_for_end(job, wait, or_question=until == "question")
+    return Json(await _with_question(api, caller, job))
+
+
+async def _with_question(api: Services, caller: Caller, job: WholeJob) -> JsonObject:
+    question = await api.question_of(job)
+    return control.shown_to(caller, job) | {"question": question and question_document(question)}
 
 
 @router.get("/{job_id}/steps", response_model=Page[Step])
@@ -139,12 +155,8 @@ async def retry_job(api: Api, caller: Submitter, job_id: str, limits: RetryReque
 
 @router.post("/{job_id}/messages", status_code=202, response_model=Job)
 async def steer_job(api: Api, caller: ChatSubmitter, job_id: str, request: SteerRequest) -> Response:
-    """Send a live job a message, which its model sees at its next step."""
-    return _answer(
-        caller,
-        await control.change_job(api, caller, job_id, partial(inbox.steer, content=request.content)),
-        202,
-    )
+    """Send a live job a message, which answers its open question, or else its model sees next."""
+    return _answer(caller, await questions.steer(api, caller, job_id, request.content), 202)
 
 
 @router.post("/{job_id}/fork", status_code=202, response_model=Job)

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import time
 from contextlib import aclosing, suppress
-from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect, status
@@ -12,9 +11,8 @@ from pydantic import ValidationError
 
 from taskhand._core import jsonio, validation
 from taskhand._core.jsonio import JsonObject
-from taskhand._core.schemas.jobs import JobRequest, SteerRequest
+from taskhand._core.schemas.jobs import Answer, JobRequest, SteerRequest
 from taskhand._store.jobs import lifecycle, reading
-from taskhand._store.records import inbox
 from taskhand.errors import (
     BadRequestError,
     ConflictError,
@@ -25,7 +23,7 @@ from taskhand.errors import (
 from taskhand_api.access.auth import Caller, ChatReader
 from taskhand_api.http import bodies, parameters, problems, responses
 from taskhand_api.http.parameters import After, ConversationAgent, ConversationId
-from taskhand_api.jobs import actions, control, intake
+from taskhand_api.jobs import actions, control, intake, questions
 from taskhand_api.services import Api, Services
 
 MAX_CALLS_IN_FLIGHT = 16
@@ -137,6 +135,14 @@ class _Session:
             raise UnauthorizedError("The token has expired.", code="token_expired")
         if not isinstance(params, dict):
             raise InvalidInputError('"params" must be an object.')
+        if method == "questions.list":
+            mine = await questions.page(
+                api, caller, conversation_id=self._conversation_id, limit=parameters.MAX_LIMIT
+            )
+            return mine.items
+        if method == "questions.answer":
+            question_id = str(params.pop("id", ""))
+            return await questions.answer(api, caller, question_id, Answer.model_validate(params).answer)
         if method not in ("submit", "steer", "cancel"):
             return await actions.run(api, caller, self._conversation_id, method, params, self._agent)
         async with self._in_order:
@@ -147,8 +153,8 @@ class _Session:
                 return control.shown_to(
                     caller, await control.change_job(api, caller, job_id, lifecycle.cancel)
                 )
-            steer = partial(inbox.steer, content=SteerRequest.model_validate(params).content)
-            return control.shown_to(caller, await control.change_job(api, caller, job_id, steer))
+            content = SteerRequest.model_validate(params).content
+            return control.shown_to(caller, await questions.steer(api, caller, job_id, content))
 
     async def _submit(self, params: JsonObject) -> JsonObject:
         key = params.pop("idempotency_key", None)

@@ -1,5 +1,6 @@
 """What the API takes and gives, shared with the client."""
 
+import warnings
 from datetime import UTC, datetime
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
@@ -11,6 +12,7 @@ from taskhand._core.jsonio import JsonObject
 
 Status = Literal["queued", "running", "waiting", "succeeded", "failed", "cancelled"]
 Priority = Literal["low", "normal", "high", "critical"]
+QuestionStatus = Literal["open", "answered", "expired", "cancelled"]
 FINAL_STATUSES = ("succeeded", "failed", "cancelled")
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]+$")]
@@ -99,6 +101,10 @@ class Decision(Request):
     )
 
 
+class Answer(Request):
+    answer: Any = Field(description="JSON that fits the question's schema.")
+
+
 class TokenRequest(Request):
     agent: Name | None = Field(None, description="By default, the conversation's.")
     expires_in_seconds: Annotated[float, Field(gt=0, le=86400)] = 900
@@ -134,6 +140,24 @@ class Failure(BaseModel):
     message: str
 
 
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", 'Field name "schema"')  # a method that Pydantic has deprecated
+
+    class Question(BaseModel):
+        """What a job has asked a person."""
+
+        id: str
+        job_id: str
+        conversation_id: str
+        agent: str
+        step: str
+        question: str
+        schema: JsonObject = Field(description="The answer's JSON Schema.")  # type: ignore[assignment]
+        status: QuestionStatus
+        created_at: datetime
+        expires_at: datetime | None = None
+
+
 class Job(BaseModel):
     """One run of an agent on one input, as it stood when it was read."""
 
@@ -142,6 +166,9 @@ class Job(BaseModel):
     status: Status
     waiting_on: str | None = Field(None, description="Why it is not moving, such as `worker` or `approval`.")
     waiting_reason: str | None = Field(None, description="Why it is not moving, in words.")
+    question: Question | None = Field(
+        None, description="The open question that holds it up. Only submitting or getting one job gives it."
+    )
     attempt: int = Field(1, description="1, plus its retries.")
     input: Any = None
     input_file: str | None = None

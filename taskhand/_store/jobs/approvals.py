@@ -13,6 +13,7 @@ from taskhand._store.db.tables.jobs import APPROVAL, PENDING, ApprovalRow, JobRo
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import lifecycle
 from taskhand._store.records import steps, webhooks
+from taskhand._store.records.documents import approval_document
 from taskhand.errors import ConflictError
 
 
@@ -49,7 +50,7 @@ def request(
     approval = ApprovalRow(**shown | row, created_at=tx.now, expires_at=expires_at)
     tx.insert(APPROVAL, vars(approval))
     root = lifecycle.tell_ancestors(tx, job, "approval.requested", shown | {"job_id": job.id})
-    webhooks.approval_wanted(tx, root, approval)
+    webhooks.person_wanted(tx, root, "approval.requested", approval_document(approval))
 
 
 def decide(

@@ -11,12 +11,14 @@ from typing import Any
 import sqlalchemy as sa
 
 from taskhand._core import jsonio, validation
+from taskhand._core.jobs import answers
 from taskhand._store.db.tables.columns import first_record, records
 from taskhand._store.db.tables.jobs import JOB, STEP, JobRow, StepRow
 from taskhand._store.db.tables.waits import OPEN, SIGNAL, UNREAD, WAIT, WaitRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import lifecycle
-from taskhand._store.records import steps
+from taskhand._store.records import messages, steps, webhooks
+from taskhand._store.records.documents import question_document
 from taskhand.errors import ConflictError, InvalidInputError, NotFoundError, OverloadedError, TooLargeError
 
 MAX_SIGNAL_BYTES = 256 * 1024
@@ -44,7 +46,9 @@ def begin(tx: Transaction, job: JobRow, wait: WaitRow) -> None:
     tx.insert(WAIT, vars(wait))
     if wait.kind == "question":
         asked = {"id": wait.id, "job_id": job.id, "question": wait.question, "schema": wait.schema}
-        lifecycle.tell_ancestors(tx, job, "question.asked", asked)
+        root = lifecycle.tell_ancestors(tx, job, "question.asked", asked)
+        webhooks.person_wanted(tx, root, "question.asked", question_document(wait))
+        tx.outbox.ended += {job.id, root.id}
 
 
 def look(tx: Transaction, job: JobRow, keys: Collection[str], *, are_all: bool) -> list[StepRow]:
@@ -138,8 +142,13 @@ def answer(tx: Transaction, question_id: str, value: Any) -> None:
         raise ConflictError(f"The question is already {status}.", code="already_answered")
     _check_size(value, "An answer")
     if fault := validation.violation(wait.schema or {}, value):
-        raise InvalidInputError(f"The answer does not fit the question's schema: {fault}")
+        raise answers.misfit(fault)
     job = tx.job(wait.job_id)
+    lifecycle.tell_ancestors(tx, job, "question.answered", {"id": wait.id, "job_id": job.id, "answer": value})
+    if job.turn is not None and "/" not in wait.step:  # a tool's question lies within its call and result
+        for role, content in (("assistant", wait.question), ("user", jsonio.as_text(value))):
+            body = {"role": role, "content": content}
+            messages.add(tx, job, key=f"{wait.step}/{role}", body=body, in_history=True)
     _end(tx, job, wait, value)
     lifecycle.wake(tx, job)
 

@@ -5,8 +5,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from taskhand._core.jsonio import JsonObject, timestamp
-from taskhand._core.schemas.jobs import Approval
+from taskhand._core.schemas.jobs import Approval, Question
 from taskhand._store.db.tables.jobs import PRIORITIES, ApprovalRow, WholeJob
+from taskhand._store.db.tables.waits import WaitRow
 from taskhand._store.records.steps import usage_of
 
 _PRIORITY_NAMES = {number: name for name, number in PRIORITIES.items()}
@@ -19,6 +20,7 @@ def job_document(job: WholeJob) -> JsonObject:
         "status": job.status,
         "waiting_on": job.waiting_on,
         "waiting_reason": job.waiting_reason or _usual_reason(job),
+        "question": None,
         "attempt": job.attempt,
         "input": job.input,
         "input_file": job.options.input_file,
@@ -59,6 +61,10 @@ def _usual_reason(job: WholeJob) -> str | None:
 
 def approval_document(approval: ApprovalRow) -> JsonObject:
     return document(Approval, approval)
+
+
+def question_document(question: WaitRow) -> JsonObject:
+    return document(Question, question)
 
 
 def document(shape: type[BaseModel], row: object, **others: Any) -> JsonObject:

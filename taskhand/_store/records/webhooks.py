@@ -16,10 +16,10 @@ from taskhand._core.settings import Settings
 from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.batches import BATCH
 from taskhand._store.db.tables.columns import one_record, records
-from taskhand._store.db.tables.jobs import JOB, ApprovalRow, JobRow, WholeJob
+from taskhand._store.db.tables.jobs import JOB, JobRow, WholeJob
 from taskhand._store.db.tables.webhooks import WEBHOOK, WebhookRow
 from taskhand._store.db.transaction import Transaction
-from taskhand._store.records.documents import approval_document, job_document
+from taskhand._store.records.documents import job_document
 from taskhand.errors import ConflictError, InvalidInputError
 
 TOPIC = "webhooks"
@@ -72,14 +72,13 @@ def job_ended(tx: Transaction, job: JobRow) -> None:
         _enqueue_for(tx, job, job.webhook_url, f"job.{job.status}", job_document(whole))
 
 
-def approval_wanted(tx: Transaction, root: JobRow, approval: ApprovalRow) -> None:
-    """`approval` is the new row, of the root or of any descendant. A row of a batch tells the batch's URL."""
+def person_wanted(tx: Transaction, root: JobRow, type: str, asked: JsonObject) -> None:
+    """For an approval or a question, of the root or any descendant. A batch's row tells the batch's URL."""
     url = root.webhook_url
     if url is None and root.batch_id is not None:
         url = tx.execute(sa.select(BATCH.c.webhook_url).where(BATCH.c.id == root.batch_id)).scalar()
     if url is not None:
-        data = approval_document(approval) | {"root_job_id": root.id}
-        _enqueue_for(tx, root, url, "approval.requested", data)
+        _enqueue_for(tx, root, url, type, asked | {"root_job_id": root.id})
 
 
 def _enqueue_for(tx: Transaction, job: JobRow, url: str, type: str, data: JsonObject) -> None:

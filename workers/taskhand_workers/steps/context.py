@@ -23,7 +23,7 @@ from taskhand_workers.steps.tool_calls import ToolCalls
 MAX_EVENT_BYTES = 256 * 1024
 MAX_WRITES_PER_CALL = 10_000
 RESERVED_EVENT_PREFIXES = ("job.", "step.", "approval.", "state.", "history.", "text.", "output.")
-RESERVED_EVENTS = ("question.asked", "signal.received")
+RESERVED_EVENTS = ("question.asked", "question.answered", "signal.received")
 
 _EVENT_TYPE = re.compile(r"[\w.:-]{1,100}", re.ASCII)
 
