@@ -154,7 +154,10 @@ def test_a_history_that_outgrows_the_context_is_shortened_and_stays_stored_whole
     stored = stack.list(f"/v1/conversations/{chat}/messages")
     play = stage.play("pay")
     play.upsets[0] = [OVERFLOW, OVERFLOW]
-    assert stack.run(agent, play.text, conversation_id=chat)["output"] == "paid"
+    job = stack.run(agent, play.text, conversation_id=chat)
+    assert (job["output"], job["warnings"][0]["code"]) == ("paid", "history_shortened")
+    step = stack.get(f"/v1/jobs/{job['id']}/steps/round:0/model")
+    assert step["input"]["messages"][0]["content"] == play.requests[2].system
 
     whole, less_output, fewer_turns = (request.messages for request in play.requests[:3])
     assert [m["role"] for m in less_output] == [m["role"] for m in whole]

@@ -8,9 +8,11 @@ import pytest
 from faults.rig import until
 from faults.stage import agent_file
 from taskhand._core.settings import Settings
+from taskhand._store.records.documents import job_document
 from taskhand.testing import ScriptedModel, call, http_error, say
 from taskhand_workers import startup
 from taskhand_workers.run import run
+from taskhand_workers.steps.tool import MAX_SHOWN_CHARACTERS
 
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
@@ -78,6 +80,33 @@ async def test_a_request_too_large_for_the_rate_limit_fails_at_once_and_slows_no
     endpoints = host.endpoints(rig.specs["player"], host.project.agents["player"])
     assert host.outages.any_up(endpoints)
     assert host.limiter.line(endpoints[0]) is None
+
+
+async def test_what_was_shortened_is_told_to_the_model_and_shown_on_the_job(rig, stage):
+    engine, first = await rig.worker(), stage.play(("flood", {"characters": 5000}))
+    assert (await finish(rig, engine, first.text, conversation_id="chat")).warnings is None
+    second = stage.play()
+    second.upsets[0] = [TOO_LARGE]
+    assert list((await finish(rig, engine, second.text, conversation_id="chat")).warnings) == [
+        "history_shortened"
+    ]
+
+    child = stage.play("pay")
+    child.upsets[1] = [call("flood", label="x", characters=5000), say("Partly")]
+    child.upsets[2] = [TOO_LARGE]
+    job = await finish(rig, engine, stage.play(("delegate", {"play": child.text})).text)
+    [warning] = job_document(job)["warnings"]
+    assert (job.output, warning["code"]) == ("Partly", "input_shortened")
+    whole, short = child.requests[-2:]
+    assert "left out" not in whole.system
+    assert "2 earlier messages were left out" in short.system
+    assert "1 tool results were cut" in short.system
+    assert "you have made: pay(" in short.system
+
+
+async def test_a_result_that_is_too_long_to_show_is_noted_on_the_job(rig, stage):
+    play = stage.play(("flood", {"characters": MAX_SHOWN_CHARACTERS + 1000}))
+    assert list((await finish(rig, await rig.worker(), play.text)).warnings) == ["result_cut"]
 
 
 def calls(request):
@@ -171,3 +200,11 @@ async def test_an_old_worker_leaves_a_job_to_one_that_has_its_model(
     await until(lambda: rig.bells.rung or rig.job(job_id).waiting_on == "worker")
     assert (await deliver_one(rig, new, job_id)).output == "Hello"
     assert other.requests[0].headers["Authorization"] == "Bearer the-key"
+
+
+async def test_a_model_that_is_set_to_chat_stays_there(rig, other, configure):
+    other.script = lambda request: http_error(400, openai(request))
+    configure("chat", 'api = "chat"', model="other")
+    job = await finish(rig, await rig.worker(), "Hi")
+    assert (job.error_code, other.calls) == ("model_bad_request", 1)
+    assert 'api = "responses"' in job.error_message

@@ -52,6 +52,8 @@ def print_job(client: Client, job: Job, *, wait: bool, as_json: bool) -> None:
     """Its id, or with `wait` its output. Raises `JobFailedError` if that never comes."""
     if wait:
         job = _follow(client, job)
+    for warning in job.warnings:
+        note(f"warning: {warning.message} ({warning.code})")
     if as_json:
         echo_json(job)
     if wait:

@@ -78,6 +78,7 @@ def _facts(job: Job, approvals: Sequence[Approval]) -> Iterator[tuple[str, str |
         yield "approval", f"{approval.tool} {as_text(approval.arguments)}"
         yield "", f"taskhand approvals approve {approval.id}"
     yield "error", job.error.message if job.error else None
+    yield from (("warning", warning.message) for warning in job.warnings)
     yield "created", _local(job.created_at)
     if job.started_at:
         queued = duration((job.started_at - job.created_at).total_seconds())

@@ -65,6 +65,8 @@ def run(
         terminal.echo_json(job.model_dump(mode="json"))
     elif job.error is None:
         terminal.echo(terminal.as_text(job.output, indent=2))
+    for warning in job.warnings:
+        terminal.echo(f"warning: {warning.message} ({warning.code})", err=True)
     if job.error is not None:
         terminal.echo(f"error: {job.error.message} ({job.error.code})", err=True)
         sys.exit(1)

@@ -158,6 +158,13 @@ with warnings.catch_warnings():
         expires_at: datetime | None = None
 
 
+class JobWarning(BaseModel):
+    """Something that the model did not see whole. `code` is stable, and `message` is for people."""
+
+    code: str
+    message: str
+
+
 class Job(BaseModel):
     """One run of an agent on one input, as it stood when it was read."""
 
@@ -177,6 +184,7 @@ class Job(BaseModel):
     output_schema: JsonObject | None = Field(None, description="The job's own, in place of its agent's.")
     output: Any = None
     error: Failure | None = None
+    warnings: list[JobWarning] = Field([], description="Its own and its descendants'; one for each code.")
     conversation_id: str
     turn: int | None = Field(None, description="Its place in the conversation.")
     parent_id: str | None = None

@@ -29,6 +29,7 @@ def job_document(job: WholeJob) -> JsonObject:
         "output_schema": job.options.output_schema,
         "output": job.output,
         "error": None if job.error_code is None else {"code": job.error_code, "message": job.error_message},
+        "warnings": [{"code": code, "message": text} for code, text in (job.warnings or {}).items()],
         "conversation_id": job.conversation_id,
         "turn": job.turn,
         "parent_id": job.parent_id,

@@ -77,6 +77,15 @@ def within(column: sa.ColumnElement[Any], key: str | None) -> sa.ColumnElement[b
     return sa.and_(column >= key, column < f"{key}0", (column == key) | (column > f"{key}/"))
 
 
+def warn(tx: Transaction, job: JobRow, *, code: str, message: str) -> None:
+    """Show it on the job, and on the ancestors whose results rest on that job's."""
+    job.warnings = (job.warnings or {}) | {code: message}
+    inherited = {code: f"In the job {job.id}: {message}"}
+    while job.parent_id is not None:
+        job = tx.job(job.parent_id)
+        job.warnings = inherited | (job.warnings or {})
+
+
 def interrupt_open(tx: Transaction, job: JobRow, key: str | None) -> None:
     """Close the steps in whose midst the job ends, or those within one that is withdrawn."""
     is_open = (STEP.c.job_id == job.id, within(STEP.c.key, key), STEP.c.status.in_(("started", "waiting")))

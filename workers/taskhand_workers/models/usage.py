@@ -76,5 +76,5 @@ def unread_input(messages: Sequence[Message], read_tokens: int) -> int | None:
         return None
     text = " ".join(map(plain_text, messages))
     kinds = text.encode(errors="replace").translate(_KINDS, _CONTINUATIONS)
-    least = max(kinds.count(b" a"), kinds.count(b"a") // _LETTERS_PER_TOKEN) + kinds.count(b"c") // 2
+    least = max(kinds.count(b" a"), kinds.count(b"a") // _LETTERS_PER_TOKEN) + kinds.count(b"c") // 3
     return least if read_tokens < least * _LEAST_SHARE_READ else None

@@ -182,6 +182,10 @@ class Journal:
         self.add(partial(steps.note, key=key, value=value))
         self.mirror(key, output=value)
 
+    def warn(self, code: str, message: str) -> None:
+        """Show this on the job, in place of an earlier warning with that code."""
+        self.add(partial(steps.warn, code=code, message=message))
+
     def emit(self, key: str, type: str, data: JsonObject) -> None:
         """Add an event, unless an earlier run added it under this key."""
         if key not in self.steps:

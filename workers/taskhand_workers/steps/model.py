@@ -193,7 +193,22 @@ class _Call:
             prompted_tools=spec.tool_mode == "prompted_tools",
         )
 
+    def _warn_of_loss(self) -> None:
+        messages = self._messages()
+        lost, first_own = loss(messages, self._shortened), len(messages) - len(self._thread.messages)
+        own = sum(index >= first_own for index in (*lost.dropped, *lost.cut))
+        earlier = len(lost.dropped) + len(lost.cut) - own
+        for code, count, whose in (
+            ("history_shortened", earlier, "earlier turns'"),
+            ("input_shortened", own, "this job's"),
+        ):
+            if count:
+                text = f"To fit the model's context, {self._key} cut or left out {count} of {whose} messages."
+                self._journal.warn(code, text)
+
     def _record(self, reply: Reply) -> None:
+        if self._shortened:
+            self._warn_of_loss()
         self._thread.record(self._key, reply.message)
         output = {"invalid_calls": dict(reply.invalid_calls)} if reply.invalid_calls else None
         self._journal.finish(self._key, "succeeded", output=output)

@@ -15,7 +15,7 @@ from taskhand_workers.base.interruptions import settle
 from taskhand_workers.run.run import Run
 from taskhand_workers.steps.model import Answer, call_model
 from taskhand_workers.steps.thread import Thread
-from taskhand_workers.steps.tool import call_tool, result_text
+from taskhand_workers.steps.tool import MAX_SHOWN_CHARACTERS, call_tool, result_text
 from taskhand_workers.strategies.brief import Brief, Draft, Drafts
 
 MAX_CORRECTIONS = 2
@@ -99,6 +99,9 @@ async def run_tools(thread: Thread, answer: Answer) -> None:
         arguments = jsonio.parse(function["arguments"])
         step = await call_tool(thread.run, key, function["name"], arguments, offered=offered, invalid=invalid)
         text = result_text(step)
+        if len(text) > MAX_SHOWN_CHARACTERS:
+            seen = f"The model saw only {MAX_SHOWN_CHARACTERS:,} characters of the result of {key}."
+            thread.run.journal.warn("result_cut", seen)
         if step.input != arguments:
             text += f"\n[A person changed the arguments to {jsonio.dumps(step.input)}]"
         thread.record(key, {"role": "tool", "tool_call_id": call["id"], "content": text})

@@ -58,6 +58,8 @@ function view(page, watch) {
       isOpen(job) && button("Cancel", () => cancel(page, job)),
     ),
     standing(watch),
+    job.warnings.length > 0 &&
+      notice("idle", "The model did not see everything", ...job.warnings.map((one) => one.message)),
     job.forked_from && origin(job),
     watch.approvals.map((approval) => approvalCard(approval, page.refresh)),
     headline(watch),

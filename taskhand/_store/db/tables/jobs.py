@@ -73,6 +73,8 @@ class JobRow:
     output: Any = None
     error_code: str | None = None
     error_message: str | None = None
+    warnings: dict[str, str] | None = None
+    """By code, what the model did not see, in this job or a descendant."""
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
