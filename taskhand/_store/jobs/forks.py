@@ -1,5 +1,6 @@
 """Forks: a new job that starts with a copy of another's journal, up to a step."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -16,7 +17,7 @@ from taskhand._core.spec import AgentSpec
 from taskhand._core.spelling import did_you_mean
 from taskhand._store.db.tables.columns import records
 from taskhand._store.db.tables.conversations import EVENT, MESSAGE
-from taskhand._store.db.tables.jobs import JOB, STEP, JobRow, StepRow, WholeJob
+from taskhand._store.db.tables.jobs import JOB, SET_ASIDE, STEP, JobRow, StepRow, WholeJob
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import runs, submission
 from taskhand._store.jobs.submission import NewJob
@@ -60,7 +61,12 @@ def plan(connection: sa.Connection, source: WholeJob, spec: AgentSpec, request: 
     )
     # They cost nothing, and come before any step of the fork's own.
     end = max((step.position for step in kept.values()), default=0)
-    copies = [vars(step) | {"usage": None, "position": step.position - end} for step in kept.values()]
+    dropped = {key: step for key, step in journal.items() if key not in kept}
+    gap = min((step.heard_at or 0 for step in dropped.values() if _was_heard(step)), default=math.inf)
+    copies = [
+        vars(step) | {"usage": None, "position": step.position - end, "heard_at": _heard_at(step, gap)}
+        for step in kept.values()
+    ]
     stored = connection.execute(
         sa.select(MESSAGE).where(messages.of_job(source)).order_by(MESSAGE.c.seq)
     ).all()
@@ -72,9 +78,7 @@ def plan(connection: sa.Connection, source: WholeJob, spec: AgentSpec, request: 
             row for row in stored if step_keys.draft_number(row.key) == 0 or step_keys.is_of_attempt(row.key)
         )
         steering = [row.body["content"] for row in first]
-    calls = _dropped_calls(
-        connection, source, {key: step for key, step in journal.items() if key not in kept}
-    )
+    calls = _dropped_calls(connection, source, dropped)
     spent = [step.output for key, step in kept.items() if key.endswith(step_keys.idempotency(""))]
     for call, keys in (inherited.output if inherited else {}).items():
         calls[call] = [key for key in dict.fromkeys([*calls.get(call, ()), *keys]) if key not in spent]
@@ -130,6 +134,17 @@ def _is_kept(step: StepRow, cut: StepRow, visible: Mapping[str, StepRow]) -> boo
     finished = step.kind == steps.NOTE or step.finished_at is not None
     interrupted = (step.error or {}).get("code") == steps.INTERRUPTED
     return step.position < cut.position and finished and not interrupted
+
+
+def _was_heard(step: StepRow) -> bool:
+    return bool(step.heard_at) and step_keys.is_call(step.key)
+
+
+def _heard_at(step: StepRow, gap: float) -> float | None:
+    """What a workflow heard after a step that is dropped, it may ask for only once it has that again."""
+    if not _was_heard(step) or (step.heard_at or 0) < gap:
+        return step.heard_at
+    return None if step.error is not None and step.tries == 1 else SET_ASIDE
 
 
 def _needed_messages(stored: Mapping[str, JsonObject], kept: Mapping[str, StepRow], cut: StepRow) -> set[str]:

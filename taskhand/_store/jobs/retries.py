@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from taskhand._core.jobs import step_keys
 from taskhand._core.schemas.jobs import RetryRequest
 from taskhand._store.db.tables.conversations import MESSAGE
-from taskhand._store.db.tables.jobs import JOB, PRIVATE_QUEUE_PREFIX, STEP, JobRow
+from taskhand._store.db.tables.jobs import JOB, PRIVATE_QUEUE_PREFIX, SET_ASIDE, STEP, JobRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import lifecycle
 from taskhand._store.records import budgets, inbox, messages, steps
@@ -36,10 +36,24 @@ def retry(tx: Transaction, job: JobRow, limits: RetryRequest) -> None:
         job.expires_at = limits.expires_at.timestamp()
     elif job.expires_at is not None and job.expires_at <= tx.now:
         job.expires_at = None
-    _reopen(tx, job, limits)
+    _pass_limits_down(tx, job, limits)
+    _reopen(tx, job)
 
 
-def _reopen(tx: Transaction, job: JobRow, limits: RetryRequest) -> None:
+def _pass_limits_down(tx: Transaction, parent: JobRow, limits: RetryRequest) -> None:
+    for child in _failed_children(tx, parent):
+        child.expires_at = parent.expires_at
+        child.max_steps = max(child.max_steps, limits.max_steps or 0)
+        child.timeout_seconds = max(child.timeout_seconds, limits.timeout_seconds or 0)
+        _pass_limits_down(tx, child, limits)
+
+
+def _failed_children(tx: Transaction, parent: JobRow, *only: sa.ColumnElement[bool]) -> list[JobRow]:
+    failed = (JOB.c.parent_id == parent.id, JOB.c.status.in_(("failed", "cancelled")))
+    return tx.jobs(*failed, *only) if parent.children else []
+
+
+def _reopen(tx: Transaction, job: JobRow) -> None:
     job.error_code = job.error_message = job.finished_at = None
     _restore_unread(tx, job)
     job.attempt += 1
@@ -47,7 +61,7 @@ def _reopen(tx: Transaction, job: JobRow, limits: RetryRequest) -> None:
     lifecycle.enqueue(tx, job)
     tx.emit(job, "job.queued", {"attempt": job.attempt})
     if job.children:
-        _reopen_children(tx, job, limits)
+        _reopen_children(tx, job)
 
 
 def _restore_unread(tx: Transaction, job: JobRow) -> None:
@@ -58,24 +72,33 @@ def _restore_unread(tx: Transaction, job: JobRow) -> None:
         inbox.steer(tx, job, message.body["content"])
 
 
-def _reopen_children(tx: Transaction, parent: JobRow, limits: RetryRequest) -> None:
+def _reopen_children(tx: Transaction, parent: JobRow) -> None:
     """Continue the children whose failure the parent did not get past."""
-    journal = sa.select(*STEP.c["key", "tries", "input", "error", "heard_at"]).where(
-        STEP.c.job_id == parent.id
-    )
+    journal = sa.select(*STEP.c["key", "error", "heard_at"]).where(STEP.c.job_id == parent.id)
     by_key = {step.key: step for step in tx.execute(journal)}
-    for child in tx.jobs(JOB.c.parent_id == parent.id, JOB.c.status != "succeeded"):
+    for child in _failed_children(tx, parent):
         step = by_key[child.parent_key]
         caller = by_key.get(step.key.rpartition("/")[0])
         answered = caller is not None and (caller.error or {}).get("code") != steps.INTERRUPTED
         if answered or step.heard_at or step_keys.passed(step.key) in by_key:
             continue
-        again = {"input": step.input, "tries": step.tries + 1, "status": "waiting"}
-        steps.start(tx, parent, key=step.key, kind="agent", name=child.agent, **again)
-        parent.waiting_on = "worker"
-        steps.charge(parent, steps.usage_of(child), sign=-1)  # it is charged whole when it ends again
-        parent.open_children += 1
-        child.expires_at = parent.expires_at
-        child.max_steps = max(child.max_steps, limits.max_steps or 0)
-        child.timeout_seconds = max(child.timeout_seconds, limits.timeout_seconds or 0)
-        _reopen(tx, child, limits)
+        if parent.hears_each_child:  # a workflow, which may have cancelled the call, or not make it again
+            steps.amend(tx, parent, key=step.key, heard_at=SET_ASIDE)
+        else:
+            reopen_child(tx, parent, step.key)
+            parent.waiting_on = "worker"
+
+
+def reopen_child(tx: Transaction, parent: JobRow, key: str) -> bool:
+    """Continue this step's child. A call that was refused has none, and nor has a fork's copy of a step."""
+    children = _failed_children(tx, parent, JOB.c.parent_key == key)
+    if not children:
+        return False
+    [child] = children
+    step = tx.execute(sa.select(*STEP.c["tries", "input"]).filter_by(job_id=parent.id, key=key)).one()
+    again = {"input": step.input, "tries": step.tries + 1, "status": "waiting"}
+    steps.start(tx, parent, key=key, kind="agent", name=child.agent, **again)
+    steps.charge(parent, steps.usage_of(child), sign=-1)  # it is charged whole when it ends again
+    parent.open_children += 1
+    _reopen(tx, child)
+    return True

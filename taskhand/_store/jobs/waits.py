@@ -6,6 +6,7 @@ either taken by the step or not at all.
 
 import re
 from collections.abc import Collection
+from itertools import chain
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,7 +14,7 @@ import sqlalchemy as sa
 from taskhand._core import jsonio, validation
 from taskhand._core.jobs import answers
 from taskhand._store.db.tables.columns import first_record, records
-from taskhand._store.db.tables.jobs import JOB, STEP, JobRow, StepRow
+from taskhand._store.db.tables.jobs import JOB, SET_ASIDE, STEP, JobRow, StepRow
 from taskhand._store.db.tables.waits import OPEN, SIGNAL, UNREAD, WAIT, WaitRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import lifecycle
@@ -26,6 +27,7 @@ MAX_SIGNAL_BYTES = 256 * 1024
 MAX_UNREAD_SIGNALS = 1000
 TIMEOUT = "wait_timeout"
 
+_KEYS_AT_ONCE = 10_000  # a statement takes only so many values
 _SIGNAL_NAME = re.compile(r"[\w.:-]{1,100}", re.ASCII)
 
 
@@ -65,8 +67,10 @@ def look(tx: Transaction, job: JobRow, keys: Collection[str], *, are_all: bool) 
             _end(tx, job, wait, None, error={"code": TIMEOUT, "message": f"No {what} came in time."})
         # A worker may look late, and what happened first must be heard first.
         steps.amend(tx, job, key=wait.step, finished_at=wait.expires_at)
-    ended = sa.select(STEP).where(STEP.c.job_id == job.id, STEP.c.key.in_(keys), STEP.c.status != "waiting")
-    return records(StepRow, tx.execute(ended))
+    ended, listed = sa.select(STEP).where(STEP.c.job_id == job.id, STEP.c.status != "waiting"), list(keys)
+    parts = (listed[start : start + _KEYS_AT_ONCE] for start in range(0, len(listed), _KEYS_AT_ONCE))
+    found = (records(StepRow, tx.execute(ended.where(STEP.c.key.in_(part)))) for part in parts)
+    return list(chain.from_iterable(found))
 
 
 def withdraw(tx: Transaction, job: JobRow, key: str) -> None:
@@ -75,10 +79,14 @@ def withdraw(tx: Transaction, job: JobRow, key: str) -> None:
     for child in tx.jobs(*children) if job.open_children else ():
         lifecycle.cancel(tx, child, "Its parent no longer waits for it.")
     lifecycle.close_what_is_open(tx, job, key)
-    unheard = SIGNAL.update().filter_by(job_id=job.id, taken_by=key).values(taken_by=None)
-    if (name := tx.execute(unheard.returning(SIGNAL.c.name)).scalar()) is not None:
-        steps.finish(tx, job, key=key, kind="signal", name=name, status="failed", error=steps.WITHDRAWN)
-        _offer_signals(tx, job, name)
+    own = (STEP.c.job_id == job.id, steps.within(STEP.c.key, key), STEP.c.kind == "signal")
+    unheard = (STEP.c.status == "succeeded", sa.func.coalesce(STEP.c.heard_at, SET_ASIDE) == SET_ASIDE)
+    for step in tx.execute(sa.select(*STEP.c["key", "name"]).where(*own, *unheard)).all():
+        tx.execute(SIGNAL.update().filter_by(job_id=job.id, taken_by=step.key).values(taken_by=None))
+        steps.finish(
+            tx, job, key=step.key, kind="signal", name=step.name, status="failed", error=steps.WITHDRAWN
+        )
+        _offer_signals(tx, job, step.name)
 
 
 def send_signal(

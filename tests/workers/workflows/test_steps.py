@@ -485,3 +485,26 @@ async def test_a_cancel_stops_the_step_and_runs_nothing_while_the_workflow_unwin
     await bench.rig.change(job_id, lifecycle.cancel)
     await asyncio.gather(*bench.runs)
     assert log == ["began", "stopped"]
+
+
+@pytest.mark.parametrize("how", ["as_completed", "wait"])
+async def test_branches_that_asyncio_keeps_in_a_set_get_their_own_values(bench, how):
+    seen, ballast = [], []
+
+    @workflow
+    async def scattered(ctx: Context):
+        async def branch(number):
+            return number, await ctx.uuid()
+
+        # A set's order follows from addresses, so no run may have those of the last.
+        ballast.append(branches := [branch(number) for number in range(20)])
+        if how == "as_completed":
+            seen.append([await each for each in asyncio.as_completed(branches)])
+        else:
+            done, _ = await asyncio.wait(map(asyncio.create_task, branches))
+            ballast.append(done)
+            seen.append([each.result() for each in done])
+        await ctx.wait_for("go")
+
+    await resume(bench, await bench.submit(scattered))
+    assert seen[0] == seen[1]

@@ -226,3 +226,22 @@ async def test_a_tool_that_never_asks_for_the_same_twice_is_stopped(bench, monke
     await bench.deploy(caller, reporter)
     job = await bench.end(await bench.submit(caller))
     assert (job.error_code, job.children) == ("replay_diverged", 2)
+
+
+@only_sqlite
+async def test_a_signal_that_a_cancelled_tool_never_saw_goes_to_the_next_wait(bench):
+    @tool(idempotent=True)
+    async def listen(ctx: Context):
+        return await ctx.wait_for("n")
+
+    @workflow
+    async def racer(ctx: Context):
+        listening = asyncio.create_task(ctx.step(listen))
+        await ctx.wait_for("stop")
+        listening.cancel()
+        return await ctx.wait_for("n", timeout=0.5)
+
+    job_id = await bench.submit(racer)
+    await bench.reach(job_id, "waiting")
+    await bench.rig.change(job_id, lambda tx, job: [waits.send_signal(tx, job, n, n) for n in ("stop", "n")])
+    assert await bench.output(job_id) == "n"

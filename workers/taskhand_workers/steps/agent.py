@@ -10,7 +10,7 @@ from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import AgentSpec
 from taskhand._store import Transaction
 from taskhand._store.db.tables.jobs import JobRow
-from taskhand._store.jobs import lifecycle
+from taskhand._store.jobs import lifecycle, retries
 from taskhand._store.jobs.submission import NewJob, spawn
 from taskhand.errors import InvalidInputError, TaskhandError
 from taskhand_workers.base.interruptions import LeaseLost, Suspend
@@ -40,6 +40,15 @@ async def start(run: Run, key: str, agent: str, input: Any, options: JobOptions)
     if options.input_file is not None:
         options.input_file = await asyncio.to_thread(_shared, run, options.input_file)
     await _spawn(run, key, agent, input, options)
+
+
+async def resume(run: Run, key: str) -> bool:
+    """Continue the failed child of a call that a retry makes again, if this job has one."""
+    run.before_step()
+    tries = run.journal.tries(key) + 1
+    if is_open := await run.journal.commit(partial(retries.reopen_child, key=key)):
+        run.journal.mirror(key, status="waiting", error=None, heard_at=None, tries=tries)
+    return is_open
 
 
 async def run_child(run: Run, key: str, agent: str | AgentSpec, input: Any, options: JobOptions) -> Any:

@@ -42,6 +42,8 @@ class Call:
     """What the caller gets, or has raised, from the step. A first run and a replay both go through this."""
     recorded: Callable[[StepRow], Any] = attrgetter("input")
     """The `arguments` of an earlier call of its kind, to show how this one differs."""
+    details: Any = None
+    """JSON that a replay may change, but by which a retry tells this call from one of its failure's."""
 
 
 class Keys:
@@ -78,6 +80,8 @@ def agent(run: Run, name: str, input: Any, options: JobOptions) -> Call:
         step = run.journal.steps.get(key)
         if step is not None and step.status == "waiting":
             raise agent_step.waiting()
+        if step is not None and await agent_step.resume(run, key):
+            raise agent_step.waiting()
         try:
             await agent_step.start(run, key, name, input, replace(options))
         except TaskhandError as error:
@@ -100,8 +104,9 @@ def agent(run: Run, name: str, input: Any, options: JobOptions) -> Call:
 
 def sleep(run: Run, duration: Duration) -> Call:
     # Its length is not part of what it is: the recorded end stands.
-    hold = partial(wait.hold, run, kind="sleep", name="sleep", seconds=_seconds(duration))
-    return Call("sleep", "sleep", None, hold, recorded=lambda _: None)
+    seconds = _seconds(duration)
+    hold = partial(wait.hold, run, kind="sleep", name="sleep", seconds=seconds)
+    return Call("sleep", "sleep", None, hold, recorded=lambda _: None, details=seconds)
 
 
 def signal(run: Run, name: str, timeout: Duration | None) -> Call:

@@ -9,14 +9,14 @@ from taskhand_workers.run.run import Run
 async def earlier_key(run: Run, key: str, name: str, arguments: JsonObject) -> str | None:
     if not run.job.options.in_fork:
         return None
-    if run.earlier_calls is None:
-        run.earlier_calls = await run.host.read(forks.earlier_calls, run.job.conversation_id)
     journal, note = run.journal, step_keys.idempotency(key)
+    if run.earlier_calls is None:
+        calls = await run.host.read(forks.earlier_calls, run.job.conversation_id)
+        suffix = step_keys.idempotency("")
+        taken = {step.output for other, step in journal.steps.items() if other.endswith(suffix)}
+        run.earlier_calls = {call: [k for k in keys if k not in taken] for call, keys in calls.items()}
     if note not in journal.steps and (
         keys := run.earlier_calls.get(forks.call_id(run.job.agent, name, arguments))
     ):
-        taken = [
-            step.output for other, step in journal.steps.items() if other.endswith(step_keys.idempotency(""))
-        ]
-        journal.note(note, next((each for each in keys if each not in taken), None))
+        journal.note(note, keys.pop(0))
     return journal.steps[note].output if note in journal.steps else None

@@ -22,7 +22,9 @@ PATIENCE_SECONDS = 3
 class ToolCalls:
     def __init__(self, run: Run, tool_key: str) -> None:
         self._run, self._prefix, self._keys = run, f"{tool_key}/", Keys()
-        own = {key: step for key, step in run.journal.steps.items() if key.startswith(self._prefix)}
+        may_have_run = run.journal.tries(tool_key) > 1 or run.job.options.forked_from
+        steps = run.journal.steps if may_have_run else {}
+        own = {key: step for key, step in steps.items() if key.startswith(self._prefix)}
         names = {key: key.removeprefix(self._prefix) for key in own}
         self._unclaimed = {key for key in own if step_keys.is_call(names[key]) and not own[key].heard_at}
         self._numbered = [key for key in own if names[key].removeprefix("agent:").isdigit()]

@@ -84,7 +84,7 @@ class WorkflowContext(ToolContext):
             self.run.journal.emit(key, type, payload)
 
         # Known by its type alone: what it tells may well hold the time.
-        return self.make(Call("event", type, None, perform))
+        return self.make(Call("event", type, None, perform, details=payload))
 
     def _on_own_loop(self, work: Coroutine[Any, Any, T]) -> Awaitable[T]:
         loop = _running_loop()

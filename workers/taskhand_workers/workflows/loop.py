@@ -18,6 +18,7 @@ import anyio.to_thread
 
 from taskhand.errors import TaskhandError
 from taskhand_workers.base import threads
+from taskhand_workers.workflows.ordering import OrderedTask
 
 SLICE_SECONDS = 0.01
 """After this long, the worker's other jobs have their turn."""
@@ -178,8 +179,9 @@ class WorkflowLoop(_EventLoop):  # type: ignore[misc]
 
     def create_task(self, coroutine: Any, **options: Any) -> "asyncio.Task[Any]":
         options.pop("eager_start", None)
-        task = asyncio.Task(coroutine, loop=self, **options)
-        self._branches[task] = _Branch(self._next_path())
+        branch = _Branch(self._next_path())
+        task = OrderedTask(coroutine, branch.path, loop=self, **options)
+        self._branches[task] = branch
         task.add_done_callback(self._branches.pop)
         return task
 

@@ -11,10 +11,12 @@ from taskhand._store.db.tables.jobs import SET_ASIDE, StepRow
 from taskhand.errors import TaskhandError
 from taskhand_workers.base import user_code
 from taskhand_workers.run.journal import Journal
-from taskhand_workers.steps.calls import Call
+from taskhand_workers.steps.calls import Call, Keys
 
 MAX_STEPS = 100_000
 MAX_SHOWN_CHARACTERS = 300
+TIMER = "timer"
+"""The kind of call that a timer of asyncio's is."""
 
 _ADVICE = (
     "No new step was run. If its code has changed, put it back and retry the job, or guard the change with "
@@ -28,8 +30,11 @@ class Record:
         self._journal, self._steps = journal, journal.steps
         self.withdrawn: set[str] = set()
         self._heard: list[StepRow] = []
-        self._asked_after: dict[str, int] = {}
-        """How many results the workflow had heard when it asked."""
+        self._keys = Keys()
+        self._asked: dict[str, tuple[int, Any]] = {}
+        """How many results the workflow had heard when it asked, and the call's details."""
+        self._timeouts: list[int] = []
+        """The places of the timers upon which it cancelled a call."""
         self._raised: dict[int, tuple[BaseException, int]] = {}
         calls = [step for key, step in journal.steps.items() if step_keys.is_call(key)]
         self.unasked = {step.key for step in calls if step.heard_at != SET_ASIDE}
@@ -45,9 +50,25 @@ class Record:
     def is_replayed(self) -> bool:
         return not (self.unasked or self.order)
 
-    def note_asked(self, key: str) -> None:
+    def key_of(self, call: Call) -> str:
+        while self._is_another(key := self._keys.next(call), call):
+            pass
+        return key
+
+    def _is_another(self, key: str, call: Call) -> bool:
+        """As when a handler of the failure set a status, and the retry sets it to something else."""
+        note = self._steps.get(_details(key))
+        if note is None or key not in self._steps or self._steps[key].heard_at != SET_ASIDE:
+            return False
+        return bool(note.output != jsonio.fingerprint(call.details))
+
+    def note_asked(self, key: str, call: Call) -> None:
         self.unasked.discard(key)
-        self._asked_after[key] = len(self._heard)
+        self._asked[key] = (len(self._heard), call.details)
+
+    def note_cancelled(self, call: Call) -> None:
+        if call.kind != TIMER and self._heard and _is_timer(self._heard[-1].key):
+            self._timeouts.append(len(self._heard) - 1)
 
     def note_heard(self, step: StepRow, error: BaseException | None = None) -> None:
         if error is not None:
@@ -73,17 +94,31 @@ class Record:
         causes = list(_chain(error, set()))
         places = [self._raised[id(cause)][1] for cause in causes if id(cause) in self._raised]
         if not places and any(isinstance(cause, TimeoutError) for cause in causes):
-            places = [n for n, step in enumerate(self._heard) if step.key.startswith("timer:")][-1:]
+            timers = [n for n, step in enumerate(self._heard) if _is_timer(step.key)]
+            places = (self._timeouts or timers)[-1:]
         first = min(places, default=len(self._heard))
         stands = {step.key for step in self._heard[:first]}
-        for key, after in self._asked_after.items():
-            if key in stands or (step := self._steps.get(key)) is None:
+        redone = set()
+        for key, (after, details) in self._asked.items():
+            if key in stands:
+                continue
+            if (step := self._steps.get(key)) is None:
+                if after > first:
+                    redone.add(key)
                 continue
             is_cut = key in self.withdrawn and (step.status != "succeeded" or step.kind == "signal")
-            is_redone = is_cut or step.error is not None or key.startswith("timer:")
+            is_redone = is_cut or step.error is not None or _is_timer(key)
             self._journal.mark_heard(key, SET_ASIDE if is_redone or after > first else None)
-            if is_redone and step_keys.approval(key) in self._steps:  # that was for one call
-                self._journal.amend(step_keys.approval(key), status="failed")
+            if is_redone:
+                redone.add(key)
+            elif after > first and details is not None:
+                self._journal.note(_details(key), jsonio.fingerprint(details))
+        for key, step in self._steps.items():
+            caller, _, inside = key.partition("/")
+            if caller in redone and key == step_keys.approval(caller):  # that was for one call
+                self._journal.amend(key, status="failed")
+            elif caller in redone and step_keys.is_call(inside) and step.error is not None:
+                self._journal.mark_heard(key, SET_ASIDE)
 
     def divergence(self, new: Collection[Call], instead: str) -> TaskhandError:
         """`instead` is what the workflow did, should it have asked for nothing `new`."""
@@ -106,6 +141,14 @@ class Record:
         if call is not None and alike and (found := next(_differences(recorded, call.arguments, ""), None)):
             lines.append(found)
         return TaskhandError(user_code.storable("\n".join([*lines, _ADVICE])), code="replay_diverged")
+
+
+def _is_timer(key: str) -> bool:
+    return key.startswith(f"{TIMER}:")
+
+
+def _details(key: str) -> str:
+    return f"{key}/details"
 
 
 def _chain(error: BaseException | None, seen: set[int]) -> Iterator[BaseException]:

@@ -31,9 +31,9 @@ from taskhand_workers.base.interruptions import (
 )
 from taskhand_workers.run.run import Run
 from taskhand_workers.steps import wait
-from taskhand_workers.steps.calls import MAX_WAIT_SECONDS, Call, Keys
+from taskhand_workers.steps.calls import MAX_WAIT_SECONDS, Call
 from taskhand_workers.workflows.loop import Callback, WorkflowLoop
-from taskhand_workers.workflows.record import Record
+from taskhand_workers.workflows.record import TIMER, Record
 
 POLL_SECONDS = 5
 MAX_STEPS_AT_ONCE = 256
@@ -43,9 +43,6 @@ STUCK_SECONDS = 2
 LINGER_SECONDS = 1.0
 LINGER_SECONDS_PER_STEP = 0.01
 """A workflow waits in place for a while, and the longer, the more its replay would cost."""
-
-
-_TIMER = "timer"
 
 in_step: ContextVar[str | None] = ContextVar("in_step", default=None)
 """The name of the step whose function is running."""
@@ -70,7 +67,7 @@ class Scheduler:
         self._news = asyncio.Event()
         self.record = Record(run.journal)
         self.loop = WorkflowLoop(run.job.started_at or 0.0, self._on_timer, self._news.set)
-        self._keys, self._serial = Keys(), count()
+        self._serial = count()
         self._open: dict[str, _Asked] = {}
         self._fresh: deque[_Asked] = deque()
         self._cancelled: list[_Asked] = []
@@ -85,7 +82,7 @@ class Scheduler:
 
     async def make(self, call: Call) -> Any:
         """On the workflow's loop, as are the next four."""
-        return await self._ask(self._keys.next(call), call).result
+        return await self._ask(self.record.key_of(call), call).result
 
     def once(self, key: str, value: bool) -> bool:
         """The value that this key was first given. Unlike a step, a replay need not ask for it."""
@@ -98,7 +95,7 @@ class Scheduler:
         if self._is_over:
             asked.result.cancel()
             return asked
-        self.record.note_asked(key)
+        self.record.note_asked(key, call)
         self._open[key] = asked
         self._fresh.append(asked)
         asked.result.add_done_callback(partial(self._on_done, asked))
@@ -107,11 +104,13 @@ class Scheduler:
     def _on_done(self, asked: _Asked, result: "asyncio.Future[Any]") -> None:
         if result.cancelled() and asked.key in self._open:
             self._cancelled.append(self._open.pop(asked.key))
+            if not self._is_over:
+                self.record.note_cancelled(asked.call)
 
     def _on_timer(self, path: int, timer: Callback) -> None:
         """A timer of asyncio's is a call that time alone ends. It is recorded only if it fires."""
-        key = f"{step_keys.call(_TIMER, 'asyncio', f'{path:012x}')}:0"
-        asked = self._ask(key, Call(_TIMER, "asyncio", timer.when() - self.loop.clock, _no_work))
+        key = f"{step_keys.call(TIMER, 'asyncio', f'{path:012x}')}:0"
+        asked = self._ask(key, Call(TIMER, "asyncio", timer.when() - self.loop.clock, _no_work))
         asked.due, timer.on_cancel = timer.when(), asked.result.cancel
         asked.result.add_done_callback(lambda fired: None if fired.cancelled() else timer.run())
 
@@ -127,14 +126,15 @@ class Scheduler:
                 self._cancelled += self._open.values()
             await self._withdraw_cancelled()
             await self._let_running_end()  # or a retry could not tell whether they took effect
-            if error is not None:
-                self.record.set_aside(error)
         finally:
             self._is_over = True
             for attempt in self._running:
                 attempt.cancel()
             await self.loop.close()
             await self._let_running_end()
+        if error is not None:
+            # Nothing is awaited from here to the job's failure, or a crash would amount to a retry.
+            self.record.set_aside(error)
         return main
 
     async def _drive(self, main: "asyncio.Task[Any]") -> None:
@@ -161,7 +161,7 @@ class Scheduler:
 
     def _divergence(self, instead: str) -> TaskhandError:
         new = [each.call for key, each in self._open.items() if key not in self._journal.steps]
-        return self.record.divergence([call for call in new if call.kind != _TIMER] or new, instead)
+        return self.record.divergence([call for call in new if call.kind != TIMER] or new, instead)
 
     def _hear_recorded(self) -> bool:
         order = self.record.order
@@ -173,7 +173,7 @@ class Scheduler:
     def _hear_next(self) -> bool:
         while self._ended:
             if (asked := heapq.heappop(self._ended)[2]).key in self._open:
-                if asked.call.kind == _TIMER:
+                if asked.call.kind == TIMER:
                     self._journal.note(asked.key)
                 self.record.add(asked.key)
                 self._hear(asked)
@@ -196,7 +196,7 @@ class Scheduler:
             asked = self._fresh.popleft()
             if asked.key not in self._open:
                 continue
-            if asked.call.kind == _TIMER:
+            if asked.call.kind == TIMER:
                 self._park_timer(asked)
             elif not self._collect(asked):
                 asked.has_news = False
@@ -205,10 +205,11 @@ class Scheduler:
                 asked.attempt.add_done_callback(self._on_attempt_done)
 
     def _park_timer(self, asked: _Asked) -> None:
-        if (step := self._journal.steps.get(asked.key)) is not None:  # it failed the job, so it starts anew
-            if step.output is None:
-                self._journal.note(asked.key, self._journal.now() + asked.call.arguments)
-            asked.due = step.output
+        job, began = self._run.job, step_keys.of_attempt(self._run.job.attempt, "timers")
+        if job.attempt > 1 or job.options.forked_from:  # then a timer from before starts anew
+            if began not in self._journal.steps:
+                self._journal.note(began, job.claimed_at)
+            asked.due = max(asked.due, self._journal.steps[began].output + asked.call.arguments)
         if asked.due < self._journal.now() + MAX_WAIT_SECONDS:
             self._park(asked, Suspend("sleep", f"It sleeps until {timestamp(asked.due)}."))
 
@@ -257,7 +258,7 @@ class Scheduler:
             holds_something = step and (
                 step.status in ("started", "waiting") or (step.kind, step.error) == ("signal", None)
             )
-            if asked.call.kind != _TIMER and (asked.attempt or holds_something):
+            if asked.call.kind != TIMER and (asked.attempt or holds_something):
                 self._journal.add(partial(waits.withdraw, key=asked.key))
                 self.record.withdrawn.add(asked.key)
                 self._on_woken()  # a signal that it gives back may end another wait
@@ -290,7 +291,7 @@ class Scheduler:
                         self._fresh.append(asked)
         while self._due_in() <= 0 and self._timed[0][0] <= began:
             due, _, asked = heapq.heappop(self._timed)
-            if asked.call.kind == _TIMER:
+            if asked.call.kind == TIMER:
                 self._end(asked, due)
             else:
                 del self._parked[asked.key]
@@ -302,6 +303,8 @@ class Scheduler:
         if self._running or not self._parked or await self.loop.is_busy():
             await tasks.nap(min(self._due_in(), POLL_SECONDS), self._news)
             self._must_look |= not self._news.is_set()  # a notice can be lost
+            return
+        if self._news.is_set():
             return
         if self._journal.waiting and not self._has_all_news:
             self._must_look = True

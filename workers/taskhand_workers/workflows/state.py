@@ -5,6 +5,8 @@ A replay must see the same, so the journal has the state at the start, and then 
 
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
+from types import FunctionType
 from typing import Any, Self
 
 from taskhand._core import json_changes
@@ -23,7 +25,9 @@ class StateView:
     def __init__(self, run: Run, start: JsonObject) -> None:
         self._run, self._seen = run, start
         notes = [
-            step.output for key, step in run.journal.steps.items() if key.startswith("state:") and step.output
+            step.output
+            for key, step in run.journal.steps.items()
+            if key.startswith("state:") and step_keys.is_call(key) and step.output
         ]
         self._unseen = deque(sorted(notes, key=lambda note: note["number"]))
         self._latest, self._recorded = start, len(notes)
@@ -58,7 +62,11 @@ class StateView:
             note = {"number": self._recorded, "changes": json_changes.between(self._latest, now)}
             self._latest, self._recorded = now, self._recorded + 1
             self._unseen.append(note)
-            self._run.journal.note(key, note)
+            if key in self._run.journal.steps:  # it failed, and this is a retry
+                self._run.journal.start(key, "state", "update_state", None)
+                self._run.journal.finish(key, "succeeded", output=note)
+            else:
+                self._run.journal.note(key, note)
 
         def read(step: StepRow) -> Any:
             if step.error is not None:
@@ -69,4 +77,17 @@ class StateView:
             return self.copy()
 
         # Known by its fields alone: it has no effect that a second value could repeat.
-        return Call("state", "update_state", sorted(fields), perform, read)
+        details = [{name: repr(value) for name, value in fields.items()}, _what_it_does(change)]
+        return Call("state", "update_state", sorted(fields), perform, read, details=details)
+
+
+def _what_it_does(change: Any) -> Any:
+    """Its code and the plain values that it closes over; not its line, which an edit above it moves."""
+    if not isinstance(change, FunctionType):
+        return None
+    code, closed = change.__code__, []
+    for cell in change.__closure__ or ():
+        with suppress(ValueError):  # it has no value yet
+            closed.append(cell.cell_contents)
+    plain = [repr(each) for each in (*code.co_consts, *closed) if isinstance(each, str | int | float)]
+    return [code.co_code.hex(), *code.co_names, *plain]
