@@ -4,13 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, overload
 from uuid import UUID
 
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand.errors import ToolError
 
 if TYPE_CHECKING:
+    from openai import AsyncOpenAI, OpenAI
+
     from taskhand._core.settings import Settings
 
 
@@ -120,6 +122,17 @@ class Context(ABC):
     def durable(self, function: F) -> F:
         """In a workflow, the function with each call a step: a tool to hand to another framework."""
         raise _not_in_a_workflow("durable")
+
+    @overload
+    def openai(self, *, sync: Literal[False] = False) -> "AsyncOpenAI": ...
+    @overload
+    def openai(self, *, sync: Literal[True]) -> "OpenAI": ...
+    def openai(self, *, sync: bool = False) -> Any:
+        """In a workflow, a stock OpenAI client. Each chat, Responses or embeddings call is a model step.
+
+        Its `model` names an entry of taskhand.toml, or a model on the default server.
+        """
+        raise _not_in_a_workflow("openai")
 
     def patched(self, name: str) -> Awaitable[bool]:
         """In a workflow, false for a job that passed this place before the line was there, and else true."""

@@ -18,7 +18,6 @@ NOT_IMPORTED = {
     "hiredis": "redis parses faster with it",
     "httptools": "uvicorn parses faster with it",
     "kombu": "we write its envelope",
-    "openai": "the manual's examples import it",
     "psycopg": "SQLAlchemy's driver",
     "python-multipart": "starlette reads uploads with it",
     "tzdata": "zoneinfo's data",

@@ -28,7 +28,7 @@ def read_history(document: Any) -> list[Message]:
     unanswered: list[str] = []
     for index, item in enumerate(items):
         try:
-            message = _read_message(item)
+            message = read_message(item)
             if message["role"] == "tool":
                 if message["tool_call_id"] not in unanswered:
                     raise ValueError(f'no open tool call before it has the id "{message["tool_call_id"]}"')
@@ -50,7 +50,7 @@ def read_history(document: Any) -> list[Message]:
     return messages
 
 
-def _read_message(item: Any) -> Message:
+def read_message(item: Any) -> Message:
     """Keeps only the members that servers know: SDKs and dumps add others."""
     if not isinstance(item, dict):
         raise ValueError("it must be an object with a role and content")

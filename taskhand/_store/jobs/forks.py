@@ -150,6 +150,8 @@ def _heard_at(step: StepRow, gap: float) -> float | None:
 def _needed_messages(stored: Mapping[str, JsonObject], kept: Mapping[str, StepRow], cut: StepRow) -> set[str]:
     """Any other is written afresh when the fork runs."""
     needed = {key for step in kept.values() if step.kind == "model" for key in step.input["messages"]}
+    sent = [step.input for step in kept.values() if step.kind == "model"]
+    needed |= stored.keys() & {one.get(part) for one in sent for part in ("system", "offer")}
     needed |= {key for key in stored if key in kept or key == step_keys.INPUT or _enclosing(key, kept)}
     # Steering cannot be written afresh: keep what the cut step saw, and what made earlier drafts stale.
     if cut.kind == "model":

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._store.db.tables.conversations import MESSAGE
-from taskhand._store.db.tables.jobs import JobRow
+from taskhand._store.db.tables.jobs import JobRow, StepRow
 from taskhand._store.db.transaction import Transaction
 
 
@@ -21,6 +21,17 @@ def add(tx: Transaction, job: JobRow, *, key: str, body: Message, in_history: bo
         seq = conversation.messages = conversation.messages + 1
     row = {"conversation_id": job.conversation_id, "job_id": job.id, "key": key, "seq": seq, "body": body}
     tx.insert(MESSAGE, row)
+
+
+def sent_keys(steps: Mapping[str, StepRow], sent: JsonObject) -> list[str]:
+    """Of the messages in a model step's input. It goes on `after` a step, or the part that is `kept`."""
+    chain = [sent]
+    while "after" in chain[-1]:
+        chain.append(steps[chain[-1]["after"]].input)
+    keys: list[str] = []
+    for link in reversed(chain):
+        keys[link.get("kept", len(keys)) :] = link["messages"]
+    return keys
 
 
 def addition(base_key: str, text: str) -> JsonObject:

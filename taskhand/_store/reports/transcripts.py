@@ -12,7 +12,7 @@ from taskhand._store.db import paging
 from taskhand._store.db.tables.columns import records
 from taskhand._store.db.tables.jobs import STEP, JobRow, StepRow
 from taskhand._store.records import history
-from taskhand._store.records.messages import read_whole
+from taskhand._store.records.messages import read_whole, sent_keys
 from taskhand._store.records.steps import NOTE, whole_usage
 from taskhand.errors import InvalidInputError, NotFoundError
 
@@ -58,13 +58,13 @@ class Transcript:
 
     def _request(self, step: StepRow) -> JsonObject:
         sent = first = step.input
-        additions = [sent["messages"]]
+        if "offer" in sent:  # made by another framework, which may offer other tools in each call
+            first = self.messages[sent["offer"]] | {"history": False}
         while "after" in first:
             first = self.steps[first["after"]].input
-            additions.append(first["messages"])
         messages = [self.messages[sent["system"]]] if sent["system"] else []
         messages += self.history if first["history"] else []
-        messages += [self.messages[key] for keys in reversed(additions) for key in keys]
+        messages += [self.messages[key] for key in sent_keys(self.steps, sent)]
         pinned = {tool.name: tool.model_dump() for tool in self.spec.tools}
         tools = [pinned[tool] if isinstance(tool, str) else tool for tool in first["tools"]]
         return {
@@ -72,7 +72,7 @@ class Transcript:
             "messages": [public(one) for one in as_sent(messages, sent["shortened"], sent.get("note"))],
             "tools": [{name: tool[name] for name in ("name", "description", "parameters")} for tool in tools],
             "output_schema": first["output_schema"],
-            "parameters": self.spec.model_api_parameters,
+            "parameters": sent.get("parameters", self.spec.model_api_parameters),
         }
 
 
@@ -132,7 +132,7 @@ def _documents(
 def _message_keys(step: StepRow, calls: Mapping[str, StepRow], whole_request: bool) -> Iterator[str]:
     if step.kind == "model":
         sent = step.input
-        yield from filter(None, [step.key, sent["system"], *sent["messages"]])
+        yield from filter(None, [step.key, sent["system"], sent.get("offer"), *sent["messages"]])
         while whole_request and "after" in sent:
             sent = calls[sent["after"]].input
             yield from sent["messages"]

@@ -10,10 +10,12 @@ from taskhand._workflow import Workflow
 from taskhand.errors import TaskhandError
 from taskhand_workers.base import user_code
 from taskhand_workers.kinds.agent import succeed
+from taskhand_workers.models.exchange import ModelError
 from taskhand_workers.run.run import Run
 from taskhand_workers.strategies import prompts
-from taskhand_workers.workflows import functions
+from taskhand_workers.workflows import client, functions
 from taskhand_workers.workflows.context import WorkflowContext
+from taskhand_workers.workflows.record import causes
 from taskhand_workers.workflows.scheduler import Scheduler
 from taskhand_workers.workflows.state import StateView
 
@@ -26,6 +28,7 @@ async def perform(run: Run) -> None:
     arguments = workflow.arguments(input)
     state = await StateView.load(run)
     prompts.record_request(run, input)
+    await client.load_for(workflow.function)
     scheduler = Scheduler(run)
     context = WorkflowContext(run, scheduler, state, await run.history())
     ended = await scheduler.run(_body(workflow, context, arguments))
@@ -61,6 +64,9 @@ def _failure(run: Run, workflow: Workflow, scheduler: Scheduler, error: BaseExce
         described["message"] = step.error["message"]  # which knows whose code raised it
     if not isinstance(error, TaskhandError):
         described["code"] = "workflow_error"
+        # The SDK and the framework have each wrapped it in an error of their own.
+        if cause := next((one for one in causes(error) if isinstance(one, ModelError)), None):
+            described |= {"code": cause.code, "message": cause.message}
     run.journal.start(key, "workflow", run.spec.name, None)
     run.journal.finish(key, "failed", error=described)
     return TaskhandError(described["message"], code=described["code"])

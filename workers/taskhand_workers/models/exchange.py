@@ -36,6 +36,12 @@ class ModelRequest:
     """Describe the tools in the prompt even if the server has native tool calls."""
     output_cap: int | None = None
     """A cap on output tokens, for where neither the model's settings nor `parameters` set a lower one."""
+    strict_tools: frozenset[str] = frozenset()
+    """The names of those whose arguments the server is to hold to their schema."""
+    takes_cut_text: bool = False
+    """Whether text that is cut off at the cap in `parameters` is a reply, and not an error."""
+    to_embed: Sequence[str | list[int]] | None = None
+    """Asks for vectors, which come under the reply's `_provider`. One message has the inputs as its parts."""
 
 
 def given_parameters(endpoint: Endpoint, request: ModelRequest) -> JsonObject:
@@ -67,6 +73,7 @@ class Reply:
     usage: Tokens
     invalid_calls: Mapping[str, str] = field(default_factory=dict)
     """By call id, why a tool call must not run: its arguments were cut off or not a JSON object."""
+    is_cut_off: bool = False
 
 
 class ModelError(TaskhandError):

@@ -49,7 +49,7 @@ async def call_model(thread: Thread) -> Answer:
     steering.hear(thread.run, key)
     thread.hear_steering()
     if key not in journal.steps or journal.steps[key].status != "succeeded":
-        await _Call(thread, key).complete()
+        await ModelCall(thread, key).complete()
     thread.unsent_keys = []
     thread.append(key)
     thread.last_model_key = key
@@ -57,7 +57,10 @@ async def call_model(thread: Thread) -> Answer:
     return Answer(key, journal.messages[key], (journal.steps[key].output or {}).get("invalid_calls", {}))
 
 
-class _Call:
+class ModelCall:
+    is_verbatim = False
+    """Whether its messages go as they are, never steered or shortened."""
+
     def __init__(self, thread: Thread, key: str) -> None:
         self._thread, self._key = thread, key
         self._run, self._journal = thread.run, thread.run.journal
@@ -97,7 +100,7 @@ class _Call:
     async def _endpoints(self) -> list[Endpoint]:
         host, job = self._run.host, self._run.job
         try:
-            return host.endpoints(self._run.spec, self._run.agent)
+            return self._choices()
         except ModelError as error:  # it is this worker's environment that lacks the model or its key
             if await host.is_for_others({(job.agent, job.queue)}):
                 raise Suspend("agent_error", error.message, delay_seconds=HAND_OVER_SECONDS) from error
@@ -105,6 +108,9 @@ class _Call:
             if error.lacks and job.agent not in host.model_faults and (not own or own.hash != job.spec_hash):
                 raise self._run.missing_code(error.lacks) from error  # another version of the agent needs it
             raise
+
+    def _choices(self) -> list[Endpoint]:
+        return self._run.host.endpoints(self._run.spec, self._run.agent)
 
     def _worth_trying(self, endpoints: list[Endpoint]) -> list[Endpoint]:
         """Once the time for retries is up, only those that this call has yet to try."""
@@ -120,7 +126,7 @@ class _Call:
             request = await self._journal.start_with(
                 self._key, "model", endpoint.model_name, self._reference(), admit
             )
-            if self._journal.unread:
+            if self._journal.unread and not self.is_verbatim:
                 request = await self._take_steering(endpoint)
             await self._run.confirm_claim(began)
         except BaseException:
@@ -237,7 +243,8 @@ class _Call:
         raise error
 
     def _asks_again_at_once(self, error: ModelError) -> bool:
-        if error.remedy == "shorten" and shorten(self._messages(), self._shortened + 1) is not None:
+        may_shorten = error.remedy == "shorten" and not self.is_verbatim
+        if may_shorten and shorten(self._messages(), self._shortened + 1) is not None:
             self._shortened += 1
         elif error.remedy == "resample" and self._resamples < MAX_RESAMPLES:
             self._resamples += 1

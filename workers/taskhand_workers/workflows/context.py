@@ -4,7 +4,7 @@ import asyncio
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from typing import Any, TypeVar, cast
 
 from taskhand._core.jsonio import JsonObject, Message
@@ -15,6 +15,7 @@ from taskhand_workers.run.run import Run
 from taskhand_workers.steps.calls import Call
 from taskhand_workers.steps.context import ToolContext
 from taskhand_workers.workflows import functions
+from taskhand_workers.workflows.client.exchanges import Exchanges
 from taskhand_workers.workflows.scheduler import Scheduler, in_step
 from taskhand_workers.workflows.state import StateView
 
@@ -25,6 +26,7 @@ class WorkflowContext(ToolContext):
     def __init__(self, run: Run, scheduler: Scheduler, state: StateView, history: list[Message]) -> None:
         super().__init__(run, idempotency_key=run.job.id)
         self._scheduler, self._state, self._history = scheduler, state, history
+        self._exchanges = Exchanges(run)
 
     def make(self, call: Call) -> Awaitable[Any]:
         return self._on_own_loop(self._scheduler.make(call))
@@ -50,6 +52,13 @@ class WorkflowContext(ToolContext):
         }
         return cast(Function, stand_in)
 
+    def openai(self, *, sync: bool = False) -> Any:
+        from taskhand_workers.workflows.client import sdk
+
+        if sync:
+            return sdk.sync_client(self._exchanges, functools.partial(self.block_on, what="This client"))
+        return sdk.async_client(self._exchanges, self.make)
+
     def block_on(self, call: Call, what: str) -> Any:
         """`make`, for a caller that cannot await."""
         if _running_loop() is self._scheduler.loop:
@@ -58,7 +67,7 @@ class WorkflowContext(ToolContext):
                 "a plain `def`, call it through asyncio.to_thread, or use the async form.",
                 code="outside_a_thread",
             )
-        return self._from_thread(self._scheduler.make(call)).result()
+        return _waited(self._from_thread(self._scheduler.make(call)))
 
     def patched(self, name: str) -> Awaitable[bool]:
         return self._on_own_loop(self._patched(name))
@@ -92,7 +101,7 @@ class WorkflowContext(ToolContext):
             return work
         pending = self._from_thread(work)
         # A thread with no loop gets the value itself.
-        return cast(Awaitable[T], pending.result()) if loop is None else _awaited(pending)
+        return cast(Awaitable[T], _waited(pending)) if loop is None else _awaited(pending)
 
     def _from_thread(self, work: Coroutine[Any, Any, T]) -> "Future[T]":
         if (step := in_step.get()) is not None:
@@ -112,6 +121,15 @@ class WorkflowContext(ToolContext):
                 loop.threads += 1
 
         return asyncio.run_coroutine_threadsafe(while_thread_waits(), loop)
+
+
+def _waited(pending: "Future[T]") -> T:
+    try:
+        return pending.result()
+    except CancelledError:  # an `Exception`, which a framework would take for a failure and try again
+        if pending.cancelled():
+            raise asyncio.CancelledError from None
+        raise
 
 
 async def _awaited(pending: "Future[T]") -> T:

@@ -151,6 +151,11 @@ def _details(key: str) -> str:
     return f"{key}/details"
 
 
+def causes(error: BaseException) -> Iterator[BaseException]:
+    """The error itself, and all that led to it."""
+    return _chain(error, set())
+
+
 def _chain(error: BaseException | None, seen: set[int]) -> Iterator[BaseException]:
     if error is not None and id(error) not in seen:
         seen.add(id(error))

@@ -38,6 +38,7 @@ class ChatWire(Wire):
         if prepared.tools:
             functions = (
                 {"name": t.name, "description": t.description, "parameters": t.parameters}
+                | ({"strict": True} if t.name in request.strict_tools else {})
                 for t in prepared.tools
             )
             body["tools"] = [{"type": "function", "function": function} for function in functions]

@@ -119,6 +119,8 @@ class PartialReply:
     def finish(self) -> Reply:
         """Raises `ModelError` unless the reply is a whole answer, or tool calls, to the whole input."""
         self._check_input()
+        if self._request.to_embed is not None:
+            return Reply({"role": "assistant", "content": "", "_provider": clean(self.echo)}, self.usage())
         self._check_ending()
         thinking, content = split_thinking(mend("".join(self.text)))
         if thinking or content:
@@ -142,7 +144,7 @@ class PartialReply:
         if self.echo:
             message["_provider"] = {"origin": self.prepared.origin, **clean(self.echo)}
         self._visible.finish(content)
-        return Reply(message, self.usage(), invalid_calls)
+        return Reply(message, self.usage(), invalid_calls, endings.is_cut_off(self.finish_reason or ""))
 
     def _check_input(self) -> None:
         read = self.reported.input_tokens if self.reported else 0
@@ -164,9 +166,10 @@ class PartialReply:
                 endpoint, "refusal", f"refused: {failures.quote(endpoint, ''.join(self.refusal))}"
             )
         if endings.is_cut_off(reason):
-            raise endings.cut_off(
-                endpoint, cap, by_budget=cap is not None and cap == self._request.output_cap
-            )
+            by_budget = cap is not None and cap == self._request.output_cap
+            if self._request.takes_cut_text and self.text and not (self.calls or by_budget):
+                return
+            raise endings.cut_off(endpoint, cap, by_budget=by_budget)
         has_calls = bool(self.calls) or (
             self.prepared.reads_calls and prompted.CALL_START in "".join(self.text)
         )

@@ -42,7 +42,7 @@ class ResponsesWire(Wire):
                     "name": t.name,
                     "description": t.description,
                     "parameters": t.parameters,
-                    "strict": False,
+                    "strict": t.name in request.strict_tools,
                 }
                 for t in prepared.tools
             ]

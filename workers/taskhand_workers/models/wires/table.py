@@ -8,10 +8,15 @@ from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest,
 from taskhand_workers.models.sizing import output_cap
 from taskhand_workers.models.wires import translation
 from taskhand_workers.models.wires.chat import ChatWire
+from taskhand_workers.models.wires.embeddings import EmbeddingsWire
 from taskhand_workers.models.wires.responses import ResponsesWire
 from taskhand_workers.models.wires.wire import Wire
 
-WIRES: Mapping[str, Callable[[], Wire]] = {"chat": ChatWire, "responses": ResponsesWire}
+WIRES: Mapping[str, Callable[[], Wire]] = {
+    "chat": ChatWire,
+    "responses": ResponsesWire,
+    "embeddings": EmbeddingsWire,
+}
 
 _CHAT_MODELS = re.compile("-search|audio")
 _USE_RESPONSES = re.compile(
@@ -25,6 +30,8 @@ class WireChoice:
 
     def api(self, endpoint: Endpoint, request: ModelRequest) -> str:
         spec = endpoint.spec
+        if request.to_embed is not None:
+            return "embeddings"
         if spec.api != "chat" or spec.chat_only:
             return spec.api
         if _kind(endpoint, request) in self._sent_to_responses:
