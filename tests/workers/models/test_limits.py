@@ -23,15 +23,32 @@ def server(request):
         yield server
 
 
+class Absent:
+    """In place of the database. A job's id is its rank."""
+
+    def __init__(self):
+        self.cancelled, self.woken = set(), []
+
+    async def still_waiting(self, job_ids):
+        return set(job_ids) - self.cancelled
+
+    async def wake(self, job_ids):
+        self.woken += job_ids
+
+
 @pytest.fixture
-async def worker(server):
+def absent():
+    return Absent()
+
+
+@pytest.fixture
+async def worker(server, absent):
     async with AsyncExitStack() as cleanup:
 
         async def start(lease_seconds=30, url=server.url):
             link = broker.Broker(broker.connect(url))
-            limiter = Limiter(
-                link.redis, link.prefix, link.send, {}, secrets.token_hex(4), lease_seconds, lambda: 2
-            )
+            own = (secrets.token_hex(4), lease_seconds, lambda: 2, absent)
+            limiter = Limiter(link.redis, link.prefix, link.send, {}, *own)
             listening = asyncio.create_task(link.listen("workers", lambda n: limiter.on_topics(n.topics)))
             cleanup.push_async_callback(link.close)
             cleanup.callback(listening.cancel)
@@ -53,7 +70,7 @@ def model(**limits):
 
 
 def join(limiter, endpoint, rank=0, tokens=1):
-    ticket = Ticket(rank, "lane", tokens)
+    ticket = Ticket(rank, str(rank), tokens)
     limiter.line(endpoint).join(ticket)
     return ticket
 
@@ -136,10 +153,47 @@ async def test_thousands_wait_without_polling_and_return_in_turn(worker, monkeyp
     monkeypatch.setattr(limiter.redis, "execute_command", lambda *a: commands.append(a) or execute(*a))
     tickets = [join(limiter, endpoint, rank) for rank in range(2000)]
     await until(lambda: tickets[-1].turn.done() and len(granted(tickets)) > 15)
-    assert len(commands) < 50
+    assert len(commands) < 100
     delays = [t.turn.exception().delay_seconds for t in tickets if t.turn.done() and not t.granted]
     assert len(delays) > 1850
     assert all(0.04 < later - sooner < 0.06 for sooner, later in itertools.pairwise(delays))
+
+
+def sent_away(tickets):
+    return [t for t in tickets if t.turn.done() and not t.granted and t.turn.exception()]
+
+
+async def test_cancelled_jobs_keep_nobody_waiting(worker, absent):
+    limiter, endpoint = await worker(), model(requests_per_minute=60)
+    tickets = [join(limiter, endpoint, rank) for rank in range(512)]
+    await until(lambda: sent_away(tickets))
+    absent.cancelled = {ticket.job_id for ticket in tickets[:500]}
+    for ticket in tickets:
+        limiter.line(endpoint).leave(ticket, sent=True, used=None)
+    await until(lambda: len(absent.woken) >= 4)
+    assert absent.woken[:4] == ["500", "501", "502", "503"]
+    assert len(absent.woken) < 8  # only as the line moves up
+
+
+async def test_the_first_answers_revise_the_guesses_for_all_who_wait(worker, absent):
+    limiter, endpoint = await worker(), model(tokens_per_minute=60_000)
+    tickets = [join(limiter, endpoint, rank, tokens=5) for rank in range(150)]
+    await until(lambda: sent_away(tickets))
+    away = [ticket.job_id for ticket in sent_away(tickets)]
+    limiter.line(endpoint).leave(tickets[0], sent=True, used=Tokens(5, 5))
+    await until(lambda: absent.woken)
+    assert len(away) > 130
+    assert absent.woken == away
+    assert tickets[8].tokens == 10
+
+
+@pytest.mark.parametrize("limits", [{"requests_per_minute": 600}, {"max_concurrency": 1}], ids=str)
+@pytest.mark.parametrize(("absent_rank", "has_room"), [(1, True), (1000, False)])
+async def test_only_calls_that_came_earlier_keep_an_absent_job_out(worker, limits, absent_rank, has_room):
+    shared = (await worker()).line(model(**limits))._shared
+    await shared.add_absent([("job", absent_rank)])
+    verdict = await shared.take(Report(wanted=[(100, 1)] * 64, waiting=100, recalls=True))
+    assert (verdict.room > 0) == has_room
 
 
 async def test_a_429_slows_every_worker_of_a_model_with_no_limits(worker):

@@ -14,8 +14,12 @@ CONFIG = {
 
         [models.narrow]
         max_concurrency = 1
+
+        [models.paced]
+        tokens_per_minute = 3000
     """,
     "agents/narrow.md": "---\nmodel: narrow\n---\nnarrow",
+    "agents/paced.md": "---\nmodel: paced\n---\npaced",
     "agents/manager.md": "---\ntools: [agent_call]\n---\nmanager",
     **{f"agents/{name}.md": name for name in ("essayist", "sorter", "thinker", "waiter")},
 }
@@ -132,3 +136,16 @@ def test_a_pause_stops_sub_agents_and_leaves_their_slots_to_other_batches(stack)
     assert at_rest(stack, upload(stack, "sorter", 1))["status"] == "finished"
     stack.post(f"{path}/resume")
     assert (at_rest(stack, path)["status"], stack.model.calls) == ("finished", 3 * 5 + 1)
+
+
+def test_a_job_that_gave_up_its_slot_is_called_back_once_the_line_has_room(stack):
+    gate = Gate()
+    stack.model.script = [say("first").with_usage(1, 1).held(gate), "last"]
+    stack.submit("paced", "x" * 100_000)  # guessed to take over eight minutes of the limit
+    gate.wait()
+    cancelled, last = (stack.submit("paced", "hi") for _ in range(2))
+    eventually(lambda: (stack.job(last)["status"], stack.job(last)["waiting_on"]) == ("queued", "rate_limit"))
+    stack.post(f"/v1/jobs/{cancelled['id']}/cancel")
+    gate.release()
+    assert stack.wait(last)["output"] == "last"
+    assert 0 < stack.get("/v1/usage", agent="paced")["total"]["rate_limit_seconds"] < 150

@@ -26,6 +26,7 @@ from taskhand_workers.base.tasks import patiently
 from taskhand_workers.models import choice
 from taskhand_workers.models.client import ModelClient
 from taskhand_workers.models.exchange import Endpoint
+from taskhand_workers.models.limits.absent import AbsentJobs
 from taskhand_workers.models.limits.queue import Limiter
 from taskhand_workers.models.live_text import LiveText
 from taskhand_workers.models.outages import Outages
@@ -81,6 +82,7 @@ class Host:
             self.worker_id,
             settings.lease_seconds,
             lambda: self.lease.fleet_size,
+            None if private_queue else AbsentJobs(self.store),
         )
         self.processes = Processes(settings)
         folder = settings.config.resolve()

@@ -6,6 +6,7 @@ import random
 import time
 from functools import partial
 
+from taskhand._core.jobs import step_keys
 from taskhand._core.jsonio import JsonObject
 from taskhand._store import Transaction
 from taskhand._store.batches import holding
@@ -95,23 +96,25 @@ class Admission:
         return True
 
     async def _take_turn(self, endpoint: Endpoint) -> None:
+        count = partial(counters.count_usage, model=endpoint.model_name)
+        left_key = step_keys.of_attempt(self._run.job.attempt, f"left_line:{self._key}")
+        if (left := self._journal.steps.get(left_key)) is not None and left.output is not None:
+            self._journal.add(partial(count, rate_limit_seconds=max(0.0, time.time() - left.output)))
+            self._journal.note(left_key, None)
         if (line := self._run.host.limiter.line(endpoint)) is None:
             return
         ticket, began = self._ticket(), time.monotonic()
         reason = f'It waits its turn at the rate limit of the model "{endpoint.model_name}".'
-        self._place, away = (line, ticket), 0.0
+        self._place = (line, ticket)
         line.join(ticket)
         try:
             with wait.in_place(self._run, "rate_limit", reason):
                 await ticket.turn
         except ComeBack as later:
-            away = later.delay_seconds
-            raise Suspend("rate_limit", reason, delay_seconds=away) from None
+            self._journal.note(left_key, time.time())
+            raise Suspend("rate_limit", reason, delay_seconds=later.delay_seconds) from None
         finally:
-            seconds = time.monotonic() - began + away
-            self._journal.add(
-                partial(counters.count_usage, model=endpoint.model_name, rate_limit_seconds=seconds)
-            )
+            self._journal.add(partial(count, rate_limit_seconds=time.monotonic() - began))
         self._run.before_step()
 
     def _ticket(self) -> Ticket:
@@ -119,8 +122,7 @@ class Admission:
         # A batch row's children have no batch_id, but they do have its low priority.
         in_background = job.batch_id is not None or job.priority >= PRIORITIES["low"]
         rank = BACKGROUND_RANK * in_background + _RANK_PER_PRIORITY * job.priority
-        has_begun = job.epoch > 1 or bool(self._journal.steps)
-        return Ticket(rank + job.created_at, f"{rank}:{has_begun}", self._input_estimate)
+        return Ticket(rank + job.created_at, job.id, self._input_estimate)
 
     def _leave_line(self, *, sent: bool, used: Tokens | None = None) -> None:
         if self._place is not None:

@@ -2,11 +2,15 @@
 
 Each rate is a clock that a call pushes forward by its share of the minute. A call may go when no clock
 is ahead of the real one, so calls are evenly spaced and a large one is never starved by small ones.
+
+Jobs whose turn is far off wait elsewhere, with their ranks in a sorted set. Nothing is booked for them:
+whenever the line is short, one worker is told how many of the first to call back.
 """
 
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from redis.asyncio import Redis
 
@@ -16,7 +20,6 @@ LOCAL_SHARE = 0.8
 """Of a worker's even share, without Redis."""
 POLL_SECONDS = 0.05
 """How often a worker asks for a place that another holds."""
-LONGEST_ABSENCE_SECONDS = 300
 BACKGROUND_RANK = 1e12
 """From this rank on, a call leaves some capacity to others."""
 
@@ -24,6 +27,7 @@ _TAKE = """
 local CATCH_UP, KEPT_SECONDS, KEPT_PLACES = 0.25, 0.25, 0.1
 local LEAST_GAP, LONGEST_GAP, HALF_LIFE, SLOW_SECONDS = 0.01, 10, 15, 120
 local FIRST_CUT, CUT = 1.2, 1.6
+local AT_HAND_SECONDS, RECALL_SECONDS, MOST_RECALLED = 3, 1, 2000
 
 local time = redis.call('TIME')
 local now = tonumber(time[1]) + tonumber(time[2]) / 1e6
@@ -32,8 +36,10 @@ for i = 2, #ARGV do n[i - 1] = tonumber(ARGV[i]) end
 local lease, poll, background_rank = n[1], n[2], n[3]
 local per_request, per_token, places = n[4], n[5], n[6]
 local held, more_requests, more_tokens, pause, usual_gap = n[7], n[8], n[9], n[10], n[11]
+local waiting, usual_tokens, call_seconds, recalls = n[12], n[13], n[14], n[15]
+local WANTED = 16
 
-local names, s = {'requests', 'tokens', 'slowed', 'paused', 'gap', 'cut_at', 'asked_at'}, {}
+local names, s = {'requests', 'tokens', 'slowed', 'paused', 'gap', 'cut_at', 'granted_at', 'recalled_at'}, {}
 local stored = redis.call('HMGET', KEYS[1], unpack(names))
 for i, name in ipairs(names) do s[name] = tonumber(stored[i] or 0) end
 local function push(clock, seconds)
@@ -41,9 +47,6 @@ local function push(clock, seconds)
 end
 push('requests', more_requests * per_request)
 push('tokens', more_tokens * per_token)
--- Nobody has come for a while, so those who booked a return were cancelled.
-if now - s.asked_at > 30 then redis.call('DEL', KEYS[3]) end
-s.asked_at = now
 
 local gap = 0
 if now - s.cut_at < SLOW_SECONDS then gap = s.gap * 0.5 ^ ((now - s.cut_at) / HALF_LIFE) end
@@ -59,58 +62,83 @@ if pause > 0 then
   s.slowed = s.paused
 end
 
-local busy, rivals, best = held, 0, math.huge
+local busy, rivals, best, others_ahead = held, 0, math.huge, 0
 local workers = redis.call('HGETALL', KEYS[2])
 for i = 1, #workers, 2 do
-  local calls, expires, rank, waits = string.match(workers[i + 1], '(%S+) (%S+) (%S+) (%S+)')
+  local calls, expires, rank, waits, ahead = string.match(workers[i + 1], '(%S+) (%S+) (%S+) (%S+) ?(%S*)')
   if tonumber(expires) < now then
     redis.call('HDEL', KEYS[2], workers[i])
   elseif workers[i] ~= me then
     busy = busy + tonumber(calls)
-    if tonumber(waits) > now then rivals, best = rivals + 1, math.min(best, tonumber(rank)) end
+    if tonumber(waits) > now then
+      rivals, best = rivals + 1, math.min(best, tonumber(rank))
+      others_ahead = others_ahead + (tonumber(ahead) or 0)
+    end
   end
 end
 
-local granted, wait, next_rank, waits = 0, 0, 0, 0
-for i = 12, #n, 2 do
-  local rank, open = n[i], places
-  local due = math.max(s.requests, s.tokens, s.slowed)
+local function wait_and_places(rank)
+  local due, open = math.max(s.requests, s.tokens, s.slowed), places
   if rank >= background_rank then
     due, open = due + KEPT_SECONDS, math.max(1, places - math.ceil(places * KEPT_PLACES))
   end
-  wait = math.max(0, due - now, s.paused - now)
+  return math.max(0, due - now, s.paused - now), open
+end
+
+local granted, wait, open, next_rank, waits = 0, 0, 0, 0, 0
+for i = WANTED, #n, 2 do
+  local rank = n[i]
+  wait, open = wait_and_places(rank)
   if rank > best + 1 or (places > 0 and busy + granted >= open) then wait = math.max(wait, poll) end
   if wait > 0 then
     next_rank, waits = rank, now + 1
     break
   end
-  granted = granted + 1
+  granted, s.granted_at = granted + 1, now
   push('requests', per_request)
   push('tokens', n[i + 1] * per_token)
   push('slowed', gap)
+end
+
+-- Only the calls that rank before the first absent job count, or newcomers could keep it out for ever.
+local absent = tonumber(redis.call('ZRANGE', KEYS[3], 0, 0, 'WITHSCORES')[2] or '')
+local ahead, room = waiting - granted, 0
+for i = WANTED + 2 * granted, #n, 2 do
+  if absent and n[i] > absent then
+    ahead = (i - WANTED) / 2 - granted
+    break
+  end
+end
+if absent and recalls > 0 and now - s.recalled_at >= RECALL_SECONDS then
+  local due, own_places = wait_and_places(absent)
+  local each = math.max(per_request, usual_tokens * per_token, gap, AT_HAND_SECONDS / MOST_RECALLED)
+  room = math.ceil((AT_HAND_SECONDS - due) / each)
+  if places > 0 then
+    local free = math.max(0, own_places - busy - granted)
+    local lasts = call_seconds > 0 and call_seconds or AT_HAND_SECONDS
+    if free == 0 then lasts = math.max(lasts, now - s.granted_at) end
+    room = math.min(room, free + math.ceil(own_places * AT_HAND_SECONDS / lasts))
+  end
+  room = math.max(0, room - ahead - others_ahead)
+  if room > 0 then s.recalled_at = now end
 end
 
 local function text(number) return string.format('%.6f', number) end
 local fields = {}
 for i, name in ipairs(names) do fields[2 * i - 1], fields[2 * i] = name, text(s[name]) end
 redis.call('HSET', KEYS[1], unpack(fields))
-local mine = {text(held + granted), text(now + lease), text(next_rank), text(waits)}
+local mine = {text(held + granted), text(now + lease), text(next_rank), text(waits), text(ahead)}
 redis.call('HSET', KEYS[2], me, table.concat(mine, ' '))
 for i = 1, 2 do redis.call('EXPIRE', KEYS[i], 3600) end
-return {granted, text(wait), text(gap), rivals}
+return {granted, text(wait), text(gap), rivals, others_ahead, absent and 1 or 0, room}
 """
 
-_BOOK = """
-local now = tonumber(redis.call('TIME')[1])
-local delays = {}
-for i = 3, #ARGV, 2 do
-  local delay = math.max(tonumber(redis.call('HGET', KEYS[1], ARGV[i]) or 0) - now, tonumber(ARGV[1]))
-  local booked = now + math.min(delay + tonumber(ARGV[i + 1]), tonumber(ARGV[2]))
-  redis.call('HSET', KEYS[1], ARGV[i], string.format('%.6f', booked))
-  delays[#delays + 1] = string.format('%.3f', delay)
-end
+_SEND_AWAY = """
+local places = {}
+for i = 1, #ARGV, 2 do redis.call('ZADD', KEYS[1], ARGV[i + 1], ARGV[i]) end
+for i = 1, #ARGV, 2 do places[#places + 1] = redis.call('ZRANK', KEYS[1], ARGV[i]) end
 redis.call('EXPIRE', KEYS[1], 3600)
-return delays
+return places
 """
 
 
@@ -147,6 +175,11 @@ class Report:
     """All its calls under way. As a total, it mends whatever Redis has lost."""
     wanted: list[tuple[float, float]] = field(default_factory=list)
     """The rank and the tokens of its first waiting calls."""
+    waiting: int = 0
+    usual_tokens: float = 0
+    call_seconds: float = 0
+    recalls: bool = False
+    """Whether it could call absent jobs back just now."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,26 +190,40 @@ class Verdict:
     """The least time between calls, while the fleet is slowed by a 429."""
     rivals: int = 0
     """Other workers with waiting calls."""
+    rivals_calls: int = 0
+    """Those of their calls that go before any absent job."""
+    has_absent: bool | None = None
+    """`None` without Redis."""
+    room: int = 0
+    """How many absent jobs this worker is to call back."""
 
 
 class SharedAllowance:
     def __init__(self, redis: Redis, key: str, limits: Limits, worker_id: str, lease_seconds: float) -> None:
-        self._keys = [f"{key}:{part}" for part in ("clocks", "workers", "returns")]
+        self._keys = [f"{key}:{part}" for part in ("clocks", "workers", "absent")]
         self._fixed: list[str | float] = [worker_id, lease_seconds, POLL_SECONDS, BACKGROUND_RANK]
         self._fixed += [limits.seconds_per_request, limits.seconds_per_token, limits.max_concurrency or 0]
-        self._take, self._book = redis.register_script(_TAKE), redis.register_script(_BOOK)
+        self._redis = redis
+        self._take, self._send_away = redis.register_script(_TAKE), redis.register_script(_SEND_AWAY)
 
     async def take(self, report: Report) -> Verdict:
         news = [report.more_requests, report.more_tokens, report.pause_seconds, report.usual_gap_seconds]
+        news += [report.waiting, report.usual_tokens, report.call_seconds, int(report.recalls)]
         wanted = [number for call in report.wanted for number in call]
-        granted, wait, gap, rivals = await self._take(self._keys, [*self._fixed, report.held, *news, *wanted])
-        return Verdict(granted, float(wait), float(gap), rivals)
+        answer = await self._take(self._keys, [*self._fixed, report.held, *news, *wanted])
+        granted, wait, gap, rivals, rivals_calls, has_absent, room = answer
+        return Verdict(granted, float(wait), float(gap), rivals, rivals_calls, bool(has_absent), room)
 
-    async def book_returns(self, calls: Sequence[tuple[str, float]], soonest_seconds: float) -> list[float]:
-        """Given each call's lane and its share of the minute, the delay that puts it last in that lane."""
-        lanes = [part for call in calls for part in call]
-        delays = await self._book(self._keys[2:], [soonest_seconds, LONGEST_ABSENCE_SECONDS, *lanes])
-        return [float(delay) for delay in delays]
+    async def add_absent(self, jobs: Sequence[tuple[str, float]]) -> list[int]:
+        """Given each job's id and rank, how many absent jobs are before it."""
+        return list(await self._send_away(self._keys[2:], [part for job in jobs for part in job]))
+
+    async def first_absent(self, count: int) -> list[str]:
+        found: list[Any] = await self._redis.zrange(self._keys[2], 0, count - 1)
+        return [job_id.decode() for job_id in found]
+
+    async def remove_absent(self, job_ids: Sequence[str]) -> None:
+        await self._redis.zrem(self._keys[2], *job_ids)
 
 
 class LocalAllowance:

@@ -17,24 +17,22 @@ from taskhand._core.jsonio import fingerprint
 from taskhand._core.notices import Outbox
 from taskhand._core.spec import ModelSpec
 from taskhand._loading.servers import ModelEntry
+from taskhand.errors import UnavailableError
 from taskhand_workers.base import tasks
 from taskhand_workers.base.interruptions import LONGEST_IN_PLACE_SECONDS
 from taskhand_workers.models.exchange import Endpoint, Tokens
-from taskhand_workers.models.limits.clocks import (
-    LONGEST_ABSENCE_SECONDS,
-    Limits,
-    LocalAllowance,
-    Report,
-    SharedAllowance,
-    Verdict,
-)
+from taskhand_workers.models.limits.absent import AbsentJobs
+from taskhand_workers.models.limits.clocks import Limits, LocalAllowance, Report, SharedAllowance, Verdict
+from taskhand_workers.models.sizing import RecentCalls
 
+LONGEST_ABSENCE_SECONDS = 300
 LONGEST_PAUSE_SECONDS = 30
 """Of the whole fleet, after a 429. The job that got it waits as long as the server asks."""
 REDIS_RETRY_SECONDS = 5
 
 _FIRST_OUTPUT_GUESS = 500
 _CALLS_PER_ASK = 64
+_SPARE_PER_RECALL = 200  # in place of those that were cancelled
 _SHORTEST_NAP_SECONDS, _LONGEST_NAP_SECONDS = 0.01, 0.5
 _THINNING_SECONDS = 0.2
 _SLOWED = "slowed:"
@@ -43,7 +41,7 @@ log = logging.getLogger(__name__)
 
 
 class ComeBack(Exception):
-    """The line is too long to wait in."""
+    """The line is too long to wait in. The job is woken as its turn nears; the delay is for if that fails."""
 
     def __init__(self, delay_seconds: float) -> None:
         self.delay_seconds = delay_seconds
@@ -53,16 +51,18 @@ class ComeBack(Exception):
 class Ticket:
     rank: float
     """The lowest goes first, across the fleet."""
-    lane: str
-    """Calls that are sent away return in order within their lane."""
+    job_id: str
     input_estimate: int
     tokens: float = 0
+    """What was taken for it from the model's allowance."""
     since: float = field(default_factory=time.monotonic)
     turn: "asyncio.Future[None]" = field(default_factory=lambda: asyncio.get_running_loop().create_future())
     granted: bool = False
 
 
 class Limiter:
+    """With no `absent_jobs`, every call waits in place."""
+
     def __init__(
         self,
         redis: Redis,
@@ -72,9 +72,10 @@ class Limiter:
         worker_id: str,
         lease_seconds: float,
         count_workers: Callable[[], int],
+        absent_jobs: AbsentJobs | None,
     ) -> None:
         self.redis, self.send, self.worker_id, self.lease_seconds = redis, send, worker_id, lease_seconds
-        self.prefix, self.count_workers = prefix, count_workers
+        self.prefix, self.count_workers, self.absent_jobs = prefix, count_workers, absent_jobs
         self.lines: dict[str, Line] = {}
         self._entries = entries
 
@@ -114,6 +115,10 @@ def _limits(spec: ModelSpec) -> Limits:
     return Limits(spec.requests_per_minute, spec.tokens_per_minute, spec.max_concurrency)
 
 
+def _running_mean(mean: float, latest: float) -> float:
+    return mean + 0.1 * (latest - mean) if mean else latest
+
+
 @lru_cache(maxsize=256)
 def _name(*parts: object) -> str:
     return fingerprint(list(parts))[:16]  # a URL may hold a password
@@ -131,14 +136,14 @@ class Line:
         self._news: Report | None = None
         self._nudge = asyncio.Event()
         self._asking: asyncio.Task[None] | None = None
-        # Running means of recent calls.
-        self._input_ratio, self._output_tokens = 1.0, float(_FIRST_OUTPUT_GUESS)
-        self._tokens = self._call_seconds = 0.0
-        self._settled = 0
+        self._recalling = tasks.BackgroundTasks()
+        self._absent_jobs, self._has_absent = limiter.absent_jobs, False
+        self._recent = RecentCalls(first_output_guess=_FIRST_OUTPUT_GUESS)
+        self._usual_input = self._call_seconds = 0.0
 
     def join(self, ticket: Ticket) -> None:
         """Await `ticket.turn`, which may raise `ComeBack`, and `leave` whatever happens."""
-        ticket.tokens = ticket.input_estimate * self._input_ratio + self._output_tokens
+        self._usual_input = _running_mean(self._usual_input, ticket.input_estimate)
         bisect.insort(self._waiting, ticket, key=lambda each: each.rank)
         self._ask(at_once=self._waiting[0] is ticket)
 
@@ -156,29 +161,29 @@ class Line:
         elif used is not None:
             news.more_tokens += used.input_tokens + used.output_tokens - ticket.tokens
             if used.input_tokens:
-                self._learn(ticket, used)
-        self._ask(at_once=self._limits.max_concurrency is not None)
+                self._recent.add(ticket.input_estimate, used)
+                self._call_seconds = _running_mean(self._call_seconds, time.monotonic() - ticket.since)
+        self._ask(at_once=not sent or self._limits.max_concurrency is not None)
 
     def slow_down(self, pause_seconds: float) -> None:
         news = self._report()
         news.pause_seconds = max(news.pause_seconds, pause_seconds)
-        news.usual_gap_seconds = self._limits.seconds(self._tokens)
+        news.usual_gap_seconds = self._limits.seconds(self._tokens(self._usual_input))
         self._ask(at_once=True)
 
     async def close(self) -> None:
         """Give back the places of the last calls, rather than let them expire."""
+        self._absent_jobs = None
+        self._recalling.cancel()
         if (asking := self._asking) is not None:
             self._nudge.set()
             await asyncio.wait([asking], timeout=1)
             asking.cancel()
 
-    def _learn(self, ticket: Ticket, used: Tokens) -> None:
-        self._settled += 1
-        weight = max(1 / self._settled, 0.1)
-        self._input_ratio += weight * (used.input_tokens / ticket.input_estimate - self._input_ratio)
-        self._output_tokens += weight * (used.output_tokens - self._output_tokens)
-        self._tokens += weight * (used.input_tokens + used.output_tokens - self._tokens)
-        self._call_seconds += weight * (time.monotonic() - ticket.since - self._call_seconds)
+    def _tokens(self, input_estimate: float) -> int:
+        """By all that is known by now, so that no early guess outlives the first answers."""
+        likely = self._recent.likely(round(input_estimate))
+        return likely.input_tokens + likely.output_tokens
 
     def _report(self) -> Report:
         self._news = self._news or Report()
@@ -192,7 +197,8 @@ class Line:
 
     def _has_business(self) -> bool:
         # Places are held only for a lease, so that a dead worker's come free.
-        return bool(self._waiting or self._news or (self._held and self._limits.max_concurrency))
+        holds_places = self._held and self._limits.max_concurrency
+        return bool(self._waiting or self._news or holds_places or (self._has_absent and self._absent_jobs))
 
     async def _keep_asking(self) -> None:
         try:
@@ -213,8 +219,16 @@ class Line:
     async def _exchange(self) -> Verdict:
         report, self._news = self._report(), None
         asked = self._waiting[:_CALLS_PER_ASK]
+        for ticket in asked:
+            ticket.tokens = self._tokens(ticket.input_estimate)
         report.held, report.wanted = self._held, [(ticket.rank, ticket.tokens) for ticket in asked]
+        report.waiting, report.recalls = len(self._waiting), bool(self._absent_jobs and not self._recalling)
+        report.usual_tokens, report.call_seconds = self._tokens(self._usual_input), self._call_seconds
         verdict = await self._take(report)
+        if verdict.has_absent is not None:
+            self._has_absent = verdict.has_absent
+        if verdict.room and self._absent_jobs:
+            self._recalling.start(self._recall(self._absent_jobs, verdict.room))
         for ticket in asked[: verdict.granted]:
             if ticket in self._waiting and not ticket.turn.done():
                 self._waiting.remove(ticket)
@@ -227,7 +241,8 @@ class Line:
         if self._limits == Limits():
             self._follow_slowdown(report, verdict)
         # Without Redis, no doorbell could call a job back.
-        if self._waiting and time.monotonic() > max(self._local_until, self._thinned_at + _THINNING_SECONDS):
+        is_due = time.monotonic() > max(self._local_until, self._thinned_at + _THINNING_SECONDS)
+        if is_due and self._waiting and self._absent_jobs:
             await self._thin(verdict)
         return verdict
 
@@ -250,11 +265,10 @@ class Line:
     def _follow_slowdown(self, report: Report, verdict: Verdict) -> None:
         """A model with no limits has a line only from a 429 until the fleet is back at full speed."""
         lines = self._limiter.lines
+        is_slowed = verdict.gap_seconds or verdict.wait_seconds or self._news or self._has_absent
         if report.pause_seconds:
             self._limiter.send(Outbox(topics={_SLOWED + self._name}))
-        elif (
-            not (verdict.gap_seconds or verdict.wait_seconds or self._news) and lines.get(self._name) is self
-        ):
+        elif not is_slowed and lines.get(self._name) is self:
             del lines[self._name]
 
     async def _thin(self, verdict: Verdict) -> None:
@@ -264,23 +278,34 @@ class Line:
         stuck_seconds = now - max(self._granted_at, self._waiting[0].since)
         call_seconds = max(self._call_seconds, stuck_seconds)
         least = max(verdict.gap_seconds, call_seconds / places if places else 0.0)
+        fleet_calls_per_own = 1 + min(verdict.rivals, verdict.rivals_calls / len(self._waiting))
         ahead, far = verdict.wait_seconds, {}
         for ticket in self._waiting:
-            seconds = max(self._limits.seconds(ticket.tokens), least)
+            seconds = max(self._limits.seconds(self._tokens(ticket.input_estimate)), least)
             if ahead > LONGEST_IN_PLACE_SECONDS:
                 far[ticket] = seconds
-            ahead += seconds * (verdict.rivals + 1)
+            ahead += seconds * fleet_calls_per_own
         if not far:
             return
-        soonest = max(verdict.wait_seconds - 1, LONGEST_IN_PLACE_SECONDS / 2)
         try:
-            delays = await self._shared.book_returns([(each.lane, far[each]) for each in far], soonest)
+            positions = await self._shared.add_absent([(each.job_id, each.rank) for each in far])
         except REDIS_ERRORS as error:
             self._go_local(error)
             return
-        self._waiting = [ticket for ticket in self._waiting if ticket not in far]
-        for ticket, delay in zip(far, delays, strict=True):
+        self._waiting, self._has_absent = [ticket for ticket in self._waiting if ticket not in far], True
+        for ticket, position in zip(far, positions, strict=True):
+            delay = max(verdict.wait_seconds, LONGEST_IN_PLACE_SECONDS) + position * far[ticket]
+            if delay > LONGEST_ABSENCE_SECONDS:  # they must not all return at one moment
+                delay = LONGEST_ABSENCE_SECONDS * random.uniform(0.5, 1)
             if not ticket.turn.done():
-                # Those past the end of the schedule must not all return at its last moment.
-                spread = random.uniform(0.5, 1) if delay > LONGEST_ABSENCE_SECONDS - 1 else 1
-                ticket.turn.set_exception(ComeBack(min(delay, LONGEST_ABSENCE_SECONDS) * spread))
+                ticket.turn.set_exception(ComeBack(delay))
+
+    async def _recall(self, jobs: AbsentJobs, room: int) -> None:
+        """Wake the first absent jobs that still wait. One that an outage makes us miss has its timer."""
+        with contextlib.suppress(UnavailableError, *REDIS_ERRORS):
+            while room and (first := await self._shared.first_absent(room + _SPARE_PER_RECALL)):
+                waiting = await jobs.still_waiting(first)
+                called = [job_id for job_id in first if job_id in waiting][:room]
+                await self._shared.remove_absent([*called, *(set(first) - waiting)])
+                await jobs.wake(called)
+                room -= len(called)
