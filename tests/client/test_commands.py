@@ -75,7 +75,7 @@ def test_a_failed_job_exits_1_and_show_says_why(cli, model):
 @pytest.mark.parametrize(
     ("args", "cause"),
     [
-        (["submit", "clerk"], "no input"),
+        (["submit", "clerk"], "nothing to answer"),
         (["submit", "clerc", "hi"], '"clerk"'),
         (["submit", "clerk", "--input", "missing.txt"], "missing.txt"),
         (["submit", "clerk", "hi", "--context", "{"], "--context.*not JSON"),

@@ -72,8 +72,6 @@ def job_from_flags(
     elif text == "-" or (text is None and not (options["input_file"] or attach or sys.stdin.isatty())):
         input = _read_input(sys.stdin.buffer, encoding)
     input = None if input == "" else input
-    if input is None and not (options["input_file"] or attach or options["conversation_id"]):
-        raise InvalidInputError("there is no input: give TEXT, --input FILE or something on standard input")
     options["encoding"] = options["input_file"] and encoding
     attachments = [_attachment(each) for each in attach]
     return options | {"input": input, "metadata": dict(metadata), "attachments": attachments}

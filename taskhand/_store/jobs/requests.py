@@ -26,9 +26,8 @@ async def checked_job(spec: AgentSpec, request: JobRequest, settings: Settings, 
     new = new_job(spec, request, settings, **more)
     if request.input_file is not None:
         await asyncio.to_thread(check_input_file, spec, request, settings)
-    if request.input in (None, "") and not (
-        request.input_file or request.conversation_id or request.attachments or spec.initial_history
-    ):
+    otherwise = request.input_file or request.conversation_id or request.attachments or spec.initial_history
+    if request.input in (None, "") and not otherwise and spec.strategy != "workflow":
         raise InvalidInputError(
             'There is nothing to answer. Give "input", or a "conversation_id" with a history.'
         )

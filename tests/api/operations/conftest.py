@@ -31,6 +31,14 @@ CONFIG = {
     "agents/unserved.md": "---\nqueue: nowhere\n---\nNo worker serves you.",
     "agents/cashier.md": "---\ntools: [refund]\nmemory_enabled: true\n---\nYou refund.",
     "agents/manager.md": "---\ntools: [agent_call]\n---\nYou ask the cashier.",
+    "agents/tidy.py": """
+        from taskhand import workflow
+
+
+        @workflow
+        async def tidy() -> str:
+            return "Tidied."
+    """,
     "tools/refund.py": '''
         from taskhand import tool
 

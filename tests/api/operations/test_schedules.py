@@ -44,6 +44,12 @@ def test_the_guides_examples_run(stack, cli, capsys):
     assert "every 90m" in cli("schedules", "put", "often", "echo", "Hi", "--every", "1.5h")
 
 
+def test_a_workflow_needs_no_input(cli):
+    cli("schedules", "put", "nightly", "tidy", "--cron", "@daily")
+    assert cli("schedules", "run", "nightly", "--wait") == cli("submit", "tidy", "--wait") == "Tidied.\n"
+    assert "nothing to answer" in cli("submit", "echo", fails=True)
+
+
 async def test_a_schedule_shows_what_was_put_and_stays_paused(stack):
     async with AsyncClient(stack.url, api_key=stack.env["TASKHAND_ADMIN_KEY"]) as client:
         fields = {"cron": "@daily", "timezone": "Asia/Tokyo", "webhook_url": "http://127.0.0.1:1/secret"}
