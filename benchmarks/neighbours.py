@@ -7,27 +7,28 @@ import argparse
 import json
 import time
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 from workload import harness
 
 from taskhand.testing import Reply, Request, ScriptedModel, call, say
 
+LEASE_SECONDS = 8
 TOOLS = """
     import os
     import time
-    from pathlib import Path
 
-    from taskhand import Context, tool
+    from taskhand import tool
 
     @tool
     def quick() -> str:
         return "done"
 
     @tool
-    def compute(ctx: Context, wait_seconds: float) -> str:
+    def compute(wait_seconds: float, until: float) -> str:
         time.sleep(wait_seconds)
-        while not (ctx.safe_dir / ctx.metadata["until"]).exists():
+        while time.time() < until:
             sum(number * number for number in range(200_000))
         return "done"
 
@@ -71,14 +72,14 @@ def quick_seconds(stack: Any) -> float:
 
 
 def beside_computing(stack: Any, tools: int, wait_seconds: float, seconds: float) -> None:
-    until = f"stop-{tools}-{wait_seconds}"
-    calls = [("compute", {"wait_seconds": wait_seconds})]
-    jobs = [submit(stack, calls, metadata={"until": until}) for _ in range(tools)]
+    until = time.time() + wait_seconds + 2 + seconds
+    jobs = [
+        submit(stack, [("compute", {"wait_seconds": wait_seconds, "until": until})]) for _ in range(tools)
+    ]
     time.sleep(wait_seconds + 1)
-    deadline, took = time.monotonic() + seconds, [quick_seconds(stack)]
-    while time.monotonic() < deadline:
+    took = [quick_seconds(stack)]
+    while time.time() < until:
         took.append(quick_seconds(stack))
-    (stack.safe_dir / until).touch()
     crashes = sum(stack.wait(job)["crashes"] for job in jobs)
     how = " that sleep first" if wait_seconds else ""
     print(f"Beside {tools} tools{how} that compute: at most {max(took):.2f} s; {crashes} crashes")
@@ -103,11 +104,23 @@ def beside_a_killer(stack: Any) -> None:
     print(f"A killer took its worker down {deaths} times; of its neighbours' 100 calls: {dict(calls)}")
 
 
+CASES: dict[str, Callable[[Any], None]] = {
+    "four": lambda stack: beside_computing(stack, 4, 0, 2),
+    "eight": lambda stack: beside_computing(stack, 8, 0, 2),
+    "many": lambda stack: beside_computing(stack, 200, 0, LEASE_SECONDS),
+    "late": lambda stack: beside_computing(stack, 200, 3, 2 * LEASE_SECONDS),
+    "large": beside_large_results,
+    "killer": beside_a_killer,
+}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--lease-seconds", type=int, default=5)
-    lease = parser.parse_args().lease_seconds
-    env = {"TASKHAND_LEASE_SECONDS": lease, "TASKHAND_CONCURRENCY": 500}
+    parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
+    cases, env = (
+        parser.parse_args().cases,
+        {"TASKHAND_LEASE_SECONDS": LEASE_SECONDS, "TASKHAND_CONCURRENCY": 500},
+    )
     with (
         harness.PostgresServer(fsync=True) as postgres,
         harness.RedisServer(real=True) as redis,
@@ -121,10 +134,8 @@ def main() -> None:
     ):
         stack.start()
         print(f"A small job alone: {min(quick_seconds(stack) for _ in range(5)):.2f} s")
-        for tools, wait_seconds, seconds in ((4, 0, 2), (8, 0, 2), (200, 0, 2 * lease), (200, 3, 2 * lease)):
-            beside_computing(stack, tools, wait_seconds, seconds)
-        beside_large_results(stack)
-        beside_a_killer(stack)
+        for case in cases:
+            CASES[case](stack)
 
 
 if __name__ == "__main__":

@@ -3,9 +3,9 @@
 import asyncio
 import os
 import threading
-import time
 
 import pytest
+from faults.rig import until
 
 import taskhand
 from harness import write_files
@@ -75,40 +75,27 @@ def test_a_tool_in_its_own_process_has_its_context_and_harms_nobody_else(tmp_pat
 
 
 @pytest.mark.parametrize("computes", [True, False])
-async def test_only_a_function_that_computes_is_held_to_a_few_threads(monkeypatch, computes):
-    monkeypatch.setattr(threads, "_is_gil_in_demand", lambda: computes)
+async def test_only_a_function_that_computes_is_held_to_a_few_threads(computes):
     running, release = [], threading.Event()
+
+    def hog():
+        while not release.is_set():
+            pass
 
     def work():
         running.append(1)
-        release.wait()
-        began = time.thread_time()
-        while time.thread_time() - began < 2 * threads.LIGHT_CPU_SECONDS:
-            pass
+        return hog() if computes else release.wait()
 
-    calls = [asyncio.create_task(user_code.call(work, {}, timeout_seconds=60)) for _ in range(5)]
-    assert await user_code.call(lambda: "passes", {}, timeout_seconds=60) == "passes"
-    expected = threads.MAX_BUSY_THREADS if computes else 5
-    while len(running) < expected:
-        await asyncio.sleep(0.01)
-    await asyncio.sleep(0.05)
-    assert len(running) == expected
-    release.set()
-    await asyncio.gather(*calls)
+    def start(function):
+        return asyncio.create_task(user_code.call(function, {}, timeout_seconds=60))
 
-
-def test_a_thread_that_computes_is_noticed():
-    done = threading.Event()
-
-    def spin():
-        while not done.is_set():
-            pass
-
-    thread = threading.Thread(target=spin)
-    thread.start()
+    calls = [start(hog), *(start(work) for _ in range(20))]
     try:
-        assert any(threads._is_gil_in_demand() for _ in range(50))
+        assert await start(lambda: "passes") == "passes"
+        await until(lambda: len(running) >= (threads.MAX_BUSY_THREADS if computes else 20))
+        await asyncio.sleep(0.3)
+        assert (len(running) <= threads.MAX_OVERTAKING_THREADS) == computes
     finally:
-        done.set()
-        thread.join()
-    assert not all(threads._is_gil_in_demand() for _ in range(50))
+        release.set()
+        await asyncio.gather(*calls)
+    assert len(running) == 20

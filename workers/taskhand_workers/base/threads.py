@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import logging
 import sys
+import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +19,10 @@ T = TypeVar("T")
 MAX_THREADS = 4096
 MAX_BUSY_THREADS = 2
 """Of one function that computes, while the GIL is in demand. More would get no more done."""
-SWITCH_SECONDS = 0.0005
+MAX_OVERTAKING_THREADS = 8
+OVERTAKE_SECONDS = 5
+"""A call that has been first in line for this long starts all the same, since it may be a short one."""
+SWITCH_SECONDS = 0.0002
 """Python's own 5 ms is what the loop would wait, for each busy thread, after each read or write."""
 LIGHT_CPU_SECONDS = 0.02
 REPORTED_CPU_SECONDS = 0.5
@@ -44,6 +48,7 @@ class _Function:
 
     def __init__(self, name: str) -> None:
         self.running, self._name = 0, name
+        self.thread_ids: set[int] = set()
         self._is_light = self._is_reported = False
         self._line, self._room = asyncio.Lock(), asyncio.Event()
 
@@ -54,11 +59,21 @@ class _Function:
         own.is_waiting = True
         try:
             async with self._line:
-                while self.running >= MAX_BUSY_THREADS and not self._is_light and _is_gil_in_demand():
+                overtakes_at = time.monotonic() + OVERTAKE_SECONDS
+                while self.running >= MAX_BUSY_THREADS and not self._is_light and self._computes():
+                    if time.monotonic() > overtakes_at and self.running < MAX_OVERTAKING_THREADS:
+                        break
                     self._room.clear()
-                    await tasks.nap(0.25, self._room)
+                    await tasks.nap(0.1, self._room)
         finally:
             own.seconds, own.is_waiting = own.seconds + time.monotonic() - began, False
+
+    def _computes(self) -> bool:
+        if sys.platform != "linux":  # which alone shows another thread's CPU time
+            return _is_gil_in_demand()
+        clocks = [time.pthread_getcpuclockid(each) for each in list(self.thread_ids)[:MAX_OVERTAKING_THREADS]]
+        before = sum(map(time.clock_gettime_ns, clocks))
+        return _is_gil_in_demand() and (not clocks or sum(map(time.clock_gettime_ns, clocks)) > before)
 
     def ended(self, cpu_seconds: float) -> None:
         self.running -= 1
@@ -78,7 +93,7 @@ def _is_gil_in_demand() -> bool:
     for _ in range(3):
         began = time.perf_counter()
         time.sleep(0.0001)
-        if time.perf_counter() - began < sys.getswitchinterval():
+        if time.perf_counter() - began < 0.0002 + sys.getswitchinterval() / 2:
             return False
     return True
 
@@ -95,9 +110,11 @@ async def run(function: Callable[..., Any], work: Callable[[], T]) -> T:
     def measured() -> T:
         nonlocal cpu_seconds
         began = time.thread_time()
+        known.thread_ids.add(threading.get_ident())
         try:
             return work()
         finally:
+            known.thread_ids.discard(threading.get_ident())
             cpu_seconds = time.thread_time() - began
 
     known.running += 1

@@ -14,7 +14,7 @@ from taskhand._core.settings import Settings
 from taskhand_workers.base.peer import Peer
 
 MAX_ALONE = max(4, os.cpu_count() or 1)
-"""How many run one call each. One more is shared by any number of calls."""
+"""How many run one call each. Two more are shared by any number of calls."""
 IDLE_SECONDS = 60
 
 
@@ -64,7 +64,7 @@ class Process:
 class Processes:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._shared: Process | None = None
+        self._shared: dict[bool, Process] = {}
         self._idle: list[Process] = []
         self._room = asyncio.Semaphore(MAX_ALONE)
 
@@ -73,10 +73,11 @@ class Processes:
         return not self._room.locked()
 
     @asynccontextmanager
-    async def shared(self) -> AsyncIterator[Process]:
-        if self._shared is None or not self._shared.is_open:
-            self._shared = Process(self._settings, is_shared=True)
-        process = self._shared
+    async def shared(self, *, idempotent: bool) -> AsyncIterator[Process]:
+        """Calls that cannot run again are kept from those that do, since any of those may be the killer."""
+        if idempotent not in self._shared or not self._shared[idempotent].is_open:
+            self._shared[idempotent] = Process(self._settings, is_shared=True)
+        process = self._shared[idempotent]
         process.note_use(ended=False)
         try:
             yield process
@@ -96,5 +97,5 @@ class Processes:
                 self._idle.append(process)
 
     def close(self) -> None:
-        for process in filter(None, [self._shared, *self._idle]):
+        for process in [*self._shared.values(), *self._idle]:
             process.close()

@@ -153,7 +153,7 @@ async def place_for(
             pickle.dumps(what)
             with wait.in_place(run, "process", f'It waits for a process for the tool "{tool.spec.name}".'):
                 process = await stack.enter_async_context(
-                    processes.alone() if is_alone else processes.shared()
+                    processes.alone() if is_alone else processes.shared(idempotent=tool.spec.idempotent)
                 )
                 place = Place(run, tool, process, is_alone=is_alone)
                 stack.callback(place.release)
