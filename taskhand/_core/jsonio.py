@@ -58,7 +58,11 @@ def timestamp(at: float | None) -> str | None:
 
 def clean_text(text: str) -> str:
     """Replace NUL and lone surrogates, which PostgreSQL and UTF-8 cannot hold."""
-    return _UNSTORABLE.sub("\ufffd", text)
+    try:
+        text.encode()  # far quicker than the pattern, which takes 7 ms a megabyte
+    except UnicodeEncodeError:
+        return _UNSTORABLE.sub("\ufffd", text)
+    return text.replace("\x00", "\ufffd")
 
 
 def clean(value: Any, depth: int = MAX_DEPTH) -> Any:
