@@ -2,7 +2,7 @@
 
 import asyncio
 import tempfile
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from taskhand._agent import Agent
 from taskhand._core import jsonio, validation, values
 from taskhand._core.chat.messages import read_history
 from taskhand._core.jsonio import JsonObject, Message
@@ -26,11 +27,21 @@ MODEL_RETRY_SECONDS = 8
 
 
 @dataclass(frozen=True, kw_only=True)
+class Rehearsal:
+    """Of `check_replay`: workflows restart after every step, and their waits get these."""
+
+    agents: Sequence[Agent]
+    signals: Mapping[str, Iterator[Any]]
+    answers: Iterator[Any]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Hooks:
     """What the caller of `run` puts around the engine."""
 
     tools: Sequence[str]
     history: Sequence[Message]
+    rehearsal: Rehearsal | None
     state: JsonObject | None
     model: ModelSpec | None
     """In a replay, stands in for the model of every agent."""
@@ -56,6 +67,7 @@ def run(
     approve: Callable[[str, JsonObject], bool] | None = None,
     on_event: Callable[[Event], None] | None = None,
     keep: bool = True,
+    _rehearsal: Rehearsal | None = None,
     _model: ModelSpec | None = None,
     _replace_tool: Callable[[Tool], Tool] | None = None,
     _on_failure: Callable[[JsonObject], None] | None = None,
@@ -84,6 +96,7 @@ def run(
         raise InvalidInputError(validation.describe(error), code="invalid_request") from error
     hooks = Hooks(
         tools=tools,
+        rehearsal=_rehearsal,
         history=read_history(list(history)),
         state=state,
         model=_model,
@@ -98,6 +111,8 @@ def run(
             settings = settings.model_copy(
                 update={"data_dir": scratch, "database_url": None, "redis_url": None}
             )
+        if _rehearsal is not None:  # its clock skips, and the reaper must not take that for a dead worker
+            settings = settings.model_copy(update={"lease_seconds": 86400})
         run_job = resolve_name("taskhand_workers.local:run_job")
         work: Coroutine[Any, Any, Job] = run_job(settings, request, hooks)
         if _loop_is_running():  # as in a notebook

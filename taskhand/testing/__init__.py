@@ -7,6 +7,7 @@ with ScriptedModel([call("add", a=2, b=3), say("Five.")]) as model:
 from taskhand.testing._replies import Gate, Reply, call, http_error, raw, raw_stream, say
 from taskhand.testing._request import Request
 from taskhand.testing._server import Script, ScriptedModel
+from taskhand.testing._workflows import check_replay
 
 __all__ = [
     "Gate",
@@ -15,6 +16,7 @@ __all__ = [
     "Script",
     "ScriptedModel",
     "call",
+    "check_replay",
     "http_error",
     "raw",
     "raw_stream",

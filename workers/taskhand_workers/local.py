@@ -26,7 +26,7 @@ from taskhand._store.jobs.requests import check_input_file, new_job
 from taskhand._store.records import conversations, events, steps
 from taskhand._store.records.documents import job_document
 from taskhand.errors import ConfigError, ConflictError
-from taskhand_workers import startup
+from taskhand_workers import rehearsal, startup
 from taskhand_workers.base import tasks
 from taskhand_workers.engine.engine import Engine
 from taskhand_workers.run.host import Host
@@ -47,7 +47,8 @@ def _redis(settings: Settings) -> Redis:
 
 
 async def run_job(settings: Settings, request: JobRequest, hooks: Hooks) -> Job:
-    project = _with_tools(startup.load(settings, report=False), request.agent or "", hooks.tools)
+    more = hooks.rehearsal.agents if hooks.rehearsal else ()
+    project = _with_tools(startup.load(settings, report=False, more=more), request.agent or "", hooks.tools)
     await asyncio.to_thread(migrate, settings)
     queue, redis = f"{PRIVATE_QUEUE_PREFIX}{secrets.token_hex(6)}", _redis(settings)
     outboxes: asyncio.Queue[Outbox] = asyncio.Queue()
@@ -60,6 +61,7 @@ async def run_job(settings: Settings, request: JobRequest, hooks: Hooks) -> Job:
         stand_in=hooks.model,
         replace_tool=hooks.replace_tool,
     )
+    host.rehearses = hooks.rehearsal is not None
     await startup.ready_specs(host)
     engine, news = Engine(host, [queue]), asyncio.Event()
     try:
@@ -128,13 +130,13 @@ def _with_tools(project: Project, name: str, tools: Sequence[str]) -> Project:
 
 def _new_job(host: Host, spec: AgentSpec, request: JobRequest) -> submission.NewJob:
     new = new_job(spec, request, host.settings)
+    abandoned_at = time.time() + ABANDONED_AFTER_SECONDS + (new.timeout_seconds or spec.timeout_seconds)
     check_input_file(spec, request, host.settings)
     return replace(
         new,
         queue=host.private_queue,
         conversation_id=new.conversation_id or new.id,
-        expires_at=new.expires_at
-        or time.time() + ABANDONED_AFTER_SECONDS + (new.timeout_seconds or spec.timeout_seconds),
+        expires_at=new.expires_at or (None if host.rehearses else abandoned_at),
     )
 
 
@@ -161,7 +163,11 @@ async def _watch(host: Host, job: WholeJob, hooks: Hooks, news: asyncio.Event) -
             elif event["type"] == "approval.requested":
                 await _decide(host, event, hooks)
             elif event["type"] in ("job.succeeded", "job.failed", "job.cancelled"):
+                if hooks.rehearsal is not None:
+                    await rehearsal.verify(host)
                 return await host.read(reading.get, job.id)
+        if hooks.rehearsal is not None:
+            await rehearsal.move_on(host, job.id, hooks.rehearsal)
         if len(page) < _PAGE_SIZE:
             await tasks.nap(1, news)  # another process may end the job
 

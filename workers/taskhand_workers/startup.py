@@ -2,7 +2,9 @@
 
 import logging
 import sys
+from collections.abc import Sequence
 
+from taskhand._agent import Agent
 from taskhand._core import logs
 from taskhand._core.settings import Settings
 from taskhand._core.spec import AgentSpec
@@ -16,9 +18,9 @@ from taskhand_workers.run.host import Host
 log = logging.getLogger(__name__)
 
 
-def load(settings: Settings, *, report: bool = True) -> Project:
+def load(settings: Settings, *, report: bool = True, more: Sequence[Agent] = ()) -> Project:
     """A broken file is reported and left out; the other agents still run."""
-    project = load_project(settings, BUILTIN_TOOLS)
+    project = load_project(settings, BUILTIN_TOOLS, more)
     if celery := sys.modules.get("celery"):
         # The user's app is current only in the thread that made it, and sync tools run in others.
         celery.current_app.set_default()

@@ -37,6 +37,8 @@ async def perform(run: Run) -> None:
     if (error := ended.exception()) is not None:
         raise _failure(run, workflow, scheduler, error)
     output = functions.stored_result(workflow.shape, ended.result())
+    if run.host.rehearses:
+        scheduler.record.require_same_output(output)
     if (schema := run.job.options.output_schema) and (fault := validation.violation(schema, output)):
         raise TaskhandError(
             f"The result does not fit the job's output_schema: {fault}", code="invalid_output"

@@ -64,6 +64,8 @@ class Host:
         self.private_queue, self._stand_in, self.replace_tool = private_queue, stand_in, replace_tool
         self.worker_id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
         self.draining = False
+        self.rehearses = False
+        """In `check_replay`: a workflow restarts after every step, and never waits in place."""
         self.specs: dict[str, AgentSpec] = {}
         """Of its own agents, as it publishes them."""
         self.model_faults: dict[str, str] = {}

@@ -10,6 +10,7 @@ from taskhand._core.jobs import step_keys
 from taskhand._store.db.tables.jobs import SET_ASIDE, StepRow
 from taskhand.errors import TaskhandError
 from taskhand_workers.base import user_code
+from taskhand_workers.base.interruptions import hand_back
 from taskhand_workers.run.journal import Journal
 from taskhand_workers.steps.calls import Call, Keys
 
@@ -18,6 +19,8 @@ MAX_SHOWN_CHARACTERS = 300
 TIMER = "timer"
 """The kind of call that a timer of asyncio's is."""
 
+_OUTPUT = "output"
+_TAKE_VALUES = "Take a value that differs between runs from ctx.step, ctx.now or ctx.uuid."
 _ADVICE = (
     "No new step was run. If its code has changed, put it back and retry the job, or guard the change with "
     "ctx.patched. Otherwise a value differs between runs: take it from ctx.step, ctx.now or ctx.uuid."
@@ -119,6 +122,15 @@ class Record:
                 self._journal.amend(key, status="failed")
             elif caller in redone and step_keys.is_call(inside) and step.error is not None:
                 self._journal.mark_heard(key, SET_ASIDE)
+
+    def require_same_output(self, output: Any) -> None:
+        """Raises `Suspend` the first time, so that a replay gives the output again."""
+        if _OUTPUT not in self._steps:
+            self._journal.note(_OUTPUT, output)
+            raise hand_back()
+        if difference := next(_differences(self._steps[_OUTPUT].output, output, "output"), None):
+            message = f"The workflow's output is not that of its last run.\n{difference}\n{_TAKE_VALUES}"
+            raise TaskhandError(user_code.storable(message), code="replay_diverged")
 
     def divergence(self, new: Collection[Call], instead: str) -> TaskhandError:
         """`instead` is what the workflow did, should it have asked for nothing `new`."""

@@ -138,6 +138,7 @@ class Scheduler:
         return main
 
     async def _drive(self, main: "asyncio.Task[Any]") -> None:
+        must_restart = False
         while True:
             self._news.clear()
             await self.loop.settle(self._hear_recorded)
@@ -149,13 +150,15 @@ class Scheduler:
                     raise self._divergence("it waits for a later step")
                 continue
             await self._withdraw_cancelled()
-            if self._failure is not None or self._run.host.draining:
+            if self._failure is not None or self._run.host.draining or (must_restart and not self._running):
                 await self._let_running_end()
                 raise self._failure or hand_back()
             self._start_fresh()
             if self._must_look or self._due_in() <= 0:
                 await self._look()
-            if not self._hear_next():
+            if self._hear_next():
+                must_restart = self._run.host.rehearses
+            else:
                 await self._rest()
                 self.loop.clock = max(self.loop.clock, self._journal.now())
 
@@ -313,7 +316,8 @@ class Scheduler:
         only_sleeps = all(self._open[key].call.kind == "sleep" for key in self._parked)
         stay = 0.0 if only_sleeps else LINGER_SECONDS + LINGER_SECONDS_PER_STEP * len(self._journal.steps)
         # What hinders a job is often this worker's fault, so it moves on at once.
-        if shown.waiting_on in FOR_NEWS and (stay or due_in <= LONGEST_IN_PLACE_SECONDS):
+        may_stay = shown.waiting_on in FOR_NEWS and not self._run.host.rehearses
+        if may_stay and (stay or due_in <= LONGEST_IN_PLACE_SECONDS):
             is_short = due_in <= LONGEST_IN_PLACE_SECONDS
             with wait.in_place(self._run, shown.waiting_on, shown.reason or ""):
                 await tasks.nap(due_in if is_short else min(stay, LONGEST_IN_PLACE_SECONDS), self._news)

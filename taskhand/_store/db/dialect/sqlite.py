@@ -28,6 +28,7 @@ def _json_as_text(kind: sa.JSON, compiler: Any, **_: Any) -> str:
 
 class Sqlite(Dialect):
     name = "sqlite"
+    _skipped_seconds = 0.0
 
     _IDS = sa.bindparam("ids", type_=sa.Text(), expanding=True)
     _JOBS = sa.select(*JOB.c[JOB_COLUMNS]).where(JOB.c.id.in_(_IDS))
@@ -71,7 +72,7 @@ class Sqlite(Dialect):
         jobs = as_rows(connection.execute(self._JOBS, {"ids": list(job_ids)})) if job_ids else []
         ids = [*conversation_ids, *(job["conversation_id"] for job in jobs)]
         return (
-            time.time(),
+            self.now(connection),
             as_rows(connection.execute(self._CONVERSATIONS, {"ids": ids})) if ids else [],
             jobs,
         )
@@ -118,4 +119,8 @@ class Sqlite(Dialect):
         return code in passing or isinstance(error, sa.exc.TimeoutError)
 
     def now(self, connection: sa.Connection) -> float:
-        return time.time()
+        return time.time() + self._skipped_seconds
+
+    def skip_to(self, moment: float) -> None:
+        """Put this process's clock forward, for a test that must not wait. The database must be its own."""
+        self._skipped_seconds = max(self._skipped_seconds, moment + 0.001 - time.time())
