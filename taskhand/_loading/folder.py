@@ -19,6 +19,7 @@ from taskhand._loading.project import LoadedAgent, Project
 from taskhand._loading.registry import load_tools
 from taskhand._loading.servers import read_servers
 from taskhand._loading.source import Problem, Source
+from taskhand._loading.unsteady import warn_of_unsteady_calls
 from taskhand._tools import Tool
 from taskhand._workflow import Workflow, agent_of
 
@@ -59,6 +60,8 @@ def load_project(settings: Settings, builtins: Mapping[str, Tool], more: Sequenc
                     agents[name] = agent
     for name, agent in agents.items():
         _warn_of_unknown_agents(agent, sources[name], list(sources))
+        if agent.workflow is not None:
+            warn_of_unsteady_calls(agent.workflow.function, agents_dir.parent, problems)
     return Project(
         agents=agents,
         tools=registries["tool"].entries,

@@ -24,7 +24,7 @@ class Bench:
 
     async def deploy(self, *workflows, **settings):
         self.rig.project = load_project(self.rig.settings, BUILTIN_TOOLS, [*map(agent_of, workflows)])
-        assert not self.rig.project.problems
+        assert all(problem.is_warning for problem in self.rig.project.problems)
         if self.engine is not None:
             await self.engine.drain()
         self.engine = await self.rig.worker(**settings)
