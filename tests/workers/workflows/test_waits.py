@@ -245,3 +245,29 @@ async def test_a_signal_that_a_cancelled_tool_never_saw_goes_to_the_next_wait(be
     await bench.reach(job_id, "waiting")
     await bench.rig.change(job_id, lambda tx, job: [waits.send_signal(tx, job, n, n) for n in ("stop", "n")])
     assert await bench.output(job_id) == "n"
+
+
+@only_sqlite
+async def test_a_tools_writes_take_effect_once_though_their_order_and_their_times_differ(bench):
+    names = ["alice", "bob", "cy"]
+
+    @tool(idempotent=True)
+    async def greet(ctx: Context):
+        await ctx.emit("began", {"at": time.time()})
+        names.reverse()
+        for name in list(names):
+            await ctx.update_state(lambda state: state["greeted"].append(name))  # noqa: B023
+            await ctx.emit("greeted", {"name": name})
+            await ctx.wait_for(name)
+        return ctx.state
+
+    @workflow(initial_state={"greeted": []})
+    async def caller(ctx: Context):
+        return await ctx.step(greet)
+
+    job = await bench.reach(await bench.submit(caller), "waiting")
+    for name in ("alice", "bob", "cy"):
+        await bench.signal(job.id, name)
+    assert sorted((await bench.output(job.id))["greeted"]) == ["alice", "bob", "cy"]
+    told = [event["data"].get("name", "") for event in bench.rig.events(job.id) if "." not in event["type"]]
+    assert sorted(told) == ["", "alice", "bob", "cy"]

@@ -186,10 +186,10 @@ class Journal:
         """Show this on the job, in place of an earlier warning with that code."""
         self.add(partial(steps.warn, code=code, message=message))
 
-    def emit(self, key: str, type: str, data: JsonObject) -> None:
+    def emit(self, key: str, type: str, data: JsonObject, mark: Any = None) -> None:
         """Add an event, unless an earlier run added it under this key."""
         if key not in self.steps:
-            self.note(key)
+            self.note(key, mark)
             self.add(lambda tx, job: tx.emit(job, type, data))
 
     def message(self, key: str, body: Message, *, in_history: bool = False) -> Message:

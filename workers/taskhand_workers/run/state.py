@@ -47,15 +47,18 @@ class State:
         model = self._class()
         return copy.deepcopy(stored) if model is None else values.load(model, self._keyed(stored))
 
-    async def update(self, key: str, change: Callable[[Any], Any] | None, fields: JsonObject) -> Any:
+    async def update(
+        self, key: str, change: Callable[[Any], Any] | None, fields: JsonObject, mark: Any = None
+    ) -> Any:
+        """Unless a note has this key. `mark` is kept in that note."""
         async with self._changing:
             await self.refresh()
             while key not in self._journal.steps:
-                await self._try_update(key, await self._changed(change, fields))
+                await self._try_update(key, await self._changed(change, fields), mark)
                 await self.refresh()
         return self.copy()
 
-    async def _try_update(self, key: str, value: JsonObject) -> None:
+    async def _try_update(self, key: str, value: JsonObject, mark: Any) -> None:
         version = self._version
 
         def entry(tx: Transaction, job: JobRow) -> bool:
@@ -63,11 +66,11 @@ class State:
                 tx, tx.conversation(job.conversation_id), value, version=version, job=job
             )
             if applied:
-                steps.note(tx, job, key=key)
+                steps.note(tx, job, key=key, value=mark)
             return applied
 
         if await self._journal.commit(entry):
-            self._journal.mirror(key)
+            self._journal.mirror(key, output=mark)
             if self._version <= version:
                 self.value, self._version = value, version + 1
 

@@ -10,6 +10,7 @@ import pickle
 import signal
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
 from taskhand._core.jsonio import JsonObject
@@ -112,8 +113,7 @@ class Place:
 
     async def _serve_context(self, method: str, args: tuple[Any, ...], kwargs: JsonObject) -> Any:
         if method == "update_state" and args[0] is not None:
-            change = args[0]  # the number by which its process knows the function
-            args = (lambda state: self._peer.ask("change", change, state),)
+            args = (partial(self._peer.ask, "change", args[0]),)  # its process knows the function by a number
         try:
             return await getattr(self._context, method)(*args, **kwargs)
         except (Suspend, LeaseLost) as interruption:

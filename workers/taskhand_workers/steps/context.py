@@ -17,7 +17,7 @@ from taskhand._core.spec import ToolSpec
 from taskhand.errors import InvalidInputError, TaskhandError, TooLargeError, ToolError
 from taskhand_workers.base import threads, user_code
 from taskhand_workers.run.run import Run
-from taskhand_workers.steps import calls
+from taskhand_workers.steps import calls, writes
 from taskhand_workers.steps.tool_calls import ToolCalls
 
 MAX_EVENT_BYTES = 256 * 1024
@@ -54,6 +54,7 @@ class ToolContext(Context):
         self._key, self._tool = key, tool
         self._loop = asyncio.get_running_loop()
         self._counters: dict[str, itertools.count[int]] = {}
+        self._writes: dict[str, writes.Writes] = {}
         self._calls: ToolCalls | None = None
 
     def close(self) -> None:
@@ -76,12 +77,39 @@ class ToolContext(Context):
         return self.run.state.copy()
 
     def update_state(self, change: Callable[[Any], Any] | None = None, /, **fields: Any) -> Awaitable[Any]:
-        return threads.on_loop(self._loop, self.run.state.update(self.next_key("update"), change, fields))
+        self.next_key("update")
+        later, name, held = writes.frozen(change)
+        now = True
+
+        def make(key: str, mark: list[str]) -> Awaitable[Any]:
+            return self.run.state.update(key, change if now else later, fields, mark)
+
+        async def update() -> Any:
+            nonlocal now
+            await self._write("update", writes.mark([name, list(fields)], [held, repr(fields)]), make)
+            now = False
+            await self.run.state.refresh()
+            return self.state
+
+        return threads.on_loop(self._loop, update())
 
     def emit(self, type: str, data: JsonObject | None = None) -> Awaitable[None]:
-        return threads.on_loop(
-            self._loop, self._emit(self.next_key("emit"), type, self._event_data(type, data))
-        )
+        payload = self._event_data(type, data)
+        self.next_key("emit")
+
+        async def make(key: str, mark: list[str]) -> None:
+            self.run.journal.emit(key, type, payload, mark)
+            await self.run.journal.flush()
+
+        return threads.on_loop(self._loop, self._write("emit", writes.mark(type, payload), make))
+
+    async def _write(
+        self, kind: str, mark: list[str], make: Callable[[str, list[str]], Awaitable[Any]]
+    ) -> None:
+        prefix = f"{self._step_key()}/{kind}"
+        if kind not in self._writes:
+            self._writes[kind] = writes.Writes(self.run.journal, prefix)
+        await self._writes[kind].make(writes.Write(mark, make))
 
     @staticmethod
     def _event_data(type: str, data: JsonObject | None) -> JsonObject:
@@ -98,10 +126,6 @@ class ToolContext(Context):
                 f"An event's data must be an object of at most {MAX_EVENT_BYTES:,} bytes."
             )
         return payload
-
-    async def _emit(self, key: str, type: str, data: JsonObject) -> None:
-        self.run.journal.emit(key, type, data)
-        await self.run.journal.flush()
 
     def call_agent(
         self, agent: str, input: Any = None, *, input_file: str | None = None, encoding: str | None = None
