@@ -106,7 +106,8 @@ def send_signal(
             return
     if job.finished_at is not None:
         raise ConflictError("The job has ended, so it takes no more signals.", code="job_ended")
-    if tx.execute(sa.select(sa.func.count()).where(own, sa.text(UNREAD))).scalar_one() >= MAX_UNREAD_SIGNALS:
+    unread = tx.execute(sa.select(sa.func.count()).where(own, sa.text(UNREAD))).scalar_one()
+    if unread >= MAX_UNREAD_SIGNALS and not _listening(tx, job, name):  # or it could never get past them
         message = f"The job has {MAX_UNREAD_SIGNALS:,} unread signals. Wait until it has taken some."
         raise OverloadedError(message, code="too_many_signals")
     tx.emit(job, "signal.received", {"name": name})
@@ -115,9 +116,13 @@ def send_signal(
     _offer_signals(tx, job, name)
 
 
-def _offer_signals(tx: Transaction, job: JobRow, name: str) -> None:
+def _listening(tx: Transaction, job: JobRow, name: str) -> list[WaitRow]:
     in_time = WAIT.c.expires_at.is_(None) | (WAIT.c.expires_at > tx.now)
-    for wait in _open_waits(tx, job, WAIT.c.kind == "signal", WAIT.c.name == name, in_time):
+    return _open_waits(tx, job, WAIT.c.kind == "signal", WAIT.c.name == name, in_time)
+
+
+def _offer_signals(tx: Transaction, job: JobRow, name: str) -> None:
+    for wait in _listening(tx, job, name):
         if not _take_signal(tx, job, wait):
             return
         lifecycle.wake(tx, job)

@@ -115,16 +115,17 @@ async def test_what_came_first_wins_though_no_worker_was_there(bench, monkeypatc
 async def test_signals_have_limits(bench, monkeypatch):
     @workflow
     async def deaf(ctx: Context):
-        await ctx.sleep(600)
+        await ctx.wait_for("go")
 
     monkeypatch.setattr(waits, "MAX_UNREAD_SIGNALS", 1)
     job = await bench.reach(await bench.submit(deaf), "waiting")
-    assert job.waiting_on == "sleep"
     with pytest.raises(TooLargeError, match="262,144 bytes"):
         await bench.signal(job.id, "n", "x" * waits.MAX_SIGNAL_BYTES)
     await bench.signal(job.id, "n")
     with pytest.raises(OverloadedError, match="unread signals"):
         await bench.signal(job.id, "n")
+    await bench.signal(job.id, "go")
+    await bench.output(job.id)
 
 
 class Address(BaseModel):
