@@ -11,6 +11,16 @@ from pydantic import BaseModel, ConfigDict, NonNegativeFloat, PositiveFloat, Pos
 from taskhand._core.jsonio import JsonObject, Message, dumps, fingerprint
 
 DEFAULT_QUEUE = "default"
+VERSION_DIGITS = 12
+
+
+def version_of(spec_hash: str) -> str:
+    return spec_hash[:VERSION_DIGITS]
+
+
+def name_in(agent: str) -> str:
+    """Of `AGENT` or `AGENT@VERSION`."""
+    return agent.partition("@")[0]
 
 
 class _Spec(BaseModel):
@@ -143,8 +153,19 @@ class AgentSpec(_Spec):
 
     @cached_property
     def hash(self) -> str:
+        """It begins with the version, so whatever pins a spec says which version that is."""
         # Hashed as text, since the order of a schema's fields reaches the model.
-        return fingerprint(dumps(self.model_dump(mode="json", exclude_defaults=True)))
+        whole = fingerprint(dumps(self.model_dump(mode="json", exclude_defaults=True)))
+        return version_of(fingerprint(dumps(self.definition()))) + whole[VERSION_DIGITS:]
+
+    @property
+    def version(self) -> str:
+        return version_of(self.hash)
+
+    def definition(self) -> JsonObject:
+        """What its version follows from: what the user wrote, and nothing that a worker added."""
+        written = self.model_dump(mode="json", exclude_defaults=True, exclude={"priced", "model_entry"})
+        return dict(sorted(written.items()))
 
     def with_overrides(self, overrides: JsonObject) -> "AgentSpec":
         """With a job's own instructions, model or parameters, if it has any. The hash stays the same."""

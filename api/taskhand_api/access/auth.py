@@ -9,6 +9,7 @@ from fastapi import Depends
 from starlette.requests import HTTPConnection
 
 from taskhand._core.schemas.admin import Scope
+from taskhand._core.spec import name_in
 from taskhand._store.db.tables.keys import KeyRow
 from taskhand._store.records import keys
 from taskhand.errors import ForbiddenError, UnauthorizedError
@@ -36,7 +37,7 @@ class Caller:
     def require_access(self, agent: str | None, conversation_id: str | None = None) -> None:
         if self.grant is not None and conversation_id != self.grant.conversation_id:
             raise ForbiddenError("This token is for another conversation.")
-        if self.agents is not None and agent is not None and agent not in self.agents:
+        if self.agents is not None and agent is not None and name_in(agent) not in self.agents:
             raise ForbiddenError(f'This key may not use the agent "{agent}".')
 
     def among(self, by_agent: Mapping[str, T]) -> dict[str, T]:

@@ -33,6 +33,7 @@ class Batch(BaseModel):
 
     id: str
     agent: str
+    agent_version: str = Field("", description="The version that its next rows run.")
     name: str | None = Field(None, description="The file's name.")
     status: BatchStatus
     pause_reason: Failure | None = Field(None, description="Why it is paused, and what to do about it.")

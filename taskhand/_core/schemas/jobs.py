@@ -37,7 +37,7 @@ class Request(BaseModel):
 
 
 class JobRequest(Request):
-    agent: Name | None = Field(None, description="Left out, the most suitable agent is chosen.")
+    agent: Name | None = Field(None, description="`AGENT` or `AGENT@VERSION`. Left out, the most suitable.")
     input: Any = Field(None, description="Text, or JSON that fits the agent's input schema.")
     input_file: Annotated[str, StringConstraints(min_length=1, max_length=1000)] | None = Field(
         None, description="A file in the safe folder, in place of `input`."
@@ -170,6 +170,7 @@ class Job(BaseModel):
 
     id: str
     agent: str
+    agent_version: str = Field("", description="The version of the agent that runs it.")
     status: Status
     waiting_on: str | None = Field(None, description="Why it is not moving, such as `worker` or `approval`.")
     waiting_reason: str | None = Field(None, description="Why it is not moving, in words.")

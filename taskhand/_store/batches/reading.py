@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject, timestamp
+from taskhand._core.spec import version_of
 from taskhand._store.batches import holding
 from taskhand._store.db import paging
 from taskhand._store.db.dialect import Dialect
@@ -158,6 +159,7 @@ def document(batch: BatchRow) -> JsonObject:
     return {
         "id": batch.id,
         "agent": batch.agent,
+        "agent_version": version_of(batch.spec_hash),
         "name": batch.name,
         "status": batch.status,
         "pause_reason": batch.pause_code and {"code": batch.pause_code, "message": batch.pause_message},

@@ -6,6 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from taskhand._core.jobs import answers
+from taskhand._core.spec import name_in
 from taskhand._store.db import paging
 from taskhand._store.db.tables.columns import first_record
 from taskhand._store.db.tables.conversations import CONVERSATION
@@ -79,7 +80,7 @@ def take(tx: Transaction, message: Message) -> WholeJob | None:
     if turn_id is None or (question := _oldest_open(tx.connection, conversation.id, turn_id, tx.now)) is None:
         return None
     # A repeat of the message that began a turn is no answer to what that turn asks.
-    if message.agent not in (None, tx.job(turn_id).agent) or (
+    if (message.agent and name_in(message.agent) != tx.job(turn_id).agent) or (
         key is not None and reading.by_idempotency_key(tx.connection, key)
     ):
         return None

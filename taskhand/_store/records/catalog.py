@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 from pydantic import ValidationError
 
-from taskhand._core.spec import AgentSpec
+from taskhand._core.spec import VERSION_DIGITS, AgentSpec
 from taskhand._core.spelling import did_you_mean
 from taskhand._store.db.database import Store
 from taskhand._store.db.tables.fleet import SPEC
@@ -19,6 +19,7 @@ from taskhand.errors import NotFoundError, TaskhandError, UnavailableError
 
 _FRESH_SECONDS = 1.0
 _MAX_CACHED_SPECS = 1000
+_VERSION = re.compile(rf"[0-9a-f]{{{VERSION_DIGITS}}}")
 _WARNING = re.compile(r".*?:\d+: warning: ")
 _BROKEN = "A worker could not load some agent or tool files: `taskhand check` and GET /v1/workers say why."
 
@@ -90,13 +91,24 @@ class Catalog:
         except UnreadableSpecError as error:
             return Unreadable(name, queue, hash, error.message)
 
-    async def current(self, name: str) -> AgentSpec:
-        found = await self.find(name)
+    async def current(self, agent: str) -> AgentSpec:
+        """`agent` is a name, or `AGENT@VERSION` for any stored version."""
+        found = await self.find(agent)
         if isinstance(found, Unreadable):
             raise UnreadableSpecError(found.problem)
         return found
 
-    async def find(self, name: str) -> AgentSpec | Unreadable:
+    async def find(self, agent: str) -> AgentSpec | Unreadable:
+        name, at, version = agent.partition("@")
+        found = await self._find(name)
+        if not at or (isinstance(found, AgentSpec) and found.version == version):
+            return found
+        if _VERSION.fullmatch(version) and (hash := await self._store.read(_newest_of, name, version)):
+            return await self.pinned(hash)
+        message = f'"{name}" has no version "{version}". `taskhand agents versions {name}` lists them.'
+        raise NotFoundError(message, code="unknown_version")
+
+    async def _find(self, name: str) -> AgentSpec | Unreadable:
         if name not in await self.listing():
             self.invalidate()  # it may have been published a moment ago
         agents = await self.listing()
@@ -119,6 +131,13 @@ class Catalog:
         workers = await self._store.read(fleet.workers, self._store.dialect)
         problems = (problem for row, status, _ in workers if status == "alive" for problem in row.problems)
         return any(not _WARNING.match(problem) for problem in problems)
+
+
+def _newest_of(connection: sa.Connection, name: str, version: str) -> str | None:
+    """Several specs are one version if they differ only in what workers added."""
+    alike = sa.select(SPEC).where(SPEC.c.hash.between(version, version + "g"))
+    found = connection.execute(alike.order_by(SPEC.c.created_at.desc()))
+    return next((row.hash for row in found if row.body["name"] == name), None)
 
 
 def _get_spec(connection: sa.Connection, hash: str) -> AgentSpec:

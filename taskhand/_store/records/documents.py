@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from taskhand._core.jsonio import JsonObject, timestamp
 from taskhand._core.schemas.jobs import Approval, Question
+from taskhand._core.spec import version_of
 from taskhand._store.db.tables.jobs import PRIORITIES, ApprovalRow, WholeJob
 from taskhand._store.db.tables.waits import WaitRow
 from taskhand._store.records.steps import usage_of
@@ -17,6 +18,7 @@ def job_document(job: WholeJob) -> JsonObject:
     return {
         "id": job.id,
         "agent": job.agent,
+        "agent_version": version_of(job.spec_hash),
         "status": job.status,
         "waiting_on": job.waiting_on,
         "waiting_reason": job.waiting_reason or _usual_reason(job),

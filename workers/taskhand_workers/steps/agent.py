@@ -7,7 +7,7 @@ from typing import Any
 from taskhand._core import safe_folder, validation
 from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject
-from taskhand._core.spec import AgentSpec
+from taskhand._core.spec import AgentSpec, name_in
 from taskhand._store import Transaction
 from taskhand._store.db.tables.jobs import JobRow
 from taskhand._store.jobs import lifecycle, retries
@@ -92,7 +92,7 @@ async def callable_agents(run: Run) -> dict[str, JsonObject]:
 
 def _check_allowed(run: Run, name: str) -> None:
     allowed = run.spec.allowed_agents
-    if allowed is not None and name not in allowed:
+    if allowed is not None and name not in allowed and name_in(name) not in allowed:
         listed = ", ".join(allowed) or "none"
         message = f'"{run.spec.name}" may not call "{name}". Its allowed_agents are: {listed}.'
         raise TaskhandError(message, code="agent_not_allowed")

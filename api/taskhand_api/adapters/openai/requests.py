@@ -128,7 +128,12 @@ def _ask(
         overrides["model_api_parameters"] = spec.model_api_parameters | parameters
     if instructions:  # they add to the agent's own, which a caller cannot remove
         overrides["system_prompt"] = "\n\n".join(filter(None, [spec.system_prompt, *instructions]))
-    request = {"agent": spec.name, "input": text or None, "attachments": attachments, "output_schema": schema}
+    request = {
+        "agent": body.model,
+        "input": text or None,
+        "attachments": attachments,
+        "output_schema": schema,
+    }
     metadata = body.metadata | ({"user": body.user} if body.user else {})
     if body.user:
         is_name = len(body.user) <= 200 and body.user.isprintable()
