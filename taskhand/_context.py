@@ -41,6 +41,8 @@ class Context(ABC):
     """
 
     job_id: str
+    tenant: str
+    """The customer whose job this is. The server sets it, from the key."""
     conversation_id: str
     agent: str
     idempotency_key: str

@@ -31,7 +31,7 @@ from taskhand_api.routes import (
     socket,
     webhooks,
 )
-from taskhand_api.routes.operations import dashboard, fleet, health, keys, metrics, stats, usage
+from taskhand_api.routes.operations import dashboard, fleet, health, keys, metrics, stats, tenants, usage
 from taskhand_api.services import Services
 
 # A request is tried against each in turn, so the busiest come first.
@@ -49,6 +49,7 @@ _ROUTERS = [
     usage.router,
     stats.router,
     keys.router,
+    tenants.router,
     webhooks.router,
     openai.router,
     metrics.router,

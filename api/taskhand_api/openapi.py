@@ -12,6 +12,7 @@ from taskhand_api.access.auth import Needs
 _INTRODUCTION = (
     "Bodies are JSON in UTF-8. A server that has `TASKHAND_ADMIN_KEY` needs `Authorization: Bearer KEY`, "
     "with the scope that a route names. An error is an RFC 9457 problem with a stable `code`. "
+    "With the header `Taskhand-Tenant: NAME`, a key that has no tenant acts as that tenant's would. "
     "Ignore the fields and event types that you do not know."
 )
 _SECTIONS = {
@@ -28,9 +29,10 @@ _SECTIONS = {
     "schedules": "Jobs by the clock.",
     "fleet": "The agents and tools that workers have published, and those workers.",
     "memory": "What an agent remembers between jobs.",
-    "usage": "Tokens and cost, by day, agent and model.",
+    "usage": "Tokens and cost, by tenant, day, agent and model.",
     "stats": "The figures on the dashboard's overview.",
     "keys": "Keys with fewer rights than the admin key.",
+    "tenants": "Your customers, each with jobs and data of its own.",
     "webhooks": "The calls to each `webhook_url`, and how they went.",
     "openai": "The OpenAI protocol, with agents as models. Its errors have OpenAI's shape.",
     "metrics": "For Prometheus.",
@@ -54,6 +56,7 @@ _EXAMPLE_BODIES: dict[str, object] = {
     "resume_batch": {},
     "put_schedule": {"agent": "assistant", "input": "Plan my day.", "cron": "0 9 * * mon-fri"},
     "add_knowledge": {"content": "The shop opens at nine."},
+    "put_tenant": {"weight": 1},
     "create_key": {"name": "backend", "scopes": ["submit", "read"]},
     "create_chat_completion": {"model": "assistant", "messages": _HELLO},
     "create_response": {"model": "assistant", "input": "Hello"},

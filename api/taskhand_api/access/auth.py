@@ -2,21 +2,24 @@
 
 import hmac
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, TypeVar
 
 from fastapi import Depends
 from starlette.requests import HTTPConnection
 
+from taskhand._core import tenancy
 from taskhand._core.schemas.admin import Scope
 from taskhand._core.spec import name_in
 from taskhand._store.db.tables.keys import KeyRow
 from taskhand._store.records import keys
-from taskhand.errors import ForbiddenError, UnauthorizedError
+from taskhand.errors import BadRequestError, ForbiddenError, UnauthorizedError
 from taskhand_api.access import tokens
-from taskhand_api.access.keyring import Keyring, key_revoked
+from taskhand_api.access.keyring import Keyring, key_revoked, unknown_tenant
 
 T = TypeVar("T")
+
+_TENANT_SCOPES = frozenset({"submit", "read", "approve"})
 
 
 @dataclass(frozen=True)
@@ -27,15 +30,39 @@ class Caller:
     """The only agents that it may use and see."""
     grant: tokens.Grant | None = None
     """Set for a conversation token, which holds in that conversation alone."""
+    tenant: str = tenancy.DEFAULT
+    """Whose jobs it makes, and whose names it uses."""
+    is_operator: bool = True
+    """It sees the fleet and every tenant. Otherwise it sees `tenant` alone."""
+
+    def within(self, tenant: str) -> "Caller":
+        """As a key of that tenant's, which never has `admin`."""
+        scopes = _TENANT_SCOPES if "admin" in self.scopes else self.scopes
+        return replace(self, scopes=scopes, tenant=tenant, is_operator=False)
+
+    def qualified(self, name: str) -> str:
+        """Its conversation id or schedule name, as that is stored."""
+        return tenancy.qualified(self.tenant, name)
+
+    @property
+    def identity(self) -> str | None:
+        """Whose idempotency keys it uses."""
+        return self.name if self.tenant == tenancy.DEFAULT else self.qualified(self.name or "")
 
     def require(self, scope: Scope, *, token: bool = False) -> None:
         if self.grant is not None and not token:
             raise ForbiddenError("A conversation token can only chat and read in its conversation.")
+        if scope == "admin":
+            self.require_operator()
         if scope not in self.scopes and "admin" not in self.scopes:
             raise ForbiddenError(f'This needs a key with the scope "{scope}".')
 
+    def require_operator(self) -> None:
+        if not self.is_operator:
+            raise ForbiddenError("This is the operator's: it needs a key that does not act as a tenant.")
+
     def require_access(self, agent: str | None, conversation_id: str | None = None) -> None:
-        if self.grant is not None and conversation_id != self.grant.conversation_id:
+        if self.grant is not None and conversation_id != self.qualified(self.grant.conversation_id):
             raise ForbiddenError("This token is for another conversation.")
         if self.agents is not None and agent is not None and name_in(agent) not in self.agents:
             raise ForbiddenError(f'This key may not use the agent "{agent}".')
@@ -55,9 +82,21 @@ _ADMIN = Caller(keys.ADMIN_NAME, frozenset({"admin"}))
 
 async def identify(connection: HTTPConnection) -> Caller:
     if "caller" not in connection.scope:
-        connection.scope["caller"] = await _identify(connection)
+        connection.scope["caller"] = await _as_named(connection, await _identify(connection))
     caller: Caller = connection.scope["caller"]
     return caller
+
+
+async def _as_named(connection: HTTPConnection, caller: Caller) -> Caller:
+    names = set(connection.headers.getlist(tenancy.HEADER))
+    if not caller.is_operator:
+        if others := names - {caller.tenant}:
+            raise unknown_tenant(others.pop())
+        return caller
+    if len(names) > 1:
+        raise BadRequestError(f"The header {tenancy.HEADER} names more than one tenant. Send it once.")
+    keyring: Keyring = connection.app.state.keyring
+    return caller.within((await keyring.tenant(names.pop())).name) if names else caller
 
 
 async def _identify(connection: HTTPConnection) -> Caller:
@@ -71,7 +110,11 @@ async def _identify(connection: HTTPConnection) -> Caller:
         grant = tokens.verify(keyring.settings, token)
         if admin_key and grant.key_name != keys.ADMIN_NAME:
             _admit(keyring, connection, await keyring.find("name", grant.key_name or ""))
-        return Caller(grant.key_name, frozenset({"submit", "read"}), grant=grant)
+        if grant.tenant != tenancy.DEFAULT and (
+            (await keyring.tenant(grant.tenant)).created_at != grant.tenant_created_at
+        ):
+            raise unknown_tenant(grant.tenant)
+        return Caller(grant.key_name, frozenset({"submit", "read"}), grant=grant).within(grant.tenant)
     if not admin_key:
         return _ANYONE
     if not bearer:
@@ -80,7 +123,8 @@ async def _identify(connection: HTTPConnection) -> Caller:
         return _ADMIN
     found = await keyring.find("hash", keys.hash_of(bearer)) if keys.FORM.fullmatch(bearer) else None
     key = _admit(keyring, connection, found)
-    return Caller(key.name, frozenset(key.scopes), None if key.agents is None else frozenset(key.agents))
+    caller = Caller(key.name, frozenset(key.scopes), None if key.agents is None else frozenset(key.agents))
+    return caller if key.tenant is None else caller.within(key.tenant)
 
 
 def _admit(keyring: Keyring, connection: HTTPConnection, key: KeyRow | None) -> KeyRow:

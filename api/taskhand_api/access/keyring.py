@@ -10,8 +10,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from taskhand._core.settings import Settings
 from taskhand._store import Store
 from taskhand._store.db.tables.keys import KeyRow
-from taskhand._store.records import keys
-from taskhand.errors import UnauthorizedError, UnavailableError
+from taskhand._store.db.tables.tenants import TenantRow
+from taskhand._store.records import keys, tenants
+from taskhand.errors import NotFoundError, UnauthorizedError, UnavailableError
 from taskhand_api.http.problems import problem
 from taskhand_api.http.responses import EVENT_STREAM
 
@@ -26,11 +27,16 @@ def key_revoked() -> UnauthorizedError:
     return UnauthorizedError("The key has been revoked. Ask for a new one.", code="key_revoked")
 
 
+def unknown_tenant(name: str) -> NotFoundError:
+    return NotFoundError(f'There is no tenant "{name[:100]}".', code="unknown_tenant")
+
+
 class Keyring:
     def __init__(self, store: Store, settings: Settings) -> None:
         self.settings = settings
         self._store = store
         self._known: dict[tuple[str, str], tuple[float, KeyRow]] = {}
+        self._tenants: dict[str, tuple[float, TenantRow]] = {}
         self._open: dict[asyncio.Timeout, str] = {}
         self._watcher: asyncio.Task[None] | None = None
 
@@ -43,6 +49,18 @@ class Keyring:
         if key is not None:  # so strangers cannot fill the memory
             self._known[by, value] = (now + FRESH_SECONDS, key)
         return key
+
+    async def tenant(self, name: str) -> TenantRow:
+        """One that can be acted as, as the database had it within `FRESH_SECONDS`."""
+        now = time.monotonic()
+        fresh_until, tenant = self._tenants.get(name, (now, None))
+        if now >= fresh_until:
+            tenant = await self._store.read(tenants.find, name)
+        if tenant is None or tenant.erasing_at is not None:
+            raise unknown_tenant(name)
+        if now >= fresh_until:
+            self._tenants[name] = (now + FRESH_SECONDS, tenant)
+        return tenant
 
     def watch(self, scope: Scope, name: str) -> None:
         """End this request if the key is revoked while it lasts."""

@@ -7,7 +7,7 @@ import time
 from cryptography.fernet import Fernet
 from pydantic import BaseModel
 
-from taskhand._core import jsonio
+from taskhand._core import jsonio, tenancy
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.settings import Settings
 from taskhand.errors import TooLargeError, UnauthorizedError
@@ -23,6 +23,9 @@ class Grant(BaseModel):
     memory_scope: str | None
     key_name: str | None
     expires_at: float
+    tenant: str = tenancy.DEFAULT
+    tenant_created_at: float | None = None
+    """So that it does not hold in a later tenant of the same name."""
     user: str | None = None
     sealed_metadata: str | None = None
     """Encrypted, since the holder can read the rest."""

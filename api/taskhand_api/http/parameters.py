@@ -2,13 +2,12 @@
 
 from typing import Annotated
 
-from fastapi import Header, Path, Query, params
+from fastapi import Header, Query, params
 from fastapi.dependencies.utils import get_flat_params
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute, APIWebSocketRoute
 from starlette.requests import HTTPConnection
 
-from taskhand._core.schemas import jobs as schemas
 from taskhand._core.spelling import did_you_mean
 
 DEFAULT_LIMIT = 100
@@ -25,7 +24,6 @@ IdempotencyKey = Annotated[
     str | None,
     Header(min_length=1, max_length=255, description="A repeat with the same key starts nothing new."),
 ]
-ConversationId = Annotated[schemas.ConversationId, Path(description="Chosen by the client.")]
 ConversationAgent = Annotated[
     str | None, Query(max_length=200, description="The conversation's agent, before its first job.")
 ]

@@ -48,6 +48,7 @@ async def run(
     seconds = actions[name].timeout_seconds
     new = NewJob(
         spec=spec,
+        tenant=caller.tenant,
         kind="action",
         input={"name": name, "arguments": arguments},
         conversation_id=conversation_id,

@@ -53,7 +53,7 @@ async def choose(api: Services, caller: Caller, request: JobRequest) -> tuple[Ag
         for name, spec in specs.items()
         if not _lacks(spec, request) and not scores[name]
     }
-    for name in await _by_preference(api, request, scores):
+    for name in await _by_preference(api, caller, request, scores):
         try:
             validation.coerce_input(specs[name].input_schema, request.input)
         except InvalidInputError as error:
@@ -103,13 +103,15 @@ async def _allowed_agents(api: Services, caller: Caller) -> dict[str, AgentSpec]
     return readable or {name: await api.catalog.current(name) for name in allowed}  # which says why not
 
 
-async def _by_preference(api: Services, request: JobRequest, scores: dict[str, float]) -> list[str]:
+async def _by_preference(
+    api: Services, caller: Caller, request: JobRequest, scores: dict[str, float]
+) -> list[str]:
     """A turn that asks for nothing in particular stays with its conversation's agent."""
     current = None
     if request.conversation_id and not (
         request.task_type or request.required_capabilities or request.complexity
     ):
-        conversation = await api.store.read(conversations.find, request.conversation_id)
+        conversation = await api.store.read(conversations.find, caller.qualified(request.conversation_id))
         current = conversation and conversation.agent
         if isinstance(agent := (await api.catalog.listing()).get(current or ""), Unreadable):
             raise UnreadableSpecError(agent.problem)
@@ -122,6 +124,7 @@ async def _override(
     """The agent's own score, from a worker; the built-in one if that fails or is late."""
     new = submission.NewJob(
         spec=spec,
+        tenant=caller.tenant,
         kind="suitability",
         input={"job": request.model_dump(mode="json", include=_SEEN_BY_OVERRIDE), "score": built_in},
         priority=PRIORITIES["critical"],

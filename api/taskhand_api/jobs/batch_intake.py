@@ -57,8 +57,8 @@ async def accept(
         upload = await uploads.receive(request, folder, options.name)
         how = options.model_dump(include={*ReadOptions.model_fields, "skip_bad_rows"}, exclude_defaults=True)
         claim = loading.Claim(
-            fingerprint=jsonio.fingerprint([upload.digest, spec.name, how, caller.name]),
-            idempotency_key=idempotency_key and jsonio.fingerprint([caller.name, idempotency_key]),
+            fingerprint=jsonio.fingerprint([upload.digest, spec.name, how, caller.identity]),
+            idempotency_key=idempotency_key and jsonio.fingerprint([caller.identity, idempotency_key]),
             attach=options.attach,
             spec_hash=spec.hash,
         )
@@ -69,6 +69,7 @@ async def accept(
         )
         checked = await asyncio.get_running_loop().run_in_executor(_checkers, check)
         columns = {
+            "tenant": caller.tenant,
             "agent": spec.name,
             "spec_hash": spec.hash,
             "queue": spec.queue,

@@ -48,7 +48,9 @@ async def accept(
     if idempotency_key is None:
         return await _deliver(api, caller, request, idempotency_key=ticket, **more)
     # Each key, and each token's conversation, has idempotency keys of its own.
-    key = jsonio.fingerprint([caller.name, caller.grant and caller.grant.conversation_id, idempotency_key])
+    key = jsonio.fingerprint(
+        [caller.identity, caller.grant and caller.grant.conversation_id, idempotency_key]
+    )
     request_hash = jsonio.fingerprint((identity or request).model_dump(mode="json", exclude_defaults=True))
     try:
         return await _deliver(api, caller, request, idempotency_key=key, request_hash=request_hash, **more)
@@ -67,7 +69,7 @@ async def _deliver(api: Services, caller: Caller, request: JobRequest, **more: A
     """As the answer to its conversation's open question, or else as a job."""
     if "follows_turn" in more or request.if_busy == "interrupt" or request.run_at is not None:
         return await _accept(api, caller, request, None, **more)
-    message = message_of(request, more["idempotency_key"], more.get("request_hash"))
+    message = message_of(caller, request, more["idempotency_key"], more.get("request_hash"))
     try:
         return await _accept(api, caller, request, message, **more)
     except (InvalidInputError, NotFoundError, OverloadedError):
@@ -77,12 +79,14 @@ async def _deliver(api: Services, caller: Caller, request: JobRequest, **more: A
         return asker
 
 
-def message_of(request: JobRequest, key: str | None, request_hash: str | None) -> questions.Message | None:
+def message_of(
+    caller: Caller, request: JobRequest, key: str | None, request_hash: str | None
+) -> questions.Message | None:
     has_files = bool(request.attachments or request.input_file)
     if request.conversation_id is None or (request.input in (None, "") and not has_files):
         return None
     return questions.Message(
-        conversation_id=request.conversation_id,
+        conversation_id=caller.qualified(request.conversation_id),
         agent=request.agent,
         content=request.input,
         has_files=has_files,
@@ -110,14 +114,16 @@ def _take(tx: Transaction, caller: Caller, message: questions.Message) -> WholeJ
 async def _accept(
     api: Services, caller: Caller, request: JobRequest, message: questions.Message | None, **more: Any
 ) -> WholeJob:
-    caller.require_access(request.agent, request.conversation_id)
+    caller.require_access(
+        request.agent, request.conversation_id and caller.qualified(request.conversation_id)
+    )
     if request.agent is None:
         spec, scores = await agent_choice.choose(api, caller, request)
     else:
         spec, scores = await api.catalog.current(request.agent), None
         if request.required_capabilities:
             agent_choice.require_capabilities([spec], request)
-    new = await checked_job(spec, request, api.settings, key_name=caller.name, **more)
+    new = await checked_job(spec, request, api.settings, tenant=caller.tenant, key_name=caller.name, **more)
     new.options.scores = scores
     return await commit(api, caller, new, message)
 

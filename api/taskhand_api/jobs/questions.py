@@ -29,7 +29,7 @@ async def page(
     limit: int,
 ) -> paging.Page[JsonObject]:
     if caller.grant is not None and conversation_id is None:
-        conversation_id = caller.grant.conversation_id
+        conversation_id = caller.qualified(caller.grant.conversation_id)
     caller.require_access(None, conversation_id)
     found, more = await api.store.read(
         questions.page,

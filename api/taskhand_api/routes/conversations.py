@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from fastapi import Body, Response
 from fastapi.responses import StreamingResponse
 
-from taskhand._core import jsonio
+from taskhand._core import jsonio, tenancy
 from taskhand._core.chat.messages import read_history
 from taskhand._core.chat.transcript import public
 from taskhand._core.jsonio import JsonObject, Message
@@ -22,7 +22,8 @@ from taskhand._store.reports import histories, retention
 from taskhand.errors import NotFoundError
 from taskhand_api.access import routing, tokens
 from taskhand_api.access.auth import Caller, ChatReader, ChatSubmitter, Submitter
-from taskhand_api.http.parameters import MAX_LIMIT, ConversationAgent, ConversationId, Cursor, Limit
+from taskhand_api.access.names import ConversationId
+from taskhand_api.http.parameters import MAX_LIMIT, ConversationAgent, Cursor, Limit
 from taskhand_api.http.responses import Json
 from taskhand_api.jobs import actions, control
 from taskhand_api.services import Api, Services
@@ -165,7 +166,9 @@ async def mint_token(
     name = (await api.catalog.current(request.agent)).name if request.agent else spec.name
     caller.require_access(name)
     grant = tokens.Grant(
-        conversation_id=conversation_id,
+        conversation_id=tenancy.plain(conversation_id),
+        tenant=caller.tenant,
+        tenant_created_at=(await api.keyring.tenant(caller.tenant)).created_at,
         agent=name,
         actions=request.actions,
         memory_scope=request.memory_scope,
@@ -185,7 +188,8 @@ async def _existing(
     """With an agent named, one that has not begun reads as its initial history and state."""
     conversation, spec = await control.find_conversation(api, caller, conversation_id, agent)
     if conversation is None and spec is None:
-        message = f'There is no conversation "{conversation_id}". Before its first job, add ?agent=NAME.'
+        name = tenancy.plain(conversation_id)
+        message = f'There is no conversation "{name}". Before its first job, add ?agent=NAME.'
         raise NotFoundError(message, code="unknown_conversation")
     return conversation, spec
 

@@ -5,11 +5,12 @@ from typing import Annotated, Any
 from fastapi import Depends, Header, Query, Request, Response
 
 from taskhand._core.schemas.jobs import Event, Page
+from taskhand._store.db.tables.columns import unknown
 from taskhand._store.records import events
-from taskhand.errors import NotFoundError
 from taskhand_api.access import routing
 from taskhand_api.access.auth import ChatReader
-from taskhand_api.http.parameters import DEFAULT_LIMIT, MAX_EVENT_ID, After, ConversationId, Limit
+from taskhand_api.access.names import ConversationId
+from taskhand_api.http.parameters import DEFAULT_LIMIT, MAX_EVENT_ID, After, Limit
 from taskhand_api.http.responses import EVENT_STREAM, EventStream, page
 from taskhand_api.jobs import control
 from taskhand_api.services import Api
@@ -58,7 +59,7 @@ async def list_conversation_events(
     if _wants_stream(request):
         return EventStream(api.streams.follow_as(caller, conversation_id, after))
     if conversation is None:
-        raise NotFoundError(f'There is no conversation "{conversation_id}".', code="unknown_conversation")
+        raise unknown("conversation", conversation_id)
     found, more = await api.store.read(events.page, "conversation", conversation_id, after, limit)
     return page(found, limit, more=more)
 

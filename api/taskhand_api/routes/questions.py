@@ -29,7 +29,7 @@ async def send_signal(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """The body is the signal. One that comes early is kept, and each is taken once, in order."""
-    key = idempotency_key and jsonio.fingerprint([caller.name, idempotency_key])
+    key = idempotency_key and jsonio.fingerprint([caller.identity, idempotency_key])
     send = partial(waits.send_signal, name=name, data=data, idempotency_key=key)
     return Json(control.shown_to(caller, await control.change_job(api, caller, job_id, send)), 202)
 

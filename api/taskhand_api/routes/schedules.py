@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Callable, Sequence
-from typing import Annotated, TypeVar
+from typing import TypeVar
 
 import sqlalchemy as sa
-from fastapi import Path, Response
+from fastapi import Response
 from pydantic import BaseModel
 
+from taskhand._core import tenancy
 from taskhand._core.jobs.timetable import Timetable
 from taskhand._core.jsonio import JsonObject, timestamp
 from taskhand._core.schemas.jobs import Job, JobRequest, Page
@@ -19,6 +20,7 @@ from taskhand._store.records import conversations, webhooks
 from taskhand._store.records.documents import document
 from taskhand_api.access import routing
 from taskhand_api.access.auth import Caller, Reader, Submitter
+from taskhand_api.access.names import ScheduleName
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, IdempotencyKey, Limit
 from taskhand_api.http.responses import Json, page
 from taskhand_api.jobs import control, intake
@@ -28,7 +30,6 @@ T = TypeVar("T")
 
 UPCOMING = 3
 
-Name = Annotated[str, Path(max_length=200, pattern=r"^\w[\w.:@-]*$", description="Chosen by you.")]
 
 router = routing.router("/v1/schedules", "schedules")
 
@@ -42,13 +43,15 @@ class _RunNow(BaseModel):
 
 
 @router.put("/{name}", response_model=Schedule, responses={201: {"model": Schedule, "description": "New."}})
-async def put_schedule(api: Api, caller: Submitter, name: Name, request: ScheduleRequest) -> Response:
+async def put_schedule(api: Api, caller: Submitter, name: ScheduleName, request: ScheduleRequest) -> Response:
     """Make a schedule, or replace it. Its job is checked as a submit would be, now and at each tick."""
     caller.require_access(request.agent)
     Timetable(request.cron, request.timezone, request.every_seconds).check(time.time())
-    await requests.checked_job(await api.catalog.current(request.agent), request, api.settings)
+    await requests.checked_job(
+        await api.catalog.current(request.agent), request, api.settings, tenant=caller.tenant
+    )
     if request.conversation_id is not None:
-        conversation = await api.store.read(conversations.find, request.conversation_id)
+        conversation = await api.store.read(conversations.find, caller.qualified(request.conversation_id))
         caller.require_access(conversation.agent if conversation else None)
 
     def put(tx: Transaction) -> tuple[ScheduleRow, int]:
@@ -69,32 +72,32 @@ async def list_schedules(
 
 
 @router.get("/{name}", response_model=Schedule)
-async def get_schedule(api: Api, caller: Reader, name: Name) -> Response:
+async def get_schedule(api: Api, caller: Reader, name: ScheduleName) -> Response:
     """With its next ticks, and what the last one came to."""
     return await _answer(api, await _find(api, caller, name))
 
 
 @router.delete("/{name}", status_code=204)
-async def delete_schedule(api: Api, caller: Submitter, name: Name) -> None:
+async def delete_schedule(api: Api, caller: Submitter, name: ScheduleName) -> None:
     """Its jobs stay, and those that have not ended go on."""
     await _change(api, caller, name, schedules.delete)
 
 
 @router.post("/{name}/pause", response_model=Schedule)
-async def pause_schedule(api: Api, caller: Submitter, name: Name) -> Response:
+async def pause_schedule(api: Api, caller: Submitter, name: ScheduleName) -> Response:
     """From the answer on, no tick makes a job."""
     return await _answer(api, await _change(api, caller, name, schedules.pause))
 
 
 @router.post("/{name}/resume", response_model=Schedule)
-async def resume_schedule(api: Api, caller: Submitter, name: Name) -> Response:
+async def resume_schedule(api: Api, caller: Submitter, name: ScheduleName) -> Response:
     """The ticks that fell in the pause are not made up for."""
     return await _answer(api, await _change(api, caller, name, schedules.resume))
 
 
 @router.post("/{name}/run", status_code=202, response_model=Job)
 async def run_schedule(
-    api: Api, caller: Submitter, name: Name, idempotency_key: IdempotencyKey = None
+    api: Api, caller: Submitter, name: ScheduleName, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Submit its job now, even while it is paused. It obeys `if_running`, and does not move the next tick."""
     request = JobRequest.model_validate((await _find(api, caller, name)).request)
@@ -137,4 +140,11 @@ def _document(schedule: ScheduleRow, last_job_status: str | None) -> JsonObject:
     while 0 < len(upcoming) < UPCOMING:
         upcoming.append(schedule.timetable.next_after(max(upcoming[-1], time.time()), upcoming[-1]))
     derived = {"paused": not upcoming, "upcoming": list(map(timestamp, upcoming))}
-    return document(Schedule, schedule, **job, **derived, last_job_status=last_job_status)
+    return document(
+        Schedule,
+        schedule,
+        name=tenancy.plain(schedule.name),
+        **job,
+        **derived,
+        last_job_status=last_job_status,
+    )

@@ -9,7 +9,7 @@ from typing import Any
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect, status
 from pydantic import ValidationError
 
-from taskhand._core import jsonio, validation
+from taskhand._core import jsonio, tenancy, validation
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.jobs import Answer, JobRequest, SteerRequest
 from taskhand._store.jobs import lifecycle, reading
@@ -21,8 +21,9 @@ from taskhand.errors import (
     UnauthorizedError,
 )
 from taskhand_api.access.auth import Caller, ChatReader
+from taskhand_api.access.names import ConversationId
 from taskhand_api.http import bodies, parameters, problems, responses
-from taskhand_api.http.parameters import After, ConversationAgent, ConversationId
+from taskhand_api.http.parameters import After, ConversationAgent
 from taskhand_api.jobs import actions, control, intake, questions
 from taskhand_api.services import Api, Services
 
@@ -163,7 +164,9 @@ class _Session:
                 self._api, self._caller, self._conversation_id, self._agent
             )
             params["agent"] = self._caller.grant.agent if self._caller.grant else spec and spec.name
-        request = JobRequest.model_validate(params | {"conversation_id": self._conversation_id})
+        request = JobRequest.model_validate(
+            params | {"conversation_id": tenancy.plain(self._conversation_id)}
+        )
         return control.shown_to(
             self._caller,
             await intake.accept(self._api, self._caller, request, None if key is None else str(key)),

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from taskhand._core import tenancy
 from taskhand._core.schemas.jobs import Failure
 
 Scope = Literal["submit", "read", "approve", "admin"]
@@ -15,6 +16,7 @@ class Key(BaseModel):
     """An API key, without its secret."""
 
     name: str
+    tenant: str | None = Field(None, description="Null for a key of the operator's.")
     scopes: list[Scope]
     agents: list[str] | None
     created_by: str
@@ -46,6 +48,7 @@ class MemoryEntry(BaseModel):
     """A piece of an agent's knowledge, or one of its past tasks."""
 
     id: str
+    tenant: str = tenancy.DEFAULT
     agent: str
     scope: str | None
     kind: Literal["knowledge", "task"]
@@ -76,8 +79,9 @@ class UsageTotal(BaseModel):
 
 
 class UsageGroup(UsageTotal):
-    """Model calls, tokens and cost of one day, agent and model, as far as it is grouped by them."""
+    """Model calls, tokens and cost of one tenant, day, agent and model, as far as it is grouped by them."""
 
+    tenant: str | None = None
     day: date | None = None
     agent: str | None = None
     model: str | None = None
@@ -96,6 +100,7 @@ class Webhook(BaseModel):
     """One message to a `webhook_url`, and the attempts to deliver it."""
 
     id: str = Field(description="Its `webhook-id` header, the same at every attempt.")
+    tenant: str = tenancy.DEFAULT
     type: str
     url: str = Field(description="Only its scheme, host and port.")
     job_id: str | None

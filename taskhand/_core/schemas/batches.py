@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from taskhand._core import tenancy
 from taskhand._core.schemas.jobs import Dollars, Failure, Request, Usage
 
 BatchStatus = Literal["preparing", "running", "paused", "finished", "cancelled"]
@@ -32,6 +33,7 @@ class Batch(BaseModel):
     """One agent on every row of a file."""
 
     id: str
+    tenant: str = tenancy.DEFAULT
     agent: str
     agent_version: str = Field("", description="The version that its next rows run.")
     name: str | None = Field(None, description="The file's name.")

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StringConstraints
 
+from taskhand._core import tenancy
 from taskhand._core.chat.messages import MAX_ATTACHMENTS
 from taskhand._core.decoding import Encoding
 from taskhand._core.jsonio import JsonObject
@@ -147,6 +148,7 @@ with warnings.catch_warnings():
         """What a job has asked a person."""
 
         id: str
+        tenant: str = tenancy.DEFAULT
         job_id: str
         conversation_id: str
         agent: str
@@ -169,6 +171,7 @@ class Job(BaseModel):
     """One run of an agent on one input, as it stood when it was read."""
 
     id: str
+    tenant: str = tenancy.DEFAULT
     agent: str
     agent_version: str = Field("", description="The version of the agent that runs it.")
     status: Status
@@ -237,6 +240,7 @@ class Approval(BaseModel):
     """A tool call that waits for a person, and their decision once it is made."""
 
     id: str
+    tenant: str = tenancy.DEFAULT
     job_id: str
     conversation_id: str
     agent: str

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field, StringConstraints, field_validator
 from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import PydanticCustomError
 
+from taskhand._core import tenancy
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.jobs import Failure, JobRequest, Name, Priority, Status
 
@@ -49,6 +50,7 @@ class Schedule(BaseModel):
     """Submits a job by the clock. From `input` on, its fields are that job's."""
 
     name: str
+    tenant: str = tenancy.DEFAULT
     agent: str
     cron: str | None
     timezone: str

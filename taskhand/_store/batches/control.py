@@ -212,6 +212,6 @@ def _require(batch: BatchRow, done: str, *statuses: str) -> None:
 
 def _announce(tx: Transaction, batch: BatchRow) -> None:
     if batch.webhook_url is not None:
-        about = {"agent": batch.agent, "batch_id": batch.id}
+        about = {"tenant": batch.tenant, "agent": batch.agent, "batch_id": batch.id}
         data = reading.document(batch)
         webhooks.enqueue(tx, url=batch.webhook_url, type=f"batch.{batch.status}", data=data, **about)

@@ -166,6 +166,7 @@ def _feed(tx: Transaction, batch: BatchRow, spec: AgentSpec, count: int, follow_
 def _submit(tx: Transaction, batch: BatchRow, spec: AgentSpec, row: Any) -> None:
     new = submission.NewJob(
         spec=spec,
+        tenant=batch.tenant,
         input=jsonio.loads_exactly(row.input),
         metadata={"row": row.number},
         options=JobOptions(batch_position=row.position),

@@ -7,6 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from taskhand._core import tenancy
 from taskhand._core.jobs.waiting import WaitingOn
 from taskhand._store.db.tables.batches import ACTIVE, BATCH, BATCH_ROW
 from taskhand._store.db.tables.jobs import JOB, PRIORITIES, JobRow
@@ -29,7 +30,7 @@ def refusal(tx: Transaction, job: JobRow) -> Refusal | None:
     if job.batch_id is not None:
         query, id = _PAUSE, job.batch_id
     elif job.parent_id is not None and job.priority == PRIORITIES["low"]:
-        query, id = _PAUSE_OF_ROOT, job.conversation_id
+        query, id = _PAUSE_OF_ROOT, tenancy.plain(job.conversation_id)
     else:
         return None
     code = tx.shared((query, id), lambda: tx.connection.scalar(query, {"id": id}))
@@ -53,5 +54,7 @@ def count_moving_rows(connection: sa.Connection, batch_id: str) -> int:
 
 
 def _of_active_rows(batch_id: str, column: sa.ColumnElement[Any]) -> sa.Select[Any]:
-    trees = sa.select(column).join_from(BATCH_ROW, JOB, JOB.c.conversation_id == BATCH_ROW.c.job_id)
+    root = JOB.alias("root")
+    roots = sa.select(column).join_from(BATCH_ROW, root, root.c.id == BATCH_ROW.c.job_id)
+    trees = roots.join(JOB, JOB.c.conversation_id == root.c.conversation_id)
     return trees.where(BATCH_ROW.c.batch_id == batch_id, sa.text(ACTIVE))

@@ -158,6 +158,7 @@ def document(batch: BatchRow) -> JsonObject:
     cost = usage["cost_usd"]
     return {
         "id": batch.id,
+        "tenant": batch.tenant,
         "agent": batch.agent,
         "agent_version": version_of(batch.spec_hash),
         "name": batch.name,

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.notices import Doorbell, Outbox
 from taskhand._store.db.dialect.base import Change, Dialect, Mode, Row, as_rows
+from taskhand._store.db.tables.columns import unknown
 from taskhand._store.db.tables.conversations import (
     CONVERSATION,
     CONVERSATION_COLUMNS,
@@ -18,7 +19,6 @@ from taskhand._store.db.tables.conversations import (
     ConversationRow,
 )
 from taskhand._store.db.tables.jobs import JOB, JOB_COLUMNS, JobRow, WholeJob
-from taskhand.errors import NotFoundError
 
 T = TypeVar("T")
 
@@ -75,13 +75,13 @@ class Transaction:
 
     def conversation(self, conversation_id: str) -> ConversationRow:
         if conversation_id not in self._conversations:
-            raise NotFoundError(f'There is no conversation "{conversation_id}".', code="unknown_conversation")
+            raise unknown("conversation", conversation_id)
         return self._conversations[conversation_id]
 
     def job(self, job_id: str) -> JobRow:
         """A job of a locked conversation."""
         if job_id not in self._jobs and not self.jobs(JOB.c.id == job_id):
-            raise NotFoundError(f'There is no job "{job_id}".', code="unknown_job")
+            raise unknown("job", job_id)
         return self._jobs[job_id]
 
     def has_job(self, job_id: str) -> bool:

@@ -41,6 +41,7 @@ def request(
         status="waiting",
     )
     row: JsonObject = {
+        "tenant": job.tenant,
         "job_id": job.id,
         "conversation_id": job.conversation_id,
         "agent": job.agent,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
-from taskhand._core import jsonio
+from taskhand._core import jsonio, tenancy
 from taskhand._core.chat.transcript import close_open_calls
 from taskhand._core.jobs import step_keys
 from taskhand._core.jobs.kinds import kind_of
@@ -52,6 +52,7 @@ def plan(connection: sa.Connection, source: WholeJob, spec: AgentSpec, request: 
     own = JobOptions(forked_from=source.id, in_fork=True, overrides=overrides)
     job = NewJob(
         spec=spec,
+        tenant=source.tenant,
         input=source.input,
         metadata=source.meta,
         options=source.options.passed_to("fork", own),
@@ -112,7 +113,9 @@ def _dropped_calls(
 
 def earlier_calls(connection: sa.Connection, conversation_id: str) -> dict[str, list[str]]:
     """For any job of a fork's tree, whose root has the conversation's id."""
-    note = sa.select(STEP.c.output).filter_by(job_id=conversation_id, key=step_keys.EARLIER_CALLS)
+    note = sa.select(STEP.c.output).filter_by(
+        job_id=tenancy.plain(conversation_id), key=step_keys.EARLIER_CALLS
+    )
     return connection.scalar(note) or {}
 
 
@@ -170,7 +173,7 @@ def _state_before(connection: sa.Connection, source: JobRow, cut: StepRow) -> Js
 
 
 def create(tx: Transaction, plan: Plan, key_name: str | None) -> WholeJob:
-    conversation = tx.add_conversation(plan.job.id)
+    conversation = tx.add_conversation(tenancy.qualified(plan.job.tenant, plan.job.id))
     if plan.state is not None:
         conversations.set_state(tx, conversation, plan.state, version=0)
     submitted = submission.submit(tx, replace(plan.job, conversation_id=conversation.id, key_name=key_name))

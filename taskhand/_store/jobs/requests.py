@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import replace
 from typing import Any
 
-from taskhand._core import safe_folder, validation
+from taskhand._core import safe_folder, tenancy, validation
 from taskhand._core.chat.messages import check_attachments
 from taskhand._core.jobs.options import JobOptions
 from taskhand._core.schemas.jobs import JobRequest
@@ -48,13 +48,14 @@ def new_job(spec: AgentSpec, request: JobRequest, settings: Settings, **more: An
         raise InvalidInputError('"encoding" is that of an "input_file"; give one, or leave it out.')
     if request.budget_usd or spec.budget_usd:
         budgets.require_price(spec)
+    tenant = more.get("tenant", tenancy.DEFAULT)
     asked = {name: value for name in _OPTIONS if (value := getattr(request, name))}
     return NewJob(
         spec=spec,
         input=validation.coerce_input(spec.input_schema, request.input),
         metadata=request.metadata,
         options=replace(more.pop("options", JobOptions()), **asked),
-        conversation_id=request.conversation_id,
+        conversation_id=request.conversation_id and tenancy.qualified(tenant, request.conversation_id),
         if_busy=request.if_busy,
         priority=PRIORITIES[request.priority],
         run_at=request.run_at.timestamp() if request.run_at else None,

@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from taskhand._core import jsonio
+from taskhand._core import jsonio, tenancy
 from taskhand._core.schemas.schedules import ScheduleRequest, TickOutcome
 from taskhand._store.db import paging
 from taskhand._store.db.tables.columns import first_record, one_record, records
@@ -79,7 +79,9 @@ def put(
         if tx.execute(sa.select(sa.func.count()).select_from(SCHEDULE)).scalar_one() >= MAX_SCHEDULES:
             message = f"There are {MAX_SCHEDULES:,} schedules, which is the limit. Delete one."
             raise ConflictError(message, code="too_many_schedules")
-        schedule = ScheduleRow(id=submission.new_id(), name=name, created_at=tx.now, **given)
+        schedule = ScheduleRow(
+            id=submission.new_id(), tenant=tenancy.owner(name), name=name, created_at=tx.now, **given
+        )
         tx.insert(SCHEDULE, dict(vars(schedule)))
     else:
         schedule = _change(tx, old, **given, error=None)

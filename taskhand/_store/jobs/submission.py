@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import uuid_utils
 
+from taskhand._core import tenancy
 from taskhand._core.jobs.kinds import Call
 from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject, Message
@@ -18,6 +19,8 @@ from taskhand.errors import ConflictError, OverloadedError
 
 MAX_OPEN_TURNS = 1000
 
+_INHERITED = ("tenant", "priority", "expires_at", "budget_id", "key_name")
+
 
 def new_id() -> str:
     return str(uuid_utils.uuid7())
@@ -29,11 +32,13 @@ class NewJob:
 
     spec: AgentSpec
     id: str = field(default_factory=new_id)
+    tenant: str = tenancy.DEFAULT
     kind: Call = "agent"
     input: Any = None
     metadata: JsonObject = field(default_factory=dict)
     options: JobOptions = field(default_factory=JobOptions)
     conversation_id: str | None = None
+    """As stored: qualified by the tenant."""
     if_busy: Literal["enqueue", "reject", "interrupt"] = "enqueue"
     history: Sequence[Message] = ()
     """Loaded into the conversation first."""
@@ -59,9 +64,12 @@ def submit(tx: Transaction, new: NewJob) -> WholeJob:
 
     Gives a copy, since later writes of the group may change the row.
     """
-    conversation = (
-        tx.conversation(new.conversation_id) if new.conversation_id else tx.add_conversation(new.id)
-    )
+    if new.conversation_id:
+        conversation = tx.conversation(new.conversation_id)
+    else:
+        conversation = tx.add_conversation(tenancy.qualified(new.tenant, new.id))
+    if conversation.tenant != new.tenant:
+        raise ValueError("A job's conversation must be its tenant's.")
     if new.kind == "agent" or conversation.agent is None:
         conversation.agent, conversation.spec_hash = new.spec.name, new.spec.hash
     if new.kind != "agent":
@@ -109,7 +117,7 @@ def spawn(tx: Transaction, parent: JobRow, *, key: str, new: NewJob, tries: int 
     )
     parent.children += 1
     parent.open_children += 1
-    inherited = {name: getattr(parent, name) for name in ("priority", "expires_at", "budget_id", "key_name")}
+    inherited = {name: getattr(parent, name) for name in _INHERITED}
     place = {"parent_id": parent.id, "parent_key": key, "depth": parent.depth + 1}
     child = _add(tx, replace(new, **inherited), conversation_id=parent.conversation_id, **place)
     for content in inbox.unread(tx, parent) if new.options.chunk is not None else ():
@@ -121,6 +129,7 @@ def _add(tx: Transaction, new: NewJob, *, conversation_id: str, **place: Any) ->
     spec = new.spec
     job = WholeJob(
         id=new.id,
+        tenant=new.tenant,
         kind=new.kind,
         agent=spec.name,
         spec_hash=spec.hash,

@@ -6,6 +6,7 @@ either taken by the step or not at all.
 
 import re
 from collections.abc import Collection
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -45,6 +46,7 @@ def begin(tx: Transaction, job: JobRow, wait: WaitRow) -> None:
     """Open a step's wait; the step has started in this commit."""
     if wait.kind == "signal" and _take_signal(tx, job, wait):
         return
+    wait = replace(wait, tenant=job.tenant)
     tx.insert(WAIT, vars(wait))
     if wait.kind == "question":
         asked = {"id": wait.id, "job_id": job.id, "question": wait.question, "schema": wait.schema}

@@ -9,12 +9,13 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
+from taskhand._core import tenancy
 from taskhand._core.jsonio import JsonObject
-from taskhand._store.db.tables.counters import TALLY, USAGE
+from taskhand._store.db.tables.counters import TALLY, TENANT_USAGE, USAGE
 from taskhand._store.db.tables.jobs import JobRow
 from taskhand._store.db.transaction import Transaction
 
-Dimension = Literal["day", "agent", "model"]
+Dimension = Literal["tenant", "day", "agent", "model"]
 
 DIMENSIONS: tuple[Dimension, ...] = ("day", "agent", "model")
 AMOUNTS = tuple(column.name for column in USAGE.c if not column.primary_key)
@@ -26,6 +27,10 @@ _USAGE_SHARDS = 1024
 _FIRST_DAY = date(1970, 1, 1)
 _BUCKETS = (*BOUNDS_MS, 2**62)
 _BUCKET_KEY = (TALLY.c.agent, TALLY.c.measure, TALLY.c.up_to_ms)
+_ALL_USAGE = sa.union_all(
+    sa.select(TENANT_USAGE),
+    sa.select(USAGE, sa.literal_column(f"'{tenancy.DEFAULT}'", sa.Text()).label("tenant")),
+).subquery()
 _MERGED = 0
 _MERGE_SIZE = 2000
 
@@ -37,6 +42,7 @@ class UsageFilter:
     """Both days are included."""
     agents: Collection[str] | None = None
     model: str | None = None
+    tenants: Collection[str] | None = None
 
 
 _EVERYTHING = UsageFilter()
@@ -55,7 +61,10 @@ def count_call(
 
 def count_usage(tx: Transaction, job: JobRow, model: str, **amounts: float) -> None:
     key = {"day": int(tx.now // 86400), "agent": job.agent, "model": model, "shard": _SHARD % _USAGE_SHARDS}
-    tx.increment(USAGE, key, amounts)
+    if job.tenant == tenancy.DEFAULT:
+        tx.increment(USAGE, key, amounts)
+    else:
+        tx.increment(TENANT_USAGE, key | {"tenant": job.tenant}, amounts)
 
 
 def usage(
@@ -67,20 +76,22 @@ def usage(
     limit: int | None = None,
 ) -> list[JsonObject]:
     """The `AMOUNTS` of each group, in order; with no `group_by`, one row."""
-    groups = [USAGE.c[name] for name in group_by]
+    groups = [_ALL_USAGE.c[name] for name in group_by]
     sums = [
-        sa.cast(sa.func.coalesce(sa.func.sum(USAGE.c[name]), 0), USAGE.c[name].type).label(name)
+        sa.cast(sa.func.coalesce(sa.func.sum(_ALL_USAGE.c[name]), 0), _ALL_USAGE.c[name].type).label(name)
         for name in AMOUNTS
     ]
     query = sa.select(*groups, *sums).group_by(*groups).order_by(*groups).offset(offset).limit(limit)
     if wanted.since is not None:
-        query = query.where(USAGE.c.day >= (wanted.since - _FIRST_DAY).days)
+        query = query.where(_ALL_USAGE.c.day >= (wanted.since - _FIRST_DAY).days)
     if wanted.until is not None:
-        query = query.where(USAGE.c.day <= (wanted.until - _FIRST_DAY).days)
+        query = query.where(_ALL_USAGE.c.day <= (wanted.until - _FIRST_DAY).days)
     if wanted.agents is not None:
-        query = query.where(USAGE.c.agent.in_(wanted.agents))
+        query = query.where(_ALL_USAGE.c.agent.in_(wanted.agents))
     if wanted.model is not None:
-        query = query.where(USAGE.c.model == wanted.model)
+        query = query.where(_ALL_USAGE.c.model == wanted.model)
+    if wanted.tenants is not None:
+        query = query.where(_ALL_USAGE.c.tenant.in_(wanted.tenants))
     rows = [dict(row) for row in connection.execute(query).mappings()]
     if "day" in group_by:
         for row in rows:

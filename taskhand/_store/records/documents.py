@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from taskhand._core import tenancy
 from taskhand._core.jsonio import JsonObject, timestamp
 from taskhand._core.schemas.jobs import Approval, Question
 from taskhand._core.spec import version_of
@@ -17,6 +18,7 @@ _PRIORITY_NAMES = {number: name for name, number in PRIORITIES.items()}
 def job_document(job: WholeJob) -> JsonObject:
     return {
         "id": job.id,
+        "tenant": job.tenant,
         "agent": job.agent,
         "agent_version": version_of(job.spec_hash),
         "status": job.status,
@@ -32,11 +34,11 @@ def job_document(job: WholeJob) -> JsonObject:
         "output": job.output,
         "error": None if job.error_code is None else {"code": job.error_code, "message": job.error_message},
         "warnings": [{"code": code, "message": text} for code, text in (job.warnings or {}).items()],
-        "conversation_id": job.conversation_id,
+        "conversation_id": tenancy.plain(job.conversation_id),
         "turn": job.turn,
         "parent_id": job.parent_id,
         "batch_id": job.batch_id,
-        "schedule": job.schedule,
+        "schedule": job.schedule and tenancy.plain(job.schedule),
         "forked_from": job.options.forked_from,
         "user": job.options.user,
         "metadata": job.meta,
@@ -63,11 +65,11 @@ def _usual_reason(job: WholeJob) -> str | None:
 
 
 def approval_document(approval: ApprovalRow) -> JsonObject:
-    return document(Approval, approval)
+    return document(Approval, approval, conversation_id=tenancy.plain(approval.conversation_id))
 
 
 def question_document(question: WaitRow) -> JsonObject:
-    return document(Question, question)
+    return document(Question, question, conversation_id=tenancy.plain(question.conversation_id))
 
 
 def document(shape: type[BaseModel], row: object, **others: Any) -> JsonObject:

@@ -28,10 +28,17 @@ def hash_of(secret: str) -> str:
 
 
 def create(
-    tx: Transaction, *, name: str, hash: str, scopes: list[str], agents: list[str] | None, created_by: str
+    tx: Transaction,
+    *,
+    name: str,
+    hash: str,
+    scopes: list[str],
+    agents: list[str] | None,
+    created_by: str,
+    tenant: str | None = None,
 ) -> KeyRow:
     row = {"name": name, "hash": hash, "scopes": scopes, "agents": agents, "created_by": created_by}
-    insert = tx.dialect.insert(KEY).values(**row, created_at=tx.now).on_conflict_do_nothing()
+    insert = tx.dialect.insert(KEY).values(**row, tenant=tenant, created_at=tx.now).on_conflict_do_nothing()
     created = None if name in _RESERVED_NAMES else first_record(KeyRow, tx.execute(insert.returning(KEY)))
     if created is None:
         raise ConflictError(

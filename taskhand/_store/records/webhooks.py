@@ -55,10 +55,10 @@ def check_url(url: str, settings: Settings) -> None:
 
 
 def enqueue(
-    tx: Transaction, *, url: str, type: str, data: JsonObject, agent: str, **about: str | None
+    tx: Transaction, *, url: str, type: str, data: JsonObject, tenant: str, agent: str, **about: str | None
 ) -> None:
     """`about` is a `batch_id`, or a `job_id` with its `conversation_id`."""
-    message: JsonObject = {"url": url, "type": type, "data": data, "agent": agent, **about}
+    message: JsonObject = {"url": url, "type": type, "data": data, "tenant": tenant, "agent": agent, **about}
     row = WebhookRow(
         id=str(uuid_utils.uuid7()), status="pending", created_at=tx.now, due_at=tx.now, **message
     )
@@ -83,7 +83,7 @@ def person_wanted(tx: Transaction, root: JobRow, type: str, asked: JsonObject) -
 
 def _enqueue_for(tx: Transaction, job: JobRow, url: str, type: str, data: JsonObject) -> None:
     about = {"job_id": job.id, "conversation_id": job.conversation_id, "batch_id": job.batch_id}
-    enqueue(tx, url=url, type=type, data=data, agent=job.agent, **about)
+    enqueue(tx, url=url, type=type, data=data, tenant=job.tenant, agent=job.agent, **about)
 
 
 def seconds_until_due(connection: sa.Connection, dialect: Dialect) -> float | None:

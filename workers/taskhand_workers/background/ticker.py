@@ -7,6 +7,7 @@ from functools import partial
 
 from pydantic import ValidationError
 
+from taskhand._core import tenancy
 from taskhand._core.schemas.jobs import JobRequest
 from taskhand._store.db.tables.schedules import ScheduleRow
 from taskhand._store.jobs import requests, schedules
@@ -38,7 +39,7 @@ class Ticker:
         try:
             request = _request_of(schedule)
             spec = await self._host.catalog.current(schedule.agent)
-            marks = {"schedule": schedule.name, "key_name": schedule.key_name}
+            marks = {"tenant": schedule.tenant, "schedule": schedule.name, "key_name": schedule.key_name}
             new = await requests.checked_job(spec, request, self._host.settings, **marks)
             await self._backlog.require_room()
         except Exception as error:
@@ -54,7 +55,9 @@ class Ticker:
             # Nothing of that write was kept, so another records the cause.
             ticked = await self._host.store.write(partial(tick, made=_explained(schedule, error)))
         if ticked and ticked.error and (ticked.last_outcome == "failed" or ticked.error != schedule.error):
-            log.warning('The schedule "%s" made no job. %s', ticked.name, ticked.error["message"])
+            log.warning(
+                'The schedule "%s" made no job. %s', tenancy.plain(ticked.name), ticked.error["message"]
+            )
         return ticked
 
 
@@ -69,5 +72,5 @@ def _request_of(schedule: ScheduleRow) -> JobRequest:
 def _explained(schedule: ScheduleRow, error: Exception) -> TaskhandError:
     if isinstance(error, TaskhandError):
         return error
-    log.error('The tick of the schedule "%s" failed.', schedule.name, exc_info=error)
+    log.error('The tick of the schedule "%s" failed.', tenancy.plain(schedule.name), exc_info=error)
     return TaskhandError("The tick failed unexpectedly. A worker's log has the cause.")

@@ -5,7 +5,7 @@ from typing import Any
 
 from opentelemetry.trace import Span, SpanKind, StatusCode
 
-from taskhand._core import jsonio
+from taskhand._core import jsonio, tenancy
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.logs import scrub
 from taskhand._core.tracing import Traces
@@ -27,7 +27,8 @@ async def traced(
     attributes = {
         "gen_ai.operation.name": "invoke_agent",
         "gen_ai.agent.name": job.agent,
-        "gen_ai.conversation.id": job.conversation_id,
+        "gen_ai.conversation.id": tenancy.plain(job.conversation_id),
+        "taskhand.tenant": job.tenant,
         "taskhand.job.id": job.id,
     }
     parent = job.options.traceparent

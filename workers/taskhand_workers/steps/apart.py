@@ -124,7 +124,7 @@ class Place:
 
 _FACTS = (
     *("job_id", "conversation_id", "agent", "idempotency_key", "metadata", "client_metadata", "context"),
-    *("user", "memory_scope", "input_file", "safe_dir"),
+    *("tenant", "user", "memory_scope", "input_file", "safe_dir"),
 )
 
 

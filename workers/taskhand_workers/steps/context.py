@@ -10,7 +10,7 @@ from typing import Any
 from uuid import UUID
 
 from taskhand._context import Context, ContextProvider
-from taskhand._core import jsonio, values
+from taskhand._core import jsonio, tenancy, values
 from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import ToolSpec
@@ -42,7 +42,8 @@ class ToolContext(Context):
         idempotency_key: str | None = None,
     ) -> None:
         job = run.job
-        self.job_id, self.conversation_id, self.agent = job.id, job.conversation_id, job.agent
+        self.job_id, self.tenant, self.agent = job.id, job.tenant, job.agent
+        self.conversation_id = tenancy.plain(job.conversation_id)
         self.idempotency_key = idempotency_key or f"{job.id}/{key}"
         self.metadata, self.context = copy.deepcopy((job.meta, run.context))
         self.client_metadata = copy.deepcopy(job.options.client_metadata)

@@ -37,7 +37,9 @@ class Attempt:
         self._ticket: str | None = None
         count = http.headers.get("x-stainless-retry-count", "")
         if idempotency_key is None and count.isdecimal() and len(count) <= 4:
-            request = jsonio.fingerprint([caller.name, body.model_dump(mode="json", exclude_defaults=True)])
+            request = jsonio.fingerprint(
+                [caller.identity, body.model_dump(mode="json", exclude_defaults=True)]
+            )
             self._first, self._own = f"{request}:0000", f"{request}:{int(count):04}"
             self._ticket = f"{self._own}:{new_id()}"
 

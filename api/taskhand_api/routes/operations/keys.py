@@ -9,12 +9,15 @@ from pydantic import Field, StringConstraints
 
 from taskhand._core.schemas import jobs as schemas
 from taskhand._core.schemas.admin import Key, NewKey, Scope
-from taskhand._store.records import keys
+from taskhand._core.schemas.tenants import TenantName
+from taskhand._store import Transaction
+from taskhand._store.db.tables.keys import KeyRow
+from taskhand._store.records import keys, tenants
 from taskhand._store.records.documents import document
-from taskhand.errors import ConflictError
+from taskhand.errors import ConflictError, InvalidInputError
 from taskhand_api.access import routing
 from taskhand_api.access.auth import Admin
-from taskhand_api.access.keyring import FRESH_SECONDS
+from taskhand_api.access.keyring import FRESH_SECONDS, unknown_tenant
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Limit
 from taskhand_api.http.responses import Json, page
 from taskhand_api.services import Api
@@ -29,6 +32,7 @@ class KeyRequest(schemas.Request):
     name: Annotated[
         str, StringConstraints(max_length=MAX_NAME_CHARACTERS, pattern=r"^[A-Za-z0-9][A-Za-z0-9_.@-]*$")
     ]
+    tenant: TenantName | None = Field(None, description="The only tenant in which it acts.")
     scopes: list[Scope] = Field(["submit", "read"], min_length=1, max_length=10)
     agents: list[schemas.Name] | None = Field(
         None, min_length=1, max_length=MAX_AGENTS, description="The only agents that it may use and see."
@@ -44,16 +48,26 @@ async def create_key(api: Api, caller: Admin, request: KeyRequest) -> Response:
             "This server asks for no key, so a new one would limit nobody. Set TASKHAND_ADMIN_KEY first.",
             code="no_admin_key",
         )
+    if request.tenant is not None and "admin" in request.scopes:
+        raise InvalidInputError('scopes: a tenant\'s key never has "admin".', code="invalid_request")
     secret = keys.new_secret()
     create = partial(
         keys.create,
         name=request.name,
+        tenant=request.tenant,
         hash=keys.hash_of(secret),
         scopes=list(dict.fromkeys(request.scopes)),
         agents=request.agents and list(dict.fromkeys(request.agents)),
         created_by=caller.name,
     )
-    key = await api.store.write(create)
+
+    def create_in_tenant(tx: Transaction) -> KeyRow:
+        # Under the lock, or an erasure could pass this key by.
+        if (name := request.tenant) and ((tenant := tenants.lock(tx, name)) is None or tenant.erasing_at):
+            raise unknown_tenant(name)
+        return create(tx)
+
+    key = await api.store.write(create_in_tenant)
     return Json(document(NewKey, key, key=secret), 201, {"Cache-Control": "no-store"})
 
 

@@ -30,7 +30,9 @@ class UsagePage(BaseModel):
 async def get_usage(
     api: Api,
     caller: Reader,
-    group_by: Annotated[list[counters.Dimension] | None, Query(description="By default, all three.")] = None,
+    group_by: Annotated[
+        list[counters.Dimension] | None, Query(description="By default: day, agent, model.")
+    ] = None,
     since: Day = None,
     until: Day = None,
     agent: Filter = None,

@@ -10,6 +10,7 @@ from taskhand._store.db.tables import (
     keys,
     memory,
     schedules,
+    tenants,
     waits,
     webhooks,
 )
@@ -26,6 +27,7 @@ __all__ = [
     "metadata",
     "counters",
     "schedules",
+    "tenants",
     "waits",
     "webhooks",
 ]

@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import sqlalchemy as sa
+
+from taskhand._core import tenancy
 from taskhand._core.jsonio import JsonObject
 from taskhand._store.db.tables.columns import Id, partial_index, table
 
@@ -16,6 +19,7 @@ FAILED = "state = 'failed'"
 class BatchRow:
     # Fixed when the batch is made.
     id: Id
+    tenant: Id = tenancy.DEFAULT
     agent: Id
     fingerprint: Id | None = None
     """Of the file, the agent, the way that the file is read, and the caller."""
@@ -65,6 +69,7 @@ BATCH = table(
     "batch",
     BatchRow,
     "id",
+    sa.Index("batch_tenant", "tenant", "id"),
     partial_index("batch_unsettled", "id", where=UNSETTLED),
     partial_index("batch_fingerprint", "fingerprint", where="fingerprint IS NOT NULL"),
     partial_index("batch_idempotency", "idempotency_key", where="idempotency_key IS NOT NULL"),

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 import sqlalchemy as sa
 
+from taskhand._core import tenancy
 from taskhand.errors import NotFoundError
 
 R = TypeVar("R")
@@ -53,8 +54,12 @@ def first_record(row: type[R], result: sa.Result[Any]) -> R | None:
 
 def one_record(row: type[R], result: sa.Result[Any], noun: str, id: str) -> R:
     if (found := first_record(row, result)) is None:
-        raise NotFoundError(f'There is no {noun} "{id}".', code=f"unknown_{noun}")
+        raise unknown(noun, id)
     return found
+
+
+def unknown(noun: str, id: str) -> NotFoundError:
+    return NotFoundError(f'There is no {noun} "{tenancy.plain(id)}".', code=f"unknown_{noun}")
 
 
 def partial_index(name: str, *columns: str, where: str, unique: bool = False) -> sa.Index:

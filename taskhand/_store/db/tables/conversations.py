@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from taskhand._core import tenancy
 from taskhand._core.jsonio import JsonObject
 from taskhand._store.db.tables.columns import Id, names_of, partial_index, table
 
@@ -14,6 +15,7 @@ class ConversationRow:
     """Its row is the one lock that every write to any of its jobs takes first."""
 
     id: Id
+    """Qualified by its tenant."""
     created_at: float
 
     agent: str | None = None
@@ -27,6 +29,10 @@ class ConversationRow:
     """A reset or a load moves this on, so that older jobs still have what they saw."""
     history_loaded: bool = False
     """The history was loaded whole, so the agent's initial history does not precede it."""
+
+    @property
+    def tenant(self) -> str:
+        return tenancy.owner(self.id)
 
 
 @dataclass(kw_only=True)

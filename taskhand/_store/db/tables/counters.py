@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 
+import sqlalchemy as sa
+
 from taskhand._core.jsonio import JsonObject
 from taskhand._store.db.tables.columns import Id, table
 
 
 @dataclass(kw_only=True)
 class UsageRow:
-    """Of model calls."""
+    """Of the default tenant's model calls."""
 
     day: int
     """Days since 1970, in UTC."""
@@ -30,6 +32,18 @@ class UsageRow:
 
 
 USAGE = table("usage", UsageRow, "day agent model shard")
+
+
+@dataclass(kw_only=True)
+class TenantUsageRow(UsageRow):
+    """Of the other tenants'. Processes of 0.1.0 add to `usage` by its key, so that cannot gain a column."""
+
+    tenant: Id
+
+
+TENANT_USAGE = table(
+    "tenant_usage", TenantUsageRow, "day agent model shard tenant", sa.Index("usage_tenant", "tenant", "day")
+)
 
 
 @dataclass(kw_only=True)

@@ -5,6 +5,7 @@ from typing import Annotated, Any, TypedDict
 
 import sqlalchemy as sa
 
+from taskhand._core import tenancy
 from taskhand._core.jobs.kinds import Call
 from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jobs.waiting import WaitingOn
@@ -47,6 +48,7 @@ class _StoredOptions(sa.TypeDecorator[JobOptions]):
 class JobRow:
     # Fixed when the job is made.
     id: Id
+    tenant: Id = tenancy.DEFAULT
     kind: Call = "agent"
     agent: Id
     spec_hash: Id
@@ -141,6 +143,7 @@ JOB = table(
     sa.Index("job_conversation", "conversation_id", "id"),
     sa.Index("job_status", "status", "id"),
     sa.Index("job_agent", "agent", "id"),
+    sa.Index("job_tenant", "tenant", "id"),
     partial_index("job_batch", "batch_id", "id", where="batch_id IS NOT NULL"),
     partial_index("job_schedule", "schedule", "id", where="schedule IS NOT NULL"),
     partial_index("job_schedule_open", "schedule", where=OPEN_OF_SCHEDULE),
@@ -196,6 +199,7 @@ INBOX = table("inbox", InboxRow, "job_id position")
 @dataclass(kw_only=True)
 class ApprovalRow:
     id: Id
+    tenant: Id = tenancy.DEFAULT
     job_id: Id
     conversation_id: Id
     agent: str
@@ -216,6 +220,7 @@ APPROVAL = table(
     "approval",
     ApprovalRow,
     "id",
+    sa.Index("approval_tenant", "tenant", "status", "id"),
     sa.Index("approval_conversation", "conversation_id"),
     partial_index("approval_pending", "id", where=PENDING),
     partial_index("approval_expiry", "expires_at", where=PENDING),

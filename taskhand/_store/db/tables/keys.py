@@ -13,6 +13,8 @@ class KeyRow:
 
     name: Id
     hash: Id
+    tenant: Id | None = None
+    """Null for a key of the operator's."""
     scopes: list[str]
     agents: list[str] | None
     """Null for every agent."""

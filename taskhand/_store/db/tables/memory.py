@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import sqlalchemy as sa
 
+from taskhand._core import tenancy
 from taskhand._core.jsonio import JsonObject
 from taskhand._store.db.tables.columns import Id, partial_index, table
 
@@ -16,9 +17,10 @@ class MemoryRow:
     number: Annotated[int, sa.BigInteger().with_variant(sa.Integer(), "sqlite")]
     """Rises with time. In SQLite it is the rowid, by which the index knows the entry."""
     id: Id
+    tenant: Id = tenancy.DEFAULT
     agent: Id
     scope: Id
-    """Empty for jobs that have none."""
+    """Qualified by the tenant. Its plain form is empty for jobs that have none."""
     kind: str
     """`knowledge` or `task`."""
     content: Any = None
@@ -38,6 +40,7 @@ MEMORY = table(
     "number",
     sa.Index("memory_id", "id", unique=True),
     sa.Index("memory_scope", "agent", "scope", "number"),
+    sa.Index("memory_tenant", "tenant", "agent", "number"),
     sa.Index("memory_agent", "agent", "number"),
     partial_index("memory_conversation", "conversation_id", where="conversation_id IS NOT NULL"),
 )

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from taskhand._core import tenancy
 from taskhand._core.jobs.timetable import Timetable
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.schedules import IfRunning, TickOutcome
@@ -13,7 +14,9 @@ from taskhand._store.db.tables.columns import Id, partial_index, table
 @dataclass(kw_only=True)
 class ScheduleRow:
     id: Id
+    tenant: Id = tenancy.DEFAULT
     name: Id
+    """Qualified by the tenant, as a job's `schedule` is."""
     created_at: float
 
     # Set by each put.
@@ -47,6 +50,7 @@ SCHEDULE = table(
     "schedule",
     ScheduleRow,
     "id",
+    sa.Index("schedule_tenant", "tenant", "name"),
     sa.Index("schedule_name", "name", unique=True),
     partial_index("schedule_due", "due_at", where="due_at IS NOT NULL"),
 )

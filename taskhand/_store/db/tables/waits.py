@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
+from taskhand._core import tenancy
 from taskhand._core.jsonio import JsonObject
 from taskhand._store.db.tables.columns import Id, partial_index, table
 
@@ -20,6 +21,7 @@ class WaitRow:
     """The outside of a step that waits. Once the step has ended, only a question's row stays."""
 
     id: Id
+    tenant: Id = tenancy.DEFAULT
     job_id: Id
     conversation_id: Id
     agent: str
@@ -39,6 +41,7 @@ WAIT = table(
     "wait",
     WaitRow,
     "id",
+    sa.Index("wait_tenant", "tenant", "status", "id"),
     sa.Index("wait_conversation", "conversation_id"),
     partial_index("wait_open", "job_id", "id", where=OPEN),
     partial_index("wait_question", "id", where=OPEN_QUESTION),

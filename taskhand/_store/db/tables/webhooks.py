@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
+from taskhand._core import tenancy
 from taskhand._core.jsonio import JsonObject
 from taskhand._store.db.tables.columns import Id, partial_index, table
 
@@ -13,6 +14,7 @@ class WebhookRow:
     """One message, written in the commit that it tells of."""
 
     id: Id
+    tenant: Id = tenancy.DEFAULT
     type: str
     url: str
     agent: str
@@ -37,6 +39,7 @@ WEBHOOK = table(
     "webhook",
     WebhookRow,
     "id",
+    sa.Index("webhook_tenant", "tenant", "id"),
     sa.Index("webhook_status", "status", "id"),
     partial_index("webhook_due", "due_at", where="due_at IS NOT NULL"),
     partial_index("webhook_conversation", "conversation_id", where="conversation_id IS NOT NULL"),

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import sqlalchemy as sa
 from pydantic import Field, StringConstraints
 
-from taskhand._core import jsonio
+from taskhand._core import jsonio, tenancy
 from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject
 from taskhand._store.db import paging
@@ -44,15 +44,20 @@ class Selection:
     tags: Sequence[str] = ()
     operators_only: bool = False
     """Leave out what jobs wrote."""
+    tenant: str = tenancy.DEFAULT
+
+    @property
+    def stored_scope(self) -> str:
+        assert self.scope is not None
+        return tenancy.qualified(self.tenant, self.scope)
 
     def conditions(self) -> list[sa.ColumnElement[bool]]:
-        equal = {"agent": self.agent, "scope": self.scope}
-        found = [MEMORY.c[name] == value for name, value in equal.items() if value is not None]
+        whose = MEMORY.c.tenant == self.tenant if self.scope is None else MEMORY.c.scope == self.stored_scope
+        found = [MEMORY.c.agent == self.agent, whose]
         return [*found, MEMORY.c.job_id.is_(None)] if self.operators_only else found
 
     def labels(self) -> list[str]:
-        assert self.scope is not None
-        return index_terms.of_labels(self.agent, self.scope, self.kind, self.tags)
+        return index_terms.of_labels(self.agent, self.stored_scope, self.kind, self.tags)
 
     def select(self, connection: sa.Connection, *columns: sa.Column[Any]) -> sa.Select[*tuple[Any, ...]]:
         query = sa.select(*columns).where(*self.conditions())
@@ -64,7 +69,7 @@ class Selection:
 def seen_by_job(
     job: JobRow, options: JobOptions, kind: Kind | None = None, tags: Sequence[str] = ()
 ) -> list[Selection]:
-    own = Selection(job.agent, scopes.of_job(options, job.conversation_id), kind, tags)
+    own = Selection(job.agent, scopes.of_job(options, job.conversation_id), kind, tags, tenant=job.tenant)
     if own.scope == scopes.SHARED:
         return [own, replace(own, scope=scopes.UNSCOPED)]
     if scopes.named_by(options) or kind == "task":
@@ -79,10 +84,13 @@ def new_entry(
     content: Any,
     tags: Sequence[str] = (),
     *,
+    tenant: str = tenancy.DEFAULT,
     job: JobRow | None = None,
     outcome: JsonObject | None = None,
 ) -> Row:
-    """Knowledge, or with an outcome a task."""
+    """Knowledge, or with an outcome a task. A job's is that job's tenant's."""
+    tenant = job.tenant if job else tenant
+    scope = tenancy.qualified(tenant, scope)
     kind = "knowledge" if outcome is None else "task"
     about = _leaves([content, *tags, *([outcome["context"], outcome["output"]] if outcome else [])])
     found_by = index_terms.of_text(agent, scope, " ".join(about)) + index_terms.of_labels(
@@ -90,6 +98,7 @@ def new_entry(
     )
     return {
         "id": id,
+        "tenant": tenant,
         "agent": agent,
         "scope": scope,
         "kind": kind,
@@ -143,8 +152,7 @@ def search(connection: sa.Connection, among: Sequence[Selection], query: Any, li
     text = " ".join(_leaves(query))[:MAX_CONTENT_CHARACTERS]
     scores: dict[int, float] = {}
     for wanted in among:
-        assert wanted.scope is not None
-        words = index_terms.of_query(wanted.agent, wanted.scope, text)
+        words = index_terms.of_query(wanted.agent, wanted.stored_scope, text)
         scores |= ranking.best(connection, wanted.conditions(), words, wanted.labels(), limit)
     numbers = sorted(scores, key=lambda number: (scores[number], number), reverse=True)[:limit]
     if not numbers:

@@ -1,5 +1,6 @@
 """Whose memory a job uses. The names are stored."""
 
+from taskhand._core import tenancy
 from taskhand._core.jobs.options import JobOptions
 
 SHARED = "shared"
@@ -13,7 +14,7 @@ def of_job(options: JobOptions, conversation_id: str) -> str:
     """Where what it learns goes. The prefixes keep a user whose name is "shared" out of that scope."""
     if named := named_by(options):
         return named
-    return f"user:{options.user}" if options.user else f"conversation:{conversation_id}"
+    return f"user:{options.user}" if options.user else f"conversation:{tenancy.plain(conversation_id)}"
 
 
 def named_by(options: JobOptions) -> str | None:

@@ -1,0 +1,51 @@
+"""/v1/tenants"""
+
+from functools import partial
+from typing import Annotated
+
+from fastapi import Path, Response
+
+from taskhand._core.schemas.jobs import Page
+from taskhand._core.schemas.tenants import Tenant, TenantName, TenantRequest
+from taskhand._store.db.tables.tenants import TenantRow
+from taskhand._store.records import tenants
+from taskhand_api.access import routing
+from taskhand_api.access.auth import Admin
+from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Limit
+from taskhand_api.http.responses import Json, page
+from taskhand_api.services import Api, Services
+
+Name = Annotated[TenantName, Path(description="Chosen by you.")]
+
+router = routing.router("/v1/tenants", "tenants")
+
+
+@router.put("/{name}", response_model=Tenant, responses={201: {"model": Tenant, "description": "New."}})
+async def put_tenant(api: Api, caller: Admin, name: Name, request: TenantRequest | None = None) -> Response:
+    """Make a tenant, or change the terms that are given."""
+    caller.require_every_agent()
+    terms = request.model_dump(exclude_unset=True) if request else {}
+    tenant, is_new = await api.store.write(partial(tenants.put, name=name, terms=terms))
+    return await _answer(api, tenant, 201 if is_new else 200)
+
+
+@router.get("", response_model=Page[Tenant])
+async def list_tenants(
+    api: Api, caller: Admin, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
+) -> Response:
+    """By name, `default` too."""
+    caller.require_every_agent()
+    found = await api.store.read(tenants.page, after=cursor, limit=limit + 1)
+    return page(await api.store.read(tenants.documents, api.store.dialect, found), limit, ordered_by="name")
+
+
+@router.get("/{name}", response_model=Tenant)
+async def get_tenant(api: Api, caller: Admin, name: Name) -> Response:
+    """Its terms, and what it has spent this month."""
+    caller.require_every_agent()
+    return await _answer(api, await api.store.read(tenants.get, name))
+
+
+async def _answer(api: Services, tenant: TenantRow, status: int = 200) -> Json:
+    [shown] = await api.store.read(tenants.documents, api.store.dialect, [tenant])
+    return Json(shown, status)

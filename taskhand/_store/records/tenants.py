@@ -1,0 +1,75 @@
+"""Tenants and their terms."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from taskhand._core.jsonio import JsonObject
+from taskhand._core.schemas.tenants import Tenant
+from taskhand._store.db.dialect import Dialect
+from taskhand._store.db.tables.columns import first_record, one_record, records
+from taskhand._store.db.tables.tenants import TENANT, TenantRow
+from taskhand._store.db.transaction import Transaction
+from taskhand._store.records import counters
+from taskhand._store.records.documents import document
+from taskhand.errors import ConflictError
+
+_BY_NAME = sa.select(TENANT).where(TENANT.c.name == sa.bindparam("name"))
+
+
+def find(connection: sa.Connection, name: str) -> TenantRow | None:
+    return first_record(TenantRow, connection.execute(_BY_NAME, {"name": name}))
+
+
+def get(connection: sa.Connection, name: str) -> TenantRow:
+    return one_record(TenantRow, connection.execute(_BY_NAME, {"name": name}), "tenant", name)
+
+
+def page(connection: sa.Connection, *, after: str | None, limit: int) -> list[TenantRow]:
+    """By name."""
+    query = sa.select(TENANT).where(TENANT.c.name > (after or "")).order_by(TENANT.c.name).limit(limit)
+    return records(TenantRow, connection.execute(query))
+
+
+def lock(tx: Transaction, name: str) -> TenantRow | None:
+    """Nobody else can make, change or erase a tenant until the commit."""
+    tx.flush()
+    tx.dialect.lock_name(tx.connection, "shared")  # as budgets do: two locks could deadlock
+    return find(tx.connection, name)
+
+
+def put(tx: Transaction, name: str, terms: Mapping[str, Any]) -> tuple[TenantRow, bool]:
+    """The tenant, and whether it is new. What `terms` leaves out stays as it is."""
+    if (old := lock(tx, name)) is None:
+        _require_distinct(tx, name)
+    elif old.erasing_at is not None:
+        raise ConflictError(f'The tenant "{name}" is being erased. Wait for that.', code="tenant_erasing")
+    tenant = replace(old or TenantRow(name=name, created_at=tx.now), **terms)
+    tx.upsert(TENANT, dict(vars(tenant)))
+    return tenant, old is None
+
+
+def _require_distinct(tx: Transaction, name: str) -> None:
+    """Some file systems would give the two one folder."""
+    alike = sa.select(TENANT.c.name).where(sa.func.lower(TENANT.c.name) == name.lower())
+    if other := tx.execute(alike).scalar():
+        message = f'"{name}" differs from the tenant "{other}" only by case. Choose another name.'
+        raise ConflictError(message, code="tenant_exists")
+
+
+def documents(connection: sa.Connection, dialect: Dialect, found: Sequence[TenantRow]) -> list[JsonObject]:
+    month = datetime.fromtimestamp(dialect.now(connection), UTC).date().replace(day=1)
+    wanted = counters.UsageFilter(since=month, tenants=[tenant.name for tenant in found])
+    spent = {row["tenant"]: row["cost_usd"] for row in counters.usage(connection, ["tenant"], wanted)}
+    return [
+        document(
+            Tenant,
+            tenant,
+            status="active" if tenant.erasing_at is None else "erasing",
+            spent_usd=spent.get(tenant.name, 0.0),
+        )
+        for tenant in found
+    ]
