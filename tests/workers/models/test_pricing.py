@@ -76,7 +76,8 @@ def test_an_image_is_not_counted_by_its_encoding():
 
 
 @pytest.mark.parametrize(
-    ("text", "tokens_per_byte"), [("The parcel never came, so refund me. ", 0.49), ("7 1 4 ", 1), ("ሰላም", 1)]
+    ("text", "tokens_per_byte"),
+    [("The parcel never came, so refund me. ", 0.49), ("gattaca", 0.75), ("7 1 4 ", 1), ("ሰላም", 1)],
 )
 def test_words_are_bounded_more_tightly_than_digits_and_rare_scripts(text, tokens_per_byte):
     request = ModelRequest([{"role": "user", "content": text * 10_000}])

@@ -86,7 +86,8 @@ def _bound_text(text: bytes) -> int:
     """Words take under a token for two small letters, their spaces included. Any other byte may be one:
     digits, punctuation and rare scripts often are."""
     shapes = text.translate(_SMALL_LETTERS_AS_A)
-    return len(text) - shapes.count(b"aa") - shapes.count(b" a")
+    unlike_words = shapes.count(b"a" * 12)  # a long run, such as a key or a gene, takes more
+    return len(text) - shapes.count(b"aa") - shapes.count(b" a") + 3 * unlike_words
 
 
 def _bound_attachment(part: JsonObject) -> int:
