@@ -47,7 +47,10 @@ class Hooks:
     """In a replay, stands in for the model of every agent."""
     replace_tool: Callable[[Tool], Tool] | None
     """In a replay, is given each tool just before it is called, and gives the one to call instead."""
+    end_wait: Callable[[str, JsonObject], JsonObject | None] | None
+    """In a replay, is given each wait's kind and arguments, and gives its `output` or `error` if it ended."""
     approve: Callable[[str, JsonObject], bool] | None
+    answer: Callable[[str, JsonObject], Any] | None
     on_event: Callable[[Event], None] | None
     on_failure: Callable[[JsonObject], None] | None
     """Is given the error of each step that failed, after its event."""
@@ -65,12 +68,14 @@ def run(
     history: Sequence[Message] = (),
     state: JsonObject | None = None,
     approve: Callable[[str, JsonObject], bool] | None = None,
+    answer: Callable[[str, JsonObject], Any] | None = None,
     on_event: Callable[[Event], None] | None = None,
     keep: bool = True,
     _rehearsal: Rehearsal | None = None,
     _model: ModelSpec | None = None,
     _replace_tool: Callable[[Tool], Tool] | None = None,
     _on_failure: Callable[[JsonObject], None] | None = None,
+    _end_wait: Callable[[str, JsonObject], JsonObject | None] | None = None,
     **fields: Any,
 ) -> Job:
     """Run an agent in this process, and give the job once it has ended, even if it failed.
@@ -82,6 +87,7 @@ def run(
         tools: Tools of the registry that the agent gets besides its own.
         history: The conversation so far; `state` is its state.
         approve: Given a tool's name and arguments when a call needs approval. By default all are rejected.
+        answer: Given a question and its JSON Schema. Without it, a question fails the job as `unanswered`.
         on_event: Given each of the job's stored events.
         keep: Record the job in the configured database; if false, in one that is thrown away.
         fields: Other fields of a job, such as `input_file`, `context` and `conversation_id`.
@@ -101,7 +107,9 @@ def run(
         state=state,
         model=_model,
         replace_tool=_replace_tool,
+        end_wait=_end_wait,
         approve=approve,
+        answer=answer,
         on_event=on_event,
         on_failure=_on_failure,
     )

@@ -28,8 +28,9 @@ COMMANDS = {
     "Use a running API": {
         "submit": ("remote.submit", "Submit a job."),
         "chat": ("remote.chat", "Chat with an agent."),
-        "jobs": ("remote.jobs", "List, show, steer, cancel, retry, fork and export jobs."),
+        "jobs": ("remote.jobs", "List, show, steer, signal, cancel, retry, fork and export jobs."),
         "approvals": ("remote.approvals", "List and decide the tool calls that wait for a person."),
+        "questions": ("remote.questions", "List and answer the questions that jobs have asked."),
         "batch": ("remote.batch", "Run an agent on every row of a file."),
         "schedules": ("remote.schedules", "Submit jobs by the clock."),
         "agents": ("remote.agents", "List, show, stop and start agents."),

@@ -21,12 +21,15 @@ def stacked(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda command: reduce(lambda inner, outer: outer(inner), reversed(decorators), command)
 
 
-def json_object(text: str) -> JsonObject:
+def json_value(text: str) -> Any:
     try:
-        value = parse(text)
+        return parse(text)
     except ValueError as error:
         raise BadParameter(f"it is not JSON: {error}") from None
-    if not isinstance(value, dict):
+
+
+def json_object(text: str) -> JsonObject:
+    if not isinstance(value := json_value(text), dict):
         raise BadParameter('it must be a JSON object, such as {"cents": 500}')
     return value
 

@@ -18,10 +18,10 @@ from taskhand.errors import InvalidInputError
 class AsyncTurn:
     """A job in a conversation, while it runs."""
 
-    def __init__(self, client: AsyncJobs, job_id: str) -> None:
+    def __init__(self, client: AsyncJobs, job_id: str, after: int = 0) -> None:
         self.job_id = job_id
         self._client = client
-        self._stream = EventStream(client._session, route("jobs", job_id, "events"), 0, job_id)
+        self._stream = EventStream(client._session, route("jobs", job_id, "events"), after, job_id)
         self._texts: dict[str, str] = {}
 
     @property
@@ -30,7 +30,7 @@ class AsyncTurn:
         return "\n\n".join(self._texts.values())
 
     async def events(self) -> AsyncGenerator[Event]:
-        """The turn's events, live, until it ends. Called again, it goes on where the last call stopped."""
+        """The turn's events, live, until it ends or has an open question. A later call goes on from there."""
         async with aclosing(self._stream.read()) as events:
             async for event in events:
                 if event.type == "text.delta":
@@ -39,9 +39,14 @@ class AsyncTurn:
                 elif event.type == "text.reset":
                     del self._texts[event.data["step"]]
                 yield event
+                if event.type == "question.asked" and await self._is_open(event.data["id"]):
+                    return
+
+    async def _is_open(self, question_id: str) -> bool:
+        return (await self._client.question(question_id)).status == "open"
 
     async def send(self, content: str) -> None:
-        """Steer the turn: the model sees this at its next step. A conflict once the turn has ended."""
+        """Answer the turn's open question, or else steer its model. A conflict once the turn has ended."""
         await self._client.steer(self.job_id, content)
 
     async def cancel(self) -> Job:
@@ -55,10 +60,8 @@ class AsyncTurn:
         wait_seconds: float | None = None,
         check: bool = True,
     ) -> Reply[Output]:
-        """The reply, once the turn has ended. Raises as the client's `wait` does."""
-        job = await self._client.wait(
-            self.job_id, output_type=output_type, wait_seconds=wait_seconds, check=check
-        )
+        """The reply, once the turn has ended or asks a question. Raises as the client's `wait` does."""
+        job = await self._client._wait(self.job_id, output_type, wait_seconds, check=check, or_question=True)
         return Reply(job, await self._client.steps(job.id))
 
 
@@ -73,9 +76,10 @@ class AsyncConversation:
         self._path = route("conversations", id)
 
     async def chat(self, input: Any = None, **options: Unpack[JobOptions]) -> str:
-        """Take a turn and return the answer as text."""
+        """Take a turn and return the answer as text. That may be a question, which the next call answers."""
         options["conversation_id"] = self.id
-        return Reply(await self._client.run(await self._agent(), input, **options), []).text
+        job = await self._client.submit(await self._agent(), input, **options)
+        return Reply(await self._client._wait(job.id, or_question=True), []).text
 
     async def run(
         self,
@@ -88,21 +92,27 @@ class AsyncConversation:
     ) -> Reply[Output]:
         """Take a turn and return its text, output, steps and usage."""
         options["conversation_id"] = self.id
-        job = await self._client.run(
-            await self._agent(),
-            input,
-            output_type=output_type,
-            wait_seconds=wait_seconds,
-            check=check,
-            **options,
+        job = await self._client._submit_for(output_type, await self._agent(), input, options)
+        return await self.attach(job.id).result(
+            output_type=output_type, wait_seconds=wait_seconds, check=check
         )
-        return Reply(job, await self._client.steps(job.id))
 
     async def turn(self, input: Any = None, **options: Unpack[JobOptions]) -> AsyncTurn:
-        """Start a turn, to watch, steer or cancel."""
+        """Start a turn, to watch, steer or cancel; or answer the open question, and follow that turn."""
         options["conversation_id"] = self.id
         job = await self._client.submit(await self._agent(), input, **options)
-        return self.attach(job.id)
+        return AsyncTurn(self._client, job.id, await self._last_answer(job) if job.started_at else 0)
+
+    async def _last_answer(self, job: Job) -> int:
+        """The id of the event to go on after. It is never past a question that is still open."""
+        after = 0
+        async with aclosing(self._session.items(Event, route("jobs", job.id, "events"))) as events:
+            async for event in events:
+                if event.type == "question.answered":
+                    after = event.id or 0
+                elif event.type == "question.asked" and job.question and event.data["id"] == job.question.id:
+                    break
+        return after
 
     def attach(self, job_id: str) -> AsyncTurn:
         """A turn that was started earlier, or by another process."""

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 from pydantic import TypeAdapter
 
-from taskhand._core.schemas.jobs import FINAL_STATUSES, Event, Job, Status, Step
+from taskhand._core.schemas.jobs import FINAL_STATUSES, Event, Job, Question, Status, Step
 from taskhand.client._events import EventStream
 from taskhand.client._session import Session, given, route
 from taskhand.client._types import JobOptions, Output, TypedJob, raise_unless_succeeded, with_output_type
@@ -35,10 +35,15 @@ class AsyncJobs:
         **options: Unpack[JobOptions],
     ) -> TypedJob[Output]:
         """`submit`, then `wait`. The job gets the schema of `output_type`, unless given `output_schema`."""
+        job = await self._submit_for(output_type, agent, input, options)
+        return await self.wait(job.id, output_type=output_type, wait_seconds=wait_seconds, check=check)
+
+    async def _submit_for(
+        self, output_type: type[Any] | None, agent: str | None, input: Any, options: JobOptions
+    ) -> Job:
         if output_type is not None and output_type is not str:
             options.setdefault("output_schema", TypeAdapter(output_type).json_schema())
-        job = await self.submit(agent, input, **options)
-        return await self.wait(job.id, output_type=output_type, wait_seconds=wait_seconds, check=check)
+        return await self.submit(agent, input, **options)
 
     async def wait(
         self,
@@ -53,12 +58,26 @@ class AsyncJobs:
         Raises `JobFailedError` if it failed or was cancelled, unless `check` is false, and `TimeoutError`
         after `wait_seconds`; the job then goes on.
         """
+        return await self._wait(job_id, output_type, wait_seconds, check=check)
+
+    async def _wait(
+        self,
+        job_id: str,
+        output_type: type[Output] | None = None,
+        wait_seconds: float | None = None,
+        *,
+        check: bool = True,
+        or_question: bool = False,
+    ) -> TypedJob[Output]:
+        until = {"until": "question"} if or_question else {}
         deadline = time.monotonic() + (float("inf") if wait_seconds is None else wait_seconds)
         while True:
-            poll = {"wait": round(max(0, min(POLL_SECONDS, deadline - time.monotonic())), 3)}
+            poll = {"wait": round(max(0, min(POLL_SECONDS, deadline - time.monotonic())), 3), **until}
             job = await self._session.fetch(Job, "GET", route("jobs", job_id), params=poll, patient=True)
             if job.status in FINAL_STATUSES:
                 break
+            if or_question and job.question is not None:
+                return with_output_type(job, output_type)
             if time.monotonic() >= deadline:
                 why = f": {job.waiting_reason}" if job.waiting_reason else ""
                 raise TimeoutError(f"job {job.id} is still {job.status} after {wait_seconds:g} s{why}")
@@ -146,4 +165,30 @@ class AsyncJobs:
         """Give a live job a message, which the model sees at its next step. A conflict once it has ended."""
         return await self._session.fetch(
             Job, "POST", route("jobs", job_id, "messages"), json={"content": content}
+        )
+
+    async def signal(
+        self, job_id: str, name: str, data: Any = None, *, idempotency_key: str | None = None
+    ) -> Job:
+        """Send a job data, for its `wait_for(name)`. However often the request is sent, it is one signal."""
+        path = route("jobs", job_id, "signals", name)
+        return await self._session.create(Job, path, idempotency_key, json=data)
+
+    async def questions(
+        self, *, status: str = "open", job_id: str | None = None, conversation_id: str | None = None
+    ) -> list[Question]:
+        """The questions that wait for an answer, or those of another `status`."""
+        found = self._session.items(
+            Question, route("questions"), status=status, job_id=job_id, conversation_id=conversation_id
+        )
+        return [question async for question in found]
+
+    async def question(self, question_id: str) -> Question:
+        """The question as it stands."""
+        return await self._session.fetch(Question, "GET", route("questions", question_id))
+
+    async def answer(self, question_id: str, answer: Any) -> Question:
+        """The answer must fit the question's schema. A second one is a conflict."""
+        return await self._session.fetch(
+            Question, "POST", route("questions", question_id), json={"answer": answer}
         )

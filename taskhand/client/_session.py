@@ -254,8 +254,10 @@ def _encode(value: Any) -> bytes:
     try:
         if isinstance(value, BaseModel):
             value = values.store(Any, value)
-        elif isinstance(value, dict) and "input" in value:  # under the keys that the agent's class reads
-            value = value | {"input": values.store(Any, value["input"])}
+        elif isinstance(value, dict):  # under the keys that the agent's class reads
+            value = value | {
+                name: values.store(Any, value[name]) for name in value.keys() & {"input", "answer"}
+            }
         return to_json(value, by_alias=True)
     except ValueError as error:
         raise InvalidInputError(f"the request cannot be sent as JSON: {error}") from error

@@ -10,7 +10,7 @@ from typing_extensions import TypeVar  # has defaults, which `typing` gains in P
 
 from taskhand._core import values
 from taskhand._core.jsonio import JsonObject, as_text
-from taskhand._core.schemas.jobs import Failure, Job, Priority, Step, Usage
+from taskhand._core.schemas.jobs import Failure, Job, Priority, Question, Step, Usage
 from taskhand.errors import InvalidInputError, JobFailedError
 
 Output = TypeVar("Output", default=Any)
@@ -65,7 +65,7 @@ class BatchOptions(TypedDict, total=False):
 
 
 class TypedJob(Job, Generic[Output]):
-    """A job that has ended. If it succeeded, `output` is of the type that was asked for."""
+    """A job that was waited for. If it succeeded, `output` is of the type that was asked for."""
 
     output: Output
 
@@ -83,8 +83,15 @@ class Reply(Generic[Output]):
         return self.job.output
 
     @property
+    def question(self) -> Question | None:
+        """Set if the turn has stopped at a question, which the next message answers."""
+        return self.job.question
+
+    @property
     def text(self) -> str:
-        """The output; a typed one as JSON."""
+        """The output, a typed one as JSON; or the question."""
+        if self.question is not None:
+            return self.question.question
         output = self.job.output
         if isinstance(output, BaseModel):
             return output.model_dump_json()

@@ -17,13 +17,18 @@ __all__ = ["ToolCall", "replay"]
 
 @dataclass(frozen=True)
 class ToolCall:
-    """A recorded call, with what it returned or the error that the model was told."""
+    """A recorded call, with what it returned or the error that the model was told.
+
+    A workflow's step is one too, and so is its `sleep`, `signal` or `question`, whose error is its timeout.
+    """
 
     name: str
     arguments: JsonObject
     _: KW_ONLY
     result: Any = None
     error: str | None = None
+    cancelled: bool = False
+    """Of a wait that the workflow gave up, since another ended first."""
 
 
 def replay(
@@ -44,6 +49,17 @@ def replay(
     unused = list(tool_calls)
     surprises: list[str] = []
 
+    def take(name: str, arguments: JsonObject) -> ToolCall | None:
+        recorded = next((c for c in unused if (c.name, c.arguments) == (name, arguments)), None)
+        if recorded is not None:
+            unused.remove(recorded)
+        return recorded
+
+    def end_wait(kind: str, arguments: JsonObject) -> JsonObject | None:
+        if (recorded := take(kind, arguments)) is None:
+            raise AssertionError("\n".join([*surprises, f"Unrecorded wait: {kind} {dumps(arguments)}."]))
+        return None if recorded.cancelled else {"output": recorded.result, "error": recorded.error}
+
     def stand_in(tool: Tool) -> Tool:
         name = tool.spec.name
         if name in real_tools:
@@ -54,11 +70,9 @@ def replay(
             return {"arguments": arguments}
 
         async def answer(arguments: JsonObject) -> Any:
-            recorded = next((c for c in unused if (c.name, c.arguments) == (name, arguments)), None)
-            if recorded is None:
+            if (recorded := take(name, arguments)) is None:
                 surprises.append(f"Unrecorded tool call: {name} {dumps(arguments)}.")
                 raise ToolError(surprises[-1])
-            unused.remove(recorded)
             if recorded.error is not None:
                 raise ToolError(recorded.error)
             return recorded.result
@@ -67,7 +81,9 @@ def replay(
 
     with ScriptedModel(replies) as server:
         model = ModelSpec(model_name="replay", base_url=server.base_url)
-        job = run(agent, input, keep=False, _model=model, _replace_tool=stand_in, **options)
+        job = run(
+            agent, input, keep=False, _model=model, _replace_tool=stand_in, _end_wait=end_wait, **options
+        )
         if surprises:
             raise AssertionError("\n".join(surprises))
     return job

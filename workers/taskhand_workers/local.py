@@ -7,10 +7,12 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from redis.asyncio import Redis
 
-from taskhand._core import broker
+from taskhand._core import broker, values
+from taskhand._core.jobs import answers
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.notices import Doorbell, Outbox
 from taskhand._core.schemas.jobs import Event, Job, JobRequest
@@ -21,7 +23,8 @@ from taskhand._loading.project import Project
 from taskhand._local import Hooks
 from taskhand._store import Transaction, migrate
 from taskhand._store.db.tables.jobs import PRIVATE_QUEUE_PREFIX, WholeJob
-from taskhand._store.jobs import approvals, reading, submission
+from taskhand._store.db.tables.waits import WaitRow
+from taskhand._store.jobs import approvals, lifecycle, reading, submission, waits
 from taskhand._store.jobs.requests import check_input_file, new_job
 from taskhand._store.records import conversations, events, steps
 from taskhand._store.records.documents import job_document
@@ -151,6 +154,7 @@ def _submit(tx: Transaction, new: submission.NewJob, state: JsonObject | None) -
 
 async def _watch(host: Host, job: WholeJob, hooks: Hooks, news: asyncio.Event) -> WholeJob:
     after = 0
+    seen: set[str] = set()
     while True:
         news.clear()
         page = await host.read(events.of_job, job.id, after, _PAGE_SIZE)
@@ -162,12 +166,16 @@ async def _watch(host: Host, job: WholeJob, hooks: Hooks, news: asyncio.Event) -
                 await _report_failure(host, event, hooks)
             elif event["type"] == "approval.requested":
                 await _decide(host, event, hooks)
+            elif event["type"] == "question.asked" and not (hooks.end_wait or hooks.rehearsal):
+                await _answer(host, job, event["data"], hooks)
             elif event["type"] in ("job.succeeded", "job.failed", "job.cancelled"):
                 if hooks.rehearsal is not None:
                     await rehearsal.verify(host)
                 return await host.read(reading.get, job.id)
         if hooks.rehearsal is not None:
             await rehearsal.move_on(host, job.id, hooks.rehearsal)
+        for wait in await host.read(waits.open_in, job.conversation_id) if hooks.end_wait else ():
+            await _end_as_recorded(host, wait, seen, hooks)
         if len(page) < _PAGE_SIZE:
             await tasks.nap(1, news)  # another process may end the job
 
@@ -177,6 +185,34 @@ async def _report_failure(host: Host, event: JsonObject, hooks: Hooks) -> None:
         error := await host.read(steps.error_of, event["job_id"], event["data"]["step"])
     ):
         hooks.on_failure(error)
+
+
+async def _answer(host: Host, job: WholeJob, asked: JsonObject, hooks: Hooks) -> None:
+    if hooks.answer is None:
+        message = (
+            f'Nobody is here to answer "{asked["question"]}". Use a terminal, or give `run` an `answer`.'
+        )
+        await host.store.write(
+            lambda tx: lifecycle.fail(tx, tx.job(job.id), "unanswered", message), job_id=job.id
+        )
+        return
+    given = hooks.answer(asked["question"], asked["schema"])
+    value = answers.read(asked["schema"], values.store(Any, given))
+    with contextlib.suppress(ConflictError):  # it expired meanwhile
+        await host.store.write(partial(waits.answer, question_id=asked["id"], value=value), job_id=job.id)
+
+
+async def _end_as_recorded(host: Host, wait: WaitRow, seen: set[str], hooks: Hooks) -> None:
+    assert hooks.end_wait is not None
+    if wait.id not in seen:
+        seen.add(wait.id)
+        arguments: JsonObject = {
+            "sleep": {},
+            "signal": {"name": wait.name},
+            "question": {"question": wait.question},
+        }
+        if (ending := hooks.end_wait(wait.kind, arguments[wait.kind])) is not None:
+            await host.store.write(partial(waits.end_early, wait=wait, **ending), job_id=wait.job_id)
 
 
 async def _decide(host: Host, event: JsonObject, hooks: Hooks) -> None:

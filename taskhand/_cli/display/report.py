@@ -77,6 +77,9 @@ def _facts(job: Job, approvals: Sequence[Approval]) -> Iterator[tuple[str, str |
     for approval in approvals:
         yield "approval", f"{approval.tool} {as_text(approval.arguments)}"
         yield "", f"taskhand approvals approve {approval.id}"
+    if job.question is not None:
+        yield "question", job.question.question
+        yield "", f"taskhand questions answer {job.question.id} TEXT"
     yield "error", job.error.message if job.error else None
     yield from (("warning", warning.message) for warning in job.warnings)
     yield "created", _local(job.created_at)
@@ -121,6 +124,9 @@ def _transcript(job: Job, steps: Sequence[Step]) -> Iterator[tuple[str, str]]:
             decision = step.output or {}
             decided_by = decision.get("decided_by") and f"by {decision['decided_by']}"
             lines += [", ".join(filter(None, (decision.get("status"), decided_by, decision.get("reason"))))]
+        elif step.kind in ("sleep", "signal", "question"):
+            lines += [step.input.get("question"), step.input["until"] and f"until {step.input['until']}"]
+            lines += [f"-> {as_text(step.output)}"] if step.output is not None else []
         else:
             lines += [as_text(step.input)] if step.input is not None else []
             lines += [f"-> {as_text(step.output)}"] if step.output is not None else []

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from taskhand import _local as local
-from taskhand._cli.display import terminal
+from taskhand._cli.display import asking, terminal
 from taskhand._core import logs, safe_folder
 from taskhand._core.decoding import decode
 from taskhand._core.jsonio import JsonObject
@@ -55,6 +55,7 @@ def run(
         agent,
         decode(sys.stdin.buffer.read(), "<stdin>", encoding) if text == "-" else text,
         approve=_ask if sys.stdin.isatty() else None,
+        answer=_answer if sys.stdin.isatty() else None,
         on_event=_show_progress,
         _on_failure=_show_failure,
         input_file=input_file and _in_safe_folder(input_file, settings.safe_dir),
@@ -87,7 +88,7 @@ def _show_progress(event: Event) -> None:
     data = event.data
     if event.type == "step.finished":
         terminal.note(f"{data['kind']} {data['name']}: {data['status']}")
-    elif event.type == "job.waiting" and data["reason"]:
+    elif event.type == "job.waiting" and data["reason"] and data["waiting_on"] != "question":
         terminal.note(data["reason"])
 
 
@@ -96,6 +97,13 @@ def _show_failure(error: JsonObject) -> None:
     message, traceback = error["message"], error.get("traceback", "").rstrip()
     text = traceback if traceback and not traceback.endswith(message.rstrip()) else message
     terminal.echo(textwrap.indent(text, "  "), err=True)
+
+
+def _answer(question: str, schema: JsonObject) -> Any:
+    try:
+        return asking.read_answer(question, schema)
+    except EOFError:
+        raise click.Abort from None
 
 
 def _ask(tool: str, arguments: JsonObject) -> bool:

@@ -9,7 +9,8 @@ from importlib import import_module
 
 import click
 
-from taskhand._cli.display.live import noting_if_stuck, progress
+from taskhand._cli.display.asking import read_line
+from taskhand._cli.display.live import noting_if_stuck, progress, take_answer
 from taskhand._cli.display.report import content_text
 from taskhand._cli.display.terminal import as_text, echo, echo_json, note, one_line
 from taskhand._cli.remote.connection import RemoteCommand
@@ -46,7 +47,7 @@ def chat(client: Client, as_json: bool, agent: str | None, conversation_id: str 
                 note(f"you: {one_line(job.input, 200)}")
                 session.follow(conversation.attach(job.id))
         while True:
-            if line := _ask("> ").strip():
+            if line := read_line("> ").strip():
                 session.take_turn(line)
     except (EOFError, KeyboardInterrupt):
         echo(err=True)
@@ -105,6 +106,9 @@ class _Chat:
             if event.type == "approval.requested":
                 self._end_line()
                 self._decide(self._client.approval(event.data["id"]))
+            elif event.type == "question.asked":
+                self._end_line()
+                take_answer(self._client, event.data["id"])
         self._end_line()
         job = self._client.get(turn.job_id)
         if job.status == "cancelled":
@@ -125,14 +129,18 @@ class _Chat:
         if approval.why:
             note(approval.why)
         while True:
-            answer = _ask("Approve? [y]es, [n]o, [e]dit the arguments: ").strip().lower()
+            answer = read_line("Approve? [y]es, [n]o, [e]dit the arguments: ").strip().lower()
             try:
                 if answer in ("y", "yes"):
                     self._client.approve(approval.id)
                 elif answer in ("n", "no"):
-                    self._client.reject(approval.id, reason=_ask("Reason, for the model: ").strip() or None)
+                    self._client.reject(
+                        approval.id, reason=read_line("Reason, for the model: ").strip() or None
+                    )
                 elif answer in ("e", "edit"):
-                    self._client.approve(approval.id, arguments=json_object(_ask("Arguments, as JSON: ")))
+                    self._client.approve(
+                        approval.id, arguments=json_object(read_line("Arguments, as JSON: "))
+                    )
                 else:
                     continue
             except (click.BadParameter, ValueError, InvalidInputError) as error:
@@ -158,13 +166,6 @@ class _Chat:
         if self._line_is_open:
             echo()
         self._line_is_open = False
-
-
-def _ask(prompt: str) -> str:
-    if sys.stdin.isatty() and sys.stdout.isatty():
-        return input(prompt)
-    echo(prompt, err=True, nl=False)  # `input` would write it among the answers
-    return input()
 
 
 def _says(text: str, output: object) -> bool:

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from pprint import pformat
 from typing import Any
 
-from taskhand._core.jsonio import JsonObject, Message, parse
-from taskhand._core.schemas.jobs import FINAL_STATUSES, Job
+from taskhand._core.jobs import step_keys
+from taskhand._core.jsonio import JsonObject, Message, as_text, parse
+from taskhand._core.schemas.jobs import FINAL_STATUSES, Job, Step
 from taskhand.client import Client
 from taskhand.client._session import MAX_PAGE, route
 from taskhand.errors import ConflictError
@@ -47,6 +48,7 @@ _FAILURES = {
 }
 # Other failures come from the clock, a budget or a crash, which a recording does not hold.
 _REPLAYED_FAILURES = {*_FAILURES, "max_steps_exceeded", "invalid_output", "invalid_input"}
+_WORKFLOW_FAILURES = {*_REPLAYED_FAILURES, "workflow_error", "tool_error"}
 _END = 'http_error(400, "The recording ends here. Put the next reply in place of this one.")'
 
 
@@ -57,13 +59,20 @@ def replay_script(client: Client, job_id: str, config: str) -> str:
     replies: list[str] = []
     calls: list[str] = []
     _record(client, job, replies, calls)
+    is_workflow = any(step_keys.is_call(step.key) for step in client.steps(job.id))
+    if is_workflow and job.status != "succeeded" and not (job.error and job.error.code in _WORKFLOW_FAILURES):
+        raise ConflictError(
+            f"job {job.id} was stopped from outside its workflow, which a replay cannot repeat."
+        )
     if job.status == "succeeded":
         assertions = [
             'assert job.status == "succeeded", job.error',
             f"assert job.output == {_literal(job.output)}",
         ]
-    elif job.error and job.error.code in _REPLAYED_FAILURES:
+    elif job.error and job.error.code in _REPLAYED_FAILURES and not is_workflow:
         assertions = ['assert job.status == "failed"', f"assert job.error.code == {job.error.code!r}"]
+    elif is_workflow:
+        assertions = ['assert job.status == "failed"']
     else:
         replies.append(_END)
         assertions = [
@@ -75,7 +84,7 @@ def replay_script(client: Client, job_id: str, config: str) -> str:
         "context": job.context,
         "metadata": job.metadata,
         "output_schema": job.output_schema,
-        "history": _history(client, job),
+        "history": _earlier_messages(client, job) if is_workflow else _history(client, job),
         "state": _state(client, job),
     }
     arguments = [
@@ -106,14 +115,28 @@ def _record(client: Client, job: Job, replies: list[str], calls: list[str]) -> N
                 f"error={_literal(step.error.message)}" if step.error else f"result={_literal(step.output)}"
             )
             calls.append(f"ToolCall({step.name!r}, {_literal(asked.get(step.key, step.input))}, {outcome})")
+        elif step.kind in ("sleep", "signal", "question") and not step.key.startswith(tool_keys):
+            calls.append(_wait(step))
         elif step.kind == "model" and step.output is not None:
             replies.append(_reply(step.output))
         elif step.kind == "model" and step.error and step.error.code in _FAILURES:
             replies.append(_FAILURES[step.error.code].format(_literal(step.error.message)))
-        elif step.kind == "agent" and not step.key.startswith(tool_keys):
+        elif step.kind == "agent" and not step.key.startswith(tool_keys) and "job_id" in step.input:
             # A tool's child is part of that tool's result, but a handoff runs again.
-            for child in client.jobs(parent_id=job.id, agent=step.name, limit=1):
-                _record(client, child, replies, calls)
+            _record(client, client.get(step.input["job_id"]), replies, calls)
+
+
+def _wait(step: Step) -> str:
+    arguments = {
+        "sleep": {},
+        "signal": {"name": step.name},
+        "question": {"question": step.input.get("question")},
+    }
+    outcome = f"result={_literal(step.output)}"
+    if step.error is not None:
+        is_late = step.error.code == "wait_timeout"
+        outcome = f"error={_literal(step.error.message)}" if is_late else "cancelled=True"
+    return f"ToolCall({step.kind!r}, {_literal(arguments[step.kind])}, {outcome})"
 
 
 def _reply(message: Message) -> str:
@@ -143,6 +166,13 @@ def _history(client: Client, job: Job) -> list[Message]:
     end = None if job.input is None else len(seen) - len(own) + prompts
     history: list[Message] = seen[prompts:end]
     return history
+
+
+def _earlier_messages(client: Client, job: Job) -> list[Message]:
+    """A workflow's `ctx.history`: the conversation up to the last message that is its input."""
+    said = client.conversation(job.conversation_id).history() if (job.turn or 0) > 1 else []
+    own = {"role": "user", "content": as_text(job.input)}
+    return said[: max((n for n, message in enumerate(said) if message == own), default=0)]
 
 
 def _state(client: Client, job: Job) -> JsonObject | None:

@@ -12,7 +12,7 @@ from taskhand._cli.display.report import print_jobs, print_report, print_step
 from taskhand._cli.display.terminal import echo, echo_item, echo_json, note, one_line
 from taskhand._cli.remote.connection import RemoteGroup
 from taskhand._cli.remote.export import replay_script
-from taskhand._cli.values import key_value, moment, positive, stacked
+from taskhand._cli.values import json_value, key_value, moment, positive, stacked
 from taskhand._core.schemas.jobs import Job, Status
 from taskhand._core.spelling import did_you_mean
 from taskhand.client import Client
@@ -42,7 +42,7 @@ _selection = stacked(
 
 @click.group(cls=RemoteGroup)
 def jobs() -> None:
-    """List, show, steer, cancel, retry, fork and export jobs."""
+    """List, show, steer, signal, cancel, retry, fork and export jobs."""
 
 
 @jobs.command("list")
@@ -94,8 +94,18 @@ def events(client: Client, as_json: bool, job_id: str, after: int) -> None:
 @click.argument("job_id", metavar="ID")
 @click.argument("content", metavar="TEXT")
 def steer(client: Client, as_json: bool, job_id: str, content: str) -> None:
-    """Give a live job a message, which its model sees at its next step."""
+    """Give a live job a message, which answers its open question, or else its model sees next."""
     _apply(partial(client.steer, content=content), [job_id], as_json)
+
+
+@jobs.command()
+@click.argument("job_id", metavar="ID")
+@click.argument("name")
+@click.argument("data", type=json_value, metavar="[JSON]", required=False)
+@click.option("--idempotency-key", metavar="KEY", help="The same key again sends nothing more.")
+def signal(client: Client, as_json: bool, job_id: str, **fields: Any) -> None:
+    """Send a job the signal that it waits for, or will."""
+    _apply(partial(client.signal, **fields), [job_id], as_json)
 
 
 @jobs.command()
@@ -146,7 +156,7 @@ def fork(
     if from_step is None:
         keys = [step.key for step in client.steps(job_id) if step.kind == "model"]
         if not keys:
-            raise ConflictError(f"job {job_id} has not called its model yet. Submit it again instead.")
+            raise ConflictError(f"job {job_id} has not called a model. Name a step with --from-step.")
         from_step = keys[-1]
         note(f"Forking at {from_step}, the last model step. --from-step chooses an earlier one.")
     print_job(client, client.fork(job_id, from_step, **changes), wait=wait, as_json=as_json)

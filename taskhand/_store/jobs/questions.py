@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from taskhand._core.jobs import answers
 from taskhand._store.db import paging
 from taskhand._store.db.tables.columns import first_record
-from taskhand._store.db.tables.conversations import CONVERSATION
+from taskhand._store.db.tables.conversations import CONVERSATION, EVENT
 from taskhand._store.db.tables.jobs import JOB, JobRow, WholeJob
 from taskhand._store.db.tables.waits import OPEN_QUESTION, WAIT, WaitRow
 from taskhand._store.db.transaction import Transaction
@@ -26,6 +26,8 @@ class Message:
     has_files: bool = False
     idempotency_key: str | None = None
     request_hash: str | None = None
+    follows: tuple[str, int] | None = None
+    """A turn's id and an event of its own: the message is only for the first question after that."""
 
 
 def page(
@@ -83,6 +85,8 @@ def take(tx: Transaction, message: Message) -> WholeJob | None:
         key is not None and reading.by_idempotency_key(tx.connection, key)
     ):
         return None
+    if message.follows is not None and not _is_next(tx, turn_id, *message.follows):
+        return None
     if message.has_files:
         raise InvalidInputError(
             'A question is open, and an answer holds no file. Answer it, or use if_busy "interrupt".',
@@ -93,6 +97,11 @@ def take(tx: Transaction, message: Message) -> WholeJob | None:
         tx.update(WAIT, {"id": question.id, "answer_key": f"{key}:{message.request_hash}"})
     tx.flush()
     return reading.get(tx.connection, turn_id)
+
+
+def _is_next(tx: Transaction, turn_id: str, job_id: str, after: int) -> bool:
+    since = sa.select(EVENT.c.seq).filter_by(job_id=job_id, type="question.answered")
+    return turn_id == job_id and tx.execute(since.where(EVENT.c.job_seq > after).limit(1)).first() is None
 
 
 def _answered_before(tx: Transaction, message: Message) -> WholeJob | None:

@@ -166,6 +166,19 @@ def answer(tx: Transaction, question_id: str, value: Any) -> None:
     lifecycle.wake(tx, job)
 
 
+def open_in(connection: sa.Connection, conversation_id: str) -> list[WaitRow]:
+    query = sa.select(WAIT).where(WAIT.c.conversation_id == conversation_id, sa.text(OPEN))
+    return records(WaitRow, connection.execute(query.order_by(WAIT.c.id)))
+
+
+def end_early(tx: Transaction, wait: WaitRow, output: Any, error: str | None) -> None:
+    """For a replay, in which a wait ends at once as it was recorded. An error is its timeout."""
+    job = tx.job(wait.job_id)
+    if _open_waits(tx, job, WAIT.c.id == wait.id):
+        _end(tx, job, wait, output, None if error is None else {"code": TIMEOUT, "message": error})
+        lifecycle.wake(tx, job)
+
+
 def _open_waits(tx: Transaction, job: JobRow, *conditions: sa.ColumnElement[bool]) -> list[WaitRow]:
     query = sa.select(WAIT).where(WAIT.c.job_id == job.id, sa.text(OPEN), *conditions)
     return records(WaitRow, tx.execute(query.order_by(WAIT.c.id)))

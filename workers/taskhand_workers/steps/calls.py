@@ -10,7 +10,7 @@ from functools import partial
 from operator import attrgetter
 from typing import Any
 
-from pydantic import PydanticUserError
+from pydantic import PydanticUserError, ValidationError
 
 from taskhand._core import jsonio, validation, values
 from taskhand._core.jobs import step_keys
@@ -115,7 +115,16 @@ def signal(run: Run, name: str, timeout: Duration | None) -> Call:
     return Call("signal", name, None, hold, _in_time, lambda _: None)
 
 
-def question(run: Run, text: str, schema: Any, timeout: Duration | None) -> Call:
+@dataclass(frozen=True)
+class Refusal:
+    """In place of an answer that fits the JSON Schema, but that its type's own validators refuse."""
+
+    reason: str
+
+
+def question(
+    run: Run, text: str, schema: Any, timeout: Duration | None, refusal: Refusal | None = None
+) -> Call:
     if not (isinstance(text, str) and 0 < len(text.strip()) <= MAX_QUESTION_CHARACTERS):
         raise InvalidInputError(f"A question is a text of 1 to {MAX_QUESTION_CHARACTERS:,} characters.")
     answer_type = Any if isinstance(schema, dict) else schema
@@ -124,18 +133,28 @@ def question(run: Run, text: str, schema: Any, timeout: Duration | None) -> Call
     except PydanticUserError as error:
         raise InvalidInputError("A question's schema is a type such as bool, or a JSON Schema.") from error
     validation.check_schema(schema)
-    asked: JsonObject = {"question": jsonio.clean_text(text), "schema": user_code.to_json(schema)}
+    shown = text if refusal is None else f"{text}\n\nThe last answer was not accepted: {refusal.reason}"
+    asked: JsonObject = {"question": jsonio.clean_text(shown), "schema": user_code.to_json(schema)}
     hold = partial(
         wait.hold, run, kind="question", name="ask", seconds=_optional_seconds(timeout), asked=asked
     )
     return Call(
         "question",
         "ask",
-        {"question": asked["question"]},
+        {"question": jsonio.clean_text(text)},
         hold,
-        lambda step: values.load(answer_type, _in_time(step)),
+        lambda step: _load_answer(answer_type, _in_time(step)),
         lambda step: {"question": step.input["question"]},
     )
+
+
+def _load_answer(answer_type: Any, answer: Any) -> Any:
+    try:
+        return values.load(answer_type, answer)
+    except ValidationError as error:
+        return Refusal(validation.describe(error))
+    except Exception as error:  # a validator's own fault, whose text is not for the person
+        return Refusal(f"checking it raised {type(error).__name__}")
 
 
 def _in_time(step: StepRow) -> Any:

@@ -4,9 +4,9 @@ import asyncio
 import copy
 import itertools
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 from uuid import UUID
 
 from taskhand._context import Context, ContextProvider
@@ -19,6 +19,8 @@ from taskhand_workers.base import threads, user_code
 from taskhand_workers.run.run import Run
 from taskhand_workers.steps import calls, writes
 from taskhand_workers.steps.tool_calls import ToolCalls
+
+T = TypeVar("T")
 
 MAX_EVENT_BYTES = 256 * 1024
 MAX_WRITES_PER_CALL = 10_000
@@ -140,7 +142,14 @@ class ToolContext(Context):
         return self.make(calls.signal(self.run, name, timeout))
 
     def ask(self, question: str, schema: Any = str, timeout: calls.Duration | None = None) -> Awaitable[Any]:
-        return self.make(calls.question(self.run, question, schema, timeout))
+        async def until_accepted() -> Any:
+            answer = await self.make(first)
+            while isinstance(answer, calls.Refusal):
+                answer = await self.make(calls.question(self.run, question, schema, timeout, answer))
+            return answer
+
+        first = calls.question(self.run, question, schema, timeout)
+        return self._on_own_loop(until_accepted())
 
     def now(self) -> Awaitable[datetime]:
         return self.make(calls.now(self.run))
@@ -153,7 +162,11 @@ class ToolContext(Context):
             what = "calls an agent" if call.kind == "agent" else "waits"
             raise ToolError(f"A tool that {what} runs again afterwards, so it must be idempotent=True.")
         self.next_key("call")
-        return threads.on_loop(self._loop, self._make(call))
+        return self._on_own_loop(self._make(call))
+
+    def _on_own_loop(self, work: Coroutine[Any, Any, T]) -> Awaitable[T]:
+        """Where its calls are made."""
+        return threads.on_loop(self._loop, work)
 
     async def _make(self, call: calls.Call) -> Any:
         self._calls = self._calls or ToolCalls(self.run, self._step_key())

@@ -35,7 +35,8 @@ def call(run: Run, function: Callable[..., Any], args: tuple[Any, ...], kwargs: 
     given = copy.deepcopy(given)
 
     async def perform(key: str) -> None:
-        await call_function(run, key, _tool(run, function, shape, given, arguments), arguments)
+        tool, replace_tool = _tool(run, function, shape, given, arguments), run.host.replace_tool
+        await call_function(run, key, replace_tool(tool) if replace_tool else tool, arguments)
 
     def read(step: StepRow) -> Any:
         if step.error is None:

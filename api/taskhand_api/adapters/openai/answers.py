@@ -1,8 +1,9 @@
 """A job's answer as it comes, in the few terms that both OpenAI streams need."""
 
+import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from taskhand._core import jsonio
 from taskhand._core.jobs import kinds
@@ -29,16 +30,33 @@ def output_text(job: WholeJob) -> str:
     return jsonio.as_text(job.output)
 
 
-async def follow_answer(api: Services, job: WholeJob) -> AsyncGenerator[Words | Retried | WholeJob | None]:
+async def at_question(api: Services, job: WholeJob) -> WholeJob | None:
+    """The protocol knows no questions, so a job that stops at one is shown as having answered with it."""
+    if (question := await api.question_of(job)) is None:
+        return None
+    return replace(job, status="succeeded", output=question.question, finished_at=time.time())
+
+
+async def follow_answer(
+    api: Services, job: WholeJob, after: int = 0, *, or_question: bool = False
+) -> AsyncGenerator[Words | Retried | WholeJob | None]:
     """Ends with the finished job, unless this process stops first. `None` is a heartbeat."""
     is_live = kinds.answers_aloud(job.kind, await api.catalog.pinned(job.spec_hash), job.options)
-    last_id = 0
-    async with aclosing(api.streams.follow(job.conversation_id, 0, job)) as events:
+    last_id = after
+    if after and (stopped := job if job.finished_at else await at_question(api, job)):
+        yield stopped
+        return
+    async with aclosing(api.streams.follow(job.conversation_id, after, job)) as events:
         async for event in events:
             if event is None:
                 yield None
             elif "id" in event:
                 last_id = event["id"]
+                if or_question and event["type"] == "question.asked":
+                    job = await api.store.read(reading.get, job.id)
+                    if stopped := await at_question(api, job):
+                        yield stopped
+                        return
             elif is_live and event["type"] == "text.delta":
                 yield Words(event["data"]["step"], event["data"]["text"])
             elif is_live and event["type"] == "text.reset":

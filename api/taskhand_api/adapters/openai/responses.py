@@ -3,6 +3,7 @@
 import re
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
+from dataclasses import replace
 
 from fastapi.sse import format_sse_event
 
@@ -20,13 +21,30 @@ _WORD = re.compile(r"\s*\S{1,16}|\s+")
 _NUMBERS_PER_EVENT = 10_000_000
 
 
+def parse_id(response_id: str) -> tuple[str, int]:
+    """Its job's id, and the event that it begins after: each answer to a question begins a new response."""
+    job_id, _, after = response_id.removeprefix(PREFIX).partition("_")
+    return job_id, int(after) if after.isdecimal() and len(after) < 18 else 0
+
+
+def beginning(job: WholeJob, after: int, **asked: object) -> WholeJob:
+    """The job as the response that begins after this event of its own."""
+    return replace(
+        job, options=replace(job.options, response=job.options.response | asked | {"after": after})
+    )
+
+
+def _name(job: WholeJob) -> str:
+    return f"{job.id}_{after}" if (after := job.options.response.get("after")) else job.id
+
+
 def response(job: WholeJob, index: int = 0) -> JsonObject:
     asked = job.options.response
     status = _STATUSES.get(job.status, job.status)
     if status == "queued" and job.started_at is not None:
         status = "in_progress"
     return {
-        "id": PREFIX + job.id,
+        "id": PREFIX + _name(job),
         "object": "response",
         "created_at": int(job.created_at),
         "model": job.agent,
@@ -50,12 +68,15 @@ async def events(api: Services, job: WholeJob, starting_after: int) -> AsyncGene
     for event in stream.begin():
         if event["sequence_number"] > starting_after:
             yield event
-    async with aclosing(follow_answer(api, job)) as answer:
+    after = job.options.response.get("after", 0)
+    async with aclosing(follow_answer(api, job, after, or_question=True)) as answer:
         async for item in answer:
             if item is None:
                 yield None
                 continue
-            for event in stream.take(item):
+            for event in stream.take(
+                replace(item, options=job.options) if isinstance(item, WholeJob) else item
+            ):
                 if event["sequence_number"] > starting_after:
                     yield event
 
@@ -138,7 +159,7 @@ class _Stream:
 
 
 def _item_id(job: WholeJob, index: int) -> str:
-    return f"msg_{job.id}_{index}"
+    return f"msg_{_name(job)}_{index}"
 
 
 def _item(job: WholeJob, index: int, status: str, text: str) -> JsonObject:

@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Callable, Coroutine
+from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 
-from taskhand._core import validation
+from taskhand._core import jsonio, validation
 from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject
 from taskhand._store.db.tables.jobs import WholeJob
@@ -16,12 +17,12 @@ from taskhand._store.jobs import forks, lifecycle
 from taskhand.errors import ConflictError, InvalidInputError, TaskhandError
 from taskhand_api.access import routing
 from taskhand_api.access.auth import Caller, Reader, Submitter
-from taskhand_api.adapters.openai import chat, errors, requests, responses
+from taskhand_api.adapters.openai import answers, chat, errors, requests, responses
 from taskhand_api.adapters.openai.attempts import Attempt
 from taskhand_api.http import problems
 from taskhand_api.http.parameters import IdempotencyKey
 from taskhand_api.http.responses import EventStream, Json
-from taskhand_api.jobs import control
+from taskhand_api.jobs import control, intake
 from taskhand_api.services import Api, Services
 
 _LOOK_FOR_CLIENT_SECONDS = 30
@@ -103,7 +104,7 @@ async def create_response(
     body: requests.ResponsesBody,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
-    """Run a job. With `previous_response_id`, it goes on from that one's history."""
+    """Run a job. With `previous_response_id`, it goes on from that one's history, or answers its question."""
     caller.require_access(body.model)
     ask = requests.from_responses(body, await api.catalog.current(body.model))
     asked = body.model_dump(
@@ -119,10 +120,32 @@ async def create_response(
         if body.previous_response_id is None:
             job = await accept(history=ask.history)
         else:
-            job = await _continue(api, await _find(api, caller, body.previous_response_id), ask, accept)
+            previous = await _find(api, caller, body.previous_response_id)
+            job = await _answer_question(api, caller, previous, ask, body) or await _continue(
+                api, previous, ask, accept
+            )
         if body.stream:
             return EventStream(responses.events(api, job, -1), responses.frame)
-        return Json(responses.response(job if body.background else await _succeeded(api, request, job)))
+        if not body.background:
+            job = replace(await _succeeded(api, request, job, or_question=True), options=job.options)
+        return Json(responses.response(job))
+
+
+async def _answer_question(
+    api: Services, caller: Caller, previous: WholeJob, ask: requests.Ask, body: requests.ResponsesBody
+) -> WholeJob | None:
+    """The body names the response that asked, so an equal one is a repeat, whatever its key."""
+    if ask.history:
+        return None
+    key = jsonio.fingerprint([caller.name, body.previous_response_id, body.model_dump(mode="json")["input"]])
+    turn = ask.request.model_copy(update={"conversation_id": previous.conversation_id})
+    if (message := intake.message_of(turn, key, None)) is None:
+        return None
+    message = replace(message, follows=(previous.id, previous.options.response["after"]))
+    if (job := await intake.answer(api, caller, message)) is None:
+        return None
+    asked = body.model_dump(include={"background", "previous_response_id"})
+    return responses.beginning(job, job.events, **asked)
 
 
 async def _continue(
@@ -130,7 +153,10 @@ async def _continue(
 ) -> WholeJob:
     """The next turn of its conversation; or, if that has moved on, a branch with the history up to there."""
     if previous.finished_at is None or previous.turn is None:
-        raise InvalidInputError("The previous response has not ended.", param="previous_response_id")
+        raise InvalidInputError(
+            "The previous response has not ended, or its question is already answered.",
+            param="previous_response_id",
+        )
     if not ask.history:
         try:
             return await accept(previous.conversation_id, follows_turn=previous.turn)
@@ -154,25 +180,31 @@ async def get_response(
     job = await _find(api, caller, response_id)
     if stream:
         return EventStream(responses.events(api, job, starting_after), responses.frame)
-    return Json(responses.response(job))
+    return Json(responses.response(await answers.at_question(api, job) or job))
 
 
 @router.post("/responses/{response_id}/cancel", response_model=JsonObject)
 async def cancel_response(api: Api, caller: Submitter, response_id: str) -> Response:
     """Cancel its job."""
-    job_id = response_id.removeprefix(responses.PREFIX)
-    return Json(responses.response(await control.change_job(api, caller, job_id, lifecycle.cancel)))
+    job_id, after = responses.parse_id(response_id)
+    job = await control.change_job(api, caller, job_id, lifecycle.cancel)
+    return Json(responses.response(responses.beginning(job, after)))
 
 
 async def _find(api: Services, caller: Caller, response_id: str) -> WholeJob:
-    return await control.find_job(api, caller, response_id.removeprefix(responses.PREFIX))
+    job_id, after = responses.parse_id(response_id)
+    job = await control.find_job(api, caller, job_id)
+    return responses.beginning(job, min(after, job.events))
 
 
-async def _succeeded(api: Services, request: Request, job: WholeJob) -> WholeJob:
+async def _succeeded(
+    api: Services, request: Request, job: WholeJob, *, or_question: bool = False
+) -> WholeJob:
     while job.finished_at is None:
         if api.hub.closing or await request.is_disconnected():
             raise errors.server_stopping(job)
-        job = await api.wait_for_end(job, _LOOK_FOR_CLIENT_SECONDS)
+        job = await api.wait_for_end(job, _LOOK_FOR_CLIENT_SECONDS, or_question=or_question)
+        job = (await answers.at_question(api, job) if or_question else None) or job
     if job.status != "succeeded":
         raise errors.job_failure(job)
     return job

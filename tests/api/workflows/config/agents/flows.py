@@ -1,3 +1,4 @@
+import asyncio
 from datetime import date
 
 from pydantic import BaseModel
@@ -56,3 +57,17 @@ async def loud(ctx: Context, text: str) -> str:
 @workflow
 async def reader(ctx: Context, name: str) -> list[str]:
     return [str(await ctx.uuid()), await ctx.step(shout, name), await ctx.step(fetch, name)]
+
+
+@workflow
+async def errand(ctx: Context, name: str) -> list:
+    found = [await ctx.step(fetch, name)]
+    try:
+        await ctx.wait_for("never", timeout=0.05)
+    except TimeoutError:
+        found.append("late")
+    await ctx.sleep(0.05)
+    nap = asyncio.create_task(ctx.sleep(3600))
+    found += [await ctx.ask("Go on?", schema=bool), await ctx.wait_for("go")]
+    nap.cancel()
+    return [*found, await ctx.call_agent("loud", "hi")]
