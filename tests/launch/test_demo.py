@@ -38,7 +38,9 @@ def test_in_an_empty_folder_on_a_bare_machine_it_shows_results_and_keeps_serving
             "26.21875746 mi",
             '"category":"billing","urgency":"high"',
             "is in transit",
-            "4 of 4 jobs succeeded",
+            "Would a voucher help? → true",
+            "Your voucher is SORRY-500-",
+            "5 of 5 jobs succeeded",
             "(login admin:",
         ):
             assert expected in process.log
@@ -65,7 +67,7 @@ def test_it_uses_the_configured_model_and_key_but_never_the_configured_servers(t
         }
         write_files(tmp_path, {".env": "".join(f"{name}={value}\n" for name, value in settings.items())})
         with demo(tmp_path) as process:
-            process.wait_for("4 of 4 jobs succeeded")
+            process.wait_for("5 of 5 jobs succeeded")
             assert paste_curl(process)["status"] == "succeeded"
             assert process.terminate() == 0
     assert {request.model for request in model.requests} == {"my-own-model"}
@@ -79,7 +81,7 @@ def test_a_model_that_refuses_fails_the_demo_with_its_reason(tmp_path):
         demo(tmp_path, "--exit", env=model.env) as process,
     ):
         assert process.wait() == 1
-    assert "0 of 4 jobs succeeded" in process.log
+    assert "0 of 5 jobs succeeded" in process.log
     assert "OPENAI_API_KEY" in process.log
 
 

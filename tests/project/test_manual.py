@@ -66,6 +66,10 @@ def test_the_readmes_agent_answers_its_curl():
         assert stack.http.post(url, content=body, headers=form).json()["output"] == "179.64"
 
 
+def test_the_readmes_workflow_is_the_one_that_the_demo_runs():
+    assert (ROOT / "config/agents/complaints.py").read_text() in examples("README.md", "python")
+
+
 def test_the_tutorial_works_from_an_empty_folder(tmp_path):
     def storekeeper(request):
         if not request.tool_results:

@@ -80,8 +80,10 @@ function notFound(page) {
 }
 
 async function countApprovals() {
-  const page = await get("approvals", { limit: 20 }).catch(() => null);
-  pending = page?.data.length ? `${page.data.length}${page.next_cursor ? "+" : ""}` : null;
+  const read = (route) => get(route, { limit: 20 }).catch(() => ({ data: [] }));
+  const pages = await Promise.all(["approvals", "questions"].map(read));
+  const total = pages.flatMap((page) => page.data).length;
+  pending = total ? `${total}${pages.some((page) => page.next_cursor) ? "+" : ""}` : null;
   drawBar();
 }
 

@@ -19,6 +19,7 @@ EXAMPLES = (
     ("assistant", "What is 42.195 km in miles, and what time is it in Tokyo?"),
     ("triage", "I was charged twice for March. Please fix it today."),
     ("support", "Where is my order A-1002?"),
+    ("complaints", "My parcel has not arrived."),
 )
 
 
@@ -42,6 +43,8 @@ class _Example:
                     self.progress = said[-60:]
                 elif event.type == "step.started":
                     said, self.progress = "", f"calling {event.data.get('name', 'the model')}"
+                elif event.type == "question.asked":
+                    client.steer(job.id, "yes")
                 elif event.type == "job.waiting":
                     self.progress = f"waiting: {client.get(job.id).waiting_reason}"
             self.job, self.steps = client.get(job.id), client.steps(job.id)
@@ -61,9 +64,9 @@ class _Example:
     def result(self) -> Text:
         mark = ("✓ ", "green") if self.succeeded else ("✗ ", "red")
         lines = [
-            Text(one_line(f"{step.name} {as_text(step.input)} → {as_text(step.output)}", 100), style="dim")
+            Text(one_line(f"{step.name} {_asked(step)} → {as_text(step.output)}", 100), style="dim")
             for step in self.steps
-            if step.kind == "tool"
+            if step.kind in ("tool", "agent", "question")
         ]
         if self.job and self.succeeded:
             lines.append(Text(one_line(self.job.output), style="green"))
@@ -72,6 +75,10 @@ class _Example:
             lines.append(Text(one_line(reason or self.progress), style="red"))
         heading = Text.assemble(mark, (self.agent, "bold"), "  ", self.text)
         return Text("\n  ").join([heading, *lines]).append("\n")
+
+
+def _asked(step: Step) -> str:
+    return as_text(step.input if step.kind == "tool" else step.input.get("question", step.input.get("input")))
 
 
 def run_examples(client: Client, console: Console, pause: Callable[[], None]) -> bool:

@@ -167,3 +167,28 @@ def test_from_an_empty_server_through_a_crash_to_an_outage(page):
         refresh(page)
         expect(page.get_by_role("alert")).to_contain_text("The API does not answer")
         expect(card(page, "Transcript")).to_contain_text("Kept words")
+
+
+def test_a_workflow_is_answered_in_the_inbox_and_the_chat_and_signalled_on_its_page(stack, page):
+    visit(page, stack, "agents/shipper")
+    page.get_by_label("Message").fill("A box")
+    press(page, "Send")
+    expect(card(page, "Question from shipper")).to_contain_text("Where does it go?")
+    chat = page.url
+    visit(page, stack, "approvals")
+    page.get_by_label("city").fill("Oslo")
+    page.get_by_label("kilos").fill("2")
+    press(page, "Answer")
+    page.goto(chat)
+    expect(card(page, "Question from shipper")).to_contain_text("Pay 600 cents?")
+    page.get_by_label("Message").fill("yes")
+    press(page, "Send")
+    [job] = stack.list("/v1/jobs", agent="shipper")
+    visit(page, stack, f"jobs/{job['id']}")
+    expect(page.get_by_role("status").filter(has_text='the signal "courier"')).to_be_visible()
+    press(page, "Signal")
+    page.get_by_role("textbox", name="Data").fill('{"status": "sent"}')
+    press(page, "Send signal")
+    expect_status(page, "succeeded")
+    expect(card(page, "Transcript")).to_contain_text("Oslo: sent")
+    expect(card(page, "Timeline")).to_contain_text("early timed out")

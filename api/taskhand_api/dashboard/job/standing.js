@@ -8,6 +8,9 @@ import { notice, when } from "../lib/parts.js";
 const WAITS = {
   worker: "Waiting for a worker",
   approval: "Waiting for approval",
+  question: "Waiting for an answer",
+  signal: "Waiting for a signal",
+  sleep: "Sleeping",
   children: "Waiting for its sub-agents",
   turn: "Waiting for the turn before it",
   rate_limit: "Waiting for the model's rate limit",
@@ -23,11 +26,12 @@ const WAITS = {
 
 export const waitTitle = (waitingOn) => WAITS[waitingOn] ?? `Waiting on ${waitingOn}`;
 
-export function standing({ job, agent, approvals, events }) {
+export function standing({ job, agent, approvals, questions, events }) {
   if (job.status === "failed")
     return notice("bad", ["Failed: ", h("code", job.error.code)], job.error.message);
   if (job.status === "cancelled") return notice("idle", "Cancelled", job.error?.message);
   if (!job.waiting_on || (job.waiting_on === "approval" && approvals.length)) return null;
+  if (job.waiting_on === "question" && questions.length) return null;
   return notice("warn", waitTitle(job.waiting_on), job.waiting_reason, advice(job, agent, events));
 }
 

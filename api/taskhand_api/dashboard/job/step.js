@@ -2,19 +2,39 @@
 
 import { get, path, post } from "../lib/api.js";
 import { h, render } from "../lib/dom.js";
-import { asText, count, dateTime, dollars, json, secondsBetween, took } from "../lib/format.js";
+import { asText, count, dateTime, dollars, gist, json, secondsBetween, took } from "../lib/format.js";
 import { ask, button, dialog, field } from "../lib/forms.js";
 import { go } from "../lib/page.js";
 import { badge, facts, notice } from "../lib/parts.js";
 import { code, contentOf, folded, prose } from "../lib/values.js";
+import { WAIT_KINDS } from "./waits.js";
 
-const TONES = { model: "active", agent: "agent", approval: "warn" };
+const TONES = {
+  model: "active",
+  agent: "agent",
+  approval: "warn",
+  question: "warn",
+  signal: "warn",
+  sleep: "idle",
+};
 
 export const isReused = (job, step) =>
   Boolean(job.forked_from) && secondsBetween(job.created_at, step.started_at) < 0;
 
-export const stepTone = (step) =>
-  ({ failed: "bad", unknown: "warn" })[step.status] ?? TONES[step.kind] ?? "good";
+/** A wait that ran out or was given up is no fault. */
+export function stepStatus({ kind, status, error }) {
+  if (error?.code === "wait_timeout") return "timed out";
+  return WAIT_KINDS.includes(kind) && error?.code === "interrupted" ? "cancelled" : status;
+}
+
+export function stepTitle({ kind, name, input, started_at }) {
+  if (kind === "sleep") return took(started_at, input.until);
+  return kind === "question" ? gist(input.question.split("\n")[0]) : name;
+}
+
+const STATUS_TONES = { failed: "bad", unknown: "warn", "timed out": "idle", cancelled: "idle" };
+
+export const stepTone = (step) => STATUS_TONES[stepStatus(step)] ?? TONES[step.kind] ?? "good";
 
 export function forkButton(job, step, kind = "quiet") {
   return button("Fork", () => fork(job, step), { class: kind, "aria-label": `Fork from ${step.key}` });

@@ -4,7 +4,8 @@ import { h } from "../lib/dom.js";
 import { dollars, duration, secondsBetween, tokens } from "../lib/format.js";
 import { table } from "../lib/parts.js";
 import { waitTitle } from "./standing.js";
-import { forkButton, inspect, isReused, stepTone } from "./step.js";
+import { forkButton, inspect, isReused, stepStatus, stepTitle, stepTone } from "./step.js";
+import { WAIT_KINDS } from "./waits.js";
 import { modelTries } from "./watch.js";
 
 const SHORTEST_SHOWN_REQUEUE_SECONDS = 0.5;
@@ -61,14 +62,14 @@ function stepRows(job, step, usage, tries = []) {
     label: label("idle", step.name, "no answer"),
     tone: "idle",
   }));
-  const open = h("button.link.step", { onclick: () => inspect(job, step), title: key }, step.name);
+  const open = h("button.link.step", { onclick: () => inspect(job, step), title: key }, stepTitle(step));
   const tone = stepTone(step);
   const own = {
     key,
     step,
     outer,
     usage,
-    label: label(tone, open, ["failed", "unknown"].includes(step.status) && step.status),
+    label: label(tone, open, ["failed", "unknown"].includes(step.status) && stepStatus(step)),
     tone,
     from: earlier.length ? tries.at(-1).from : step.started_at,
     to: step.finished_at ?? tries.at(-1)?.to,
@@ -77,7 +78,7 @@ function stepRows(job, step, usage, tries = []) {
   return [...earlier, own];
 }
 
-/** The spans in which no step could run. Approvals and sub-agents are steps, and have rows as such. */
+/** The spans in which no step could run. Approvals, waits and sub-agents are steps, and have rows as such. */
 function pauses(job, events) {
   const rows = [];
   let open;
@@ -99,6 +100,7 @@ function describe(type, data) {
   if (type === "job.queued" && data.crashes) return ["crash", "bad", "Its worker was lost"];
   if (type === "job.queued" && data.attempt) return ["retry", "idle", `Attempt ${data.attempt}`];
   if (type === "job.queued") return ["queued", "idle", data.reason ?? "In the queue"];
-  if (type !== "job.waiting" || ["approval", "children"].includes(data.waiting_on)) return null;
+  if (type !== "job.waiting" || ["approval", "children", ...WAIT_KINDS].includes(data.waiting_on))
+    return null;
   return ["waiting", "warn", waitTitle(data.waiting_on)];
 }

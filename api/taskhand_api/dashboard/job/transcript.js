@@ -1,11 +1,12 @@
 // What was said and done in a job, in order, with the model's words as they arrive.
 
 import { h } from "../lib/dom.js";
-import { count, isOpen } from "../lib/format.js";
+import { count, dateTime, isOpen } from "../lib/format.js";
 import { jobLink } from "../lib/links.js";
 import { badge } from "../lib/parts.js";
 import { code, contentOf, folded, prose } from "../lib/values.js";
-import { inspect, stepTone } from "./step.js";
+import { inspect, stepStatus, stepTitle, stepTone } from "./step.js";
+import { WAIT_KINDS } from "./waits.js";
 import { MAX_STEPS, modelTries } from "./watch.js";
 
 export const entry = (key, label, tone, ...body) =>
@@ -40,13 +41,13 @@ function stepEntries(job, step, isFirstModel, liveText) {
     h(
       "button.link.step",
       { onclick: () => inspect(job, step), title: "Show the exact request and reply" },
-      step.name,
+      step.kind === "question" ? "asks" : stepTitle(step),
     ),
-    step.status !== "succeeded" && badge(step.status === "started" ? "running" : step.status),
+    step.status !== "succeeded" && badge(step.status === "started" ? "running" : stepStatus(step)),
     remark(step),
   );
   const trouble = [
-    step.error && h(".prose.error", step.error.message),
+    step.error && !WAIT_KINDS.includes(step.kind) && h(".prose.error", step.error.message),
     step.traceback && folded("Traceback", code(step.traceback)),
   ];
   const own = (...body) => entry(step.key, step.kind, stepTone(step), title, body, trouble);
@@ -63,8 +64,10 @@ function stepEntries(job, step, isFirstModel, liveText) {
   ];
 }
 
-function remark({ kind, input, output }) {
-  if (kind === "agent") return jobLink(input.job_id);
+function remark({ kind, input, output, status }) {
+  if (kind === "agent") return input.job_id && jobLink(input.job_id);
+  if (WAIT_KINDS.includes(kind))
+    return status === "waiting" && input.until && h("span.muted", `until ${dateTime(input.until)}`);
   const calls = kind === "model" && output?.tool_calls?.map((call) => call.function.name);
   return calls?.length > 0 && h("span.muted", `calls ${[...new Set(calls)].join(", ")}`);
 }
@@ -87,6 +90,8 @@ function action({ kind, input, output }) {
     return [h("p.prose", decision), output.edited_arguments && code(output.edited_arguments)];
   }
   const result = (value) => value != null && value !== "" && h(".result", code(value));
+  if (kind === "question") return [prose(input.question), output != null && h(".call", result(output))];
+  if (WAIT_KINDS.includes(kind)) return output != null && h(".call", result(output));
   if (kind === "code") return h(".call", code(input.code), result(output?.printed));
   if (kind === "agent") return h(".call", input.input != null && code(input.input), result(output));
   return (input ?? output) != null && h(".call", input != null && code(input), result(output));
@@ -105,5 +110,6 @@ function eventEntry({ id, type, data }, events, index) {
   if (type === "job.queued" && data.attempt)
     return line("retry", "idle", h("p", `Attempt ${data.attempt} goes on from the last good step.`));
   if (type === "state.changed") return line("state", "idle", folded("The state changed", code(data.state)));
-  return !/^(job|step|approval|plan)\./.test(type) && line("event", "idle", folded(type, code(data)));
+  const isOwn = /^((job|step|approval|plan)\.|question\.(asked|answered)$|signal\.received$)/.test(type);
+  return !isOwn && line("event", "idle", folded(type, code(data)));
 }

@@ -87,9 +87,10 @@ export class JobWatch {
       const { conversation_id, created_at } = job;
       // Descendants share their root's conversation, so one list holds the whole tree.
       const later = { conversation_id, created_after: created_at, created_before: job.finished_at };
-      const [relatives, approvals, agent] = await Promise.all([
+      const [relatives, approvals, questions, agent] = await Promise.all([
         hasChildren ? list("jobs", later, MAX_DESCENDANTS) : [],
         isOpen(job) ? list("approvals", { conversation_id }, 100) : [],
+        isOpen(job) && job.question ? list("questions", { job_id: job.id }, 100) : [],
         job.waiting_on === "worker" && get(path`agents/${job.agent}`).catch(() => null),
       ]);
       const children = Map.groupBy(relatives.reverse(), (one) => one.parent_id);
@@ -100,6 +101,7 @@ export class JobWatch {
         steps,
         children,
         agent,
+        questions,
         approvals: approvals.filter((one) => ids.has(one.job_id)),
       });
       this.#stepsReadAt = version;

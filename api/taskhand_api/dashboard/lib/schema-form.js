@@ -7,7 +7,7 @@ import { field, readJson, select } from "./forms.js";
 const MAX_DEPTH = 3;
 
 /** The fields, and `read(values)`, which makes the input from what the form holds. */
-export function schemaFields(root) {
+export function schemaFields(root, title = "Input") {
   let made = 0;
 
   /** Follows a reference, and looks through `X | null`. */
@@ -40,13 +40,13 @@ export function schemaFields(root) {
     };
   }
 
-  return build(root, "Input", true, 0);
+  return build(root, title, true, 0);
 }
 
 function leaf(schema, name, label, required) {
   const choices = schema.enum ?? (schema.type === "boolean" ? [true, false] : null);
   const fallback = schema.default == null ? null : asText(schema.default);
-  const common = { name, required, placeholder: fallback };
+  const common = { name, required, placeholder: fallback ?? schema.format };
   let control, hint, parse;
   if (choices) {
     const options = choices.map((choice) => [json(choice, 0), asText(choice)]);

@@ -11,6 +11,7 @@ import { schemaFields } from "../lib/schema-form.js";
 import { folded, prose } from "../lib/values.js";
 import { standing } from "../job/standing.js";
 import { entry, transcript } from "../job/transcript.js";
+import { questionCard } from "../job/waits.js";
 import { JobWatch } from "../job/watch.js";
 import { approvalCard } from "./approvals.js";
 
@@ -116,6 +117,7 @@ function live(page, watch) {
     transcript(watch),
     standing(watch),
     watch.approvals.map((approval) => approvalCard(approval, page.refresh)),
+    watch.questions.map((question) => questionCard(question, page.refresh)),
     entry("job", "", null, jobLine(watch.job)),
   );
 }

@@ -1,12 +1,13 @@
-// The inbox of tool calls that wait for a person.
+// The inbox of tool calls and questions that wait for a person.
 
-import { fullPage, get, path, post } from "../lib/api.js";
+import { fullPage, get, list, path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { dateTime, gist, json } from "../lib/format.js";
 import { ask, button, field, readJson } from "../lib/forms.js";
 import { jobLink } from "../lib/links.js";
 import { href } from "../lib/page.js";
 import { badge, empty, heading, pager, tabs, toast, when, withCode } from "../lib/parts.js";
+import { questionCard } from "../job/waits.js";
 
 const STATUSES = [
   ["pending", "Pending"],
@@ -17,7 +18,9 @@ const STATUSES = [
 
 export default function approvals(page) {
   const { status = "pending", cursor } = page.query;
-  const advice = withCode("A call of a tool marked `@tool(approval=True)` waits here until someone decides.");
+  const advice = withCode(
+    "A call of a tool marked `@tool(approval=True)` waits here until someone decides, as does a question.",
+  );
   const nothing = empty(status === "pending" ? "Nothing needs approval" : `No call is ${status}`, advice);
 
   // What each job was asked, to judge its call by. It never changes, so it is read once.
@@ -27,7 +30,8 @@ export default function approvals(page) {
     const unread = new Set(listed.data.map((one) => one.job_id).filter((id) => !inputs.has(id)));
     const read = async (id) => inputs.set(id, gist((await get(path`jobs/${id}`)).input));
     await Promise.allSettled([...unread].map(read));
-    return listed;
+    const showsQuestions = status === "pending" && !cursor;
+    return { ...listed, questions: showsQuestions ? await list("questions", {}, 50) : [] };
   }
 
   const view = (listed) => [
@@ -35,7 +39,8 @@ export default function approvals(page) {
       "Approvals",
       tabs("Status", STATUSES, status, (value) => href("approvals", { status: value })),
     ),
-    listed.data.length
+    listed.questions.map((question) => questionCard(question, page.refresh)),
+    listed.data.length || listed.questions.length
       ? listed.data.map((approval) => approvalCard(approval, page.refresh, inputs.get(approval.job_id)))
       : h(".card", nothing),
     pager(listed, (next) => href("approvals", { status, cursor: next }), cursor, ["Oldest", "Newer"]),

@@ -22,10 +22,21 @@ import { code, prose } from "../lib/values.js";
 import { standing } from "../job/standing.js";
 import { timeline } from "../job/timeline.js";
 import { transcript } from "../job/transcript.js";
+import { isWorkflow, questionCard, signalButton } from "../job/waits.js";
 import { JobWatch } from "../job/watch.js";
 import { approvalCard } from "./approvals.js";
 
-const STEP_NOUNS = { model: "model call", tool: "tool call", agent: "sub-agent", approval: "approval" };
+const STEP_NOUNS = {
+  model: "model call",
+  tool: "tool call",
+  agent: "sub-agent",
+  approval: "approval",
+  question: "question",
+  signal: "signal",
+  sleep: "sleep",
+  state: "state error",
+  workflow: "error",
+};
 const LONG_JOB_STEPS = 10; // its transcript ends far down the page
 
 export default function job(page, id) {
@@ -55,6 +66,7 @@ function view(page, watch) {
       job.status === "failed" &&
         !job.parent_id &&
         button("Retry", () => retry(page, job), { class: "primary" }),
+      isOpen(job) && signalButton(watch, page.refresh),
       isOpen(job) && button("Cancel", () => cancel(page, job)),
     ),
     standing(watch),
@@ -62,6 +74,7 @@ function view(page, watch) {
       notice("idle", "The model did not see everything", ...job.warnings.map((one) => one.message)),
     job.forked_from && origin(job),
     watch.approvals.map((approval) => approvalCard(approval, page.refresh)),
+    watch.questions.map((question) => questionCard(question, page.refresh)),
     headline(watch),
     job.status === "succeeded" &&
       watch.steps.length > LONG_JOB_STEPS &&
@@ -72,6 +85,8 @@ function view(page, watch) {
       card("Transcript", [
         h(".transcript", transcript(watch)),
         isOpen(job) &&
+          !isWorkflow(watch) &&
+          !watch.questions.length &&
           composer("Steer the job", "Steer the job: the model sees this at its next step", steer),
       ]),
       h(
