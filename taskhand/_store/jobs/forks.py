@@ -21,7 +21,7 @@ from taskhand._store.db.tables.jobs import JOB, SET_ASIDE, STEP, JobRow, StepRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import runs, submission
 from taskhand._store.jobs.submission import NewJob
-from taskhand._store.records import conversations, history, inbox, messages, states, steps
+from taskhand._store.records import conversations, fleet, history, inbox, messages, states, steps
 from taskhand.errors import InvalidInputError
 
 
@@ -47,8 +47,7 @@ def plan(connection: sa.Connection, source: WholeJob, spec: AgentSpec, request: 
     cut = visible[request.from_step]
     inherited = journal.pop(step_keys.EARLIER_CALLS, None)
     kept = {key: step for key, step in journal.items() if _is_kept(step, cut, visible)}
-    changes = {"system_prompt": request.instructions, "model_override": request.model}
-    overrides = source.options.overrides | {k: v for k, v in changes.items() if v is not None}
+    overrides = _overrides(connection, source, request)
     own = JobOptions(forked_from=source.id, in_fork=True, overrides=overrides)
     job = NewJob(
         spec=spec,
@@ -83,6 +82,18 @@ def plan(connection: sa.Connection, source: WholeJob, spec: AgentSpec, request: 
     for call, keys in (inherited.output if inherited else {}).items():
         calls[call] = [key for key in dict.fromkeys([*calls.get(call, ()), *keys]) if key not in spent]
     return Plan(job, _state_before(connection, source, cut), copies, said, steering, calls)
+
+
+def _overrides(connection: sa.Connection, source: WholeJob, request: ForkRequest) -> JsonObject:
+    overrides = dict(source.options.overrides)
+    if request.instructions is not None:
+        overrides["system_prompt"] = request.instructions
+    if request.model is not None:
+        overrides["model_override"] = request.model
+        overrides.pop("model_entry", None)
+        if fleet.has_model_entry(connection, request.model):
+            overrides["model_entry"] = request.model
+    return overrides
 
 
 def call_id(agent: str, tool: str, arguments: JsonObject) -> str:

@@ -38,7 +38,7 @@ def register(tx: Transaction, specs: Iterable[AgentSpec], lease_seconds: float, 
         add_spec(tx, spec)
     tx.upsert(
         WORKER,
-        {"agent_errors": {}}
+        {"agent_errors": {}, "model_entries": []}
         | worker
         | {"started_at": tx.now, "seen_at": tx.now, "expires_at": tx.now + lease_seconds},
     )
@@ -115,6 +115,10 @@ def able_workers(connection: sa.Connection, dialect: Dialect) -> dict[tuple[str,
         for work in product(worker.agents.keys() - worker.agent_errors.keys(), worker.queues):
             able.setdefault(work, set()).add(worker.id)
     return able
+
+
+def has_model_entry(connection: sa.Connection, name: str) -> bool:
+    return any(name in (entries or ()) for entries in connection.scalars(sa.select(WORKER.c.model_entries)))
 
 
 def set_stopped(tx: Transaction, name: str, stopped: bool) -> None:

@@ -29,6 +29,7 @@ class Registration:
             "tools": {name: tool.spec.model_dump() for name, tool in host.project.tools.items() if shared},
             "problems": [logs.scrub(str(problem)) for problem in host.project.problems],
             "agent_errors": host.model_faults,
+            "model_entries": list(host.project.models) if shared else [],
             "draining": False,
         }
 

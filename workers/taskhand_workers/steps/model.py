@@ -105,8 +105,9 @@ class ModelCall:
             if await host.is_for_others({(job.agent, job.queue)}):
                 raise Suspend("agent_error", error.message, delay_seconds=HAND_OVER_SECONDS) from error
             own = host.specs.get(job.agent)
-            if error.lacks and job.agent not in host.model_faults and (not own or own.hash != job.spec_hash):
-                raise self._run.missing_code(error.lacks) from error  # another version of the agent needs it
+            differs = not own or own.hash != job.spec_hash or "model_entry" in job.options.overrides
+            if error.lacks and job.agent not in host.model_faults and differs:
+                raise self._run.missing_code(error.lacks) from error  # another version, or a fork, needs it
             raise
 
     def _choices(self) -> list[Endpoint]:

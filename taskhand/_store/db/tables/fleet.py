@@ -46,6 +46,7 @@ class WorkerRow:
     started_at: float
     seen_at: float
     expires_at: float
+    model_entries: list[str] | None = None
 
 
 WORKER = table("worker", WorkerRow, "id")
