@@ -136,6 +136,24 @@ async def test_an_approval_predicate_that_blocks_stalls_nothing_and_a_person_is_
     assert (rig.job(job_id).waiting_on, play.effects(0)) == ("approval", [])
 
 
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+async def test_waiting_for_the_database_does_not_count_towards_the_timeout(rig, stage):
+    engine, play, back = await rig.worker(), stage.play("pay"), threading.Event()
+    rig.callback(back.set)
+    await rig.submit(stage.play("pay").text)
+    await rig.deliver(engine)  # so that the next job pays for no import
+    play.hold_tool(0)
+    job_id = await rig.submit(play.text, timeout_seconds=2)
+    running = asyncio.create_task(rig.deliver(engine))
+    await until(lambda: play.effects(0))
+    engine.host.store.write(lambda _: back.wait())
+    play.release()
+    await asyncio.sleep(2.1)
+    back.set()
+    await running
+    assert (rig.job(job_id).error_code, rig.job(job_id).output) == (None, "paid")
+
+
 async def test_every_commit_of_a_run_that_has_lost_its_job_is_refused(rig):
     job_id = await rig.submit()
     claim = await rig.api.write(partial(runs.claim, job_id=job_id, worker_id="zombie"), job_id=job_id)

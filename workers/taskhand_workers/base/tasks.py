@@ -1,9 +1,10 @@
-"""A worker's work apart from its jobs: tasks in the background, most of which repeat."""
+"""Tasks in the background, most of which repeat, and waiting out an outage of the database."""
 
 import asyncio
 import contextlib
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextvars import ContextVar
 from typing import Any, NoReturn, TypeVar
 
 from taskhand.errors import UnavailableError
@@ -11,6 +12,12 @@ from taskhand.errors import UnavailableError
 T = TypeVar("T")
 
 OUTAGE_PAUSE_SECONDS = 0.5
+USUAL_DATABASE_SECONDS = 0.25
+
+stop_clock: ContextVar[Callable[[], contextlib.AbstractContextManager[None]]] = ContextVar(
+    "stop_clock", default=contextlib.nullcontext
+)
+"""Stops the timeout of the job that this task works for."""
 
 log = logging.getLogger(__name__)
 
@@ -68,8 +75,22 @@ async def nap(seconds: float, news: asyncio.Event) -> None:
 
 async def patiently(ask: Callable[[], Awaitable[T]]) -> T:
     """Wait out an outage of the database."""
-    while True:
+    with waiting_for_database():
+        while True:
+            try:
+                return await ask()
+            except UnavailableError:
+                await asyncio.sleep(OUTAGE_PAUSE_SECONDS)
+
+
+@contextlib.contextmanager
+def waiting_for_database() -> Iterator[None]:
+    """Only a long wait stops the job's clock, or a job that does nothing but write would never time out."""
+    with contextlib.ExitStack() as stopped:
+        timer = asyncio.get_running_loop().call_later(
+            USUAL_DATABASE_SECONDS, lambda: stopped.enter_context(stop_clock.get()())
+        )
         try:
-            return await ask()
-        except UnavailableError:
-            await asyncio.sleep(OUTAGE_PAUSE_SECONDS)
+            yield
+        finally:
+            timer.cancel()

@@ -17,6 +17,7 @@ from taskhand_workers.background.hooks import AgentHooks
 from taskhand_workers.base import user_code
 from taskhand_workers.base.disclosure import public_message
 from taskhand_workers.base.interruptions import LeaseLost, Suspend, hand_back
+from taskhand_workers.base.tasks import stop_clock
 from taskhand_workers.run.host import Host
 from taskhand_workers.run.journal import Journal
 from taskhand_workers.run.run import Run
@@ -80,6 +81,7 @@ class Runner:
             await self._hooks.require_started(job.agent)
             run = Run(host, job, spec, journal, State(host, journal, job.conversation_id, owner))
             apart.note_suspects(run)
+            stop_clock.set(run.off_the_clock)
             try:
                 async with run.clock:
                     await kinds.PERFORM[run.kind](run)

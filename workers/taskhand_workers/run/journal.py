@@ -15,6 +15,7 @@ from taskhand._store.db.tables.jobs import SET_ASIDE, JobRow, StepRow
 from taskhand._store.jobs import runs, waits
 from taskhand._store.records import messages, steps
 from taskhand_workers.base.interruptions import LeaseLost
+from taskhand_workers.base.tasks import waiting_for_database
 
 T = TypeVar("T")
 
@@ -73,7 +74,8 @@ class Journal:
         self._entries.append(entry)
         self.writes_in_flight += 1  # until this task has heard of it, not only until it is written
         try:
-            recorded = await asyncio.shield(self._send())
+            with waiting_for_database():
+                recorded = await asyncio.shield(self._send())
         except Exception:
             self._failure = None
             raise
