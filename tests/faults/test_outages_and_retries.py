@@ -180,7 +180,7 @@ def test_oversized_tool_output_is_cut_for_the_model_and_stored_whole_up_to_the_l
     if characters <= MAX_STORED_BYTES:
         assert (len(output), output[-1], shown[0], shown[-1]) == (characters, ">", "<", ">")
     else:
-        assert "cut at the limit" in output[MAX_STORED_BYTES:]
+        assert ">\n[... cut at the limit" in output[MAX_STORED_BYTES:]
 
 
 def test_a_model_without_native_tools_calls_them_in_its_text(stack, stage, primary):

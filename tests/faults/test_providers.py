@@ -2,16 +2,21 @@
 
 import asyncio
 import re
+from functools import partial
 
 import pytest
 
 from faults.rig import until
 from faults.stage import agent_file
+from taskhand._core.schemas.jobs import ForkRequest
 from taskhand._core.settings import Settings
+from taskhand._store.jobs import forks
+from taskhand._store.records import history
 from taskhand._store.records.documents import job_document
 from taskhand.testing import ScriptedModel, call, http_error, say
 from taskhand_workers import startup
 from taskhand_workers.run import run
+from taskhand_workers.steps import results
 from taskhand_workers.steps.tool import MAX_SHOWN_CHARACTERS
 
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
@@ -109,6 +114,33 @@ async def test_a_result_that_is_too_long_to_show_is_noted_on_the_job(rig, stage)
     assert list((await finish(rig, await rig.worker(), play.text)).warnings) == ["result_cut"]
 
 
+async def test_a_history_that_is_too_long_to_load_is_told_and_shown(rig, stage, monkeypatch):
+    monkeypatch.setattr(history, "MAX_MESSAGES_SEEN", 2)
+    engine, plays = await rig.worker(), [stage.play() for _ in range(3)]
+    jobs = [await finish(rig, engine, play.text, conversation_id="long") for play in plays]
+    assert [list(job.warnings or ()) for job in jobs] == [[], [], ["history_shortened"]]
+    assert ["were left out" in play.requests[0].system for play in plays] == [False, False, True]
+
+
+async def test_a_sampled_input_is_told_and_shown(rig, other, configure):
+    other.script = ["Short", "Long"]
+    configure("sampled", model="other", content_processing={"sample": {"max_chunk_tokens": 50}})
+    engine = await rig.worker()
+    jobs = [await finish(rig, engine, "word " * count) for count in (5, 500)]
+    assert [list(job.warnings or ()) for job in jobs] == [[], ["input_shortened"]]
+    assert ["only parts" in request.system for request in other.requests] == [False, True]
+
+
+async def test_code_never_gets_a_cut_result_for_the_whole(rig, other, configure, monkeypatch):
+    monkeypatch.setattr(results, "MAX_STORED_BYTES", 1000)
+    block = "```python\nfinal_answer(len(flood(label='', characters={})))\n```"
+    other.script = [block.format(1001), block.format(1000)]
+    configure("coder", model="other", strategy="code")
+    job = await finish(rig, await rig.worker(allow_unconfined_code=True), "Count")
+    assert job.output == "1000"
+    assert "over 1,000 bytes" in other.requests[1].user_text
+
+
 def calls(request):
     return [one for message in request.messages for one in message.get("tool_calls", ())]
 
@@ -200,6 +232,30 @@ async def test_an_old_worker_leaves_a_job_to_one_that_has_its_model(
     await until(lambda: rig.bells.rung or rig.job(job_id).waiting_on == "worker")
     assert (await deliver_one(rig, new, job_id)).output == "Hello"
     assert other.requests[0].headers["Authorization"] == "Bearer the-key"
+
+
+async def test_an_old_worker_leaves_a_fork_to_one_that_has_its_model(
+    rig, stage, other, configure, monkeypatch
+):
+    async def fork(job, model):
+        request = ForkRequest(from_step="round:0/model", model=model)
+        plan = rig.api.read_now(forks.plan, job, rig.specs["player"], request)
+        return (await rig.api.write(partial(forks.create, plan=plan, key_name=None))).id
+
+    monkeypatch.setattr(run, "_MISSING_CODE_PAUSE_SECONDS", 0.01)
+    configure("old", None)
+    old = await rig.worker()
+    configure("new")
+    new, play = await rig.worker(), stage.play()
+    fork_id = await fork(await finish(rig, old, play.text), "other")
+    job = await deliver_one(rig, old, fork_id)
+    assert (job.status, "[models.other]" in job.waiting_reason, play.asked) == ("queued", True, [0])
+    other.script = ["Hello"]
+    await until(lambda: rig.job(fork_id).waiting_on == "worker")
+    job = await deliver_one(rig, new, fork_id)
+    assert job.output == "Hello"
+    assert (await deliver_one(rig, old, await fork(job, "a-name"))).output == "done"
+    assert play.requests[-1].model == "a-name"
 
 
 async def test_a_model_that_is_set_to_chat_stays_there(rig, other, configure):

@@ -32,6 +32,10 @@ def is_empty(seen: Span, spec: AgentSpec) -> bool:
     return spec.flush_memory or seen["after"] == seen["through"]
 
 
+def is_cut(seen: Span | None, spec: AgentSpec) -> bool:
+    return seen is not None and not spec.flush_memory and seen["through"] - seen["after"] > MAX_MESSAGES_SEEN
+
+
 def opening(seen: Span, spec: AgentSpec) -> list[Message]:
     return list(spec.initial_history) if seen["initial"] or spec.flush_memory else []
 

@@ -251,3 +251,11 @@ def test_the_filter_of_each_architecture_allows_only_its_list(machine, architect
     assert listed <= allowed <= listed | {numbers[column] for numbers in syscalls.SPECIAL.values()}
     assert socket_call not in allowed
     assert verdict(0, architecture=0x40000003) == 0x80000000
+
+
+async def test_a_frame_keeps_rows_with_equal_labels_and_its_missing_values(confined):
+    pytest.importorskip("pandas")
+    code = "import pandas as pd\nfinal_answer([pd.DataFrame({'n': [1, 2]}, index=[0, 0]), pd.NaT, pd.NA])"
+    async with Interpreter(authorized_imports=["pandas"], timeout_seconds=120) as python:
+        frame, *missing = (await python.run(code, clock=0)).answer
+    assert (list(frame["n"].values()), missing) == ([1, 2], [None, None])

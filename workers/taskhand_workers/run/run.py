@@ -108,6 +108,9 @@ class Run:
         seen = self.job.history or history.NO_HISTORY
         if history.is_empty(seen, self.spec):
             return history.opening(seen, self.spec)
+        if history.is_cut(seen, self.spec):
+            cut = f"The job saw only the latest {history.MAX_MESSAGES_SEEN:,} messages of its conversation."
+            self.journal.warn("history_shortened", cut)
         return await self.host.read(history.seen_by_job, self.job, self.spec)
 
     async def once(self, key: str, compute: Callable[[], Awaitable[Any]]) -> Any:

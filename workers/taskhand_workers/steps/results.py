@@ -41,6 +41,17 @@ async def of_call(
         )
 
 
+def whole(result: Result) -> Result:
+    """For a program, which would take a result that was cut for the real one."""
+    output = result.output
+    if not isinstance(output, str) or len(output.encode()) <= MAX_STORED_BYTES:
+        return result
+    message = (
+        f"The tool ran to its end, but its result is over {MAX_STORED_BYTES:,} bytes. Have it return less."
+    )
+    return Result("failed", None, {"code": "invalid_result", "message": message})
+
+
 def _says_unknown(error: Exception) -> bool:
     from_child = isinstance(error.__cause__, TaskhandError)
     return isinstance(error, ToolError) and error.code == OUTCOME_UNKNOWN and not from_child
@@ -59,5 +70,6 @@ def _bounded(output: Any) -> Any:
     encoded = jsonio.as_text(output).encode()
     if len(encoded) <= MAX_STORED_BYTES:
         return output
-    kept = encoded[:MAX_STORED_BYTES].decode(errors="ignore")
+    half = MAX_STORED_BYTES // 2
+    kept = b"\n[...]\n".join((encoded[:half], encoded[-half:])).decode(errors="ignore")
     return f"{kept}\n[... cut at the limit of {MAX_STORED_BYTES:,} bytes, from {len(encoded):,}]"

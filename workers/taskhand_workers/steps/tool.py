@@ -213,6 +213,8 @@ class _Call:
                     context.close()
         if result is None:  # it shared the process that died, so it runs again, alone
             return await self._execute(spec, tool, tool.bind(self._arguments))
+        if run.job.kind == "action" or run.spec.strategy in ("code", "workflow"):
+            result = results.whole(result)
         if result.error is not None:
             log.info('The tool "%s" failed with %s.', self._name, result.error["code"])
         return self._journal.finish(self._key, result.status, output=result.output, error=result.error)

@@ -7,12 +7,16 @@ from typing import Any
 from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.spec import ToolSpec
+from taskhand._store.records import history
 from taskhand_workers.run.run import Run
 from taskhand_workers.steps import memory
 from taskhand_workers.steps.agent import callable_agents
 from taskhand_workers.steps.thread import Thread
 from taskhand_workers.steps.tool import offered_tools
 from taskhand_workers.strategies import chunks, prompts
+
+_SAMPLED = "You see only parts of a longer input. If your answer depends on what is missing, say so."
+_HISTORY_CUT = "This conversation's oldest messages were left out. If your answer depends on them, say so."
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -74,11 +78,15 @@ Drafts = AsyncGenerator[Draft, None]
 async def prepare(run: Run) -> Brief:
     spec, options = run.spec, run.job.options
     input = await prompts.read_input(run)
+    notes = [_HISTORY_CUT] if history.is_cut(run.job.history, spec) else []
     if options.chunk is None:
         if spec.strategy == "plan" and isinstance(input, str):
             input = prompts.fill_placeholders(run, input)
         if spec.sampling is not None and input is not None:
-            input = chunks.sample(input, spec.sampling)
+            whole, input = input, chunks.sample(input, spec.sampling)
+            if input is not whole:
+                notes.append(_SAMPLED)
+                run.journal.warn("input_shortened", "The model saw only a sample of the input.")
     input_key = prompts.record_request(run, input)
     tools = await offered_tools(run)
     sections = [spec.system_prompt, prompts.input_fields(run)]
@@ -91,7 +99,7 @@ async def prepare(run: Run) -> Brief:
     return Brief(
         input=input,
         input_key=input_key,
-        system_prompt=prompts.paragraphs(*sections),
+        system_prompt=prompts.paragraphs(*sections, *notes),
         tools=tools,
         history=await run.history(),
         output_schema=own_schema or spec.output_schema,

@@ -161,6 +161,10 @@ def _plain(value: Any, depth: int) -> Any:
         return {str(_plain(key, depth - 1)): _plain(item, depth - 1) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset | range) or hasattr(value, "__next__"):
         return [_plain(item, depth - 1) for item in value]
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    if hasattr(value, "reset_index") and not value.index.is_unique:  # as keys, equal labels would merge
+        value = value.reset_index()
     for method in ("isoformat", "to_dict", "tolist"):  # dates, pandas, numpy
         if hasattr(value, method):
             return _plain(getattr(value, method)(), depth - 1)
