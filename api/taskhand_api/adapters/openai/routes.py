@@ -139,7 +139,7 @@ async def _answer_question(
         return None
     key = jsonio.fingerprint([caller.name, body.previous_response_id, body.model_dump(mode="json")["input"]])
     turn = ask.request.model_copy(update={"conversation_id": previous.conversation_id})
-    if (message := intake.message_of(turn, key, None)) is None:
+    if (message := intake.message_of(caller, turn, key, None)) is None:
         return None
     message = replace(message, follows=(previous.id, previous.options.response["after"]))
     if (job := await intake.answer(api, caller, message)) is None:
