@@ -35,8 +35,9 @@ COMMANDS = {
         "schedules": ("remote.schedules", "Submit jobs by the clock."),
         "agents": ("remote.agents", "List, show, stop and start agents."),
         "workers": ("remote.workers", "List the workers and their load."),
-        "usage": ("remote.usage", "Sum tokens and cost by agent, model and day."),
+        "usage": ("remote.usage", "Sum tokens and cost by tenant, agent, model and day."),
         "keys": ("remote.keys", "Create, list and revoke API keys."),
+        "tenants": ("remote.tenants", "Make, list and erase tenants: one for each customer."),
     },
 }
 _MODULES = {name: module for section in COMMANDS.values() for name, (module, _) in section.items()}

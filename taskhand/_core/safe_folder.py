@@ -5,11 +5,38 @@ import secrets
 import shutil
 from pathlib import Path
 
+from taskhand._core import tenancy
 from taskhand._core.decoding import decode
 from taskhand._core.jsonio import clean_text
 from taskhand.errors import InvalidInputError, TooLargeError
 
 MAX_FILE_BYTES = 10 * 1024 * 1024
+TENANTS = ".tenants"
+"""Holds a folder for each tenant but the default one, which has the rest."""
+
+
+def of_tenant(safe_dir: Path | None, tenant: str) -> Path | None:
+    """All that the tenant's jobs know of as the safe folder."""
+    if safe_dir is None or tenant == tenancy.DEFAULT:
+        return safe_dir
+    folder = Path(os.path.realpath(safe_dir), TENANTS, tenant)
+    if (
+        folder.parent.is_symlink() or folder.is_symlink()
+    ):  # a command of the default tenant's may have made it
+        raise InvalidInputError("The tenant's folder is a link. Make it a folder.", code="outside_safe_dir")
+    return folder
+
+
+def erase_tenant(safe_dir: Path | None, tenant: str) -> None:
+    if safe_dir is None or not (folder := safe_dir / TENANTS / tenant).exists():
+        return
+    if folder.parent.is_symlink() or folder.is_symlink():
+        return  # no job has used it
+    for parent, names, _ in os.walk(folder):  # a command may have locked its own folders
+        for path in (Path(parent, name) for name in names):
+            if not path.is_symlink() and not os.access(path, os.R_OK | os.W_OK | os.X_OK):
+                path.chmod(0o700)
+    shutil.rmtree(folder)
 
 
 def resolve(safe_dir: Path | None, path: str) -> Path:
@@ -28,12 +55,16 @@ def resolve(safe_dir: Path | None, path: str) -> Path:
         settled = found == Path(os.path.realpath(found))
     except (ValueError, RecursionError):
         raise InvalidInputError(f"{path[:200]!r} is not a valid path.") from None
-    if not settled or not found.is_relative_to(root):
+    if not settled or not found.is_relative_to(root) or _is_tenants(found.relative_to(root)):
         raise InvalidInputError(
             f"{path[:200]!r} is outside the safe folder. Give a path inside it, relative to it.",
             code="outside_safe_dir",
         )
     return found
+
+
+def _is_tenants(relative: Path) -> bool:
+    return bool(relative.parts) and relative.parts[0].casefold() == TENANTS
 
 
 def narrow(safe_dir: Path | None, relative: str | None) -> Path | None:

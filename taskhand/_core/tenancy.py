@@ -13,6 +13,11 @@ def qualified(tenant: str, name: str) -> str:
     return name if tenant == DEFAULT else f"{tenant}{_SEPARATOR}{name}"
 
 
+def bounds(tenant: str) -> tuple[str, str]:
+    """Its qualified names, and no others, sort strictly between these two. Not for the default tenant."""
+    return tenant + _SEPARATOR, tenant + chr(ord(_SEPARATOR) + 1)
+
+
 def plain(stored: str) -> str:
     return stored.rpartition(_SEPARATOR)[2]
 

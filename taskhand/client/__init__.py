@@ -1,6 +1,7 @@
 """The client of the HTTP API. Its logic is written once, as coroutines that `Client` runs in place."""
 
 from taskhand._core.schemas.admin import (
+    Identity,
     Key,
     MemoryEntry,
     NewKey,
@@ -23,12 +24,24 @@ from taskhand._core.schemas.jobs import (
     WorkerInfo,
 )
 from taskhand._core.schemas.schedules import Schedule
+from taskhand._core.schemas.tenants import Tenant
 from taskhand.client._admin import AsyncKeys, AsyncMemory, AsyncWebhooks
 from taskhand.client._async import AsyncClient
 from taskhand.client._batches import AsyncBatches
-from taskhand.client._blocking import Batches, Client, Conversation, Keys, Memory, Schedules, Turn, Webhooks
+from taskhand.client._blocking import (
+    Batches,
+    Client,
+    Conversation,
+    Keys,
+    Memory,
+    Schedules,
+    Tenants,
+    Turn,
+    Webhooks,
+)
 from taskhand.client._conversation import AsyncConversation, AsyncTurn
 from taskhand.client._schedules import AsyncSchedules
+from taskhand.client._tenants import AsyncTenants, TenantTerms
 from taskhand.client._types import BatchOptions, JobOptions, Reply, TypedJob
 
 __all__ = [
@@ -40,6 +53,7 @@ __all__ = [
     "AsyncKeys",
     "AsyncMemory",
     "AsyncSchedules",
+    "AsyncTenants",
     "AsyncTurn",
     "AsyncWebhooks",
     "Batch",
@@ -50,6 +64,7 @@ __all__ = [
     "Conversation",
     "ConversationToken",
     "Failure",
+    "Identity",
     "JobWarning",
     "JobOptions",
     "Key",
@@ -62,6 +77,9 @@ __all__ = [
     "Schedule",
     "Schedules",
     "TaskOutcome",
+    "Tenant",
+    "TenantTerms",
+    "Tenants",
     "ToolInfo",
     "Turn",
     "TypedJob",

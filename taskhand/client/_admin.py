@@ -3,23 +3,32 @@
 from collections.abc import AsyncGenerator, Sequence
 from typing import Literal
 
-from taskhand._core.schemas.admin import Key, MemoryEntry, NewKey, Scope, Webhook, WebhookStatus
+from taskhand._core.schemas.admin import Identity, Key, MemoryEntry, NewKey, Scope, Webhook, WebhookStatus
 from taskhand.client._session import Resource, given, route
 
 
 class AsyncKeys(Resource):
-    """API keys. Every method needs the scope `admin`."""
+    """API keys. Every method but `current` needs the scope `admin`."""
 
     async def create(
-        self, name: str, *, scopes: Sequence[Scope] | None = None, agents: Sequence[str] | None = None
+        self,
+        name: str,
+        *,
+        scopes: Sequence[Scope] | None = None,
+        agents: Sequence[str] | None = None,
+        tenant: str | None = None,
     ) -> NewKey:
         """Make a key. Its secret is in `key`, this once. A name that was ever used is a conflict."""
-        body = given(name=name, scopes=scopes, agents=agents)
+        body = given(name=name, scopes=scopes, agents=agents, tenant=tenant)
         return await self._session.fetch(NewKey, "POST", route("keys"), json=body)
 
     def list(self) -> AsyncGenerator[Key]:
         """By name, revoked ones too."""
         return self._session.items(Key, route("keys"))
+
+    async def current(self) -> Identity:
+        """The name, scopes and tenant with which this client acts."""
+        return await self._session.fetch(Identity, "GET", route("me"))
 
     async def revoke(self, name: str) -> Key:
         """End a key, its open streams and its tokens. Its jobs go on."""
@@ -61,9 +70,10 @@ class AsyncMemory(Resource):
         all_scopes: bool = False,
         kind: Literal["knowledge", "task"] | None = None,
         tags: Sequence[str] = (),
+        tenant: str | None = None,
     ) -> int:
-        """Erase the entries that `list` would give, and return their number. It needs the scope `admin`."""
-        params = {"scope": scope, "all_scopes": all_scopes, "kind": kind, "tag": tags}
+        """Erase the entries that `list` would give, or `tenant`'s, and count them. It needs `admin`."""
+        params = {"scope": scope, "all_scopes": all_scopes, "kind": kind, "tag": tags, "tenant": tenant}
         answer = await self._session.call("DELETE", route("agents", agent, "memory"), params=params)
         return int(answer["erased"])
 

@@ -16,6 +16,7 @@ from taskhand.client._conversation import AsyncConversation
 from taskhand.client._jobs import AsyncJobs
 from taskhand.client._schedules import AsyncSchedules
 from taskhand.client._session import Session, given, route
+from taskhand.client._tenants import AsyncTenants
 from taskhand.client._wire import AsyncWire, Wire
 
 RETRY_SECONDS = 15
@@ -26,7 +27,8 @@ class AsyncClient(AsyncJobs):
     """A client of the taskhand API. Every failure is a `TaskhandError` with the server's code.
 
     `url` and `api_key` default to `TASKHAND_URL` and `TASKHAND_API_KEY`. A call that is safe to repeat is
-    tried for `retry_seconds`; waits and streams bear an outage of `reconnect_seconds`.
+    tried for `retry_seconds`; waits and streams bear an outage of `reconnect_seconds`. With `tenant`, the
+    operator's key acts as one of that tenant's would.
     """
 
     _wire: Callable[..., Wire] = AsyncWire
@@ -36,6 +38,7 @@ class AsyncClient(AsyncJobs):
         url: str | None = None,
         *,
         api_key: str | None = None,
+        tenant: str | None = None,
         retry_seconds: float = RETRY_SECONDS,
         reconnect_seconds: float = RECONNECT_SECONDS,
     ) -> None:
@@ -43,12 +46,13 @@ class AsyncClient(AsyncJobs):
             settings = load_settings()
             url = settings.url if url is None else url
             api_key = (settings.api_key or settings.admin_key) if api_key is None else api_key
-        self._session = Session(self._wire, url, api_key, retry_seconds, reconnect_seconds)
+        self._session = Session(self._wire, url, api_key, retry_seconds, reconnect_seconds, tenant)
         self.url = self._session.url
         self.batches = AsyncBatches(self._session)
         self.keys = AsyncKeys(self._session)
         self.memory = AsyncMemory(self._session)
         self.schedules = AsyncSchedules(self._session)
+        self.tenants = AsyncTenants(self._session)
         self.webhooks = AsyncWebhooks(self._session)
 
     async def __aenter__(self) -> Self:
@@ -114,15 +118,23 @@ class AsyncClient(AsyncJobs):
     async def usage(
         self,
         *,
-        group_by: Sequence[Literal["day", "agent", "model"]] | None = None,
+        group_by: Sequence[Literal["tenant", "day", "agent", "model"]] | None = None,
         since: date | None = None,
         until: date | None = None,
         agent: str | None = None,
         model: str | None = None,
+        tenant: str | None = None,
     ) -> list[UsageGroup]:
         """Model calls, tokens and cost, by day, agent and model. Days are in UTC, and both are included."""
         found = self._session.items(
-            UsageGroup, route("usage"), group_by=group_by, since=since, until=until, agent=agent, model=model
+            UsageGroup,
+            route("usage"),
+            group_by=group_by,
+            since=since,
+            until=until,
+            agent=agent,
+            model=model,
+            tenant=tenant,
         )
         return [group async for group in found]
 

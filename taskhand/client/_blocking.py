@@ -9,6 +9,7 @@ from taskhand.client._async import RECONNECT_SECONDS, RETRY_SECONDS, AsyncClient
 from taskhand.client._batches import AsyncBatches
 from taskhand.client._conversation import AsyncConversation, AsyncTurn
 from taskhand.client._schedules import AsyncSchedules
+from taskhand.client._tenants import AsyncTenants
 from taskhand.client._types import JobOptions
 from taskhand.client._wire import BlockingWire
 
@@ -121,10 +122,11 @@ class Batches(_Twin):
 
 
 class Keys(_Twin):
-    """API keys. Every method needs the scope `admin`."""
+    """API keys. Every method but `current` needs the scope `admin`."""
 
     create = _blocking(AsyncKeys.create)
     list = _iterating(AsyncKeys.list)
+    current = _blocking(AsyncKeys.current)
     revoke = _blocking(AsyncKeys.revoke)
 
 
@@ -149,6 +151,15 @@ class Schedules(_Twin):
     delete = _blocking(AsyncSchedules.delete)
 
 
+class Tenants(_Twin):
+    """Your customers. Every method needs the scope `admin`, and a client with no `tenant`."""
+
+    put = _blocking(AsyncTenants.put)
+    get = _blocking(AsyncTenants.get)
+    list = _iterating(AsyncTenants.list)
+    erase = _blocking(AsyncTenants.erase)
+
+
 class Webhooks(_Twin):
     """The messages to `webhook_url`s, and the attempts to deliver them."""
 
@@ -169,17 +180,23 @@ class Client:
         url: str | None = None,
         *,
         api_key: str | None = None,
+        tenant: str | None = None,
         retry_seconds: float = RETRY_SECONDS,
         reconnect_seconds: float = RECONNECT_SECONDS,
     ) -> None:
         self._inner = _InPlaceClient(
-            url, api_key=api_key, retry_seconds=retry_seconds, reconnect_seconds=reconnect_seconds
+            url,
+            api_key=api_key,
+            tenant=tenant,
+            retry_seconds=retry_seconds,
+            reconnect_seconds=reconnect_seconds,
         )
         self.url = self._inner.url
         self.batches = Batches(self._inner.batches)
         self.keys = Keys(self._inner.keys)
         self.memory = Memory(self._inner.memory)
         self.schedules = Schedules(self._inner.schedules)
+        self.tenants = Tenants(self._inner.tenants)
         self.webhooks = Webhooks(self._inner.webhooks)
 
     def __enter__(self) -> Self:

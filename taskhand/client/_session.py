@@ -1,6 +1,7 @@
 """Requests to the API: when one is tried again, and which error a failure becomes."""
 
 import random
+import re
 import time
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
@@ -15,7 +16,7 @@ from pydantic import BaseModel
 from pydantic_core import to_json, to_jsonable_python
 
 from taskhand import __version__, errors
-from taskhand._core import values
+from taskhand._core import tenancy, values
 from taskhand._core.jsonio import JsonObject, loads
 from taskhand.client._wire import Wire
 from taskhand.errors import ConfigError, InvalidInputError, TaskhandError, UnavailableError
@@ -90,6 +91,7 @@ class Session:
         api_key: str | None,
         retry_seconds: float,
         reconnect_seconds: float,
+        tenant: str | None = None,
     ) -> None:
         address = _parse_url(url)
         headers = {"User-Agent": f"taskhand/{__version__}"}
@@ -97,6 +99,10 @@ class Session:
             if not (key.isascii() and key.isprintable()):
                 raise ConfigError("the API key (TASKHAND_API_KEY) holds characters that no key has")
             headers["Authorization"] = f"Bearer {key}"
+        if tenant is not None:  # an empty name must not pass for none, which sees every tenant
+            if not re.fullmatch(r"[!-~]+", tenant):
+                raise InvalidInputError(f"{tenant!r} is not the name of a tenant")
+            headers[tenancy.HEADER] = tenant
         self.url = str(address.copy_with(userinfo=b"")).rstrip("/")
         self.wire = wire(
             base_url=address,

@@ -11,6 +11,7 @@ from starlette.requests import HTTPConnection
 from taskhand._core import tenancy
 from taskhand._core.schemas.admin import Scope
 from taskhand._core.spec import name_in
+from taskhand._store.db import scope as reads
 from taskhand._store.db.tables.keys import KeyRow
 from taskhand._store.records import keys
 from taskhand.errors import BadRequestError, ForbiddenError, UnauthorizedError
@@ -81,8 +82,11 @@ _ADMIN = Caller(keys.ADMIN_NAME, frozenset({"admin"}))
 
 
 async def identify(connection: HTTPConnection) -> Caller:
+    """From here on, the request reads only what the caller's tenant may."""
     if "caller" not in connection.scope:
-        connection.scope["caller"] = await _as_named(connection, await _identify(connection))
+        reads.TENANT.set(None)  # a connection's next request may begin in this one's context
+        found = connection.scope["caller"] = await _as_named(connection, await _identify(connection))
+        reads.TENANT.set(None if found.is_operator else found.tenant)
     caller: Caller = connection.scope["caller"]
     return caller
 
@@ -96,7 +100,7 @@ async def _as_named(connection: HTTPConnection, caller: Caller) -> Caller:
     if len(names) > 1:
         raise BadRequestError(f"The header {tenancy.HEADER} names more than one tenant. Send it once.")
     keyring: Keyring = connection.app.state.keyring
-    return caller.within((await keyring.tenant(names.pop())).name) if names else caller
+    return caller.within((await keyring.enter(connection.scope, names.pop())).name) if names else caller
 
 
 async def _identify(connection: HTTPConnection) -> Caller:
@@ -111,7 +115,7 @@ async def _identify(connection: HTTPConnection) -> Caller:
         if admin_key and grant.key_name != keys.ADMIN_NAME:
             _admit(keyring, connection, await keyring.find("name", grant.key_name or ""))
         if grant.tenant != tenancy.DEFAULT and (
-            (await keyring.tenant(grant.tenant)).created_at != grant.tenant_created_at
+            (await keyring.enter(connection.scope, grant.tenant)).created_at != grant.tenant_created_at
         ):
             raise unknown_tenant(grant.tenant)
         return Caller(grant.key_name, frozenset({"submit", "read"}), grant=grant).within(grant.tenant)

@@ -1,4 +1,4 @@
-"""Stored keys as one API process knows them, and the end of open requests whose key is revoked."""
+"""Stored keys as one API process knows them, and the end of open requests whose rights have ended."""
 
 import asyncio
 import contextlib
@@ -37,7 +37,7 @@ class Keyring:
         self._store = store
         self._known: dict[tuple[str, str], tuple[float, KeyRow]] = {}
         self._tenants: dict[str, tuple[float, TenantRow]] = {}
-        self._open: dict[asyncio.Timeout, str] = {}
+        self._open: dict[asyncio.Timeout, set[tuple[str, str]]] = {}
         self._watcher: asyncio.Task[None] | None = None
 
     async def find(self, by: Literal["hash", "name"], value: str) -> KeyRow | None:
@@ -62,9 +62,16 @@ class Keyring:
             self._tenants[name] = (now + FRESH_SECONDS, tenant)
         return tenant
 
-    def watch(self, scope: Scope, name: str) -> None:
+    async def enter(self, scope: Scope, name: str) -> TenantRow:
+        """`tenant`, for a request that must end if that is erased while it lasts."""
+        tenant = await self.tenant(name)
+        if "cutoff" in scope:
+            self.watch(scope, name, "tenant")
+        return tenant
+
+    def watch(self, scope: Scope, name: str, kind: Literal["key", "tenant"] = "key") -> None:
         """End this request if the key is revoked while it lasts."""
-        self._open[scope["cutoff"]] = name
+        self._open.setdefault(scope["cutoff"], set()).add((kind, name))
         if self._watcher is None or self._watcher.done():
             self._watcher = asyncio.create_task(self._watch())
 
@@ -75,9 +82,11 @@ class Keyring:
         while self._open:
             await asyncio.sleep(FRESH_SECONDS / 4)
             with contextlib.suppress(UnavailableError):
-                names = set(self._open.values())
-                revoked = await self._store.read(keys.revoked_among, names) if names else []
-                for cutoff in [cutoff for cutoff, name in self._open.items() if name in revoked]:
+                watched, ended = set().union(*self._open.values()), set()
+                for kind, ended_among in (("key", keys.revoked_among), ("tenant", tenants.erased_among)):
+                    if names := {name for other, name in watched if other == kind}:
+                        ended |= {(kind, name) for name in await self._store.read(ended_among, names)}
+                for cutoff in [cutoff for cutoff, rights in self._open.items() if rights & ended]:
                     del self._open[cutoff]
                     cutoff.reschedule(0)
 

@@ -1,10 +1,10 @@
 // The frame around every view: the address, the navigation, the theme and the key.
 
-import { get, key } from "./lib/api.js";
+import { acting, get, isAdmin, key, me } from "./lib/api.js";
 import { h, render } from "./lib/dom.js";
 import { link } from "./lib/links.js";
 import { Page, href, repeat } from "./lib/page.js";
-import { empty } from "./lib/parts.js";
+import { empty, toast } from "./lib/parts.js";
 import { applyTheme, isDark, switchTheme, systemIsDark } from "./lib/theme.js";
 import agent from "./views/agent.js";
 import agents from "./views/agents.js";
@@ -16,6 +16,7 @@ import jobs from "./views/jobs.js";
 import overview from "./views/overview.js";
 import { schedule, schedules } from "./views/schedules.js";
 import signIn from "./views/sign-in.js";
+import tenants from "./views/tenants.js";
 
 // By the address's first part: a title, the view of all, and the view of one.
 const SECTIONS = new Map([
@@ -25,10 +26,11 @@ const SECTIONS = new Map([
   ["batches", ["Batches", batches, batch]],
   ["schedules", ["Schedules", schedules, schedule]],
   ["agents", ["Agents", agents, agent]],
+  ["tenants", ["Tenants", tenants]],
 ]);
 
 const main = document.querySelector("main");
-let visit, shownPath, isSigningIn, pending;
+let visit, shownPath, isSigningIn, pending, isKnown;
 
 function address() {
   const [, path, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/s);
@@ -52,15 +54,42 @@ function begin(path, query) {
   return new Page(main, query, visit.signal);
 }
 
-function open() {
+async function open() {
   isSigningIn = false;
   const { path, section, id, query } = address();
+  // A link to something of a tenant's that has a name, and not an id.
+  if (query.as) {
+    history.replaceState(null, "", href(path, { ...query, as: null }));
+    return actAs(query.as);
+  }
+  if (!isKnown && !(await identify(begin(null, {})))) return;
   const [title = "Not found", all, one] = SECTIONS.get(section) ?? [];
   const page = begin(path, query);
   page.title = title;
   const name = id && decoded(id);
   ((id ? name && one : all) ?? notFound)(page, name);
   repeat(countApprovals, page.signal, 5000);
+}
+
+/** False if the user has moved on meanwhile, or must sign in. With no answer, the view will say why. */
+async function identify({ signal }) {
+  const found = await get("me").catch(() => null);
+  if (signal.aborted) return false;
+  Object.assign(me, found ?? { tenant: null, scopes: [] });
+  isKnown = Boolean(found);
+  shownPath = undefined;
+  return true;
+}
+
+function actAs(name) {
+  acting.set(name);
+  isKnown = pending = false;
+  open();
+}
+
+function stopActing() {
+  history.replaceState(null, "", href("tenants"));
+  actAs(null);
 }
 
 function decoded(text) {
@@ -96,9 +125,12 @@ function drawBar() {
       section === "approvals" && pending && h("span.count", pending),
     );
   const onTheme = () => (switchTheme(), drawBar());
-  render(document.querySelector("#bar nav"), !isSigningIn && [...SECTIONS].map(tab));
+  const sections = [...SECTIONS].filter(([section]) => section !== "tenants" || isAdmin());
+  render(document.querySelector("#bar nav"), !isSigningIn && sections.map(tab));
   render(
     document.getElementById("session"),
+    !isSigningIn && me.tenant && h("span.badge.active", { title: "Tenant" }, me.tenant),
+    !isSigningIn && acting.get() && h("button.quiet", { onclick: stopActing }, "Stop acting"),
     h("a.wide", { href: "docs" }, "API"),
     h("button.quiet", { onclick: onTheme }, isDark() ? "Light" : "Dark", h("span.unseen", " theme")),
     key.get() && h("button.quiet", { onclick: signOut }, "Sign out"),
@@ -115,11 +147,14 @@ function askForKey(refusal) {
   isSigningIn = true;
   const reason = key.get() && refusal;
   key.forget();
+  acting.set(null);
+  isKnown = false;
   signIn(begin(null, {}), reason, open);
 }
 
 addEventListener("hashchange", open);
 addEventListener("unauthorized", (event) => askForKey(event.detail));
+addEventListener("tenantgone", (event) => acting.get() && (toast(event.detail), stopActing()));
 systemIsDark.addEventListener("change", drawBar);
 applyTheme();
 open();

@@ -22,8 +22,10 @@ async def find_job(api: Services, caller: Caller, job_id: str) -> WholeJob:
 
 
 def shown_to(caller: Caller, job: WholeJob) -> JsonObject:
-    """A token reads back only the metadata that a token sent."""
+    """A token reads back only the metadata that a token sent, and only the operator sees workers."""
     document = job_document(job)
+    if not caller.is_operator:
+        document["worker"] = None
     return document if caller.grant is None else document | {"metadata": job.options.client_metadata}
 
 

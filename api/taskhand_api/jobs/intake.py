@@ -11,7 +11,7 @@ from taskhand._core import jsonio
 from taskhand._core.schemas.jobs import JobRequest
 from taskhand._store import Transaction
 from taskhand._store.db.tables.jobs import WholeJob
-from taskhand._store.jobs import questions, reading, schedules, submission
+from taskhand._store.jobs import limits, questions, reading, schedules, submission
 from taskhand._store.jobs.requests import checked_job
 from taskhand._store.jobs.submission import NewJob
 from taskhand.errors import (
@@ -123,6 +123,8 @@ async def _accept(
         spec, scores = await api.catalog.current(request.agent), None
         if request.required_capabilities:
             agent_choice.require_capabilities([spec], request)
+    if not caller.is_operator:
+        limits.check_job(spec, request)
     new = await checked_job(spec, request, api.settings, tenant=caller.tenant, key_name=caller.name, **more)
     new.options.scores = scores
     return await commit(api, caller, new, message)

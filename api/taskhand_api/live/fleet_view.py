@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
@@ -32,6 +32,7 @@ class FleetView:
     live_workers: list[WorkerRow]
     stopped: set[str]
     jobs: Counter[tuple[str, str]]
+    hides_workers: bool = False
 
     @classmethod
     def read(cls, connection: sa.Connection, dialect: Dialect) -> "FleetView":
@@ -50,7 +51,7 @@ class FleetView:
             "error": all(name in one.agent_errors for one in workers),
             "busy": running,
         }
-        return Standing(
+        standing = Standing(
             status=next((status for status, holds in conditions.items() if holds), "idle"),
             problem=problem,
             workers=len(workers),
@@ -58,6 +59,7 @@ class FleetView:
             queued=queued,
             load=(running + queued) / (sum(one.concurrency for one in workers) or 1),
         )
+        return replace(standing, problem=None, workers=0, load=0.0) if self.hides_workers else standing
 
 
 class FleetWatch:

@@ -12,6 +12,7 @@ from taskhand._store.records.documents import approval_document
 from taskhand.errors import InvalidInputError
 from taskhand_api.access import routing
 from taskhand_api.access.auth import Approver, Reader
+from taskhand_api.access.names import ConversationFilter
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Filter, Limit
 from taskhand_api.http.responses import Json, page
 from taskhand_api.jobs import control
@@ -26,7 +27,7 @@ async def list_approvals(
     caller: Reader,
     status: Literal["pending", "approved", "rejected", "expired", "cancelled"] = "pending",
     job_id: Filter = None,
-    conversation_id: Filter = None,
+    conversation_id: ConversationFilter = None,
     limit: Limit = DEFAULT_LIMIT,
     cursor: Cursor = None,
 ) -> Response:

@@ -19,12 +19,13 @@ from taskhand._core.schemas.jobs import (
 )
 from taskhand._core.spec import AgentSpec
 from taskhand._store.db.tables.jobs import WholeJob
-from taskhand._store.jobs import forks, lifecycle, reading, retries
+from taskhand._store.jobs import forks, lifecycle, limits, reading, retries
 from taskhand._store.records.documents import question_document
 from taskhand._store.reports import transcripts
 from taskhand.errors import InvalidInputError
 from taskhand_api.access import routing
 from taskhand_api.access.auth import Caller, ChatReader, ChatSubmitter, Reader, Submitter
+from taskhand_api.access.names import ConversationFilter, ScheduleFilter
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Filter, IdempotencyKey, Limit
 from taskhand_api.http.responses import Json, page
 from taskhand_api.jobs import batch_intake, control, intake, questions
@@ -68,8 +69,8 @@ async def list_jobs(
     agent: Filter = None,
     parent_id: Filter = None,
     batch_id: Filter = None,
-    schedule: Filter = None,
-    conversation_id: Filter = None,
+    schedule: ScheduleFilter = None,
+    conversation_id: ConversationFilter = None,
     error_code: Filter = None,
     created_after: Moment = None,
     created_before: Moment = None,
@@ -143,13 +144,16 @@ async def cancel_job(api: Api, caller: ChatSubmitter, job_id: str) -> Response:
 
 
 @router.post("/{job_id}/retry", status_code=202, response_model=Job)
-async def retry_job(api: Api, caller: Submitter, job_id: str, limits: RetryRequest | None = None) -> Response:
+async def retry_job(api: Api, caller: Submitter, job_id: str, asked: RetryRequest | None = None) -> Response:
     """Continue a failed job from its last good step."""
-    limits = limits or RetryRequest.model_validate({})
-    if (job := await control.find_job(api, caller, job_id)).batch_id is not None:
-        return _answer(caller, await batch_intake.retry_row(api, job, limits), 202)
+    asked = asked or RetryRequest.model_validate({})
+    job = await control.find_job(api, caller, job_id)
+    if not caller.is_operator:
+        limits.check_retry(await api.catalog.pinned(job.spec_hash), job, asked)
+    if job.batch_id is not None:
+        return _answer(caller, await batch_intake.retry_row(api, job, asked), 202)
     return _answer(
-        caller, await control.change_job(api, caller, job_id, partial(retries.retry, limits=limits)), 202
+        caller, await control.change_job(api, caller, job_id, partial(retries.retry, limits=asked)), 202
     )
 
 
@@ -165,6 +169,8 @@ async def fork_job(api: Api, caller: Submitter, job_id: str, request: ForkReques
     caller.require("read")
     source = await control.find_job(api, caller, job_id)
     caller.require_access(source.agent)
+    if not caller.is_operator:
+        limits.check_fork(request)
     plan = await api.store.read(forks.plan, source, await api.catalog.pinned(source.spec_hash), request)
     await api.backlog.require_room()
     job = await api.store.write(partial(forks.create, plan=plan, key_name=caller.name))

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Depends, Path, Query, Response
 from pydantic import BaseModel, Field, StringConstraints
 
-from taskhand._core import jsonio
+from taskhand._core import jsonio, tenancy
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.admin import MemoryEntry
 from taskhand._core.schemas.jobs import Name, Page, Request
@@ -16,6 +16,7 @@ from taskhand._store.records.memory import entries, scopes
 from taskhand.errors import InvalidInputError, NotFoundError
 from taskhand_api.access import routing
 from taskhand_api.access.auth import Admin, Caller, Reader, Submitter
+from taskhand_api.access.names import Whose
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Limit
 from taskhand_api.http.responses import Json
 from taskhand_api.services import Api, Services
@@ -36,6 +37,7 @@ class ErasedEntries(BaseModel):
 
 
 async def _selection(
+    tenant: Whose,
     name: Annotated[Name, Path()],
     scope: Annotated[Scope | None, Query(description="Left out, the entries that have no scope.")] = None,
     all_scopes: Annotated[bool, Query(description="The entries of every scope.")] = False,
@@ -47,7 +49,8 @@ async def _selection(
 ) -> entries.Selection:
     if all_scopes and (scope or tag):
         raise InvalidInputError('"all_scopes" cannot go with "scope" or "tag".', code="invalid_request")
-    return entries.Selection(name, None if all_scopes else scope or "", kind, tag or ())
+    scope = None if all_scopes else scope or ""
+    return entries.Selection(name, scope, kind, tag or (), tenant=tenant)
 
 
 Wanted = Annotated[entries.Selection, Depends(_selection)]
@@ -67,7 +70,7 @@ async def list_memory(
     ] = None,
 ) -> Response:
     """Newest first. With `query`, one page of the best matches."""
-    await _require_agent(api, caller, wanted.agent)
+    await _require_agent(api, caller, wanted)
     if not query.strip():
         rows, more = await api.store.read(entries.page, wanted, limit, cursor)
         next_cursor = str(rows[-1]["number"]) if more else None
@@ -86,14 +89,16 @@ async def add_knowledge(api: Api, caller: Submitter, name: Name, request: Knowle
     """Store a text that the agent's jobs can recall."""
     caller.require_access(name)
     await api.catalog.find(name)
-    entry = entries.new_entry(new_id(), name, request.scope or "", request.content, request.tags)
+    entry = entries.new_entry(
+        new_id(), name, request.scope or "", request.content, request.tags, tenant=caller.tenant
+    )
     return Json(_document(await api.store.write(partial(entries.add, entry=entry))), 201)
 
 
 @router.delete("", response_model=ErasedEntries)
 async def erase_memory(api: Api, caller: Admin, wanted: Wanted) -> Response:
     """Erase the entries that the same parameters would list."""
-    await _require_agent(api, caller, wanted.agent)
+    await _require_agent(api, caller, wanted)
     total = 0
     while erased := await api.store.write(partial(entries.erase_some, wanted=wanted)):
         total += erased
@@ -109,15 +114,19 @@ async def erase_memory_entry(api: Api, caller: Admin, name: Name, entry_id: Name
     return Json({"erased": 1})
 
 
-async def _require_agent(api: Services, caller: Caller, name: str) -> None:
+async def _require_agent(api: Services, caller: Caller, wanted: entries.Selection) -> None:
     """What an agent remembered can still be read and erased after the agent is removed."""
+    name = wanted.agent
     caller.require_access(name)
     if name not in await api.catalog.listing():
-        remembered, _ = await api.store.read(entries.page, entries.Selection(name, None), 1)
+        remembered, _ = await api.store.read(
+            entries.page, entries.Selection(name, None, tenant=wanted.tenant), 1
+        )
         if not remembered:
             await api.catalog.find(name)
 
 
 def _document(row: Row) -> JsonObject:
     shown = {name: row[name] for name in MemoryEntry.model_fields}
-    return shown | {"scope": row["scope"] or None, "created_at": jsonio.timestamp(row["created_at"])}
+    names = {name: tenancy.plain(row[name] or "") or None for name in ("scope", "conversation_id")}
+    return shown | names | {"created_at": jsonio.timestamp(row["created_at"])}

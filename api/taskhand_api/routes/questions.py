@@ -11,7 +11,8 @@ from taskhand._store.jobs import waits
 from taskhand._store.records.documents import question_document
 from taskhand_api.access import routing
 from taskhand_api.access.auth import ChatReader, ChatSubmitter, Submitter
-from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Filter, IdempotencyKey, Limit
+from taskhand_api.access.names import ConversationFilter
+from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, IdempotencyKey, Limit
 from taskhand_api.http.responses import Json, page
 from taskhand_api.jobs import control, questions
 from taskhand_api.services import Api
@@ -42,7 +43,7 @@ async def list_questions(
     job_id: Annotated[
         str | None, Query(max_length=200, description="Only those of this job and its descendants.")
     ] = None,
-    conversation_id: Filter = None,
+    conversation_id: ConversationFilter = None,
     limit: Limit = DEFAULT_LIMIT,
     cursor: Cursor = None,
 ) -> Response:

@@ -14,15 +14,16 @@ from taskhand._core.jsonio import JsonObject, timestamp
 from taskhand._core.schemas.jobs import Job, JobRequest, Page
 from taskhand._core.schemas.schedules import Schedule, ScheduleRequest
 from taskhand._store import Transaction
+from taskhand._store.db import paging
 from taskhand._store.db.tables.schedules import ScheduleRow
-from taskhand._store.jobs import requests, schedules
+from taskhand._store.jobs import limits, requests, schedules
 from taskhand._store.records import conversations, webhooks
 from taskhand._store.records.documents import document
 from taskhand_api.access import routing
 from taskhand_api.access.auth import Caller, Reader, Submitter
 from taskhand_api.access.names import ScheduleName
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, IdempotencyKey, Limit
-from taskhand_api.http.responses import Json, page
+from taskhand_api.http.responses import Json
 from taskhand_api.jobs import control, intake
 from taskhand_api.services import Api, Services
 
@@ -47,9 +48,10 @@ async def put_schedule(api: Api, caller: Submitter, name: ScheduleName, request:
     """Make a schedule, or replace it. Its job is checked as a submit would be, now and at each tick."""
     caller.require_access(request.agent)
     Timetable(request.cron, request.timezone, request.every_seconds).check(time.time())
-    await requests.checked_job(
-        await api.catalog.current(request.agent), request, api.settings, tenant=caller.tenant
-    )
+    spec = await api.catalog.current(request.agent)
+    if not caller.is_operator:
+        limits.check_job(spec, request)
+    await requests.checked_job(spec, request, api.settings, tenant=caller.tenant)
     if request.conversation_id is not None:
         conversation = await api.store.read(conversations.find, caller.qualified(request.conversation_id))
         caller.require_access(conversation.agent if conversation else None)
@@ -67,8 +69,14 @@ async def list_schedules(
     api: Api, caller: Reader, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
 ) -> Response:
     """By name."""
-    found, more = await api.store.read(schedules.page, agents=caller.agents, after=cursor, limit=limit)
-    return page(await api.store.read(_documents, found), limit, ordered_by="name", more=more)
+    tenant, _, name = (cursor or "").rpartition("/")
+    after = cursor and tenancy.qualified(tenant or caller.tenant, name)
+    found, more = await api.store.read(schedules.page, agents=caller.agents, after=after, limit=limit)
+    data, left_off = paging.take(await api.store.read(_documents, found), limit)
+    if not (data and (more or left_off)):
+        return Json({"data": data, "next_cursor": None})
+    tenant, name = data[-1]["tenant"], data[-1]["name"]
+    return Json({"data": data, "next_cursor": name if tenant == caller.tenant else f"{tenant}/{name}"})
 
 
 @router.get("/{name}", response_model=Schedule)

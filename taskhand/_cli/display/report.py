@@ -15,6 +15,7 @@ from taskhand._cli.display.terminal import (
     one_line,
     visible,
 )
+from taskhand._core import tenancy
 from taskhand._core.schemas.jobs import FINAL_STATUSES, Approval, Job, Step, Usage
 
 MAX_SHOWN_CHARS = 2000
@@ -97,6 +98,7 @@ def _facts(job: Job, approvals: Sequence[Approval]) -> Iterator[tuple[str, str |
     yield "attempt", str(job.attempt) if job.attempt > 1 else None
     yield "crashes", str(job.crashes) if job.crashes else None
     yield "worker", job.worker
+    yield "tenant", None if job.tenant == tenancy.DEFAULT else job.tenant
     yield "conversation", job.conversation_id
     yield "parent", job.parent_id
     yield "batch", job.batch_id

@@ -10,10 +10,16 @@ from taskhand.errors import TaskhandError
 
 
 class RemoteCommand(click.Command):
-    """Adds `--url` and `--json`. Its function receives `client` and `as_json`."""
+    """Adds `--url`, `--json` and `--tenant`. Its function receives `client` and `as_json`."""
+
+    acts_as_tenant = True
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        if self.acts_as_tenant:
+            self.params.append(
+                click.Option(["--tenant", "act_as"], metavar="NAME", help="Act as this tenant.")
+            )
         self.params += [
             click.Option(["--json", "as_json"], is_flag=True, help="Print JSON, one object a line."),
             click.Option(["--url"], metavar="URL", help="The API.  [default: TASKHAND_URL]"),
@@ -27,7 +33,7 @@ class RemoteCommand(click.Command):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with Client(ctx.params.pop("url")) as client:
+            with Client(ctx.params.pop("url"), tenant=ctx.params.pop("act_as", None)) as client:
                 ctx.params["client"] = client
                 return super().invoke(ctx)
         except TaskhandError as error:
@@ -37,3 +43,11 @@ class RemoteCommand(click.Command):
 
 class RemoteGroup(click.Group):
     command_class = RemoteCommand
+
+
+class OperatorCommand(RemoteCommand):
+    acts_as_tenant = False
+
+
+class OperatorGroup(click.Group):
+    command_class = OperatorCommand

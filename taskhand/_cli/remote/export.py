@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pprint import pformat
 from typing import Any
 
+from taskhand._core import tenancy
 from taskhand._core.jobs import step_keys
 from taskhand._core.jsonio import JsonObject, Message, as_text, parse
 from taskhand._core.schemas.jobs import FINAL_STATUSES, Job, Step
@@ -56,6 +57,9 @@ def replay_script(client: Client, job_id: str, config: str) -> str:
     job = client.get(job_id)
     if job.status not in FINAL_STATUSES:
         raise ConflictError(f"job {job.id} is still {job.status}. Wait for it to end, or cancel it.")
+    if job.tenant != tenancy.DEFAULT and client.keys.current().tenant is None:
+        # Its conversation's id would name another conversation.
+        raise ConflictError(f"job {job.id} is a tenant's. Add --tenant {job.tenant}.")
     replies: list[str] = []
     calls: list[str] = []
     _record(client, job, replies, calls)

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from taskhand._cli.display.terminal import echo_item, echo_list, note
-from taskhand._cli.remote.connection import RemoteGroup
+from taskhand._cli.remote.connection import OperatorGroup
 from taskhand._cli.values import names
 from taskhand._core.schemas.admin import Key
 from taskhand._core.spelling import did_you_mean
@@ -14,7 +14,7 @@ from taskhand.client import Client
 from taskhand.errors import TaskhandError
 
 
-@click.group(cls=RemoteGroup)
+@click.group(cls=OperatorGroup)
 def keys() -> None:
     """Create, list and revoke API keys. This needs a key with the scope admin."""
 
@@ -29,10 +29,13 @@ def keys() -> None:
     help="Any of submit, read, approve and admin.  [default: submit,read]",
 )
 @click.option("--agents", type=names, multiple=True, metavar="A,B", help="The only agents that it may use.")
-def create(client: Client, as_json: bool, name: str, **flags: tuple[list[Any], ...]) -> None:
+@click.option("--tenant", metavar="NAME", help="The only tenant in which it acts.")
+def create(
+    client: Client, as_json: bool, name: str, tenant: str | None, **flags: tuple[list[Any], ...]
+) -> None:
     """Make a key and print it, this once."""
     lists = {flag: [name for part in given for name in part] for flag, given in flags.items() if given}
-    key = client.keys.create(name, **lists)
+    key = client.keys.create(name, tenant=tenant, **lists)
     echo_item(key, as_json, key.key)
     if not as_json:
         note(f"The key {name} has the scopes {', '.join(key.scopes)}. It cannot be shown again.")
@@ -52,7 +55,7 @@ def _warn_of_unknown(client: Client, agents: list[str]) -> None:
 @keys.command("list")
 def list_keys(client: Client, as_json: bool) -> None:
     """List keys, revoked ones too."""
-    header = ["NAME", "SCOPES", "AGENTS", "CREATED", "REVOKED"]
+    header = ["NAME", "SCOPES", "AGENTS", "CREATED", "REVOKED", "TENANT"]
     none = "There are no keys. Make one with `taskhand keys create NAME`."
     echo_list(client.keys.list(), as_json, header, _row, none)
 
@@ -66,4 +69,4 @@ def revoke(client: Client, as_json: bool, name: str) -> None:
 
 def _row(key: Key) -> list[str]:
     days = [f"{at:%Y-%m-%d}" if at else "" for at in (key.created_at, key.revoked_at)]
-    return [key.name, ",".join(key.scopes), ",".join(key.agents or ["(all)"]), *days]
+    return [key.name, ",".join(key.scopes), ",".join(key.agents or ["(all)"]), *days, key.tenant or ""]

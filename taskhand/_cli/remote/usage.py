@@ -34,7 +34,10 @@ def _day(text: str) -> date:
 
 @click.command(cls=RemoteCommand)
 @click.option(
-    "--group-by", type=click.Choice(_DIMENSIONS), multiple=True, help="Repeatable.  [default: all three]"
+    "--group-by",
+    type=click.Choice(("tenant", *_DIMENSIONS)),
+    multiple=True,
+    help="Repeatable.  [default: day, agent, model]",
 )
 @click.option(
     "--since", type=_day, metavar="DAY", help="The first day, in UTC: 2030-01-31, or 7d for days ago."
@@ -42,9 +45,14 @@ def _day(text: str) -> date:
 @click.option("--until", type=_day, metavar="DAY", help="The last day.")
 @click.option("--agent", metavar="NAME")
 @click.option("--model", metavar="NAME")
-def usage(client: Client, as_json: bool, group_by: tuple[Any, ...], **filters: Any) -> None:
-    """Sum model calls, tokens and cost by day, agent and model."""
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV, for a bill.")
+def usage(client: Client, as_json: bool, as_csv: bool, group_by: tuple[Any, ...], **filters: Any) -> None:
+    """Sum model calls, tokens and cost by tenant, day, agent and model."""
     groups: list[Any] = list(dict.fromkeys(group_by or _DIMENSIONS))
+    if as_csv:
+        pieces = client.download("/v1/usage", params=filters | {"group_by": groups, "format": "csv"})
+        click.echo(b"".join(pieces), nl=False)
+        return
     rows = [
         row.model_dump(mode="json", exclude_none=True) for row in client.usage(group_by=groups, **filters)
     ]

@@ -19,6 +19,8 @@ class JobOptions:
     attachments: Annotated[list[JsonObject], _SAME_WORK] = field(default_factory=list)
     overrides: Annotated[JsonObject, _SAME_WORK] = field(default_factory=dict)
     """Fields of the agent's spec that this job has otherwise."""
+    max_tokens: Annotated[int | None, _SAME_WORK] = None
+    """A tenant's cap on each answer, which unlike an override can only lower the operator's."""
     context: Annotated[JsonObject, _ALL] = field(default_factory=dict)
     memory_scope: Annotated[str, _ALL] = ""
     user: Annotated[str | None, _ALL] = None

@@ -30,6 +30,14 @@ class NewKey(Key):
     key: str = Field(repr=False, description="Shown this once: only its hash is stored.")
 
 
+class Identity(BaseModel):
+    """Who the API takes a request's sender for."""
+
+    key_name: str | None
+    scopes: list[Scope]
+    tenant: str | None = Field(description="The one that it acts as; null for the operator.")
+
+
 class TaskOutcome(BaseModel):
     """What a job that an agent remembers came to."""
 

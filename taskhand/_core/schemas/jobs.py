@@ -277,7 +277,7 @@ class AgentInfo(BaseModel):
     queue: str
     status: Literal["idle", "busy", "error", "stopped", "offline"]
     problem: str | None = None
-    workers: int = Field(description="Live workers that carry it.")
+    workers: int = Field(description="Live workers that carry it. 0 for a tenant, as `load` is.")
     running: int
     queued: int
     load: float = Field(description="Its running and queued jobs over those workers' slots.")

@@ -1,6 +1,7 @@
 """The door to the database for code on an event loop. No `await` ever holds a lock or a connection."""
 
 import asyncio
+import contextvars
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -56,7 +57,9 @@ class Store:
     async def read(
         self, query: Callable[Concatenate[sa.Connection, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        return await self._loop.run_in_executor(self._readers, partial(self.read_now, query, *args, **kwargs))
+        """Within the caller's `scope`."""
+        read = partial(self.read_now, query, *args, **kwargs)
+        return await self._loop.run_in_executor(self._readers, contextvars.copy_context().run, read)
 
     def read_now(
         self, query: Callable[Concatenate[sa.Connection, P], T], /, *args: P.args, **kwargs: P.kwargs

@@ -10,6 +10,7 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
 from taskhand._core import jsonio
+from taskhand._store.db import scope
 from taskhand._store.db.tables.columns import records
 
 T = TypeVar("T")
@@ -42,6 +43,7 @@ def read(
 
     They are measured in the database, so what is left off is never loaded.
     """
+    query = query.where(*scope.only(*query.get_final_froms()))
     fitting = connection.scalar(_count_fitting(query, limit, large))
     # Rows may come between the two statements, so only the second can say that there are no more.
     rows = records(row, connection.execute(query.limit(fitting or limit + 1)))

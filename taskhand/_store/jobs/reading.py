@@ -84,9 +84,11 @@ def backlog(connection: sa.Connection, limit: int) -> int:
     return connection.execute(sa.select(sa.func.count()).select_from(waiting)).scalar_one()
 
 
-def load(connection: sa.Connection) -> dict[tuple[str, str], int]:
+def load(connection: sa.Connection, tenant: str | None = None) -> dict[tuple[str, str], int]:
     """By agent and status, the jobs that are running or wait for a worker."""
-    query = sa.select(JOB.c.agent, JOB.c.status, sa.func.count()).where(sa.text(f"({RUNNING}) OR ({SENT})"))
+    query = sa.select(JOB.c.agent, JOB.c.status, sa.func.count()).where(sa.text(f"(({RUNNING}) OR ({SENT}))"))
+    if tenant is not None:
+        query = query.where(JOB.c.tenant.concat("") == tenant)  # not by its index, which has ended jobs too
     return {
         (agent, status): n
         for agent, status, n in connection.execute(query.group_by(JOB.c.agent, JOB.c.status))

@@ -25,7 +25,7 @@ async def checked_job(spec: AgentSpec, request: JobRequest, settings: Settings, 
     """`new_job`, for one that a worker will run later: what would fail there is refused here."""
     new = new_job(spec, request, settings, **more)
     if request.input_file is not None:
-        await asyncio.to_thread(check_input_file, spec, request, settings)
+        await asyncio.to_thread(check_input_file, spec, request, settings, new.tenant)
     otherwise = request.input_file or request.conversation_id or request.attachments or spec.initial_history
     if request.input in (None, "") and not otherwise and spec.strategy != "workflow":
         raise InvalidInputError(
@@ -67,8 +67,10 @@ def new_job(spec: AgentSpec, request: JobRequest, settings: Settings, **more: An
     )
 
 
-def check_input_file(spec: AgentSpec, request: JobRequest, settings: Settings) -> None:
+def check_input_file(
+    spec: AgentSpec, request: JobRequest, settings: Settings, tenant: str = tenancy.DEFAULT
+) -> None:
     """It reads the file, so keep it off an API's event loop."""
     if request.input_file is not None:
-        path = safe_folder.resolve(settings.safe_dir, request.input_file)
+        path = safe_folder.resolve(safe_folder.of_tenant(settings.safe_dir, tenant), request.input_file)
         validation.coerce_input(spec.input_schema, safe_folder.read_text(path, request.encoding))

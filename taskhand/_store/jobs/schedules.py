@@ -19,6 +19,7 @@ from taskhand._store.records import keys
 from taskhand.errors import ConflictError, ForbiddenError, TaskhandError, TooLargeError, UnauthorizedError
 
 MAX_SCHEDULES = 10_000
+"""Of each tenant."""
 MAX_REQUEST_BYTES = 1024 * 1024
 RETRY_SECONDS = 10
 
@@ -76,7 +77,8 @@ def put(
     if len(jsonio.dump_bytes(given["request"])) > MAX_REQUEST_BYTES:
         raise TooLargeError(f"A schedule's job is at most {MAX_REQUEST_BYTES:,} bytes. Use input_file.")
     if old is None:
-        if tx.execute(sa.select(sa.func.count()).select_from(SCHEDULE)).scalar_one() >= MAX_SCHEDULES:
+        own = sa.select(sa.func.count()).where(SCHEDULE.c.tenant == tenancy.owner(name))
+        if tx.execute(own).scalar_one() >= MAX_SCHEDULES:
             message = f"There are {MAX_SCHEDULES:,} schedules, which is the limit. Delete one."
             raise ConflictError(message, code="too_many_schedules")
         schedule = ScheduleRow(

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from taskhand._core import tenancy
 from taskhand._core.jsonio import JsonObject
+from taskhand._store.db import scope
 from taskhand._store.db.tables.counters import TALLY, TENANT_USAGE, USAGE
 from taskhand._store.db.tables.jobs import JobRow
 from taskhand._store.db.transaction import Transaction
@@ -29,7 +30,7 @@ _BUCKETS = (*BOUNDS_MS, 2**62)
 _BUCKET_KEY = (TALLY.c.agent, TALLY.c.measure, TALLY.c.up_to_ms)
 _ALL_USAGE = sa.union_all(
     sa.select(TENANT_USAGE),
-    sa.select(USAGE, sa.literal_column(f"'{tenancy.DEFAULT}'", sa.Text()).label("tenant")),
+    sa.select(USAGE, sa.cast(sa.literal_column(f"'{tenancy.DEFAULT}'"), sa.Text()).label("tenant")),
 ).subquery()
 _MERGED = 0
 _MERGE_SIZE = 2000
@@ -82,6 +83,8 @@ def usage(
         for name in AMOUNTS
     ]
     query = sa.select(*groups, *sums).group_by(*groups).order_by(*groups).offset(offset).limit(limit)
+    if (tenant := scope.TENANT.get()) is not None:
+        query = query.where(_ALL_USAGE.c.tenant == tenant)
     if wanted.since is not None:
         query = query.where(_ALL_USAGE.c.day >= (wanted.since - _FIRST_DAY).days)
     if wanted.until is not None:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from taskhand._core.jsonio import JsonObject, timestamp
-from taskhand._store.db import paging
+from taskhand._store.db import paging, scope
 from taskhand._store.db.tables.conversations import CONVERSATION, EVENT, MESSAGE
 from taskhand._store.db.tables.jobs import JOB
 from taskhand._store.records import states
@@ -89,6 +89,11 @@ def _event(row: _Row, id: int) -> JsonObject:
         data["output"] = row.output
     elif row.message is not None and (data["kind"], data["status"]) == ("model", "succeeded"):
         data["text"] = row.message.get("content") or ""
+    elif scope.TENANT.get() is not None:  # a tenant learns nothing of workers
+        if row.type == "job.started":
+            data["worker"] = None
+        elif row.type == "job.queued" and "crashes" in data:
+            data["reason"] = "Its worker fell silent."
     job_id = row.origin_id or row.job_id or None
     return {
         "id": id,

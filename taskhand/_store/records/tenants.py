@@ -1,6 +1,6 @@
 """Tenants and their terms."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -32,6 +32,11 @@ def page(connection: sa.Connection, *, after: str | None, limit: int) -> list[Te
     """By name."""
     query = sa.select(TENANT).where(TENANT.c.name > (after or "")).order_by(TENANT.c.name).limit(limit)
     return records(TenantRow, connection.execute(query))
+
+
+def erased_among(connection: sa.Connection, names: Collection[str]) -> list[str]:
+    active = sa.select(TENANT.c.name).where(TENANT.c.name.in_(names), TENANT.c.erasing_at.is_(None))
+    return list(set(names).difference(connection.scalars(active)))
 
 
 def lock(tx: Transaction, name: str) -> TenantRow | None:

@@ -10,9 +10,10 @@ from urllib.parse import urlsplit
 import sqlalchemy as sa
 import uuid_utils
 
-from taskhand._core import outbound
+from taskhand._core import outbound, tenancy
 from taskhand._core.jsonio import JsonObject, timestamp
 from taskhand._core.settings import Settings
+from taskhand._store.db import scope
 from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.batches import BATCH
 from taskhand._store.db.tables.columns import one_record, records
@@ -69,7 +70,8 @@ def enqueue(
 def job_ended(tx: Transaction, job: JobRow) -> None:
     if job.webhook_url is not None:
         [whole] = records(WholeJob, tx.execute(sa.select(JOB).filter_by(id=job.id)))
-        _enqueue_for(tx, job, job.webhook_url, f"job.{job.status}", job_document(whole))
+        shown = job_document(whole) | ({} if job.tenant == tenancy.DEFAULT else {"worker": None})
+        _enqueue_for(tx, job, job.webhook_url, f"job.{job.status}", shown)
 
 
 def person_wanted(tx: Transaction, root: JobRow, type: str, asked: JsonObject) -> None:
@@ -160,7 +162,7 @@ def page(
     limit: int,
 ) -> list[WebhookRow]:
     """Newest first, without their data. In `equal`, `None` matches anything."""
-    query = sa.select(*_SHOWN)
+    query = sa.select(*_SHOWN).where(*scope.only(WEBHOOK))
     query = query.where(*(WEBHOOK.c[name] == value for name, value in equal.items() if value is not None))
     if agents is not None:
         query = query.where(WEBHOOK.c.agent.in_(agents))

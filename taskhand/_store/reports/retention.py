@@ -52,7 +52,7 @@ def erase(
 ) -> None:
     """Delete all that the conversation holds. `agents` are the only ones that the caller may use."""
     busy = sa.select(CONVERSATION.c.id).where(CONVERSATION.c.id == conversation_id, _IS_BUSY)
-    with _locking(connection, dialect, [conversation_id]) as tx:
+    with locking(connection, dialect, [conversation_id]) as tx:
         try:
             agent = tx.conversation(conversation_id).agent
         except NotFoundError:
@@ -68,7 +68,7 @@ def erase(
                 code="conversation_busy",
             )
         entries.erase_conversation(tx, conversation_id)
-        _delete(connection, [conversation_id])
+        delete(connection, [conversation_id])
 
 
 async def prune(store: Store, age_seconds: float, *, dry_run: bool = False) -> Pruned:
@@ -113,12 +113,15 @@ def _delete_orphaned_webhooks(tx: Transaction) -> int:
 
 def _next_page(connection: sa.Connection, cutoff: float, after: str) -> list[str]:
     # By key alone: given the other conditions too, PostgreSQL would join whole tables for each page.
-    old = sa.select(CONVERSATION.c.id, CONVERSATION.c.events).where(
-        CONVERSATION.c.id > after, CONVERSATION.c.created_at < cutoff
-    )
+    return some_conversations(connection, CONVERSATION.c.id > after, CONVERSATION.c.created_at < cutoff)
+
+
+def some_conversations(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[str]:
+    """The first that match, as many as one transaction should delete."""
+    found = sa.select(CONVERSATION.c.id, CONVERSATION.c.events).where(*conditions)
     ids: list[str] = []
     room = MAX_EVENTS
-    for id, events in connection.execute(old.order_by(CONVERSATION.c.id).limit(MAX_CONVERSATIONS)).all():
+    for id, events in connection.execute(found.order_by(CONVERSATION.c.id).limit(MAX_CONVERSATIONS)).all():
         if (room := room - events) < 0 and ids:
             break
         ids.append(id)
@@ -145,15 +148,15 @@ def _count_jobs(connection: sa.Connection, ids: Sequence[str]) -> int:
 
 
 def _prune_some(connection: sa.Connection, dialect: Dialect, ids: Sequence[str], cutoff: float) -> Pruned:
-    with _locking(connection, dialect, ids):
+    with locking(connection, dialect, ids):
         # Look again under the lock: a turn or a retry may have come since.
         still = _expired(connection, ids, cutoff)
         pruned = Pruned(len(still), _count_jobs(connection, still))
-        _delete(connection, still)
+        delete(connection, still)
         return pruned
 
 
-def _delete(connection: sa.Connection, ids: Sequence[str]) -> None:
+def delete(connection: sa.Connection, ids: Sequence[str]) -> None:
     jobs = sa.select(JOB.c.id).where(JOB.c.conversation_id.in_(ids))
     for table in BY_JOB:
         connection.execute(table.delete().where(table.c.job_id.in_(jobs)))
@@ -163,7 +166,7 @@ def _delete(connection: sa.Connection, ids: Sequence[str]) -> None:
 
 
 @contextmanager
-def _locking(connection: sa.Connection, dialect: Dialect, ids: Sequence[str]) -> Iterator[Transaction]:
+def locking(connection: sa.Connection, dialect: Dialect, ids: Sequence[str]) -> Iterator[Transaction]:
     """Apart from the group commit, whose other writes would go on using rows that have been deleted."""
     dialect.begin(connection)
     try:

@@ -3,13 +3,14 @@
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Literal
 
 import sqlalchemy as sa
 
 from taskhand._core.jsonio import JsonObject, timestamp
 from taskhand._core.schemas.jobs import FINAL_STATUSES
+from taskhand._store.db import scope
 from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.counters import SAMPLE
 from taskhand._store.db.tables.jobs import JOB, PRIVATE_QUEUE_PREFIX
@@ -71,7 +72,10 @@ def read(connection: sa.Connection, dialect: Dialect, period: Period, agents: _A
     length, interval = _PERIODS[period]
     last = int(now // interval * interval)
     starts = range(last - length + interval, last + 1, interval)
-    marks = [_sum(totals, agents) for totals in _totals_at(connection, starts)]
+    if scope.TENANT.get() is None:
+        marks = [_sum(totals, agents) for totals in _totals_at(connection, starts)]
+    else:
+        marks = _marks_of_tenant(connection, starts, agents)
     return {
         "interval_seconds": interval,
         "total": _work(starts[0], marks[-1] - marks[0]),
@@ -91,6 +95,30 @@ def _totals_at(connection: sa.Connection, starts: range) -> list[_Totals]:
     current = _totals(connection)
     unsampled = [current if times else {}] * (len(starts) - len(chosen))
     return [*(samples[at] for at in chosen), *unsampled, current]
+
+
+def _marks_of_tenant(connection: sa.Connection, starts: range, agents: _Agents) -> list[Counter[str]]:
+    """Samples for each tenant would cost more than they save, so these are summed from its stored jobs."""
+    milliseconds = (JOB.c.finished_at - JOB.c.created_at) * 1000
+    is_root = JOB.c.parent_id.is_(None)  # whose usage includes its descendants'
+    spent = {name: JOB.c[name] for name in ("input_tokens", "output_tokens")}
+    ended = sa.select(
+        sa.case(*((JOB.c.finished_at >= at, at) for at in reversed(starts))).label("at"),
+        JOB.c.status,
+        sa.case(*((milliseconds <= ms, ms) for ms in counters.BOUNDS_MS), else_=2**30).label("bound"),
+        milliseconds.label("ms"),
+        *(sa.case((is_root, amount), else_=0).label(name) for name, amount in spent.items()),
+        sa.case((is_root, sa.func.coalesce(JOB.c.cost_usd, 0) * 1e9), else_=0).label("nano_usd"),
+    ).where(*scope.only(JOB), JOB.c.kind == "agent", JOB.c.finished_at >= starts[0])
+    jobs = (ended if agents is None else ended.where(JOB.c.agent.in_(agents))).subquery()
+    group, amounts = jobs.c["at", "status", "bound"], (*spent, "nano_usd")
+    sums = sa.select(*group, sa.func.count(), *(sa.func.sum(jobs.c[name]) for name in ("ms", *amounts)))
+    within: dict[int, Counter[str]] = {at: Counter() for at in starts}
+    for at, status, bound, count, ms, *used in connection.execute(sums.group_by(*group)):
+        within[at].update({status: count, **dict(zip(amounts, map(round, used), strict=True))})
+        if status == "succeeded":
+            within[at].update({f"jobs:{bound}": count, f"ms:{bound}": round(ms)})
+    return list(accumulate(within.values(), initial=Counter()))
 
 
 def _sum(totals: _Totals, agents: _Agents) -> Counter[str]:
@@ -124,6 +152,7 @@ def _percentile(buckets: list[tuple[int, float]], share: float) -> float | None:
 
 def _failures(connection: sa.Connection, since: float, agents: _Agents) -> JsonObject:
     failed = sa.select(*JOB.c["id", "agent", "error_code"]).where(
+        *scope.only(JOB),
         JOB.c.status == "failed",
         JOB.c.kind == "agent",
         JOB.c.id >= reading.id_prefix(since - reading.CLOCK_SLACK_SECONDS),
@@ -146,7 +175,7 @@ def _failures(connection: sa.Connection, since: float, agents: _Agents) -> JsonO
 
 def _open_jobs(connection: sa.Connection, now: float, agents: _Agents) -> JsonObject:
     queues: dict[str, JsonObject] = {}
-    for group in connection.execute(metrics.OPEN_JOBS):
+    for group in connection.execute(metrics.OPEN_JOBS.where(*scope.only(JOB))):
         # Not in the query, where SQLite would turn to the agent's index and read all of its jobs.
         if agents is not None and group.agent not in agents:
             continue

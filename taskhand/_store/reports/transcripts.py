@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from taskhand._core.chat.transcript import as_sent, public
 from taskhand._core.jsonio import JsonObject, Message, timestamp
 from taskhand._core.spec import AgentSpec
-from taskhand._store.db import paging
+from taskhand._store.db import paging, scope
 from taskhand._store.db.tables.columns import records
 from taskhand._store.db.tables.jobs import STEP, JobRow, StepRow
 from taskhand._store.records import history
@@ -43,7 +43,7 @@ class Transcript:
             "input": input,
             "output": output,
             "error": {"code": error["code"], "message": error["message"]} if error else None,
-            "traceback": error.get("traceback"),
+            "traceback": error.get("traceback") if scope.TENANT.get() is None else None,  # it quotes code
             "usage": step.usage and whole_usage(step.usage),
             "started_at": timestamp(step.started_at),
             "finished_at": timestamp(step.finished_at),

@@ -7,7 +7,7 @@ import random
 from taskhand._core.settings import Settings
 from taskhand._store import Store
 from taskhand._store.records import counters
-from taskhand._store.reports import retention, stats
+from taskhand._store.reports import erasure, retention, stats
 from taskhand_workers.base import tasks
 
 MAX_PERIOD_SECONDS = 3600
@@ -17,6 +17,17 @@ log = logging.getLogger(__name__)
 
 async def sample_forever(store: Store) -> None:
     await tasks.repeat("Sampling the totals", lambda: store.write(stats.sample), retry_seconds=10)
+
+
+async def erase_forever(settings: Settings, store: Store) -> None:
+    """Finish the erasures that outlasted their request, or its process."""
+
+    async def erase() -> float:
+        for tenant in await store.read(erasure.unfinished):
+            await erasure.finish(store, settings.safe_dir, tenant)
+        return random.uniform(1, 2) * settings.lease_seconds
+
+    await tasks.repeat("Erasing a tenant", erase, retry_seconds=settings.lease_seconds)
 
 
 async def tidy_forever(settings: Settings, store: Store) -> None:

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from taskhand._core import tenancy
 from taskhand._core.schemas.jobs import JobRequest
 from taskhand._store.db.tables.schedules import ScheduleRow
-from taskhand._store.jobs import requests, schedules
+from taskhand._store.jobs import limits, requests, schedules
 from taskhand._store.jobs.backlog import Backlog
 from taskhand._store.jobs.submission import NewJob
 from taskhand.errors import TaskhandError, UnavailableError
@@ -39,6 +39,8 @@ class Ticker:
         try:
             request = _request_of(schedule)
             spec = await self._host.catalog.current(schedule.agent)
+            if schedule.tenant != tenancy.DEFAULT:
+                limits.check_job(spec, request)
             marks = {"tenant": schedule.tenant, "schedule": schedule.name, "key_name": schedule.key_name}
             new = await requests.checked_job(spec, request, self._host.settings, **marks)
             await self._backlog.require_room()

@@ -10,7 +10,7 @@ from typing import Annotated
 from pydantic import Field
 
 from taskhand._context import Context
-from taskhand._core import safe_folder
+from taskhand._core import safe_folder, tenancy
 from taskhand._core.jsonio import JsonObject, as_text
 from taskhand._tools import tool
 from taskhand.errors import ToolError
@@ -56,7 +56,10 @@ async def shell_run(
         timeout_seconds: When to stop it.
     """
     folder, start = await asyncio.to_thread(_folders, ctx, cwd)
-    return asdict(await run_shell(command, folder=folder, cwd=start, timeout_seconds=timeout_seconds))
+    others = folder / safe_folder.TENANTS
+    hidden = others if ctx.tenant == tenancy.DEFAULT and await asyncio.to_thread(others.is_dir) else None
+    ran = await run_shell(command, folder=folder, cwd=start, timeout_seconds=timeout_seconds, hidden=hidden)
+    return asdict(ran)
 
 
 def _folders(ctx: Context, cwd: str | None) -> tuple[Path, Path]:

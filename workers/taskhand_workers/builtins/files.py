@@ -76,7 +76,8 @@ def filesystem_list_files(ctx: Context, directory: str = ".") -> list[str]:
         if not folder.exists() and folder == safe_folder.resolve(ctx.safe_dir, "."):
             return []  # The safe folder is made by the first write.
         with os.scandir(folder) as entries:
-            names = [clean_text(e.name) + "/" * e.is_dir() for e in islice(entries, MAX_ENTRIES + 1)]
+            own = (entry for entry in entries if entry.name != safe_folder.TENANTS)
+            names = [clean_text(e.name) + "/" * e.is_dir() for e in islice(own, MAX_ENTRIES + 1)]
     if len(names) > MAX_ENTRIES:
         raise ToolError(f"{directory!r} holds more than {MAX_ENTRIES:,} entries.")
     return sorted(names)

@@ -90,6 +90,7 @@ class Engine:
             self.tasks.start(self._feeder.feed_forever())
             self.tasks.start(self._courier.run())
             self.tasks.start(retention.tidy_forever(host.settings, host.store))
+            self.tasks.start(retention.erase_forever(host.settings, host.store))
             self.tasks.start(retention.sample_forever(host.store))
 
     async def run(self, agent: str, job_id: str) -> Outcome:

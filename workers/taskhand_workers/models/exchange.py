@@ -36,6 +36,8 @@ class ModelRequest:
     """Describe the tools in the prompt even if the server has native tool calls."""
     output_cap: int | None = None
     """A cap on output tokens, for where neither the model's settings nor `parameters` set a lower one."""
+    tenants_cap: int | None = None
+    """The same, asked for by a tenant and not by a budget."""
     strict_tools: frozenset[str] = frozenset()
     """The names of those whose arguments the server is to hold to their schema."""
     takes_cut_text: bool = False

@@ -58,13 +58,14 @@ class RecentCalls:
 
 
 def output_cap(endpoint: Endpoint, request: ModelRequest) -> int | None:
-    """The cap that the call carries: the agent's parameters or else the model's, or a lower `output_cap`."""
+    """The cap that the call carries: the agent's parameters or else the model's, or a lower one."""
+    lower = [cap for cap in (request.output_cap, request.tenants_cap) if cap]
     spec, parameters = endpoint.spec, request.parameters
     for source in (parameters.get("extra_body") or {}, parameters, spec.extra_body, vars(spec)):
         caps = [cap for name in CAP_NAMES if isinstance(cap := source.get(name), int) and cap > 0]
         if caps:
-            return min(*caps, request.output_cap or caps[0])
-    return request.output_cap
+            return min([*caps, *lower])
+    return min(lower, default=None)
 
 
 def bound_input_tokens(request: ModelRequest) -> int:

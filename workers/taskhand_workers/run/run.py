@@ -55,8 +55,12 @@ class Run:
         journal.run_seconds = self._seconds_run
 
     @cached_property
+    def tenant_dir(self) -> Path | None:
+        return safe_folder.of_tenant(self.host.settings.safe_dir, self.job.tenant)
+
+    @cached_property
     def safe_dir(self) -> Path | None:
-        return safe_folder.narrow(self.host.settings.safe_dir, self.spec.safe_dir)
+        return safe_folder.narrow(self.tenant_dir, self.spec.safe_dir)
 
     def _seconds_run(self) -> float:
         return max(0.0, self._counted + (0 if self._waits else time.monotonic() - self._counting_since))

@@ -53,15 +53,18 @@ class Confinement:
 @cache
 def find_confinement() -> Confinement | None:
     """The best that works here. The first call may block while it tries bubblewrap."""
-    has_seccomp = seccomp.is_available()
-    if has_seccomp and (version := landlock.version()):
+    if seccomp.is_available() and (version := landlock.version()):
         return Confinement(landlock=version, seccomp=True)
+    return find_bubblewrap()
+
+
+def find_bubblewrap() -> Confinement | None:
     if bubblewrap := shutil.which("bwrap"):
         # It is often installed where it may not make namespaces, as in a container.
         trial = [*_bubblewrap(bubblewrap, _python_files(), [], "/"), _PYTHON, "-S", "-c", ""]
         with contextlib.suppress(OSError, subprocess.SubprocessError):
             subprocess.run(trial, env={}, capture_output=True, check=True, timeout=limits.START_SECONDS)
-            return Confinement(seccomp=has_seccomp, bubblewrap=bubblewrap)
+            return Confinement(seccomp=seccomp.is_available(), bubblewrap=bubblewrap)
     return None
 
 
@@ -78,6 +81,7 @@ def confined_command(
     cwd: str,
     writable: Sequence[str],
     readable: Sequence[str] = (),
+    hidden: Sequence[str] = (),
     **extra: Any,
 ) -> list[str]:
     """As `child_command`, with a policy that lets it read Python and its libraries besides these paths."""
@@ -94,7 +98,7 @@ def confined_command(
     }
     command = child_command(module, policy)
     if confinement.bubblewrap:
-        return _bubblewrap(confinement.bubblewrap, [*readable, str(_CHILD)], writable, cwd) + command
+        return _bubblewrap(confinement.bubblewrap, [*readable, str(_CHILD)], writable, cwd, hidden) + command
     return command
 
 
@@ -126,9 +130,13 @@ def _python_files() -> list[str]:
     return [path for path in dict.fromkeys(paths) if os.path.exists(path)]
 
 
-def _bubblewrap(program: str, readable: Sequence[str], writable: Sequence[str], cwd: str) -> list[str]:
+def _bubblewrap(
+    program: str, readable: Sequence[str], writable: Sequence[str], cwd: str, hidden: Sequence[str] = ()
+) -> list[str]:
     command = [program, "--unshare-all", "--die-with-parent"]
     for paths, option in ((readable, "--ro-bind"), (writable, "--bind")):
         for path in paths:
             command += ["--dev-bind" if Path(path).is_char_device() else option, path, path]
+    for path in hidden:
+        command += ["--tmpfs", path, "--remount-ro", path]
     return [*command, "--remount-ro", "/", "--chdir", cwd, "--"]

@@ -20,9 +20,12 @@ class ShellResult:
     timed_out: bool
 
 
-async def run_shell(command: str, *, folder: Path, cwd: Path, timeout_seconds: float) -> ShellResult:
+async def run_shell(
+    command: str, *, folder: Path, cwd: Path, timeout_seconds: float, hidden: Path | None = None
+) -> ShellResult:
     """Run `command` with `sh`, writing only in `folder`. Nothing that it starts outlives the call.
 
+    It finds `hidden`, a folder within that, empty.
     Raises `SandboxUnavailableError` where it cannot be confined; no setting overrides that.
     """
     if len(command) > limits.MAX_COMMAND_CHARACTERS or "\x00" in command:
@@ -33,12 +36,23 @@ async def run_shell(command: str, *, folder: Path, cwd: Path, timeout_seconds: f
             "Shell commands run only in the sandbox, and neither Landlock with seccomp nor bubblewrap works "
             "on this machine. Run the worker on Linux or in a container."
         )
+    # Landlock can only grant a folder whole.
+    if hidden and not (confinement := await asyncio.to_thread(launch.find_bubblewrap)):
+        raise launch.SandboxUnavailableError(
+            "The safe folder holds tenants' files, and without bubblewrap a command cannot be kept from "
+            "them. Give this agent a safe_dir of its own."
+        )
     watch = {"processes": limits.MAX_SHELL_PROCESSES, "memory_bytes": limits.MAX_MEMORY_BYTES}
     async with limits.TOOL_PROCESSES.one(), launch.scratch_folder() as scratch:
         process = await asyncio.create_subprocess_exec(
             *launch.child_command("watchdog", watch),
             *launch.confined_command(
-                confinement, "shell", cwd=str(cwd), writable=[str(folder), scratch], readable=launch.PROGRAMS
+                confinement,
+                "shell",
+                cwd=str(cwd),
+                writable=[str(folder), scratch],
+                readable=launch.PROGRAMS,
+                hidden=[str(hidden)] if hidden else [],
             ),
             command,
             stdin=asyncio.subprocess.PIPE,

@@ -100,11 +100,11 @@ def _check_allowed(run: Run, name: str) -> None:
 
 def _shared(run: Run, name: str) -> str:
     """A file of the caller's own folder, named from the top of the safe folder as a job names it."""
-    top = safe_folder.resolve(run.host.settings.safe_dir, ".")
+    top = safe_folder.resolve(run.tenant_dir, ".")
     own = safe_folder.resolve(run.safe_dir, ".")
     # The second reading is for a path made from the caller's own `input_file`.
     for path in (safe_folder.resolve(own, name), (top / name).resolve()):
-        if path.is_relative_to(own) and path.is_file():
+        if path.is_relative_to(own) and safe_folder.resolve(top, str(path)).is_file():
             return path.relative_to(top).as_posix()
     raise InvalidInputError(f"There is no file {name[:200]!r}.", code="file_not_found")
 

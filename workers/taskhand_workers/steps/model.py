@@ -197,6 +197,7 @@ class ModelCall:
             tools=self._thread.tools,
             output_schema=self._thread.output_schema,
             parameters=spec.model_api_parameters,
+            tenants_cap=self._run.job.options.max_tokens,
             prompted_tools=spec.tool_mode == "prompted_tools",
         )
 

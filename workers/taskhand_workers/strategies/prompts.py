@@ -37,7 +37,7 @@ async def read_input(run: Run) -> Any:
 
 
 def _read_file(run: Run, name: str) -> str:
-    path = safe_folder.resolve(run.host.settings.safe_dir, name)
+    path = safe_folder.resolve(run.tenant_dir, name)
     return safe_folder.read_text(path, run.job.options.encoding)
 
 

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from taskhand._core import jsonio
 from taskhand._core.chat.messages import read_history
+from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.schemas.jobs import JobRequest, Name, Request
 from taskhand._core.spec import AgentSpec
@@ -91,6 +92,14 @@ class Ask:
     request: JobRequest
     history: list[Message]
     overrides: JsonObject
+    max_tokens: int | None
+
+    def options(self, spec: AgentSpec, *, may_raise_limits: bool) -> JobOptions:
+        if self.max_tokens is None or not may_raise_limits:
+            return JobOptions(overrides=self.overrides, max_tokens=self.max_tokens)
+        parameters = self.overrides.get("model_api_parameters", spec.model_api_parameters)
+        raised = {"model_api_parameters": parameters | {"max_tokens": self.max_tokens}}
+        return JobOptions(overrides=self.overrides | raised)
 
 
 def from_chat(body: ChatBody, spec: AgentSpec) -> Ask:
@@ -121,8 +130,7 @@ def _ask(
     instructions += [_split(one["content"])[0] for one in earlier if one["role"] in ("system", "developer")]
     fields = body.model_dump(exclude_none=True)
     parameters = {name: fields[name] for name in _PARAMETERS if name in fields}
-    if caps := [fields[name] for name in _CAPS if name in fields]:
-        parameters["max_tokens"] = min(caps)
+    cap = min((fields[name] for name in _CAPS if name in fields), default=None)
     overrides: JsonObject = {}
     if parameters:
         overrides["model_api_parameters"] = spec.model_api_parameters | parameters
@@ -141,7 +149,7 @@ def _ask(
     history = [message for message in earlier if message["role"] not in ("system", "developer")]
     if history and not getattr(body, "previous_response_id", None):
         history = [*spec.initial_history, *history]
-    return Ask(JobRequest.model_validate(request | {"metadata": metadata}), history, overrides)
+    return Ask(JobRequest.model_validate(request | {"metadata": metadata}), history, overrides, cap)
 
 
 def _split(content: str | list[JsonObject]) -> tuple[str, list[JsonObject]]:

@@ -9,8 +9,7 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 
-from taskhand._core import jsonio, validation
-from taskhand._core.jobs.options import JobOptions
+from taskhand._core import jsonio, tenancy, validation
 from taskhand._core.jsonio import JsonObject
 from taskhand._store.db.tables.jobs import WholeJob
 from taskhand._store.jobs import forks, lifecycle
@@ -86,9 +85,10 @@ async def create_chat_completion(
 ) -> Response:
     """Run a job on the last message, with those before it as its history."""
     caller.require_access(body.model)
-    ask = requests.from_chat(body, await api.catalog.current(body.model))
+    spec = await api.catalog.current(body.model)
+    ask = requests.from_chat(body, spec)
     async with Attempt(api, caller, request, body, idempotency_key) as attempt:
-        options = JobOptions(overrides=ask.overrides)
+        options = ask.options(spec, may_raise_limits=caller.is_operator)
         job = await attempt.accept(ask.request, history=ask.history, options=options)
         if body.stream:
             include_usage = body.stream_options.include_usage
@@ -106,14 +106,15 @@ async def create_response(
 ) -> Response:
     """Run a job. With `previous_response_id`, it goes on from that one's history, or answers its question."""
     caller.require_access(body.model)
-    ask = requests.from_responses(body, await api.catalog.current(body.model))
+    spec = await api.catalog.current(body.model)
+    ask = requests.from_responses(body, spec)
     asked = body.model_dump(
         include={"background", "previous_response_id", "instructions"}, exclude_defaults=True
     )
 
     async def accept(conversation_id: str | None = None, **more: Any) -> WholeJob:
         turn = ask.request.model_copy(update={"conversation_id": conversation_id})
-        options = JobOptions(overrides=ask.overrides, response=asked)
+        options = replace(ask.options(spec, may_raise_limits=caller.is_operator), response=asked)
         return await attempt.accept(turn, options=options, **more)
 
     async with Attempt(api, caller, request, body, idempotency_key) as attempt:
@@ -121,6 +122,9 @@ async def create_response(
             job = await accept(history=ask.history)
         else:
             previous = await _find(api, caller, body.previous_response_id)
+            if previous.tenant != caller.tenant:
+                message = f'That response is of the tenant "{previous.tenant}". Name it in {tenancy.HEADER}.'
+                raise InvalidInputError(message, param="previous_response_id")
             job = await _answer_question(api, caller, previous, ask, body) or await _continue(
                 api, previous, ask, accept
             )
@@ -137,8 +141,10 @@ async def _answer_question(
     """The body names the response that asked, so an equal one is a repeat, whatever its key."""
     if ask.history:
         return None
-    key = jsonio.fingerprint([caller.name, body.previous_response_id, body.model_dump(mode="json")["input"]])
-    turn = ask.request.model_copy(update={"conversation_id": previous.conversation_id})
+    key = jsonio.fingerprint(
+        [caller.identity, body.previous_response_id, body.model_dump(mode="json")["input"]]
+    )
+    turn = ask.request.model_copy(update={"conversation_id": tenancy.plain(previous.conversation_id)})
     if (message := intake.message_of(caller, turn, key, None)) is None:
         return None
     message = replace(message, follows=(previous.id, previous.options.response["after"]))
@@ -159,7 +165,7 @@ async def _continue(
         )
     if not ask.history:
         try:
-            return await accept(previous.conversation_id, follows_turn=previous.turn)
+            return await accept(tenancy.plain(previous.conversation_id), follows_turn=previous.turn)
         except ConflictError:
             pass
     spec = await api.catalog.pinned(previous.spec_hash)

@@ -2,7 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { plural } from "../lib/format.js";
-import { agentLink, link } from "../lib/links.js";
+import { agentLink, link, otherTenant } from "../lib/links.js";
 import { notice, when } from "../lib/parts.js";
 
 const WAITS = {
@@ -51,7 +51,10 @@ function advice(job, agent, events) {
       return since && ["That was ", when(since.created_at), "."];
     }
     case "turn":
-      return link("See the conversation's jobs", "jobs", { conversation_id: job.conversation_id });
+      return link("See the conversation's jobs", "jobs", {
+        tenant: otherTenant(job),
+        conversation_id: job.conversation_id,
+      });
     case "agent_stopped":
     case "agent_error":
       return agentLink(job.agent, "See the agent");

@@ -1,6 +1,6 @@
 // One step: its exact request and reply, and forking the job from it.
 
-import { get, path, post } from "../lib/api.js";
+import { get, me, path, post } from "../lib/api.js";
 import { h, render } from "../lib/dom.js";
 import { asText, count, dateTime, dollars, gist, json, secondsBetween, took } from "../lib/format.js";
 import { ask, button, dialog, field } from "../lib/forms.js";
@@ -41,7 +41,7 @@ export function forkButton(job, step, kind = "quiet") {
 }
 
 function fork(job, step) {
-  async function submit({ model, instructions }) {
+  async function submit({ model = "", instructions }) {
     const changes = { model: model.trim() || null, instructions: instructions.trim() ? instructions : null };
     const made = await post(path`jobs/${job.id}/fork`, { from_step: step.key, ...changes });
     go(`jobs/${made.id}`);
@@ -61,11 +61,12 @@ function fork(job, step) {
       h("code", step.key),
       ". Earlier steps are reused and cost nothing, and a tool with side effects asks for approval first.",
     ),
-    field(
-      "Model",
-      h("input", { name: "model", placeholder: step.kind === "model" && step.name }),
-      "An entry of taskhand.toml, or a model's name. Empty keeps the job's.",
-    ),
+    !me.tenant &&
+      field(
+        "Model",
+        h("input", { name: "model", placeholder: step.kind === "model" && step.name }),
+        "An entry of taskhand.toml, or a model's name. Empty keeps the job's.",
+      ),
     field("Instructions", text, "In place of those that the job ran with. Empty keeps them."),
     h("p", button("Start from the agent's current instructions", fill, { class: "link" })),
   );

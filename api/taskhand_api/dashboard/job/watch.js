@@ -84,12 +84,12 @@ export class JobWatch {
       ]);
       const steps = version === this.#stepsReadAt ? this.steps : await this.#readSteps();
       const hasChildren = steps.some((step) => step.kind === "agent");
-      const { conversation_id, created_at } = job;
+      const { tenant, conversation_id, created_at } = job;
       // Descendants share their root's conversation, so one list holds the whole tree.
-      const later = { conversation_id, created_after: created_at, created_before: job.finished_at };
+      const later = { tenant, conversation_id, created_after: created_at, created_before: job.finished_at };
       const [relatives, approvals, questions, agent] = await Promise.all([
         hasChildren ? list("jobs", later, MAX_DESCENDANTS) : [],
-        isOpen(job) ? list("approvals", { conversation_id }, 100) : [],
+        isOpen(job) ? list("approvals", { tenant, conversation_id }, 100) : [],
         isOpen(job) && job.question ? list("questions", { job_id: job.id }, 100) : [],
         job.waiting_on === "worker" && get(path`agents/${job.agent}`).catch(() => null),
       ]);

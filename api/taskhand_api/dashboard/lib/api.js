@@ -1,6 +1,7 @@
 // The public HTTP API, with the key that the user gave. Addresses are relative, to work behind a prefix.
 
 const KEY = "taskhand.key";
+const TENANT = "taskhand.tenant";
 const RECONNECT_MS = 2000;
 
 export const key = {
@@ -8,6 +9,16 @@ export const key = {
   set: (value, remember) => (remember ? localStorage : sessionStorage).setItem(KEY, value),
   forget: () => [sessionStorage, localStorage].forEach((storage) => storage.removeItem(KEY)),
 };
+
+/** The tenant that the operator acts as, in this tab. */
+export const acting = {
+  get: () => sessionStorage.getItem(TENANT),
+  set: (name) => (name ? sessionStorage.setItem(TENANT, name) : sessionStorage.removeItem(TENANT)),
+};
+
+/** The API's word on who is asking, read before any view is drawn. */
+export const me = { tenant: null, scopes: [] };
+export const isAdmin = () => me.scopes.includes("admin");
 
 /** path`jobs/${id}` escapes what it is given. */
 export const path = (parts, ...values) => String.raw(parts, ...values.map(encodeURIComponent));
@@ -30,11 +41,12 @@ export function parseJson(text) {
 /** The response, or an Error with the problem's `status` and `code`. */
 export async function request(route, { query, headers, ...options } = {}) {
   const authorization = key.get() && { Authorization: `Bearer ${key.get()}` };
+  const tenant = acting.get() && { "Taskhand-Tenant": acting.get() };
   let response;
   try {
     response = await fetch(`v1/${route}${queryString(query)}`, {
       ...options,
-      headers: { ...authorization, ...headers },
+      headers: { ...authorization, ...tenant, ...headers },
     });
   } catch (cause) {
     throw new Error("The API does not answer. Is taskhand running?", { cause });
@@ -43,6 +55,7 @@ export async function request(route, { query, headers, ...options } = {}) {
   const { status } = response;
   const { detail = `The API answered ${status}.`, code } = await response.json().catch(() => ({}));
   if (status === 401) dispatchEvent(new CustomEvent("unauthorized", { detail }));
+  if (tenant && code === "unknown_tenant") dispatchEvent(new CustomEvent("tenantgone", { detail }));
   throw Object.assign(new Error(detail), { status, code });
 }
 

@@ -1,6 +1,6 @@
 // One agent: its schemas, and a playground with a form for typed input or a chat for text.
 
-import { get, list, path, post } from "../lib/api.js";
+import { get, isAdmin, list, me, path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, dollars, isOpen, json } from "../lib/format.js";
 import { ask, button, composer, form } from "../lib/forms.js";
@@ -88,7 +88,7 @@ export default function agent(page, name) {
       heading(
         [h("a.crumb", { href: href("agents") }, "Agents"), name, badge(agent.status)],
         h("a.button", { href: href("jobs", { agent: name }) }, "See its jobs"),
-        agent.status === "stopped" ? button("Start", () => set("start")) : button("Stop", stop),
+        isAdmin() && (agent.status === "stopped" ? button("Start", () => set("start")) : button("Stop", stop)),
       ),
       agent.problem && notice("bad", "It cannot run", agent.problem),
       h(".split", h(".stack", agent.input_schema ? typed(found) : chat(found)), h(".stack", about(agent))),
@@ -138,7 +138,7 @@ function about(agent) {
     ["Description", agent.description],
     ["Strategy", agent.strategy],
     ["Queue", agent.queue],
-    ["Workers", count(agent.workers)],
+    ["Workers", !me.tenant && count(agent.workers)],
     ["Jobs", `${count(agent.running)} running, ${count(agent.queued)} queued`],
     ["Tools", agent.tools.join(", ")],
     ["Actions", agent.actions.map((action) => action.name).join(", ")],

@@ -1,6 +1,6 @@
 // The agents that workers have published.
 
-import { list } from "../lib/api.js";
+import { list, me } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 import { agentLink } from "../lib/links.js";
@@ -16,6 +16,8 @@ const COLUMNS = [
   ["Queued", (agent) => count(agent.queued), "number wide"],
 ];
 
+export const listWorkers = () => (me.tenant ? [] : list("workers"));
+
 export function configProblems(workers) {
   const problems = new Set(workers.flatMap((worker) => (worker.status === "alive" ? worker.problems : [])));
   const lines = [...problems].map((problem) => h("code", problem));
@@ -29,5 +31,5 @@ export default function agents(page) {
     configProblems(workers),
     h(".card", found.length ? table(COLUMNS, found, (agent) => agent.name) : empty("No agents yet", advice)),
   ];
-  page.show(() => Promise.all([list("agents"), list("workers")]), view);
+  page.show(() => Promise.all([list("agents"), listWorkers()]), view);
 }

@@ -4,7 +4,7 @@ import { fullPage, get, list, path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { dateTime, gist, json } from "../lib/format.js";
 import { ask, button, field, readJson } from "../lib/forms.js";
-import { jobLink } from "../lib/links.js";
+import { jobLink, otherTenant } from "../lib/links.js";
 import { href } from "../lib/page.js";
 import { badge, empty, heading, pager, tabs, toast, when, withCode } from "../lib/parts.js";
 import { questionCard } from "../job/waits.js";
@@ -108,6 +108,7 @@ export function approvalCard(approval, onDecided, jobInput) {
       h(
         "p.muted",
         ["Asked ", when(approval.created_at), " in job ", jobLink(job_id), ". "],
+        otherTenant(approval) && `Tenant: ${approval.tenant}. `,
         isPending && expires_at && `Expires ${dateTime(expires_at)}.`,
         approval.decided_by &&
           `Decided by ${approval.decided_by}${approval.reason ? `: ${approval.reason}` : "."}`,

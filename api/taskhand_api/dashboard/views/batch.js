@@ -15,7 +15,7 @@ import {
   unconfirmed,
 } from "../lib/format.js";
 import { ask, button, field, numberInput, numbers } from "../lib/forms.js";
-import { agentLink, link } from "../lib/links.js";
+import { agentLink, link, otherTenant } from "../lib/links.js";
 import { href } from "../lib/page.js";
 import { badge, card, facts, figures, heading, notice } from "../lib/parts.js";
 import { waitTitle } from "../job/standing.js";
@@ -81,6 +81,7 @@ function view(page, batch) {
         "Details",
         facts([
           ["Id", h("code.whole", id)],
+          ["Tenant", otherTenant(batch)],
           ["Agent", agentLink(batch.agent)],
           ["Created", dateTime(batch.created_at)],
           ["Columns", batch.columns.join(", ") || NONE],

@@ -4,7 +4,7 @@ import { fullPage, list, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, dollars, shortId } from "../lib/format.js";
 import { ask, button, checkbox, field, numberInput, select } from "../lib/forms.js";
-import { link } from "../lib/links.js";
+import { link, tenantColumn } from "../lib/links.js";
 import { go, href } from "../lib/page.js";
 import { badge, empty, heading, meter, pager, table, when } from "../lib/parts.js";
 import { folded } from "../lib/values.js";
@@ -40,9 +40,10 @@ export default function batches(page) {
     "No batches yet",
     "Upload a CSV, Excel or JSON Lines file to run an agent on each of its rows.",
   );
+  const columns = (found) => COLUMNS.toSpliced(1, 0, ...tenantColumn(found));
   const view = (listed) => [
     heading("Batches", button("Upload a file", upload, { class: "primary" })),
-    h(".card", listed.data.length ? table(COLUMNS, listed.data) : nothing),
+    h(".card", listed.data.length ? table(columns(listed.data), listed.data) : nothing),
     pager(listed, (next) => href("batches", { cursor: next }), cursor),
   ];
   page.show(() => fullPage("batches", { cursor, limit: 50 }), view);

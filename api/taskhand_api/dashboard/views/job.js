@@ -1,6 +1,6 @@
 // One job, live: what it said and did, what it cost, and what can be done about it.
 
-import { path, post } from "../lib/api.js";
+import { me, path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import {
   count,
@@ -15,7 +15,7 @@ import {
   unconfirmed,
 } from "../lib/format.js";
 import { ask, button, composer, field, numberInput, numbers } from "../lib/forms.js";
-import { agentLink, jobLink, link } from "../lib/links.js";
+import { agentLink, jobLink, link, otherTenant, scheduleLink } from "../lib/links.js";
 import { href, repeat } from "../lib/page.js";
 import { badge, card, facts, figures, heading, notice, toast, toneOf } from "../lib/parts.js";
 import { code, prose } from "../lib/values.js";
@@ -138,18 +138,20 @@ function headline({ job, steps, children }) {
 function details(job) {
   const related = (id, route, query) =>
     id && h("a.mono", { href: href(route, query), title: id }, id.length > 30 ? shortId(id) : id);
+  const tenant = otherTenant(job);
   return facts([
     ["Id", h("code.whole", job.id)],
+    ["Tenant", tenant && link(tenant, "jobs", { tenant })],
     ["Agent", agentLink(job.agent)],
     ["Created", dateTime(job.created_at)],
     ["Ended", job.finished_at && dateTime(job.finished_at)],
     ["Queue", `${job.queue}, ${job.priority} priority`],
     ["Worker", job.worker],
     ["Key", job.key_name],
-    ["Conversation", related(job.conversation_id, "jobs", { conversation_id: job.conversation_id })],
+    ["Conversation", related(job.conversation_id, "jobs", { tenant, conversation_id: job.conversation_id })],
     ["Parent", related(job.parent_id, `jobs/${job.parent_id}`)],
     ["Batch", related(job.batch_id, `batches/${job.batch_id}`)],
-    ["Schedule", job.schedule && link(job.schedule, path`schedules/${job.schedule}`)],
+    ["Schedule", job.schedule && scheduleLink(job.schedule, job)],
     ["As a test", !isOpen(job) && h("code.whole", `taskhand jobs export ${job.id}`)],
   ]);
 }
@@ -182,10 +184,10 @@ function retry(page, job) {
     "Retry this job",
     "Retry job",
     (limits) => post(path`jobs/${job.id}/retry`, numbers(limits)).then(page.refresh),
-    h("p", "It goes on from its last good step. If it ran into a limit, raise that here."),
+    h("p", `It goes on from its last good step. If it ran into a limit${me.tenant ? " of yours" : ""}, raise that here.`),
     h(
       ".filters",
-      field("Rounds", numberInput("max_steps", { step: 1, placeholder: "as before" })),
+      !me.tenant && field("Rounds", numberInput("max_steps", { step: 1, placeholder: "as before" })),
       field("Seconds", numberInput("timeout_seconds", { placeholder: "as before" })),
       field("Budget in USD", numberInput("budget_usd", { placeholder: "as before" })),
     ),

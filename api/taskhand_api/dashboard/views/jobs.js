@@ -4,7 +4,7 @@ import { fullPage, get, list, path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, dollars, gist, isOpen, plural, shortId, took } from "../lib/format.js";
 import { ask, button, field, form, select } from "../lib/forms.js";
-import { jobLink, link } from "../lib/links.js";
+import { jobLink, link, tenantColumn } from "../lib/links.js";
 import { go, href } from "../lib/page.js";
 import { badge, empty, heading, pager, table, toast, when, withCode } from "../lib/parts.js";
 import { PERIODS, failures } from "./failures.js";
@@ -15,6 +15,7 @@ const BULK_AT_ONCE = 4;
 const STATUSES = ["queued", "running", "waiting", "succeeded", "failed", "cancelled"];
 // Filters that links set, and the form only shows.
 const LINKED = {
+  tenant: "Tenant",
   error_code: "Cause",
   batch_id: "Batch",
   schedule: "Schedule",
@@ -86,7 +87,7 @@ export default function jobs(page) {
       chooser("Select all on this page", listed.data),
       (job) => chooser(`Select ${shortId(job.id)}`, [job]),
     ];
-    return [bulkBar(listed), table([boxes, ...COLUMNS], listed.data)];
+    return [bulkBar(listed), table([boxes, ...COLUMNS.toSpliced(1, 0, ...tenantColumn(listed.data))], listed.data)];
   }
 
   const view = ([listed, stats]) => [

@@ -1,17 +1,17 @@
 // How the fleet is doing: work over time, queues and workers.
 
-import { get, list } from "../lib/api.js";
+import { get, me } from "../lib/api.js";
 import { chart } from "../lib/chart.js";
 import { h } from "../lib/dom.js";
 import { NONE, compact, count, dollars, duration, plural } from "../lib/format.js";
 import { href } from "../lib/page.js";
 import { badge, card, empty, figures, heading, meter, notice, table, tabs, when } from "../lib/parts.js";
-import { configProblems } from "./agents.js";
+import { configProblems, listWorkers } from "./agents.js";
 import { PERIODS, failures } from "./failures.js";
 
 export default function overview(page) {
   const period = page.query.period ?? "1h";
-  const load = () => Promise.all([get("stats", { period }), list("workers")]);
+  const load = () => Promise.all([get("stats", { period }), listWorkers()]);
   const periods = Object.keys(PERIODS).map((name) => [name, name]);
   const view = ([stats, workers]) => [
     heading(
@@ -22,7 +22,7 @@ export default function overview(page) {
     warnings(stats, workers),
     headline(stats),
     h(".grid", charts(stats)),
-    h(".grid", queueCard(stats.queues, workers), workerCard(workers)),
+    !me.tenant && h(".grid", queueCard(stats.queues, workers), workerCard(workers)),
     failures(stats, period),
   ];
   page.show(load, view, 5000);
@@ -35,7 +35,7 @@ function warnings({ total, queues }, workers) {
   const isQuiet = !queues.length && !(total.succeeded + total.failed + total.cancelled);
   const playground = h("a", { href: href("agents") }, "try an agent in the playground");
   return [
-    !alive(workers).length
+    !me.tenant && !alive(workers).length
       ? notice("warn", "No worker is running", [
           "Jobs wait until you start one: ",
           h("code", "taskhand worker"),

@@ -4,7 +4,7 @@ import { get, path, post, request } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { NONE, count, dateTime, dollars, duration, plural, secondsBetween, took } from "../lib/format.js";
 import { ask, button } from "../lib/forms.js";
-import { agentLink, jobLink, link } from "../lib/links.js";
+import { agentLink, jobLink, link, otherTenant, scheduleLink, tenantColumn } from "../lib/links.js";
 import { go, href } from "../lib/page.js";
 import { badge, card, empty, facts, figures, heading, notice, pager, table, when, withCode } from "../lib/parts.js";
 import { prose } from "../lib/values.js";
@@ -47,20 +47,22 @@ function controls(page, { name, paused }) {
 export function schedules(page) {
   const { cursor } = page.query;
   const columns = [
-    ["Schedule", (one) => link(one.name, path`schedules/${one.name}`)],
+    ["Schedule", (one) => scheduleLink(one.name, one)],
     ["Agent", (one) => one.agent, "wide"],
     ["Status", (one) => [badge(statusOf(one)), h("span.why.wide", remark(one))]],
     ["When", timetable, "fill wide"],
     ["Last job", lastJob, "wide"],
     ["Next", (one) => soon(one.next_at), "number"],
-    [h("span.unseen", "Actions"), (one) => h(".actions.in-row", controls(page, one)), "wide"],
+    [h("span.unseen", "Actions"), (one) => !otherTenant(one) && h(".actions.in-row", controls(page, one)), "wide"],
   ];
   const advice = withCode("Make one with `taskhand schedules put NAME AGENT TEXT --cron '0 9 * * *'`.");
+  const rows = (found) =>
+    table(columns.toSpliced(1, 0, ...tenantColumn(found)), found, (one) => `${one.tenant}/${one.name}`);
   const view = (listed) => [
     heading("Schedules"),
     h(
       ".card",
-      listed.data.length ? table(columns, listed.data, (one) => one.name) : empty("No schedules yet", advice),
+      listed.data.length ? rows(listed.data) : empty("No schedules yet", advice),
     ),
     pager(listed, (next) => href("schedules", { cursor: next }), cursor, ["First", "Next"]),
   ];

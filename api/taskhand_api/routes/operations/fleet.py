@@ -1,6 +1,7 @@
 """/v1/agents, /v1/tools and /v1/workers"""
 
-from dataclasses import asdict
+from collections import Counter
+from dataclasses import asdict, replace
 from functools import partial
 
 from fastapi import Response
@@ -9,6 +10,7 @@ from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.jobs import AgentInfo, Page, ToolInfo, WorkerInfo
 from taskhand._core.spec import AgentSpec
 from taskhand._store.db.tables.fleet import WorkerRow
+from taskhand._store.jobs import reading
 from taskhand._store.records import fleet
 from taskhand._store.records.catalog import Unreadable
 from taskhand._store.records.documents import document
@@ -29,7 +31,7 @@ async def list_agents(
     """Each with its status, load and schemas."""
     api.catalog.invalidate()
     return page_of_all(
-        caller.among(await api.catalog.listing()), limit, cursor, partial(_agent, await _view(api))
+        caller.among(await api.catalog.listing()), limit, cursor, partial(_agent, await _view(api, caller))
     )
 
 
@@ -38,27 +40,27 @@ async def get_agent(api: Api, caller: Reader, name: str) -> Response:
     """Its status, load and schemas."""
     caller.require_access(name)
     spec = await api.catalog.find(name)
-    return Json(_agent(await _view(api), spec))
+    return Json(_agent(await _view(api, caller), spec))
 
 
 @router.post("/agents/{name}/start", response_model=AgentInfo)
 async def start_agent(api: Api, caller: Admin, name: str) -> Response:
     """Let a stopped agent's jobs run again."""
     caller.require_access(name)
-    return await _set_stopped(api, name, stopped=False)
+    return await _set_stopped(api, caller, name, stopped=False)
 
 
 @router.post("/agents/{name}/stop", response_model=AgentInfo)
 async def stop_agent(api: Api, caller: Admin, name: str) -> Response:
     """Its jobs are still accepted, and wait. Those that are running go on."""
     caller.require_access(name)
-    return await _set_stopped(api, name, stopped=True)
+    return await _set_stopped(api, caller, name, stopped=True)
 
 
-async def _set_stopped(api: Services, name: str, *, stopped: bool) -> Json:
+async def _set_stopped(api: Services, caller: Caller, name: str, *, stopped: bool) -> Json:
     spec = await api.catalog.find(name)
     await api.store.write(partial(fleet.set_stopped, name=name, stopped=stopped))
-    return Json(_agent(await _view(api), spec))
+    return Json(_agent(await _view(api, caller), spec))
 
 
 @router.get("/tools", response_model=Page[ToolInfo])
@@ -69,7 +71,7 @@ async def list_tools(
     specs = caller.among(await api.catalog.agents()).values()
     tools = {tool.name: tool.model_dump() for spec in specs for tool in spec.tools}
     for worker, status, _running in await api.store.read(fleet.workers, api.store.dialect):
-        if status == "alive" and caller.agents is None:
+        if status == "alive" and caller.agents is None and caller.is_operator:
             tools = worker.tools | tools
     return page_of_all(dict(sorted(tools.items())), limit, cursor, _tool)
 
@@ -79,11 +81,15 @@ async def list_workers(
     api: Api, caller: Reader, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
 ) -> Response:
     """With their load, and the faults in their config folders."""
+    caller.require_operator()
     workers = await api.store.read(fleet.workers, api.store.dialect)
     return page_of_all({row[0].id: _worker(caller, *row) for row in workers}, limit, cursor, dict)
 
 
-async def _view(api: Services) -> FleetView:
+async def _view(api: Services, caller: Caller) -> FleetView:
+    if not caller.is_operator:
+        own = await api.store.read(reading.load, caller.tenant)
+        return replace(await api.fleet.view(), jobs=Counter(own), hides_workers=True)
     api.fleet.invalidate()
     return await api.fleet.view()
 
@@ -94,7 +100,7 @@ def _agent(view: FleetView, spec: AgentSpec | Unreadable) -> JsonObject:
         return blank | {
             "strategy": "unknown",
             "status": "error",
-            "problem": spec.problem,
+            "problem": None if view.hides_workers else spec.problem,
             "spec_hash": spec.hash,
         }
     shown = {"name", "description", "strategy", "queue", "capabilities", "specializations"}

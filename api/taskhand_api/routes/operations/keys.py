@@ -8,7 +8,7 @@ from fastapi import Request, Response
 from pydantic import Field, StringConstraints
 
 from taskhand._core.schemas import jobs as schemas
-from taskhand._core.schemas.admin import Key, NewKey, Scope
+from taskhand._core.schemas.admin import Identity, Key, NewKey, Scope
 from taskhand._core.schemas.tenants import TenantName
 from taskhand._store import Transaction
 from taskhand._store.db.tables.keys import KeyRow
@@ -16,7 +16,7 @@ from taskhand._store.records import keys, tenants
 from taskhand._store.records.documents import document
 from taskhand.errors import ConflictError, InvalidInputError
 from taskhand_api.access import routing
-from taskhand_api.access.auth import Admin
+from taskhand_api.access.auth import Admin, Reader
 from taskhand_api.access.keyring import FRESH_SECONDS, unknown_tenant
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Limit
 from taskhand_api.http.responses import Json, page
@@ -25,7 +25,7 @@ from taskhand_api.services import Api
 MAX_NAME_CHARACTERS = 100
 MAX_AGENTS = 200
 
-router = routing.router("/v1/keys", "keys")
+router = routing.router("/v1", "keys")
 
 
 class KeyRequest(schemas.Request):
@@ -39,7 +39,7 @@ class KeyRequest(schemas.Request):
     )
 
 
-@router.post("", status_code=201, response_model=NewKey)
+@router.post("/keys", status_code=201, response_model=NewKey)
 async def create_key(api: Api, caller: Admin, request: KeyRequest) -> Response:
     """Only this answer holds the key itself."""
     caller.require_every_agent()
@@ -71,7 +71,14 @@ async def create_key(api: Api, caller: Admin, request: KeyRequest) -> Response:
     return Json(document(NewKey, key, key=secret), 201, {"Cache-Control": "no-store"})
 
 
-@router.get("", response_model=schemas.Page[Key])
+@router.get("/me", response_model=Identity)
+async def get_current_key(caller: Reader) -> Response:
+    """The rights of this very request."""
+    tenant = None if caller.is_operator else caller.tenant
+    return Json({"key_name": caller.name, "scopes": sorted(caller.scopes), "tenant": tenant})
+
+
+@router.get("/keys", response_model=schemas.Page[Key])
 async def list_keys(api: Api, caller: Admin, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None) -> Response:
     """By name, revoked ones too."""
     caller.require_every_agent()
@@ -79,7 +86,7 @@ async def list_keys(api: Api, caller: Admin, limit: Limit = DEFAULT_LIMIT, curso
     return page([document(Key, key) for key in found], limit, ordered_by="name")
 
 
-@router.delete("/{name}", response_model=Key)
+@router.delete("/keys/{name}", response_model=Key)
 async def revoke_key(api: Api, caller: Admin, request: Request, name: str) -> Response:
     """From the answer on, no API process accepts the key, or a token that it minted."""
     caller.require_every_agent()

@@ -18,6 +18,7 @@ async def get_metrics(api: Api, caller: Reader) -> Response:
     """Prometheus metrics of the whole fleet. Every API process gives the same."""
     from taskhand_api.routes.operations import prometheus  # its library is slow to import
 
+    caller.require_operator()
     caller.require_every_agent()
     measured = await api.store.read(metrics.read, api.store.dialect)
     text = await asyncio.to_thread(prometheus.render, measured, redis_up=api.broker.health == "ok")

@@ -66,4 +66,4 @@ async def get_stats(
     """Throughput, failures, latency and spend over the period that ends now, and each queue's backlog."""
     caller.require_access(agent)
     found = await api.store.read(stats.read, api.store.dialect, period, [agent] if agent else caller.agents)
-    return Json(found | {"flower_url": api.settings.flower_url})
+    return Json(found | {"flower_url": api.settings.flower_url if caller.is_operator else None})

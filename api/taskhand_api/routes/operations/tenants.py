@@ -1,5 +1,6 @@
 """/v1/tenants"""
 
+import asyncio
 from functools import partial
 from typing import Annotated
 
@@ -9,11 +10,14 @@ from taskhand._core.schemas.jobs import Page
 from taskhand._core.schemas.tenants import Tenant, TenantName, TenantRequest
 from taskhand._store.db.tables.tenants import TenantRow
 from taskhand._store.records import tenants
+from taskhand._store.reports import erasure
 from taskhand_api.access import routing
 from taskhand_api.access.auth import Admin
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Limit
 from taskhand_api.http.responses import Json, page
 from taskhand_api.services import Api, Services
+
+ERASE_SECONDS = 20
 
 Name = Annotated[TenantName, Path(description="Chosen by you.")]
 
@@ -44,6 +48,22 @@ async def get_tenant(api: Api, caller: Admin, name: Name) -> Response:
     """Its terms, and what it has spent this month."""
     caller.require_every_agent()
     return await _answer(api, await api.store.read(tenants.get, name))
+
+
+@router.delete("/{name}", status_code=204, responses={202: {"model": Tenant, "description": "It goes on."}})
+async def erase_tenant(api: Api, caller: Admin, name: Name) -> Response:
+    """Revoke its keys, cancel its jobs, and erase all that is its own but its usage.
+
+    If that takes more than 20 seconds, the answer is 202 and the workers finish it.
+    """
+    caller.require_every_agent()
+    tenant = await api.store.write(partial(erasure.begin, name=name))
+    try:
+        async with asyncio.timeout(ERASE_SECONDS):
+            await erasure.finish(api.store, api.settings.safe_dir, tenant)
+    except OSError:  # the time is up, or only workers may write to the safe folder
+        return await _answer(api, tenant, 202)
+    return Response(status_code=204)
 
 
 async def _answer(api: Services, tenant: TenantRow, status: int = 200) -> Json:

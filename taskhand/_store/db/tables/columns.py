@@ -1,6 +1,7 @@
 """A row is a dataclass, and its table follows from the annotations."""
 
 import sys
+from collections.abc import Iterable
 from dataclasses import fields
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
@@ -8,6 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 import sqlalchemy as sa
 
 from taskhand._core import tenancy
+from taskhand._store.db import scope
 from taskhand.errors import NotFoundError
 
 R = TypeVar("R")
@@ -45,7 +47,10 @@ def names_of(row: Any) -> tuple[str, ...]:
 def records(row: type[R], result: sa.Result[Any]) -> list[R]:
     # Python matches interned keywords by address, and others letter by letter.
     names = [sys.intern(str(name)) for name in result.keys()]  # noqa: SIM118
-    return [row(**dict(zip(names, values, strict=True))) for values in result]
+    found: Iterable[sa.Row[Any]] = result
+    if (tenant := scope.TENANT.get()) is not None and "tenant" in names:
+        found = (values for values in result if values.tenant in (tenant, None))
+    return [row(**dict(zip(names, values, strict=True))) for values in found]
 
 
 def first_record(row: type[R], result: sa.Result[Any]) -> R | None:

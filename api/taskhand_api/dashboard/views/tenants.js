@@ -1,0 +1,108 @@
+// The operator's customers: their terms, their spend, their keys, and acting as one.
+
+import { fullPage, path, post, request } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { NONE, count, dollars } from "../lib/format.js";
+import { ask, button, checkbox, dialog, field, numberInput } from "../lib/forms.js";
+import { link } from "../lib/links.js";
+import { href } from "../lib/page.js";
+import { badge, heading, pager, table, toast } from "../lib/parts.js";
+
+export default function tenants(page) {
+  const { cursor } = page.query;
+  const controls = (tenant) =>
+    tenant.status === "active" && [
+      h("a.button", { href: href("", { as: tenant.name }) }, "Act as"),
+      button("Edit", () => edit(page, tenant)),
+      button("New key", () => newKey(tenant)),
+      button("Erase", () => erase(page, tenant), { disabled: tenant.name === "default" }),
+    ];
+  const columns = [
+    ["Tenant", (one) => link(one.name, "jobs", { tenant: one.name }), "fill"],
+    ["Status", (one) => badge(one.status), "wide"],
+    ["Weight", (one) => count(one.weight), "number wide"],
+    ["Most running", (one) => (one.max_running ? count(one.max_running) : NONE), "number wide"],
+    ["Monthly budget", (one) => dollars(one.monthly_budget_usd), "number wide"],
+    ["Spent this month", (one) => dollars(one.spent_usd), "number"],
+    [h("span.unseen", "Actions"), (one) => h(".actions.in-row", controls(one))],
+  ];
+  const view = (listed) => [
+    heading(
+      "Tenants",
+      button("Export usage", exportUsage),
+      button("New tenant", () => edit(page), { class: "primary" }),
+    ),
+    h(".card", table(columns, listed.data, (one) => one.name)),
+    pager(listed, (next) => href("tenants", { cursor: next }), cursor, ["First", "Next"]),
+  ];
+  page.show(() => fullPage("tenants", { cursor, limit: 50 }), view);
+}
+
+function edit(page, tenant) {
+  async function save({ name = tenant.name, ...given }) {
+    // An empty field lifts a limit; for a name that turns out to be taken, it must not.
+    const kept = Object.entries(given).filter(([, text]) => text || tenant);
+    const terms = Object.fromEntries(kept.map(([term, text]) => [term, text ? Number(text) : null]));
+    await request(path`tenants/${name.trim()}`, { method: "PUT", body: JSON.stringify(terms) });
+    page.refresh();
+  }
+  const term = (label, name, attributes) =>
+    field(label, numberInput(name, { value: tenant?.[name], ...attributes }));
+  ask(
+    tenant ? `Edit ${tenant.name}` : "New tenant",
+    "Save",
+    save,
+    !tenant && field("Name", h("input", { name: "name", required: true }), "Letters, digits and _.@-"),
+    h(
+      ".filters",
+      term("Weight", "weight", { placeholder: 1, required: Boolean(tenant) }),
+      term("Most running", "max_running", { step: 1, min: 1, placeholder: "no limit" }),
+      term("Monthly budget in USD", "monthly_budget_usd", { placeholder: "no limit" }),
+    ),
+  );
+}
+
+function newKey(tenant) {
+  async function make({ name, approves }) {
+    const scopes = ["submit", "read", ...(approves ? ["approve"] : [])];
+    const { key } = await post("keys", { name: name.trim(), tenant: tenant.name, scopes });
+    dialog(`The key ${name}`, h(".stack", h("pre.whole", key), h("p", "It cannot be shown again.")));
+  }
+  const name = h("input", { name: "name", required: true });
+  const approves = checkbox("It may also decide approvals", "approves");
+  ask(`New key for ${tenant.name}`, "Make key", make, field("Name", name), approves);
+}
+
+function erase(page, { name }) {
+  async function work(values) {
+    if (values.name !== name) throw new Error(`Type ${name} to erase it.`);
+    const { status } = await request(path`tenants/${name}`, { method: "DELETE" });
+    toast(status === 202 ? `The workers go on erasing ${name}.` : `Erased ${name}.`);
+    page.refresh();
+  }
+  ask(
+    `Erase ${name}?`,
+    "Erase tenant",
+    work,
+    h("p", "Its keys are revoked, and its jobs, conversations, memory and files go for good. Its usage stays."),
+    field("Its name, to confirm", h("input", { name: "name", required: true, autocomplete: "off" })),
+  );
+}
+
+function exportUsage() {
+  async function download({ since, until }) {
+    const query = { group_by: ["tenant", "agent", "model"], since, until, format: "csv" };
+    const address = URL.createObjectURL(await (await request("usage", { query })).blob());
+    h("a", { href: address, download: `usage-${since}-to-${until}.csv` }).click();
+    setTimeout(() => URL.revokeObjectURL(address), 60_000);
+  }
+  const today = new Date().toISOString().slice(0, 10);
+  const day = (label, name, value) => field(label, h("input", { type: "date", name, value, required: true }));
+  ask(
+    "Export usage",
+    "Download CSV",
+    download,
+    h("p", "By tenant, agent and model. Days are in UTC, and both are included."),
+    h(".filters", day("From", "since", `${today.slice(0, 8)}01`), day("To", "until", today)),
+  );
+}

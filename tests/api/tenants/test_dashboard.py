@@ -1,0 +1,77 @@
+"""The dashboard for the operator, and for a tenant. A request that is refused fails the test."""
+
+import pytest
+
+from .conftest import ADMIN_KEY
+
+expect = pytest.importorskip("playwright.sync_api").expect
+
+
+def visit(page, stack, address=""):
+    page.goto(f"{stack.url}/#/{address}")
+
+
+def card(page, name):
+    return page.get_by_role("region", name=name, exact=True)
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def sign_in(page, stack, key):
+    page.refusals.append("401")
+    visit(page, stack)
+    page.get_by_label("Key", exact=True).fill(key)
+    press(page, "Sign in")
+    expect(page.locator("h1")).to_have_text("Overview")
+
+
+def test_a_tenant_meets_no_dead_end_and_the_operator_can_act_as_it(page, stack, customer):
+    one = customer()
+    ids = one.fill(stack, "amber-fox")
+    stack.run("support", "The operator's own.")
+    sign_in(page, stack, one.key)
+    expect(page.locator("#bar")).not_to_contain_text("Tenants")
+    expect(page.locator("main")).not_to_contain_text("worker", ignore_case=True)
+    for address, text in {
+        "jobs": "amber-fox",
+        f"jobs/{ids['job_id']}": "Transcript",
+        "approvals": "needs approval",
+        f"batches/{ids['batch_id']}": "Rows done",
+        "schedules/nightly": "Next tick",
+        "agents": "support",
+        "agents/support": "Playground",
+    }.items():
+        visit(page, stack, address)
+        expect(page.locator("main")).to_contain_text(text)
+        expect(page.locator("main")).not_to_contain_text("operator")
+    expect(page.get_by_role("button", name="Stop")).to_have_count(0)
+
+    press(page, "Sign out")
+    sign_in(page, stack, ADMIN_KEY)
+    visit(page, stack, "jobs")
+    expect(card(page, "Jobs")).to_contain_text(one.name)
+    [held] = one.list("/v1/approvals")
+    visit(page, stack, f"jobs/{held['job_id']}")
+    expect(card(page, "Details")).to_contain_text(one.name)
+    expect(card(page, "Approval of refund")).to_be_visible()
+
+    visit(page, stack, "tenants")
+    press(page, "New tenant")
+    page.get_by_label("Name").fill("initech")
+    page.get_by_label("Monthly budget").fill("25")
+    press(page, "Save")
+    expect(page.get_by_role("row", name="initech")).to_contain_text("$25.00")
+    press(page, "Export usage")
+    with page.expect_download() as download:
+        press(page, "Download CSV")
+    assert one.name in download.value.path().read_text()
+
+    page.get_by_role("row", name=f"{one.name} ").get_by_role("link", name="Act as").click()
+    expect(page.locator("#session")).to_contain_text(one.name)
+    visit(page, stack, "jobs")
+    expect(card(page, "Jobs")).to_contain_text("amber-fox")
+    expect(card(page, "Jobs")).not_to_contain_text("operator")
+    press(page, "Stop acting")
+    expect(page.locator("h1")).to_have_text("Tenants")
