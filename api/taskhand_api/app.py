@@ -31,7 +31,17 @@ from taskhand_api.routes import (
     socket,
     webhooks,
 )
-from taskhand_api.routes.operations import dashboard, fleet, health, keys, metrics, stats, tenants, usage
+from taskhand_api.routes.operations import (
+    dashboard,
+    fleet,
+    health,
+    keys,
+    metrics,
+    stats,
+    tenants,
+    usage,
+    versions,
+)
 from taskhand_api.services import Services
 
 # A request is tried against each in turn, so the busiest come first.
@@ -45,6 +55,7 @@ _ROUTERS = [
     batches.router,
     schedules.router,
     fleet.router,
+    versions.router,
     memory.router,
     usage.router,
     stats.router,

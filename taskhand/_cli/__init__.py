@@ -33,7 +33,7 @@ COMMANDS = {
         "questions": ("remote.questions", "List and answer the questions that jobs have asked."),
         "batch": ("remote.batch", "Run an agent on every row of a file."),
         "schedules": ("remote.schedules", "Submit jobs by the clock."),
-        "agents": ("remote.agents", "List, show, stop and start agents."),
+        "agents": ("remote.agents", "List, stop and start agents, and roll out their versions."),
         "workers": ("remote.workers", "List the workers and their load."),
         "usage": ("remote.usage", "Sum tokens and cost by tenant, agent, model and day."),
         "keys": ("remote.keys", "Create, list and revoke API keys."),

@@ -3,19 +3,37 @@
 A spec is a stored format. It holds no code, no key and no header value.
 """
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from taskhand._core.jsonio import JsonObject, Message, dumps, fingerprint
+from taskhand.errors import InvalidInputError
 
 DEFAULT_QUEUE = "default"
 VERSION_DIGITS = 12
+BUILT_IN = "built-in"
+DEFAULT_MODEL = "default model"
+
+Pin = Literal["named", "traffic"]
+"""How a job came by its version, if that is not simply the newest."""
 
 
 def version_of(spec_hash: str) -> str:
     return spec_hash[:VERSION_DIGITS]
+
+
+def differ_only_in_code(spec_hash: str, other: str) -> bool:
+    """Or not at all."""
+    return spec_hash[VERSION_DIGITS:] == other[VERSION_DIGITS:] or version_of(spec_hash) == version_of(other)
+
+
+def require_no_version(agent: str | None) -> None:
+    if agent and "@" in agent:
+        message = f'This is for an agent with all its versions. Write "{name_in(agent)}".'
+        raise InvalidInputError(message, code="invalid_request")
 
 
 def name_in(agent: str) -> str:
@@ -151,11 +169,14 @@ class AgentSpec(_Spec):
     memory_enabled: bool = False
     memory_scope: Literal["shared"] | None = None
 
+    code: dict[str, str] | None = None
+    """A mark for each part that only workers hold: `tool NAME`, `workflow`, `model ENTRY`, ..."""
+
     @cached_property
     def hash(self) -> str:
-        """It begins with the version, so whatever pins a spec says which version that is."""
+        """It begins with the version, so whatever pins a spec says which that is. The rest ignores `code`."""
         # Hashed as text, since the order of a schema's fields reaches the model.
-        whole = fingerprint(dumps(self.model_dump(mode="json", exclude_defaults=True)))
+        whole = fingerprint(dumps(self.model_dump(mode="json", exclude_defaults=True, exclude={"code"})))
         return version_of(fingerprint(dumps(self.definition()))) + whole[VERSION_DIGITS:]
 
     @property
@@ -163,9 +184,29 @@ class AgentSpec(_Spec):
         return version_of(self.hash)
 
     def definition(self) -> JsonObject:
-        """What its version follows from: what the user wrote, and nothing that a worker added."""
+        """What its version follows from: what the user wrote, and nothing that taskhand adds."""
         written = self.model_dump(mode="json", exclude_defaults=True, exclude={"priced", "model_entry"})
+        ours = {part for part, mark in written.pop("code", {}).items() if mark == BUILT_IN}
+        if self.tools:
+            written["tools"] = [t["name"] if f"tool {t['name']}" in ours else t for t in written["tools"]]
+        if theirs := {part: mark for part, mark in (self.code or {}).items() if part not in ours}:
+            written["code"] = theirs
         return dict(sorted(written.items()))
+
+    def code_among(self, parts: Mapping[str, str]) -> dict[str, str]:
+        """Those that its jobs use."""
+        model = self.model.model_name if isinstance(self.model, ModelSpec) else self.model
+        used = [
+            DEFAULT_MODEL if model is None else f"model {model}",
+            *(f"tool {tool.name}" for tool in self.tools),
+            *(f"context provider {name}" for name in self.context_providers),
+            "validators",
+            *(["workflow"] if self.strategy == "workflow" else []),
+        ]
+        return {part: parts[part] for part in sorted(used) if part in parts}
+
+    def with_code(self, parts: Mapping[str, str]) -> "AgentSpec":
+        return AgentSpec.model_validate(dict(self) | {"code": self.code_among(parts)})
 
     def with_overrides(self, overrides: JsonObject) -> "AgentSpec":
         """With a job's own instructions, model or parameters, if it has any. The hash stays the same."""

@@ -10,9 +10,11 @@ from typing import Any
 
 from taskhand._agent import Agent
 from taskhand._core.settings import Settings
+from taskhand._core.spec import name_in
 from taskhand._core.spelling import did_you_mean
 from taskhand._core.textfile import KeyPath, shown
 from taskhand._loading import modules
+from taskhand._loading.code import with_code
 from taskhand._loading.compiler import compile_agent
 from taskhand._loading.markdown import read_markdown
 from taskhand._loading.project import LoadedAgent, Project
@@ -62,13 +64,14 @@ def load_project(settings: Settings, builtins: Mapping[str, Tool], more: Sequenc
         _warn_of_unknown_agents(agent, sources[name], list(sources))
         if agent.workflow is not None:
             warn_of_unsteady_calls(agent.workflow.function, agents_dir.parent, problems)
-    return Project(
+    project = Project(
         agents=agents,
         tools=registries["tool"].entries,
         models={name: entry for name, entry in servers.models.items() if entry},
         mcp_servers={name: server for name, server in servers.mcp.items() if server},
         problems=tuple(sorted(dict.fromkeys(problems), key=lambda problem: (problem.file, problem.line))),
     )
+    return with_code(project, settings.model)
 
 
 def _definitions(
@@ -130,5 +133,5 @@ def _warn_of_unknown_agents(agent: LoadedAgent, source: Source, known: list[str]
     named: dict[KeyPath, str | None] = {("handoff", "agent_id"): agent.spec.handoff}
     named |= {("allowed_agents", index): name for index, name in enumerate(agent.spec.allowed_agents or ())}
     for at, name in named.items():
-        if name is not None and name not in known:
+        if name is not None and name_in(name) not in known:
             source.warn(at, f'this folder has no agent "{name}".{did_you_mean(name, known)}')

@@ -41,3 +41,5 @@ class Project:
     models: Mapping[str, ModelEntry]
     mcp_servers: Mapping[str, McpServer]
     problems: tuple[Problem, ...]
+    code: Mapping[str, str] = field(default_factory=dict)
+    """As a spec's, for the tools and models that any agent may use."""

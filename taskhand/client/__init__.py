@@ -25,6 +25,7 @@ from taskhand._core.schemas.jobs import (
 )
 from taskhand._core.schemas.schedules import Schedule
 from taskhand._core.schemas.tenants import Tenant
+from taskhand._core.schemas.versions import AgentVersion
 from taskhand.client._admin import AsyncKeys, AsyncMemory, AsyncWebhooks
 from taskhand.client._async import AsyncClient
 from taskhand.client._batches import AsyncBatches
@@ -46,6 +47,7 @@ from taskhand.client._types import BatchOptions, JobOptions, Reply, TypedJob
 
 __all__ = [
     "AgentInfo",
+    "AgentVersion",
     "Approval",
     "AsyncBatches",
     "AsyncClient",

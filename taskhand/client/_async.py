@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.admin import UsageGroup
 from taskhand._core.schemas.jobs import AgentInfo, Approval, ToolInfo, WorkerInfo
+from taskhand._core.schemas.versions import AgentTraffic, AgentVersion
 from taskhand._core.settings import load_settings
 from taskhand.client._admin import AsyncKeys, AsyncMemory, AsyncWebhooks
 from taskhand.client._batches import AsyncBatches
@@ -106,6 +107,26 @@ class AsyncClient(AsyncJobs):
     async def stop_agent(self, name: str) -> AgentInfo:
         """Make the agent's jobs wait until it is started."""
         return await self._session.fetch(AgentInfo, "POST", route("agents", name, "stop"), repeatable=True)
+
+    async def versions(self, agent: str) -> list[AgentVersion]:
+        """Newest first, each with its share of new jobs and the figures of its own."""
+        return [one async for one in self._session.items(AgentVersion, route("agents", agent, "versions"))]
+
+    async def version(self, agent: str, version: str) -> AgentVersion:
+        """One version, with its `definition`."""
+        return await self._session.fetch(AgentVersion, "GET", route("agents", agent, "versions", version))
+
+    async def traffic(self, agent: str) -> dict[str, float] | None:
+        """Percentages by version, or `None` if the newest takes all."""
+        return (await self._session.fetch(AgentTraffic, "GET", route("agents", agent, "traffic"))).traffic
+
+    async def set_traffic(self, agent: str, shares: Mapping[str, float]) -> None:
+        """Split new jobs among versions, by percentages that add up to 100. It needs the scope `admin`."""
+        await self._session.call("PUT", route("agents", agent, "traffic"), json=dict(shares))
+
+    async def clear_traffic(self, agent: str) -> None:
+        """Let the newest version take all again. It needs the scope `admin`."""
+        await self._session.call("DELETE", route("agents", agent, "traffic"))
 
     async def tools(self) -> list[ToolInfo]:
         """The tools that the workers have."""

@@ -28,7 +28,7 @@ STEPS = "## step:draft\nDraft it.\n## step:judge\nJudge it."
 def test_the_smallest_agent_is_only_its_instructions(load):
     project = load({"agents/team/poet.md": "Rhyme.\n", "agents/README.md": "x", "agents/_part.md": "x"})
     assert [agent.spec for agent in project.agents.values()] == [
-        AgentSpec(name="poet", system_prompt="Rhyme.")
+        AgentSpec(name="poet", system_prompt="Rhyme.", code={})
     ]
 
 

@@ -17,7 +17,7 @@ from taskhand._core.jsonio import JsonObject
 from taskhand._core.notices import Doorbell, Outbox
 from taskhand._core.schemas.jobs import Event, Job, JobRequest
 from taskhand._core.settings import Settings
-from taskhand._core.spec import AgentSpec
+from taskhand._core.spec import AgentSpec, name_in
 from taskhand._core.spelling import did_you_mean
 from taskhand._loading.project import Project
 from taskhand._local import Hooks
@@ -51,7 +51,9 @@ def _redis(settings: Settings) -> Redis:
 
 async def run_job(settings: Settings, request: JobRequest, hooks: Hooks) -> Job:
     more = hooks.rehearsal.agents if hooks.rehearsal else ()
-    project = _with_tools(startup.load(settings, report=False, more=more), request.agent or "", hooks.tools)
+    project = _with_tools(
+        startup.load(settings, report=False, more=more), name_in(request.agent or ""), hooks.tools
+    )
     await asyncio.to_thread(migrate, settings)
     queue, redis = f"{PRIVATE_QUEUE_PREFIX}{secrets.token_hex(6)}", _redis(settings)
     outboxes: asyncio.Queue[Outbox] = asyncio.Queue()

@@ -31,7 +31,7 @@ _checkers = ThreadPoolExecutor(MAX_FILES_CHECKED_AT_ONCE, thread_name_prefix="ta
 
 
 class BatchOptions(ReadOptions):
-    agent: Name = Field(description="The agent to run on each row.")
+    agent: Name = Field(description="`AGENT` or `AGENT@VERSION`, to run on each row.")
     budget_usd: Dollars | None = Field(None, description="Covers all rows. The batch pauses at it.")
     sample: int | None = Field(None, ge=1, le=MAX_SAMPLE_ROWS, description="Run this many rows, then pause.")
     skip_bad_rows: bool = Field(False, description="Mark the rows that do not fit as skipped; run the rest.")
@@ -61,6 +61,7 @@ async def accept(
             idempotency_key=idempotency_key and jsonio.fingerprint([caller.identity, idempotency_key]),
             attach=options.attach,
             spec_hash=spec.hash,
+            pin=api.catalog.pin(options.agent),
         )
         if earlier := await api.store.read(loading.find_earlier, claim):
             return await _attach(api, earlier.id, claim, options), True
@@ -73,6 +74,7 @@ async def accept(
             "agent": spec.name,
             "spec_hash": spec.hash,
             "queue": spec.queue,
+            "pin": claim.pin,
             "fingerprint": claim.fingerprint,
             "idempotency_key": claim.idempotency_key,
             "key_name": caller.name,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from taskhand._core.jsonio import JsonObject
-from taskhand._core.spec import AgentSpec
+from taskhand._core.spec import AgentSpec, version_of
 from taskhand._store import Transaction
 from taskhand._store.db.tables.conversations import WholeConversation
 from taskhand._store.db.tables.jobs import JobRow, WholeJob
@@ -49,6 +49,15 @@ async def change_job(
     return replace(job, **await api.store.write(apply, job_id=job_id))
 
 
+async def _spec_of(api: Services, agent: str, conversation: WholeConversation | None) -> AgentSpec:
+    """Under a split, that of the conversation's side."""
+    spec = await api.catalog.stored(agent)
+    version = version_of((conversation and conversation.spec_hash) or "")
+    return (
+        await api.catalog.version(agent, version) if version in (api.catalog.traffic(agent) or ()) else spec
+    )
+
+
 async def find_conversation(
     api: Services, caller: Caller, conversation_id: str, agent: str | None = None
 ) -> tuple[WholeConversation | None, AgentSpec | None]:
@@ -63,4 +72,4 @@ async def find_conversation(
         return conversation, None
     if conversation and conversation.spec_hash and name == stored and name not in await api.catalog.agents():
         return conversation, await api.catalog.pinned(conversation.spec_hash)  # the agent has been removed
-    return conversation, await api.catalog.current(name)
+    return conversation, await _spec_of(api, name, conversation)

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from taskhand._core import jsonio
 from taskhand._core.schemas.jobs import JobRequest
+from taskhand._core.spec import name_in
 from taskhand._store import Transaction
 from taskhand._store.db.tables.jobs import WholeJob
 from taskhand._store.jobs import limits, questions, reading, schedules, submission
@@ -41,7 +42,8 @@ async def accept(
 ) -> WholeJob:
     """Once this returns, the job survives any crash. A repeat under the same key gives the same job.
 
-    `identity` is the body that a repeat must match, if not `request`; `more` are fields of `NewJob`.
+    `identity` is the body that a repeat must match, if not `request`; `more` are fields of `NewJob`,
+    with `spec` if the caller has already chosen the version.
     A job with no key may hold a unique `ticket` in its place.
     """
     request = _within_grant(caller, request)
@@ -114,19 +116,19 @@ def _take(tx: Transaction, caller: Caller, message: questions.Message) -> WholeJ
 async def _accept(
     api: Services, caller: Caller, request: JobRequest, message: questions.Message | None, **more: Any
 ) -> WholeJob:
-    caller.require_access(
-        request.agent, request.conversation_id and caller.qualified(request.conversation_id)
-    )
-    if request.agent is None:
-        spec, scores = await agent_choice.choose(api, caller, request)
-    else:
-        spec, scores = await api.catalog.current(request.agent), None
-        if request.required_capabilities:
-            agent_choice.require_capabilities([spec], request)
+    conversation_id = request.conversation_id and caller.qualified(request.conversation_id)
+    caller.require_access(request.agent, conversation_id)
+    agent, scores = request.agent, None
+    if agent is None:
+        best, scores = await agent_choice.choose(api, caller, request)
+        agent = best.name
+    spec = more.pop("spec", None) or await api.catalog.choose(agent, conversation_id)
+    if request.required_capabilities:
+        agent_choice.require_capabilities([spec], request)
     if not caller.is_operator:
         limits.check_job(spec, request)
     new = await checked_job(spec, request, api.settings, tenant=caller.tenant, key_name=caller.name, **more)
-    new.options.scores = scores
+    new.options.scores, new.options.pin = scores, api.catalog.pin(agent)
     return await commit(api, caller, new, message)
 
 
@@ -166,7 +168,7 @@ def _within_grant(caller: Caller, request: JobRequest) -> JobRequest:
         return request
     if refused := sorted(request.model_dump(exclude_defaults=True).keys() - _OPEN_TO_TOKENS):
         raise ForbiddenError(f'A conversation token may not set "{refused[0]}".')
-    if request.agent not in (None, grant.agent):
+    if request.agent not in (None, grant.agent, name_in(grant.agent)):
         raise ForbiddenError(f'This token is for the agent "{grant.agent}".')
     fixed = {"agent": grant.agent, "memory_scope": grant.memory_scope}
     return request.model_copy(

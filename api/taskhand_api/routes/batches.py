@@ -12,7 +12,7 @@ from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.batches import Batch, BatchStatus, ResumeRequest, RowStatus
 from taskhand._core.schemas.jobs import Page
-from taskhand._core.spec import AgentSpec
+from taskhand._core.spec import AgentSpec, differ_only_in_code, require_no_version
 from taskhand._store import Store, Transaction
 from taskhand._store.batches import control, feeding, loading, reading
 from taskhand._store.db.tables.batches import BatchRow
@@ -70,6 +70,7 @@ async def list_batches(
 ) -> Response:
     """Newest first."""
     caller.require_access(agent)
+    require_no_version(agent)
     agents = caller.agents if agent is None else [agent]
     found, more = await api.store.read(reading.page, status=status, agents=agents, before=cursor, limit=limit)
     documents = await api.store.read(reading.documents, api.store.dialect, found)
@@ -203,11 +204,15 @@ async def _change(api: Services, batch_id: str, change: Callable[[Transaction, B
 
 async def _agent_changed(api: Services, batch: BatchRow) -> bool:
     current = (await api.catalog.agents()).get(batch.agent)
-    return current is not None and current.hash != batch.spec_hash
+    return (
+        batch.pin != "named"
+        and current is not None
+        and not differ_only_in_code(current.hash, batch.spec_hash)
+    )
 
 
 async def _current_spec(api: Services, batch: BatchRow) -> AgentSpec | None:
     """The agent as it is now, if it still takes the batch's rows and fills the same columns."""
     old, new = await api.catalog.pinned(batch.spec_hash), (await api.catalog.agents()).get(batch.agent)
     fits = new and (new.input_schema, new.output_schema) == (old.input_schema, old.output_schema)
-    return new if fits else None
+    return new if fits and batch.pin != "named" else None

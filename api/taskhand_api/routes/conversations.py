@@ -14,7 +14,7 @@ from taskhand._core.chat.transcript import public
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.notices import Outbox
 from taskhand._core.schemas.jobs import ActionResult, ConversationToken, Page, TokenRequest
-from taskhand._core.spec import AgentSpec
+from taskhand._core.spec import AgentSpec, name_in
 from taskhand._store import Transaction
 from taskhand._store.db.tables.conversations import ConversationRow, WholeConversation
 from taskhand._store.records import conversations, history
@@ -163,8 +163,9 @@ async def mint_token(
     _, spec = await control.find_conversation(api, caller, conversation_id, request.agent or agent)
     if spec is None:
         raise NotFoundError('The conversation has no agent yet. Give "agent".', code="unknown_conversation")
-    name = (await api.catalog.current(request.agent)).name if request.agent else spec.name
+    name = request.agent or (agent if agent and name_in(agent) == spec.name else spec.name)
     caller.require_access(name)
+    await api.catalog.current(name)
     grant = tokens.Grant(
         conversation_id=tenancy.plain(conversation_id),
         tenant=caller.tenant,

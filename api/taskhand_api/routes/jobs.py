@@ -82,10 +82,12 @@ async def list_jobs(
     caller.require_access(agent, conversation_id)
     if any(":" not in pair for pair in metadata or ()):
         raise InvalidInputError("metadata: write each filter as key:value.", code="invalid_request")
-    equal = {"status": status, "agent": agent, "error_code": error_code, "schedule": schedule}
+    name, at, version = (agent or "").partition("@")
+    equal = {"status": status, "agent": agent and name, "error_code": error_code, "schedule": schedule}
     wanted = reading.JobFilter(
         equal=equal | {"parent_id": parent_id, "batch_id": batch_id, "conversation_id": conversation_id},
         agents=caller.agents,
+        version=version if at else None,
         created_after=created_after.timestamp() if created_after else None,
         created_before=created_before.timestamp() if created_before else None,
         metadata={key: value for key, _, value in (pair.partition(":") for pair in metadata or ())},

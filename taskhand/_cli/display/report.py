@@ -73,6 +73,7 @@ def _print_entry(title: str, body: str, full: bool) -> None:
 def _facts(job: Job, approvals: Sequence[Approval]) -> Iterator[tuple[str, str | None]]:
     yield "job", job.id
     yield "agent", job.agent
+    yield "version", job.agent_version
     yield "status", _status(job)
     yield "why", job.waiting_reason
     for approval in approvals:

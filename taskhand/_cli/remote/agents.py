@@ -3,6 +3,7 @@
 import click
 
 from taskhand._cli.display.terminal import echo_item, echo_list, one_line
+from taskhand._cli.remote import versions
 from taskhand._cli.remote.connection import RemoteGroup
 from taskhand._core.schemas.jobs import AgentInfo
 from taskhand.client import Client
@@ -10,7 +11,7 @@ from taskhand.client import Client
 
 @click.group(cls=RemoteGroup)
 def agents() -> None:
-    """List, show, stop and start agents."""
+    """List, stop and start agents, and roll out their versions."""
 
 
 @agents.command("list")
@@ -41,6 +42,10 @@ def stop(client: Client, as_json: bool, name: str) -> None:
 def start(client: Client, as_json: bool, name: str) -> None:
     """Let a stopped agent's jobs run again."""
     _print(client.start_agent(name), as_json)
+
+
+for command in (versions.list_versions, versions.diff, versions.traffic):
+    agents.add_command(command)
 
 
 def _print(agent: AgentInfo, as_json: bool) -> None:

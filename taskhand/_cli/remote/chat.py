@@ -32,7 +32,8 @@ def chat(client: Client, as_json: bool, agent: str | None, conversation_id: str 
     turns = [job for job in jobs if job.turn is not None]
     if agent is None and not turns:
         raise InvalidInputError("name an agent, or give the --conversation of an earlier chat")
-    agent = client.agent(agent or turns[0].agent).name
+    agent = agent or turns[0].agent
+    client.agent(agent)
     conversation = client.conversation(conversation_id, agent=agent)
     session = _Chat(client, conversation, as_json)
     if sys.stdin.isatty():

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Annotated, Any, Literal, Self, get_args
 
 from taskhand._core.jsonio import JsonObject
+from taskhand._core.spec import Pin
 
 Heir = Literal["child", "chunk", "fork"]
 
@@ -38,6 +39,7 @@ class JobOptions:
     writes_file: Annotated[bool, _FORK] = False
     """Though a child, it writes its agent's output file."""
     traceparent: Annotated[str | None, ("child", "chunk")] = None
+    pin: Annotated[Pin | None, ("chunk",)] = None
     forked_from: str | None = None
     batch_position: int | None = None
     scores: dict[str, float] | None = None

@@ -288,6 +288,7 @@ class AgentInfo(BaseModel):
     actions: list[ToolInfo]
     capabilities: list[str]
     specializations: list[str]
+    version: str = Field("", description="The newest, or the one with most of its traffic.")
     spec_hash: str = Field(description="Changes with its definition.")
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from taskhand._core.jsonio import JsonObject
+from taskhand._core.spec import differ_only_in_code, version_of
 from taskhand._store.batches import control
 from taskhand._store.batches.reading import ROWS_AND_JOBS
 from taskhand._store.db.tables.batches import ACTIVE, BATCH_ROW, BatchRow
@@ -21,7 +22,7 @@ _ENDED = (
         BATCH_ROW.c.attempt.label("counted"),
         *JOB.c["status", "attempt", "output", "error_code", "error_message"],
         *JOB.c[tuple(steps.NO_USAGE)],
-        *JOB.c["claimed_at", "finished_at"],
+        *JOB.c["claimed_at", "finished_at", "spec_hash"],
     )
     .select_from(ROWS_AND_JOBS)
     .where(sa.text(ACTIVE), JOB.c.id.is_(None) | JOB.c.finished_at.is_not(None))
@@ -42,6 +43,7 @@ def collect(tx: Transaction, batch: BatchRow, row: Any) -> None:
     batch.active -= 1
     if row.status is None or awaits_retry(row):
         return _set(tx, batch, row.position, "cancelled")
+    _note_other_code(batch, row.spec_hash)
     usage = steps.usage_of(row)
     # A job's usage includes that of its earlier attempts, which is already counted.
     batch.usage = steps.add_usage(batch.usage, usage)
@@ -58,6 +60,14 @@ def collect(tx: Transaction, batch: BatchRow, row: Any) -> None:
     if row.status == "succeeded":
         batch.streak = []
     return _set(tx, batch, row.position, row.status, **result)
+
+
+def _note_other_code(batch: BatchRow, spec_hash: str) -> None:
+    if version_of(spec_hash) != version_of(batch.spec_hash) and differ_only_in_code(
+        spec_hash, batch.spec_hash
+    ):
+        note = f"Some rows ran as the version {version_of(spec_hash)}, whose code or model differs."
+        batch.notes = batch.notes if note in batch.notes else [*batch.notes, note]
 
 
 def _judge_failure(tx: Transaction, batch: BatchRow, row: Any, error: JsonObject) -> None:

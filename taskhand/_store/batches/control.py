@@ -11,7 +11,7 @@ from typing import TypeVar
 import sqlalchemy as sa
 
 from taskhand._core.schemas.jobs import RetryRequest
-from taskhand._core.spec import AgentSpec
+from taskhand._core.spec import AgentSpec, version_of
 from taskhand._store.batches import reading
 from taskhand._store.db.database import Store
 from taskhand._store.db.tables.batches import BATCH, BATCH_ROW, FAILED, BatchRow
@@ -197,8 +197,9 @@ def _run(batch: BatchRow, spec: AgentSpec | None) -> None:
     batch.status, batch.streak = "running", []
     batch.pause_code = batch.pause_message = batch.finished_at = None
     if spec is not None and spec.hash != batch.spec_hash:
+        is_edited = spec.version != version_of(batch.spec_hash)
         batch.spec_hash, batch.queue = spec.hash, spec.queue
-        if batch.succeeded:
+        if batch.succeeded and is_edited:
             note = f"{_EDITED} {batch.succeeded:,} of the rows had succeeded, and they keep their results."
             batch.notes = [*(other for other in batch.notes if not other.startswith(_EDITED)), note]
 

@@ -18,7 +18,7 @@ import sqlalchemy as sa
 from taskhand._core import jsonio
 from taskhand._core.jobs.options import JobOptions
 from taskhand._core.schemas.jobs import RetryRequest
-from taskhand._core.spec import AgentSpec
+from taskhand._core.spec import AgentSpec, differ_only_in_code
 from taskhand._store.batches import collecting, control, holding, reading
 from taskhand._store.batches.reading import Window
 from taskhand._store.db.database import Store
@@ -169,7 +169,7 @@ def _submit(tx: Transaction, batch: BatchRow, spec: AgentSpec, row: Any) -> None
         tenant=batch.tenant,
         input=jsonio.loads_exactly(row.input),
         metadata={"row": row.number},
-        options=JobOptions(batch_position=row.position),
+        options=JobOptions(batch_position=row.position, pin=batch.pin),
         priority=PRIORITIES["low"],
         batch_id=batch.id,
         budget_id=batch.id if batch.budget_usd is not None else None,
@@ -201,7 +201,7 @@ def _retry(tx: Transaction, due: tuple[str, int, str], specs: Mapping[str, Agent
 
 def _goes_on(tx: Transaction, job: JobRow, spec: AgentSpec) -> bool:
     """Whether a failed job continues as it began. If not, its row starts afresh on the edited agent."""
-    if job.spec_hash == spec.hash:
+    if differ_only_in_code(job.spec_hash, spec.hash):
         return True
     if not job.input_tokens:
         return False

@@ -9,12 +9,13 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
+from taskhand._core.spec import VERSION_DIGITS, Pin, version_of
 from taskhand._store.batches import control, reading
 from taskhand._store.db.database import Store
 from taskhand._store.db.dialect import Row
 from taskhand._store.db.tables.batches import BATCH, BATCH_ROW, BatchRow
 from taskhand._store.db.transaction import Transaction
-from taskhand._store.records import budgets
+from taskhand._store.records import budgets, versions
 from taskhand.errors import ConflictError, InvalidInputError, UnavailableError
 
 T = TypeVar("T")
@@ -30,6 +31,7 @@ class Claim:
     idempotency_key: str | None
     attach: bool
     spec_hash: str
+    pin: Pin | None = None
 
 
 async def politely(store: Store, write: Callable[[], "asyncio.Future[T]"]) -> T:
@@ -50,7 +52,10 @@ def find_earlier(connection: sa.Connection, claim: Claim) -> BatchRow | None:
                 raise InvalidInputError(message, code="idempotency_conflict")
             return batch
     if claim.attach:
-        same = loaded.filter_by(fingerprint=claim.fingerprint, spec_hash=claim.spec_hash)
+        alike = versions.is_of(BATCH.c.spec_hash, version_of(claim.spec_hash))
+        if claim.pin != "named":  # running the command again after mending a tool must not pay again
+            alike |= BATCH.c.spec_hash.endswith(claim.spec_hash[VERSION_DIGITS:])
+        same = loaded.filter_by(fingerprint=claim.fingerprint).where(alike)
         for batch in reading.select(connection, same.order_by(BATCH.c.id.desc()).limit(1)):
             if batch.status != "cancelled":
                 return batch

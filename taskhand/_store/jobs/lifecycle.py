@@ -19,7 +19,7 @@ from taskhand._store.db.tables.conversations import EVENT
 from taskhand._store.db.tables.jobs import APPROVAL, JOB, PENDING, JobRow
 from taskhand._store.db.tables.waits import OPEN, WAIT
 from taskhand._store.db.transaction import Transaction
-from taskhand._store.records import budgets, counters, history, inbox, steps, webhooks
+from taskhand._store.records import budgets, counters, history, inbox, steps, versions, webhooks
 from taskhand._store.records.memory import entries
 
 FinalStatus = Literal["succeeded", "failed", "cancelled"]
@@ -106,6 +106,7 @@ def end(
     tx.emit(job, f"job.{status}", {} if error is None else {"error": error})
     tx.outbox.ended.append(job.id)
     counters.count_end(tx, job)
+    versions.count(tx, job)
     webhooks.job_ended(tx, job)
     if job.memorable and status != "cancelled":
         entries.add_task(tx, job)

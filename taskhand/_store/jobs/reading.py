@@ -9,6 +9,7 @@ from taskhand._store.db import paging
 from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.columns import first_record, one_record
 from taskhand._store.db.tables.jobs import JOB, RUNNING, SENT, WholeJob
+from taskhand._store.records import versions
 
 CLOCK_SLACK_SECONDS = 600
 
@@ -21,6 +22,7 @@ class JobFilter:
     equal: Mapping[str, str | None] = field(default_factory=dict)
     """By column; `None` matches anything."""
     agents: frozenset[str] | None = None
+    version: str | None = None
     created_after: float | None = None
     created_before: float | None = None
     metadata: Mapping[str, str] = field(default_factory=dict)
@@ -57,6 +59,8 @@ def page(
     query = query.where(
         *(dialect.json_text(metadata, key) == value for key, value in wanted.metadata.items())
     )
+    if wanted.version is not None:
+        query = query.where(versions.is_of(JOB.c.spec_hash, wanted.version))
     if wanted.agents is not None:
         query = query.where(JOB.c.agent.in_(wanted.agents))
     # An id begins with its time, so a range of ids, with slack for clocks, spares an index.

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from taskhand._core import jsonio, tenancy
 from taskhand._core.schemas.schedules import ScheduleRequest, TickOutcome
+from taskhand._core.spec import name_in
 from taskhand._store.db import paging
 from taskhand._store.db.tables.columns import first_record, one_record, records
 from taskhand._store.db.tables.jobs import JOB, OPEN_OF_SCHEDULE, WholeJob
@@ -73,7 +74,8 @@ def put(
 ) -> ScheduleRow:
     """`old` is what `lock_name` gave."""
     given: dict[str, Any] = {"request": request.job_fields(), "key_name": key_name, "updated_at": tx.now}
-    given |= request.model_dump(include={"agent", "cron", "timezone", "every_seconds", "if_running"})
+    given |= request.model_dump(include={"cron", "timezone", "every_seconds", "if_running"})
+    given["agent"] = name_in(request.agent)
     if len(jsonio.dump_bytes(given["request"])) > MAX_REQUEST_BYTES:
         raise TooLargeError(f"A schedule's job is at most {MAX_REQUEST_BYTES:,} bytes. Use input_file.")
     if old is None:

@@ -10,16 +10,15 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 from pydantic import ValidationError
 
-from taskhand._core.spec import VERSION_DIGITS, AgentSpec
+from taskhand._core.spec import AgentSpec, Pin, version_of
 from taskhand._core.spelling import did_you_mean
 from taskhand._store.db.database import Store
 from taskhand._store.db.tables.fleet import SPEC
-from taskhand._store.records import fleet
-from taskhand.errors import NotFoundError, TaskhandError, UnavailableError
+from taskhand._store.records import fleet, versions
+from taskhand.errors import ConflictError, NotFoundError, TaskhandError, UnavailableError
 
 _FRESH_SECONDS = 1.0
 _MAX_CACHED_SPECS = 1000
-_VERSION = re.compile(rf"[0-9a-f]{{{VERSION_DIGITS}}}")
 _WARNING = re.compile(r".*?:\d+: warning: ")
 _BROKEN = "A worker could not load some agent or tool files: `taskhand check` and GET /v1/workers say why."
 
@@ -28,6 +27,13 @@ class UnreadableSpecError(TaskhandError):
     """Not an `UnavailableError`, which a worker would wait out in place: only another process can help."""
 
     code = "unreadable_agent"
+    status = 503
+
+
+class _TrafficUnservedError(TaskhandError):
+    """No fault of the caller's, who may try again; but a worker must not wait it out in place."""
+
+    code = "version_unavailable"
     status = 503
 
 
@@ -46,6 +52,9 @@ class Catalog:
         self._store = store
         self._specs: dict[str, AgentSpec] = {}
         self._listing: dict[str, AgentSpec | Unreadable] = {}
+        self._traffic: dict[str, dict[str, float]] = {}
+        self._hashes: dict[tuple[str, str], str] = {}
+        self._offers: list[versions.Offer] | None = None
         self._ever_published: set[str] = set()
         self._read_at = float("-inf")
         self._changed_at = float("-inf")
@@ -79,9 +88,14 @@ class Catalog:
     async def _read(self) -> None:
         began = time.monotonic()
         rows = await self._store.read(fleet.agents)
-        self._listing = {
-            row.name: await self._entry(row.name, row.queue, row.spec_hash) for row in rows if row.spec_hash
-        }
+        self._hashes, self._offers, listing = {}, None, {}
+        for row in rows:
+            if (hash := row.spec_hash) is None:
+                continue
+            if row.traffic and (most := max(row.traffic, key=row.traffic.__getitem__)) != version_of(hash):
+                hash = await self._store.read(versions.newest_hash, row.name, most) or hash
+            listing[row.name] = await self._entry(row.name, row.queue, hash)
+        self._listing, self._traffic = listing, {row.name: row.traffic for row in rows if row.traffic}
         self._ever_published = {row.name for row in rows}
         self._read_at = began
 
@@ -91,8 +105,32 @@ class Catalog:
         except UnreadableSpecError as error:
             return Unreadable(name, queue, hash, error.message)
 
+    def traffic(self, name: str) -> Mapping[str, float] | None:
+        """As of the last listing."""
+        return self._traffic.get(name)
+
+    def pin(self, agent: str) -> Pin | None:
+        return "named" if "@" in agent else "traffic" if agent in self._traffic else None
+
+    async def choose(self, agent: str, conversation_id: str | None, *, is_turn: bool = True) -> AgentSpec:
+        """For one new job: as `current`, but by the agent's traffic. A conversation keeps its side."""
+        await self.listing()
+        if (traffic := self._traffic.get(agent)) is None or len(traffic) == 1:
+            return await self.current(agent)
+        version = ""
+        if conversation_id is not None and is_turn:
+            version = await self._store.read(versions.of_conversation, conversation_id)
+        if version not in traffic:
+            version = versions.draw(traffic, conversation_id and [agent, conversation_id])
+        return await self._if_runnable(await self.stored(f"{agent}@{version}"), "traffic")
+
     async def current(self, agent: str) -> AgentSpec:
-        """`agent` is a name, or `AGENT@VERSION` for any stored version."""
+        """As `stored`, for work that is to run."""
+        spec = await self.stored(agent)
+        return await self._if_runnable(spec, pin) if (pin := self.pin(agent)) else spec
+
+    async def stored(self, agent: str) -> AgentSpec:
+        """`AGENT@VERSION`; or a name, for its newest version or the one with most of its traffic."""
         found = await self.find(agent)
         if isinstance(found, Unreadable):
             raise UnreadableSpecError(found.problem)
@@ -103,10 +141,33 @@ class Catalog:
         found = await self._find(name)
         if not at or (isinstance(found, AgentSpec) and found.version == version):
             return found
-        if _VERSION.fullmatch(version) and (hash := await self._store.read(_newest_of, name, version)):
-            return await self.pinned(hash)
-        message = f'"{name}" has no version "{version}". `taskhand agents versions {name}` lists them.'
-        raise NotFoundError(message, code="unknown_version")
+        return await self.version(name, version)
+
+    async def version(self, name: str, version: str) -> AgentSpec:
+        """Whether or not a worker has ever published the agent."""
+        if (hash := self._hashes.get((name, version))) is None:
+            hash = await self._store.read(versions.newest_hash, name, version)
+        if hash is None:
+            message = f'"{name}" has no version "{version}". `taskhand agents versions {name}` lists them.'
+            raise NotFoundError(message, code="unknown_version")
+        self._hashes[name, version] = hash
+        return await self.pinned(hash)
+
+    async def offers(self) -> list[versions.Offer]:
+        """Of the live workers, as fresh as the listing."""
+        await self.listing()
+        if self._offers is None:
+            self._offers = await self._store.read(versions.offers, self._store.dialect)
+        return self._offers
+
+    async def _if_runnable(self, spec: AgentSpec, pin: Pin) -> AgentSpec:
+        """While none of the agent's workers is up, jobs are accepted and wait, as they always do."""
+        for _ in ("as last read", "read afresh"):
+            offers = [offer for offer in await self.offers() if offer.serves(spec)]
+            if not offers or any(offer.can_run(spec) for offer in offers):
+                return spec
+            self._offers = None
+        raise unavailable(spec, pin)
 
     async def _find(self, name: str) -> AgentSpec | Unreadable:
         if name not in await self.listing():
@@ -133,11 +194,13 @@ class Catalog:
         return any(not _WARNING.match(problem) for problem in problems)
 
 
-def _newest_of(connection: sa.Connection, name: str, version: str) -> str | None:
-    """Several specs are one version if they differ only in what workers added."""
-    alike = sa.select(SPEC).where(SPEC.c.hash.between(version, version + "g"))
-    found = connection.execute(alike.order_by(SPEC.c.created_at.desc()))
-    return next((row.hash for row in found if row.body["name"] == name), None)
+def unavailable(spec: AgentSpec, pin: Pin = "named") -> TaskhandError:
+    lack = f'No live worker can run the version {spec.version} of "{spec.name}"'
+    fix = f'Start one on the queue "{spec.queue}" with its code and model'
+    if pin == "named":
+        return ConflictError(f"{lack}. {fix}.", code="version_unavailable")
+    message = f"{lack}, which its traffic names. {fix}, or change `taskhand agents traffic {spec.name}`."
+    return _TrafficUnservedError(message)
 
 
 def _get_spec(connection: sa.Connection, hash: str) -> AgentSpec:

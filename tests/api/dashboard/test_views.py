@@ -351,3 +351,21 @@ def test_a_schedule_is_paused_run_followed_to_its_jobs_and_deleted(page, stack):
     press(page, "Delete")
     press(page, "Delete schedule")
     expect(page.get_by_text("No schedules yet")).to_be_visible()
+
+
+def test_an_agents_page_shows_its_versions_and_sets_the_split(page, stack):
+    version = stack.get("/v1/agents/helper")["version"]
+    page.refusals.append("422")
+    visit(page, stack, "agents/helper")
+    expect(card(page, "Versions").get_by_role("row", name=version)).to_contain_text("100%")
+    press(page, "Split traffic")
+    page.get_by_label(version).fill("90")
+    press(page, "Set the split")
+    expect(page.get_by_role("dialog")).to_contain_text("The shares add up to 90.")
+    page.get_by_label(version).fill("100")
+    press(page, "Set the split")
+    expect(card(page, "Versions")).to_contain_text("Traffic is set")
+    assert stack.get("/v1/agents/helper/traffic") == {"traffic": {version: 100}}
+    press(page, "Clear")
+    press(page, "Clear the split")
+    expect(card(page, "Versions")).to_contain_text("takes all")

@@ -39,7 +39,7 @@ DOORS = list(doors())
 def scope_of(method, path):
     if path.startswith("/v1/keys") or (method, path) == ("DELETE", "/v1/batches/{batch_id}"):
         return "admin"
-    if re.fullmatch(r"/v1/agents/.*/(start|stop)", path):
+    if re.fullmatch(r"/v1/agents/.*/(start|stop)", path) or (path.endswith("/traffic") and method != "GET"):
         return "admin"
     if method in ("GET", "HEAD", SOCKET):
         return "read"

@@ -27,6 +27,8 @@ NOT_FOUND = {
 OPERATORS = {
     **dict.fromkeys(("list_workers", "get_metrics", "start_agent", "stop_agent", "delete_batch")),
     **dict.fromkeys(("erase_memory", "erase_memory_entry", "list_keys", "revoke_key")),
+    "set_traffic": {"0" * 12: 100},
+    "clear_traffic": None,
     "create_key": {"name": "mine"},
     **dict.fromkeys(("put_tenant", "list_tenants", "get_tenant", "erase_tenant")),
 }
@@ -40,6 +42,7 @@ EMPTY = dict.fromkeys(
 OWN = {
     **dict.fromkeys(("list_agents", "get_agent", "list_tools", "list_models", "get_model", "get_stats")),
     **dict.fromkeys(("get_health", "get_readiness", "get_current_key")),
+    **dict.fromkeys(("list_versions", "get_version", "get_traffic")),
     "load_history": HELLO,
     "replace_state": {"a": 1},
     "submit_job": {"agent": "handy", "input": "recall", "conversation_id": "main"},
@@ -72,6 +75,8 @@ def send(sender, owner, routes, name, body=None):
     method, path = routes[name]
     names = {"schedules": "nightly", "tenants": owner.name, "keys": owner.name}
     ids = owner.ids | {"name": names.get(path.split("/")[2 % path.count("/")], "handy")}
+    if "{version}" in path:
+        ids["version"] = owner.http.get("/v1/agents/handy").json()["version"]
     if isinstance(body, dict):
         body = {key: value.format(**ids) if isinstance(value, str) else value for key, value in body.items()}
     return sender.http.request(method, path.format(**ids), json=body, params=QUERIES.get(name))

@@ -30,6 +30,8 @@ class Registration:
             "problems": [logs.scrub(str(problem)) for problem in host.project.problems],
             "agent_errors": host.model_faults,
             "model_entries": list(host.project.models) if shared else [],
+            "code": {"": dict(host.project.code)}
+            | {name: spec.code or {} for name, spec in host.specs.items()},
             "draining": False,
         }
 

@@ -38,11 +38,15 @@ class Ticker:
     async def _make_job(self, schedule: ScheduleRow) -> NewJob | TaskhandError:
         try:
             request = _request_of(schedule)
-            spec = await self._host.catalog.current(schedule.agent)
+            agent, conversation_id = request.agent or schedule.agent, request.conversation_id
+            spec = await self._host.catalog.choose(
+                agent, conversation_id and tenancy.qualified(schedule.tenant, conversation_id)
+            )
             if schedule.tenant != tenancy.DEFAULT:
                 limits.check_job(spec, request)
             marks = {"tenant": schedule.tenant, "schedule": schedule.name, "key_name": schedule.key_name}
             new = await requests.checked_job(spec, request, self._host.settings, **marks)
+            new.options.pin = self._host.catalog.pin(agent)
             await self._backlog.require_room()
         except Exception as error:
             return _explained(schedule, error)

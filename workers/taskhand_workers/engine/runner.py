@@ -18,6 +18,7 @@ from taskhand_workers.base import user_code
 from taskhand_workers.base.disclosure import public_message
 from taskhand_workers.base.interruptions import LeaseLost, Suspend, hand_back
 from taskhand_workers.base.tasks import stop_clock
+from taskhand_workers.engine import versions
 from taskhand_workers.run.host import Host
 from taskhand_workers.run.journal import Journal
 from taskhand_workers.run.run import Run
@@ -76,7 +77,7 @@ class Runner:
             if job.epoch > 1 or job.options.forked_from:
                 steps, journal.messages = await host.read(runs.load_journal, job)
                 journal.adopt(steps)
-            spec = await host.pinned_spec(job.spec_hash)
+            spec = await versions.spec_to_run(host, job, journal)
             owner = spec if job.parent_id is None else await host.pinned_spec(claim.conversation_spec_hash)
             await self._hooks.require_started(job.agent)
             run = Run(host, job, spec, journal, State(host, journal, job.conversation_id, owner))

@@ -21,7 +21,7 @@ from taskhand._store import Store
 from taskhand._store.records import fleet
 from taskhand._store.records.catalog import Catalog
 from taskhand._tools import Tool
-from taskhand.errors import NotFoundError
+from taskhand.errors import ConflictError, NotFoundError
 from taskhand_workers.base.tasks import patiently
 from taskhand_workers.models import choice
 from taskhand_workers.models.client import ModelClient
@@ -102,13 +102,27 @@ class Host:
     async def known_agents(self) -> Mapping[str, AgentSpec]:
         return self.specs if self.private_queue else await patiently(self.catalog.agents)
 
-    async def find_agent(self, name: str) -> AgentSpec:
+    async def find_agent(self, agent: str, caller_conversation_id: str | None = None) -> AgentSpec:
+        """All the calls from one conversation fall on one side of a split."""
         if not self.private_queue:
-            return await patiently(lambda: self.catalog.current(name))
+            return await patiently(lambda: self.catalog.choose(agent, caller_conversation_id, is_turn=False))
+        name, at, version = agent.partition("@")
         if name not in self.specs:
             hint = did_you_mean(name, self.specs)
             raise NotFoundError(f'Unknown agent "{name}".{hint}', code="unknown_agent")
-        return self.specs[name]
+        own = self.specs[name]
+        if not at or version == own.version:
+            return own
+        spec = await self.catalog.version(name, version)
+        if spec.code not in (None, self.code_for(spec)):
+            message = f'This folder no longer has the code or the model of "{agent}".'
+            raise ConflictError(message, code="version_unavailable")
+        return spec
+
+    def code_for(self, spec: AgentSpec) -> dict[str, str]:
+        """What this worker would run it with."""
+        own = self.specs.get(spec.name)
+        return spec.code_among({**self.project.code, **((own and own.code) or {})})
 
     def endpoints(self, spec: AgentSpec, agent: LoadedAgent) -> list[Endpoint]:
         if self._stand_in is not None:

@@ -125,14 +125,18 @@ class Run:
 
     def missing_code(self, what: str) -> BaseException:
         """To raise when this worker lacks code that the job pinned: in a rolling deploy, another has it."""
-        key = step_keys.of_attempt(self.job.attempt, f"missing:{what}")
-        now = self.job.claimed_at or 0.0
-        if key not in self.journal.steps:
-            self.journal.note(key, now)
-        if now - self.journal.steps[key].output < MISSING_CODE_SECONDS:
-            reason = f"It needs the {what}, which this worker does not have or cannot reach."
-            return Suspend("code", reason, delay_seconds=_MISSING_CODE_PAUSE_SECONDS)
-        return TaskhandError(
-            f"No worker has had the {what} for {MISSING_CODE_SECONDS} s. Put it back, then retry the job.",
-            code="missing_code",
-        )
+        return missing_code(self.job, self.journal, what)
+
+
+def missing_code(job: WholeJob, journal: Journal, what: str) -> BaseException:
+    key = step_keys.of_attempt(job.attempt, f"missing:{what}")
+    now = job.claimed_at or 0.0
+    if key not in journal.steps:
+        journal.note(key, now)
+    if now - journal.steps[key].output < MISSING_CODE_SECONDS:
+        reason = f"It needs the {what}, which this worker does not have or cannot reach."
+        return Suspend("code", reason, delay_seconds=_MISSING_CODE_PAUSE_SECONDS)
+    return TaskhandError(
+        f"No worker has had the {what} for {MISSING_CODE_SECONDS} s. Put it back, then retry the job.",
+        code="missing_code",
+    )

@@ -78,12 +78,13 @@ async def callable_agents(run: Run) -> dict[str, JsonObject]:
         known, names = await run.host.known_agents(), run.spec.allowed_agents
         if names is None:
             names = tuple(sorted(known.keys() - {run.spec.name}))
+        found = [(name, known[name_in(name)]) for name in names if name_in(name) in known]
         return {
-            spec.name: {
+            name: {
                 "description": " ".join(spec.description.split())[:MAX_DESCRIPTION_CHARACTERS],
                 "input_schema": spec.input_schema,
             }
-            for spec in [known[name] for name in names if name in known][:MAX_AGENTS_LISTED]
+            for name, spec in found[:MAX_AGENTS_LISTED]
         }
 
     agents: dict[str, JsonObject] = await run.once("agents", read)
@@ -112,7 +113,8 @@ def _shared(run: Run, name: str) -> str:
 async def _spawn(run: Run, key: str, spec: str | AgentSpec, input: Any, options: JobOptions) -> None:
     job = run.job
     if isinstance(spec, str):
-        spec = await run.host.find_agent(spec)
+        agent, spec = spec, await run.host.find_agent(spec, job.conversation_id)
+        options.pin = run.host.catalog.pin(agent)
         input = validation.coerce_input(spec.input_schema, input)
     if job.depth >= MAX_DEPTH:
         message = f'Calling "{spec.name}" would nest agents more than {MAX_DEPTH} deep. Look for a cycle.'

@@ -68,7 +68,8 @@ async def list_models(api: Api, caller: Reader) -> Response:
 async def get_model(api: Api, caller: Reader, name: str) -> Response:
     """An agent, as a model."""
     caller.require_access(name)
-    return Json(_model((await api.catalog.find(name)).name))
+    await api.catalog.find(name)
+    return Json(_model(name))
 
 
 def _model(name: str) -> JsonObject:
@@ -85,11 +86,11 @@ async def create_chat_completion(
 ) -> Response:
     """Run a job on the last message, with those before it as its history."""
     caller.require_access(body.model)
-    spec = await api.catalog.current(body.model)
+    spec = await api.catalog.choose(body.model, None)
     ask = requests.from_chat(body, spec)
     async with Attempt(api, caller, request, body, idempotency_key) as attempt:
         options = ask.options(spec, may_raise_limits=caller.is_operator)
-        job = await attempt.accept(ask.request, history=ask.history, options=options)
+        job = await attempt.accept(ask.request, spec=spec, history=ask.history, options=options)
         if body.stream:
             include_usage = body.stream_options.include_usage
             return EventStream(chat.chunks(api, job, include_usage=include_usage), chat.frame)
@@ -106,7 +107,9 @@ async def create_response(
 ) -> Response:
     """Run a job. With `previous_response_id`, it goes on from that one's history, or answers its question."""
     caller.require_access(body.model)
-    spec = await api.catalog.current(body.model)
+    previous_id = body.previous_response_id
+    previous = None if previous_id is None else await _find(api, caller, previous_id)
+    spec = await api.catalog.choose(body.model, previous.conversation_id if previous else None)
     ask = requests.from_responses(body, spec)
     asked = body.model_dump(
         include={"background", "previous_response_id", "instructions"}, exclude_defaults=True
@@ -115,13 +118,12 @@ async def create_response(
     async def accept(conversation_id: str | None = None, **more: Any) -> WholeJob:
         turn = ask.request.model_copy(update={"conversation_id": conversation_id})
         options = replace(ask.options(spec, may_raise_limits=caller.is_operator), response=asked)
-        return await attempt.accept(turn, options=options, **more)
+        return await attempt.accept(turn, spec=spec, options=options, **more)
 
     async with Attempt(api, caller, request, body, idempotency_key) as attempt:
-        if body.previous_response_id is None:
+        if previous is None:
             job = await accept(history=ask.history)
         else:
-            previous = await _find(api, caller, body.previous_response_id)
             if previous.tenant != caller.tenant:
                 message = f'That response is of the tenant "{previous.tenant}". Name it in {tenancy.HEADER}.'
                 raise InvalidInputError(message, param="previous_response_id")

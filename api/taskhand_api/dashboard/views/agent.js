@@ -14,6 +14,7 @@ import { entry, transcript } from "../job/transcript.js";
 import { questionCard } from "../job/waits.js";
 import { JobWatch } from "../job/watch.js";
 import { approvalCard } from "./approvals.js";
+import { loadVersions, versionsCard } from "./versions.js";
 
 const MAX_CHAT_JOBS = 200;
 
@@ -23,8 +24,9 @@ export default function agent(page, name) {
   let watch;
 
   async function load() {
-    const [agent, jobs] = await Promise.all([
+    const [agent, versions, jobs] = await Promise.all([
       get(path`agents/${name}`),
+      loadVersions(name),
       conversation ? list("jobs", { conversation_id: conversation }, MAX_CHAT_JOBS) : [],
     ]);
     const [latest, ...earlier] = jobs.filter((job) => !job.parent_id);
@@ -32,7 +34,7 @@ export default function agent(page, name) {
       watch?.stop();
       watch = latest && new JobWatch(page, latest.id);
     }
-    return { agent, earlier: earlier.reverse(), latest: await watch?.load() };
+    return { agent, versions, earlier: earlier.reverse(), latest: await watch?.load() };
   }
 
   /** The address names the conversation, so that a reload keeps it. */
@@ -92,6 +94,7 @@ export default function agent(page, name) {
       ),
       agent.problem && notice("bad", "It cannot run", agent.problem),
       h(".split", h(".stack", agent.input_schema ? typed(found) : chat(found)), h(".stack", about(agent))),
+      versionsCard(page, name, found.versions),
     ];
   }
 
@@ -136,6 +139,7 @@ function about(agent) {
   const schema = ([title, given]) => given && folded(`${title} schema`, h("pre", json(given)));
   const described = facts([
     ["Description", agent.description],
+    ["Version", h("span.mono", agent.version)],
     ["Strategy", agent.strategy],
     ["Queue", agent.queue],
     ["Workers", !me.tenant && count(agent.workers)],

@@ -83,6 +83,7 @@ function view(page, batch) {
           ["Id", h("code.whole", id)],
           ["Tenant", otherTenant(batch)],
           ["Agent", agentLink(batch.agent)],
+          ["Version", h("span.mono", batch.agent_version)],
           ["Created", dateTime(batch.created_at)],
           ["Columns", batch.columns.join(", ") || NONE],
           ["Notes", batch.notes.join(" ")],

@@ -143,6 +143,7 @@ function details(job) {
     ["Id", h("code.whole", job.id)],
     ["Tenant", tenant && link(tenant, "jobs", { tenant })],
     ["Agent", agentLink(job.agent)],
+    ["Version", h("span.mono", job.agent_version)],
     ["Created", dateTime(job.created_at)],
     ["Ended", job.finished_at && dateTime(job.finished_at)],
     ["Queue", `${job.queue}, ${job.priority} priority`],

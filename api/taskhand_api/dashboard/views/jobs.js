@@ -39,7 +39,7 @@ export default function jobs(page) {
     if (chosen.size) return found;
     const listed = fullPage("jobs", { ...apiQuery(filters), cursor, limit: PAGE_SIZE });
     const refused = (error) => (error.status < 500 ? { data: [], error } : Promise.reject(error));
-    const causes = showsCauses && get("stats", { period, agent: filters.agent });
+    const causes = showsCauses && get("stats", { period, agent: filters.agent?.split("@")[0] });
     const fresh = await Promise.all([listed.catch(refused), causes]);
     return chosen.size ? found : (found = fresh);
   }

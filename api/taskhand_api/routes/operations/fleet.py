@@ -8,7 +8,7 @@ from fastapi import Response
 
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.jobs import AgentInfo, Page, ToolInfo, WorkerInfo
-from taskhand._core.spec import AgentSpec
+from taskhand._core.spec import AgentSpec, require_no_version, version_of
 from taskhand._store.db.tables.fleet import WorkerRow
 from taskhand._store.jobs import reading
 from taskhand._store.records import fleet
@@ -58,6 +58,7 @@ async def stop_agent(api: Api, caller: Admin, name: str) -> Response:
 
 
 async def _set_stopped(api: Services, caller: Caller, name: str, *, stopped: bool) -> Json:
+    require_no_version(name)
     spec = await api.catalog.find(name)
     await api.store.write(partial(fleet.set_stopped, name=name, stopped=stopped))
     return Json(_agent(await _view(api, caller), spec))
@@ -102,6 +103,7 @@ def _agent(view: FleetView, spec: AgentSpec | Unreadable) -> JsonObject:
             "status": "error",
             "problem": None if view.hides_workers else spec.problem,
             "spec_hash": spec.hash,
+            "version": version_of(spec.hash),
         }
     shown = {"name", "description", "strategy", "queue", "capabilities", "specializations"}
     return {
@@ -111,6 +113,7 @@ def _agent(view: FleetView, spec: AgentSpec | Unreadable) -> JsonObject:
         "actions": [_tool(action.model_dump()) for action in spec.actions],
         "instructions": spec.system_prompt,
         "spec_hash": spec.hash,
+        "version": spec.version,
     }
 
 

@@ -5,6 +5,7 @@ from datetime import datetime
 from fastapi import Response
 from pydantic import BaseModel, Field
 
+from taskhand._core.spec import require_no_version
 from taskhand._store.reports import stats
 from taskhand_api.access import routing
 from taskhand_api.access.auth import Reader
@@ -65,5 +66,6 @@ async def get_stats(
 ) -> Response:
     """Throughput, failures, latency and spend over the period that ends now, and each queue's backlog."""
     caller.require_access(agent)
+    require_no_version(agent)
     found = await api.store.read(stats.read, api.store.dialect, period, [agent] if agent else caller.agents)
     return Json(found | {"flower_url": api.settings.flower_url if caller.is_operator else None})

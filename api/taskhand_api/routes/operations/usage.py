@@ -10,6 +10,7 @@ from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
 from taskhand._core.schemas.admin import UsageGroup, UsageTotal
+from taskhand._core.spec import require_no_version
 from taskhand._store.records import counters
 from taskhand.errors import InvalidInputError, TooLargeError
 from taskhand_api.access import routing
@@ -50,6 +51,7 @@ async def get_usage(
 ) -> Response:
     """Model calls, tokens and cost, including those of jobs that have been deleted."""
     caller.require_access(agent)
+    require_no_version(agent)
     if since and until and since > until:
         raise InvalidInputError(f"since ({since}) is after until ({until}).", code="invalid_request")
     wanted = counters.UsageFilter(

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from taskhand._core import tenancy
 from taskhand._core.jsonio import JsonObject
+from taskhand._core.spec import Pin
 from taskhand._store.db.tables.columns import Id, partial_index, table
 
 UNSETTLED = "status IN ('preparing', 'running', 'discarded') OR active > 0"
@@ -33,6 +34,7 @@ class BatchRow:
     total: int
     skipped: int = 0
     webhook_url: str | None = None
+    pin: Pin | None = None
     created_at: float
 
     # Changed only under the batches' lock.

@@ -64,6 +64,25 @@ TALLY = table("tally", TallyRow, "agent measure up_to_ms shard")
 
 
 @dataclass(kw_only=True)
+class VersionTotalRow:
+    """Of ended jobs."""
+
+    agent: Id
+    version: Id
+    tenant: Id
+    shard: int
+    jobs: int = 0
+    failures: int = 0
+    priced_jobs: int = 0
+    cost_usd: float = 0.0
+    started_jobs: int = 0
+    seconds: float = 0.0
+
+
+VERSION_TOTAL = table("version_total", VersionTotalRow, "agent version tenant shard")
+
+
+@dataclass(kw_only=True)
 class SampleRow:
     """The totals at one time. What happened between two times is the difference of their samples."""
 

@@ -25,6 +25,8 @@ class AgentRow:
     """Null once the agent has been removed."""
     queue: Id
     stopped: bool = False
+    traffic: dict[str, float] | None = None
+    """Percentages by version. While it is set, `spec_hash` only says that the agent exists."""
 
 
 AGENT = table("agent", AgentRow, "name")
@@ -47,6 +49,8 @@ class WorkerRow:
     seen_at: float
     expires_at: float
     model_entries: list[str] | None = None
+    code: dict[str, dict[str, str]] | None = None
+    """By agent, its spec's `code`; under "", the folder's."""
 
 
 WORKER = table("worker", WorkerRow, "id")

@@ -52,6 +52,7 @@ class JobRow:
     kind: Call = "agent"
     agent: Id
     spec_hash: Id
+    """But a run that has other code than this spec's moves it to one that says so."""
     conversation_id: Id
     turn: int | None = None
     parent_id: Id | None = None
