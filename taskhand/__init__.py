@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from taskhand._core.schemas.jobs import Job as Job
     from taskhand._core.schemas.jobs import Step as Step
     from taskhand._local import run as run
+    from taskhand._scorer import scorer as scorer
     from taskhand._tools import tool as tool
     from taskhand._workflow import workflow as workflow
     from taskhand.client import AsyncClient as AsyncClient
@@ -47,6 +48,7 @@ _HOMES = {
     "UnavailableError": "errors",
     "action": "_agent",
     "run": "_local",
+    "scorer": "_scorer",
     "tool": "_tools",
     "workflow": "_workflow",
 }

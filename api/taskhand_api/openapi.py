@@ -26,6 +26,7 @@ _SECTIONS = {
     "approvals": "Tool calls that wait for a person.",
     "questions and signals": "What a job waits for from outside: a person's answer, or a program's data.",
     "batches": "Many jobs from one file.",
+    "evals": "Variants of an agent, scored on one file.",
     "schedules": "Jobs by the clock.",
     "fleet": "The agents and tools that workers have published, and those workers.",
     "memory": "What an agent remembers between jobs.",

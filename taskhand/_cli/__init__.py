@@ -16,6 +16,7 @@ COMMANDS = {
         "init": ("local.project", "Write a config folder and an .env with fresh secrets."),
         "check": ("local.project", "Validate the config folder."),
         "run": ("local.run", "Run one job with no server."),
+        "eval": ("remote.eval", "Score and compare agents on a file, with or without a server."),
     },
     "Serve": {
         "up": ("local.up", "Run the API, a worker and Flower together."),

@@ -1,9 +1,17 @@
 """Batch files, as streams: rows in from CSV, TSV, JSON and xlsx, and results out again."""
 
+from taskhand._datasets.expected import expectation, open_trials
 from taskhand._datasets.limits import MAX_FILE_BYTES, MAX_ROWS
 from taskhand._datasets.options import ReadOptions
 from taskhand._datasets.reading import Dataset, Problem, Row, open_dataset
-from taskhand._datasets.results import MEDIA_TYPES, SCRATCH_PREFIX, Result, ResultFormat, write_results
+from taskhand._datasets.results import (
+    MEDIA_TYPES,
+    SCRATCH_PREFIX,
+    Result,
+    ResultFormat,
+    output_schema_of,
+    write_results,
+)
 
 __all__ = [
     "MAX_FILE_BYTES",
@@ -16,6 +24,9 @@ __all__ = [
     "Result",
     "ResultFormat",
     "Row",
+    "expectation",
     "open_dataset",
+    "open_trials",
+    "output_schema_of",
     "write_results",
 ]

@@ -38,7 +38,7 @@ def converter(
 ) -> Converter:
     """A function from cells to input that raises `RowError`. Refuses a file that lacks a needed column."""
     if options.column is not None:
-        if _find(options.column, source.columns) is None:
+        if find_column(options.column, source.columns) is None:
             raise unreadable(
                 f"the file has no column {quoted(options.column)}; its columns are {listed(source.columns)}."
                 + did_you_mean(options.column, source.columns)
@@ -70,7 +70,7 @@ def _properties(schema: JsonObject | None) -> JsonObject:
     return properties | {name: {} for name in root.get("required", ()) if name not in properties}
 
 
-def _find(name: str, columns: Iterable[str]) -> str | None:
+def find_column(name: str, columns: Iterable[str]) -> str | None:
     key = name_key(name)
     matches = [column for column in columns if name_key(column) == key]
     if name in matches:
@@ -100,7 +100,7 @@ def _one_column(schema: JsonObject | None, name: str, *, or_row: bool = False) -
     def convert(cells: JsonObject) -> Any:
         if or_row and list(cells) != [name]:
             return _coerced(schema, _whole_row(cells), None)
-        column = name if name in cells else _find(name, cells)
+        column = name if name in cells else find_column(name, cells)
         if column is None or is_blank(cells[column]):
             raise RowError(column or name, "it is empty")
         return _coerced(schema, jsonio.clean_text(jsonio.as_text(cells[column])), column)
@@ -143,7 +143,7 @@ class _Typed:
         names = {field.name for field in self._fields}
         spare = [column for column in columns if column not in names]
         return [
-            (field, field.name if field.name in columns else _find(field.name, spare))
+            (field, field.name if field.name in columns else find_column(field.name, spare))
             for field in self._fields
         ]
 

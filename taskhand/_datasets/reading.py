@@ -1,21 +1,22 @@
 """Opening a batch file of any format as checked rows."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import Any
 
 from taskhand._core.decoding import NotTextError, open_text
 from taskhand._core.jsonio import JsonObject
+from taskhand._core.spelling import did_you_mean
 from taskhand._datasets import limits
 from taskhand._datasets.delimited import read_delimited
-from taskhand._datasets.inputs import Converter, RowError, converter, wanted_names
+from taskhand._datasets.inputs import Converter, RowError, converter, find_column, wanted_names
 from taskhand._datasets.json_rows import opens_array, opens_object, read_json
 from taskhand._datasets.options import FileFormat, ReadOptions
-from taskhand._datasets.source import Record, Source, name_key, quoted, unreadable
+from taskhand._datasets.source import Record, Source, listed, name_key, quoted, unreadable
 from taskhand.errors import TooLargeError
 
 _HEAD_CHARACTERS = 2**16
@@ -55,6 +56,8 @@ class Row:
     input: Any
     """What the agent gets; `None` if there is a problem."""
     problem: Problem | None = None
+    trials: Sequence[tuple[Any, Any]] = ()
+    """In an eval, the input and the expected value of each run on this row."""
 
 
 @dataclass(frozen=True)
@@ -74,11 +77,13 @@ def open_dataset(
     options: ReadOptions | None = None,
     *,
     name: str | None = None,
+    withheld: Sequence[str] = (),
 ) -> Iterator[Dataset]:
     """Read a file once, inside the `with` block, as input for an agent with this schema.
 
     A bad row is a `Row` with a `problem`. A bad file raises `InvalidInputError` or `TooLargeError`, on
     opening or from the block. `name` matters only for JSON Lines of bare strings, which look like CSV.
+    The `withheld` columns must be there, and are no part of any input.
     """
     path, options = Path(path), options or ReadOptions()
     if path.stat().st_size > limits.MAX_FILE_BYTES:
@@ -95,8 +100,34 @@ def open_dataset(
             raise unreadable(f"row {sample[0][0]}: {sample[0][2] or 'it is empty'}")
         if file_format == "jsonl" and options.format is None and len(sample) == 1:
             _refuse_wrapped_rows(sample[0][1], wanted)
-        convert = converter(schema, options, source, [cells for _, cells, _ in sample])
+        convert = _converter(schema, options, source, [cells for _, cells, _ in sample], withheld)
         yield Dataset(file_format, source.columns, _rows(chain(sample, records), convert), source.notes)
+
+
+def _converter(
+    schema: JsonObject | None,
+    options: ReadOptions,
+    source: Source,
+    sample: list[JsonObject],
+    withheld: Sequence[str],
+) -> Converter:
+    if not withheld:
+        return converter(schema, options, source, sample)
+    for name in withheld:
+        if find_column(name, source.columns) is None:
+            raise unreadable(
+                f"the file has no column {quoted(name)}; its columns are {listed(source.columns)}."
+                + did_you_mean(name, source.columns)
+            )
+    keys = set(map(name_key, withheld))
+
+    def rest(cells: JsonObject) -> JsonObject:
+        return {name: cell for name, cell in cells.items() if name_key(name) not in keys}
+
+    if not (columns := list(rest(dict.fromkeys(source.columns)))):
+        raise unreadable("the file has only the expected values; add a column for the agent's input")
+    convert = converter(schema, options, replace(source, columns=columns), list(map(rest, sample)))
+    return lambda cells: convert(rest(cells))
 
 
 def _open_source(

@@ -4,12 +4,13 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, count
 from typing import Any, Literal, TypeAlias
 
 from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject
+from taskhand._core.spec import AgentSpec
 from taskhand._datasets.fields import alternatives
 
 ResultFormat: TypeAlias = Literal["csv", "jsonl", "xlsx"]
@@ -25,6 +26,7 @@ SCRATCH_PREFIX = "taskhand-upload-"
 
 _CHUNK_BYTES = 2**16
 _JOB_COLUMNS = ("job.status", "job.error", "job.cost_usd", "job.id")
+_TRIAL_KEYS = ("variant", "label", "repeat", "score", "reason", "judge_cost_usd")
 _FORMULA = re.compile(r"[\t\r]|\s*[-=+@＝＋－＠]")
 _PLAIN_NUMBER = re.compile(r"\s*-[.,]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?%?\s*")
 
@@ -41,6 +43,13 @@ class Result:
     job_id: str | None = None
     number: int | None = None
     """The row's number in the original file."""
+    trial: JsonObject = field(default_factory=dict)
+    """In an eval, by the names in `_TRIAL_KEYS`."""
+
+
+def output_schema_of(spec: AgentSpec) -> JsonObject | None:
+    """With chunks or a handoff, the schema describes only a part of the work, and not the job's output."""
+    return None if spec.chunking or spec.handoff else spec.output_schema
 
 
 def write_results(
@@ -50,6 +59,7 @@ def write_results(
     results: Iterable[Result],
     *,
     source_format: str | None = None,
+    is_eval: bool = False,
 ) -> Iterator[bytes]:
     """Chunks of the file, made as `results` is read.
 
@@ -57,9 +67,10 @@ def write_results(
     """
     if file_format == "jsonl":
         return _json_lines(results)
-    fields = _output_fields(output_schema)
-    header = _header(columns, fields)
-    rows = (_row(columns, fields, result) for result in results)
+    fields = output_fields(output_schema)
+    keys = _TRIAL_KEYS if is_eval else ()
+    header = _header(columns, fields, keys)
+    rows = ([*_row(columns, fields, result), *map(result.trial.get, keys)] for result in results)
     if file_format == "csv":
         return _csv(chain([header], rows))
     from taskhand._datasets.workbook_writer import write_workbook
@@ -69,7 +80,7 @@ def write_results(
     )
 
 
-def _output_fields(schema: JsonObject | None) -> list[str]:
+def output_fields(schema: JsonObject | None) -> list[str]:
     """The fields that get a column each; none unless columns can hold the whole output."""
     branches = list(alternatives(schema, schema)) if schema else []
     if any(not branch.get("properties") or branch.get("additionalProperties") for branch in branches):
@@ -77,8 +88,9 @@ def _output_fields(schema: JsonObject | None) -> list[str]:
     return list(dict.fromkeys(name for branch in branches for name in branch["properties"]))
 
 
-def _header(columns: Sequence[str], fields: list[str]) -> list[str]:
+def _header(columns: Sequence[str], fields: list[str], trial_keys: Sequence[str]) -> list[str]:
     added = [*([f"output.{name}" for name in fields] or ["output"]), *_JOB_COLUMNS]
+    added += [f"eval.{key}" for key in trial_keys]
     taken = {name.strip().casefold() for name in columns}
     suffixes = chain([""], (f".{run}" for run in count(2)))
     suffix = next(end for end in suffixes if taken.isdisjoint((name + end).casefold() for name in added))
@@ -107,6 +119,7 @@ def _json_lines(results: Iterable[Result]) -> Iterator[bytes]:
             "job_id": result.job_id,
             "row": result.number,
             "cells": result.cells,
+            **result.trial,
         }
         chunk += jsonio.dump_bytes(line) + b"\n"
         if len(chunk) >= _CHUNK_BYTES:

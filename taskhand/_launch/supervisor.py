@@ -77,6 +77,9 @@ class Supervisor:
     def start(self, part: Part, delay_seconds: float = 0) -> None:
         self._runs[part] = _Run(part.spawn(), time.monotonic(), delay_seconds)
 
+    def pid_of(self, part: Part) -> int:
+        return self._runs[part].child.pid
+
     def replace(self, part: Part) -> None:
         """Start it afresh, while its old process drains."""
         self._runs[part].child.ask_to_stop()

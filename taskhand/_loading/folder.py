@@ -17,7 +17,7 @@ from taskhand._loading import modules
 from taskhand._loading.code import with_code
 from taskhand._loading.compiler import compile_agent
 from taskhand._loading.markdown import read_markdown
-from taskhand._loading.project import LoadedAgent, Project
+from taskhand._loading.project import LoadedAgent, Project, Scorer
 from taskhand._loading.registry import load_tools
 from taskhand._loading.servers import read_servers
 from taskhand._loading.source import Problem, Source
@@ -52,7 +52,8 @@ def load_project(settings: Settings, builtins: Mapping[str, Tool], more: Sequenc
     with _import_path_lock:
         modules.enter(config, sorted({agents_dir.parent, tools_dir.parent} - {config}))
         servers = read_servers(Source(config / "taskhand.toml", problems))
-        registries = load_tools(tools_dir, builtins, problems)
+        scorers: dict[str, Scorer] = {}
+        registries = load_tools(tools_dir, builtins, problems, scorers)
         for source, keys, workflow in _definitions(agents_dir, [config, agents_dir.parent], problems, more):
             name = str(keys["name"])
             if sources.setdefault(name, source) is not source:
@@ -70,6 +71,7 @@ def load_project(settings: Settings, builtins: Mapping[str, Tool], more: Sequenc
         models={name: entry for name, entry in servers.models.items() if entry},
         mcp_servers={name: server for name, server in servers.mcp.items() if server},
         problems=tuple(sorted(dict.fromkeys(problems), key=lambda problem: (problem.file, problem.line))),
+        scorers=scorers,
     )
     return with_code(project, settings.model)
 

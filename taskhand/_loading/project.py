@@ -34,6 +34,13 @@ class LoadedAgent:
 
 
 @dataclass(frozen=True)
+class Scorer:
+    function: Callable[..., Any]
+    fingerprint: str
+    """Of its file, so that no eval attaches to the scores that an earlier edit gave."""
+
+
+@dataclass(frozen=True)
 class Project:
     agents: Mapping[str, LoadedAgent]
     tools: Mapping[str, Tool]
@@ -43,3 +50,4 @@ class Project:
     problems: tuple[Problem, ...]
     code: Mapping[str, str] = field(default_factory=dict)
     """As a spec's, for the tools and models that any agent may use."""
+    scorers: Mapping[str, Scorer] = field(default_factory=dict)

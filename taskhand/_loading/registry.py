@@ -1,5 +1,6 @@
 """The tools and actions of a folder: `tools/*.py` and `tools/**/tool.json`, over the built-in tools."""
 
+import hashlib
 import inspect
 import json
 import re
@@ -15,7 +16,9 @@ from taskhand._core.spelling import did_you_mean
 from taskhand._core.textfile import FileError, read_text, shown
 from taskhand._core.validation import check_schema
 from taskhand._loading.modules import files_in, import_file, import_object
+from taskhand._loading.project import Scorer
 from taskhand._loading.source import Problem, Source
+from taskhand._scorer import is_scorer
 from taskhand._tools import Kind, Tool, as_tool, canonical_name, declared_name, kind_of, tool
 from taskhand.errors import ConfigError
 
@@ -68,7 +71,10 @@ class Registry:
         raise ConfigError(f'unknown {self.kind} "{given}".{did_you_mean(name, self.entries)}')
 
 
-def load_tools(folder: Path, builtins: Mapping[str, Tool], problems: list[Problem]) -> dict[Kind, Registry]:
+def load_tools(
+    folder: Path, builtins: Mapping[str, Tool], problems: list[Problem], scorers: dict[str, Scorer]
+) -> dict[Kind, Registry]:
+    """The same files hold the scorers, which are added to `scorers`."""
     registries: dict[Kind, Registry] = {
         "tool": Registry("tool", dict(builtins)),
         "action": Registry("action"),
@@ -80,11 +86,21 @@ def load_tools(folder: Path, builtins: Mapping[str, Tool], problems: list[Proble
                 if (kind := kind_of(value)) and id(value) not in seen:
                     seen.add(id(value))
                     _add_function(registries[kind], value, path, problems)
+                elif is_scorer(value):
+                    _add_scorer(scorers, value, path)
     for path in files_in(folder, "**/tool.json"):
         source = Source(path, problems)
         with source.catching():
             _add_tool_file(registries["tool"], source, builtins)
     return registries
+
+
+def _add_scorer(scorers: dict[str, Scorer], function: Any, found_in: Path) -> None:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    file = Path(code.co_filename) if code and Path(code.co_filename).is_file() else found_in
+    found = Scorer(function, hashlib.sha256(file.read_bytes()).hexdigest())
+    if scorers.setdefault(function.__name__, found).function is not function:
+        raise ConfigError(f'there is already a scorer "{function.__name__}"')
 
 
 def _add_function(registry: Registry, function: Any, path: Path, problems: list[Problem]) -> None:

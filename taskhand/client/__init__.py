@@ -12,6 +12,7 @@ from taskhand._core.schemas.admin import (
     WebhookAttempt,
 )
 from taskhand._core.schemas.batches import Batch, BatchCounts
+from taskhand._core.schemas.evals import Eval
 from taskhand._core.schemas.jobs import (
     AgentInfo,
     Approval,
@@ -33,6 +34,7 @@ from taskhand.client._blocking import (
     Batches,
     Client,
     Conversation,
+    Evals,
     Keys,
     Memory,
     Schedules,
@@ -41,9 +43,10 @@ from taskhand.client._blocking import (
     Webhooks,
 )
 from taskhand.client._conversation import AsyncConversation, AsyncTurn
+from taskhand.client._evals import AsyncEvals
 from taskhand.client._schedules import AsyncSchedules
 from taskhand.client._tenants import AsyncTenants, TenantTerms
-from taskhand.client._types import BatchOptions, JobOptions, Reply, TypedJob
+from taskhand.client._types import BatchOptions, EvalOptions, JobOptions, Reply, TypedJob
 
 __all__ = [
     "AgentInfo",
@@ -52,6 +55,7 @@ __all__ = [
     "AsyncBatches",
     "AsyncClient",
     "AsyncConversation",
+    "AsyncEvals",
     "AsyncKeys",
     "AsyncMemory",
     "AsyncSchedules",
@@ -65,6 +69,9 @@ __all__ = [
     "Client",
     "Conversation",
     "ConversationToken",
+    "Eval",
+    "EvalOptions",
+    "Evals",
     "Failure",
     "Identity",
     "JobWarning",

@@ -8,7 +8,7 @@ from typing import Literal, Unpack
 
 from taskhand._core.jsonio import JsonObject, clean_text, loads_exactly
 from taskhand._core.schemas.batches import Batch, BatchStatus, RowStatus
-from taskhand.client._session import Resource, route
+from taskhand.client._session import Model, Resource, Session, route
 from taskhand.client._types import BatchOptions
 from taskhand.errors import InvalidInputError
 
@@ -24,15 +24,7 @@ class AsyncBatches(Resource):
 
     async def submit(self, agent: str, file: Path | str, **options: Unpack[BatchOptions]) -> Batch:
         """Upload the file and return once it is accepted. However often it is sent, it makes one batch."""
-        path = Path(file)
-        if not path.is_file():
-            raise InvalidInputError(f"{path} is not a file")
-        key = options.pop("idempotency_key", None)
-        name = " ".join(clean_text(path.name).split())[:200]
-        params = {"agent": agent, "name": name or None, **options}
-        return await self._session.create(
-            Batch, route("batches"), key, params=params, content=path, silence_seconds=UPLOAD_SECONDS
-        )
+        return await upload(self._session, Batch, "batches", file, {"agent": agent, **options})
 
     async def get(self, batch_id: str) -> Batch:
         """The batch as it stands."""
@@ -107,6 +99,19 @@ class AsyncBatches(Resource):
     async def _post(self, batch_id: str, change: str, body: JsonObject | None = None) -> Batch:
         path = route("batches", batch_id, change)
         return await self._session.fetch(Batch, "POST", path, json=body, repeatable=True)
+
+
+async def upload(
+    session: Session, shape: type[Model], to: str, file: Path | str, options: JsonObject
+) -> Model:
+    path = Path(file)
+    if not path.is_file():
+        raise InvalidInputError(f"{path} is not a file")
+    key = options.pop("idempotency_key", None)
+    params = {"name": " ".join(clean_text(path.name).split())[:200] or None, **options}
+    return await session.create(
+        shape, route(to), key, params=params, content=path, silence_seconds=UPLOAD_SECONDS
+    )
 
 
 def _is_moving(batch: Batch) -> bool:

@@ -8,6 +8,7 @@ from taskhand.client._admin import AsyncKeys, AsyncMemory, AsyncWebhooks
 from taskhand.client._async import RECONNECT_SECONDS, RETRY_SECONDS, AsyncClient
 from taskhand.client._batches import AsyncBatches
 from taskhand.client._conversation import AsyncConversation, AsyncTurn
+from taskhand.client._evals import AsyncEvals
 from taskhand.client._schedules import AsyncSchedules
 from taskhand.client._tenants import AsyncTenants
 from taskhand.client._types import JobOptions
@@ -121,6 +122,15 @@ class Batches(_Twin):
     delete = _blocking(AsyncBatches.delete)
 
 
+class Evals(_Twin):
+    """Variants of an agent, scored on a file. `client.batches` steers one, and reads its results."""
+
+    submit = _blocking(AsyncEvals.submit)
+    get = _blocking(AsyncEvals.get)
+    list = _iterating(AsyncEvals.list)
+    wait = _blocking(AsyncEvals.wait)
+
+
 class Keys(_Twin):
     """API keys. Every method but `current` needs the scope `admin`."""
 
@@ -193,6 +203,7 @@ class Client:
         )
         self.url = self._inner.url
         self.batches = Batches(self._inner.batches)
+        self.evals = Evals(self._inner.evals)
         self.keys = Keys(self._inner.keys)
         self.memory = Memory(self._inner.memory)
         self.schedules = Schedules(self._inner.schedules)

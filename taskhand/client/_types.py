@@ -41,12 +41,9 @@ class JobOptions(TypedDict, total=False):
     complexity: float | None
 
 
-class BatchOptions(TypedDict, total=False):
-    """The parameters of `POST /v1/batches`, and the key that makes a repeat return the same batch."""
-
+class _UploadOptions(TypedDict, total=False):
     idempotency_key: str | None
     budget_usd: float | None
-    sample: int | None
     skip_bad_rows: bool
     attach: bool
     name: str | None
@@ -62,6 +59,22 @@ class BatchOptions(TypedDict, total=False):
     last_row: int | None
     decimal: str | None
     date_order: str | None
+
+
+class BatchOptions(_UploadOptions, total=False):
+    """The parameters of `POST /v1/batches`, and the key that makes a repeat return the same batch."""
+
+    sample: int | None
+
+
+class EvalOptions(_UploadOptions, total=False):
+    """The parameters of `POST /v1/evals`, and the key that makes a repeat return the same eval."""
+
+    expect: str | Sequence[str]
+    model: str | Sequence[str]
+    scorer: str | None
+    judge: str | None
+    repeat: int
 
 
 class TypedJob(Job, Generic[Output]):

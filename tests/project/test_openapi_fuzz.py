@@ -69,6 +69,7 @@ def serve(url):
             "response_id": f"resp_{job['id']}",
             "conversation_id": "known",
             "approval_id": stack.list("/v1/approvals")[0]["id"],
+            "eval_id": stack.http.post("/v1/evals?agent=plain&expect=b", content="a,b\nHi,Hi\n").json()["id"],
             "batch_id": stack.http.post("/v1/batches?agent=plain", content="text\nHello\n").json()["id"],
             "name": "spare",
             "key": "round:0/model",

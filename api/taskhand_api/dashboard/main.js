@@ -11,6 +11,7 @@ import agents from "./views/agents.js";
 import approvals from "./views/approvals.js";
 import batch from "./views/batch.js";
 import batches from "./views/batches.js";
+import { evals, evaluation } from "./views/evals.js";
 import job from "./views/job.js";
 import jobs from "./views/jobs.js";
 import overview from "./views/overview.js";
@@ -24,6 +25,7 @@ const SECTIONS = new Map([
   ["jobs", ["Jobs", jobs, job]],
   ["approvals", ["Approvals", approvals]],
   ["batches", ["Batches", batches, batch]],
+  ["evals", ["Evals", evals, evaluation]],
   ["schedules", ["Schedules", schedules, schedule]],
   ["agents", ["Agents", agents, agent]],
   ["tenants", ["Tenants", tenants]],

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from typing import Annotated
 
@@ -10,9 +11,11 @@ from fastapi import Request
 from pydantic import Field, StringConstraints
 
 from taskhand._core import jsonio
+from taskhand._core.evals.plan import Plan
 from taskhand._core.schemas.batches import MAX_SAMPLE_ROWS
 from taskhand._core.schemas.jobs import Dollars, Name, RetryRequest
-from taskhand._datasets import ReadOptions
+from taskhand._core.spec import AgentSpec, Pin
+from taskhand._datasets import ReadOptions, open_dataset
 from taskhand._store import Transaction
 from taskhand._store.batches import control, loading
 from taskhand._store.db.tables.batches import BatchRow
@@ -30,16 +33,32 @@ MAX_FILES_CHECKED_AT_ONCE = 2
 _checkers = ThreadPoolExecutor(MAX_FILES_CHECKED_AT_ONCE, thread_name_prefix="taskhand-upload")
 
 
-class BatchOptions(ReadOptions):
-    agent: Name = Field(description="`AGENT` or `AGENT@VERSION`, to run on each row.")
+class UploadOptions(ReadOptions):
     budget_usd: Dollars | None = Field(None, description="Covers all rows. The batch pauses at it.")
-    sample: int | None = Field(None, ge=1, le=MAX_SAMPLE_ROWS, description="Run this many rows, then pause.")
     skip_bad_rows: bool = Field(False, description="Mark the rows that do not fit as skipped; run the rest.")
     attach: bool = Field(False, description="Give an earlier batch of this file, options and definition.")
     name: Name | None = Field(None, description="The file's name.")
     webhook_url: Annotated[str, StringConstraints(max_length=2000)] | None = Field(
         None, description="Is called when it ends or pauses."
     )
+
+
+class BatchOptions(UploadOptions):
+    agent: Name = Field(description="`AGENT` or `AGENT@VERSION`, to run on each row.")
+    sample: int | None = Field(None, ge=1, le=MAX_SAMPLE_ROWS, description="Run this many rows, then pause.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Work:
+    """What is to be done with the rows of an upload."""
+
+    spec: AgentSpec
+    identity: object
+    """As JSON. Only an upload with the same one may attach."""
+    open_file: uploads.Opener
+    pin: Pin | None
+    sample: int | None = None
+    plan: Plan | None = None
 
 
 async def accept(
@@ -50,6 +69,21 @@ async def accept(
     spec = await api.catalog.current(options.agent)
     if options.budget_usd is not None:
         budgets.require_price(spec)
+    open_file = partial(open_dataset, schema=spec.input_schema)
+    pin = api.catalog.pin(options.agent)
+    work = Work(spec=spec, identity=spec.name, open_file=open_file, pin=pin, sample=options.sample)
+    return await take_in(api, caller, request, options, idempotency_key, work)
+
+
+async def take_in(
+    api: Services,
+    caller: Caller,
+    request: Request,
+    options: UploadOptions,
+    idempotency_key: str | None,
+    work: Work,
+) -> tuple[BatchRow, bool]:
+    spec = work.spec
     if options.webhook_url is not None:
         webhooks.check_url(options.webhook_url, api.settings)
     await asyncio.to_thread(uploads.remove_leftovers)
@@ -57,17 +91,15 @@ async def accept(
         upload = await uploads.receive(request, folder, options.name)
         how = options.model_dump(include={*ReadOptions.model_fields, "skip_bad_rows"}, exclude_defaults=True)
         claim = loading.Claim(
-            fingerprint=jsonio.fingerprint([upload.digest, spec.name, how, caller.identity]),
+            fingerprint=jsonio.fingerprint([upload.digest, work.identity, how, caller.identity]),
             idempotency_key=idempotency_key and jsonio.fingerprint([caller.identity, idempotency_key]),
             attach=options.attach,
             spec_hash=spec.hash,
-            pin=api.catalog.pin(options.agent),
+            pin=work.pin,
         )
         if earlier := await api.store.read(loading.find_earlier, claim):
-            return await _attach(api, earlier.id, claim, options), True
-        check = partial(
-            uploads.check, upload, spec.input_schema, options, skip_bad_rows=options.skip_bad_rows
-        )
+            return await _attach(api, earlier.id, claim, options, work.sample), True
+        check = partial(uploads.check, upload, work.open_file, options, skip_bad_rows=options.skip_bad_rows)
         checked = await asyncio.get_running_loop().run_in_executor(_checkers, check)
         columns = {
             "tenant": caller.tenant,
@@ -75,6 +107,7 @@ async def accept(
             "spec_hash": spec.hash,
             "queue": spec.queue,
             "pin": claim.pin,
+            "plan": work.plan and work.plan.model_dump(),
             "fingerprint": claim.fingerprint,
             "idempotency_key": claim.idempotency_key,
             "key_name": caller.name,
@@ -89,36 +122,40 @@ async def accept(
         }
         batch_id = new_id()
         await api.store.write(partial(loading.create, id=batch_id, **columns))
-        batch = await _load(api, batch_id, checked, claim, options)
+        batch = await _load(api, batch_id, checked, claim, options.budget_usd, work.sample)
     if batch.id != batch_id:  # another upload of the file got there first
-        return await _attach(api, batch.id, claim, options), True
+        return await _attach(api, batch.id, claim, options, work.sample), True
     return batch, False
 
 
 async def _load(
-    api: Services, batch_id: str, checked: uploads.Checked, claim: loading.Claim, options: BatchOptions
+    api: Services,
+    batch_id: str,
+    checked: uploads.Checked,
+    claim: loading.Claim,
+    budget_usd: float | None,
+    sample: int | None,
 ) -> BatchRow:
     store = api.store
     try:
         for rows in checked.chunks():
             add = partial(loading.add_rows, batch_id=batch_id, rows=rows)
             await loading.politely(store, partial(store.write, add))
-        return await control.write(
-            store, lambda tx: loading.start(tx, batch_id, claim, options.budget_usd, options.sample)
-        )
+        return await control.write(store, lambda tx: loading.start(tx, batch_id, claim, budget_usd, sample))
     except Exception:
         with contextlib.suppress(UnavailableError):  # then a feeder gives it up, once it has been silent
             await control.write(store, partial(loading.abandon, batch_id=batch_id))
         raise
 
 
-async def _attach(api: Services, batch_id: str, claim: loading.Claim, options: BatchOptions) -> BatchRow:
+async def _attach(
+    api: Services, batch_id: str, claim: loading.Claim, options: UploadOptions, sample: int | None
+) -> BatchRow:
     def apply(tx: Transaction) -> BatchRow:
         with control.changing(tx, batch_id) as batch:
             # The request that made a sample may be sent again after the batch was resumed.
             repeated = claim.idempotency_key is not None and claim.idempotency_key == batch.idempotency_key
-            sample = None if repeated and not batch.sampling else options.sample
-            control.attach(tx, batch, options.budget_usd, sample)
+            control.attach(tx, batch, options.budget_usd, None if repeated and not batch.sampling else sample)
             if options.webhook_url is not None:
                 control.set_webhook(tx, batch, options.webhook_url)
         return batch

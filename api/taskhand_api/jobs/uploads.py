@@ -6,8 +6,8 @@ import pickle
 import shutil
 import tempfile
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -18,7 +18,6 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 
 from taskhand import _datasets as datasets
 from taskhand._core import jsonio
-from taskhand._core.jsonio import JsonObject
 from taskhand._store.db.dialect import Row
 from taskhand.errors import BadRequestError, InvalidInputError, TaskhandError
 from taskhand_api.http import bodies
@@ -28,6 +27,9 @@ MAX_PROBLEMS = 100
 """An error lists this many bad rows, and counts the rest."""
 CHUNK_ROWS = 1000
 CHUNK_CHARACTERS = 2**20
+
+Opener = Callable[..., AbstractContextManager[datasets.Dataset]]
+"""Is given a path, `options` and `name`."""
 
 _PROBLEMS_IN_MESSAGE = 3
 _FORM_BYTES = 2**16
@@ -112,14 +114,15 @@ async def _save(pieces: AsyncIterator[bytes], folder: Path, name: str | None) ->
 
 
 def check(
-    upload: Upload, schema: JsonObject | None, options: datasets.ReadOptions, *, skip_bad_rows: bool
+    upload: Upload, open_file: Opener, options: datasets.ReadOptions, *, skip_bad_rows: bool
 ) -> Checked:
     """Read the whole file. It takes a while, so keep it off the event loop."""
     problems: list[datasets.Problem] = []
     total = bad = 0
+    copies = 1
     path = upload.path.with_name("rows")
     with (
-        datasets.open_dataset(upload.path, schema, options, name=upload.name) as dataset,
+        open_file(upload.path, options=options, name=upload.name) as dataset,
         path.open("wb") as file,
     ):
         spool = _Spool(file)
@@ -128,23 +131,25 @@ def check(
                 bad += 1
                 problems += [row.problem] if bad <= MAX_PROBLEMS else []
             if skip_bad_rows or not bad:
-                spool.add(_stored(total, row))
+                copies = len(row.trials) or 1
+                for index, (input, expected) in enumerate(row.trials or [(row.input, None)]):
+                    spool.add(_stored(total * copies + index, row, input) | {"expected": expected})
             total += 1
             if total % _ROWS_PER_TURN == 0:
                 time.sleep(0)  # or each step of every other request would wait out this thread's time slice
         spool.flush()
     if bad and (bad == total or not skip_bad_rows):
         raise _bad_rows(problems, bad, total)
-    return Checked(dataset.format, dataset.columns, dataset.notes, total, bad, path)
+    return Checked(dataset.format, dataset.columns, dataset.notes, total * copies, bad * copies, path)
 
 
-def _stored(position: int, row: datasets.Row) -> Row:
+def _stored(position: int, row: datasets.Row, input: object) -> Row:
     error = row.problem and {"code": "invalid_input", "message": jsonio.clean_text(str(row.problem))}
     return {
         "position": position,
         "number": row.number,
         "cells": jsonio.dumps(row.cells),
-        "input": jsonio.dumps(row.input),
+        "input": jsonio.dumps(input),
         "state": "skipped" if error else "new",
         "error": error,
     }

@@ -14,7 +14,7 @@ from taskhand._core.schemas.batches import Batch, BatchStatus, ResumeRequest, Ro
 from taskhand._core.schemas.jobs import Page
 from taskhand._core.spec import AgentSpec, differ_only_in_code, require_no_version
 from taskhand._store import Store, Transaction
-from taskhand._store.batches import control, feeding, loading, reading
+from taskhand._store.batches import control, feeding, loading, reading, trials
 from taskhand._store.db.tables.batches import BatchRow
 from taskhand._store.records import budgets
 from taskhand.errors import ConflictError
@@ -28,7 +28,7 @@ from taskhand_api.services import Api, Services
 T = TypeVar("T")
 
 _BYTES = {"type": "string", "format": "binary"}
-_FILE_BODY = {
+FILE_BODY = {
     "required": True,
     "content": {
         "application/octet-stream": {"schema": _BYTES},
@@ -37,14 +37,14 @@ _FILE_BODY = {
         },
     },
 }
-_RESULT_FILES: dict[int | str, dict[str, Any]] = {
+RESULT_FILES: dict[int | str, dict[str, Any]] = {
     200: {"content": {media_type: {"schema": _BYTES} for media_type in datasets.MEDIA_TYPES.values()}}
 }
 
 router = routing.router("/v1/batches", "batches")
 
 
-@router.post("", status_code=202, response_model=Batch, openapi_extra={"requestBody": _FILE_BODY})
+@router.post("", status_code=202, response_model=Batch, openapi_extra={"requestBody": FILE_BODY})
 async def submit_batch(
     api: Api,
     caller: Submitter,
@@ -55,8 +55,8 @@ async def submit_batch(
     """Run an agent on every row of a file. The answer comes once all rows are checked and stored."""
     batch, attached = await batch_intake.accept(api, caller, request, options, idempotency_key)
     changed = attached and await _agent_changed(api, batch)
-    document = await _document(api, batch) | {"attached": attached, "agent_changed": changed}
-    return Json(document, 202, {"Location": f"/v1/batches/{batch.id}"})
+    shown = await document(api, batch) | {"attached": attached, "agent_changed": changed}
+    return Json(shown, 202, {"Location": f"/v1/batches/{batch.id}"})
 
 
 @router.get("", response_model=Page[Batch])
@@ -80,10 +80,10 @@ async def list_batches(
 @router.get("/{batch_id}", response_model=Batch)
 async def get_batch(api: Api, caller: Reader, batch_id: str) -> Response:
     """Its progress and cost so far."""
-    return Json(await _document(api, await _find(api, caller, batch_id)))
+    return Json(await document(api, await find(api, caller, batch_id)))
 
 
-@router.get("/{batch_id}/results", response_class=StreamingResponse, responses=_RESULT_FILES)
+@router.get("/{batch_id}/results", response_class=StreamingResponse, responses=RESULT_FILES)
 async def get_batch_results(
     api: Api,
     caller: Reader,
@@ -92,17 +92,19 @@ async def get_batch_results(
     status: Annotated[list[RowStatus] | None, Query(description="Only these rows; repeatable.")] = None,
 ) -> Response:
     """Every row as it stands, in the order of the file."""
-    batch = await _find(api, caller, batch_id)
+    batch = await find(api, caller, batch_id)
     if batch.status == "preparing":
         raise ConflictError("The batch's rows are still being loaded.", code="batch_preparing")
-    spec = await api.catalog.pinned(batch.spec_hash)
+    plan = trials.plan_of(batch)
+    hashes = [variant.spec_hash for variant in plan.variants] if plan else [batch.spec_hash]
+    schemas = [datasets.output_schema_of(await api.catalog.pinned(hash)) for hash in hashes]
     chunks = datasets.write_results(
         format,
         jsonio.loads(batch.columns),
-        # With these, the schema describes only a part of the work, and not the job's output.
-        None if spec.chunking or spec.handoff else spec.output_schema,
+        schemas[0] if schemas.count(schemas[0]) == len(schemas) else None,
         _results(api.store, batch, status),
         source_format=batch.format,
+        is_eval=plan is not None,
     )
     headers = {
         "Content-Disposition": f'attachment; filename="results-{batch.id}.{format}"',
@@ -115,12 +117,13 @@ def _results(store: Store, batch: BatchRow, wanted: Collection[str] | None) -> I
     """Runs in a thread, and holds no connection between pages."""
     statuses = reading.row_statuses(batch)
     states = [state for state, status in statuses.items() if not wanted or status in wanted]
-    start = 0
+    start, plan = 0, trials.plan_of(batch)
     while start < batch.total:
         rows, start = store.read_now(reading.results, batch.id, states, start)
         for row in rows:
             status = statuses[row.state]
-            cost_usd = row.usage and row.usage["cost_usd"]
+            trial = row.trial or {}
+            cost_usd = trial.get("cost_usd", row.usage and row.usage["cost_usd"])
             yield datasets.Result(
                 cells=jsonio.loads_exactly(row.cells),
                 input=jsonio.loads_exactly(row.input),
@@ -128,8 +131,9 @@ def _results(store: Store, batch: BatchRow, wanted: Collection[str] | None) -> I
                 output=row.output,
                 error=None if status in ("pending", "running") else row.error,
                 cost_usd=cost_usd and round(cost_usd, 12),  # sums of floats end in noise
-                job_id=row.job_id,
+                job_id=trial.get("job_id", row.job_id),
                 number=row.number,
+                trial=trials.in_results(plan, row) if plan else {},
             )
     store.read_now(reading.get, batch.id)  # if it was deleted meanwhile, the file must not pass for whole
 
@@ -137,7 +141,7 @@ def _results(store: Store, batch: BatchRow, wanted: Collection[str] | None) -> I
 @router.post("/{batch_id}/pause", response_model=Batch)
 async def pause_batch(api: Api, caller: Submitter, batch_id: str) -> Response:
     """Make no more model calls. Those in flight finish, and every row goes on at resume."""
-    await _find(api, caller, batch_id)
+    await find(api, caller, batch_id)
     await _change(api, batch_id, control.pause)
     return await get_batch(api, caller, batch_id)
 
@@ -147,10 +151,10 @@ async def resume_batch(
     api: Api, caller: Submitter, batch_id: str, request: ResumeRequest | None = None
 ) -> Response:
     """Go on after a pause or a sample, or change the budget of a running batch."""
-    batch = await _find(api, caller, batch_id)
+    batch = await find(api, caller, batch_id)
     budget_usd = request.budget_usd if request else None
-    if budget_usd is not None:
-        budgets.require_price(await api.catalog.pinned(batch.spec_hash))
+    for hash in trials.on_own_models(batch) if budget_usd is not None else ():
+        budgets.require_price(await api.catalog.pinned(hash))
     current = await _current_spec(api, batch)
     await _change(api, batch_id, partial(control.resume, budget_usd=budget_usd, current=current))
     return await get_batch(api, caller, batch_id)
@@ -159,7 +163,7 @@ async def resume_batch(
 @router.post("/{batch_id}/cancel", response_model=Batch)
 async def cancel_batch(api: Api, caller: Submitter, batch_id: str) -> Response:
     """Cancel every row that has not ended. A batch that has ended is given back unchanged."""
-    await _find(api, caller, batch_id)
+    await find(api, caller, batch_id)
     await _change(api, batch_id, control.cancel)
     for _ in ("cancel its jobs", "count them"):  # here, since there may be no worker to do it
         await feeding.advance(api.store, api.catalog, ())
@@ -169,28 +173,30 @@ async def cancel_batch(api: Api, caller: Submitter, batch_id: str) -> Response:
 @router.post("/{batch_id}/retry", status_code=202, response_model=Batch)
 async def retry_batch(api: Api, caller: Submitter, batch_id: str) -> Response:
     """Continue the failed rows, each from its last good step, or start them afresh on an edited agent."""
-    current = await _current_spec(api, await _find(api, caller, batch_id))
+    current = await _current_spec(api, await find(api, caller, batch_id))
     start: int | None = 0
     while start is not None:
         start = await _change(api, batch_id, partial(control.retry_failed, start=start, current=current))
-    batch = await _find(api, caller, batch_id)
-    return Json(await _document(api, batch) | {"agent_changed": await _agent_changed(api, batch)}, 202)
+    batch = await find(api, caller, batch_id)
+    return Json(await document(api, batch) | {"agent_changed": await _agent_changed(api, batch)}, 202)
 
 
 @router.delete("/{batch_id}", status_code=204)
 async def delete_batch(api: Api, caller: Admin, batch_id: str) -> None:
     """Delete a batch that has ended, with its rows and results. Its jobs stay until they are pruned."""
-    await _find(api, caller, batch_id)
+    await find(api, caller, batch_id)
     await loading.delete(api.store, batch_id)
 
 
-async def _find(api: Services, caller: Caller, batch_id: str) -> BatchRow:
+async def find(api: Services, caller: Caller, batch_id: str) -> BatchRow:
     batch = await api.store.read(reading.get, batch_id)
-    caller.require_access(batch.agent)
+    plan = trials.plan_of(batch)
+    for agent in [one.agent for one in plan.pinned] if plan else [batch.agent]:
+        caller.require_access(agent)
     return batch
 
 
-async def _document(api: Services, batch: BatchRow) -> JsonObject:
+async def document(api: Services, batch: BatchRow) -> JsonObject:
     return (await api.store.read(reading.documents, api.store.dialect, [batch]))[0]
 
 

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from itertools import islice
 
@@ -21,10 +21,16 @@ SAMPLE_ROWS_SHOWN = 50
 FAILURES_SHOWN = 3
 
 
-def follow(client: Client, batch_id: str) -> Batch:
-    """Show progress until the batch ends or pauses."""
-    updates = client.batches.watch(batch_id)
-    return _draw(updates) if sys.stderr.isatty() else _log(updates)
+def follow(client: Client, batch_id: str, between: Callable[[Batch], None] | None = None) -> Batch:
+    """Show progress until the batch ends or pauses. `between` is given each update."""
+
+    def updates() -> Iterator[Batch]:
+        for batch in client.batches.watch(batch_id):
+            yield batch
+            if between is not None:
+                between(batch)
+
+    return _draw(updates()) if sys.stderr.isatty() else _log(updates())
 
 
 def _draw(updates: Iterable[Batch]) -> Batch:

@@ -2,7 +2,8 @@
 
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, get_args
 
@@ -35,15 +36,15 @@ _BAD_ROWS_SHOWN = 20
 _OPTIONS_NAMED = re.compile(r"the option (`\w+`(?:(?:, | or )`\w+`)*)")
 
 _id = click.argument("batch_id", metavar="ID")
-_out = click.option(
+out_option = click.option(
     "--out", type=click.Path(dir_okay=False, path_type=Path), help="Results go here: .csv, .jsonl or .xlsx."
 )
-_budget = click.option(
+budget_option = click.option(
     "--budget", "--budget-usd", "budget_usd", type=positive, metavar="USD", help="Pause before passing this."
 )
 
 
-def _read_options(command: Callable[..., None]) -> Callable[..., None]:
+def read_options(command: Callable[..., None]) -> Callable[..., None]:
     """A flag for each field of `ReadOptions`."""
     for name, field in reversed(ReadOptions.model_json_schema()["properties"].items()):
         flag, rules = "--" + name.replace("_", "-"), field.get("anyOf", [field])[0]
@@ -64,14 +65,14 @@ def batch() -> None:
 @batch.command()
 @click.argument("agent")
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@_out
-@_budget
+@out_option
+@budget_option
 @click.option("--sample", type=click.IntRange(1, MAX_SAMPLE_ROWS), help="Try this many rows, then pause.")
 @click.option("--new", is_flag=True, help="Start afresh, though this file has been run before.")
 @click.option("--skip-bad-rows", is_flag=True, help="Run the rows that fit, and mark the others.")
 @click.option("--detach", is_flag=True, help="Print the batch's id and leave it running.")
 @click.option("--webhook-url", metavar="URL", help="Hears when the batch ends or pauses itself.")
-@_read_options
+@read_options
 def run(
     client: Client,
     as_json: bool,
@@ -86,8 +87,6 @@ def run(
     if detach and out is not None:
         raise InvalidInputError("--detach does not wait for results; get them with `taskhand batch results`")
     batch_output.check(out, source=file)
-    if file.stat().st_size > MAX_FILE_BYTES:
-        raise TooLargeError(f"{file} is larger than {MAX_FILE_BYTES:,} bytes; split it")
     started = _submit(client, agent, file, attach=not new, **options)
     if detach:
         echo_item(started, as_json, started.id)
@@ -95,10 +94,14 @@ def run(
         _follow(client, started.id, out, as_json, show_sample=options["sample"] is not None)
 
 
-def _submit(client: Client, agent: str, file: Path, **options: Any) -> Batch:
+@contextmanager
+def uploading(file: Path) -> Iterator[None]:
+    """Around an upload: says what is wrong with the file in the command's own terms."""
+    if file.stat().st_size > MAX_FILE_BYTES:
+        raise TooLargeError(f"{file} is larger than {MAX_FILE_BYTES:,} bytes; split it")
     note(f"Checking {file}...")
     try:
-        started = client.batches.submit(agent, file, **options)
+        yield
     except KeyboardInterrupt:
         echo("\nIf the whole file had been sent, the batch starts: see `taskhand batch list`.", err=True)
         sys.exit(EXIT_INTERRUPTED)
@@ -113,7 +116,12 @@ def _submit(client: Client, agent: str, file: Path, **options: Any) -> Batch:
             f"{error.details['bad_rows']:,} of the rows cannot run. Correct them, or add --skip-bad-rows."
         )
         raise InvalidInputError(message, code=error.code) from None
-    _print_notes(started)
+
+
+def _submit(client: Client, agent: str, file: Path, **options: Any) -> Batch:
+    with uploading(file):
+        started = client.batches.submit(agent, file, **options)
+    print_notes(started)
     if not started.attached:
         note(f"Batch {started.id} has {started.total:,} rows.")
     else:
@@ -121,7 +129,7 @@ def _submit(client: Client, agent: str, file: Path, **options: Any) -> Batch:
     return started
 
 
-def _print_notes(found: Batch) -> None:
+def print_notes(found: Batch) -> None:
     for remark in found.notes:
         note(_name_flags(remark))
     if found.agent_changed:
@@ -163,7 +171,7 @@ def _follow(client: Client, batch_id: str, out: Path | None, as_json: bool, *, s
 
 @batch.command()
 @_id
-@_out
+@out_option
 def watch(client: Client, as_json: bool, batch_id: str, out: Path | None) -> None:
     """Show a batch's progress until it ends or pauses."""
     batch_output.check(out)
@@ -172,7 +180,7 @@ def watch(client: Client, as_json: bool, batch_id: str, out: Path | None) -> Non
 
 @batch.command()
 @_id
-@_out
+@out_option
 @click.option("--format", type=click.Choice(get_args(ResultFormat)), help="[default: that of --out, or csv]")
 @click.option("--status", type=click.Choice(get_args(RowStatus)), multiple=True, help="Only these rows.")
 def results(client: Client, as_json: bool, batch_id: str, out: Path | None, **wanted: Any) -> None:
@@ -220,7 +228,7 @@ def pause(client: Client, as_json: bool, batch_id: str) -> None:
 
 @batch.command()
 @_id
-@_budget
+@budget_option
 def resume(client: Client, as_json: bool, batch_id: str, budget_usd: float | None) -> None:
     """Go on after a pause or a sample, or change the budget."""
     _print(client, client.batches.resume(batch_id, budget_usd=budget_usd), as_json)
@@ -238,7 +246,7 @@ def cancel(client: Client, as_json: bool, batch_id: str) -> None:
 def retry(client: Client, as_json: bool, batch_id: str) -> None:
     """Continue the failed rows, each from its last good step, or start them afresh on an edited agent."""
     retried = client.batches.retry(batch_id)
-    _print_notes(retried)
+    print_notes(retried)
     _print(client, retried, as_json)
 
 

@@ -5,9 +5,9 @@ from typing import Literal
 from taskhand._core.jobs.options import JobOptions
 from taskhand._core.spec import AgentSpec
 
-Call = Literal["agent", "action", "suitability"]
-"""What a job calls: the agent itself, or one of its functions."""
-Kind = Literal["tools", "chain", "code", "plan", "workflow", "chunked", "action", "suitability"]
+Call = Literal["agent", "action", "suitability", "score"]
+"""What a job calls: the agent itself, one of its functions, or an eval's scorer."""
+Kind = Literal["tools", "chain", "code", "plan", "workflow", "chunked", "action", "suitability", "score"]
 
 
 def kind_of(call: Call, spec: AgentSpec, options: JobOptions) -> Kind:

@@ -30,6 +30,8 @@ class JobOptions:
     shares_memory: bool = False
     """Its agent has `memory_scope: shared`, which is that agent's choice alone."""
     in_fork: Annotated[bool, _ALL] = False
+    in_eval: Annotated[bool, _ALL] = False
+    """It learns nothing from other jobs, and leaves nothing for them."""
     output_schema: Annotated[JsonObject | None, _FORK] = None
     task_type: Annotated[str | None, _FORK] = None
     chunk: Annotated[int | None, _FORK] = None

@@ -36,6 +36,7 @@ class Batch(BaseModel):
     tenant: str = tenancy.DEFAULT
     agent: str
     agent_version: str = Field("", description="The version that its next rows run.")
+    is_eval: bool = Field(False, description="Then /v1/evals has its report, under the same id.")
     name: str | None = Field(None, description="The file's name.")
     status: BatchStatus
     pause_reason: Failure | None = Field(None, description="Why it is paused, and what to do about it.")

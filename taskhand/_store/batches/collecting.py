@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import differ_only_in_code, version_of
-from taskhand._store.batches import control
+from taskhand._store.batches import control, trials
 from taskhand._store.batches.reading import ROWS_AND_JOBS
 from taskhand._store.db.tables.batches import ACTIVE, BATCH_ROW, BatchRow
 from taskhand._store.db.tables.jobs import JOB
@@ -18,11 +18,11 @@ MAX_FAILURES_IN_A_ROW = 20
 NOT_THE_ROWS_FAULT = ("insufficient_quota", "model_auth", "model_not_found", "model_not_configured")
 _ENDED = (
     sa.select(
-        *BATCH_ROW.c["batch_id", "position", "job_id", "usage"],
+        *BATCH_ROW.c["batch_id", "position", "job_id", "usage", "expected", "trial"],
         BATCH_ROW.c.attempt.label("counted"),
         *JOB.c["status", "attempt", "output", "error_code", "error_message"],
         *JOB.c[tuple(steps.NO_USAGE)],
-        *JOB.c["claimed_at", "finished_at", "spec_hash"],
+        *JOB.c["children", "run_seconds", "started_at", "claimed_at", "finished_at", "spec_hash"],
     )
     .select_from(ROWS_AND_JOBS)
     .where(sa.text(ACTIVE), JOB.c.id.is_(None) | JOB.c.finished_at.is_not(None))
@@ -54,18 +54,21 @@ def collect(tx: Transaction, batch: BatchRow, row: Any) -> None:
     batch.busy_until = max(batch.busy_until, row.finished_at)
     error = row.error_code and {"code": row.error_code, "message": row.error_message}
     result = {"attempt": row.attempt, "output": row.output, "error": error, "usage": usage}
-    if row.status == "failed" and batch.status != "cancelled":
-        _set(tx, batch, row.position, "failed", **result)
-        return _judge_failure(tx, batch, row, error)
-    if row.status == "succeeded":
+    state = row.status
+    if plan := trials.plan_of(batch):
+        state, result = trials.outcome(plan, row, result)
+    _set(tx, batch, row.position, state, **result)
+    if state == "failed" and batch.status != "cancelled":
+        _judge_failure(tx, batch, row, result["error"])
+    elif state == "succeeded":
         batch.streak = []
-    return _set(tx, batch, row.position, row.status, **result)
+    return None
 
 
 def _note_other_code(batch: BatchRow, spec_hash: str) -> None:
-    if version_of(spec_hash) != version_of(batch.spec_hash) and differ_only_in_code(
-        spec_hash, batch.spec_hash
-    ):
+    pinned = trials.spec_hashes(batch)
+    is_other = version_of(spec_hash) not in map(version_of, pinned)
+    if is_other and any(differ_only_in_code(spec_hash, one) for one in pinned):
         note = f"Some rows ran as the version {version_of(spec_hash)}, whose code or model differs."
         batch.notes = batch.notes if note in batch.notes else [*batch.notes, note]
 

@@ -19,7 +19,7 @@ from taskhand._core import jsonio
 from taskhand._core.jobs.options import JobOptions
 from taskhand._core.schemas.jobs import RetryRequest
 from taskhand._core.spec import AgentSpec, differ_only_in_code
-from taskhand._store.batches import collecting, control, holding, reading
+from taskhand._store.batches import collecting, control, holding, reading, trials
 from taskhand._store.batches.reading import Window
 from taskhand._store.db.database import Store
 from taskhand._store.db.tables.batches import ACTIVE, BATCH_ROW, NEXT, BatchRow
@@ -53,9 +53,9 @@ class _FollowUp:
 async def advance(store: Store, catalog: Catalog, batches: Sequence[BatchRow]) -> None:
     """Make one pass. `batches` are the unsettled ones, as read a moment ago."""
     specs = {}
-    for batch in batches:
+    for hash in set[str]().union(*map(trials.spec_hashes, batches)):
         with suppress(UnreadableSpecError):  # a newer worker feeds it
-            specs[batch.spec_hash] = await catalog.pinned(batch.spec_hash)
+            specs[hash] = await catalog.pinned(hash)
     follow_up = await control.write(store, partial(_pass, specs=specs))
     retrying = [
         control.write(store, partial(_retry, due=due, specs=specs), due[2]) for due in follow_up.retry
@@ -94,7 +94,7 @@ def _pass(tx: Transaction, specs: Mapping[str, AgentSpec]) -> _FollowUp:
             if batch.status == "running" and (window.children or window.waiting.keys() & _HELD):
                 follow_up.wake += holding.held(tx.connection, batch.id)
         for batch_id, rows in _share_out(tx, list(batches.values()), windows, specs).items():
-            _feed(tx, batches[batch_id], specs[batches[batch_id].spec_hash], rows, follow_up)
+            _feed(tx, batches[batch_id], specs, rows, follow_up)
         if cancelled := {batch.id for batch in batches.values() if batch.status == "cancelled"}:
             follow_up.cancel = [row.job_id for row in tx.execute(_ACTIVE_JOBS) if row.batch_id in cancelled]
     return follow_up
@@ -115,7 +115,7 @@ def _share_out(
         line = [
             (_slots(batch, windows[batch.id]), batch.touched_at, batch.id, wanted)
             for batch in rivals
-            if batch.spec_hash in specs and (wanted := _appetite(batch, windows[batch.id], size)) > 0
+            if _is_readable(batch, specs) and (wanted := _appetite(batch, windows[batch.id], size)) > 0
         ]
         heapq.heapify(line)
         while line and free > 0:
@@ -125,6 +125,15 @@ def _share_out(
             if wanted > 1:
                 heapq.heappush(line, (held + 1, fed_at, batch_id, wanted - 1))
     return granted
+
+
+def _is_readable(batch: BatchRow, specs: Mapping[str, AgentSpec]) -> bool:
+    return trials.spec_hashes(batch) <= specs.keys()
+
+
+def _to_run(batch: BatchRow) -> sa.Select[*tuple[Any, ...]]:
+    to_score = BATCH_ROW.c["trial", "cells", "output", "expected"] if batch.plan else ()
+    return _TO_RUN.add_columns(*to_score).where(BATCH_ROW.c.batch_id == batch.id)
 
 
 def _slots(batch: BatchRow, window: Window) -> int:
@@ -142,8 +151,10 @@ def _appetite(batch: BatchRow, window: Window, size: int) -> int:
     return min(_pending(batch), size - batch.active, MAX_WAITING_ROWS - waiting)
 
 
-def _feed(tx: Transaction, batch: BatchRow, spec: AgentSpec, count: int, follow_up: _FollowUp) -> None:
-    own = _TO_RUN.where(BATCH_ROW.c.batch_id == batch.id)
+def _feed(
+    tx: Transaction, batch: BatchRow, specs: Mapping[str, AgentSpec], count: int, follow_up: _FollowUp
+) -> None:
+    own = _to_run(batch)
     rows: list[Any] = []
     if batch.next:
         rows += tx.execute(own.where(sa.text(NEXT)).limit(count))
@@ -157,15 +168,15 @@ def _feed(tx: Transaction, batch: BatchRow, spec: AgentSpec, count: int, follow_
     batch.touched_at = tx.now
     for row in rows:
         if row.job_id is None:
-            _submit(tx, batch, spec, row)
+            _submit(tx, batch, _job_for(batch, specs, row), row)
         else:
             tx.update(BATCH_ROW, {"batch_id": batch.id, "position": row.position, "state": "active"})
             follow_up.retry.append((batch.id, row.position, row.job_id))
 
 
-def _submit(tx: Transaction, batch: BatchRow, spec: AgentSpec, row: Any) -> None:
+def _job_for(batch: BatchRow, specs: Mapping[str, AgentSpec], row: Any) -> submission.NewJob:
     new = submission.NewJob(
-        spec=spec,
+        spec=specs[batch.spec_hash],
         tenant=batch.tenant,
         input=jsonio.loads_exactly(row.input),
         metadata={"row": row.number},
@@ -175,6 +186,11 @@ def _submit(tx: Transaction, batch: BatchRow, spec: AgentSpec, row: Any) -> None
         budget_id=batch.id if batch.budget_usd is not None else None,
         key_name=batch.key_name,
     )
+    plan = trials.plan_of(batch)
+    return trials.job_for(plan, row, specs, new) if plan else new
+
+
+def _submit(tx: Transaction, batch: BatchRow, new: submission.NewJob, row: Any) -> None:
     submission.submit(tx, new)
     afresh = {"state": "active", "job_id": new.id, "attempt": None, "usage": None}
     tx.update(BATCH_ROW, {"batch_id": batch.id, "position": row.position, **afresh})
@@ -183,20 +199,23 @@ def _submit(tx: Transaction, batch: BatchRow, spec: AgentSpec, row: Any) -> None
 def _retry(tx: Transaction, due: tuple[str, int, str], specs: Mapping[str, AgentSpec]) -> None:
     batch_id, position, job_id = due
     # Look again under the locks: another feeder may have been here first.
-    this = _TO_RUN.add_columns(BATCH_ROW.c.attempt).filter_by(batch_id=batch_id, position=position)
+    batch = reading.find(tx.connection, batch_id)
+    if batch is None:
+        return None
+    this = _to_run(batch).add_columns(BATCH_ROW.c.attempt).filter_by(position=position)
     row = tx.execute(this.filter_by(job_id=job_id, state="active")).first()
     job = tx.job(job_id) if tx.has_job(job_id) else None
     if row is None or (job is not None and job.attempt > row.attempt):
         return None
-    batch = reading.get(tx.connection, batch_id)
-    if batch.status == "cancelled" or batch.spec_hash not in specs:
+    if batch.status == "cancelled" or not _is_readable(batch, specs):
         return None
-    if job is not None and _goes_on(tx, job, specs[batch.spec_hash]):
+    afresh = _job_for(batch, specs, row)
+    if job is not None and _goes_on(tx, job, afresh.spec):
         if job.budget_id is None and batch.budget_usd is not None:
             job.budget_id = batch.id
         with suppress(ConflictError):  # someone has carried its conversation on
             return retries.retry(tx, job, RetryRequest.model_validate({}))
-    return _submit(tx, batch, specs[batch.spec_hash], row)
+    return _submit(tx, batch, afresh, row)
 
 
 def _goes_on(tx: Transaction, job: JobRow, spec: AgentSpec) -> bool:

@@ -65,6 +65,10 @@ def get(connection: sa.Connection, batch_id: str) -> BatchRow:
     return one_record(BatchRow, found, "batch", batch_id)
 
 
+def find(connection: sa.Connection, batch_id: str) -> BatchRow | None:
+    return next(iter(select(connection, sa.select(BATCH).where(BATCH.c.id == batch_id, _VISIBLE))), None)
+
+
 def select(connection: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> list[BatchRow]:
     return records(BatchRow, connection.execute(query))
 
@@ -81,11 +85,14 @@ def page(
     agents: Collection[str] | None,
     before: str | None,
     limit: int,
+    only_evals: bool = False,
 ) -> paging.Page[BatchRow]:
     """Newest first."""
     query = sa.select(BATCH).where(_VISIBLE if status is None else BATCH.c.status == status)
     if agents is not None:
         query = query.where(BATCH.c.agent.in_(agents))
+    if only_evals:
+        query = query.where(BATCH.c.plan.is_not(None))
     if before is not None:
         query = query.where(BATCH.c.id < before)
     return paging.read(
@@ -161,6 +168,7 @@ def document(batch: BatchRow) -> JsonObject:
         "tenant": batch.tenant,
         "agent": batch.agent,
         "agent_version": version_of(batch.spec_hash),
+        "is_eval": batch.plan is not None,
         "name": batch.name,
         "status": batch.status,
         "pause_reason": batch.pause_code and {"code": batch.pause_code, "message": batch.pause_message},

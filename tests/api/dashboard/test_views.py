@@ -168,6 +168,25 @@ def test_a_batch_is_uploaded_paused_resumed_retried_and_downloaded(page, stack):
         ]
 
 
+def test_an_eval_plots_its_variants_and_shows_where_they_disagree(page, stack):
+    stack.model.script = lambda asked: say("<b>tea" if asked.model == "gpt-5-nano" else asked.user_text)
+    query = "agent=helper&model=gpt-5-mini&model=gpt-5-nano&column=text&expect=right&name=drinks.csv"
+    stack.http.post(f"/v1/evals?{query}", content="text,right\nmilk,Milk\n<b>tea,<b>tea\n").raise_for_status()
+    visit(page, stack, "evals")
+    page.get_by_role("link", name="drinks.csv").click()
+    expect_status(page, "finished")
+    expect(card(page, "Summary")).to_contain_text("That could be chance")
+    plot = card(page, "Score against cost")
+    dear = plot.get_by_role("img", name="helper on gpt-5-mini: 100.0% (34.2% to 100.0%)").locator("b")
+    cheap = plot.get_by_role("img", name="helper on gpt-5-nano: 50.0% (9.5% to 90.5%)").locator("b")
+    assert dear.bounding_box()["x"] > cheap.bounding_box()["x"]
+    assert dear.bounding_box()["y"] < cheap.bounding_box()["y"]
+    answers = card(page, "Rows where the variants disagree").locator(".answer")
+    expect(answers).to_contain_text(["milk", "<b>tea"])
+    answers.last.get_by_role("link").click()
+    expect_status(page, "succeeded")
+
+
 def test_an_agent_is_stopped_and_started_and_its_batch_cancelled(page, stack):
     stack.model.script = ["Booked."]
     visit(page, stack, "agents/helper")

@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from harness import eventually
+
 SECRET = "quartz-owl"
 HELLO = [{"role": "user", "content": "Hello"}]
 
@@ -20,7 +22,7 @@ NOT_FOUND = {
     "decide_approval": {"approve": True},
     "answer_question": {"answer": "Yes."},
     **dict.fromkeys(("get_batch", "get_batch_results", "pause_batch", "resume_batch", "cancel_batch")),
-    **dict.fromkeys(("retry_batch", "get_response", "cancel_response")),
+    **dict.fromkeys(("retry_batch", "get_eval", "get_eval_results", "get_response", "cancel_response")),
     **dict.fromkeys(("get_schedule", "delete_schedule", "pause_schedule", "resume_schedule", "run_schedule")),
     "create_response": {"model": "handy", "input": "Hello", "previous_response_id": "{response_id}"},
 }
@@ -35,7 +37,7 @@ OPERATORS = {
 EMPTY = dict.fromkeys(
     (
         *("list_jobs", "list_approvals", "list_questions", "list_batches", "list_schedules"),
-        *("list_webhooks", "list_memory", "get_usage"),
+        *("list_evals", "list_webhooks", "list_memory", "get_usage"),
     )
 )
 # These hold nothing of any tenant's, or work on the caller's own thing of that name.
@@ -47,12 +49,14 @@ OWN = {
     "replace_state": {"a": 1},
     "submit_job": {"agent": "handy", "input": "recall", "conversation_id": "main"},
     "submit_batch": [{"q": "Hello"}],
+    "submit_eval": [{"q": "Hello", "a": "Hello"}],
     "put_schedule": {"agent": "support", "input": "Hello", "cron": "0 0 2 2 *"},
     "add_knowledge": {"content": "Hello"},
     "create_chat_completion": {"model": "handy", "messages": HELLO},
 }
 QUERIES = {
     "submit_batch": {"agent": "support"},
+    "submit_eval": {"agent": "support", "expect": "a"},
     "submit_job": {"wait": 30},
     "list_memory": {"all_scopes": True},
 }
@@ -68,6 +72,9 @@ def routes(stack):
 def owner(stack, customer):
     owner = customer()
     owner.ids = owner.fill(stack, SECRET)
+    started = owner.post("/v1/evals?agent=support&expect=a", content=f"q,a\nHello,{SECRET}\n")
+    owner.ids["eval_id"] = started["id"]
+    eventually(lambda: owner.get(f"/v1/evals/{started['id']}")["status"] == "finished")
     return owner
 
 
@@ -136,11 +143,11 @@ def test_stats_count_only_the_tenants_own(customer, owner):
         [],
     )
     assert (theirs["total"]["succeeded"], theirs["total"]["failed"], theirs["queues"][0]["waiting"]) == (
-        3,
+        4,
         1,
         2,
     )
-    assert theirs["total"]["cost_usd"] == pytest.approx(4 * 120e-6)
+    assert theirs["total"]["cost_usd"] == pytest.approx(5 * 120e-6)
 
 
 def test_the_operator_finds_every_tenants_things_by_id_and_only_its_own_by_name(stack, owner):

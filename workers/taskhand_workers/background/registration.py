@@ -27,6 +27,7 @@ class Registration:
             "concurrency": host.settings.concurrency,
             "agents": {name: spec.hash for name, spec in host.specs.items() if shared},
             "tools": {name: tool.spec.model_dump() for name, tool in host.project.tools.items() if shared},
+            "scorers": {name: one.fingerprint for name, one in host.project.scorers.items() if shared},
             "problems": [logs.scrub(str(problem)) for problem in host.project.problems],
             "agent_errors": host.model_faults,
             "model_entries": list(host.project.models) if shared else [],

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from taskhand._core.jobs.kinds import Kind
-from taskhand_workers.kinds import action, agent, chunked, suitability, workflow
+from taskhand_workers.kinds import action, agent, chunked, score, suitability, workflow
 from taskhand_workers.run.run import Run
 from taskhand_workers.strategies import chain, code, plan, tools
 
@@ -17,5 +17,6 @@ PERFORM: dict[Kind, Callable[[Run], Awaitable[None]]] = {
     "chunked": partial(agent.perform, chunked.drafts),
     "action": action.perform,
     "suitability": suitability.perform,
+    "score": score.perform,
 }
 """Each takes a job to its success, or raises `TaskhandError` to fail it, or `Suspend`."""

@@ -55,7 +55,7 @@ def _file_name(run: Run) -> str | None:
     job, name = run.job, run.spec.output.file
     if not name or job.options.chunk is not None or not (job.parent_id is None or job.options.writes_file):
         return None
-    if job.options.in_fork and "{job_id}" not in name:  # it would replace the original's
+    if (job.options.in_fork or job.options.in_eval) and "{job_id}" not in name:  # it would replace another's
         return None
     return name.replace("{job_id}", job.id)
 

@@ -7,6 +7,7 @@ export const count = (number) => number.toLocaleString("en");
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const compact = (number) =>
   number.toLocaleString("en", { notation: "compact", maximumFractionDigits: 1 });
+export const percent = (share) => (share == null ? NONE : `${(100 * share).toFixed(1)}%`);
 export const shortId = (id) => id.slice(-8); // an id begins with its time, so its end tells it apart
 
 export function dollars(amount) {

@@ -38,9 +38,6 @@ function view(page, batch) {
   const jobs = (text, query) => link(text, "jobs", { batch_id: id, ...query });
   const legend = ([state, rows]) =>
     rows > 0 && h("span.legend", { class: TONES[state] }, `${count(rows)} ${state}`);
-  const downloads = Object.entries(FORMATS).map(([format, label]) =>
-    button(label, () => download(batch, format), { disabled: status === "preparing" }),
-  );
   return [
     heading([h("a.crumb", { href: href("batches") }, "Batches"), name, badge(status)], controls(page, batch)),
     pause_reason && notice("warn", "Paused", pause_reason.message),
@@ -74,7 +71,7 @@ function view(page, batch) {
         h(
           ".stack.padded",
           h("p.muted", "Every row as it stands, in the file's order, with the output beside it."),
-          h(".actions", downloads),
+          h(".actions", downloads(batch)),
         ),
       ),
       card(
@@ -84,6 +81,7 @@ function view(page, batch) {
           ["Tenant", otherTenant(batch)],
           ["Agent", agentLink(batch.agent)],
           ["Version", h("span.mono", batch.agent_version)],
+          ["Eval", batch.is_eval && link("See its report", `evals/${id}`)],
           ["Created", dateTime(batch.created_at)],
           ["Columns", batch.columns.join(", ") || NONE],
           ["Notes", batch.notes.join(" ")],
@@ -93,7 +91,12 @@ function view(page, batch) {
   ];
 }
 
-function controls(page, batch) {
+export const downloads = (batch) =>
+  Object.entries(FORMATS).map(([format, label]) =>
+    button(label, () => download(batch, format), { disabled: batch.status === "preparing" }),
+  );
+
+export function controls(page, batch) {
   const act = (verb, body) => post(path`batches/${batch.id}/${verb}`, body).then(page.refresh);
   function resume() {
     const input = numberInput("budget_usd", { value: batch.budget_usd, placeholder: "none" });

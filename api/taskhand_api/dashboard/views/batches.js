@@ -23,8 +23,10 @@ export function progress(batch) {
   return meter(`${rowsDone(batch)} of ${batch.total} rows done`, batch.total, ...parts);
 }
 
-const COLUMNS = [
-  ["File", (batch) => link(batch.name ?? shortId(batch.id), `batches/${batch.id}`), "fill"],
+const address = (batch) => `${batch.is_eval ? "evals" : "batches"}/${batch.id}`;
+
+export const COLUMNS = [
+  ["File", (batch) => link(batch.name ?? shortId(batch.id), address(batch)), "fill"],
   ["Agent", (batch) => batch.agent, "wide"],
   ["Status", (batch) => badge(batch.status)],
   ["Progress", progress, "wide"],

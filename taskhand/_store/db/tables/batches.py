@@ -35,6 +35,8 @@ class BatchRow:
     skipped: int = 0
     webhook_url: str | None = None
     pin: Pin | None = None
+    plan: JsonObject | None = None
+    """An eval's variants and scoring."""
     created_at: float
 
     # Changed only under the batches' lock.
@@ -99,6 +101,9 @@ class ItemRow:
     output: Any = None
     error: JsonObject | None = None
     usage: JsonObject | None = None
+    expected: Any = None
+    trial: JsonObject | None = None
+    """This and `expected` are an eval's: see `batches/trials.py`."""
 
 
 BATCH_ROW = table(

@@ -42,6 +42,8 @@ class WorkerRow:
     agents: dict[str, str]
     """Name to spec hash."""
     tools: dict[str, JsonObject]
+    scorers: dict[str, str] | None = None
+    """Name to a fingerprint of the code. Null for a worker that is too old to run evals."""
     problems: list[str]
     agent_errors: dict[str, str]
     draining: bool = False

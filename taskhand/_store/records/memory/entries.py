@@ -70,6 +70,9 @@ def seen_by_job(
     job: JobRow, options: JobOptions, kind: Kind | None = None, tags: Sequence[str] = ()
 ) -> list[Selection]:
     own = Selection(job.agent, scopes.of_job(options, job.conversation_id), kind, tags, tenant=job.tenant)
+    if options.in_eval and kind != "task":
+        given = [scopes.UNSCOPED, *([scopes.SHARED] if options.shares_memory else [])]
+        return [own, *(replace(own, scope=one, kind="knowledge", operators_only=True) for one in given)]
     if own.scope == scopes.SHARED:
         return [own, replace(own, scope=scopes.UNSCOPED)]
     if scopes.named_by(options) or kind == "task":

@@ -18,4 +18,5 @@ def of_job(options: JobOptions, conversation_id: str) -> str:
 
 
 def named_by(options: JobOptions) -> str | None:
-    return options.memory_scope or (SHARED if options.shares_memory else None)
+    """An eval's job is in no scope but its conversation's, whatever its agent or a tool asks for."""
+    return None if options.in_eval else options.memory_scope or (SHARED if options.shares_memory else None)

@@ -1,0 +1,148 @@
+// Evals: the list, and one's report. Its batch has the progress and the controls.
+
+import { fullPage, get, path } from "../lib/api.js";
+import { each, h } from "../lib/dom.js";
+import { NONE, count, dollars, duration, isOpen, percent, plural, shortId } from "../lib/format.js";
+import { agentLink, jobLink, link } from "../lib/links.js";
+import { href } from "../lib/page.js";
+import { badge, card, empty, heading, notice, pager, table, withCode } from "../lib/parts.js";
+import { scatter } from "../lib/scatter.js";
+import { controls, downloads } from "./batch.js";
+import { COLUMNS, progress, rowsDone, spent } from "./batches.js";
+
+const TONES = ["active", "agent", "good", "warn", "idle"];
+
+const letter = (index) => String.fromCharCode(65 + index);
+const tone = (index) => TONES[index % TONES.length];
+const mark = (index) => h("b.mark", { class: tone(index) }, letter(index));
+
+export function evals(page) {
+  const { cursor } = page.query;
+  const nothing = empty("No evals yet", withCode("Start one with `taskhand eval AGENT FILE --expect COLUMN`."));
+  const view = (listed) => [
+    heading("Evals"),
+    h(".card", listed.data.length ? table(COLUMNS, listed.data) : nothing),
+    pager(listed, (next) => href("evals", { cursor: next }), cursor),
+  ];
+  page.show(() => fullPage("evals", { cursor, limit: 50 }), view);
+}
+
+export function evaluation(page, id) {
+  let report;
+  const standing = (batch) => JSON.stringify([batch.status, batch.counts]);
+  // A report reads every row, so it is asked for only when some have changed.
+  async function load() {
+    const batch = report && (await get(path`batches/${id}`));
+    const isCurrent = batch && standing(batch) === standing(report.batch);
+    return (report = isCurrent ? { ...report, batch } : await get(path`evals/${id}`));
+  }
+  page.show(load, (found) => view(page, found), 3000);
+}
+
+function view(page, report) {
+  const { batch } = report;
+  const name = (page.title = batch.name ?? shortId(batch.id));
+  const crumb = h("a.crumb", { href: href("evals") }, "Evals");
+  const done = `${count(rowsDone(batch))} of ${plural(batch.total, "run")} done; spent ${spent(batch)}`;
+  return [
+    heading([crumb, name, badge(batch.status)], controls(page, batch)),
+    batch.pause_reason && notice("warn", "Paused", batch.pause_reason.message),
+    isOpen(batch) &&
+      card("Progress", h(".stack.padded", progress(batch), each("p.muted", [done, batch.waiting_reason]))),
+    h(".grid", plot(report), summary(report)),
+    card("Variants", variants(report), link("See its jobs", "jobs", { batch_id: batch.id })),
+    confusions(report),
+    disagreements(report),
+    failures(report),
+  ];
+}
+
+function plot(report) {
+  const isPriced = report.variants.every(({ cost_usd }) => cost_usd !== null);
+  const points = report.variants
+    .map((one, index) => ({
+      mark: letter(index),
+      tone: tone(index),
+      label: one.label,
+      amount: (isPriced ? one.cost_usd : one.median_seconds) ?? 0,
+      share: one.score,
+      interval: one.interval,
+    }))
+    .filter(({ share }) => share !== null);
+  const [format, axis] = isPriced ? [dollars, "cost"] : [duration, "median time, as a model has no price"];
+  const body = points.length ? scatter(points, format, axis) : empty("No scores yet");
+  return card(`Score against ${isPriced ? "cost" : "time"}`, body, h("span.muted", "with 95% intervals"));
+}
+
+function summary({ summary, judge, judge_cost_usd, batch }) {
+  const cost = judge_cost_usd === null ? "an unknown amount" : dollars(judge_cost_usd);
+  const sentences = [...summary, judge && `The judge cost ${cost}, apart from the variants' costs.`];
+  const results = h(".actions", h("span.muted", "Every answer, with its score:"), downloads(batch));
+  return card("Summary", h(".stack.padded", each("p", sentences), results));
+}
+
+function variants(report) {
+  const columns = [
+    ["Variant", (one) => [mark(one.index), agentLink(one.agent, one.label)], "fill"],
+    ["Version", (one) => h("code", one.agent_version), "wide"],
+    [report.judge ? "Model-judged score" : "Score", (one) => percent(one.score), "number"],
+    ["95% interval", (one) => one.interval?.map(percent).join(" to ") ?? NONE, "number wide"],
+    ["Failed", (one) => count(one.failed), "number wide"],
+    ["Cost", (one) => dollars(one.cost_usd), "number"],
+    ["Median time", (one) => duration(one.median_seconds), "number wide"],
+  ];
+  return table(columns, numbered(report.variants), ({ index }) => index);
+}
+
+const numbered = (items) => items.map((item, index) => ({ ...item, index }));
+const named = (report, index) => [mark(index), report.variants[index].label];
+const problem = ({ error }) => error && `${error.code}: ${error.message}`;
+
+function confusions(report) {
+  const all = report.variants.flatMap((one, variant) => one.confusions.map((found) => ({ ...found, variant })));
+  const columns = [
+    ["Variant", (one) => named(report, one.variant)],
+    ["Expected", (one) => one.expected],
+    ["Output", (one) => one.output],
+    ["Rows", (one) => count(one.count), "number"],
+    ["Jobs", (one) => h(".actions.in-row", one.job_ids.map(jobLink)), "number"],
+  ];
+  return all.length > 0 && card("Commonest confusions", table(columns, numbered(all), ({ index }) => index));
+}
+
+function disagreements(report) {
+  const answer = (one, best) =>
+    h(
+      ".answer",
+      h(
+        ".actions",
+        h("span", named(report, one.variant)),
+        h("span.badge", { class: one.score === best ? "good" : "bad" }, percent(one.score)),
+        jobLink(one.job_id),
+      ),
+      h("p", problem(one) ?? one.output),
+      one.reason && h("p.muted", one.reason),
+    );
+  function row({ row, input, expected, answers }) {
+    const best = Math.max(...answers.map(({ score }) => score));
+    return h(
+      ".disagreement",
+      { "data-key": row },
+      h("p", h("span.muted", `Row ${row} `), input),
+      expected !== null && h("p", h("span.muted", "Expected "), expected),
+      h(".answers", answers.map((one) => answer(one, best))),
+    );
+  }
+  const shown = h("span.muted", `${count(report.disagreements.length)} of ${count(report.disagreeing_rows)}`);
+  return report.disagreeing_rows > 0 && card("Rows where the variants disagree", report.disagreements.map(row), shown);
+}
+
+function failures(report) {
+  const columns = [
+    ["Variant", (one) => named(report, one.variant)],
+    ["Row", (one) => one.row, "number"],
+    ["Error", (one) => h("span", { title: problem(one) }, problem(one)), "fill"],
+    ["Job", (one) => jobLink(one.job_id)],
+  ];
+  return report.failures.length > 0 && card("First failures", table(columns, report.failures, (one) => one.job_id));
+}
