@@ -21,7 +21,8 @@ DAY = 86400
 OUTLIVE_CONVERSATIONS = {
     *("agent", "api_key", "receipt", "sample", "spec", "tally", "usage", "worker"),  # they name no job
     *("batch", "batch_row"),  # pruned with their batch
-    "memory",  # erased on request, never pruned
+    *("tenant_usage", "version_total"),  # totals too
+    *("memory", "schedule", "tenant"),  # erased on request, never pruned
 }
 
 
@@ -175,14 +176,14 @@ async def test_a_turn_that_comes_after_the_search_keeps_its_conversation(store, 
 
 async def test_a_turn_that_waits_for_an_erasure_begins_a_new_conversation(store, monkeypatch):
     first = await add_job(store, conversation_id="ada")
-    loop, delete, submitted = asyncio.get_running_loop(), retention._delete, []
+    loop, delete, submitted = asyncio.get_running_loop(), retention.delete, []
 
     def submit_then_delete(*args):
         submitted.append(asyncio.run_coroutine_threadsafe(add_job(store, conversation_id="ada"), loop))
         time.sleep(0.3)  # for the submission to reach the lock; the test holds if it is later
         delete(*args)
 
-    monkeypatch.setattr(retention, "_delete", submit_then_delete)
+    monkeypatch.setattr(retention, "delete", submit_then_delete)
     await store.read(retention.erase, store.dialect, "ada", None)
     assert (await store.read(reading.get, await asyncio.wrap_future(submitted[0]))).turn == 1
     with pytest.raises(NotFoundError):
