@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from taskhand._core import jsonio, tenancy, validation
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.jobs import Answer, JobRequest, SteerRequest
+from taskhand._core.spec import name_in
 from taskhand._store.jobs import lifecycle, reading
 from taskhand.errors import (
     BadRequestError,
@@ -163,7 +164,9 @@ class _Session:
             _, spec = await control.find_conversation(
                 self._api, self._caller, self._conversation_id, self._agent
             )
-            params["agent"] = self._caller.grant.agent if self._caller.grant else spec and spec.name
+            name = spec.name if spec else None
+            as_asked = self._agent if self._agent and name_in(self._agent) == name else name
+            params["agent"] = self._caller.grant.agent if self._caller.grant else as_asked
         request = JobRequest.model_validate(
             params | {"conversation_id": tenancy.plain(self._conversation_id)}
         )

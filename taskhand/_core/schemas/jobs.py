@@ -161,7 +161,7 @@ with warnings.catch_warnings():
 
 
 class JobWarning(BaseModel):
-    """Something that the model did not see whole. `code` is stable, and `message` is for people."""
+    """Something to read its result with, such as a text that was cut. `code` is stable, for programs."""
 
     code: str
     message: str

@@ -64,7 +64,8 @@ def stored(connection: sa.Connection, dialect: Dialect, agent: str) -> dict[str,
 
 
 def is_of(spec_hash: sa.ColumnElement[str], version: str) -> sa.ColumnElement[bool]:
-    return spec_hash.between(version, f"{version}g") if _FORM.fullmatch(version) else sa.false()
+    # Not BETWEEN, whose bounds PostgreSQL does not take with a collation.
+    return (spec_hash >= version) & (spec_hash < f"{version}g") if _FORM.fullmatch(version) else sa.false()
 
 
 def newest_hash(connection: sa.Connection, agent: str, version: str) -> str | None:

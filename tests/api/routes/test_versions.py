@@ -1,11 +1,13 @@
 """One deploy, from its old worker to its new: the prompt of `triage` is edited, and the code of `claims`."""
 
+import json
 import shlex
 from collections import Counter
 from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
+from websockets.sync.client import connect
 
 from harness import Stack, eventually, write_files
 from harness.docs import examples
@@ -102,6 +104,12 @@ def test_a_version_can_be_named_at_every_door(deploy, stack):
     assert "may not call" in stack.run("caller", f"claims@{deploy.new_code}")["error"]["message"]
     chat = {"model": named, "messages": [{"role": "user", "content": "Hi"}]}
     assert stack.post("/openai/v1/chat/completions", chat)["choices"][0]["message"]["content"] == "old"
+
+    address = f"ws://127.0.0.1:{stack.port}/v1/conversations/live/ws?agent={named}"
+    with connect(address, additional_headers={"Authorization": f"Bearer {KEY}"}, proxy=None) as socket:
+        socket.send(json.dumps({"jsonrpc": "2.0", "id": 1, "method": "submit", "params": {"input": "Hi"}}))
+        [turn] = eventually(lambda: stack.list("/v1/jobs", conversation_id="live"))
+    assert turn["agent_version"] == deploy.old
 
     batch = ok(
         stack.http.post("/v1/batches", params={"agent": named, "name": "a.csv"}, content="text\nHi\n")
@@ -213,6 +221,10 @@ def test_edited_code_never_runs_under_the_old_version_and_strands_nothing(deploy
     stack.wait(begun, "waiting")
     behind = stack.submit(old, conversation_id="claim")
     ok(split(stack, {deploy.old_code: 100}, "claims"))
+    upload = {"params": {"agent": "claims", "name": "a.jsonl", "attach": True}, "content": '"no"\n'}
+    batch = ok(stack.http.post("/v1/batches", **upload)).json()
+    assert batch["agent_version"] == deploy.old_code
+    eventually(lambda: stack.get(f"/v1/batches/{batch['id']}")["status"] == "finished")
 
     stack.workers[0].terminate()
     assert [one["runnable"] for one in listed(stack, "claims").values()] == [True, False]
@@ -224,5 +236,8 @@ def test_edited_code_never_runs_under_the_old_version_and_strands_nothing(deploy
     stack.post(f"/v1/jobs/{begun['id']}/signals/go", {})
     ended = stack.wait(begun)
     assert (ended["output"], ended["agent_version"]) == ("new", deploy.new_code)
+    ok(stack.http.delete("/v1/agents/claims/traffic"))
+    again = stack.http.post("/v1/batches", **upload).json()
+    assert (again["id"], again["attached"]) == (batch["id"], True)
     assert [warning["code"] for warning in ended["warnings"]] == ["version_changed"]
     eventually(lambda: "workflow of the version" in (stack.job(behind)["waiting_reason"] or ""))

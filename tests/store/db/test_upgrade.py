@@ -82,6 +82,9 @@ def test_unfinished_work_goes_on_after_an_upgrade_and_no_recorded_step_repeats(r
         assert sorted(map(topic, stack.model.requests)) == sorted(REQUESTS_LEFT)
         assert stack.tool_calls() == TOOL_CALLS_LEFT
         check_outputs(stack, jobs)
+        agents = {job["agent"] for job in jobs}
+        versions = [one for agent in agents for one in stack.list(f"/v1/agents/{agent}/versions")]
+        assert sum(one["jobs"] for one in versions) == len(jobs)
         check_requests({topic(request): request for request in stack.model.requests})
         results = stack.http.get(f"/v1/batches/{batch['id']}/results", params={"format": "jsonl"})
         outputs = [json.loads(line)["output"] for line in results.text.splitlines()]
