@@ -15,6 +15,7 @@ from taskhand._core.spec import AgentSpec
 from taskhand._core.spelling import did_you_mean
 from taskhand._store.db.tables.batches import BatchRow
 from taskhand._store.db.tables.fleet import WorkerRow
+from taskhand._store.jobs import limits
 from taskhand._store.records import budgets, fleet
 from taskhand.errors import ConflictError, InvalidInputError, NotFoundError
 from taskhand_api.access.auth import Caller
@@ -41,6 +42,8 @@ async def accept(
     api: Services, caller: Caller, request: Request, options: EvalOptions, idempotency_key: str | None
 ) -> tuple[BatchRow, bool]:
     """As `batch_intake.accept`."""
+    if not caller.is_operator:
+        limits.check_models(options.model)
     exact = not (options.scorer or options.judge)
     if options.scorer and options.judge:
         raise InvalidInputError("Give a scorer or a judge, not both.")

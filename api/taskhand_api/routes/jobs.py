@@ -172,7 +172,7 @@ async def fork_job(api: Api, caller: Submitter, job_id: str, request: ForkReques
     source = await control.find_job(api, caller, job_id)
     caller.require_access(source.agent)
     if not caller.is_operator:
-        limits.check_fork(request)
+        limits.check_models(request.model)
     plan = await api.store.read(forks.plan, source, await api.catalog.pinned(source.spec_hash), request)
     await api.backlog.require_room()
     job = await api.store.write(partial(forks.create, plan=plan, key_name=caller.name))

@@ -1,6 +1,8 @@
 """What a tenant may ask for: it can lower a limit that the operator has set, and never raise one."""
 
-from taskhand._core.schemas.jobs import ForkRequest, JobRequest, RetryRequest
+from collections.abc import Sequence
+
+from taskhand._core.schemas.jobs import JobRequest, RetryRequest
 from taskhand._core.spec import AgentSpec
 from taskhand._store.db.tables.jobs import JobRow
 from taskhand.errors import ForbiddenError
@@ -19,8 +21,9 @@ def check_retry(spec: AgentSpec, job: JobRow, request: RetryRequest) -> None:
         raise _refused("A retry's max_steps and timeout_seconds would raise its sub-agents'. Leave them out.")
 
 
-def check_fork(request: ForkRequest) -> None:
-    if request.model is not None:
+def check_models(named: str | Sequence[str] | None) -> None:
+    """Of a fork or an eval."""
+    if named:
         raise _refused('Only the operator chooses models. Leave "model" out.')
 
 

@@ -4,6 +4,7 @@ from functools import partial
 
 import pytest
 
+from harness import eventually
 from harness.rows import add_job, tables_that_mention
 from harness.streams import open_stream
 from taskhand._core import tenancy
@@ -14,6 +15,8 @@ from taskhand._store.reports import erasure
 def test_all_goes_but_its_usage_and_a_new_tenant_of_the_name_starts_empty(stack, customer, stranger):
     leaving, staying = customer(), customer()
     ids = leaving.fill(stack, "topaz-elk")
+    judged = leaving.post("/v1/evals?agent=support&expect=a", content="q,a\nHello,topaz-elk\n")
+    eventually(lambda: leaving.get(f"/v1/evals/{judged['id']}")["status"] == "finished")
     kept = staying.run("handy", "filesystem_write_text path=note.txt|content=Kept.", conversation_id="main")
     acting, path = {"Taskhand-Tenant": leaving.name}, f"/v1/tenants/{leaving.name}"
     token = stack.post("/v1/conversations/new/tokens", {"agent": "support"}, headers=acting)["token"]

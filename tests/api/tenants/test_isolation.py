@@ -117,6 +117,7 @@ def test_a_tenant_can_lower_the_operators_limits_and_not_raise_them(stack, pair)
     for method, path, body in (
         ("POST", "/v1/jobs", job | {"timeout_seconds": 121}),
         ("POST", "/v1/jobs", job | {"budget_usd": 0.51}),
+        ("POST", "/v1/evals?agent=support&expect=a&model=default", [{"q": "Hello", "a": "Hello"}]),
         ("PUT", "/v1/schedules/dear", job | {"budget_usd": 9, "every_seconds": 999}),
         ("POST", f"/v1/jobs/{failed['id']}/fork", {"from_step": "round:0/model", "model": "default"}),
         *(

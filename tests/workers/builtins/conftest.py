@@ -11,7 +11,9 @@ from taskhand_workers.builtins import BUILTIN_TOOLS
 
 @pytest.fixture
 def ctx(tmp_path):
-    return SimpleNamespace(tenant="default", safe_dir=tmp_path / "safe", _settings=Settings(), input_file=None)
+    return SimpleNamespace(
+        tenant="default", safe_dir=tmp_path / "safe", _settings=Settings(), input_file=None
+    )
 
 
 @pytest.fixture

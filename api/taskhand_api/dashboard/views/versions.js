@@ -1,6 +1,6 @@
 // An agent's versions with their figures, and the split of its traffic.
 
-import { get, list, path, request } from "../lib/api.js";
+import { get, isAdmin, list, path, request } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { NONE, count, dollars, duration } from "../lib/format.js";
 import { ask, button, field, numberInput, numbers } from "../lib/forms.js";
@@ -51,6 +51,7 @@ export function versionsCard(page, name, { shown, older, traffic }) {
     ["Cost a job", ({ mean_cost_usd }) => dollars(mean_cost_usd), "number"],
     ["Time a job", ({ mean_seconds }) => duration(mean_seconds), "number wide"],
   ];
+  const controls = [traffic && button("Clear", clear, { class: "quiet" }), button("Split traffic", split)];
   const stuck = traffic && shown.find(({ share, runnable }) => share && !runnable);
   const rule = traffic
     ? "Traffic is set, so a new worker changes nothing by itself."
@@ -61,6 +62,6 @@ export function versionsCard(page, name, { shown, older, traffic }) {
   ];
   return [
     stuck && notice("bad", `No worker can run ${stuck.version}`, "Start one with its code, or change the split."),
-    card("Versions", body, traffic && button("Clear", clear, { class: "quiet" }), button("Split traffic", split)),
+    card("Versions", body, isAdmin() && controls),
   ];
 }
