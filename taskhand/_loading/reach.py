@@ -49,13 +49,15 @@ class Reach:
 
     def _search(self, code: Any) -> "_Search":
         search = _Search(self)
-        with suppress(TypeError, OSError):  # it has no source
+        with suppress(TypeError, OSError, AttributeError):  # it has no source
             path = Path(inspect.getfile(code))
             if inspect.isclass(code):
                 if not _is_installed(path):
                     search.follow(path, code.__qualname__.split(".")[:1])
             elif node := self.file(path).at(code.__code__.co_firstlineno):
-                search.add(path, _less_its_spec(node))
+                search.pending.append((path, _less_its_spec(node)))
+        while search.pending:  # no recursion, since an app's calls may go deeper than Python's stack
+            search.add(*search.pending.pop())
         return search
 
     def file(self, path: Path) -> "_File":
@@ -92,6 +94,7 @@ class _Search:
         self._seen: set[tuple[Path, str]] = set()
         self.parts: set[str] = set()
         self.has_functions = False
+        self.pending: list[tuple[Path, ast.AST]] = []
 
     def add(self, path: Path, node: ast.AST) -> None:
         self.parts.add(_shape(node))
@@ -108,8 +111,7 @@ class _Search:
         """Add what a name, with its attributes, means in this file."""
         file, (name, *rest) = self._reach.file(path), dotted
         if self._is_new(path, name):
-            for statement in file.setters.get(name, ()):
-                self.add(path, statement)
+            self.pending += [(path, statement) for statement in file.setters.get(name, ())]
         if self._is_new(path, ".".join(["", *dotted])):
             for source in file.imports.get(name, ()):
                 self._enter(path, source, rest)
@@ -123,7 +125,7 @@ class _Search:
 
     def _enter(self, path: Path, source: _Import, attributes: list[str]) -> None:
         level, dotted = source[0], source[1] + attributes
-        folders = [path.parents[level - 1]] if level else _folders_with(dotted[0])
+        folders = path.parents[level - 1 : level] if level else _folders_with(dotted[0])
         for folder in folders:
             for length in range(len(dotted), -1 if level else 0, -1):
                 stem = folder.joinpath(*dotted[:length])

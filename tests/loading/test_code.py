@@ -92,3 +92,10 @@ def test_a_known_price_and_an_upgrade_make_no_version(tmp_path):
     for other in (AgentSpec.model_validate(dict(spec) | {"priced": True}), upgraded.agents["clerk"].spec):
         assert other.version == spec.version
         assert other.hash != spec.hash
+
+
+def test_a_long_chain_of_calls_is_followed_to_its_end(tmp_path):
+    chain = "".join(f"def f{n}():\n    return f{n + 1}()\n" for n in range(600))
+    ends = [f"return f0()\n{chain}def f600():\n    return {value}" for value in (1, 2)]
+    one, other = (specs(tmp_path / str(n), "return 7", end)["order"] for n, end in enumerate(ends))
+    assert one.version != other.version
