@@ -51,6 +51,9 @@ class Tool:
     needs_approval: Callable[[dict[str, Any]], bool]
     """Of the bound arguments."""
     has_own_process: bool = False
+    max_concurrency: int | None = None
+    calls_per_minute: int | None = None
+    """The limits are not in the spec: they are today's, also for a job that was submitted before."""
 
 
 class ActionOptions(TypedDict, total=False):
@@ -58,6 +61,8 @@ class ActionOptions(TypedDict, total=False):
     description: str
     idempotent: bool
     timeout_seconds: float
+    max_concurrency: int | None
+    calls_per_minute: int | None
 
 
 class ToolOptions(ActionOptions, total=False):
@@ -78,6 +83,8 @@ def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
         description: By default the docstring, less its parameters.
         idempotent: Whether it is safe to run again after a crash.
         timeout_seconds: The longest that one call may take.
+        max_concurrency: The most calls at once, across all workers. Others wait, off the job's clock.
+        calls_per_minute: Likewise; calls are evenly spaced.
         approval: Whether a person must approve a call first, or a predicate that says so. The predicate
             takes some of the tool's parameters by name, or one dict of them all.
         approval_timeout_seconds: How long to wait for that person; by default, for ever.
@@ -218,6 +225,10 @@ def _build(function: Callable[..., Any], name: str, options: dict[str, Any]) -> 
     for option in ("timeout_seconds", "approval_timeout_seconds"):
         if isinstance(options.get(option), int | float) and not options[option] > 0:
             raise ConfigError(f"{option} must be greater than 0")
+    limits = {option: options.pop(option, None) for option in ("max_concurrency", "calls_per_minute")}
+    for option, limit in limits.items():
+        if limit is not None and not (type(limit) is int and limit > 0):
+            raise ConfigError(f"{option} must be a whole number greater than 0")
     docstring = docstring_parser.parse(inspect.getdoc(inner if inner.__doc__ else source) or "")
     described = {entry.arg_name: entry.description for entry in docstring.params}
     arguments, context_parameter = _arguments_model(function, getattr(inner, "__globals__", {}), described)
@@ -249,6 +260,7 @@ def _build(function: Callable[..., Any], name: str, options: dict[str, Any]) -> 
         bind,
         lambda bound: asks(fixed | bound),
         process,
+        **limits,
     )
 
 

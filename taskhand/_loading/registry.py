@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, PositiveFloat, TypeAdapter
+from pydantic import BaseModel, PositiveFloat, PositiveInt, TypeAdapter
 
 from taskhand._core.jsonio import clean
 from taskhand._core.spelling import did_you_mean
@@ -34,6 +34,8 @@ class _ToolFile(BaseModel):
     idempotent: bool | None = None
     approval: bool | None = None
     approval_timeout_seconds: PositiveFloat | None = None
+    max_concurrency: PositiveInt | None = None
+    calls_per_minute: PositiveInt | None = None
     timeout_seconds: PositiveFloat | None = None
 
 
@@ -150,6 +152,9 @@ def _packaged(file: _ToolFile, name: str, builtins: Mapping[str, Tool]) -> Tool:
         if builtin := builtins.get(candidate):
             given = file.model_dump(exclude_none=True, include={"description", "timeout_seconds"})
             renamed = replace(builtin, spec=builtin.spec.model_copy(update=given | {"name": name}))
+            renamed = replace(
+                renamed, max_concurrency=file.max_concurrency, calls_per_minute=file.calls_per_minute
+            )
             if not file.approval:
                 return renamed
             spec = renamed.spec.model_copy(update={"approval": True})

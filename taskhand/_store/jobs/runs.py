@@ -13,15 +13,20 @@ from taskhand._store.db.tables.columns import records
 from taskhand._store.db.tables.conversations import MESSAGE
 from taskhand._store.db.tables.fleet import AGENT
 from taskhand._store.db.tables.jobs import JOB, STEP, JobRow, StepRow, WholeJob
+from taskhand._store.db.tables.tenants import TENANT
 from taskhand._store.db.transaction import Transaction
-from taskhand._store.jobs import lifecycle
+from taskhand._store.jobs import lifecycle, shares
 from taskhand._store.records import history, inbox, messages
 
 Entry = Callable[[Transaction, JobRow], Any]
 """A change that a run makes, applied only while it still owns the job."""
 
 _STOPPED = sa.select(AGENT.c.stopped).where(AGENT.c.name == JOB.c.agent).scalar_subquery().label("stopped")
-_REQUESTS = sa.select(*JOB.c["id", "input", "meta", "options"], _STOPPED).where(
+_TERMS = [
+    sa.select(term).where(TENANT.c.name == JOB.c.tenant).scalar_subquery().label(term.name)
+    for term in TENANT.c["weight", "max_running"]
+]
+_REQUESTS = sa.select(*JOB.c["id", "input", "meta", "options"], _STOPPED, *_TERMS).where(
     JOB.c.id.in_(sa.bindparam("ids", expanding=True))
 )
 
@@ -31,6 +36,7 @@ class Claim:
     job: WholeJob
     conversation_spec_hash: str
     state_version: int
+    share: shares.Share
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +61,7 @@ def claim(tx: Transaction, job_id: str, worker_id: str) -> Claim | str:
     if request.stopped:
         lifecycle.wait(tx, job, "agent_stopped", f'The agent "{job.agent}" is stopped.')
         return job.status
+    share = shares.Share(request.weight or 1, request.max_running)
     conversation = tx.conversation(job.conversation_id)
     if job.history is None:
         job.history = history.span(conversation) if job.turn is not None else history.NO_HISTORY
@@ -64,7 +71,7 @@ def claim(tx: Transaction, job_id: str, worker_id: str) -> Claim | str:
     job.claimed_at, job.started_at = tx.now, job.started_at or tx.now
     tx.emit(job, "job.started", {"worker": worker_id, "attempt": job.attempt})
     whole = WholeJob(**vars(job) | {"input": request.input, "meta": request.meta, "options": request.options})
-    return Claim(whole, conversation.spec_hash or job.spec_hash, conversation.state_version)
+    return Claim(whole, conversation.spec_hash or job.spec_hash, conversation.state_version, share)
 
 
 def _read_requests(tx: Transaction) -> dict[str, sa.Row[Any]]:

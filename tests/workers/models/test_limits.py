@@ -13,7 +13,14 @@ from taskhand._core import broker
 from taskhand._core.spec import ModelSpec
 from taskhand_workers.models.exchange import Endpoint, Tokens
 from taskhand_workers.models.limits import queue as limiter_module
-from taskhand_workers.models.limits.clocks import BACKGROUND_RANK, Limits, LocalAllowance, Report
+from taskhand_workers.models.limits.clocks import (
+    BACKGROUND_RANK,
+    Absence,
+    Limits,
+    LocalAllowance,
+    Report,
+    Want,
+)
 from taskhand_workers.models.limits.queue import ComeBack, Limiter, Ticket
 
 
@@ -69,8 +76,8 @@ def model(**limits):
     return Endpoint(ModelSpec(**limits), secrets.token_hex(4), "http://127.0.0.1/v1", "key")
 
 
-def join(limiter, endpoint, rank=0, tokens=1):
-    ticket = Ticket(rank, str(rank), tokens)
+def join(limiter, endpoint, rank=0, tokens=1, **share):
+    ticket = Ticket(rank, str(rank), tokens, **share)
     limiter.line(endpoint).join(ticket)
     return ticket
 
@@ -191,9 +198,44 @@ async def test_the_first_answers_revise_the_guesses_for_all_who_wait(worker, abs
 @pytest.mark.parametrize(("absent_rank", "has_room"), [(1, True), (1000, False)])
 async def test_only_calls_that_came_earlier_keep_an_absent_job_out(worker, limits, absent_rank, has_room):
     shared = (await worker()).line(model(**limits))._shared
-    await shared.add_absent([("job", absent_rank)])
-    verdict = await shared.take(Report(wanted=[(100, 1)] * 64, waiting=100, recalls=True))
+    await shared.add_absent([Absence("job", absent_rank)])
+    verdict = await shared.take(Report(wanted=[Want(100, 1)] * 64, waiting=100, recalls=True))
     assert (verdict.room > 0) == has_room
+
+
+async def test_tenants_on_different_workers_share_by_weight_whatever_their_ranks(worker):
+    first, second, endpoint = await worker(), await worker(), model(requests_per_minute=3000)
+    heavy = [join(first, endpoint, BACKGROUND_RANK + n, tenant="heavy", weight=3) for n in range(90)]
+    light = [join(second, endpoint, n, tenant="light") for n in range(90)]
+    await until(lambda: len(granted(heavy)) >= 30)
+    before = len(granted(light))
+    await until(lambda: len(granted(heavy)) >= 75)
+    assert 8 <= len(granted(light)) - before <= 22
+
+
+async def test_a_newcomer_goes_before_another_tenants_line(worker):
+    limiter, endpoint = await worker(), model(max_concurrency=1)
+    crowd = [join(limiter, endpoint, rank, tenant="crowd") for rank in range(5)]
+    await crowd[0].turn
+    newcomer = join(limiter, endpoint, BACKGROUND_RANK, tenant="newcomer")
+    await asyncio.sleep(0.1)
+    limiter.line(endpoint).leave(crowd[0], sent=True, used=None)
+    await newcomer.turn
+    assert granted(crowd) == crowd[:1]
+
+
+async def test_absent_jobs_are_called_back_by_weight(worker):
+    shared = (await worker()).line(model(requests_per_minute=60))._shared
+    steps = {"heavy": 1, "light": 3}
+    await shared.add_absent([Absence(f"{t} {n}", n, t, 0, steps[t]) for t in steps for n in range(20)])
+    called = []
+    for _ in range(8):
+        called += (first := await shared.first_absent(2))
+        await shared.remove_absent(first, [])
+    assert sorted((job.tenant, job.rank) for job in called) == [
+        *(("heavy", n) for n in range(12)),
+        *(("light", n) for n in range(4)),
+    ]
 
 
 async def test_a_429_slows_every_worker_of_a_model_with_no_limits(worker):
@@ -243,5 +285,7 @@ async def test_without_redis_calls_go_at_a_share_of_the_pace(worker, fault, monk
 
 
 def test_without_redis_a_worker_takes_its_share_of_the_places():
-    verdict = LocalAllowance(Limits(max_concurrency=9)).take(Report(held=1, wanted=[(0, 1)] * 9), workers=3)
+    verdict = LocalAllowance(Limits(max_concurrency=9)).take(
+        Report(held=1, wanted=[Want(0, 1)] * 9), workers=3
+    )
     assert verdict.granted == 2

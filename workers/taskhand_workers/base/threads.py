@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
@@ -41,6 +41,8 @@ class Delay:
 
 
 delay: contextvars.ContextVar[Delay] = contextvars.ContextVar("delay")
+started: contextvars.ContextVar[list[Future[Any]]] = contextvars.ContextVar("started")
+"""Collects the threads of a call, for a caller that must know when the last has ended."""
 
 
 class _Function:
@@ -119,6 +121,7 @@ async def run(function: Callable[..., Any], work: Callable[[], T]) -> T:
 
     known.running += 1
     thread = POOL.submit(contextvars.copy_context().run, measured)
+    started.get([]).append(thread)
     try:
         return await asyncio.wrap_future(thread)
     finally:

@@ -80,7 +80,7 @@ class Runner:
             spec = await versions.spec_to_run(host, job, journal)
             owner = spec if job.parent_id is None else await host.pinned_spec(claim.conversation_spec_hash)
             await self._hooks.require_started(job.agent)
-            run = Run(host, job, spec, journal, State(host, journal, job.conversation_id, owner))
+            run = Run(host, job, claim.share, spec, journal, State(host, journal, job.conversation_id, owner))
             apart.note_suspects(run)
             stop_clock.set(run.off_the_clock)
             try:

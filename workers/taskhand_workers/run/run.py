@@ -15,6 +15,7 @@ from taskhand._core.jsonio import Message
 from taskhand._core.spec import AgentSpec, ToolSpec
 from taskhand._loading.project import LoadedAgent
 from taskhand._store.db.tables.jobs import WholeJob
+from taskhand._store.jobs.shares import Share
 from taskhand._store.records import history
 from taskhand.errors import TaskhandError
 from taskhand_workers.base.interruptions import Suspend, hand_back
@@ -27,9 +28,13 @@ _MISSING_CODE_PAUSE_SECONDS = 3
 
 
 class Run:
-    def __init__(self, host: Host, job: WholeJob, spec: AgentSpec, journal: Journal, state: State) -> None:
+    def __init__(
+        self, host: Host, job: WholeJob, share: Share, spec: AgentSpec, journal: Journal, state: State
+    ) -> None:
         self.host = host
         self.job = job
+        self.share = share
+        """Its tenant's, as of the claim."""
         self.spec = spec.with_overrides(job.options.overrides)
         """As pinned when the job was submitted."""
         self.agent = host.project.agents.get(spec.name) or LoadedAgent(spec)

@@ -10,7 +10,7 @@ from taskhand._core.jobs import step_keys
 from taskhand._core.jsonio import JsonObject
 from taskhand._store import Transaction
 from taskhand._store.batches import holding
-from taskhand._store.db.tables.jobs import PRIORITIES, JobRow
+from taskhand._store.db.tables.jobs import JobRow
 from taskhand._store.jobs import lifecycle, runs
 from taskhand._store.records import budgets, counters, steps
 from taskhand.errors import TaskhandError
@@ -18,16 +18,13 @@ from taskhand_workers.base.interruptions import LONGEST_IN_PLACE_SECONDS, Suspen
 from taskhand_workers.models import pricing, sizing
 from taskhand_workers.models.endpoints import setting
 from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest, Tokens
-from taskhand_workers.models.limits.clocks import BACKGROUND_RANK
 from taskhand_workers.models.limits.queue import ComeBack, Line, Ticket
 from taskhand_workers.run.run import Run
-from taskhand_workers.steps import wait
+from taskhand_workers.steps import turns, wait
 
 DEFAULT_OUTPUT_CAP = 8192
 """Where nothing else sets one: it is sent under a budget, and otherwise only assumed of a lost call."""
 LEAST_OUTPUT_CAP = 16
-
-_RANK_PER_PRIORITY = 1e10  # more than any job's time of creation, which breaks the tie
 
 
 class Admission:
@@ -103,7 +100,7 @@ class Admission:
             self._journal.note(left_key, None)
         if (line := self._run.host.limiter.line(endpoint)) is None:
             return
-        ticket, began = self._ticket(), time.monotonic()
+        ticket, began = turns.ticket_for(self._run, self._input_estimate), time.monotonic()
         reason = f'It waits its turn at the rate limit of the model "{endpoint.model_name}".'
         self._place = (line, ticket)
         line.join(ticket)
@@ -116,13 +113,6 @@ class Admission:
         finally:
             self._journal.add(partial(count, rate_limit_seconds=time.monotonic() - began))
         self._run.before_step()
-
-    def _ticket(self) -> Ticket:
-        job = self._run.job
-        # A batch row's children have no batch_id, but they do have its low priority.
-        in_background = job.batch_id is not None or job.priority >= PRIORITIES["low"]
-        rank = BACKGROUND_RANK * in_background + _RANK_PER_PRIORITY * job.priority
-        return Ticket(rank + job.created_at, job.id, self._input_estimate)
 
     def _leave_line(self, *, sent: bool, used: Tokens | None = None) -> None:
         if self._place is not None:

@@ -20,7 +20,7 @@ from taskhand.errors import InvalidInputError
 from taskhand_workers.base import user_code
 from taskhand_workers.base.interruptions import Suspend
 from taskhand_workers.run.run import Run
-from taskhand_workers.steps import apart, forks, mcp, providers, results
+from taskhand_workers.steps import apart, forks, mcp, providers, results, turns
 from taskhand_workers.steps.context import ToolContext
 from taskhand_workers.steps.results import OUTCOME_UNKNOWN, Result
 
@@ -176,7 +176,10 @@ class _Call:
     async def _execute(self, spec: ToolSpec, tool: Tool, bound: dict[str, Any]) -> StepRow:
         run, is_given = self._run, self._tool is not None
         same_as = await forks.earlier_key(run, self._key, self._name, self._arguments)
-        async with apart.place_for(run, tool, self._arguments, bound if is_given else None) as place:
+        async with (
+            turns.at_tool(run, tool),
+            apart.place_for(run, tool, self._arguments, bound if is_given else None) as place,
+        ):
             await run.begin_step(self._key, "tool", self._name, self._arguments)
             context = None
             result: Result | None

@@ -5,14 +5,22 @@ is ahead of the real one, so calls are evenly spaced and a large one is never st
 
 Jobs whose turn is far off wait elsewhere, with their ranks in a sorted set. Nothing is booked for them:
 whenever the line is short, one worker is told how many of the first to call back.
+
+A rank orders one tenant's calls. Between tenants, the one that has been served least for its weight goes
+first. A tenant that was idle has saved nothing up: it starts from a floor just behind the others.
 """
 
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import islice, repeat
+from typing import Any, NamedTuple
 
 from redis.asyncio import Redis
+
+from taskhand._core import tenancy
+from taskhand._core.turns import in_turns
 
 USED_SHARE = 0.98
 """Of a configured rate. The rest absorbs the jitter between a grant and the call's arrival."""
@@ -21,7 +29,7 @@ LOCAL_SHARE = 0.8
 POLL_SECONDS = 0.05
 """How often a worker asks for a place that another holds."""
 BACKGROUND_RANK = 1e12
-"""From this rank on, a call leaves some capacity to others."""
+"""From this rank on, a call leaves some capacity to others, unless another tenant's calls are waiting."""
 
 _TAKE = """
 local CATCH_UP, KEPT_SECONDS, KEPT_PLACES = 0.25, 0.25, 0.1
@@ -37,9 +45,19 @@ local lease, poll, background_rank = n[1], n[2], n[3]
 local per_request, per_token, places = n[4], n[5], n[6]
 local held, more_requests, more_tokens, pause, usual_gap = n[7], n[8], n[9], n[10], n[11]
 local waiting, usual_tokens, call_seconds, recalls = n[12], n[13], n[14], n[15]
-local WANTED = 16
+local wanted = {}
+for i = 16, #ARGV - 1, 5 do
+  local cost, weight = n[i + 3], n[i + 4]
+  wanted[#wanted + 1] = {
+    rank = n[i], tokens = n[i + 1], tenant = ARGV[i + 3], step = cost / weight,
+    -- How far it may run ahead, so that workers need not take strict turns.
+    lead = math.max(cost, 2 * poll) / weight,
+  }
+end
 
-local names, s = {'requests', 'tokens', 'slowed', 'paused', 'gap', 'cut_at', 'granted_at', 'recalled_at'}, {}
+local s, names = {}, {
+  'requests', 'tokens', 'slowed', 'paused', 'gap', 'cut_at', 'granted_at', 'recalled_at', 'floor',
+}
 local stored = redis.call('HMGET', KEYS[1], unpack(names))
 for i, name in ipairs(names) do s[name] = tonumber(stored[i] or 0) end
 local function push(clock, seconds)
@@ -62,16 +80,32 @@ if pause > 0 then
   s.slowed = s.paused
 end
 
-local busy, rivals, best, others_ahead = held, 0, math.huge, 0
+local function text(number) return string.format('%.6f', number) end
+local served, tenants = {}, 0
+local function served_to(tenant)
+  served[tenant] = served[tenant] or tonumber(redis.call('ZSCORE', KEYS[4], tenant) or 0)
+  return math.max(served[tenant], s.floor)
+end
+local best = {}  -- by tenant, the first rank that waits on another worker
+local function note_waiting(tenant, rank)
+  if not best[tenant] then tenants = tenants + 1 end
+  best[tenant] = math.min(best[tenant] or math.huge, rank)
+end
+for _, call in ipairs(wanted) do note_waiting(call.tenant, math.huge) end
+
+local busy, rivals, others_ahead, rival_tenants = held, 0, 0, {}
 local workers = redis.call('HGETALL', KEYS[2])
 for i = 1, #workers, 2 do
-  local calls, expires, rank, waits, ahead = string.match(workers[i + 1], '(%S+) (%S+) (%S+) (%S+) ?(%S*)')
+  local calls, expires, rank, waits, ahead, tenant =
+    string.match(workers[i + 1], '(%S+) (%S+) (%S+) (%S+) ?(%S*) ?(%S*)')
   if tonumber(expires) < now then
     redis.call('HDEL', KEYS[2], workers[i])
   elseif workers[i] ~= me then
     busy = busy + tonumber(calls)
     if tonumber(waits) > now then
-      rivals, best = rivals + 1, math.min(best, tonumber(rank))
+      rivals = rivals + 1
+      rival_tenants[rivals] = tenant == '' and 'default' or tenant
+      note_waiting(rival_tenants[rivals], tonumber(rank))
       others_ahead = others_ahead + (tonumber(ahead) or 0)
     end
   end
@@ -79,35 +113,66 @@ end
 
 local function wait_and_places(rank)
   local due, open = math.max(s.requests, s.tokens, s.slowed), places
-  if rank >= background_rank then
+  if rank >= background_rank and tenants <= 1 then
     due, open = due + KEPT_SECONDS, math.max(1, places - math.ceil(places * KEPT_PLACES))
   end
   return math.max(0, due - now, s.paused - now), open
 end
 
-local granted, wait, open, next_rank, waits = 0, 0, 0, 0, 0
-for i = WANTED, #n, 2 do
-  local rank = n[i]
-  wait, open = wait_and_places(rank)
-  if rank > best + 1 or (places > 0 and busy + granted >= open) then wait = math.max(wait, poll) end
+local function is_early(index)
+  local call = wanted[index]
+  if call.rank > best[call.tenant] + 1 then return true end
+  if tenants == 1 then return false end
+  local start = served_to(call.tenant) - call.lead - 1e-5
+  for _, tenant in ipairs(rival_tenants) do
+    if served_to(tenant) < start then return true end
+  end
+  for i = index + 1, #wanted do  -- the worker ordered them by what it last heard
+    if served_to(wanted[i].tenant) < start then return true end
+  end
+  return false
+end
+
+local granted, wait, open, next_rank, next_tenant, waits = 0, 0, 0, 0, '', 0
+for i, call in ipairs(wanted) do
+  wait, open = wait_and_places(call.rank)
+  if (places > 0 and busy + granted >= open) or is_early(i) then wait = math.max(wait, poll) end
   if wait > 0 then
-    next_rank, waits = rank, now + 1
+    next_rank, next_tenant, waits = call.rank, call.tenant, now + 1
     break
   end
   granted, s.granted_at = granted + 1, now
   push('requests', per_request)
-  push('tokens', n[i + 1] * per_token)
+  push('tokens', call.tokens * per_token)
   push('slowed', gap)
+  local start = served_to(call.tenant)
+  served[call.tenant], s.floor = start + call.step, math.max(s.floor, start - 2 * call.lead)
+  redis.call('ZADD', KEYS[4], text(served[call.tenant]), call.tenant)
 end
 
--- Only the calls that rank before the first absent job count, or newcomers could keep it out for ever.
-local absent = tonumber(redis.call('ZRANGE', KEYS[3], 0, 0, 'WITHSCORES')[2] or '')
-local ahead, room = waiting - granted, 0
-for i = WANTED + 2 * granted, #n, 2 do
-  if absent and n[i] > absent then
-    ahead = (i - WANTED) / 2 - granted
+local absent, absent_tenant, absent_due
+while not absent do
+  local first = redis.call('ZRANGE', KEYS[5], 0, 0, 'WITHSCORES')
+  if not first[1] then break end
+  absent_tenant, absent_due = first[1], math.max(tonumber(first[2]), served_to(first[1]))
+  absent = tonumber(redis.call('ZRANGE', KEYS[3] .. ':' .. first[1], 0, 0, 'WITHSCORES')[2] or '')
+  if absent then
+    redis.call('ZADD', KEYS[5], text(absent_due), absent_tenant)
+  else
+    redis.call('ZREM', KEYS[5], absent_tenant)
+  end
+end
+
+-- Only the calls that go before the first absent job count, or newcomers could keep it out for ever.
+local ahead, room, turns = waiting - granted, 0, {}
+for i = granted + 1, absent and #wanted or 0 do
+  local call = wanted[i]
+  local turn, is_own = turns[call.tenant] or served_to(call.tenant), call.tenant == absent_tenant
+  if (is_own and call.rank > absent) or (not is_own and turn > absent_due) then
+    ahead = i - 1 - granted
     break
   end
+  turns[call.tenant] = turn + call.step
 end
 if absent and recalls > 0 and now - s.recalled_at >= RECALL_SECONDS then
   local due, own_places = wait_and_places(absent)
@@ -123,22 +188,49 @@ if absent and recalls > 0 and now - s.recalled_at >= RECALL_SECONDS then
   if room > 0 then s.recalled_at = now end
 end
 
-local function text(number) return string.format('%.6f', number) end
 local fields = {}
 for i, name in ipairs(names) do fields[2 * i - 1], fields[2 * i] = name, text(s[name]) end
 redis.call('HSET', KEYS[1], unpack(fields))
-local mine = {text(held + granted), text(now + lease), text(next_rank), text(waits), text(ahead)}
+local mine = {text(held + granted), text(now + lease), text(next_rank), text(waits), text(ahead), next_tenant}
 redis.call('HSET', KEYS[2], me, table.concat(mine, ' '))
-for i = 1, 2 do redis.call('EXPIRE', KEYS[i], 3600) end
-return {granted, text(wait), text(gap), rivals, others_ahead, absent and 1 or 0, room}
+redis.call('ZREMRANGEBYSCORE', KEYS[4], '-inf', text(s.floor))
+for _, i in ipairs({1, 2, 4}) do redis.call('EXPIRE', KEYS[i], 3600) end
+local answer = {granted, text(wait), text(gap), rivals, others_ahead, absent and 1 or 0, room, text(s.floor)}
+for tenant in pairs(best) do
+  answer[#answer + 1] = tenant
+  answer[#answer + 1] = text(served_to(tenant))
+end
+return answer
 """
 
+# KEYS[3] begins the name of each tenant's absent jobs. KEYS[5] has its clock at the turn of the first.
 _SEND_AWAY = """
-local places = {}
-for i = 1, #ARGV, 2 do redis.call('ZADD', KEYS[1], ARGV[i + 1], ARGV[i]) end
-for i = 1, #ARGV, 2 do places[#places + 1] = redis.call('ZRANK', KEYS[1], ARGV[i]) end
-redis.call('EXPIRE', KEYS[1], 3600)
+for i = 1, #ARGV, 5 do
+  local tenant, due = ARGV[i + 2], ARGV[i + 3]
+  redis.call('ZADD', KEYS[3] .. ':' .. tenant, ARGV[i + 1], ARGV[i])
+  redis.call('EXPIRE', KEYS[3] .. ':' .. tenant, 3600)
+  local known = redis.call('ZSCORE', KEYS[5], tenant)
+  if not known or tonumber(due) < tonumber(known) then redis.call('ZADD', KEYS[5], due, tenant) end
+  redis.call('HSET', KEYS[6], tenant, ARGV[i + 4])
+end
+local places, tenants = {}, redis.call('ZCARD', KEYS[5])
+for i = 1, #ARGV, 5 do
+  places[#places + 1] = tenants * redis.call('ZRANK', KEYS[3] .. ':' .. ARGV[i + 2], ARGV[i])
+end
+for i = 5, 6 do redis.call('EXPIRE', KEYS[i], 3600) end
 return places
+"""
+
+_FIRST_AWAY = """
+local found = {}
+local first = redis.call('ZRANGE', KEYS[5], 0, ARGV[1] - 1, 'WITHSCORES')
+for i = 1, #first, 2 do
+  local tenant = first[i]
+  local served = redis.call('ZSCORE', KEYS[4], tenant) or redis.call('HGET', KEYS[1], 'floor') or '0'
+  local step, jobs = redis.call('HGET', KEYS[6], tenant) or '1', redis.call('ZCARD', KEYS[3] .. ':' .. tenant)
+  found[#found + 1] = {tenant, first[i + 1], served, step, jobs}
+end
+return found
 """
 
 
@@ -161,6 +253,24 @@ class Limits:
         return max(self.seconds_per_request, tokens * self.seconds_per_token)
 
 
+class Want(NamedTuple):
+    rank: float
+    tokens: float
+    tenant: str = tenancy.DEFAULT
+    cost: float = 1
+    """The seconds of the whole capacity that it takes."""
+    weight: float = 1
+
+
+class Absence(NamedTuple):
+    job_id: str
+    rank: float
+    tenant: str = tenancy.DEFAULT
+    due: float = 0
+    """Its tenant's clock at its turn."""
+    step: float = 1
+
+
 @dataclass(slots=True)
 class Report:
     """What a worker has learnt since it last asked, and what it asks for."""
@@ -173,8 +283,8 @@ class Report:
     usual_gap_seconds: float = 0
     held: int = 0
     """All its calls under way. As a total, it mends whatever Redis has lost."""
-    wanted: list[tuple[float, float]] = field(default_factory=list)
-    """The rank and the tokens of its first waiting calls."""
+    wanted: list[Want] = field(default_factory=list)
+    """Its first waiting calls."""
     waiting: int = 0
     usual_tokens: float = 0
     call_seconds: float = 0
@@ -196,34 +306,71 @@ class Verdict:
     """`None` without Redis."""
     room: int = 0
     """How many absent jobs this worker is to call back."""
+    floor: float | None = None
+    served: Mapping[str, float] = field(default_factory=dict)
+    """The clocks of the tenants that were named."""
 
 
 class SharedAllowance:
     def __init__(self, redis: Redis, key: str, limits: Limits, worker_id: str, lease_seconds: float) -> None:
-        self._keys = [f"{key}:{part}" for part in ("clocks", "workers", "absent")]
+        self._keys = [f"{key}:{part}" for part in ("clocks", "workers", "absent", "served", "away", "steps")]
         self._fixed: list[str | float] = [worker_id, lease_seconds, POLL_SECONDS, BACKGROUND_RANK]
         self._fixed += [limits.seconds_per_request, limits.seconds_per_token, limits.max_concurrency or 0]
         self._redis = redis
         self._take, self._send_away = redis.register_script(_TAKE), redis.register_script(_SEND_AWAY)
+        self._first_away = redis.register_script(_FIRST_AWAY)
 
     async def take(self, report: Report) -> Verdict:
         news = [report.more_requests, report.more_tokens, report.pause_seconds, report.usual_gap_seconds]
         news += [report.waiting, report.usual_tokens, report.call_seconds, int(report.recalls)]
-        wanted = [number for call in report.wanted for number in call]
+        wanted = [part for call in report.wanted for part in call]
         answer = await self._take(self._keys, [*self._fixed, report.held, *news, *wanted])
-        granted, wait, gap, rivals, rivals_calls, has_absent, room = answer
-        return Verdict(granted, float(wait), float(gap), rivals, rivals_calls, bool(has_absent), room)
+        granted, wait, gap, rivals, rivals_calls, has_absent, room, floor, *clocks = answer
+        served = {name.decode(): float(at) for name, at in zip(clocks[::2], clocks[1::2], strict=True)}
+        return Verdict(
+            granted,
+            float(wait),
+            float(gap),
+            rivals,
+            rivals_calls,
+            bool(has_absent),
+            room,
+            float(floor),
+            served,
+        )
 
-    async def add_absent(self, jobs: Sequence[tuple[str, float]]) -> list[int]:
-        """Given each job's id and rank, how many absent jobs are before it."""
-        return list(await self._send_away(self._keys[2:], [part for job in jobs for part in job]))
+    async def add_absent(self, jobs: Sequence[Absence]) -> list[int]:
+        """For each, about how many absent jobs are before it."""
+        return list(await self._send_away(self._keys, [part for job in jobs for part in job]))
 
-    async def first_absent(self, count: int) -> list[str]:
-        found: list[Any] = await self._redis.zrange(self._keys[2], 0, count - 1)
-        return [job_id.decode() for job_id in found]
+    async def first_absent(self, count: int) -> list[Absence]:
+        """In the order of their turns."""
+        lines = {
+            name.decode(): (max(float(due), float(served)), float(step), jobs)
+            for name, due, served, step, jobs in await self._first_away(self._keys, [count])
+        }
+        order = in_turns((due, repeat((name, step), jobs)) for name, (due, step, jobs) in lines.items())
+        counts = Counter(name for _, name in islice(order, count))
+        pipeline = self._redis.pipeline(transaction=False)
+        for name, jobs in counts.items():
+            pipeline.zrange(f"{self._keys[2]}:{name}", 0, jobs - 1, withscores=True)
+        found: list[Any] = await pipeline.execute()
+        first = [
+            (due, [(Absence(id.decode(), rank, name, due, step), step) for id, rank in ranked])
+            for name, ranked in zip(counts, found, strict=True)
+            for due, step, _ in [lines[name]]
+        ]
+        return [job for _, job in in_turns(first)]
 
-    async def remove_absent(self, job_ids: Sequence[str]) -> None:
-        await self._redis.zrem(self._keys[2], *job_ids)
+    async def remove_absent(self, called: Sequence[Absence], gone: Sequence[Absence]) -> None:
+        pipeline, due = self._redis.pipeline(transaction=False), dict[str, float]()
+        for job in called:
+            due[job.tenant] = due.get(job.tenant, job.due) + job.step
+        for job in (*called, *gone):
+            pipeline.zrem(f"{self._keys[2]}:{job.tenant}", job.job_id)
+        if due:
+            pipeline.zadd(self._keys[4], due, xx=True)
+        await pipeline.execute()
 
 
 class LocalAllowance:
@@ -238,10 +385,10 @@ class LocalAllowance:
         owed = max(0.0, report.more_tokens) * limits.seconds_per_token * stretch
         self._due = max(max(self._due, now) + owed, now + report.pause_seconds)
         places = limits.max_concurrency and max(1, limits.max_concurrency // workers)
-        for granted, (_, tokens) in enumerate(report.wanted):
+        for granted, call in enumerate(report.wanted):
             if self._due > now:
                 return Verdict(granted, self._due - now)
             if places and report.held + granted >= places:
                 return Verdict(granted, POLL_SECONDS)
-            self._due += limits.seconds(tokens) * stretch
+            self._due += limits.seconds(call.tokens) * stretch
         return Verdict(len(report.wanted), self._due - now if not report.wanted else 0.0)

@@ -1,4 +1,4 @@
-"""The rate limiter: a worker's line of calls for each model. One task asks Redis for the whole line."""
+"""The rate limiter: a worker's line of calls for each model or tool. One task asks Redis for a whole line."""
 
 import asyncio
 import bisect
@@ -6,23 +6,34 @@ import contextlib
 import logging
 import random
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import islice
 
 from redis.asyncio import Redis
 
+from taskhand._core import tenancy
 from taskhand._core.broker import REDIS_ERRORS
 from taskhand._core.jsonio import fingerprint
 from taskhand._core.notices import Outbox
 from taskhand._core.spec import ModelSpec
+from taskhand._core.turns import in_turns
 from taskhand._loading.servers import ModelEntry
 from taskhand.errors import UnavailableError
 from taskhand_workers.base import tasks
 from taskhand_workers.base.interruptions import LONGEST_IN_PLACE_SECONDS
 from taskhand_workers.models.exchange import Endpoint, Tokens
 from taskhand_workers.models.limits.absent import AbsentJobs
-from taskhand_workers.models.limits.clocks import Limits, LocalAllowance, Report, SharedAllowance, Verdict
+from taskhand_workers.models.limits.clocks import (
+    Absence,
+    Limits,
+    LocalAllowance,
+    Report,
+    SharedAllowance,
+    Verdict,
+    Want,
+)
 from taskhand_workers.models.sizing import RecentCalls
 
 LONGEST_ABSENCE_SECONDS = 300
@@ -35,6 +46,7 @@ _CALLS_PER_ASK = 64
 _SPARE_PER_RECALL = 200  # in place of those that were cancelled
 _SHORTEST_NAP_SECONDS, _LONGEST_NAP_SECONDS = 0.01, 0.5
 _THINNING_SECONDS = 0.2
+_UNKNOWN_COST_SECONDS = 0.05
 _SLOWED = "slowed:"
 
 log = logging.getLogger(__name__)
@@ -50,9 +62,11 @@ class ComeBack(Exception):
 @dataclass(eq=False, slots=True)
 class Ticket:
     rank: float
-    """The lowest goes first, across the fleet."""
+    """Of one tenant's, the lowest goes first, across the fleet."""
     job_id: str
     input_estimate: int
+    tenant: str = tenancy.DEFAULT
+    weight: float = 1
     tokens: float = 0
     """What was taken for it from the model's allowance."""
     since: float = field(default_factory=time.monotonic)
@@ -85,6 +99,9 @@ class Limiter:
         if spec.requests_per_minute or spec.tokens_per_minute or spec.max_concurrency:
             return self._open(*self._identify(endpoint))
         return self.lines.get(self._identify(endpoint)[0]) if self.lines else None
+
+    def tool_line(self, name: str, limits: Limits) -> "Line":
+        return self._open(_name("tool", name, limits.requests_per_minute, limits.max_concurrency), limits)
 
     def slow_down(self, endpoint: Endpoint, retry_after_seconds: float | None) -> None:
         """The model has answered 429."""
@@ -131,7 +148,11 @@ class Line:
         self._shared = SharedAllowance(limiter.redis, key, limits, limiter.worker_id, limiter.lease_seconds)
         self._local = LocalAllowance(limits)
         self._local_until = self._thinned_at = self._granted_at = 0.0
-        self._waiting: list[Ticket] = []
+        self._waiting: dict[str, list[Ticket]] = {}
+        """By tenant, in order of rank."""
+        self._served: dict[str, float] = {}
+        self._floor = 0.0
+        self._tenants_call_seconds: dict[str, float] = {}
         self._held = 0
         self._news: Report | None = None
         self._nudge = asyncio.Event()
@@ -144,14 +165,14 @@ class Line:
     def join(self, ticket: Ticket) -> None:
         """Await `ticket.turn`, which may raise `ComeBack`, and `leave` whatever happens."""
         self._usual_input = _running_mean(self._usual_input, ticket.input_estimate)
-        bisect.insort(self._waiting, ticket, key=lambda each: each.rank)
-        self._ask(at_once=self._waiting[0] is ticket)
+        own = self._waiting.setdefault(ticket.tenant, [])
+        bisect.insort(own, ticket, key=lambda each: each.rank)
+        self._ask(at_once=own[0] is ticket)
 
     def leave(self, ticket: Ticket, *, sent: bool, used: Tokens | None) -> None:
         """With no `used`, a call that was sent keeps the tokens that it reserved."""
         if not ticket.granted:
-            with contextlib.suppress(ValueError):
-                self._waiting.remove(ticket)
+            self._remove(ticket)
             return
         self._held -= 1
         news = self._report()
@@ -162,7 +183,10 @@ class Line:
             news.more_tokens += used.input_tokens + used.output_tokens - ticket.tokens
             if used.input_tokens:
                 self._recent.add(ticket.input_estimate, used)
-                self._call_seconds = _running_mean(self._call_seconds, time.monotonic() - ticket.since)
+            if used.input_tokens or not ticket.input_estimate:  # a refusal says nothing of a call's length
+                seconds, means = time.monotonic() - ticket.since, self._tenants_call_seconds
+                self._call_seconds = _running_mean(self._call_seconds, seconds)
+                means[ticket.tenant] = _running_mean(means.get(ticket.tenant, 0), seconds)
         self._ask(at_once=not sent or self._limits.max_concurrency is not None)
 
     def slow_down(self, pause_seconds: float) -> None:
@@ -184,6 +208,32 @@ class Line:
         """By all that is known by now, so that no early guess outlives the first answers."""
         likely = self._recent.likely(round(input_estimate))
         return likely.input_tokens + likely.output_tokens
+
+    def _cost(self, ticket: Ticket) -> float:
+        seconds = self._limits.seconds(self._tokens(ticket.input_estimate))
+        if places := self._limits.max_concurrency:
+            seconds = max(seconds, self._tenants_call_seconds.get(ticket.tenant, self._call_seconds) / places)
+        return seconds or _UNKNOWN_COST_SECONDS
+
+    def _step(self, ticket: Ticket) -> float:
+        return self._cost(ticket) / ticket.weight
+
+    def _clock(self, tenant: str) -> float:
+        return max(self._floor, self._served.get(tenant, 0))
+
+    def _in_turns(self) -> Iterator[tuple[float, Ticket]]:
+        return in_turns(
+            (self._clock(tenant), ((ticket, self._step(ticket)) for ticket in own))
+            for tenant, own in self._waiting.items()
+        )
+
+    def _remove(self, ticket: Ticket) -> bool:
+        own = self._waiting.get(ticket.tenant, [])
+        if is_there := ticket in own:
+            own.remove(ticket)
+            if not own:
+                del self._waiting[ticket.tenant]
+        return is_there
 
     def _report(self) -> Report:
         self._news = self._news or Report()
@@ -210,7 +260,7 @@ class Line:
                 nap = max(verdict.wait_seconds, _SHORTEST_NAP_SECONDS) if self._waiting else float("inf")
                 await tasks.nap(min(nap, _LONGEST_NAP_SECONDS), self._nudge)
         except Exception as error:
-            for ticket in self._waiting:  # they would wait for ever
+            for _, ticket in self._in_turns():  # they would wait for ever
                 if not ticket.turn.done():
                     ticket.turn.set_exception(error)
         finally:
@@ -218,20 +268,21 @@ class Line:
 
     async def _exchange(self) -> Verdict:
         report, self._news = self._report(), None
-        asked = self._waiting[:_CALLS_PER_ASK]
+        asked = [ticket for _, ticket in islice(self._in_turns(), _CALLS_PER_ASK)]
         for ticket in asked:
             ticket.tokens = self._tokens(ticket.input_estimate)
-        report.held, report.wanted = self._held, [(ticket.rank, ticket.tokens) for ticket in asked]
-        report.waiting, report.recalls = len(self._waiting), bool(self._absent_jobs and not self._recalling)
+        report.wanted = [Want(one.rank, one.tokens, one.tenant, self._cost(one), one.weight) for one in asked]
+        report.held, report.waiting = self._held, sum(map(len, self._waiting.values()))
+        report.recalls = bool(self._absent_jobs and not self._recalling)
         report.usual_tokens, report.call_seconds = self._tokens(self._usual_input), self._call_seconds
         verdict = await self._take(report)
+        self._follow_shares(asked[: verdict.granted], verdict)
         if verdict.has_absent is not None:
             self._has_absent = verdict.has_absent
         if verdict.room and self._absent_jobs:
             self._recalling.start(self._recall(self._absent_jobs, verdict.room))
         for ticket in asked[: verdict.granted]:
-            if ticket in self._waiting and not ticket.turn.done():
-                self._waiting.remove(ticket)
+            if not ticket.turn.done() and self._remove(ticket):
                 self._held += 1
                 ticket.granted = True
                 ticket.since = self._granted_at = time.monotonic()
@@ -245,6 +296,17 @@ class Line:
         if is_due and self._waiting and self._absent_jobs:
             await self._thin(verdict)
         return verdict
+
+    def _follow_shares(self, granted: Iterable[Ticket], verdict: Verdict) -> None:
+        if verdict.floor is None:  # without Redis, it is fair among its own calls
+            for ticket in granted:
+                self._floor = self._clock(ticket.tenant)
+                self._served[ticket.tenant] = self._floor + self._step(ticket)
+            return
+        if verdict.floor < self._floor:  # Redis has forgotten, or was away
+            self._served.clear()
+        self._floor = verdict.floor
+        self._served |= verdict.served
 
     async def _take(self, report: Report) -> Verdict:
         if time.monotonic() >= self._local_until:
@@ -275,24 +337,27 @@ class Line:
         """Send away the calls whose turn is far off, to return as the line moves up."""
         now = self._thinned_at = time.monotonic()
         places = self._limits.max_concurrency
-        stuck_seconds = now - max(self._granted_at, self._waiting[0].since)
+        line = list(self._in_turns())
+        stuck_seconds = now - max(self._granted_at, line[0][1].since)
         call_seconds = max(self._call_seconds, stuck_seconds)
         least = max(verdict.gap_seconds, call_seconds / places if places else 0.0)
-        fleet_calls_per_own = 1 + min(verdict.rivals, verdict.rivals_calls / len(self._waiting))
-        ahead, far = verdict.wait_seconds, {}
-        for ticket in self._waiting:
+        fleet_calls_per_own = 1 + min(verdict.rivals, verdict.rivals_calls / len(line))
+        ahead, far, absences = verdict.wait_seconds, {}, []
+        for due, ticket in line:
             seconds = max(self._limits.seconds(self._tokens(ticket.input_estimate)), least)
             if ahead > LONGEST_IN_PLACE_SECONDS:
                 far[ticket] = seconds
+                absences.append(Absence(ticket.job_id, ticket.rank, ticket.tenant, due, self._step(ticket)))
             ahead += seconds * fleet_calls_per_own
         if not far:
             return
         try:
-            positions = await self._shared.add_absent([(each.job_id, each.rank) for each in far])
+            positions = await self._shared.add_absent(absences)
         except REDIS_ERRORS as error:
             self._go_local(error)
             return
-        self._waiting, self._has_absent = [ticket for ticket in self._waiting if ticket not in far], True
+        near = {name: [each for each in own if each not in far] for name, own in self._waiting.items()}
+        self._waiting, self._has_absent = {name: own for name, own in near.items() if own}, True
         for ticket, position in zip(far, positions, strict=True):
             delay = max(verdict.wait_seconds, LONGEST_IN_PLACE_SECONDS) + position * far[ticket]
             if delay > LONGEST_ABSENCE_SECONDS:  # they must not all return at one moment
@@ -304,8 +369,8 @@ class Line:
         """Wake the first absent jobs that still wait. One that an outage makes us miss has its timer."""
         with contextlib.suppress(UnavailableError, *REDIS_ERRORS):
             while room and (first := await self._shared.first_absent(room + _SPARE_PER_RECALL)):
-                waiting = await jobs.still_waiting(first)
-                called = [job_id for job_id in first if job_id in waiting][:room]
-                await self._shared.remove_absent([*called, *(set(first) - waiting)])
-                await jobs.wake(called)
+                waiting = await jobs.still_waiting([job.job_id for job in first])
+                called = [job for job in first if job.job_id in waiting][:room]
+                await self._shared.remove_absent(called, [job for job in first if job.job_id not in waiting])
+                await jobs.wake([job.job_id for job in called])
                 room -= len(called)
