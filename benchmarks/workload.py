@@ -43,8 +43,8 @@ def standard_script(request: Request) -> Reply:
     return say(f"{_WORDS}The result is {results[-1]}.")
 
 
-def submit_all(url: str, bodies: Sequence[dict[str, Any]]) -> list[str]:
-    """Each job is one POST, from `CLIENTS` connections. Gives the ids, in order."""
+def submit_all(url: str, bodies: Sequence[dict[str, Any]], tenants: Sequence[str] = ()) -> list[str]:
+    """Each job is one POST, from `CLIENTS` connections, and as each of `tenants` in turn. Gives the ids."""
 
     async def submit() -> list[str]:
         ids = [""] * len(bodies)
@@ -52,7 +52,9 @@ def submit_all(url: str, bodies: Sequence[dict[str, Any]]) -> list[str]:
 
         async def client(session: aiohttp.ClientSession) -> None:
             for index, body in numbered:
-                async with session.post(f"{url}/v1/jobs", json=body, raise_for_status=True) as response:
+                headers = {"Taskhand-Tenant": tenants[index % len(tenants)]} if tenants else {}
+                async with session.post(f"{url}/v1/jobs", json=body, headers=headers) as response:
+                    response.raise_for_status()
                     ids[index] = (await response.json())["id"]
 
         async with aiohttp.ClientSession() as session:

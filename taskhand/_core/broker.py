@@ -127,6 +127,10 @@ class Broker:
     def list_key(self, queue: str, priority: int) -> str:
         return self.prefix + envelope.list_name(queue, priority)
 
+    def deal_key(self, queue: str) -> str:
+        """It exists while the queue's messages are dealt out among tenants."""
+        return f"{self.prefix}deal:{queue}"
+
     def _commands(self, outbox: Outbox) -> list[tuple[Any, ...]]:
         lists: dict[str, list[bytes]] = {}
         for bell in outbox.doorbells:
@@ -192,7 +196,10 @@ class Broker:
 
     async def oldest_sent_at(self, queue: str, priority: int) -> float | None:
         """When the message at the head of this list was sent; `None` if the list is empty."""
-        message: Any = await self.redis.lindex(self.list_key(queue, priority), -1)
+        asking: Any = self.redis.pipeline(transaction=False).lindex(self.list_key(queue, priority), -1)
+        message, is_dealt = await asking.exists(self.deal_key(queue)).execute()
+        if is_dealt:
+            return 0.0  # every deal sends the next jobs afresh, so none can be lost
         try:
             return None if message is None else envelope.sent_at(message)
         except (KeyError, TypeError, ValueError):

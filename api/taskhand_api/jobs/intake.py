@@ -135,7 +135,7 @@ async def _accept(
 async def commit(
     api: Services, caller: Caller, new: NewJob, message: questions.Message | None = None
 ) -> WholeJob:
-    await api.backlog.require_room()
+    await api.backlog.require_room(new.tenant)
     if caller.grant is not None:
         new = _as_granted(api, caller.grant, new)
     submit = partial(_submit, caller=caller, new=new, message=message)

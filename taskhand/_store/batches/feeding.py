@@ -7,10 +7,11 @@ import asyncio
 import heapq
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice, repeat
 from typing import Any
 
 import sqlalchemy as sa
@@ -19,13 +20,14 @@ from taskhand._core import jsonio
 from taskhand._core.jobs.options import JobOptions
 from taskhand._core.schemas.jobs import RetryRequest
 from taskhand._core.spec import AgentSpec, differ_only_in_code
+from taskhand._core.turns import in_turns
 from taskhand._store.batches import collecting, control, holding, reading, trials
 from taskhand._store.batches.reading import Window
 from taskhand._store.db.database import Store
 from taskhand._store.db.tables.batches import ACTIVE, BATCH_ROW, NEXT, BatchRow
 from taskhand._store.db.tables.jobs import PRIORITIES, STEP, JobRow
 from taskhand._store.db.transaction import Transaction
-from taskhand._store.jobs import lifecycle, retries, submission
+from taskhand._store.jobs import lifecycle, retries, shares, submission
 from taskhand._store.records import steps
 from taskhand._store.records.catalog import Catalog, UnreadableSpecError
 from taskhand.errors import ConflictError
@@ -106,25 +108,36 @@ def _share_out(
     windows: Mapping[str, Window],
     specs: Mapping[str, AgentSpec],
 ) -> Counter[str]:
-    """How many rows each batch may start. A free slot goes to the batch that holds the fewest."""
+    """How many rows each batch may start."""
     granted: Counter[str] = Counter()
+    terms = shares.terms(tx.connection, {batch.tenant for batch in batches})
     for queue, slots in reading.live_slots(tx.connection, tx.now).items():
-        size = window_size(slots)
-        rivals = [batch for batch in batches if batch.queue == queue]
-        free = size - sum(_slots(batch, windows[batch.id]) for batch in rivals)
-        line = [
-            (_slots(batch, windows[batch.id]), batch.touched_at, batch.id, wanted)
-            for batch in rivals
-            if _is_readable(batch, specs) and (wanted := _appetite(batch, windows[batch.id], size)) > 0
-        ]
-        heapq.heapify(line)
-        while line and free > 0:
-            free -= 1
-            held, fed_at, batch_id, wanted = heapq.heappop(line)
-            granted[batch_id] += 1
-            if wanted > 1:
-                heapq.heappush(line, (held + 1, fed_at, batch_id, wanted - 1))
+        size, held = window_size(slots), Counter[str]()
+        lines: dict[str, list[tuple[int, float, str, int]]] = {}
+        for batch in batches:
+            if batch.queue == queue:
+                held[batch.tenant] += (own := _slots(batch, windows[batch.id]))
+                if _is_readable(batch, specs) and (wanted := _appetite(batch, windows[batch.id], size)) > 0:
+                    lines.setdefault(batch.tenant, []).append((own, batch.touched_at, batch.id, wanted))
+        # A slot goes to the tenant that holds the fewest for its weight, or else has waited longest for it.
+        waited = {name: tx.now - max(fed_at for _, fed_at, *_ in line) for name, line in lines.items()}
+        turns = []
+        for name in sorted(lines, key=lambda name: -waited[name] * terms[name].weight):
+            weight, most = terms[name]
+            rows = islice(_fewest_first(lines[name]), most and max(0, most - held[name]))
+            turns.append((held[name] / weight, zip(rows, repeat(1 / weight))))
+        granted.update(batch_id for _, batch_id in islice(in_turns(turns), max(0, size - held.total())))
     return granted
+
+
+def _fewest_first(line: list[tuple[int, float, str, int]]) -> Iterator[str]:
+    """Among one tenant's batches, a slot goes to the one that holds the fewest."""
+    heapq.heapify(line)
+    while line:
+        held, fed_at, batch_id, wanted = heapq.heappop(line)
+        yield batch_id
+        if wanted > 1:
+            heapq.heappush(line, (held + 1, fed_at, batch_id, wanted - 1))
 
 
 def _is_readable(batch: BatchRow, specs: Mapping[str, AgentSpec]) -> bool:

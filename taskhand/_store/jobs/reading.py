@@ -82,10 +82,10 @@ def id_prefix(at: float) -> str:
     return f"{digits[:8]}-{digits[8:]}"
 
 
-def backlog(connection: sa.Connection, limit: int) -> int:
-    """The jobs that wait for a worker, counted no further than `limit`."""
-    waiting = sa.select(sa.literal(1)).select_from(JOB).where(sa.text(SENT)).limit(limit).subquery()
-    return connection.execute(sa.select(sa.func.count()).select_from(waiting)).scalar_one()
+def backlogs(connection: sa.Connection) -> dict[str, int]:
+    """By tenant, the jobs that wait for a worker."""
+    query = sa.select(JOB.c.tenant, sa.func.count()).where(sa.text(SENT)).group_by(JOB.c.tenant)
+    return dict(connection.execute(query).all())
 
 
 def load(connection: sa.Connection, tenant: str | None = None) -> dict[tuple[str, str], int]:

@@ -62,6 +62,9 @@ def claim(tx: Transaction, job_id: str, worker_id: str) -> Claim | str:
         lifecycle.wait(tx, job, "agent_stopped", f'The agent "{job.agent}" is stopped.')
         return job.status
     share = shares.Share(request.weight or 1, request.max_running)
+    if not shares.admit(tx, job, share.max_running):
+        job.waiting_reason = f"Its tenant runs at most {share.max_running:,} jobs at once (max_running)."
+        return shares.AT_LIMIT
     conversation = tx.conversation(job.conversation_id)
     if job.history is None:
         job.history = history.span(conversation) if job.turn is not None else history.NO_HISTORY

@@ -16,7 +16,7 @@ from taskhand._store.db.tables.batches import BATCH, BATCH_ROW
 from taskhand._store.db.tables.jobs import JOB, STEP
 from taskhand._store.jobs import lifecycle, runs
 from taskhand._store.jobs.submission import new_id
-from taskhand._store.records import fleet
+from taskhand._store.records import fleet, tenants
 from taskhand._store.records.catalog import Catalog
 from taskhand.errors import ConflictError, UnavailableError
 from taskhand_workers.background.feeder import Feeder
@@ -33,11 +33,11 @@ class Bench:
         worker |= {"agents": {spec.name: spec.hash for spec in specs}}
         await self.store.write(partial(fleet.register, specs=specs, lease_seconds=600, **worker))
 
-    async def load(self, total):
+    async def load(self, total, **fields):
         batch_id = new_id()
         about = {"agent": SPEC.name, "spec_hash": SPEC.hash, "queue": SPEC.queue, "format": "csv"}
         size = {"total": total, "new": total, "columns": '["n"]', "notes": []}
-        await self.store.write(partial(loading.create, id=batch_id, **about, **size))
+        await self.store.write(partial(loading.create, id=batch_id, **about, **size, **fields))
         rows = [
             {"position": n, "number": n, "cells": jsonio.dumps({"n": "\0"}), "input": str(n), "state": "new"}
             for n in range(total)
@@ -45,8 +45,8 @@ class Bench:
         await self.store.write(partial(loading.add_rows, batch_id=batch_id, rows=rows))
         return batch_id
 
-    async def start(self, total, sample=None):
-        batch_id = await self.load(total)
+    async def start(self, total, sample=None, **fields):
+        batch_id = await self.load(total, **fields)
         claim = loading.Claim(fingerprint="", idempotency_key=None, attach=False, spec_hash=SPEC.hash)
         await control.write(self.store, lambda tx: loading.start(tx, batch_id, claim, None, sample))
         return batch_id
@@ -99,6 +99,17 @@ async def bench(database_url):
     bench.settings = settings
     yield bench
     await bench.store.close()
+
+
+@pytest.mark.parametrize(("terms", "rows"), [({"weight": 3}, 12), ({"weight": 3, "max_running": 2}, 2)])
+async def test_tenants_share_the_window_by_weight_however_many_batches_they_have(bench, terms, rows):
+    await bench.add_worker(20)
+    await bench.store.write(partial(tenants.put, name="acme", terms=terms))
+    for tenant in ("default", "default", "default", "acme"):
+        await bench.start(40, tenant=tenant)
+    await bench.advance()
+    owners = [job.tenant for job in await bench.open_jobs()]
+    assert (owners.count("acme"), len(owners)) == (rows, 16)
 
 
 async def test_racing_feeders_make_one_job_for_each_row_and_keep_to_the_window(bench):

@@ -47,7 +47,7 @@ class Ticker:
             marks = {"tenant": schedule.tenant, "schedule": schedule.name, "key_name": schedule.key_name}
             new = await requests.checked_job(spec, request, self._host.settings, **marks)
             new.options.pin = self._host.catalog.pin(agent)
-            await self._backlog.require_room()
+            await self._backlog.require_room(schedule.tenant)
         except Exception as error:
             return _explained(schedule, error)
         return new

@@ -67,6 +67,11 @@ class LoopPool(BasePool):  # type: ignore[misc]
         began = self._handed_over.popleft()
         if time.monotonic() - began >= MAX_LAG_SECONDS:
             self.tell(lambda: None)  # so that the consumer looks at `wants_work` again
+        queue, priority = request.delivery_info["routing_key"], request.delivery_info["priority"] or 0
+        if self.engine.dealer.is_out_of_turn(queue, priority):
+            self.engine.dealer.put_back(queue)
+            self.tell(partial(self._conclude, request, Outcome("ignored", "out of turn"), 0))
+            return
         task = self.loop.create_task(request.task.run(*request.args))
         self._tasks.add(task)
         task.add_done_callback(partial(self._on_done, request, began))

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 from taskhand._core import logs
 from taskhand._core.broker import Broker
 from taskhand._core.notices import Outbox
-from taskhand._store.jobs import lifecycle, recovery, runs
+from taskhand._store.jobs import lifecycle, recovery, runs, shares
 from taskhand._store.records import fleet, webhooks
 from taskhand_workers.background import retention
+from taskhand_workers.background.dealer import Dealer
 from taskhand_workers.background.feeder import Feeder
 from taskhand_workers.background.hooks import AgentHooks
 from taskhand_workers.background.reaper import Reaper
@@ -60,6 +61,9 @@ class Engine:
         self.host, self.queues, self.broker = host, queues, broker
         self.tasks = BackgroundTasks()
         self.reaper = Reaper(host, queues, broker)
+        self.dealer = Dealer(
+            host.store, queues, lambda: len(self._slots) >= min(2, host.settings.concurrency)
+        )
         self._registration = Registration(host, self.tasks, queues)
         self._feeder = Feeder(host.store, host.catalog, host.settings.lease_seconds)
         self._courier = Courier(host.settings, host.store)
@@ -87,6 +91,7 @@ class Engine:
         self.tasks.start(self.reaper.reap_forever())
         if self.broker is not None:
             self.tasks.start(self.broker.listen("workers", self.on_notice))
+            self.tasks.start(self.dealer.deal_forever(self.broker))
             self.tasks.start(self._feeder.feed_forever())
             self.tasks.start(self._courier.run())
             self.tasks.start(retention.tidy_forever(host.settings, host.store))
@@ -116,6 +121,8 @@ class Engine:
             partial(runs.claim, job_id=job_id, worker_id=self.host.worker_id), job_id=job_id
         )
         if isinstance(claim, str):
+            if claim == shares.AT_LIMIT:
+                self.dealer.put_back()
             return Outcome("revoked" if claim == "cancelled" else "ignored", claim)
         slot.epoch, slot.claimed_at = claim.job.epoch, time.monotonic()
         slot.journal = Journal(self.host.store, claim, _agent_log(slot.agent))
@@ -129,6 +136,8 @@ class Engine:
             with_content = self.host.settings.trace_content
             outcome = await traced(self._traces, claim.job, slot.journal, execute, with_content=with_content)
         self._feeder.notice_job(claim.job)
+        if claim.share.max_running is not None:
+            self.dealer.hurry()
         _log_outcome(slot, outcome)
         return outcome
 

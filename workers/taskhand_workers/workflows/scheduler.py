@@ -40,6 +40,7 @@ MAX_STEPS_AT_ONCE = 256
 """More wait their turn. One that waits for a time, a person or a child does not count."""
 STUCK_SECONDS = 2
 """How long a replay may stand still before it has diverged, for a thread that we know nothing of."""
+LONGEST_STAY_SECONDS = 60
 LINGER_SECONDS = 1.0
 LINGER_SECONDS_PER_STEP = 0.01
 """A workflow waits in place for a while, and the longer, the more its replay would cost."""
@@ -316,7 +317,7 @@ class Scheduler:
         only_sleeps = all(self._open[key].call.kind == "sleep" for key in self._parked)
         stay = 0.0 if only_sleeps else LINGER_SECONDS + LINGER_SECONDS_PER_STEP * len(self._journal.steps)
         # What hinders a job is often this worker's fault, so it moves on at once.
-        may_stay = shown.waiting_on in FOR_NEWS and not self._run.host.rehearses
+        may_stay = shown.waiting_on in FOR_NEWS and not self._run.host.rehearses and not self._blocks_child()
         if may_stay and (stay or due_in <= LONGEST_IN_PLACE_SECONDS):
             is_short = due_in <= LONGEST_IN_PLACE_SECONDS
             with wait.in_place(self._run, shown.waiting_on, shown.reason or ""):
@@ -325,6 +326,12 @@ class Scheduler:
                 return
         delay = None if math.isinf(due_in) else max(0.0, self._due_in())
         raise Suspend(shown.waiting_on, shown.reason, delay_seconds=delay)
+
+    def _blocks_child(self) -> bool:
+        """Its slot may be the one that a child needs, and short waits could follow each other for ever."""
+        held_seconds = self._journal.now() - (self._run.job.claimed_at or 0.0)
+        may_be_last = self._run.share.max_running is not None or held_seconds > LONGEST_STAY_SECONDS
+        return may_be_last and any(pause.waiting_on == "children" for pause in self._parked.values())
 
 
 async def _no_work(key: str) -> None:

@@ -151,6 +151,8 @@ JOB = table(
     partial_index("job_finished", "finished_at", where="finished_at IS NOT NULL"),
     partial_index("job_sent", "queue", "priority", "sent_at", where=SENT),
     partial_index("job_running", "worker_id", where=RUNNING),
+    partial_index("job_tenant_sent", "queue", "tenant", "priority", "sent_at", where=SENT),
+    partial_index("job_tenant_running", "tenant", "queue", where=RUNNING),
     partial_index("job_due", "due_at", where="due_at IS NOT NULL"),
     partial_index("job_parked", "agent", where=PARKED),
 )
