@@ -29,6 +29,7 @@ _SECTIONS = {
     "evals": "Variants of an agent, scored on one file.",
     "schedules": "Jobs by the clock.",
     "fleet": "The agents and tools that workers have published, and those workers.",
+    "versions": "An agent's definitions, and how its new jobs are split among them.",
     "memory": "What an agent remembers between jobs.",
     "usage": "Tokens and cost, by tenant, day, agent and model.",
     "stats": "The figures on the dashboard's overview.",
