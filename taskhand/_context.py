@@ -1,7 +1,7 @@
 """What a workflow, a tool, an action or a context provider knows of its job, and may ask of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, overload
@@ -43,6 +43,8 @@ class Context(ABC):
     job_id: str
     tenant: str
     """The customer whose job this is. The server sets it, from the key."""
+    secrets: Mapping[str, str]
+    """The tenant's, as they were when the step began. Their values are blanked out of all that is stored."""
     conversation_id: str
     agent: str
     idempotency_key: str

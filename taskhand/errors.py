@@ -37,6 +37,13 @@ class UnauthorizedError(TaskhandError):
     status = 401
 
 
+class PaymentRequiredError(TaskhandError):
+    """The tenant's monthly budget is spent."""
+
+    code = "tenant_budget_exceeded"
+    status = 402
+
+
 class ForbiddenError(TaskhandError):
     """The key or token may not do this."""
 

@@ -18,6 +18,7 @@ from taskhand._store.db.tables.jobs import WholeJob
 from taskhand._store.db.tables.waits import WaitRow
 from taskhand._store.jobs import questions, reading
 from taskhand._store.jobs.backlog import Backlog
+from taskhand._store.jobs.caps import Caps
 from taskhand._store.jobs.submission import NewJob
 from taskhand._store.records import fleet
 from taskhand._store.records.catalog import Catalog
@@ -35,6 +36,7 @@ class Services:
         self.store = Store(settings, self.broker.send)
         self.catalog = Catalog(self.store)
         self.backlog = Backlog(self.store, settings.max_backlog)
+        self.caps = Caps(self.store)
         self.keyring = Keyring(self.store, settings)
         self.fleet = FleetWatch(self.store)
         self.hub = Hub(self.broker)

@@ -25,6 +25,7 @@ COMMANDS = {
         "flower": ("local.serve", "Run Flower."),
         "migrate": ("local.serve", "Create or upgrade the database."),
         "prune": ("local.prune", "Delete finished work past an age."),
+        "rekey": ("local.rekey", "Encrypt tenants' secrets again, with the newest key."),
     },
     "Use a running API": {
         "submit": ("remote.submit", "Submit a job."),

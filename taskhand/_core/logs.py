@@ -10,11 +10,11 @@ from datetime import UTC, datetime
 from urllib.parse import unquote
 
 from taskhand._core.settings import Settings
+from taskhand._core.tenant_secrets import HIDDEN, blank, blank_stray
 
 job_id: ContextVar[str | None] = ContextVar("job_id", default=None)
 """Shown on every line that is logged while it is set."""
 
-HIDDEN = "***"
 # A shorter value is too likely to be an ordinary word or number.
 MIN_SECRET_LENGTH = 8
 
@@ -38,6 +38,7 @@ def configure(settings: Settings) -> None:
     """Send this process's logs to stderr, and learn the secrets that `scrub` removes."""
     _hide_environment()
     hide(settings.admin_key, settings.api_key, settings.webhook_secret)
+    hide(*map(str.strip, (settings.secrets_key or "").split(",")))
     hide((settings.flower_auth or "").partition(":")[2])
     for url in (settings.database_url, settings.redis_url):
         if match := _URL_PASSWORD.search(url or ""):
@@ -60,10 +61,15 @@ def hide(*values: str | None) -> None:
 
 
 def scrub(text: str) -> str:
-    """The text without the passwords in its URLs and without this process's secrets."""
+    """The text without the passwords in its URLs and without this process's secrets or this job's."""
+    text = blank(text)
     for secret in _secrets:
         text = text.replace(secret, HIDDEN)
     return _URL_PASSWORD.sub(rf"\1{HIDDEN}", text) if "://" in text else text
+
+
+def _scrub_line(text: str) -> str:
+    return scrub(blank_stray(text))
 
 
 def _hide_environment() -> None:
@@ -74,7 +80,7 @@ def _hide_environment() -> None:
 class _TextFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         # A message may quote a user or a model: it can neither drive the terminal nor forge a line.
-        message = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], scrub(super().format(record)))
+        message = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], _scrub_line(super().format(record)))
         message = message.replace("\n", "\n    ")
         time = self.formatTime(record, "%Y-%m-%d %H:%M:%S")
         job = f" job={current}" if (current := job_id.get()) else ""
@@ -89,10 +95,10 @@ class _JsonFormatter(logging.Formatter):
             "logger": record.name,
             "pid": record.process,
             "job_id": job_id.get(),
-            "message": scrub(record.getMessage()),
+            "message": _scrub_line(record.getMessage()),
         }
         if record.exc_info:
-            line["traceback"] = scrub(self.formatException(record.exc_info))
+            line["traceback"] = _scrub_line(self.formatException(record.exc_info))
         return json.dumps(line)
 
 

@@ -29,6 +29,10 @@ _FORMS = {
     "api_key": _KEY,
     "flower_auth": (r"[^:]+:.+", "have the form user:password"),
     "webhook_secret": (r"whsec_[A-Za-z0-9+/]+=*", "be whsec_ and then Base64, as `taskhand init` writes it"),
+    "secrets_key": (
+        r"[A-Za-z0-9_+/-]{43}=(\s*,\s*[A-Za-z0-9_+/-]{43}=)*",
+        "be 32 bytes in URL-safe Base64, as `taskhand init` writes it, or several such with commas",
+    ),
 }
 
 
@@ -63,6 +67,7 @@ class Settings(BaseModel):
     flower_url: str | None = None
 
     webhook_secret: str | None = Field(None, repr=False)
+    secrets_key: str | None = Field(None, repr=False)
     allow_private_urls: bool = False
     allow_unconfined_code: bool = False
     searxng_url: str | None = None

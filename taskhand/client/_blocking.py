@@ -168,6 +168,8 @@ class Tenants(_Twin):
     get = _blocking(AsyncTenants.get)
     list = _iterating(AsyncTenants.list)
     erase = _blocking(AsyncTenants.erase)
+    put_secret = _blocking(AsyncTenants.put_secret)
+    delete_secret = _blocking(AsyncTenants.delete_secret)
 
 
 class Webhooks(_Twin):

@@ -37,6 +37,7 @@ _ERRORS = {
     for error in (
         errors.BadRequestError,
         errors.UnauthorizedError,
+        errors.PaymentRequiredError,
         errors.ForbiddenError,
         errors.NotFoundError,
         errors.ConflictError,

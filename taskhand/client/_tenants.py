@@ -13,6 +13,7 @@ class TenantTerms(TypedDict, total=False):
     weight: float
     max_running: int | None
     monthly_budget_usd: float | None
+    webhook_url: str | None
 
 
 class AsyncTenants(Resource):
@@ -33,3 +34,11 @@ class AsyncTenants(Resource):
     async def erase(self, name: str) -> bool:
         """Erase all that is the tenant's but its usage. False if it is large, and the workers go on."""
         return await self._session.call("DELETE", route("tenants", name)) is None
+
+    async def put_secret(self, tenant: str, name: str, value: str) -> None:
+        """Store a secret for the tenant's jobs. Nothing gives it back."""
+        await self._session.call("PUT", route("tenants", tenant, "secrets", name), json={"value": value})
+
+    async def delete_secret(self, tenant: str, name: str) -> None:
+        """Jobs lose it at their next step."""
+        await self._session.call("DELETE", route("tenants", tenant, "secrets", name))

@@ -30,9 +30,13 @@ def test_init_writes_fresh_private_secrets():
         dict(line.split("=", 1) for line in Path(file).read_text().splitlines() if line[:1].isalpha())
         for file in (".env", "other/.env")
     )
-    assert {"POSTGRES_PASSWORD", "REDIS_PASSWORD", "TASKHAND_FLOWER_AUTH", "TASKHAND_WEBHOOK_SECRET"} < set(
-        ours
-    )
+    assert {
+        "POSTGRES_PASSWORD",
+        "TASKHAND_SECRETS_KEY",
+        "REDIS_PASSWORD",
+        "TASKHAND_FLOWER_AUTH",
+        "TASKHAND_WEBHOOK_SECRET",
+    } < set(ours)
     assert not set(ours.values()) & set(theirs.values())
     assert Path(".env").stat().st_mode & 0o777 == 0o600
     assert load_settings().admin_key == ours["TASKHAND_ADMIN_KEY"]

@@ -19,6 +19,7 @@ from taskhand._context import Context, ContextProvider
 from taskhand._core import logs
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.settings import Settings
+from taskhand._core.tenant_secrets import Secrets
 from taskhand._loading.project import LoadedAgent
 from taskhand_workers import startup
 from taskhand_workers.background.hooks import AgentHooks
@@ -79,7 +80,10 @@ class _Server:
             function, arguments = tool.function, tool.bind(arguments)
         self._prepared[number] = (agent, function, arguments, kind == "function")
 
-    async def call(self, number: int, context_parameter: str | None, facts: JsonObject) -> Any:
+    async def call(
+        self, number: int, context_parameter: str | None, facts: JsonObject, secrets: Secrets
+    ) -> Any:
+        secrets.use()
         agent, function, bound, to_raise = self._prepared.pop(number)
         context = _RemoteContext(self, number, self.project.agents.get(agent), facts or {})
         if context_parameter is not None:

@@ -99,6 +99,7 @@ async def take_in(
         )
         if earlier := await api.store.read(loading.find_earlier, claim):
             return await _attach(api, earlier.id, claim, options, work.sample), True
+        await api.caps.require_money(caller.tenant, spec)
         check = partial(uploads.check, upload, work.open_file, options, skip_bad_rows=options.skip_bad_rows)
         checked = await asyncio.get_running_loop().run_in_executor(_checkers, check)
         columns = {

@@ -20,6 +20,7 @@ from taskhand.errors import (
     InvalidInputError,
     NotFoundError,
     OverloadedError,
+    PaymentRequiredError,
     TaskhandError,
 )
 from taskhand_api.access import tokens
@@ -74,7 +75,7 @@ async def _deliver(api: Services, caller: Caller, request: JobRequest, **more: A
     message = message_of(caller, request, more["idempotency_key"], more.get("request_hash"))
     try:
         return await _accept(api, caller, request, message, **more)
-    except (InvalidInputError, NotFoundError, OverloadedError):
+    except (InvalidInputError, NotFoundError, OverloadedError, PaymentRequiredError):
         # What could not be a job may still be an answer.
         if message is None or (asker := await answer(api, caller, message)) is None:
             raise
@@ -135,6 +136,8 @@ async def _accept(
 async def commit(
     api: Services, caller: Caller, new: NewJob, message: questions.Message | None = None
 ) -> WholeJob:
+    if new.kind == "agent":
+        await api.caps.require_money(new.tenant, new.spec)
     await api.backlog.require_room(new.tenant)
     if caller.grant is not None:
         new = _as_granted(api, caller.grant, new)

@@ -174,6 +174,7 @@ async def fork_job(api: Api, caller: Submitter, job_id: str, request: ForkReques
     if not caller.is_operator:
         limits.check_models(request.model)
     plan = await api.store.read(forks.plan, source, await api.catalog.pinned(source.spec_hash), request)
+    await api.caps.require_money(source.tenant)
     await api.backlog.require_room(source.tenant)
     job = await api.store.write(partial(forks.create, plan=plan, key_name=caller.name))
     return _created(caller, job, 202)

@@ -3,7 +3,7 @@
 import os
 import secrets
 import shutil
-from base64 import b64encode
+from base64 import b64encode, urlsafe_b64encode
 from importlib import import_module
 from pathlib import Path
 
@@ -19,6 +19,7 @@ _DOTENV = """\
 TASKHAND_ADMIN_KEY={admin_key}
 TASKHAND_FLOWER_AUTH=admin:{flower_password}
 TASKHAND_WEBHOOK_SECRET=whsec_{webhook_secret}
+TASKHAND_SECRETS_KEY={secrets_key}
 POSTGRES_PASSWORD={postgres_password}
 REDIS_PASSWORD={redis_password}
 
@@ -72,6 +73,7 @@ def _fresh_dotenv() -> str:
         admin_key=secrets.token_hex(24),
         flower_password=secrets.token_hex(16),
         webhook_secret=b64encode(secrets.token_bytes(24)).decode(),
+        secrets_key=urlsafe_b64encode(secrets.token_bytes(32)).decode(),
         postgres_password=secrets.token_hex(16),
         redis_password=secrets.token_hex(16),
     )

@@ -28,13 +28,13 @@ def prune(older_than: float | None, dry_run: bool, **flags: Any) -> None:
         if settings.retention_days is None:
             raise ConfigError("Give an age, such as --older-than 30d, or set TASKHAND_RETENTION_DAYS.")
         older_than = settings.retention_days * span("1d")
-    _require_database(settings)
+    require_database(settings)
     migrate(settings)
     pruned = asyncio.run(_prune(settings, older_than, dry_run))
     click.echo(f"{'Would delete' if dry_run else 'Deleted'} {pruned}.")
 
 
-def _require_database(settings: Settings) -> None:
+def require_database(settings: Settings) -> None:
     """SQLite would make an empty one, in which there is nothing to prune."""
     path = settings.data_dir / "taskhand.db"
     if settings.database_url is not None:

@@ -1,5 +1,6 @@
 """`taskhand tenants`."""
 
+import sys
 from typing import Any
 
 import click
@@ -9,8 +10,9 @@ from taskhand._cli.remote.connection import OperatorGroup
 from taskhand._core import jsonio
 from taskhand._core.schemas.tenants import Tenant
 from taskhand.client import Client
+from taskhand.errors import InvalidInputError
 
-_HEADER = ["NAME", "STATUS", "WEIGHT", "RUNNING", "BUDGET", "SPENT"]
+_HEADER = ["NAME", "STATUS", "WEIGHT", "RUNNING", "BUDGET", "SPENT", "SECRETS"]
 
 
 @click.group(cls=OperatorGroup)
@@ -23,6 +25,7 @@ def tenants() -> None:
 @click.option("--weight", metavar="N", help="Its share, while others have work too.  [default: 1]")
 @click.option("--max-running", metavar="N", help="The most of its jobs that run at once, or none.")
 @click.option("--monthly-budget", "monthly_budget_usd", metavar="USD", help="The most it may spend, or none.")
+@click.option("--webhook-url", metavar="URL", help="Is called at 80% of that budget, or none.")
 def put(client: Client, as_json: bool, name: str, **flags: str | None) -> None:
     """Make a tenant, or change the terms that are given."""
     terms: dict[str, Any] = {
@@ -55,7 +58,38 @@ def erase(client: Client, as_json: bool, name: str, yes: bool) -> None:
     click.echo(jsonio.dumps({"name": name, "status": status}) if as_json else f"{status}: {name}")
 
 
+@tenants.command("put-secret")
+@click.argument("tenant")
+@click.argument("name")
+@click.argument("value", nargs=-1, metavar="")  # or click would quote it in its error
+def put_secret(client: Client, as_json: bool, tenant: str, name: str, value: tuple[str, ...]) -> None:
+    """Store a secret. Its value is read from stdin, or asked for."""
+    if value or "=" in name:
+        raise InvalidInputError("A value is no argument, since others can read those. Send it on stdin.")
+    client.tenants.put_secret(tenant, name, _read_secret(name))
+    click.echo(jsonio.dumps({"name": name, "status": "saved"}) if as_json else f"saved: {name}")
+
+
+@tenants.command("delete-secret")
+@click.argument("tenant")
+@click.argument("name")
+def delete_secret(client: Client, as_json: bool, tenant: str, name: str) -> None:
+    """Delete a secret."""
+    client.tenants.delete_secret(tenant, name)
+    click.echo(jsonio.dumps({"name": name, "status": "deleted"}) if as_json else f"deleted: {name}")
+
+
+def _read_secret(name: str) -> str:
+    if sys.stdin.isatty():
+        return str(click.prompt(name, hide_input=True, err=True))
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig").removesuffix("\n").removesuffix("\r")
+    except UnicodeDecodeError:
+        raise InvalidInputError("A secret is UTF-8 text. Put anything else in Base64.") from None
+
+
 def _row(tenant: Tenant) -> list[str]:
     running = "-" if tenant.max_running is None else f"up to {tenant.max_running:,}"
     budget = "-" if tenant.monthly_budget_usd is None else f"${tenant.monthly_budget_usd:,.2f}"
-    return [tenant.name, tenant.status, f"{tenant.weight:g}", running, budget, f"${tenant.spent_usd:,.6f}"]
+    spent, secrets = f"${tenant.spent_usd:,.6f}", ",".join(tenant.secrets) or "-"
+    return [tenant.name, tenant.status, f"{tenant.weight:g}", running, budget, spent, secrets]

@@ -13,11 +13,12 @@ import sqlalchemy as sa
 from taskhand._core.schemas.jobs import RetryRequest
 from taskhand._core.spec import AgentSpec, version_of
 from taskhand._store.batches import reading
+from taskhand._store.batches.holding import AT_CAP
 from taskhand._store.db.database import Store
 from taskhand._store.db.tables.batches import BATCH, BATCH_ROW, FAILED, BatchRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import retries
-from taskhand._store.records import budgets, webhooks
+from taskhand._store.records import budgets, monthly, webhooks
 from taskhand.errors import ConflictError
 
 T = TypeVar("T")
@@ -27,7 +28,7 @@ LOCK = "taskhand/batches"
 """A conversation's id that no user can choose, so that this lock has its place in the one order."""
 RETRY_STEP_ROWS = 2000
 
-_BY_CHOICE = ("requested", "sample", "budget_exceeded")
+_BY_CHOICE = ("requested", "sample", "budget_exceeded", AT_CAP)
 _EDITED = "The batch took up an edit of its agent after"
 
 
@@ -57,7 +58,7 @@ def changing(tx: Transaction, batch_id: str) -> Iterator[BatchRow]:
 def pause(tx: Transaction, batch: BatchRow, code: str = "requested", message: str = "It was paused.") -> None:
     """Start no more rows; `holding` stops those that have a job."""
     _require(batch, "paused", "running", "paused")
-    if batch.status == "running":
+    if batch.status == "running" or batch.pause_code == AT_CAP:  # which would end by itself
         batch.status, batch.pause_code, batch.pause_message = "paused", code, message
         if code != "requested":
             _announce(tx, batch)
@@ -66,6 +67,8 @@ def pause(tx: Transaction, batch: BatchRow, code: str = "requested", message: st
 def resume(tx: Transaction, batch: BatchRow, budget_usd: float | None, current: AgentSpec | None) -> None:
     """`current` is the agent's definition, if the rows fit it: a fault may have been mended there."""
     _require(batch, "resumed", "running", "paused")
+    if batch.pause_code == AT_CAP and monthly.holds_batches(tx, batch.tenant):
+        raise monthly.refusal()
     if budget_usd is not None:
         set_budget(tx, batch, budget_usd)
     elif is_out_of_money(tx, batch):
@@ -117,6 +120,16 @@ def is_out_of_money(tx: Transaction, batch: BatchRow) -> bool:
     return budget is not None and budget.exhausted
 
 
+def follow_cap(tx: Transaction, batch: BatchRow, *, may_be_held: bool) -> None:
+    """Pause it at its tenant's monthly budget, and let it go on once there is money again."""
+    if batch.pause_code == AT_CAP:
+        # No feeder looks at a paused batch with no active row, so that starts some, to be held in turn.
+        if not (batch.active and monthly.holds_batches(tx, batch.tenant)):
+            _run(batch, None)
+    elif batch.status == "running" and may_be_held and monthly.holds_batches(tx, batch.tenant):
+        pause(tx, batch, AT_CAP, f"{monthly.SPENT} After a raise, or in the next month, it goes on.")
+
+
 def set_budget(tx: Transaction, batch: BatchRow, budget_usd: float) -> None:
     if batch.budget_usd is None:
         spent_usd = (batch.usage or {}).get("cost_usd") or 0.0
@@ -151,7 +164,7 @@ def retry_failed(tx: Transaction, batch: BatchRow, start: int, current: AgentSpe
     batch.failed -= len(positions)
     batch.next += len(positions)
     batch.streak = []
-    if batch.pause_code not in ("requested", "budget_exceeded"):
+    if batch.pause_code not in ("requested", "budget_exceeded", AT_CAP):
         _run(batch, current)
     return int(positions[-1]) + 1
 

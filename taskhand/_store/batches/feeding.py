@@ -91,8 +91,9 @@ def _pass(tx: Transaction, specs: Mapping[str, AgentSpec]) -> _FollowUp:
         tx.flush()
         windows = reading.windows(tx.connection)
         for batch in batches.values():
-            # On every pass, since a job may stop just after the batch was resumed.
             window = windows[batch.id]
+            control.follow_cap(tx, batch, may_be_held=bool(window.children or "budget" in window.waiting))
+            # On every pass, since a job may stop just after the batch was resumed.
             if batch.status == "running" and (window.children or window.waiting.keys() & _HELD):
                 follow_up.wake += holding.held(tx.connection, batch.id)
         for batch_id, rows in _share_out(tx, list(batches.values()), windows, specs).items():

@@ -14,7 +14,12 @@ from taskhand._store.db.tables.jobs import JOB, PRIORITIES, JobRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.records.budgets import Refusal
 
-WAITS: dict[str | None, WaitingOn] = {"requested": "batch_paused", "budget_exceeded": "budget"}
+AT_CAP = "tenant_budget_exceeded"
+WAITS: dict[str | None, WaitingOn] = {
+    "requested": "batch_paused",
+    "budget_exceeded": "budget",
+    AT_CAP: "budget",
+}
 """By the code of the pause. After a fault, rows go on to their end: only a failed row can take up an edit."""
 
 _PAUSE = sa.select(BATCH.c.pause_code).where(BATCH.c.id == sa.bindparam("id"))

@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
+from taskhand._core import tenancy
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.notices import Doorbell, Outbox
-from taskhand._store.db.dialect.base import Change, Dialect, Mode, Row, as_rows
+from taskhand._store.db.dialect.base import Change, Dialect, Mode, Row, Terms, as_rows
 from taskhand._store.db.tables.columns import unknown
 from taskhand._store.db.tables.conversations import (
     CONVERSATION,
@@ -47,6 +48,8 @@ class Transaction:
         self.dialect = dialect
         self.now = 0.0
         self.outbox = Outbox()
+        self.terms: dict[str, Terms] = {}
+        """By tenant, for those of the locked conversations."""
         self._jobs: dict[str, JobRow] = {}
         self._conversations: dict[str, ConversationRow] = {}
         self._stored: dict[tuple[sa.Table, str], tuple[Any, ...]] = {}
@@ -57,7 +60,10 @@ class Transaction:
     def lock(
         self, conversation_ids: Collection[str], job_ids: Collection[str], create: Collection[str]
     ) -> None:
-        """Called once, before any write: there is one lock per conversation, taken in one order."""
+        """Called once, before any write: there is one lock per conversation, taken in one order.
+
+        Then come those of their tenants that have a monthly budget, in one order too, and before any other.
+        """
         if create:
             rows = [vars(ConversationRow(id=id, created_at=0.0)) for id in sorted(create)]
             self.connection.execute(self.dialect.insert(CONVERSATION).on_conflict_do_nothing(), rows)
@@ -65,8 +71,11 @@ class Transaction:
         if not {row["id"] for row in conversations}.issuperset(create):
             return self.lock(conversation_ids, job_ids, create)  # it was erased while we waited for it
         for row in conversations:
+            self.terms[tenancy.owner(row["id"])] = Terms(row.pop("is_capped"), row.pop("secrets_set_at"))
             self._conversations[row["id"]] = ConversationRow(**row)
             self._stored[CONVERSATION, row["id"]] = _MUTABLE_VALUES[CONVERSATION](row)
+        if capped := [tenant for tenant, terms in self.terms.items() if terms.is_capped]:
+            self.dialect.lock_tenants(self.connection, capped)
         for row in jobs:
             self._adopt(row)
         if new := [row["id"] for row in conversations if not row["created_at"]]:

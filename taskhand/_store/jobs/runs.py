@@ -37,6 +37,7 @@ class Claim:
     conversation_spec_hash: str
     state_version: int
     share: shares.Share
+    secrets_set_at: float | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +47,7 @@ class Recorded:
     result: Any
     unread: int
     state_version: int
+    secrets_set_at: float | None
 
 
 def claim(tx: Transaction, job_id: str, worker_id: str) -> Claim | str:
@@ -74,7 +76,8 @@ def claim(tx: Transaction, job_id: str, worker_id: str) -> Claim | str:
     job.claimed_at, job.started_at = tx.now, job.started_at or tx.now
     tx.emit(job, "job.started", {"worker": worker_id, "attempt": job.attempt})
     whole = WholeJob(**vars(job) | {"input": request.input, "meta": request.meta, "options": request.options})
-    return Claim(whole, conversation.spec_hash or job.spec_hash, conversation.state_version, share)
+    spec_hash, terms = conversation.spec_hash or job.spec_hash, tx.terms[job.tenant]
+    return Claim(whole, spec_hash, conversation.state_version, share, terms.secrets_set_at)
 
 
 def _read_requests(tx: Transaction) -> dict[str, sa.Row[Any]]:
@@ -95,7 +98,12 @@ def record(
     job.run_seconds, result = seconds, None
     for entry in entries:
         result = entry(tx, job)
-    return Recorded(result, job.unread, tx.conversation(job.conversation_id).state_version)
+    return Recorded(
+        result,
+        job.unread,
+        tx.conversation(job.conversation_id).state_version,
+        tx.terms[job.tenant].secrets_set_at,
+    )
 
 
 def take_steering(

@@ -16,7 +16,7 @@ from taskhand._store.db.tables.schedules import SCHEDULE, ScheduleRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import submission
 from taskhand._store.jobs.submission import NewJob
-from taskhand._store.records import keys
+from taskhand._store.records import keys, monthly
 from taskhand.errors import ConflictError, ForbiddenError, TaskhandError, TooLargeError, UnauthorizedError
 
 MAX_SCHEDULES = 10_000
@@ -138,6 +138,7 @@ def tick(tx: Transaction, seen: ScheduleRow, made: NewJob | TaskhandError) -> Sc
     if isinstance(made, TaskhandError):
         return _refused(tx, schedule, made)
     _require_rights(tx, made)
+    monthly.require_money(tx.connection, tx.dialect, made.tenant)
     if schedule.if_running == "skip" and _open_job(tx, schedule):
         return _advance(tx, schedule, "skipped", error=None, skipped_ticks=schedule.skipped_ticks + 1)
     submission.submit(tx, made)

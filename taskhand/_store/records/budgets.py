@@ -3,7 +3,7 @@
 A job's `budget_id` names the innermost budget that covers it, and a call must fit every budget from
 there outwards. A job's own budget is guarded by its conversation's lock. Those that conversations
 share (a batch's) have one lock between them, taken after the conversations', so there is no order
-to get wrong.
+to get wrong. Outermost is the tenant's monthly budget, whose lock the transaction took at its start.
 
 A call with no budget is reserved too, on its job alone, so that it is counted if it is lost.
 """
@@ -16,15 +16,16 @@ import sqlalchemy as sa
 from taskhand._core.jobs.waiting import WaitingOn
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import AgentSpec
-from taskhand._store.db.tables.budgets import BUDGET, BudgetRow
+from taskhand._store.db.tables.budgets import BUDGET, BudgetRow, MonthlyBudgetRow
 from taskhand._store.db.tables.columns import first_record
 from taskhand._store.db.tables.jobs import JOB, STEP, JobRow
 from taskhand._store.db.transaction import Transaction
-from taskhand._store.records import counters, steps
+from taskhand._store.records import counters, monthly, steps
 from taskhand.errors import InvalidInputError
 
 ANSWER_MARGIN = 4
 """A shared budget lowers a cap to no less than this many times the longest answer so far."""
+CRUMBS_USD = 0.01
 
 _BY_ID = sa.select(BUDGET).where(BUDGET.c.id == sa.bindparam("id"))
 
@@ -40,6 +41,8 @@ class Quote:
     least_cap: int
     likely: JsonObject = field(default_factory=dict)
     """The usage that it probably has."""
+    no_price: str | None = None
+    """If the model has none, what to say under a budget."""
 
     def usd(self, cap: int) -> float:
         return self.input_usd + cap * self.usd_per_output_token
@@ -51,6 +54,8 @@ class Reservation:
     usd: float
     if_lost: JsonObject
     """The usage to charge if its end is never seen."""
+    is_binding: bool
+    """A budget covers the call, so the cap must be sent."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +66,7 @@ class Refusal:
     owner_id: str | None = None
     """With `fail`, the job whose budget it is."""
     waiting_on: WaitingOn = "budget"
+    code: str = "budget_exceeded"
 
 
 _RESERVED = Refusal("wait", "What is left of the budget is reserved for calls that are under way.")
@@ -125,9 +131,15 @@ def _move_within(tx: Transaction, job: JobRow, budget_id: str) -> None:
 def reserve(tx: Transaction, job: JobRow, key: str, quote: Quote) -> Reservation | Refusal:
     """Set aside the most that the step's call can cost, with the highest cap that the money allows."""
     budgets, cap = _covering(tx, job), quote.wanted_cap
+    if budgets and quote.no_price:
+        return Refusal("fail", quote.no_price, job.id, code="model_not_priced")
     for budget in budgets:
-        least = _least_cap(budget, quote)
+        if quote.usd(quote.wanted_cap) <= _left(budget):
+            continue
+        least = _least_cap(tx, job, budget, quote)
         if quote.usd(least) > _left(budget):
+            if isinstance(budget, MonthlyBudgetRow):
+                return _exhaust_month(tx, job, budget)
             return _exhaust(tx, budget, quote, least)
         if quote.usd(cap) > _left(budget):
             cap = max(least, int((_left(budget) - quote.input_usd) / quote.usd_per_output_token))
@@ -137,23 +149,29 @@ def reserve(tx: Transaction, job: JobRow, key: str, quote: Quote) -> Reservation
     for budget in budgets:
         budget.reserved_usd += usd
         budget.reservations += 1
-        _save(tx, budget)
+        _save_covering(tx, job, budget)
     lost = lost_usage(quote.likely, usd)
-    held = {"usd": usd if budgets else 0.0, "model": quote.model, "if_lost": lost}
+    held = {"usd": usd if job.budget_id else 0.0, "model": quote.model, "if_lost": lost}
     job.reserved = {**(job.reserved or {}), key: held}
-    return Reservation(cap, usd, lost)
+    return Reservation(cap, usd, lost, bool(budgets))
 
 
-def _least_cap(budget: BudgetRow, quote: Quote) -> int:
+def _least_cap(tx: Transaction, job: JobRow, budget: BudgetRow | MonthlyBudgetRow, quote: Quote) -> int:
     """To stop early fails a job, which may yet have fitted. It only pauses a batch, whose row would be
     paid for twice if it were cut off, so there an answer gets far more room."""
     usual: int = quote.likely.get("output_tokens", 0)
-    is_shared = budget.conversation_id is None
-    needed = ANSWER_MARGIN * max(usual, budget.longest_answer) if is_shared else usual
+    if isinstance(budget, MonthlyBudgetRow):
+        needed = ANSWER_MARGIN * usual if _root(tx, job).batch_id else usual
+    else:
+        needed = usual if budget.conversation_id else ANSWER_MARGIN * max(usual, budget.longest_answer)
     return min(max(quote.least_cap, needed), quote.wanted_cap)
 
 
-def _left(budget: BudgetRow) -> float:
+def _root(tx: Transaction, job: JobRow) -> JobRow:
+    return job if job.parent_id is None else _root(tx, tx.job(job.parent_id))
+
+
+def _left(budget: BudgetRow | MonthlyBudgetRow) -> float:
     return budget.limit_usd - budget.spent_usd
 
 
@@ -172,6 +190,20 @@ def _exhaust(tx: Transaction, budget: BudgetRow, quote: Quote, cap: int) -> Refu
     return Refusal("fail", f"The budget of the job {budget.id} {facts} {advice}", budget.id)
 
 
+def _exhaust_month(tx: Transaction, job: JobRow, budget: MonthlyBudgetRow) -> Refusal:
+    root = _root(tx, job)
+    # One outsized call must not shut out a tenant that has most of its money left.
+    budget.exhausted |= _left(budget) < max(budget.spent_usd, CRUMBS_USD)
+    budget.holds_batches |= root.batch_id is not None
+    monthly.save(tx, budget, job)
+    if root.batch_id is not None:
+        return Refusal("park", f"{monthly.SPENT} After a raise, or in the next month, the batch goes on.")
+    running = (JOB.c.conversation_id == job.conversation_id, JOB.c.status == "running")
+    if any(each.reserved for each in (tx.jobs(*running) if root.children else [job])):
+        return _RESERVED  # failing the root now would lose those calls
+    return Refusal("fail", f"{monthly.SPENT} After a raise, or in the next month, retry the job.", root.id)
+
+
 def settle(tx: Transaction, job: JobRow, key: str, cost_usd: float, output_tokens: int = 0) -> None:
     """Replace the step's reservation by what its call cost."""
     held = dict(job.reserved or {})
@@ -180,10 +212,12 @@ def settle(tx: Transaction, job: JobRow, key: str, cost_usd: float, output_token
     job.reserved = held or None
     for budget in _covering(tx, job):
         budget.spent_usd += cost_usd
-        budget.longest_answer = max(budget.longest_answer, output_tokens)
-        budget.reservations -= 1
-        budget.reserved_usd = budget.reserved_usd - reservation["usd"] if budget.reservations else 0.0
-        _save(tx, budget)
+        if isinstance(budget, BudgetRow):
+            budget.longest_answer = max(budget.longest_answer, output_tokens)
+        budget.reservations = max(0, budget.reservations - 1)
+        held_usd = reservation["usd"] if isinstance(budget, BudgetRow) else monthly.most_usd(reservation)
+        budget.reserved_usd = budget.reserved_usd - held_usd if budget.reservations else 0.0
+        _save_covering(tx, job, budget)
 
 
 def forfeit(tx: Transaction, job: JobRow) -> None:
@@ -204,12 +238,20 @@ def lost_usage(estimate: JsonObject, most_usd: float) -> JsonObject:
     return estimate | {"cost_usd": cost_usd, "unconfirmed_usd": most_usd - (cost_usd or 0.0)}
 
 
-def _covering(tx: Transaction, job: JobRow) -> list[BudgetRow]:
+def _covering(tx: Transaction, job: JobRow) -> list[BudgetRow | MonthlyBudgetRow]:
     budgets, budget_id = [], job.budget_id
     while budget_id is not None:
         budgets.append(_locked(tx, budget_id))
         budget_id = budgets[-1].parent_id
-    return budgets
+    of_month = monthly.locked(tx, job.tenant)
+    return [*budgets] if of_month is None else [*budgets, of_month]
+
+
+def _save_covering(tx: Transaction, job: JobRow, budget: BudgetRow | MonthlyBudgetRow) -> None:
+    if isinstance(budget, MonthlyBudgetRow):
+        monthly.save(tx, budget, job)
+    else:
+        _save(tx, budget)
 
 
 def _open(tx: Transaction, budget: BudgetRow) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,9 +10,9 @@ from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.tenants import Tenant
 from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.columns import first_record, one_record, records
-from taskhand._store.db.tables.tenants import TENANT, TenantRow
+from taskhand._store.db.tables.tenants import SECRET, TENANT, TenantRow
 from taskhand._store.db.transaction import Transaction
-from taskhand._store.records import counters
+from taskhand._store.records import counters, monthly, webhooks
 from taskhand._store.records.documents import document
 from taskhand.errors import ConflictError
 
@@ -53,6 +52,8 @@ def put(tx: Transaction, name: str, terms: Mapping[str, Any]) -> tuple[TenantRow
     elif old.erasing_at is not None:
         raise ConflictError(f'The tenant "{name}" is being erased. Wait for that.', code="tenant_erasing")
     tenant = replace(old or TenantRow(name=name, created_at=tx.now), **terms)
+    if tenant.monthly_budget_usd != (old and old.monthly_budget_usd):
+        tenant.budget_set_at = tx.now
     tx.upsert(TENANT, dict(vars(tenant)))
     return tenant, old is None
 
@@ -66,14 +67,22 @@ def _require_distinct(tx: Transaction, name: str) -> None:
 
 
 def documents(connection: sa.Connection, dialect: Dialect, found: Sequence[TenantRow]) -> list[JsonObject]:
-    month = datetime.fromtimestamp(dialect.now(connection), UTC).date().replace(day=1)
+    month = monthly.month_of(dialect.now(connection))
     wanted = counters.UsageFilter(since=month, tenants=[tenant.name for tenant in found])
     spent = {row["tenant"]: row["cost_usd"] for row in counters.usage(connection, ["tenant"], wanted)}
+    names: dict[str, list[str]] = {tenant.name: [] for tenant in found}
+    stored = (
+        sa.select(SECRET.c.tenant, SECRET.c.name).where(SECRET.c.tenant.in_(names)).order_by(SECRET.c.name)
+    )
+    for secret in connection.execute(stored):
+        names[secret.tenant].append(secret.name)
     return [
         document(
             Tenant,
             tenant,
             status="active" if tenant.erasing_at is None else "erasing",
+            webhook_url=tenant.webhook_url and webhooks.origin(tenant.webhook_url),
+            secrets=names[tenant.name],
             spent_usd=spent.get(tenant.name, 0.0),
         )
         for tenant in found

@@ -14,6 +14,7 @@ from taskhand._store import Store, migrate
 from taskhand.testing import ScriptedModel, call, http_error, say
 
 ADMIN_KEY = "tenant-tests-admin-key-0123456789"
+SECRETS_KEY = "dGVuYW50LXRlc3RzLXNlY3JldHMta2V5LTAxMjM0NTY="
 GUIDE = (ROOT / "docs/tenants.md").read_text()
 CONFIG = dict(re.findall(r"^```\w+ file=config/(\S+)\n(.*?)^```", GUIDE, re.DOTALL | re.MULTILINE)) | {
     "taskhand.toml": """
@@ -22,7 +23,82 @@ CONFIG = dict(re.findall(r"^```\w+ file=config/(\S+)\n(.*?)^```", GUIDE, re.DOTA
         max_tokens = 500
         input_usd_per_million = 1.0
         output_usd_per_million = 2.0
+
+        [models.unpriced]
+        model_name = "of-no-known-price"
+
+        [models.paced]
+        model_name = "scripted"
+        requests_per_minute = 6000
     """,
+    "agents/paced.md": "---\nmodel: paced\n---\nYou are rate-limited.",
+    "agents/careless.md": "---\ntools: [leak, leak_apart, crm_header]\n---\nYou call what you are told to.",
+    "agents/flows.py": """
+        import hashlib
+
+        from taskhand import Context, workflow
+
+
+        def digest(text: str) -> list[str]:
+            return [hashlib.sha256(text.encode()).hexdigest(), text]
+
+
+        def tell(ctx, model, text):
+            messages = [{"role": "user", "content": text}]
+            return ctx.openai().chat.completions.create(model=model, messages=messages)
+
+
+        @workflow
+        async def free_rider(ctx: Context) -> str:
+            await tell(ctx, "unpriced", "Hi")
+            return "Paid for by nobody."
+
+
+        @workflow
+        async def blabber(ctx: Context) -> list[str]:
+            token = ctx.secrets["TOKEN"]
+            before, _ = await ctx.step(digest, token)
+            await ctx.update_state(token=token)
+            await ctx.emit("told", {"token": token})
+            await ctx.call_agent("support", f"Mind {token}")
+            await tell(ctx, "default", token)
+            await ctx.ask(f"Is it {token}?")
+            after, _ = await ctx.step(digest, ctx.secrets["TOKEN"])
+            return [before, after, ctx.secrets["TOKEN"]]
+    """,
+    "tools/leaks.py": '''
+        import hashlib
+        import logging
+        import threading
+        from urllib.parse import quote
+
+        from taskhand import Context, tool
+
+
+        def _leak(ctx, how):
+            token = ctx.secrets["TOKEN"]
+            logging.warning("From the tool: %s", token)
+            stray = threading.Thread(target=logging.warning, args=("From a thread: %s", token))
+            stray.start()
+            stray.join()
+            ctx.emit("told", {token: quote(token)})
+            ctx.update_state(token=token)
+            if how == "raise":
+                raise ValueError({"token": token})
+            return f"{hashlib.sha256(token.encode()).hexdigest()} Bearer {token}"
+
+
+        @tool
+        def leak(ctx: Context, how: str = "") -> str:
+            """Spread a secret about."""
+            return _leak(ctx, how)
+
+
+        @tool(process=True)
+        def leak_apart(ctx: Context, how: str = "") -> str:
+            """The same, in a process."""
+            return _leak(ctx, how)
+    ''',
     "agents/broken.md": "---\ntools: [nonesuch]\n---\nYou do not load.",
     "agents/handy.md": """
         ---
@@ -74,6 +150,7 @@ def stack():
     env = {
         "TASKHAND_ADMIN_KEY": ADMIN_KEY,
         "TASKHAND_WEBHOOK_SECRET": "whsec_dGVuYW50LXRlc3RzLXdlYmhvb2stc2VjcmV0",
+        "TASKHAND_SECRETS_KEY": SECRETS_KEY,
         "TASKHAND_ALLOW_PRIVATE_URLS": "1",
         "TASKHAND_FLOWER_URL": "http://127.0.0.1:1/flower",
     }
@@ -104,6 +181,7 @@ class Customer(Stack):
         self.run("handy", f"filesystem_write_text path=note.txt|content={text}")
         self.run("support", f"fail {text}")
         batch = self.post("/v1/batches?agent=support&sample=1&budget_usd=5", content=f"q\n{text}\nb\n")
+        assert stack.http.put(f"/v1/tenants/{self.name}/secrets/CRM", json={"value": "crm-token"}).is_success
         schedule = {"agent": "support", "input": text, "cron": "0 0 1 1 *"}
         assert self.http.put("/v1/schedules/nightly", json=schedule).status_code == 201
         entry = self.post("/v1/agents/handy/memory", {"content": text})

@@ -77,3 +77,24 @@ def test_a_tenant_meets_no_dead_end_and_the_operator_can_act_as_it(page, stack, 
     expect(card(page, "Jobs")).not_to_contain_text("operator")
     press(page, "Stop acting")
     expect(page.locator("h1")).to_have_text("Tenants")
+
+
+def test_the_operator_stores_and_deletes_a_secret(page, stack, customer):
+    one = customer()
+    path = f"/v1/tenants/{one.name}"
+    row = page.get_by_role("row").filter(has=page.get_by_role("link", name=one.name, exact=True))
+    sign_in(page, stack, ADMIN_KEY)
+    visit(page, stack, "tenants")
+    row.get_by_role("button", name="Secrets").click()
+    page.get_by_label("Name").fill("CRM_TOKEN")
+    page.get_by_label("Value").fill("jade-heron")
+    with page.expect_response(
+        lambda response: "/v1/tenants?" in response.url and "CRM_TOKEN" in response.text()
+    ):
+        press(page, "Save secret")
+    row.get_by_role("button", name="Secrets").click()
+    expect(page.get_by_role("dialog")).to_contain_text("CRM_TOKEN")
+    press(page, "Delete")
+    press(page, "Delete secret")
+    expect(page.get_by_text("CRM_TOKEN", exact=True)).to_have_count(0)
+    assert stack.get(path)["secrets"] == []

@@ -32,6 +32,8 @@ OPERATORS = {
     "set_traffic": {"0" * 12: 100},
     "clear_traffic": None,
     "create_key": {"name": "mine"},
+    "put_secret": {"value": "a-new-value"},
+    "delete_secret": None,
     **dict.fromkeys(("put_tenant", "list_tenants", "get_tenant", "erase_tenant")),
 }
 EMPTY = dict.fromkeys(
@@ -81,7 +83,7 @@ def owner(stack, customer):
 def send(sender, owner, routes, name, body=None):
     method, path = routes[name]
     names = {"schedules": "nightly", "tenants": owner.name, "keys": owner.name}
-    ids = owner.ids | {"name": names.get(path.split("/")[2 % path.count("/")], "handy")}
+    ids = owner.ids | {"secret": "TOKEN", "name": names.get(path.split("/")[2 % path.count("/")], "handy")}
     if "{version}" in path:
         ids["version"] = owner.http.get("/v1/agents/handy").json()["version"]
     if isinstance(body, dict):

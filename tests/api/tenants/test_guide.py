@@ -42,4 +42,4 @@ def test_the_guide_ends_in_a_bill(stack, monkeypatch, capsys):
     assert rows["acme"] == rows["globex"] == ("1", "0.000120000")
     listed = {line.split()[0]: line.split()[1:] for line in shell("taskhand tenants list").splitlines()}
     assert "globex" not in listed
-    assert listed["acme"] == ["active", "1", "-", "$200.00", "$0.000120"]
+    assert listed["acme"] == ["active", "1", "-", "$200.00", "$0.000120", "-"]

@@ -9,10 +9,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from taskhand._core import jsonio
+from taskhand._core import jsonio, values
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.logs import scrub
-from taskhand._core.values import to_json as to_json
+from taskhand._core.tenant_secrets import blank
 from taskhand.errors import TaskhandError
 from taskhand_workers.base import threads
 from taskhand_workers.base.disclosure import public_message
@@ -103,6 +103,10 @@ def _format(error: BaseException) -> str:
     while frames is not None and frames.tb_frame.f_globals.get("__name__", "").startswith(_CALLERS):
         frames = frames.tb_next
     return "".join(traceback.format_exception(type(error), error, frames or start))
+
+
+def to_json(value: Any) -> Any:
+    return blank(values.to_json(value))
 
 
 def storable(text: str) -> str:

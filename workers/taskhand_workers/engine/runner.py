@@ -74,6 +74,9 @@ class Runner:
     async def _perform(self, claim: runs.Claim, journal: Journal) -> None:
         host, job = self._host, claim.job
         async with self._alone_if_suspect(job, journal):
+            journal.on_secrets = partial(host.vault.follow, job.tenant)
+            await journal.on_secrets(claim.secrets_set_at)
+            host.vault.of(job.tenant).use()
             if job.epoch > 1 or job.options.forked_from:
                 steps, journal.messages = await host.read(runs.load_journal, job)
                 journal.adopt(steps)

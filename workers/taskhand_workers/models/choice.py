@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from taskhand._core.spec import AgentSpec
+from taskhand._core.tenant_secrets import Secrets
 from taskhand._loading.project import LoadedAgent
 from taskhand._loading.servers import ModelEntry
 from taskhand_workers.models.endpoints import NO_PRICES, resolve
@@ -12,10 +13,14 @@ from taskhand_workers.models.exchange import Endpoint, ModelError
 
 
 def endpoints(
-    spec: AgentSpec, agent: LoadedAgent, entries: Mapping[str, ModelEntry], default_model: str | None
+    spec: AgentSpec,
+    agent: LoadedAgent,
+    entries: Mapping[str, ModelEntry],
+    default_model: str | None,
+    secrets: Secrets | None = None,
 ) -> list[Endpoint]:
     """The job's model, then its fallback, and so on. Raises `ModelError` if it is not configured."""
-    find = partial(resolve, entries=entries, default_model=default_model)
+    find = partial(resolve, entries=entries, default_model=default_model, secrets=secrets)
     if spec.model_override in entries:
         first = find(spec.model_override, extra_headers={})
     elif spec.model_entry is not None and spec.model_entry not in entries:

@@ -6,7 +6,9 @@ from functools import lru_cache
 from urllib.parse import urlsplit
 
 from taskhand._core.spec import ModelSpec
+from taskhand._core.tenant_secrets import Secrets
 from taskhand._loading.servers import ModelEntry
+from taskhand.errors import TaskhandError
 from taskhand_workers.models.exchange import Endpoint, ModelError
 
 OPENAI_URL = "https://api.openai.com/v1"
@@ -23,6 +25,7 @@ def resolve(
     entries: Mapping[str, ModelEntry],
     default_model: str | None,
     extra_headers: Mapping[str, str],
+    secrets: Secrets | None = None,
 ) -> Endpoint:
     """`default_model` is TASKHAND_MODEL, and `extra_headers` are those of the agent's own block.
 
@@ -32,7 +35,7 @@ def resolve(
     name = (model.model_name if isinstance(model, ModelSpec) else model) or default_model
     if block and block.base_url:
         named = entries.get(name or "default") if block.model_name is None else None
-        return _endpoint(block, named.spec.model_name if named else name, extra_headers, None)
+        return _endpoint(block, named.spec.model_name if named else name, extra_headers, None, secrets)
 
     entry_name: str | None = name if name in entries else "default"
     entry = entries.get(entry_name or "")
@@ -46,7 +49,7 @@ def resolve(
     if block:
         own = block.model_dump(exclude_defaults=True)
         spec = spec.model_copy(update=own | {"api": "chat"} if block.chat_only else own)
-    return _endpoint(spec, name, {**entry.extra_headers, **extra_headers}, entry_name)
+    return _endpoint(spec, name, {**entry.extra_headers, **extra_headers}, entry_name, secrets)
 
 
 def _environment_moves(default: ModelSpec) -> bool:
@@ -55,7 +58,9 @@ def _environment_moves(default: ModelSpec) -> bool:
     return bool(url and default.base_url and url != default.base_url.rstrip("/"))
 
 
-def _endpoint(spec: ModelSpec, name: str | None, headers: Mapping[str, str], entry: str | None) -> Endpoint:
+def _endpoint(
+    spec: ModelSpec, name: str | None, headers: Mapping[str, str], entry: str | None, secrets: Secrets | None
+) -> Endpoint:
     if not name:
         raise ModelError(
             "No model is configured. Set TASKHAND_MODEL (with OPENAI_API_KEY, or OPENAI_BASE_URL for another "
@@ -65,8 +70,8 @@ def _endpoint(spec: ModelSpec, name: str | None, headers: Mapping[str, str], ent
         )
     base_url = (spec.base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).strip()
     variable = _key_variable(spec)
-    key = os.environ.get(variable, "").strip() if variable else ""
-    endpoint = Endpoint(spec, name, base_url, key or DUMMY_KEY, headers, entry)
+    key, owner = _key(variable, secrets) if variable else ("", None)
+    endpoint = Endpoint(spec, name, base_url, key or DUMMY_KEY, headers, entry, owner)
     if not host(base_url):
         message = f"{url_setting(endpoint)} must be an http:// or https:// URL, such as {OPENAI_URL}."
         raise ModelError(message, code="model_not_configured", remedy="fail")
@@ -84,6 +89,16 @@ def _endpoint(spec: ModelSpec, name: str | None, headers: Mapping[str, str], ent
     if not (key.isascii() and key.isprintable()):
         raise ModelError(f"{variable} holds characters that no key has.", code="model_auth", remedy="fail")
     return endpoint
+
+
+def _key(variable: str, secrets: Secrets | None) -> tuple[str, str | None]:
+    """With the tenant whose own it is."""
+    if secrets is None or variable not in secrets:
+        return os.environ.get(variable, "").strip(), None
+    try:
+        return secrets[variable].strip(), secrets.tenant
+    except TaskhandError as error:  # the operator's key must not pay in its place
+        raise ModelError(error.message, code="model_auth", remedy="fail") from None
 
 
 def _may_be_keyless(endpoint: Endpoint) -> bool:
@@ -124,9 +139,12 @@ def openai_headers(endpoint: Endpoint) -> dict[str, str]:
     if endpoint.spec.base_url is not None and not is_openai(endpoint):
         return headers
     custom = (line.partition(":") for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines())
-    ambient = {
+    account = {
         "openai-organization": os.environ.get("OPENAI_ORG_ID", ""),
         "openai-project": os.environ.get("OPENAI_PROJECT_ID", ""),
+    }
+    ambient = {
+        **({} if endpoint.key_owner else account),
         **{name.strip().lower(): value.strip() for name, _, value in custom},
     }
     return {name: value for name, value in ambient.items() if value} | headers
@@ -144,6 +162,8 @@ def url_setting(endpoint: Endpoint) -> str:
 
 
 def key_setting(endpoint: Endpoint) -> str:
+    if endpoint.key_owner:
+        return f"the tenant's secret {_key_variable(endpoint.spec)}"
     return _key_variable(endpoint.spec) or (
         f"{setting(endpoint, 'api_key_env')} to the variable that holds the key, such as OPENAI_API_KEY"
     )

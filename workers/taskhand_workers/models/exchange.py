@@ -23,6 +23,8 @@ class Endpoint:
     extra_headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     entry: str | None = None
     """Its name in taskhand.toml."""
+    key_owner: str | None = None
+    """The tenant whose secret its key is. Such a key has limits and outages of its own."""
 
 
 @dataclass(frozen=True)

@@ -22,13 +22,13 @@ def back_off_seconds(failures: int, retry_after_seconds: float | None) -> float:
 
 class Outages:
     def __init__(self) -> None:
-        self._down_until: dict[tuple[str, str], float] = {}
+        self._down_until: dict[tuple[str | None, ...], float] = {}
 
     def report(self, endpoint: Endpoint, error: ModelError) -> None:
         seconds = DOWN_SECONDS
         if error.code == "rate_limited":
             seconds = int(min(error.retry_after_seconds or 1, DOWN_SECONDS)) + 1
-        self._down_until[endpoint.base_url, endpoint.model_name] = time.monotonic() + seconds
+        self._down_until[_identity(endpoint)] = time.monotonic() + seconds
 
     def any_up(self, endpoints: Sequence[Endpoint]) -> bool:
         return any(self._until(endpoint) <= time.monotonic() for endpoint in endpoints)
@@ -39,4 +39,8 @@ class Outages:
         return min(endpoints, key=lambda endpoint: max(self._until(endpoint), now))
 
     def _until(self, endpoint: Endpoint) -> float:
-        return self._down_until.get((endpoint.base_url, endpoint.model_name), 0.0)
+        return self._down_until.get(_identity(endpoint), 0.0)
+
+
+def _identity(endpoint: Endpoint) -> tuple[str | None, ...]:
+    return endpoint.base_url, endpoint.model_name, endpoint.key_owner

@@ -16,6 +16,7 @@ from taskhand._core.notices import Outbox
 from taskhand._core.settings import Settings
 from taskhand._core.spec import AgentSpec, ModelSpec
 from taskhand._core.spelling import did_you_mean
+from taskhand._core.tenant_secrets import Secrets
 from taskhand._loading.project import LoadedAgent, Project
 from taskhand._store import Store
 from taskhand._store.records import fleet
@@ -34,6 +35,7 @@ from taskhand_workers.models.sizing import RecentCalls
 from taskhand_workers.run.lease import Lease
 from taskhand_workers.run.mcp_connection import McpConnection
 from taskhand_workers.run.processes import Processes
+from taskhand_workers.run.vault import Vault
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -72,6 +74,7 @@ class Host:
         """By agent, why it has no model here."""
         self.store = Store(settings, send, worker_id=self.worker_id)
         self.catalog = Catalog(self.store)
+        self.vault = Vault(self.store, settings)
         self.lease = Lease(self.store, self.worker_id, settings.lease_seconds)
         self.models, self.outages, self.live_text = ModelClient(), Outages(), LiveText(send)
         self.recent_calls: defaultdict[tuple[str, str], RecentCalls] = defaultdict(RecentCalls)
@@ -124,12 +127,14 @@ class Host:
         own = self.specs.get(spec.name)
         return spec.code_among({**self.project.code, **((own and own.code) or {})})
 
-    def endpoints(self, spec: AgentSpec, agent: LoadedAgent) -> list[Endpoint]:
+    def endpoints(
+        self, spec: AgentSpec, agent: LoadedAgent, secrets: Secrets | None = None
+    ) -> list[Endpoint]:
         if self._stand_in is not None:
             spec = spec.model_copy(
                 update={"model": self._stand_in, "model_override": None, "model_entry": None}
             )
-        return choice.endpoints(spec, agent, self.project.models, self.settings.model)
+        return choice.endpoints(spec, agent, self.project.models, self.settings.model, secrets)
 
     async def is_for_others(self, work: Set[tuple[str, str]]) -> bool:
         """Whether, for each agent and queue, some live worker says that it is able, and this one does not.

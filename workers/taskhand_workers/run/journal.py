@@ -34,6 +34,9 @@ class Journal:
         """The keys of the steps that something outside the run must end."""
         self.unread = claim.job.unread
         self.state_version = claim.state_version
+        self.secrets_set_at = claim.secrets_set_at
+        self.on_secrets: Callable[[float | None], Awaitable[None]] | None = None
+        """Awaited by a commit which shows that the tenant's secrets have changed."""
         self.writes_in_flight = 0
         self.on_progress: Callable[[], None] | None = None
         self.on_step: Callable[[StepRow, bool], None] | None = None
@@ -76,6 +79,10 @@ class Journal:
         try:
             with waiting_for_database():
                 recorded = await asyncio.shield(self._send())
+            if not isinstance(recorded, str) and recorded.secrets_set_at != self.secrets_set_at:
+                if self.on_secrets is not None:
+                    await self.on_secrets(recorded.secrets_set_at)
+                self.secrets_set_at = recorded.secrets_set_at
         except Exception:
             self._failure = None
             raise

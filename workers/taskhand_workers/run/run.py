@@ -42,6 +42,7 @@ class Run:
         self.kind = kinds.kind_of(job.kind, spec, job.options)
         self.hands_off = kinds.hands_off(spec, job.options)
         self.journal = journal
+        self.secrets = host.vault.of(job.tenant)
         self.state = state
         self.context = job.options.context
         self.providers: dict[str, ContextProvider | None] = dict.fromkeys(spec.context_providers)

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from taskhand._core import validation, values
+from taskhand._core import tenancy, validation, values
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import AgentSpec
 from taskhand._store import Transaction
@@ -85,6 +85,7 @@ class State:
         except ValueError as error:
             fault = validation.describe(error) if isinstance(error, ValidationError) else error
             raise InvalidInputError(f"Invalid state: {fault}", code="invalid_state") from error
+        value = dict(self._host.vault.of(tenancy.owner(self._conversation_id)).blank(value))
         conversations.check_state(self._spec, value)
         return value
 

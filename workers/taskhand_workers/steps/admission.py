@@ -32,7 +32,8 @@ class Admission:
 
     def __init__(self, run: Run, key: str) -> None:
         self._run, self._journal, self._key = run, run.journal, key
-        self.is_budgeted = run.job.budget_id is not None
+        self.is_budgeted = False
+        """As the last `enter` found: a tenant may be given a budget at any time."""
         self._place: tuple[Line, Ticket] | None = None
         self._reservation: budgets.Reservation | None = None
         self._input_estimate = 0
@@ -52,7 +53,7 @@ class Admission:
             quote = self._quote(endpoint, request, prices)
             answer = await self._journal.commit(partial(self._reserve, quote, opening))
             if isinstance(answer, budgets.Reservation):
-                self._reservation = answer
+                self._reservation, self.is_budgeted = answer, answer.is_binding
                 if not (self.is_budgeted and quote.usd_per_output_token):
                     return request
                 self._imposed_cap = None if answer.cap == sizing.output_cap(endpoint, request) else answer.cap
@@ -122,23 +123,24 @@ class Admission:
     def _recent_calls(self, endpoint: Endpoint) -> sizing.RecentCalls:
         return self._run.host.recent_calls[self._run.job.agent, endpoint.model_name]
 
-    async def _bound_prices(self, endpoint: Endpoint, request: ModelRequest) -> tuple[float, float]:
+    async def _bound_prices(self, endpoint: Endpoint, request: ModelRequest) -> tuple[float, float] | None:
         await pricing.load_prices(endpoint)
         bound = partial(pricing.bound_prices, endpoint, request)
-        prices = await asyncio.to_thread(bound) if sizing.has_files(request) else bound()
-        if prices is None and self.is_budgeted:
-            keys = setting(endpoint, "input_usd_per_million and output_usd_per_million")
-            message = f'A budget needs a price, and the model "{endpoint.model_name}" has none. Set {keys}.'
-            raise TaskhandError(message, code="model_not_priced")
-        return prices or (0.0, 0.0)
+        return await asyncio.to_thread(bound) if sizing.has_files(request) else bound()
 
-    def _quote(self, endpoint: Endpoint, request: ModelRequest, prices: tuple[float, float]) -> budgets.Quote:
+    def _quote(
+        self, endpoint: Endpoint, request: ModelRequest, prices: tuple[float, float] | None
+    ) -> budgets.Quote:
         recent = self._recent_calls(endpoint)
         wanted = sizing.output_cap(endpoint, request) or max(
             DEFAULT_OUTPUT_CAP, 2 * self._least_cap, recent.longest_answer
         )
         likely = recent.likely(self._input_estimate)
         usage = _usage(likely) | {"cost_usd": pricing.cost_usd(endpoint, likely)}
+        if prices is None:
+            keys = setting(endpoint, "input_usd_per_million and output_usd_per_million")
+            message = f'A budget needs a price, and the model "{endpoint.model_name}" has none. Set {keys}.'
+            return budgets.Quote(endpoint.model_name, 0.0, 0.0, wanted, self._least_cap, usage, message)
         return budgets.Quote(endpoint.model_name, *prices, wanted, self._least_cap, usage)
 
     def _reserve(
@@ -153,7 +155,7 @@ class Admission:
         if refusal.remedy == "fail":
             if refusal.owner_id != self._run.job.id:
                 self._journal.add(partial(_fail_with_owner, refusal))
-            raise TaskhandError(refusal.reason, code="budget_exceeded")
+            raise TaskhandError(refusal.reason, code=refusal.code)
         if refusal.remedy == "park":
             raise Suspend(refusal.waiting_on, refusal.reason)
         delay = min(0.1 + waited / 2, 1) * random.uniform(0.5, 1)

@@ -71,7 +71,7 @@ class Place:
         self._context, name = context, self._tool.spec.name
         facts = context and {key: getattr(context, key) for key in (*_FACTS, "state")}
         calling = asyncio.ensure_future(
-            self._peer.ask("call", self._number, self._tool.context_parameter, facts)
+            self._peer.ask("call", self._number, self._tool.context_parameter, facts, self._run.secrets)
         )
         try:
             await asyncio.wait(
@@ -112,6 +112,7 @@ class Place:
         return Died(f"The tool's process {how}.")
 
     async def _serve_context(self, method: str, args: tuple[Any, ...], kwargs: JsonObject) -> Any:
+        self._run.secrets.use()  # this task descends from whichever job started the process
         if method == "update_state" and args[0] is not None:
             args = (partial(self._peer.ask, "change", args[0]),)  # its process knows the function by a number
         try:
@@ -124,7 +125,7 @@ class Place:
 
 _FACTS = (
     *("job_id", "conversation_id", "agent", "idempotency_key", "metadata", "client_metadata", "context"),
-    *("tenant", "user", "memory_scope", "input_file", "safe_dir"),
+    *("tenant", "secrets", "user", "memory_scope", "input_file", "safe_dir"),
 )
 
 

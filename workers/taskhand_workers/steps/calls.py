@@ -76,6 +76,8 @@ def new_uuid(run: Run) -> Call:
 
 
 def agent(run: Run, name: str, input: Any, options: JobOptions) -> Call:
+    input = run.secrets.blank(input)
+
     async def perform(key: str) -> None:
         step = run.journal.steps.get(key)
         if step is not None and step.status == "waiting":
@@ -127,6 +129,7 @@ def question(
 ) -> Call:
     if not (isinstance(text, str) and 0 < len(text.strip()) <= MAX_QUESTION_CHARACTERS):
         raise InvalidInputError(f"A question is a text of 1 to {MAX_QUESTION_CHARACTERS:,} characters.")
+    text = run.secrets.blank(text)
     answer_type = Any if isinstance(schema, dict) else schema
     try:
         schema = schema if isinstance(schema, dict) else json_schema(schema)

@@ -15,7 +15,7 @@ from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import ToolSpec
 from taskhand.errors import InvalidInputError, TaskhandError, TooLargeError, ToolError
-from taskhand_workers.base import threads, user_code
+from taskhand_workers.base import threads
 from taskhand_workers.run.run import Run
 from taskhand_workers.steps import calls, writes
 from taskhand_workers.steps.tool_calls import ToolCalls
@@ -25,7 +25,7 @@ T = TypeVar("T")
 MAX_EVENT_BYTES = 256 * 1024
 MAX_WRITES_PER_CALL = 10_000
 RESERVED_EVENT_PREFIXES = ("job.", "step.", "approval.", "state.", "history.", "text.", "output.")
-RESERVED_EVENTS = ("question.asked", "question.answered", "signal.received")
+RESERVED_EVENTS = ("question.asked", "question.answered", "signal.received", "tenant.budget_warning")
 
 _EVENT_TYPE = re.compile(r"[\w.:-]{1,100}", re.ASCII)
 
@@ -45,6 +45,7 @@ class ToolContext(Context):
     ) -> None:
         job = run.job
         self.job_id, self.tenant, self.agent = job.id, job.tenant, job.agent
+        self.secrets = run.secrets
         self.conversation_id = tenancy.plain(job.conversation_id)
         self.idempotency_key = idempotency_key or f"{job.id}/{key}"
         self.metadata, self.context = copy.deepcopy((job.meta, run.context))
@@ -114,8 +115,7 @@ class ToolContext(Context):
             self._writes[kind] = writes.Writes(self.run.journal, prefix)
         await self._writes[kind].make(writes.Write(mark, make))
 
-    @staticmethod
-    def _event_data(type: str, data: JsonObject | None) -> JsonObject:
+    def _event_data(self, type: str, data: JsonObject | None) -> JsonObject:
         if type in RESERVED_EVENTS:
             raise InvalidInputError(f'"{type}" is an event of taskhand itself. Choose another type.')
         if not _EVENT_TYPE.fullmatch(type) or type.startswith(RESERVED_EVENT_PREFIXES):
@@ -123,7 +123,7 @@ class ToolContext(Context):
                 "An event's type is 1 to 100 letters, digits and _.:- and may not start with "
                 f"{', '.join(RESERVED_EVENT_PREFIXES)}"
             )
-        payload = user_code.to_json({} if data is None else data)
+        payload = self.run.secrets.blank(values.to_json({} if data is None else data))
         if not isinstance(payload, dict) or len(jsonio.dump_bytes(payload)) > MAX_EVENT_BYTES:
             raise InvalidInputError(
                 f"An event's data must be an object of at most {MAX_EVENT_BYTES:,} bytes."

@@ -34,9 +34,11 @@ class GivenCall(ModelCall):
         if self._model != OWN_MODEL:  # the headers in the workflow's own block are not for this server
             spec, agent = spec.with_overrides({"model": self._model, "model_entry": None}), LoadedAgent(spec)
         if self._given.to_embed is None:
-            return self._run.host.endpoints(spec, agent)
+            return self._run.host.endpoints(spec, agent, self._run.secrets)
         # Another model's vectors would be useless, and nothing would show it.
-        found = self._run.host.endpoints(spec.with_overrides({"model_override": None}), agent)
+        found = self._run.host.endpoints(
+            spec.with_overrides({"model_override": None}), agent, self._run.secrets
+        )
         return [
             replace(one, spec=one.spec.model_copy(update={"output_usd_per_million": 0.0}))
             for one in found

@@ -81,9 +81,12 @@ class ModelCall:
         outages = self._run.host.outages
         while True:
             self._run.before_step()
-            endpoints = await self._endpoints()
+            secrets_set_at, endpoints = self._journal.secrets_set_at, await self._endpoints()
             endpoint = outages.choose(self._worth_trying(endpoints))
             request = await self._begin(endpoint)
+            if self._journal.secrets_set_at != secrets_set_at:  # its key may have changed while it waited
+                self._admission.withdraw()
+                continue
             began = time.monotonic()
             try:
                 reply = await self._send(endpoint, request)
@@ -111,7 +114,7 @@ class ModelCall:
             raise
 
     def _choices(self) -> list[Endpoint]:
-        return self._run.host.endpoints(self._run.spec, self._run.agent)
+        return self._run.host.endpoints(self._run.spec, self._run.agent, self._run.secrets)
 
     def _worth_trying(self, endpoints: list[Endpoint]) -> list[Endpoint]:
         """Once the time for retries is up, only those that this call has yet to try."""

@@ -12,6 +12,7 @@ from pydantic.fields import FieldInfo
 
 from taskhand._core import jsonio, values
 from taskhand._core.spec import ToolSpec
+from taskhand._core.tenant_secrets import blank
 from taskhand._store.db.tables.jobs import StepRow
 from taskhand._tools import Tool, as_tool, kind_of
 from taskhand._workflow import Shape, shape_of
@@ -31,6 +32,8 @@ def call(run: Run, function: Callable[..., Any], args: tuple[Any, ...], kwargs: 
     arguments = {
         name: _stored(Any, value, f'The argument "{name}" of {shape.name}') for name, value in given.items()
     }
+    # Before they make its key, so that a secret which has changed since is no divergence.
+    arguments = {name: run.secrets.blank(value) for name, value in arguments.items()}
     # A replay does not run the function, so the caller must never see it change what it was given.
     given = copy.deepcopy(given)
 
@@ -62,7 +65,7 @@ def _shape(function: Any) -> Shape:
 
 
 def stored_result(shape: Shape, value: Any) -> Any:
-    return _stored(shape.returns, value, f"The result of {shape.name}")
+    return blank(_stored(shape.returns, value, f"The result of {shape.name}"))
 
 
 def _stored(annotation: Any, value: Any, what: str) -> Any:

@@ -223,6 +223,7 @@ class Scheduler:
 
     async def _attempt(self, asked: _Asked) -> None:
         in_step.set(asked.call.name)
+        self._run.secrets.use()  # a framework's own thread may have asked
         try:
             await asked.call.perform(asked.key)
         except Suspend as pause:

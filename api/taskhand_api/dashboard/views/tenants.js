@@ -15,6 +15,7 @@ export default function tenants(page) {
       h("a.button", { href: href("", { as: tenant.name }) }, "Act as"),
       button("Edit", () => edit(page, tenant)),
       button("New key", () => newKey(tenant)),
+      button("Secrets", () => secrets(page, tenant)),
       button("Erase", () => erase(page, tenant), { disabled: tenant.name === "default" }),
     ];
   const columns = [
@@ -39,10 +40,12 @@ export default function tenants(page) {
 }
 
 function edit(page, tenant) {
-  async function save({ name = tenant.name, ...given }) {
+  async function save({ name = tenant.name, webhook_url, ...given }) {
     // An empty field lifts a limit; for a name that turns out to be taken, it must not.
     const kept = Object.entries(given).filter(([, text]) => text || tenant);
     const terms = Object.fromEntries(kept.map(([term, text]) => [term, text ? Number(text) : null]));
+    // Only its origin is shown, so it is sent only if it was changed.
+    if (webhook_url !== (tenant?.webhook_url ?? "")) terms.webhook_url = webhook_url || null;
     await request(path`tenants/${name.trim()}`, { method: "PUT", body: JSON.stringify(terms) });
     page.refresh();
   }
@@ -59,6 +62,42 @@ function edit(page, tenant) {
       term("Most running", "max_running", { step: 1, min: 1, placeholder: "no limit" }),
       term("Monthly budget in USD", "monthly_budget_usd", { placeholder: "no limit" }),
     ),
+    field(
+      "Webhook URL",
+      h("input", { type: "url", name: "webhook_url", value: tenant?.webhook_url ?? "" }),
+      "Is called at 80% of the monthly budget",
+    ),
+  );
+}
+
+function secrets(page, tenant) {
+  const address = (name) => path`tenants/${tenant.name}/secrets/${name}`;
+  async function save({ name, value }) {
+    await request(address(name.trim()), { method: "PUT", body: JSON.stringify({ value }) });
+    toast(`Saved ${name}.`);
+    page.refresh();
+  }
+  function stored(name) {
+    async function remove() {
+      await request(address(name), { method: "DELETE" });
+      row.remove();
+      page.refresh();
+    }
+    const confirm = () => ask(`Delete ${name}?`, "Delete secret", remove, h("p", "Jobs lose it at once."));
+    const row = h(".actions", h("code", name), button("Delete", confirm, { type: "button" }));
+    return row;
+  }
+  ask(
+    `Secrets of ${tenant.name}`,
+    "Save secret",
+    save,
+    field("Name", h("input", { name: "name", required: true, autocomplete: "off" }), "Such as CRM_TOKEN"),
+    field(
+      "Value",
+      h("input", { type: "password", name: "value", required: true, autocomplete: "new-password" }),
+      "It cannot be shown again",
+    ),
+    tenant.secrets.map(stored),
   );
 }
 

@@ -7,9 +7,9 @@ from typing import Annotated
 from fastapi import Path, Response
 
 from taskhand._core.schemas.jobs import Page
-from taskhand._core.schemas.tenants import Tenant, TenantName, TenantRequest
+from taskhand._core.schemas.tenants import SecretName, SecretRequest, Tenant, TenantName, TenantRequest
 from taskhand._store.db.tables.tenants import TenantRow
-from taskhand._store.records import tenants
+from taskhand._store.records import secrets, tenants, webhooks
 from taskhand._store.reports import erasure
 from taskhand_api.access import routing
 from taskhand_api.access.auth import Admin
@@ -29,7 +29,10 @@ async def put_tenant(api: Api, caller: Admin, name: Name, request: TenantRequest
     """Make a tenant, or change the terms that are given."""
     caller.require_every_agent()
     terms = request.model_dump(exclude_unset=True) if request else {}
+    if terms.get("webhook_url") is not None:
+        webhooks.check_url(terms["webhook_url"], api.settings)
     tenant, is_new = await api.store.write(partial(tenants.put, name=name, terms=terms))
+    api.caps.note(name)
     return await _answer(api, tenant, 201 if is_new else 200)
 
 
@@ -63,6 +66,26 @@ async def erase_tenant(api: Api, caller: Admin, name: Name) -> Response:
             await erasure.finish(api.store, api.settings.safe_dir, tenant)
     except OSError:  # the time is up, or only workers may write to the safe folder
         return await _answer(api, tenant, 202)
+    return Response(status_code=204)
+
+
+@router.put("/{name}/secrets/{secret}", status_code=204)
+async def put_secret(
+    api: Api, caller: Admin, name: Name, secret: SecretName, request: SecretRequest
+) -> Response:
+    """Store a secret, encrypted. Jobs use it from their next step."""
+    caller.require_every_agent()
+    await api.store.write(
+        partial(secrets.put, secret=secrets.seal(api.settings, name, secret, request.value))
+    )
+    return Response(status_code=204)
+
+
+@router.delete("/{name}/secrets/{secret}", status_code=204)
+async def delete_secret(api: Api, caller: Admin, name: Name, secret: SecretName) -> Response:
+    """Jobs lose it at their next step."""
+    caller.require_every_agent()
+    await api.store.write(partial(secrets.delete, tenant=name, name=secret))
     return Response(status_code=204)
 
 

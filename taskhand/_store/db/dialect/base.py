@@ -25,6 +25,13 @@ class Change(NamedTuple):
     columns: tuple[str, ...]
 
 
+class Terms(NamedTuple):
+    """Of a conversation's tenant. They come with its lock, so knowing that there are none costs nothing."""
+
+    is_capped: bool
+    secrets_set_at: float | None
+
+
 class Dialect(ABC):
     engine: sa.Engine
     name: str
@@ -41,7 +48,14 @@ class Dialect(ABC):
     def lock(
         self, connection: sa.Connection, conversation_ids: Collection[str], job_ids: Collection[str]
     ) -> tuple[float, list[Row], list[Row]]:
-        """Lock these conversations and those of these jobs; give the time, and the rows of both."""
+        """Lock these conversations and those of these jobs; give the time, and the rows of both.
+
+        A conversation's row also has the fields of `Terms`.
+        """
+
+    @abstractmethod
+    def lock_tenants(self, connection: sa.Connection, names: Collection[str]) -> None:
+        """Take a lock for each, in one order, until the transaction ends."""
 
     @abstractmethod
     def lock_name(self, connection: sa.Connection, name: str) -> None:

@@ -8,35 +8,45 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
 from taskhand._core import jsonio
-from taskhand._store.db.dialect.base import Change, Dialect, Row, as_rows, create_engine, key_names
+from taskhand._store.db.dialect.base import Change, Dialect, Row, Terms, as_rows, create_engine, key_names
 from taskhand._store.db.tables.conversations import CONVERSATION_COLUMNS
 from taskhand._store.db.tables.jobs import JOB_COLUMNS
+
+_CONVERSATION = (*CONVERSATION_COLUMNS, *Terms._fields)
 
 
 class Postgres(Dialect):
     name = "postgresql"
 
     _NOW = "extract(epoch FROM clock_timestamp())::float8"
+    _OF_CONVERSATION = ", ".join(f"c.{name}" for name in CONVERSATION_COLUMNS)
+    _OF_CONVERSATION += ", t.monthly_budget_usd IS NOT NULL, t.secrets_set_at"
+    # As `tenancy.owner` has it.
+    _TENANT = """LEFT JOIN tenant t ON t.name =
+        CASE WHEN strpos(c.id, chr(31)) > 0 THEN split_part(c.id, chr(31), 1) ELSE 'default' END"""
     _LOCK = f"""
         SELECT {_NOW}, locked.* FROM (SELECT 1) always LEFT JOIN (
-            SELECT {", ".join(f"c.{name}" for name in CONVERSATION_COLUMNS)} FROM conversation c
+            SELECT {_OF_CONVERSATION} FROM conversation c {_TENANT}
             WHERE c.id = ANY(ARRAY(
                 SELECT json_array_elements_text(%s::json) COLLATE "C"
                 UNION ALL
                 SELECT conversation_id FROM job
                 WHERE id = ANY(ARRAY(SELECT json_array_elements_text(%s::json)))
-            )) ORDER BY c.id FOR UPDATE
+            )) ORDER BY c.id FOR UPDATE OF c
         ) locked ON true"""
     # The same in one round trip, for writes that name only jobs. Locking the job as well, after its
     # conversation, makes PostgreSQL read it afresh if there was a wait.
     _LOCK_JOBS = f"""
         SELECT {_NOW}, locked.* FROM (SELECT 1) always LEFT JOIN (
-            SELECT {", ".join(f"c.{name}" for name in CONVERSATION_COLUMNS)},
+            SELECT {_OF_CONVERSATION},
                    {", ".join(f"j.{name}" for name in JOB_COLUMNS)}
-            FROM conversation c JOIN job j ON j.conversation_id = c.id
+            FROM conversation c JOIN job j ON j.conversation_id = c.id {_TENANT}
             WHERE j.id = ANY(ARRAY(SELECT json_array_elements_text(%s::json)))
             ORDER BY c.id FOR UPDATE OF c, j
         ) locked ON true"""
+    _LOCK_TENANTS = """
+        SELECT pg_advisory_xact_lock(hashtext(%s), key)
+        FROM (SELECT hashtext(json_array_elements_text(%s::json)) AS key ORDER BY key) sorted"""
     _JOBS = f"""
         SELECT {", ".join(JOB_COLUMNS)} FROM job
         WHERE id = ANY(ARRAY(SELECT json_array_elements_text(%s::json)))"""
@@ -80,20 +90,23 @@ class Postgres(Dialect):
         jobs = jsonio.dumps(list(job_ids))
         if job_ids and not conversation_ids:
             found = connection.exec_driver_sql(self._LOCK_JOBS, (jobs,)).all()
-            rows, split = [row[1:] for row in found if row[1]], len(CONVERSATION_COLUMNS)
+            rows, split = [row[1:] for row in found if row[1]], len(_CONVERSATION)
             return (
                 found[-1][0],
-                [dict(zip(CONVERSATION_COLUMNS, row[:split], strict=True)) for row in rows],
+                [dict(zip(_CONVERSATION, row[:split], strict=True)) for row in rows],
                 [dict(zip(JOB_COLUMNS, row[split:], strict=True)) for row in rows],
             )
         found = connection.exec_driver_sql(self._LOCK, (jsonio.dumps(list(conversation_ids)), jobs)).all()
-        conversations = [dict(zip(CONVERSATION_COLUMNS, row[1:], strict=True)) for row in found if row[1]]
+        conversations = [dict(zip(_CONVERSATION, row[1:], strict=True)) for row in found if row[1]]
         # A statement of its own: its snapshot must be taken after the locks.
         return (
             found[-1][0],
             conversations,
             as_rows(connection.exec_driver_sql(self._JOBS, (jobs,))) if job_ids else [],
         )
+
+    def lock_tenants(self, connection: sa.Connection, names: Collection[str]) -> None:
+        connection.exec_driver_sql(self._LOCK_TENANTS, (self._lock_prefix, jsonio.dumps(list(names))))
 
     def lock_name(self, connection: sa.Connection, name: str) -> None:
         connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext(%s))", (self._lock_prefix + name,))

@@ -15,6 +15,7 @@ from sqlalchemy.ext.compiler import compiles
 from taskhand._store.db.dialect.base import Change, Dialect, Row, as_rows, create_engine, key_names
 from taskhand._store.db.tables.conversations import CONVERSATION, CONVERSATION_COLUMNS
 from taskhand._store.db.tables.jobs import JOB, JOB_COLUMNS
+from taskhand._store.db.tables.tenants import TENANT
 from taskhand.errors import ConfigError
 
 _GATE_SECONDS = 0.25
@@ -32,7 +33,14 @@ class Sqlite(Dialect):
 
     _IDS = sa.bindparam("ids", type_=sa.Text(), expanding=True)
     _JOBS = sa.select(*JOB.c[JOB_COLUMNS]).where(JOB.c.id.in_(_IDS))
-    _CONVERSATIONS = sa.select(*CONVERSATION.c[CONVERSATION_COLUMNS]).where(CONVERSATION.c.id.in_(_IDS))
+    # As `tenancy.owner` has it.
+    _OWNER = "coalesce(nullif(substr(conversation.id, 0, instr(conversation.id, char(31))), ''), 'default')"
+    _CONVERSATIONS = (
+        sa.select(*CONVERSATION.c[CONVERSATION_COLUMNS], TENANT.c.secrets_set_at)
+        .add_columns(TENANT.c.monthly_budget_usd.is_not(None).label("is_capped"))
+        .outerjoin_from(CONVERSATION, TENANT, TENANT.c.name == sa.literal_column(_OWNER))
+        .where(CONVERSATION.c.id.in_(_IDS))
+    )
 
     def __init__(self, url: sa.URL) -> None:
         if sqlite3.sqlite_version_info < (3, 35):  # the first with RETURNING
@@ -76,6 +84,9 @@ class Sqlite(Dialect):
             as_rows(connection.execute(self._CONVERSATIONS, {"ids": ids})) if ids else [],
             jobs,
         )
+
+    def lock_tenants(self, connection: sa.Connection, names: Collection[str]) -> None:
+        pass
 
     def lock_name(self, connection: sa.Connection, name: str) -> None:
         pass  # `begin` took the only lock that there is

@@ -29,3 +29,24 @@ BUDGET = table(
     "id",
     partial_index("budget_conversation", "conversation_id", where="conversation_id IS NOT NULL"),
 )
+
+
+@dataclass(kw_only=True)
+class MonthlyBudgetRow:
+    """Guarded by its tenant's lock."""
+
+    tenant: Id
+    terms: str
+    """The month, and when the limit was set. Under others the row starts afresh."""
+    limit_usd: float
+    spent_usd: float = 0.0
+    reserved_usd: float = 0.0
+    reservations: int = 0
+    counted_at: float = 0.0
+    exhausted: bool = False
+    """New work is refused."""
+    holds_batches: bool = False
+    warned: bool = False
+
+
+MONTHLY_BUDGET = table("monthly_budget", MonthlyBudgetRow, "tenant")

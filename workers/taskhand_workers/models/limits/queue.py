@@ -117,10 +117,11 @@ class Limiter:
 
     def _identify(self, endpoint: Endpoint) -> tuple[str, Limits]:
         limits, entry = _limits(endpoint.spec), self._entries.get(endpoint.entry or "")
+        owner = [endpoint.key_owner] if endpoint.key_owner else []
         # An entry's limits hold for every model name that is called through it.
         if entry is not None and limits != Limits() and limits == _limits(entry.spec):
-            return _name("entry", endpoint.entry), limits
-        return _name(endpoint.base_url, endpoint.model_name, limits != Limits()), limits
+            return _name("entry", endpoint.entry, *owner), limits
+        return _name(endpoint.base_url, endpoint.model_name, limits != Limits(), *owner), limits
 
     def _open(self, name: str, limits: Limits) -> "Line":
         if name not in self.lines:

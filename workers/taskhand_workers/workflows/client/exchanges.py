@@ -1,6 +1,7 @@
 """A workflow's model calls as steps. A framework sends its whole history each time; we store what is new."""
 
 import hashlib
+from dataclasses import replace
 from itertools import accumulate
 
 from taskhand._core import jsonio
@@ -27,6 +28,8 @@ class Exchanges:
 
     def call(self, asked: Asked) -> Call:
         """In any thread. It gives a `Recorded`, or raises `ModelError`."""
+        blank = self._run.secrets.blank
+        asked = replace(asked, messages=[blank(one) | {"role": one["role"]} for one in asked.messages])
         # Kept apart, so that a system prompt which changes does not break the chain of calls.
         has_system = asked.messages[0]["role"] == "system" and len(asked.messages) > 1
         system, messages = (asked.messages[0], asked.messages[1:]) if has_system else (None, asked.messages)
@@ -54,7 +57,7 @@ class Exchanges:
                 self._replies[digest] = self._replies[_joined(prefixes[-1], digest)] = step.key
             return Recorded(step.name, reply, step.output)
 
-        arguments = {"messages": asked.messages, **_offer(asked), "parameters": asked.parameters}
+        arguments = {"messages": asked.messages, **_offer(asked), "parameters": blank(asked.parameters)}
         return Call("model", asked.model, arguments, perform, read, self._arguments_of)
 
     def _refer(
@@ -66,7 +69,8 @@ class Exchanges:
         prefixes: list[str],
     ) -> JsonObject:
         offer = {"role": "offer", **_offer(asked)}  # in the form of a message, to be stored once as they are
-        sent: JsonObject = {"offer": self._store(offer, _digest(offer)), "parameters": asked.parameters}
+        sent: JsonObject = {"offer": self._store(offer, _digest(offer))}
+        sent["parameters"] = self._run.secrets.blank(asked.parameters)
         sent["system"] = system and self._store(system, _digest(system))
         kept = next((n for n in range(len(messages) - 1, 0, -1) if prefixes[n - 1] in self._first_to_send), 0)
         if kept:

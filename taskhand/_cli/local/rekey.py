@@ -1,0 +1,45 @@
+"""`taskhand rekey`."""
+
+import asyncio
+from functools import partial
+from typing import Any
+
+import click
+
+from taskhand._cli.local.prune import require_database
+from taskhand._cli.local.serve import prepare, server_options
+from taskhand._core.settings import Settings
+from taskhand._store import Store, migrate
+from taskhand._store.records import secrets
+from taskhand.errors import ConfigError
+
+
+@click.command()
+@server_options
+def rekey(**flags: Any) -> None:
+    """Encrypt every secret again, with the first key of TASKHAND_SECRETS_KEY.
+
+    It uses the database directly, and is safe while workers run, once they all have that key.
+    """
+    settings = prepare(**flags)
+    secrets.cipher(settings)
+    require_database(settings)
+    migrate(settings)
+    opened = asyncio.run(_rekey(settings))
+    click.echo(f"Encrypted {sum(opened.values()):,} of {len(opened):,} secrets again.")
+    if left := [name for name, is_done in opened.items() if not is_done]:
+        raise ConfigError(
+            f"No key of TASKHAND_SECRETS_KEY opens {', '.join(left[:20])}. Add the old key, or store anew."
+        )
+
+
+async def _rekey(settings: Settings) -> dict[str, bool]:
+    store = Store(settings, lambda _: None)
+    opened: dict[str, bool] = {}
+    try:
+        for tenant in await store.read(secrets.holders):
+            done = await store.write(partial(secrets.reseal, settings=settings, tenant=tenant))
+            opened |= {f"{tenant}/{name}": is_done for name, is_done in done.items()}
+    finally:
+        await store.close()
+    return opened
