@@ -270,9 +270,9 @@ def test_a_python_agent_keeps_its_own_tools_actions_and_state(load):
 
         crew = [Agent(name=f"clerk-{number}") for number in (1, 2)]
     """
-    project = load(
-        {"schemas.py": SCHEMAS, "agents/shop.py": source, "agents/z.py": "from agents.shop import shop"}
-    )
+    # Not in `agents`, which is also the name of the OpenAI Agents SDK.
+    files = {"schemas.py": SCHEMAS, "staff/shop.py": source, "staff/z.py": "from staff.shop import shop"}
+    project = load(files, agents_dir="config/staff")
     assert (project.problems, list(project.agents)) == ((), ["shop", "clerk-1", "clerk-2"])
     shop = project.agents["shop"]
     assert (list(shop.tools), list(shop.actions)) == (["total"], ["empty", "pay"])

@@ -91,6 +91,7 @@ def test_an_installed_package_named_agents_hides_nothing(load, tmp_path, monkeyp
     (tmp_path / "installed/agents").mkdir(parents=True)
     (tmp_path / "installed/agents/__init__.py").touch()
     monkeypatch.syspath_prepend(tmp_path / "installed")
+    monkeypatch.delitem(sys.modules, "agents", raising=False)  # another test may have imported the real one
     project = load({"agents/a.py": "import agents\nfrom taskhand import Agent\na = Agent(name='a')"})
     del sys.modules["agents"]
     assert (list(project.agents), project.problems) == (["a"], ())

@@ -26,10 +26,8 @@ HELLO = [{"role": "user", "content": "Hello"}]
 
 
 @pytest.fixture
-def model(tmp_path, monkeypatch):
+def model(tmp_path):
     with ScriptedModel() as model:
-        for name, value in model.env.items():
-            monkeypatch.setenv(name, value)
         entry = f'base_url = "{model.base_url}"\ninput_usd_per_million = 1\noutput_usd_per_million = 1\n'
         (tmp_path / "taskhand.toml").write_text(
             f'[models.chat]\n{entry}[models.responses]\napi = "responses"\n{entry}'

@@ -38,10 +38,10 @@ class WorkflowContext(ToolContext):
         shape = shape_of(function)
 
         async def call_async(*args: Any, **kwargs: Any) -> Any:
-            return await self.step(function, *args, **kwargs)
+            return await self.make(functions.call(self.run, function, args, kwargs, by_model=True))
 
         def call_sync(*args: Any, **kwargs: Any) -> Any:
-            return self.block_on(functions.call(self.run, function, args, kwargs), shape.name)
+            return self.block_on(functions.call(self.run, function, args, kwargs, by_model=True), shape.name)
 
         stand_in: Any = functools.wraps(function)(call_async if shape.is_async else call_sync)
         stand_in.__name__, stand_in.__signature__ = shape.name, shape.public

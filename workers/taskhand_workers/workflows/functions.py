@@ -21,13 +21,22 @@ from taskhand_workers.run.run import Run
 from taskhand_workers.steps.calls import Call
 from taskhand_workers.steps.results import MAX_STORED_BYTES
 from taskhand_workers.steps.tool import call_function
+from taskhand_workers.workflows import foreign
 
-_declared = lru_cache(maxsize=256)(as_tool)
 
-
-def call(run: Run, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+def call(
+    run: Run,
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    *,
+    by_model: bool = False,
+) -> Call:
     shape = _shape(function)
     given = shape.public.bind(*args, **kwargs).arguments
+    lent = {
+        name: given.pop(name) for name in list(given) if foreign.is_context(shape.hints[name], given[name])
+    }
     arguments = {
         name: _stored(Any, value, f'The argument "{name}" of {shape.name}') for name, value in given.items()
     }
@@ -35,17 +44,20 @@ def call(run: Run, function: Callable[..., Any], args: tuple[Any, ...], kwargs: 
     given = copy.deepcopy(given)
 
     async def perform(key: str) -> None:
-        tool, replace_tool = _tool(run, function, shape, given, arguments), run.host.replace_tool
+        tool, replace_tool = _tool(run, function, shape, given, lent, arguments), run.host.replace_tool
         await call_function(run, key, replace_tool(tool) if replace_tool else tool, arguments)
 
     def read(step: StepRow) -> Any:
         if step.error is None:
             return values.load(shape.returns, step.output)
+        if by_model and step.status == "unknown":  # a framework may just tell the model to try again
+            run.uncertain_calls |= {jsonio.fingerprint([shape.name, one]) for one in (arguments, step.input)}
         if "raised" in step.error:
             raise exceptions.rebuild(step.error["raised"])
         raise ToolError(step.error["message"], code=step.error["code"])
 
-    return Call("step", shape.name, arguments, perform, read)
+    ids = {name: found for name, context in lent.items() if (found := foreign.call_id(context))}
+    return Call("step", shape.name, arguments | ids, perform, read)
 
 
 def _shape(function: Any) -> Shape:
@@ -81,7 +93,14 @@ async def _invoke_and_store(function: Callable[..., Any], shape: Shape, /, **nam
     return stored_result(shape, await user_code.run(partial(function, *bound.args, **bound.kwargs), {}))
 
 
-def _tool(run: Run, function: Any, shape: Shape, given: dict[str, Any], arguments: Any) -> Tool:
+@lru_cache(maxsize=256)
+def _declared(function: Callable[..., Any], *hidden: str) -> Tool:
+    return as_tool(partial(function, **dict.fromkeys(hidden)) if hidden else function)
+
+
+def _tool(
+    run: Run, function: Any, shape: Shape, given: dict[str, Any], lent: dict[str, Any], arguments: Any
+) -> Tool:
     invoke_and_store = partial(_invoke_and_store, function, shape)  # which a child process can be sent
     vars(invoke_and_store)["__wrapped__"] = function
     if not kind_of(function):
@@ -91,15 +110,15 @@ def _tool(run: Run, function: Any, shape: Shape, given: dict[str, Any], argument
             invoke_and_store,
             shape.is_async,
             shape.context_parameter,
-            lambda _: dict(given),
+            lambda _: given | lent,
             lambda _: False,
         )
-    tool = _declared(function)
+    tool = _declared(function, *lent)
 
     def bind(chosen: Any) -> dict[str, Any]:
         if chosen != arguments:  # whoever approved the call has changed them
-            return tool.bind(chosen)
-        bound = inspect.BoundArguments(shape.public, dict(given))
+            return tool.bind(chosen) | lent
+        bound = inspect.BoundArguments(shape.public, given | lent)
         bound.apply_defaults()
         return {
             name: value

@@ -1,6 +1,7 @@
 """A workflow's model calls as steps. A framework sends its whole history each time; we store what is new."""
 
 import hashlib
+from collections import defaultdict
 from itertools import accumulate
 
 from taskhand._core import jsonio
@@ -30,13 +31,13 @@ class Exchanges:
         # Kept apart, so that a system prompt which changes does not break the chain of calls.
         has_system = asked.messages[0]["role"] == "system" and len(asked.messages) > 1
         system, messages = (asked.messages[0], asked.messages[1:]) if has_system else (None, asked.messages)
-        digests = [_digest(message) for message in messages]
-        prefixes = list(accumulate(digests, _joined))
+        known_by = _with_equal_calls_sorted(asked.messages)
+        prefixes = list(accumulate(map(_digest, known_by[has_system:]), _joined))
 
         async def perform(key: str) -> None:
             step = self._journal.steps.get(key)
             # One that was tried before stays as it was: a fork keeps only what began before it.
-            sent = step.input if step else self._refer(asked, system, messages, digests, prefixes)
+            sent = step.input if step else self._refer(asked, system, messages, prefixes)
             try:
                 await GivenCall(self._run, key, asked.model, self._request(asked, sent), sent).complete()
             except ModelError:
@@ -54,35 +55,29 @@ class Exchanges:
                 self._replies[digest] = self._replies[_joined(prefixes[-1], digest)] = step.key
             return Recorded(step.name, reply, step.output)
 
-        arguments = {"messages": asked.messages, **_offer(asked), "parameters": asked.parameters}
+        arguments = {"messages": known_by, **_offer(asked), "parameters": asked.parameters}
         return Call("model", asked.model, arguments, perform, read, self._arguments_of)
 
     def _refer(
-        self,
-        asked: Asked,
-        system: Message | None,
-        messages: list[Message],
-        digests: list[str],
-        prefixes: list[str],
+        self, asked: Asked, system: Message | None, messages: list[Message], prefixes: list[str]
     ) -> JsonObject:
         offer = {"role": "offer", **_offer(asked)}  # in the form of a message, to be stored once as they are
-        sent: JsonObject = {"offer": self._store(offer, _digest(offer)), "parameters": asked.parameters}
-        sent["system"] = system and self._store(system, _digest(system))
-        kept = next((n for n in range(len(messages) - 1, 0, -1) if prefixes[n - 1] in self._first_to_send), 0)
-        if kept:
+        sent: JsonObject = {"offer": self._store(offer), "parameters": asked.parameters}
+        sent["system"] = system and self._store(system)
+        # Never among a round's results, whose order a prefix leaves open.
+        cuts = (n for n in range(len(messages) - 1, 0, -1) if messages[n]["role"] != "tool")
+        if kept := next((n for n in cuts if prefixes[n - 1] in self._first_to_send), 0):
             sent |= {"after": self._first_to_send[prefixes[kept - 1]], "kept": kept}
         # A reply goes back as it was recorded, with the reasoning and signatures that its provider wants.
         sent["messages"] = [
-            self._replies.get(prefixes[n])
-            or self._replies.get(digests[n])
-            or self._store(messages[n], digests[n])
-            for n in range(kept, len(messages))
+            self._replies.get(prefix) or self._replies.get(_digest(message)) or self._store(message)
+            for message, prefix in zip(messages[kept:], prefixes[kept:], strict=True)
         ]
         return sent
 
-    def _store(self, message: Message, digest: str) -> str:
-        self._journal.message(f"said:{digest}", message)
-        return f"said:{digest}"
+    def _store(self, message: Message) -> str:
+        self._journal.message(key := f"said:{_digest(message)}", message)
+        return key
 
     def _messages(self, sent: JsonObject) -> list[Message]:
         keys = [sent["system"], *sent_keys(self._journal.steps, sent)]
@@ -105,11 +100,27 @@ class Exchanges:
     def _arguments_of(self, step: StepRow) -> JsonObject:
         offer = self._journal.messages[step.input["offer"]]
         return {
-            "messages": [canonical(message) for message in self._messages(step.input)],
+            "messages": _with_equal_calls_sorted([*map(canonical, self._messages(step.input))]),
             "tools": offer["tools"],
             "output_schema": offer["output_schema"],
             "parameters": step.input["parameters"],
         }
+
+
+def _with_equal_calls_sorted(messages: list[Message]) -> list[Message]:
+    """A reply's equal tool calls may run in threads, and so get each other's results on a replay."""
+    places: defaultdict[object, list[int]] = defaultdict(list)
+    calls: dict[str, object] = {}
+    for index, message in enumerate(messages):
+        calls |= {call["id"]: (index, *call["function"].values()) for call in message.get("tool_calls", ())}
+        if message.get("tool_call_id") in calls:
+            places[calls[message["tool_call_id"]]].append(index)
+    found = list(messages)
+    for equal in (each for each in places.values() if len(each) > 1):
+        results = sorted((messages[index]["content"] for index in equal), key=jsonio.dumps)
+        for index, result in zip(equal, results, strict=True):
+            found[index] = messages[index] | {"content": result}
+    return found
 
 
 def _offer(asked: Asked) -> JsonObject:
