@@ -254,6 +254,7 @@ async def test_typed_cut_off_and_unreadable_replies_reach_the_caller_as_such(mod
 
 
 async def test_equal_calls_side_by_side_keep_their_own_replies(model, bench):
+    assert openai.AsyncOpenAI(api_key="none")._platform is None  # the one private part of it that we set
     seen, numbers = [], itertools.count()
 
     @workflow

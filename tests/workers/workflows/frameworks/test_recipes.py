@@ -34,6 +34,17 @@ def counted(function):
         return function(order_id, *args, **kwargs)
     return count
 """
+# Loaded before the recipes. It stops, and notes, any look-up or connection that would leave this machine.
+NO_INTERNET = """
+import os, sys
+def watch(event, arguments):
+    address = {"socket.getaddrinfo": arguments, "socket.connect": arguments[-1:] and arguments[-1]}.get(event)
+    if isinstance(address, tuple) and address[0] not in ("127.0.0.1", "::1", "localhost", None):
+        with open(os.environ["EFFECTS"], "a") as file:
+            print(address[0], "internet", file=file)
+        raise OSError("This test has no internet.")
+sys.addaudithook(watch)
+"""
 SERVERS = """
 [models.default]
 model_name = "main"
@@ -51,7 +62,7 @@ class Shop:
     """The model. An order's id says what is to happen to it."""
 
     def __init__(self):
-        self.gate, self.asked = Gate(), []
+        self.gate, self.asked, self.is_locked = Gate(), [], True
 
     def __call__(self, request):
         text, tools = str(request.messages), request.tool_names
@@ -66,7 +77,7 @@ class Shop:
         self.asked.append((order, stage))
         if "outage" in order and request.model == "main":
             return http_error(503)
-        if "locked" in order:
+        if "locked" in order and self.is_locked and stage == "last":
             return http_error(401)
         if stage == "first":
             reply = call("Order" if "Order" in tools else "look_up", order_id=order)
@@ -96,13 +107,22 @@ def stack(tmp_path_factory):
         shop = shop.replace("Refunded {cents} cents", "Refunded {order_id}")
         shop = shop.replace("return 4990", 'return 20_000 if "large" in order_id else 4990')
     effects = tmp_path_factory.mktemp("frameworks") / "effects"
+    effects.touch()
     with ScriptedModel() as model:
         config = {name: FILES[name] for name in wanted} | {"shop.py": COUNTING + shop}
+        config["agents/a_watch.py"] = NO_INTERNET
         config["taskhand.toml"] = SERVERS.format(url=model.base_url, rest=SETTINGS)
-        env = dict.fromkeys(model.env) | {"TASKHAND_LEASE_SECONDS": 3, "EFFECTS": effects}
+        unset = [
+            name
+            for name in os.environ
+            if name.upper().endswith("_PROXY") or name.startswith(("LANGSMITH_", "LANGCHAIN_"))
+        ]
+        env = dict.fromkeys([*model.env, *unset]) | {"TASKHAND_LEASE_SECONDS": 3, "EFFECTS": effects}
         with Stack(config, model, env=env) as stack:
             stack.effects = lambda order: re.findall(rf"(\w+) {order}$", effects.read_text(), re.M)
             yield stack.start()
+            stack.workers[-1].terminate()  # telemetry is often sent at exit
+            assert stack.effects("internet") == []
 
 
 @pytest.fixture
@@ -177,12 +197,19 @@ def test_their_calls_wait_their_turn_at_the_rate_limit(stack, shop):
     assert stack.model.peak_in_flight == 4
 
 
-def test_a_budget_or_a_models_error_fails_the_job_with_its_code(stack, shop):
+def test_a_budget_or_a_models_error_fails_the_job_with_its_code_until_a_retry(stack, shop):
+    shop.gate.release()
     dear, locked = submit_all(stack, "dear", budget_usd=0.1), submit_all(stack, "locked")
     for order, job in dear.items():
         assert stack.wait(job)["error"]["code"] == "budget_exceeded"
         assert [stage for asked, stage in shop.asked if asked == order] == ["first"]
     assert [stack.wait(job)["error"]["code"] for job in locked.values()] == ["model_auth"] * len(RECIPES)
+    shop.is_locked = False
+    for order, job in (dear | locked).items():
+        stack.post(f"/v1/jobs/{job['id']}/retry", {"budget_usd": 1})
+        finish(stack, job)
+        assert stack.effects(order) == ["look_up", "refund"]
+        assert shop.asked.count((order, "first")) == 1
 
 
 if IS_MIXED:
