@@ -102,7 +102,7 @@ def _add_function(registry: Registry, function: Any, path: Path, problems: list[
 def _add_tool_file(registry: Registry, source: Source, builtins: Mapping[str, Tool]) -> None:
     keys = source.known_keys(_read_json(source), _ToolFile.model_fields)
     file = source.validate(TypeAdapter(_ToolFile), keys)
-    if file is None:
+    if file is None or source.errors:
         return
     name = canonical_name(file.name or file.id or file.function)
     if file.id:

@@ -119,9 +119,10 @@ def read_servers(source: Source) -> Servers:
 
 
 def read_model(source: Source, block: Mapping[str, Any], servers: Servers, *at: str) -> ModelEntry | None:
+    errors = source.errors
     keys = _known_keys(source, block, [key for key in _ModelBlock.model_fields if key != "chat_only"], *at)
     model = source.validate(TypeAdapter(_ModelBlock), keys, *at)
-    if model is None:
+    if model is None or source.errors > errors:
         return None
     others = [name for name in servers.models if ("models", name) != at]
     if model.fallback is not None and model.fallback not in others:
@@ -158,9 +159,10 @@ def _entries(source: Source, table: dict[str, Any], kind: str) -> dict[str, Any]
 
 
 def _read_mcp(source: Source, block: dict[str, Any], *at: str) -> McpServer | None:
+    errors = source.errors
     keys = _known_keys(source, block, list(McpServer.model_fields), *at)
     server = source.validate(TypeAdapter(McpServer), keys, *at)
-    if server is None:
+    if server is None or source.errors > errors:
         return None
     if bool(server.command) == bool(server.url):
         source.error(at, f"[{'.'.join(at)}] needs either a command or a url")

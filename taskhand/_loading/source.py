@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,6 +18,9 @@ from taskhand.errors import TaskhandError
 T = TypeVar("T")
 
 MAX_MESSAGE_CHARACTERS = 500
+
+_GUARDS = {"approval", "allowed_agents", "base_url", "budget_usd", "safe_dir"}
+"""Were a misspelling of one ignored, a tool would run unasked, say, or a prompt go to another server."""
 
 
 @dataclass(frozen=True)
@@ -59,10 +63,13 @@ class Source:
             self.error(key, f"{_label(key)}{explain(error)}")
 
     def known_keys(self, block: Mapping[str, Any], known: Collection[str], *at: str | int) -> dict[str, Any]:
-        """The block without its blank values, and without its unknown keys, which get a warning."""
-        for key in block:
-            if key not in known:
-                self.warn((*at, key), f'unknown key "{key}" is ignored.{did_you_mean(str(key), known)}')
+        """The block without its blank values, and without its unknown keys, which are reported."""
+        for key in (key for key in block if key not in known):
+            hint = did_you_mean(str(key), known)
+            if _GUARDS.intersection(get_close_matches(str(key)[:200].lower(), known, n=1, cutoff=0.8)):
+                self.error((*at, key), f'unknown key "{key}".{hint}')
+            else:
+                self.warn((*at, key), f'unknown key "{key}" is ignored.{hint}')
         return {key: value for key, value in block.items() if key in known and value is not None}
 
     def validate(self, adapter: TypeAdapter[T], value: Any, *at: str | int) -> T | None:

@@ -198,3 +198,21 @@ def test_any_input_loads_or_gives_a_line_and_a_plain_message(load):
         assert ("a" in project.agents) != any(error.file.endswith("/a.md") for error in errors), files[target]
         outcomes.add("a" in project.agents)
     assert outcomes == {True, False}
+
+
+PAY = '{"name": "pay", "module": "string", "function": "capwords", "aproval": true}'
+
+
+@pytest.mark.parametrize(
+    ("keys", "files"),
+    [
+        ("tools: [mcp:notes]", {"taskhand.toml": '[mcp.notes]\ncommand = ["notes"]\naproval = true'}),
+        ("model: own", {"taskhand.toml": '[models.own]\nmodel_name = "m"\nbase-url = "http://127.0.0.1"'}),
+        ("tools: [pay]", {"tools/pay/tool.json": PAY}),
+        ("allowed_agent: [a]", {}),
+    ],
+)
+def test_an_agent_does_not_load_without_a_guard_that_was_misspelt(load, keys, files):
+    project = load({"agents/a.md": f"---\n{keys}\n---\nHelp.", **files})
+    assert "a" not in project.agents
+    assert any("unknown key" in one.message and not one.is_warning for one in project.problems)
