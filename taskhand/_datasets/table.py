@@ -11,6 +11,7 @@ from taskhand._datasets.options import ReadOptions
 from taskhand._datasets.source import Line, Record, Source, is_blank, listed, name_key, quoted, unreadable
 
 _FIGURE = re.compile(r"[-+$€£\s]*\d[\d\s.,:/%-]*|\d\d?[- ][A-Za-z]{3}[- ]\d{2,4}")
+_ADDRESS = re.compile(r"[^\s@]+@\w[\w-]*\.\S+|https?://\S+")
 _TOTAL = re.compile(r"\s*((grand |sub)?totals?|sum|summe|gesamt|totale|totaal)\s*:?\s*", re.IGNORECASE)
 _CODE_FENCE = "```"
 
@@ -130,7 +131,7 @@ def _find_header(sample: list[Line], wanted: set[str]) -> int:
             raise _which_header(sample[start], sample[later])
     if start and widths[start - 1] > 1 and not stands_apart(start):
         raise _which_header(sample[start - 1], sample[start])
-    if any(map(_is_figure, cells)) and any(_is_alike(cells, below) for _, below in sample[start + 1 :]):
+    if any(map(_is_value, cells)) and any(_is_alike(cells, below) for _, below in sample[start + 1 :]):
         raise unreadable(
             f"row {number} ({listed(_filled(cells))}) looks like data, not column names; set the option "
             f"`header_row` to {number} if it is the header, or to 0 if the file has none"
@@ -139,9 +140,9 @@ def _find_header(sample: list[Line], wanted: set[str]) -> int:
 
 
 def _is_alike(cells: list[Any], others: list[Any]) -> bool:
-    """Whether two rows have their figures in the same columns. An empty cell could be either."""
+    """Whether two rows have their values in the same columns. An empty cell could be either."""
     pairs = [pair for pair in zip(cells, others, strict=False) if not any(map(is_blank, pair))]
-    return bool(pairs) and all(_is_figure(cell) == _is_figure(other) for cell, other in pairs)
+    return bool(pairs) and all(_is_value(cell) == _is_value(other) for cell, other in pairs)
 
 
 def _which_header(first: Line, second: Line) -> Exception:
@@ -176,6 +177,11 @@ def _totals_fault(number: int, cells: list[Any]) -> str | None:
 
 def _filled(cells: list[Any]) -> list[Any]:
     return [cell for cell in cells if not is_blank(cell)]
+
+
+def _is_value(cell: Any) -> bool:
+    """Whether it is of a kind that hardly ever names a column."""
+    return _is_figure(cell) or bool(_ADDRESS.fullmatch(cell))
 
 
 def _is_figure(cell: Any) -> bool:

@@ -191,6 +191,8 @@ def test_references_defaults_and_limits_of_a_pydantic_class_hold(read):
         ('{"data": [{"a": 1}]}', None, 'list under "data"'),
         ("Ann,12.5,3\nBob,9.5,\nCy,7.5,4\n", None, "`header_row`"),
         ("Ann,12.5\nBob,n/a\nCy,7.5\n", None, "`header_row`"),
+        ("Ann,ann@a.example\nBob,bob@b.example\n", None, "`header_row`"),
+        ("https://a.example/1\nhttps://a.example/2\n", None, "`header_row`"),
         ("Ann,3-Apr-24\nBob,4-Apr-24\n", None, "`header_row`"),
         (("a\né\ufffd\n" + "x\r" * 50_000).encode() + b"caf\xe9\n", None, "line 50003 .*'caf\ufffd'"),
         (b'[{"a": "x"},\n' + b'{"a": "x"},' * 20_000 + b'{"a": "\xe9"}]', None, "line 2 .*`encoding`"),
@@ -200,7 +202,7 @@ def test_references_defaults_and_limits_of_a_pydantic_class_hold(read):
         (b"\xd0\xcf\x11\xe0", None, "xls"),
         (b"PK\x03\x04junk", None, "damaged"),
     ],
-    ids=range(18),
+    ids=range(20),
 )
 def test_a_file_that_cannot_be_read_says_why(read, content, schema, message):
     with pytest.raises(InvalidInputError, match=message):
