@@ -1,6 +1,7 @@
 """The parameters that several routes take, and the refusal of those that a route does not."""
 
-from typing import Annotated
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
 from fastapi import Header, Path, Query, params
 from fastapi.dependencies.utils import get_flat_params
@@ -31,14 +32,31 @@ ConversationAgent = Annotated[
 ]
 
 
-def query_names(route: APIRoute | APIWebSocketRoute) -> list[str]:
-    fields = get_flat_params(route.dependant)
-    return [field.alias for field in fields if not isinstance(field.field_info, params.Path | params.Header)]
+def query_names(route: APIRoute | APIWebSocketRoute) -> dict[str, bool]:
+    """Each with whether it may be repeated."""
+    return {
+        field.alias: _is_list(field.field_info.annotation)
+        for field in get_flat_params(route.dependant)
+        if not isinstance(field.field_info, params.Path | params.Header)
+    }
 
 
-def refuse_unknown(connection: HTTPConnection, known: list[str]) -> None:
-    """A misspelt filter must not list, or erase, what it was meant to leave out."""
+def _is_list(annotation: Any) -> bool:
+    origin = get_origin(annotation)
+    return (
+        any(map(_is_list, get_args(annotation)))
+        if origin in (Annotated, Union, UnionType)
+        else origin is list
+    )
+
+
+def refuse_unknown(connection: HTTPConnection, known: dict[str, bool]) -> None:
+    """A misspelt or repeated filter must not list, or erase, other things than it was meant to."""
     for name in connection.query_params:
-        if name not in known and name != "token":  # which any route takes in place of a key
+        if name == "token":  # which any route takes in place of a key
+            continue
+        if name not in known:
             hint = did_you_mean(name, known) or f" The route takes {', '.join(known) or 'none'}."
             raise RequestValidationError([{"loc": ("query", name), "msg": f"Unknown parameter.{hint}"}])
+        if not known[name] and len(set(connection.query_params.getlist(name))) > 1:
+            raise RequestValidationError([{"loc": ("query", name), "msg": "It takes only one value."}])

@@ -98,6 +98,13 @@ def test_an_unknown_query_parameter_is_refused_with_the_nearest_name(stack):
 
     assert detail("GET /v1/jobs?agnet=plain") == 'agnet: Unknown parameter. Did you mean "agent"?'
     assert "The route takes status, agent, parent_id" in detail("GET /v1/jobs?key_name=x")
+    assert detail("GET /v1/jobs?agent=plain&agent=other") == "agent: It takes only one value."
+    for lists in (
+        "jobs?metadata=a:1&metadata=b:2",
+        "usage?group_by=day&group_by=agent",
+        "agents/plain/memory?tag=a&tag=b",
+    ):
+        assert stack.http.get(f"/v1/{lists}").is_success
     assert 'Did you mean "after"?' in detail("GET /v1/jobs/none/events?aftr=")
     assert 'Did you mean "header_row"?' in detail("POST /v1/batches?agent=plain&headerrow=2")
     assert 'Did you mean "wait"?' in detail("POST /v1/jobs?wiat=5", json=JOB)
