@@ -86,7 +86,7 @@ class Bench:
         return sum(self.database.execute(size.format(name), (job_id,)).fetchone()[0] for name in JOB_TABLES)
 
 
-def dbos(bench: Bench, jobs: int = 200, rounds: int = 3) -> None:
+def dbos(bench: Bench, jobs: int = 300, rounds: int = 5) -> None:
     url, numbers = bench.postgres.new_database(), itertools.count()
     peer, theirs = (
         Peer(bench.cleanup, install_peers(), "dbos_steps", {"DATABASE_URL": url}),

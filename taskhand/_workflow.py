@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import FunctionType, NoneType, SimpleNamespace
 from typing import Any, TypedDict, Unpack, get_args, get_type_hints, overload
+from weakref import WeakKeyDictionary
 
 from pydantic import BaseModel, ValidationError
 
@@ -88,7 +89,16 @@ class Shape:
         return self.hints.get("return", Any)
 
 
+_shapes: WeakKeyDictionary[Callable[..., Any], Shape] = WeakKeyDictionary()
+
+
 def shape_of(function: Callable[..., Any]) -> Shape:
+    if type(function) is not FunctionType:
+        return _read_shape(function)
+    return _shapes.get(function) or _shapes.setdefault(function, _read_shape(function))
+
+
+def _read_shape(function: Callable[..., Any]) -> Shape:
     try:
         signature = inspect.signature(function)
     except ValueError:  # as with many that are written in C

@@ -31,6 +31,7 @@ def dump_bytes(value: Any) -> bytes:
 
 
 loads = orjson.loads
+_sorted_json = json.JSONEncoder(sort_keys=True).encode
 
 
 def loads_exactly(text: str | bytes) -> Any:
@@ -41,7 +42,7 @@ def loads_exactly(text: str | bytes) -> Any:
 
 def fingerprint(value: Any) -> str:
     """A hash that ignores the order of keys."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+    return hashlib.sha256(_sorted_json(value).encode()).hexdigest()[:32]
 
 
 def as_text(value: Any) -> str:

@@ -23,6 +23,9 @@ Path: TypeAlias = tuple[str | int, ...]
 
 _SECRETS = (Secret, SecretStr, SecretBytes)
 
+SCALARS = (str, int, bool, type(None))
+"""Types whose values are their own JSON."""
+
 
 def to_json(value: Any, *, strict: bool = False) -> Any:
     """The value as JSON that can be stored, with its sets sorted. Raises `ValueError`.
@@ -39,11 +42,14 @@ def store(annotation: Any, value: Any, *, strict: bool = True) -> Any:
     would be lost. Otherwise they stay hidden, as their class asks.
     """
     writer = _Writer(strict=strict, to_load=True)
-    return writer.plain(value, ()) if annotation is Any else writer.typed(annotation, value, ())
+    is_plain = annotation is Any or (annotation is type(value) and annotation in SCALARS)
+    return writer.plain(value, ()) if is_plain else writer.typed(annotation, value, ())
 
 
 def load(annotation: Any, stored: Any) -> Any:
     """JSON as a value of this type. Raises Pydantic's `ValidationError`, which is a `ValueError`."""
+    if type(stored) in SCALARS and (annotation is Any or annotation is type(stored)):
+        return stored
     # As JSON, so that a strict class takes a date or an enum in the form that JSON gives it.
     return layout_of(annotation).adapter.validate_json(jsonio.dump_bytes(stored), by_name=True)
 

@@ -34,6 +34,13 @@ _KEY_OF = {
 _SELECT_JOBS = sa.select(*JOB.c[JOB_COLUMNS])
 
 
+def _as_record(kind: type[T], row: Row) -> T:
+    """The row becomes its attributes: passing sixty keywords would be much of a write's cost."""
+    record = object.__new__(kind)
+    record.__dict__ = row
+    return record
+
+
 class Transaction:
     """Shared by a group of writes, which run one after another and then commit together.
 
@@ -65,7 +72,7 @@ class Transaction:
         if not {row["id"] for row in conversations}.issuperset(create):
             return self.lock(conversation_ids, job_ids, create)  # it was erased while we waited for it
         for row in conversations:
-            self._conversations[row["id"]] = ConversationRow(**row)
+            self._conversations[row["id"]] = _as_record(ConversationRow, row)
             self._stored[CONVERSATION, row["id"]] = _MUTABLE_VALUES[CONVERSATION](row)
         for row in jobs:
             self._adopt(row)
@@ -97,7 +104,7 @@ class Transaction:
 
     def _adopt(self, row: Row) -> JobRow:
         self._stored[JOB, row["id"]] = _MUTABLE_VALUES[JOB](row)
-        job = self._jobs[row["id"]] = JobRow(**row)
+        job = self._jobs[row["id"]] = _as_record(JobRow, row)
         return job
 
     def add_conversation(self, conversation_id: str) -> ConversationRow:

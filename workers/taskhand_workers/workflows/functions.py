@@ -23,6 +23,8 @@ from taskhand_workers.steps.results import MAX_STORED_BYTES
 from taskhand_workers.steps.tool import call_function
 from taskhand_workers.workflows import foreign
 
+_plain_spec = lru_cache(maxsize=256)(ToolSpec)
+
 
 def call(
     run: Run,
@@ -41,7 +43,8 @@ def call(
         name: _stored(Any, value, f'The argument "{name}" of {shape.name}') for name, value in given.items()
     }
     # A replay does not run the function, so the caller must never see it change what it was given.
-    given = copy.deepcopy(given)
+    if any(type(value) not in values.SCALARS for value in given.values()):
+        given = copy.deepcopy(given)
 
     async def perform(key: str) -> None:
         tool, replace_tool = _tool(run, function, shape, given, lent, arguments), run.host.replace_tool
@@ -104,7 +107,7 @@ def _tool(
     invoke_and_store = partial(_invoke_and_store, function, shape)  # which a child process can be sent
     vars(invoke_and_store)["__wrapped__"] = function
     if not kind_of(function):
-        spec = ToolSpec(name=shape.name, timeout_seconds=run.job.timeout_seconds)
+        spec = _plain_spec(name=shape.name, timeout_seconds=run.job.timeout_seconds)
         return Tool(
             spec,
             invoke_and_store,

@@ -83,6 +83,10 @@ class WorkflowLoop(_EventLoop):  # type: ignore[misc]
         self._generators: weakref.WeakSet[AsyncGenerator[Any, Any]] = weakref.WeakSet()
         self._is_over = self._is_stirred = False
 
+    @property
+    def is_idle(self) -> bool:
+        return not (self._ready or self._is_stirred)
+
     async def settle(self, when_idle: Callable[[], bool] = bool) -> None:
         """Run until nothing is ready, and `when_idle` makes nothing ready."""
         self._is_stirred = False

@@ -141,7 +141,8 @@ class Scheduler:
         must_restart = False
         while True:
             self._news.clear()
-            await self.loop.settle(self._hear_recorded)
+            if self.record.order or not self.loop.is_idle:
+                await self.loop.settle(self._hear_recorded)
             if main.done():
                 return
             if not self.record.is_replayed:
@@ -303,6 +304,9 @@ class Scheduler:
 
     async def _rest(self) -> None:
         """Until there is news. Raises `Suspend` if every branch waits, and for long."""
+        if self._running and not (self._parked or self._journal.waiting):
+            await self._news.wait()
+            return
         if self._running or not self._parked or await self.loop.is_busy():
             await tasks.nap(min(self._due_in(), POLL_SECONDS), self._news)
             self._must_look |= not self._news.is_set()  # a notice can be lost

@@ -1,5 +1,6 @@
 """What the store needs of a database, and what the two dialects share."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -86,7 +87,7 @@ def create_engine(url: sa.URL, **options: Any) -> sa.Engine:
 
 
 def as_rows(result: sa.CursorResult[Any]) -> list[Row]:
-    names = tuple(result.keys())
+    names = [sys.intern(str(name)) for name in result.keys()]  # noqa: SIM118
     return [dict(zip(names, row, strict=True)) for row in result]
 
 
