@@ -1,6 +1,6 @@
 """Jobs with side effects, under seeded kills, freezes and restarts of every process and both servers.
 
-    uv run benchmarks/chaos.py
+    uv run --group frameworks benchmarks/chaos.py
 
 Work is counted from outside, at the model server and in the tools' own log. It exits with 1 if a promise
 was broken. The seed fixes the faults and their order; where each one lands depends on the machine.
@@ -13,7 +13,7 @@ import random
 import sys
 import threading
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -21,6 +21,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import chaos_workflows
 import httpx2
 from chaos_work import CONFIG, Call, Model, check_bill, count_repeats, has_gap, logged_call
 
@@ -37,6 +38,7 @@ DECK = [
 OVERLAP_CHANCE = 0.3
 """How often the next fault does not wait for the recovery from this one."""
 RECOVERY_LIMIT_SECONDS = 90
+WORKFLOW_EVERY = 5
 
 MUST_BE_ZERO = (
     "jobs lost",
@@ -44,6 +46,9 @@ MUST_BE_ZERO = (
     "recorded steps repeated",
     "unsafe tools run twice",
     "idempotency keys changed",
+    "signals lost",
+    "signals doubled",
+    "signals out of order",
     "gaps in events",
     "processes that died unasked",
     "dollars billed and not shown",
@@ -77,7 +82,7 @@ class Chaos:
             stack.start_flower()
         stack.wait_ready()
         began = time.monotonic()
-        with ThreadPoolExecutor(16) as clients:
+        with ThreadPoolExecutor(64) as self.signallers, ThreadPoolExecutor(16) as clients:
             try:
                 for number, (target, fault) in enumerate(faults):
                     # Each fault gets its share of the jobs, so that each finds some in every state.
@@ -98,17 +103,28 @@ class Chaos:
         self.workers[name] = self.stack.start_worker(env=env)
 
     def submit(self, order: int, not_before: float) -> None:
-        """As a careful client would: again and again under one key, until the job is accepted."""
-        request = {
-            "json": {"agent": "clerk", "input": str(order), "budget_usd": 0.02 if order % 2 else None},
-            "headers": {"Idempotency-Key": str(order)},
-        }
-        pause = max(0.0, not_before - time.monotonic())
-        while order not in self.accepted and not self.stopping.wait(pause):
+        agent = "clerk" if order % WORKFLOW_EVERY else "fulfil"
+        body = {"agent": agent, "input": str(order), "budget_usd": 0.02 if order % 2 else None}
+        if response := self.insist("/v1/jobs", body, str(order), max(0.0, not_before - time.monotonic())):
+            self.accepted[order] = response.json()["id"]
+            if agent == "fulfil":
+                self.signallers.submit(self.signal, order)
+
+    def signal(self, order: int) -> None:
+        """Some come early, some race a timeout, and some find the job without a worker."""
+        chance, path = random.Random(order), f"/v1/jobs/{self.accepted[order]}/signals/news"
+        for data in chaos_workflows.SIGNALS:
+            self.insist(path, data, data, chance.choice((0, 0, 0.2, 0.2, 0.4, 2.5)))
+
+    def insist(self, path: str, body: Any, key: str, pause: float) -> httpx2.Response | None:
+        """As a careful client would: again and again under one key, until it is accepted."""
+        while not self.stopping.wait(pause):
             pause = 0.25
             with suppress(httpx2.TransportError):
-                if (response := self.stack.http.post("/v1/jobs", timeout=2, **request)).is_success:
-                    self.accepted[order] = response.json()["id"]
+                response = self.stack.http.post(path, json=body, headers={"Idempotency-Key": key}, timeout=2)
+                if response.is_success or response.status_code == 409:  # its job has failed
+                    return response
+        return None
 
     def inflict(self, target: str, fault: str) -> None:
         if time.monotonic() > self.deadline:
@@ -173,9 +189,8 @@ class Chaos:
         )
 
     def all_ended(self) -> bool:
-        unfinished = (
-            self.stack.get("/v1/jobs", status=status)["data"] for status in ("queued", "running") * 2
-        )
+        statuses = ("waiting", "queued", "running") * 2
+        unfinished = (self.stack.get("/v1/jobs", status=status)["data"] for status in statuses)
         return len(self.accepted) == self.options.jobs and not any(unfinished)
 
     def wait_for(self, check: Callable[[], bool], seconds: float) -> None:
@@ -192,18 +207,22 @@ class Chaos:
             if jobs.get(id, {}).get("output") is not None
         }
         calls = [*self.model.calls, *map(logged_call, self.log.read_text().splitlines())]
-        # The job's output builds on the last model call.
-        calls += [
-            Call(_epoch(job), "", order, "end", "", (job["output"],)) for order, job in succeeded.items()
-        ]
+        calls += [Call(_epoch(job), "", order, "end", "", _results(job)) for order, job in succeeded.items()]
+        signals = {"clerk": 0, "fulfil": len(chaos_workflows.SIGNALS)}
         usages = [job["usage"] for job in jobs.values() if job["parent_id"] is None]
         processes = [stack.api, *self.workers.values(), *filter(None, [stack.flower])]
         return {
             "jobs lost": self.options.jobs - len(succeeded),
+            "errors": dict(Counter(job["error"]["message"] for job in jobs.values() if job["error"])),
             "jobs made twice": len(jobs) - len({job["input"] for job in jobs.values()}),
-            "gaps in events": sum(has_gap(stack.events(job)) for job in succeeded.values()),
+            "gaps in events": sum(
+                has_gap(stack.events(job), signals[job["agent"]]) for job in succeeded.values()
+            ),
             "processes that died unasked": self.died_unasked + sum(not one.alive for one in processes),
             **count_repeats(calls, self.freezes),
+            **chaos_workflows.count_signals(
+                [job["output"] for job in succeeded.values() if signals[job["agent"]]]
+            ),
             **check_bill(self.model.bill_usd, usages, stack.get("/v1/usage")["total"]),
             "tool outcomes unknown": sum(self.model.unknown_outcomes.values()),
             "jobs moved off a dead worker": sum(job["crashes"] > 0 for job in jobs.values()),
@@ -212,6 +231,11 @@ class Chaos:
                 for fault, times in sorted(self.recoveries.items())
             },
         }
+
+
+def _results(job: dict[str, Any]) -> tuple[str, ...]:
+    """Of the last calls, on which its output builds."""
+    return (job["output"],) if job["agent"] == "clerk" else tuple(job["output"]["results"])
 
 
 def _epoch(job: dict[str, Any]) -> float:
@@ -224,6 +248,7 @@ def main() -> int:
     )
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--jobs", type=int, default=2000)
+    parser.add_argument("--agent", choices=chaos_workflows.FOREIGN_AGENTS, default="pydantic-ai")
     parser.add_argument("--workers", type=int, default=3)
     parser.add_argument("--faults", type=int, default=2 * len(DECK), help=f"{len(DECK)} cover every kind")
     parser.add_argument("--lease-seconds", type=float, default=3)
@@ -233,11 +258,12 @@ def main() -> int:
     if min(options.jobs, options.workers, options.faults, options.lease_seconds) < 1:
         parser.error("--jobs, --workers, --faults and --lease-seconds must each be at least 1")
     model, env = Model(options.seed), {"TASKHAND_LEASE_SECONDS": options.lease_seconds}
+    config = CONFIG | chaos_workflows.config(options.agent)
     with (
         harness.PostgresServer(fsync=True) as postgres,
         harness.RedisServer(real=True) as redis,
         ScriptedModel(model, record=False) as server,
-        harness.Stack(CONFIG, server, database_url=postgres.url, redis=redis, env=env) as stack,
+        harness.Stack(config, server, database_url=postgres.url, redis=redis, env=env) as stack,
     ):
         chaos = Chaos(options, stack, postgres, model)
         report = {"seed": options.seed} | chaos.run() | chaos.tally()

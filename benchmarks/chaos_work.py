@@ -53,7 +53,7 @@ CONFIG = {
         """,
 }
 ROUNDS = (("charge",), ("reserve", "notify"), ())
-UNSAFE_TOOLS = ("charge", "notify")
+UNSAFE_TOOLS = ("charge", "notify", "pack", "label")
 
 
 @dataclass(frozen=True)
@@ -119,13 +119,17 @@ def check_bill(bill_usd: float, usages: list[dict[str, Any]], total: dict[str, A
     }
 
 
-def has_gap(events: list[dict[str, Any]]) -> bool:
+def has_gap(events: list[dict[str, Any]], signals: int = 0) -> bool:
     """Whether an event is missing or came twice."""
     types = Counter(event["type"] for event in events)
     steps = sum(map(len, ROUNDS)) + len(ROUNDS)
+    if signals:  # a workflow, whose races decide how many steps it has
+        steps = len({event["data"]["step"] for event in events if event["type"] == "step.started"})
+        types["step.finished"] = len({e["data"]["step"] for e in events if e["type"] == "step.finished"})
     return (
         [event["id"] for event in events] != list(range(1, len(events) + 1))
         or (types["step.finished"], types["reserved"], types["job.succeeded"]) != (steps, 1, 1)
+        or types["signal.received"] != signals
         or events[-1]["type"] != "job.succeeded"
     )
 

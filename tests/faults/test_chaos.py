@@ -24,12 +24,14 @@ def test_a_short_chaos_run_loses_and_repeats_nothing(chaos, postgres_server):
     RedisServer(real=True)  # skips where it is not installed
     options = ("--seed", 212, "--jobs", 200, "--faults", 6, "--lease-seconds", 2, "--limit-seconds", 300)
     options += ("--cost-percent", 10)  # in so short a run, many lost calls are a new worker's first
+    options += ("--agent", "openai")  # a framework's import would slow every start of a worker
     with Process(*options, program=(sys.executable, SCRIPT)) as run:
         assert run.wait(380) == 0, run.log
     report = json.loads(run.log[run.log.index("{\n") :])
     assert [report[name] for name in chaos["MUST_BE_ZERO"]] == [0] * len(chaos["MUST_BE_ZERO"])
     assert report["model calls"] == 3 * 200 + report["model calls repeated"]
     assert report["jobs moved off a dead worker"] > 0
+    assert report["workflows"] == 40
 
 
 def test_the_count_tells_a_repeated_step_from_a_call_in_flight(chaos):
@@ -45,6 +47,17 @@ def test_the_count_tells_a_repeated_step_from_a_call_in_flight(chaos):
     assert count(call(4, "b", 0, "model:0", "late")) == [1, 0]
     assert count(call(4, "b", 0, "model:0", "late"), freezes=[("b", 0, 3.9)]) == [0, 0]
     assert count(call(2, "b", 0, "model:0", "other"), call(4, "b", 0, "charge", "too", ("other",))) == [1, 1]
+
+
+def test_the_count_sees_a_signal_that_is_lost_doubled_or_out_of_order(chaos):
+    heard = [
+        "first second third last",
+        "first last",
+        "first second third last last",
+        "second first third last",
+    ]
+    found = chaos["chaos_workflows"].count_signals([{"signals": each.split()} for each in heard])
+    assert list(found.values()) == [4, 2, 1, 1]
 
 
 def test_the_count_sees_a_bill_that_the_figures_do_not_cover(chaos):
