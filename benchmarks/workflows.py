@@ -8,7 +8,7 @@ import statistics
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -109,8 +109,13 @@ def dbos(bench: Bench, jobs: int = 300, rounds: int = 5) -> None:
         figures[name].append(taken)
     for name, (_, *measured) in figures.items():  # the first round warms up
         own, database = zip(*measured, strict=True)
-        spread = f"{statistics.median(own):.1f} ({min(own):.1f}-{max(own):.1f})"
-        print(f"ten steps: {name} {spread} ms a job, PostgreSQL {statistics.median(database):.1f}")
+        print(f"ten steps: {name} {spread(own)} ms a job, PostgreSQL {spread(database)}")
+    ratios = [its[0] / ours[0] for ours, its in zip(*figures.values(), strict=True)]
+    print(f"ten steps: DBOS takes {spread(ratios[1:])} times taskhand's")
+
+
+def spread(values: Sequence[float]) -> str:
+    return f"{statistics.median(values):.1f} ({min(values):.1f}-{max(values):.1f})"
 
 
 def steps(bench: Bench) -> None:
