@@ -69,10 +69,10 @@ def replay_script(client: Client, job_id: str, config: str) -> str:
             'assert job.status == "succeeded", job.error',
             f"assert job.output == {_literal(job.output)}",
         ]
-    elif job.error and job.error.code in _REPLAYED_FAILURES and not is_workflow:
+    elif job.error and job.error.code in _REPLAYED_FAILURES:
         assertions = ['assert job.status == "failed"', f"assert job.error.code == {job.error.code!r}"]
-    elif is_workflow:
-        assertions = ['assert job.status == "failed"']
+    elif job.error and is_workflow:
+        assertions = ['assert job.status == "failed"', f"assert job.error.message == {job.error.message!r}"]
     else:
         replies.append(_END)
         assertions = [

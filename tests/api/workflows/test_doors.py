@@ -206,8 +206,9 @@ def test_an_exported_workflow_replays_with_no_step_run_and_no_wait(stack, client
     client.signal(turn.job_id, "go", {"by": "post"})
     assert turn.result().output == ["kept", "late", True, {"by": "post"}, "HI"]
     (stack.safe_dir / "gone.txt").unlink()
-    cli("jobs", "export", turn.job_id, "--config", config, "--out", tmp_path / "test_it.py")
-    exec((tmp_path / "test_it.py").read_text(), {"__name__": "__main__"})
+    for job_id in (turn.job_id, stack.run("errand", "gone.txt")["id"]):  # the second fails at its step
+        cli("jobs", "export", job_id, "--config", config, "--out", tmp_path / job_id)
+        exec((tmp_path / job_id).read_text(), {"__name__": "__main__"})
 
 
 def test_flower_shows_a_workflow(stack):

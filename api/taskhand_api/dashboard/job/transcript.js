@@ -6,14 +6,14 @@ import { jobLink } from "../lib/links.js";
 import { badge } from "../lib/parts.js";
 import { code, contentOf, folded, prose } from "../lib/values.js";
 import { inspect, stepStatus, stepTitle, stepTone } from "./step.js";
-import { WAIT_KINDS } from "./waits.js";
+import { WAIT_KINDS, isWorkflow } from "./waits.js";
 import { MAX_STEPS, modelTries } from "./watch.js";
 
 export const entry = (key, label, tone, ...body) =>
   h(".entry", { "data-key": key }, h("span.kind", { class: tone }, label), h(".body", body));
 
 export function transcript({ job, steps, events, liveText, hasMoreSteps }) {
-  const firstModel = steps.find((step) => step.kind === "model");
+  const firstModel = !isWorkflow({ steps }) && steps.find((step) => step.kind === "model");
   const tries = modelTries(events);
   const timed = [
     ...steps.map((step) => [
