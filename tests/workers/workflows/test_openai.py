@@ -2,6 +2,8 @@
 
 import asyncio
 import itertools
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
@@ -266,6 +268,27 @@ async def test_equal_calls_side_by_side_keep_their_own_replies(model, bench):
     model.script = lambda request: str(next(numbers))
     await after_a_replay(bench, await bench.submit(votes))
     assert seen[0] == seen[1] and len(set(seen[0])) == model.calls == 8
+
+
+async def test_a_replay_waits_for_a_frameworks_own_thread_that_is_slow(model, bench):
+    delays = iter([{"a": 0, "b": 0.3}, {"a": 0.4, "b": 0}])
+
+    @workflow
+    def asks(ctx: Context):
+        client, delay = ctx.openai(sync=True), next(delays)
+
+        def ask(word):
+            time.sleep(delay[word])
+            return client.responses.create(model="chat", input=word).output_text
+
+        with ThreadPoolExecutor() as pool:
+            answers = list(pool.map(ask, "ab"))
+        ctx.wait_for("go")
+        return answers
+
+    model.script = lambda request: request.user_text.upper()
+    job = await after_a_replay(bench, await bench.submit(asks))
+    assert (job.output, model.calls) == (["A", "B"], 2), job.error_message
 
 
 async def test_embeddings_are_priced_steps_and_never_fall_back_to_another_model(bench, tmp_path):

@@ -30,13 +30,17 @@ class GivenCall(ModelCall):
 
     @override
     def _choices(self) -> list[Endpoint]:
-        spec, agent = self._run.spec, self._run.agent
-        if self._model != OWN_MODEL:  # the headers in the workflow's own block are not for this server
-            spec, agent = spec.with_overrides({"model": self._model, "model_entry": None}), LoadedAgent(spec)
-        if self._given.to_embed is None:
-            return self._run.host.endpoints(spec, agent)
-        # Another model's vectors would be useless, and nothing would show it.
-        found = self._run.host.endpoints(spec.with_overrides({"model_override": None}), agent)
+        spec, agent, embeds = self._run.spec, self._run.agent, self._given.to_embed is not None
+        # A fork or a fallback must not change an embedding's model: nothing would show the vectors useless.
+        if embeds and spec.model_override:
+            spec = spec.with_overrides({"model_override": None, "model_entry": None})
+        if self._model != OWN_MODEL:
+            pinned = spec.model_entry if spec.model_override else None
+            spec = spec.with_overrides({"model": self._model, "model_entry": pinned})
+            agent = LoadedAgent(spec)  # the headers in the workflow's own block are not for this server
+        found = self._run.host.endpoints(spec, agent)
+        if not embeds:
+            return found
         return [
             replace(one, spec=one.spec.model_copy(update={"output_usd_per_million": 0.0}))
             for one in found

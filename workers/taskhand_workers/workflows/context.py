@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import inspect
+import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import CancelledError, Future
 from typing import Any, TypeVar, cast
@@ -112,13 +113,16 @@ class WorkflowContext(ToolContext):
                 code="inside_a_step",
             )
         loop = self._scheduler.loop
+        is_uncounted = threading.get_ident() not in loop.thread_ids or _running_loop() is not None
 
         async def while_thread_waits() -> T:
             loop.threads -= 1
+            loop.uncounted_waits += is_uncounted
             try:
                 return await work
             finally:
                 loop.threads += 1
+                loop.uncounted_waits -= is_uncounted
 
         return asyncio.run_coroutine_threadsafe(while_thread_waits(), loop)
 

@@ -7,6 +7,7 @@ import asyncio
 import contextvars
 import logging
 import sys
+import threading
 import time
 import weakref
 from collections import deque
@@ -76,6 +77,9 @@ class WorkflowLoop(_EventLoop):  # type: ignore[misc]
         self.clock = clock
         self.threads = 0
         """Those that it has started, less those that are waiting for a step."""
+        self.uncounted_waits = 0
+        """Of a framework's own threads and loops. While there are any, `threads` may miss one at work."""
+        self.thread_ids: set[int] = set()
         self.worker_loop = asyncio.get_running_loop()
         self._on_timer, self._on_news = on_timer, on_news
         self._ready: deque[Callback] = deque()
@@ -198,7 +202,14 @@ class WorkflowLoop(_EventLoop):  # type: ignore[misc]
         def ended() -> None:
             self.threads -= 1
 
-        work = (executor or threads.POOL).submit(function, *arguments)
+        def counted() -> Any:
+            self.thread_ids.add(threading.get_ident())
+            try:
+                return function(*arguments)
+            finally:
+                self.thread_ids.remove(threading.get_ident())
+
+        work = executor.submit(function, *arguments) if executor else threads.POOL.submit(counted)
         self.threads += 1
         result = asyncio.wrap_future(work, loop=self)
         work.add_done_callback(lambda _: self.call_soon_threadsafe(ended))

@@ -40,6 +40,8 @@ MAX_STEPS_AT_ONCE = 256
 """More wait their turn. One that waits for a time, a person or a child does not count."""
 STUCK_SECONDS = 2
 """How long a replay may stand still before it has diverged, for a thread that we know nothing of."""
+STUCK_FACTOR_WITH_THREADS = 15
+"""Where there surely are such threads: after a crash, many replays compete for the GIL."""
 LINGER_SECONDS = 1.0
 LINGER_SECONDS_PER_STEP = 0.01
 """A workflow waits in place for a while, and the longer, the more its replay would cost."""
@@ -146,7 +148,8 @@ class Scheduler:
             if main.done():
                 return
             if not self.record.is_replayed:
-                await tasks.nap(STUCK_SECONDS, self._news)
+                factor = STUCK_FACTOR_WITH_THREADS if self.loop.uncounted_waits else 1
+                await tasks.nap(STUCK_SECONDS * factor, self._news)
                 if not (self._news.is_set() or await self.loop.is_busy()):
                     raise self._divergence("it waits for a later step")
                 continue

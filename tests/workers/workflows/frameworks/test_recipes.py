@@ -6,10 +6,10 @@ from importlib.util import find_spec
 
 import pytest
 
-from harness import Stack, eventually
+from harness import Stack, eventually, write_files
 from harness.docs import ROOT
 from harness.streams import open_stream
-from taskhand.testing import Gate, ScriptedModel, call, http_error, say
+from taskhand.testing import Gate, ScriptedModel, call, check_replay, http_error, say
 
 PACKAGES = {
     "pydantic_ai": "pydantic_ai",
@@ -222,7 +222,18 @@ if IS_MIXED:
 
 
 def test_their_calls_use_the_fallback(stack, shop):
-    """The last test, since the worker then avoids the first model for a while."""
+    """The last on the stack, since its worker then avoids the first model for a while."""
     shop.gate.release()
     for job in submit_all(stack, "outage").values():
         assert {step["name"] for step in model_steps(stack, finish(stack, job))} == {"spare"}
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_a_recipe_bears_a_restart_after_every_step(recipe, tmp_path):
+    if not find_spec(PACKAGES[recipe]):
+        pytest.skip("the group `frameworks` is not installed")
+    shop, name = Shop(), f"with_{recipe}"
+    shop.gate.release()
+    config = write_files(tmp_path, {file: FILES[file] for file in ("shop.py", f"agents/{name}.py")})
+    assert check_replay(name, "Refund order-1 please.", replies=shop, config=config).output == "It is done."
+    assert len(shop.asked) == len(set(shop.asked))
