@@ -146,6 +146,21 @@ class AgentSpec(_Spec):
         # Hashed as text, since the order of a schema's fields reaches the model.
         return fingerprint(dumps(self.model_dump(mode="json", exclude_defaults=True)))
 
+    def call_id(self, tool: str, arguments: JsonObject) -> str:
+        """The same for calls that differ only in spelling out a default, or in writing 5 as 5.0."""
+        known: JsonObject = next(
+            (one.parameters.get("properties", {}) for one in self.tools if one.name == tool), {}
+        )
+        defaults = {
+            name: one["default"] for name, one in known.items() if isinstance(one, dict) and "default" in one
+        }
+        meant = {
+            name: int(value) if isinstance(value, float) and value.is_integer() else value
+            for name, value in arguments.items()
+            if name not in defaults or value != defaults[name]
+        }
+        return fingerprint([self.name, tool, meant])
+
     def with_overrides(self, overrides: JsonObject) -> "AgentSpec":
         """With a job's own instructions, model or parameters, if it has any. The hash stays the same."""
         if not overrides:

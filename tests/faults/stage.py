@@ -42,7 +42,7 @@ TOOLS = """
         return "paid"
 
     @tool(idempotent=True)
-    async def look(ctx: Context, label: str) -> str:
+    async def look(ctx: Context, label: str, times: int = 1) -> str:
         await ctx.emit("looked", {"step": label.partition(".")[2]})
         await ctx.update_state(lambda state: {"looks": state.get("looks", 0) + 1})
         await act(label, ctx.idempotency_key)
@@ -90,7 +90,7 @@ TOOLS = """
         return "<" + "x" * (characters - 2) + ">"
 
     @tool
-    async def misbehave(label: str, how: str) -> object:
+    async def misbehave(label: str, how: str, cents: int = 5) -> object:
         if how == "deep":
             value = []
             for _ in range(100):

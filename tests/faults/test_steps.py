@@ -10,11 +10,11 @@ import pytest
 
 from faults.rig import until
 from harness.relay import Relay
-from taskhand._core.schemas.jobs import RetryRequest
-from taskhand._store.jobs import lifecycle, recovery, retries, runs, submission
+from taskhand._core.schemas.jobs import ForkRequest, RetryRequest
+from taskhand._store.jobs import forks, lifecycle, recovery, retries, runs, submission
 from taskhand._store.records import fleet, inbox
 from taskhand.errors import UnavailableError
-from taskhand.testing import http_error
+from taskhand.testing import call, http_error
 from taskhand_workers import kinds
 from taskhand_workers.base.interruptions import LeaseLost
 from taskhand_workers.models import outages
@@ -261,3 +261,27 @@ async def test_neither_a_crash_nor_waiting_as_a_suspect_counts_as_running_time(r
     await rig.deliver(engine)
     job = rig.job(job_id)
     assert job.status == "succeeded" and 0 < job.run_seconds < 30
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+@pytest.mark.parametrize(("cents", "waiting_on"), [(5, "approval"), (6, None)])
+async def test_spelling_out_a_default_does_not_make_an_unknown_call_new(rig, stage, cents, waiting_on):
+    unsure = {"label": "the same", "how": "unsure"}
+    play = stage.play(("misbehave", unsure), ("misbehave", unsure | {"cents": cents}))
+    engine = await rig.worker()
+    job_id = await rig.submit(play.text)
+    await rig.deliver(engine)
+    assert rig.job(job_id).waiting_on == waiting_on
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+async def test_a_fork_that_spells_out_a_default_keeps_the_key(rig, stage):
+    engine, play = await rig.worker(), stage.play("look")
+    job_id = await rig.submit(play.text)
+    await rig.deliver(engine)
+    play.upsets[0] = [call("look", label=play.label(0), times=1)]
+    request = ForkRequest(from_step="round:0/model")
+    plan = rig.api.read_now(forks.plan, rig.job(job_id), rig.specs["player"], request)
+    await rig.api.write(partial(forks.create, plan=plan, key_name=None))
+    await rig.deliver(engine)
+    assert play.effects(0) == [f"{job_id}/round:0/tool:0"] * 2

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
-from taskhand._core import jsonio
 from taskhand._core.chat.transcript import close_open_calls
 from taskhand._core.jobs import step_keys
 from taskhand._core.jobs.kinds import kind_of
@@ -21,7 +20,7 @@ from taskhand._store.db.tables.jobs import JOB, SET_ASIDE, STEP, JobRow, StepRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import runs, submission
 from taskhand._store.jobs.submission import NewJob
-from taskhand._store.records import conversations, fleet, history, inbox, messages, states, steps
+from taskhand._store.records import catalog, conversations, fleet, history, inbox, messages, states, steps
 from taskhand.errors import InvalidInputError
 
 
@@ -96,20 +95,17 @@ def _overrides(connection: sa.Connection, source: WholeJob, request: ForkRequest
     return overrides
 
 
-def call_id(agent: str, tool: str, arguments: JsonObject) -> str:
-    return jsonio.fingerprint([agent, tool, arguments])
-
-
 def _dropped_calls(
     connection: sa.Connection, job: JobRow, dropped: Mapping[str, StepRow]
 ) -> dict[str, list[str]]:
     """The idempotency keys of the tool calls among these steps, and of those in their children's trees."""
     calls: dict[str, list[str]] = {}
+    spec = catalog.get_spec(connection, job.spec_hash)
     for step in sorted(dropped.values(), key=lambda step: step.position):
         if step.kind == "tool":
             note = dropped.get(step_keys.idempotency(step.key))
             key = (note and note.output) or f"{job.id}/{step.key}"
-            calls.setdefault(call_id(job.agent, step.name, step.input), []).append(key)
+            calls.setdefault(spec.call_id(step.name, step.input), []).append(key)
         elif step.kind == "agent":
             for child in records(
                 WholeJob, connection.execute(sa.select(JOB).filter_by(id=step.input.get("job_id")))

@@ -60,7 +60,7 @@ class Catalog:
 
     async def pinned(self, hash: str) -> AgentSpec:
         if hash not in self._specs:
-            self.remember(await self._store.read(_get_spec, hash))
+            self.remember(await self._store.read(get_spec, hash))
         return self._specs[hash]
 
     async def agents(self) -> Mapping[str, AgentSpec]:
@@ -121,7 +121,7 @@ class Catalog:
         return any(not _WARNING.match(problem) for problem in problems)
 
 
-def _get_spec(connection: sa.Connection, hash: str) -> AgentSpec:
+def get_spec(connection: sa.Connection, hash: str) -> AgentSpec:
     body = connection.scalar(sa.select(SPEC.c.body).where(SPEC.c.hash == hash))
     if body is None:
         raise NotFoundError(f"The definition {hash} is not in the database.", code="unknown_spec")

@@ -15,8 +15,6 @@ async def earlier_key(run: Run, key: str, name: str, arguments: JsonObject) -> s
         suffix = step_keys.idempotency("")
         taken = {step.output for other, step in journal.steps.items() if other.endswith(suffix)}
         run.earlier_calls = {call: [k for k in keys if k not in taken] for call, keys in calls.items()}
-    if note not in journal.steps and (
-        keys := run.earlier_calls.get(forks.call_id(run.job.agent, name, arguments))
-    ):
+    if note not in journal.steps and (keys := run.earlier_calls.get(run.spec.call_id(name, arguments))):
         journal.note(note, keys.pop(0))
     return journal.steps[note].output if note in journal.steps else None

@@ -110,7 +110,7 @@ class _Call:
     def note_if_uncertain(self) -> None:
         if (step := self._journal.steps[self._key]).status == "unknown":
             both = (self._asked, step.input)
-            self._run.uncertain_calls |= {jsonio.fingerprint([self._name, given]) for given in both}
+            self._run.uncertain_calls |= {self._run.spec.call_id(self._name, given) for given in both}
 
     def refuse(self, code: str, message: str) -> StepRow:
         self._journal.start(self._key, "tool", self._name, self._arguments)
@@ -167,7 +167,7 @@ class _Call:
         run = self._run
         if spec.idempotent:
             return None
-        if run.uncertain_calls and jsonio.fingerprint([self._name, self._arguments]) in run.uncertain_calls:
+        if run.uncertain_calls and run.spec.call_id(self._name, self._arguments) in run.uncertain_calls:
             return "The same call was made before, and its outcome is unknown."
         if run.job.options.in_fork:
             return "This job is a fork, and the tool is not idempotent."

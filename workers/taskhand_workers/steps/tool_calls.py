@@ -59,7 +59,8 @@ class ToolCalls:
         if len(self._unclaimed) > MAX_UNCLAIMED:
             raise ToolError(
                 f'Each time that it runs again, the tool asks for "{call.name}" with other arguments. Keep '
-                "the time and random values out of them, or take those from ctx.now() and ctx.uuid().",
+                "the time and random values out of them, or take those from ctx.now() and ctx.uuid(). "
+                "If it loops over a set, or a list in no fixed order, sort that.",
                 code="replay_diverged",
             )
 

@@ -54,7 +54,7 @@ def call(
         if step.error is None:
             return values.load(shape.returns, step.output)
         if by_model and step.status == "unknown":  # a framework may just tell the model to try again
-            run.uncertain_calls |= {jsonio.fingerprint([shape.name, one]) for one in (arguments, step.input)}
+            run.uncertain_calls |= {run.spec.call_id(shape.name, one) for one in (arguments, step.input)}
         if "raised" in step.error:
             raise exceptions.rebuild(step.error["raised"])
         raise ToolError(step.error["message"], code=step.error["code"])
