@@ -12,7 +12,7 @@ from taskhand._local import Rehearsal
 from taskhand._store import Transaction
 from taskhand._store.db.dialect.sqlite import Sqlite
 from taskhand._store.db.tables.columns import records
-from taskhand._store.db.tables.jobs import APPROVAL, JOB, PENDING, WholeJob
+from taskhand._store.db.tables.jobs import JOB, WholeJob
 from taskhand._store.db.tables.waits import OPEN, WAIT, WaitRow
 from taskhand._store.jobs import recovery, waits
 from taskhand_workers.run.host import Host
@@ -22,10 +22,10 @@ MAX_RESTARTS = 2000
 
 async def move_on(host: Host, root_id: str, script: Rehearsal) -> None:
     """If every job waits, give what is waited for, or else skip to the next timer."""
-    jobs, open_waits, awaits_approval = await host.read(_survey)
+    jobs, open_waits = await host.read(_survey)
     _require_steady(jobs)
     unfinished = [job for job in jobs if job.finished_at is None]
-    if awaits_approval or not unfinished or not all(map(_is_at_rest, unfinished)):
+    if not unfinished or not all(map(_is_at_rest, unfinished)):
         return
     given = [(wait, value) for wait in open_waits for value in islice(_source(wait, script), 1)]
     if given:
@@ -45,12 +45,10 @@ async def verify(host: Host) -> None:
     _require_steady((await host.read(_survey))[0])
 
 
-def _survey(connection: sa.Connection) -> tuple[list[WholeJob], list[WaitRow], bool]:
-    # Approvals first: one that is decided meanwhile then shows as a job that moves.
-    awaits_approval = connection.execute(sa.select(APPROVAL.c.id).where(sa.text(PENDING))).first() is not None
+def _survey(connection: sa.Connection) -> tuple[list[WholeJob], list[WaitRow]]:
     jobs = records(WholeJob, connection.execute(sa.select(JOB)))
     open_waits = connection.execute(sa.select(WAIT).where(sa.text(OPEN)).order_by(WAIT.c.id))
-    return jobs, records(WaitRow, open_waits), awaits_approval
+    return jobs, records(WaitRow, open_waits)
 
 
 def _require_steady(jobs: list[WholeJob]) -> None:
@@ -62,6 +60,8 @@ def _require_steady(jobs: list[WholeJob]) -> None:
 
 
 def _is_at_rest(job: WholeJob) -> bool:
+    if job.waiting_on == "approval":  # which is about to be decided
+        return False
     return job.status == "waiting" or (job.status == "queued" and job.sent_at is None)
 
 
@@ -73,12 +73,10 @@ def _source(wait: WaitRow, script: Rehearsal) -> Iterator[Any]:
 
 def _give(tx: Transaction, given: list[tuple[WaitRow, Any]]) -> None:
     for wait, value in given:
-        if wait.expires_at is not None and wait.expires_at <= tx.now:
-            continue
-        if wait.kind == "question":
-            waits.answer(tx, wait.id, value)
-        else:
+        if wait.kind == "signal":
             waits.send_signal(tx, tx.job(wait.job_id), wait.name, value)
+        elif wait.expires_at is None or wait.expires_at > tx.now:
+            waits.answer(tx, wait.id, value)
 
 
 def _advice(wait: WaitRow) -> str:

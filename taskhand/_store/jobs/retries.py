@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from taskhand._core.jobs import step_keys
 from taskhand._core.schemas.jobs import RetryRequest
 from taskhand._store.db.tables.conversations import MESSAGE
-from taskhand._store.db.tables.jobs import JOB, PRIVATE_QUEUE_PREFIX, SET_ASIDE, STEP, JobRow
+from taskhand._store.db.tables.jobs import JOB, PRIVATE_QUEUE_PREFIX, STEP, JobRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import lifecycle
 from taskhand._store.records import budgets, inbox, messages, steps
@@ -83,7 +83,7 @@ def _reopen_children(tx: Transaction, parent: JobRow) -> None:
         if answered or step.heard_at or step_keys.passed(step.key) in by_key:
             continue
         if parent.hears_each_child:  # a workflow, which may have cancelled the call, or not make it again
-            steps.amend(tx, parent, key=step.key, heard_at=SET_ASIDE)
+            steps.amend(tx, parent, key=step.key, error=step.error | {"code": steps.INTERRUPTED})
         else:
             reopen_child(tx, parent, step.key)
             parent.waiting_on = "worker"

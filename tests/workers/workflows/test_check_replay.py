@@ -49,7 +49,9 @@ def test_waits_get_their_script_and_the_clock_skips_the_rest():
         await asyncio.sleep(86400)
         with pytest.raises(TimeoutError):
             await ctx.ask("Anyone?", timeout=timedelta(days=2))
-        said = await ctx.call_agent("french", text)
+        asked = [{"role": "user", "content": await ctx.call_agent("french", text)}]
+        reply = await ctx.openai().chat.completions.create(model="any", messages=asked)
+        said = reply.choices[0].message.content
         return [await ctx.step(pay, cents), receipt, said, (await ctx.now() - began).days]
 
     job = check_replay(
@@ -58,10 +60,10 @@ def test_waits_get_their_script_and_the_clock_skips_the_rest():
         agents=[clerk, Agent(name="french", instructions="Translate.")],
         answers=[5],
         signals={"bank": ["paid"]},
-        replies=["Bonjour"],
+        replies=["Bonjour", lambda request: f"{request.user_text}!"],
         approve=lambda *_: True,
     )
-    assert job.output == [5, "paid", "Bonjour", 33]
+    assert job.output == [5, "paid", "Bonjour!", 33]
 
 
 @workflow

@@ -204,3 +204,22 @@ async def test_a_crash_as_a_workflow_fails_is_no_retry(bench, flaky, monkeypatch
     monkeypatch.setattr(WorkflowLoop, "close", crash_and_close)
     job = await bench.end(await bench.submit(order))
     assert (job.status, len(runs), flaky.calls) == ("failed", 2, [1])
+
+
+async def test_a_retry_of_a_divergence_starts_no_second_child(bench):
+    @workflow
+    async def child(ctx: Context, at: float):
+        await ctx.wait_for("never")
+
+    @workflow
+    async def careless(ctx: Context):
+        await asyncio.gather(ctx.call_agent("child", time.time()), ctx.wait_for("go"))
+
+    await bench.deploy(careless, child)
+    job_id = await bench.submit(careless)
+    await bench.reach(job_id, "waiting")
+    await bench.signal(job_id, "go")
+    await bench.end(job_id)
+    await bench.retry(job_id)
+    job = await bench.reach(job_id, "failed", "waiting")
+    assert (job.error_code, job.children) == ("replay_diverged", 1)
