@@ -67,11 +67,11 @@ def test_verbosity_sets_how_much_an_agent_logs(run, caplog):
 def test_a_planner_has_its_role_and_remembers_by_default(run):
     keys = "strategy: plan\nrole: Cook\ngoal: Feed all\nbackstory: Raised at sea\nmax_iterations: 3"
     replies = ({"steps": [{"task": "Boil water"}]}, "Boiled", "Soup is served")
-    job, requests = run(keys, *replies, input="Make soup")
+    job, requests = run(keys, *replies, input="Make soup", user="ada")
     assert (job.output, job.error, job.finished_at > job.started_at) == ("Soup is served", None, True)
     assert all(part in request.system for request in requests for part in ("Cook", "Feed all", "at sea"))
     assert requests[1].tool_names == ["remember", "recall"]
 
-    _, [planning, *_] = run(keys, *replies, input="More soup")
+    _, [planning, *_] = run(keys, *replies, input="More soup", user="ada")
     assert "Soup is served" in planning.system
     assert "Boil water" in planning.system
