@@ -104,11 +104,15 @@ class Run:
         if not self.host.lease.held_since(since):
             await self.journal.flush()
 
+    @property
+    def is_history_cut(self) -> bool:
+        return history.is_cut(self.job.history, self.spec)
+
     async def history(self) -> list[Message]:
         seen = self.job.history or history.NO_HISTORY
         if history.is_empty(seen, self.spec):
             return history.opening(seen, self.spec)
-        if history.is_cut(seen, self.spec):
+        if self.is_history_cut:
             cut = f"The job saw only the latest {history.MAX_MESSAGES_SEEN:,} messages of its conversation."
             self.journal.warn("history_shortened", cut)
         return await self.host.read(history.seen_by_job, self.job, self.spec)

@@ -7,7 +7,6 @@ from typing import Any
 from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.spec import ToolSpec
-from taskhand._store.records import history
 from taskhand_workers.run.run import Run
 from taskhand_workers.steps import memory
 from taskhand_workers.steps.agent import callable_agents
@@ -78,7 +77,7 @@ Drafts = AsyncGenerator[Draft, None]
 async def prepare(run: Run) -> Brief:
     spec, options = run.spec, run.job.options
     input = await prompts.read_input(run)
-    notes = [_HISTORY_CUT] if history.is_cut(run.job.history, spec) else []
+    notes = [_HISTORY_CUT] if run.is_history_cut else []
     if options.chunk is None:
         if spec.strategy == "plan" and isinstance(input, str):
             input = prompts.fill_placeholders(run, input)
