@@ -190,7 +190,7 @@ async def reporter(name: str):
 @only_sqlite
 @pytest.mark.parametrize("at_once", [True, False])
 async def test_a_tools_calls_get_their_own_results_in_whatever_order_they_come(bench, at_once):
-    names = ["alice", "bob", "cy"]
+    names = ["alice", "bob", "cy", "di", "ed"]
 
     @tool(idempotent=True)
     async def reports(ctx: Context):
@@ -198,7 +198,7 @@ async def test_a_tools_calls_get_their_own_results_in_whatever_order_they_come(b
             await asyncio.sleep(0.02 * names.index(name))
             return await ctx.call_agent("reporter", name)
 
-        names.reverse()
+        names.append(names.pop(0))
         found = await asyncio.gather(*map(one, names)) if at_once else [await one(name) for name in names]
         return dict(zip(names, found, strict=True))
 
@@ -209,7 +209,7 @@ async def test_a_tools_calls_get_their_own_results_in_whatever_order_they_come(b
     await bench.deploy(caller, reporter)
     job_id = await bench.submit(caller)
     assert await bench.output(job_id) == {name: f"report on {name}" for name in names}
-    assert bench.rig.job(job_id).children == 3
+    assert bench.rig.job(job_id).children == 5
 
 
 @only_sqlite

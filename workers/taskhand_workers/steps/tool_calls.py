@@ -1,10 +1,12 @@
 """The calls of one run of a tool. A wait stops the tool, which then runs again from its start."""
 
 import asyncio
+import re
+import time
 from contextlib import suppress
 from typing import Any
 
-from taskhand._core import validation
+from taskhand._core import jsonio, validation
 from taskhand._core.jobs import step_keys
 from taskhand._store.jobs import reading
 from taskhand.errors import TaskhandError, ToolError
@@ -13,10 +15,13 @@ from taskhand_workers.run.run import Run
 from taskhand_workers.steps import wait
 from taskhand_workers.steps.calls import Call, Keys
 
-MAX_UNCLAIMED = 1
-"""A tool reads the world afresh each time, so it may drop the call that it was waiting for. But one that
-never asks for the same twice would pay for ever."""
+# A tool reads the world afresh each time, so it may come to its calls in another order, or drop some. But one
+# that never asks for the same twice would pay for ever. These bound the results that it has yet to collect.
+MAX_UNCLAIMED = 30
+MAX_UNCLAIMED_BUT_FOR_THE_TIME = 1
 PATIENCE_SECONDS = 3
+
+_TIME = re.compile(r"\d\d:\d\d:\d\d[.\d]*|\b[12]\d{9}(\d{3}|\d{9}|\.\d+)?\b")
 
 
 class ToolCalls:
@@ -29,7 +34,6 @@ class ToolCalls:
         self._unclaimed = {key for key in own if step_keys.is_call(names[key]) and not own[key].heard_at}
         self._numbered = [key for key in own if names[key].removeprefix("agent:").isdigit()]
         """Children from format 1, whose keys were a counter."""
-        self._claimed = asyncio.Event()
         self._matching = asyncio.Lock()
 
     async def make(self, call: Call) -> Any:
@@ -39,8 +43,6 @@ class ToolCalls:
         if key not in journal.steps:
             await self._require_steady(call)
         self._unclaimed.discard(key)
-        if len(self._unclaimed) <= MAX_UNCLAIMED:
-            self._claimed.set()
         while not journal.is_done(key):
             try:
                 await call.perform(key)
@@ -53,16 +55,23 @@ class ToolCalls:
         return call.read(journal.steps[key])
 
     async def _require_steady(self, call: Call) -> None:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not self._is_steady(call):
+            if time.monotonic() > deadline:
+                raise ToolError(
+                    f'Each time that it runs again, the tool asks for "{call.name}" with other arguments. Keep '
+                    "the time and random values out of them, or take those from ctx.now() and ctx.uuid().",
+                    code="replay_diverged",
+                )
+            await asyncio.sleep(0.05)  # its other branches may be slower
+
+    def _is_steady(self, call: Call) -> bool:
         if len(self._unclaimed) > MAX_UNCLAIMED:
-            with suppress(TimeoutError):  # its other branches may be slower
-                await asyncio.wait_for(self._claimed.wait(), PATIENCE_SECONDS)
-        if len(self._unclaimed) > MAX_UNCLAIMED:
-            raise ToolError(
-                f'Each time that it runs again, the tool asks for "{call.name}" with other arguments. Keep '
-                "the time and random values out of them, or take those from ctx.now() and ctx.uuid(). "
-                "If it loops over a set, or a list in no fixed order, sort that.",
-                code="replay_diverged",
-            )
+            return False
+        steps = (self._run.journal.steps[key] for key in self._unclaimed)
+        asked = [call.recorded(step) for step in steps if (step.kind, step.name) == (call.kind, call.name)]
+        own, *others = (_TIME.sub("", jsonio.dumps(each)) for each in (call.arguments, *asked))
+        return call.arguments is None or others.count(own) <= MAX_UNCLAIMED_BUT_FOR_THE_TIME
 
     async def _numbered_key(self, call: Call) -> str | None:
         if call.kind != "agent" or not self._numbered:
