@@ -60,7 +60,7 @@ class ToolCalls:
             if time.monotonic() > deadline:
                 raise ToolError(
                     f'Each time that it runs again, the tool asks for "{call.name}" with other arguments. '
-                    "Keep the time and random values out of them, or take them from ctx.now() and ctx.uuid().",
+                    "Leave times and random values out, or take them from ctx.now() and ctx.uuid().",
                     code="replay_diverged",
                 )
             await asyncio.sleep(0.05)  # its other branches may be slower
