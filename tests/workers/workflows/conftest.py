@@ -1,6 +1,7 @@
 """Workflows that a test defines, on an engine in the test's process."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -89,4 +90,5 @@ async def bench(database_url, tmp_path, monkeypatch):
         Settings(config=tmp_path, database_url=database_url, lease_seconds=600), None
     ) as bench.rig:
         yield bench
-        await asyncio.gather(*bench.runs)
+        with suppress(asyncio.CancelledError):  # a run may hear of its own failure before its write returns
+            await asyncio.gather(*bench.runs)

@@ -13,8 +13,9 @@ from pydantic import BaseModel
 from taskhand import Context, ToolError, tool, workflow
 from taskhand._core.schemas.jobs import ForkRequest
 from taskhand._store.db.tables.jobs import APPROVAL
-from taskhand._store.jobs import approvals, forks, lifecycle
+from taskhand._store.jobs import approvals, forks, lifecycle, runs
 from taskhand._store.records import conversations
+from taskhand_workers.workflows import scheduler
 
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
@@ -508,3 +509,18 @@ async def test_branches_that_asyncio_keeps_in_a_set_get_their_own_values(bench, 
 
     await resume(bench, await bench.submit(scattered))
     assert seen[0] == seen[1]
+
+
+async def test_a_steps_end_shares_a_write_with_the_next_start_on_a_busy_loop(bench, monkeypatch):
+    writes, record = [], runs.record
+    monkeypatch.setattr(runs, "record", lambda tx, **given: writes.append(1) or record(tx, **given))
+    monkeypatch.setattr("taskhand_workers.run.journal._LINGER_SECONDS", 0)
+    monkeypatch.setattr(scheduler, "BETWEEN_STEPS_SECONDS", 60)
+
+    @workflow
+    async def ten(ctx: Context):
+        for number in range(10):
+            await ctx.step(str, number)
+
+    await bench.run(ten)
+    assert len(writes) == 11

@@ -35,6 +35,7 @@ class Journal:
         self.unread = claim.job.unread
         self.state_version = claim.state_version
         self.writes_in_flight = 0
+        self.linger_seconds = _LINGER_SECONDS
         self.on_progress: Callable[[], None] | None = None
         self.on_step: Callable[[StepRow, bool], None] | None = None
         """Told of each step as it begins (true) and as it changes."""
@@ -60,7 +61,12 @@ class Journal:
         """Record this with the next commit, which comes within milliseconds."""
         self._entries.append(entry)
         if self._timer is None:
-            self._timer = self._loop.call_later(_LINGER_SECONDS, self._send)
+            self._timer = self._loop.call_later(self.linger_seconds, self._send)
+
+    def hurry(self) -> None:
+        """No step is about to begin, so what is waiting for one need not."""
+        if self._timer is not None:
+            self._send()
 
     def _weigh(self, value: Any) -> None:
         """Before an entry that stores this. Large values go one to a write, so that others' can pass."""

@@ -36,6 +36,8 @@ from taskhand_workers.workflows.loop import Callback, WorkflowLoop
 from taskhand_workers.workflows.record import TIMER, Record
 
 POLL_SECONDS = 5
+BETWEEN_STEPS_SECONDS = 0.2
+"""How long a step's end may wait to share a write with the next one's start, on a busy worker."""
 MAX_STEPS_AT_ONCE = 256
 """More wait their turn. One that waits for a time, a person or a child does not count."""
 STUCK_SECONDS = 2
@@ -80,7 +82,7 @@ class Scheduler:
         self._ended: list[tuple[float, int, _Asked]] = []
         self._failure: BaseException | None = None
         self._must_look, self._has_all_news, self._is_over = True, True, False
-        run.journal.on_woken = self._on_woken
+        run.journal.on_woken, run.journal.linger_seconds = self._on_woken, BETWEEN_STEPS_SECONDS
 
     async def make(self, call: Call) -> Any:
         """On the workflow's loop, as are the next four."""
@@ -157,12 +159,14 @@ class Scheduler:
             if self._failure is not None or self._run.host.draining or (must_restart and not self._running):
                 await self._let_running_end()
                 raise self._failure or hand_back()
-            self._start_fresh()
+            has_started = self._start_fresh()
             if self._must_look or self._due_in() <= 0:
                 await self._look()
             if self._hear_next():
                 must_restart = self._run.host.rehearses
             else:
+                if not has_started:
+                    self._journal.hurry()
                 await self._rest()
                 self.loop.clock = max(self.loop.clock, self._journal.now())
 
@@ -198,7 +202,9 @@ class Scheduler:
         else:
             self.record.note_heard(step)
 
-    def _start_fresh(self) -> None:
+    def _start_fresh(self) -> bool:
+        """Gives whether it has started any."""
+        before = len(self._running)
         while self._fresh and len(self._running) < MAX_STEPS_AT_ONCE:
             asked = self._fresh.popleft()
             if asked.key not in self._open:
@@ -210,6 +216,7 @@ class Scheduler:
                 asked.attempt = asyncio.create_task(self._attempt(asked), context=asked.variables.copy())
                 self._running.add(asked.attempt)
                 asked.attempt.add_done_callback(self._on_attempt_done)
+        return len(self._running) > before
 
     def _park_timer(self, asked: _Asked) -> None:
         job, began = self._run.job, step_keys.of_attempt(self._run.job.attempt, "timers")
@@ -272,6 +279,7 @@ class Scheduler:
 
     async def _let_running_end(self) -> None:
         if self._running:
+            self._journal.linger_seconds = 0
             await asyncio.wait(self._running)
 
     def _on_woken(self) -> None:
