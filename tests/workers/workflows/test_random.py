@@ -82,6 +82,14 @@ class Program:
                 return await ctx.step(self.work, id, fails=kind == "fail")
             case "steps":
                 return await asyncio.gather(*(ctx.step(self.work, f"{id}.{n}") for n in range(3)))
+            case "signal" if not self.is_spaced:  # both take one, and the loser must give its own back
+                tasks = [asyncio.create_task(ctx.wait_for(ctx.signal)) for _ in range(2)]
+                try:
+                    [first], _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+                    return first.result()
+                finally:
+                    for task in tasks:
+                        task.cancel()
             case "signal":
                 return await ctx.wait_for(ctx.signal)
             case "silence":
