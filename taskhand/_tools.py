@@ -5,6 +5,7 @@ import inspect
 import logging
 import re
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Annotated, Any, Literal, TypedDict, TypeVar, Unpack, get_args, get_type_hints, overload
@@ -29,12 +30,15 @@ from taskhand._core.spec import ToolSpec
 from taskhand._core.spelling import did_you_mean
 from taskhand._core.validation import describe
 from taskhand._core.values.layouts import key_of
-from taskhand.errors import ConfigError, InvalidInputError
+from taskhand.errors import ConfigError, InvalidInputError, ToolError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Kind = Literal["tool", "action"]
 
 _MARK = "__taskhand__"
+
+outside_a_step: ContextVar[bool] = ContextVar("outside_a_step", default=False)
+"""Whether the code that is running is the body of a workflow."""
 
 logger = logging.getLogger(__name__)
 
@@ -95,7 +99,7 @@ def declare(kind: Kind, function: Any, options: ActionOptions) -> Any:
         return lambda function: declare(kind, function, options)
     if not callable(function):
         raise ConfigError(f'@{kind} takes its options by keyword, as in @{kind}(name="{function}")')
-    declared = _wrapped(function)
+    declared = _wrapped(function, has_effects=not (_options_of(function) | options).get("idempotent"))
     setattr(declared, _MARK, (kind, _options_of(function) | options))
     return declared
 
@@ -173,13 +177,19 @@ def is_async(function: Any) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
 
-def _wrapped(function: Callable[..., Any]) -> Callable[..., Any]:
+def _wrapped(function: Callable[..., Any], *, has_effects: bool) -> Callable[..., Any]:
     """A copy to put the mark on, in which `x: int = Field(3)` still defaults to 3."""
     signature = inspect.signature(function)
     fields = {n: p.default for n, p in signature.parameters.items() if isinstance(p.default, FieldInfo)}
     fields = {n: field for n, field in fields.items() if n not in _fixed_arguments(function)}
 
     def call(*args: Any, **kwargs: Any) -> Any:
+        if has_effects and outside_a_step.get():
+            raise ToolError(
+                f'The workflow calls the tool "{wrapper.__name__}" outside a step, so each replay '
+                "would run it. Call it with ctx.step, or hand it to a framework through ctx.durable.",
+                code="outside_a_step",
+            )
         for name in fields.keys() - signature.bind(*args, **kwargs).arguments.keys() if fields else ():
             if fields[name].is_required():
                 raise TypeError(f"missing a required argument: {name!r}")

@@ -61,7 +61,7 @@ class Layout:
 
     def items(self, choices: list[Node]) -> list[Node]:
         """What a member of a list, a tuple, a set or a dict may be."""
-        containers = [node for node in choices if node["type"] != "typed-dict"]
+        containers = [node for node in choices if node["type"] not in (*_CLASSES, "typed-dict")]
         found = self.choices(inner for node in containers for inner in _under(node, _MEMBERS))
         arguments = [node for node in found if node["type"] == "arguments"]  # of a NamedTuple
         return found + self.items(arguments) if arguments else found

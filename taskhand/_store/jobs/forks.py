@@ -43,6 +43,8 @@ def plan(connection: sa.Connection, source: WholeJob, spec: AgentSpec, request: 
     if source.kind != "agent" or request.from_step not in visible:
         hint = did_you_mean(request.from_step, visible)
         raise InvalidInputError(f'The job has no step "{request.from_step}".{hint}', code="unknown_step")
+    if spec.strategy == "workflow" and request.instructions is not None:
+        raise InvalidInputError("A workflow's prompts are in its code, so its fork takes no instructions.")
     cut = visible[request.from_step]
     inherited = journal.pop(step_keys.EARLIER_CALLS, None)
     kept = {key: step for key, step in journal.items() if _is_kept(step, cut, visible)}

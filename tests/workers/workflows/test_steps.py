@@ -3,6 +3,7 @@
 import asyncio
 import threading
 import time
+from dataclasses import dataclass
 from datetime import date
 
 import httpx2
@@ -29,6 +30,26 @@ class Declined(Exception):
     def __init__(self, card, *, retry):
         super().__init__(f"{card} was declined")
         self.retry = retry
+
+
+@tool
+def ship(order: str) -> None:
+    pass
+
+
+class Region:
+    def __init__(self, name):
+        self.name, self._calls = name, 0
+
+    def send(self) -> str:
+        self._calls += 1
+        return self.name
+
+
+class Refunds:
+    @staticmethod
+    def send() -> str:
+        return "refunded"
 
 
 async def resume(bench, job_id):
@@ -366,6 +387,10 @@ async def test_each_child_is_heard_as_it_ends(bench):
         (lambda ctx: ctx.step(print, sep=object()), "cannot be stored"),
         (lambda ctx: ctx.step(threading.Event), "The result of Event cannot be stored"),
         (lambda ctx: ctx.step(lambda: 1), "a lambda or a partial hides them"),
+        (lambda ctx: ctx.step(ship), "missing a required argument: 'order'"),
+        (lambda ctx: ctx.call_agent(ship), "takes the name of an agent"),
+        (lambda ctx: ship("lamp"), 'the tool "ship" outside a step'),
+        (lambda ctx: ctx.step(ship, "lamp") and ctx.now(), 'never awaited its call of "ship"'),
         (lambda ctx: ctx.sleep("1 day"), "A wait is a timedelta or seconds"),
         (lambda ctx: ctx.wait_for("a b"), "A signal's name is"),
         (lambda ctx: httpx2.AsyncClient(trust_env=False).get("http://127.0.0.1:9"), "may use no network"),
@@ -524,3 +549,57 @@ async def test_a_steps_end_shares_a_write_with_the_next_start_on_a_busy_loop(ben
 
     await bench.run(ten)
     assert len(writes) == 11
+
+
+@pytest.mark.parametrize("form", ["closure", "default", "method"])
+async def test_functions_of_one_name_get_their_own_results_in_any_order(bench, form):
+    rows = [{"name": name} for name in "abc"]
+
+    async def branch(ctx, row):
+        def closure() -> str:
+            return row["name"]
+
+        def default(row=row) -> str:
+            return row["name"]
+
+        return await ctx.step(
+            {"closure": closure, "default": default, "method": Region(row["name"]).send}[form]
+        )
+
+    @workflow
+    async def shuffled(ctx: Context):
+        rows.reverse()
+        found = await asyncio.gather(*(branch(ctx, row) for row in rows))
+        await ctx.wait_for("go")
+        return {row["name"]: name for row, name in zip(rows, found, strict=True)}
+
+    assert (await resume(bench, await bench.submit(shuffled))).output == {name: name for name in "abc"}
+
+
+async def test_another_function_of_the_same_name_diverges(bench):
+    senders = [Refunds, Region("eu")]
+
+    @workflow
+    async def edited(ctx: Context):
+        await ctx.step(senders.pop().send)
+        await ctx.wait_for("go")
+
+    assert "another of that name" in (await resume(bench, await bench.submit(edited))).error_message
+
+
+async def test_a_result_with_a_dataclass_beside_a_list_and_an_errors_number_come_back(bench):
+    @dataclass
+    class Line:
+        cents: int
+
+    def split() -> tuple[Line, list[int]]:
+        return Line(1), [2]
+
+    @workflow
+    async def reader(ctx: Context):
+        try:
+            await ctx.step(open, "/no/such/file")
+        except FileNotFoundError as error:
+            return [error.errno, error.filename, await ctx.step(split) == (Line(1), [2])]
+
+    assert await bench.run(reader) == [2, "/no/such/file", True]

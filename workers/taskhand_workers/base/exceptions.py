@@ -21,7 +21,10 @@ def record(error: Exception) -> JsonObject:
     }
     with suppress(TypeError, ValueError):
         found["args"] = _as_json(error.args)
-    for name, value in vars(error).items():
+    slots = ("errno", "strerror", "filename") if isinstance(error, OSError) and error.errno else ()
+    for name, value in (
+        vars(error) | {name: getattr(error, name) for name in slots if getattr(error, name)}
+    ).items():
         with suppress(TypeError, ValueError):
             found["attributes"][name] = _as_json(value)
     return found
@@ -50,7 +53,8 @@ def rebuild(recorded: JsonObject) -> Exception:
                     continue
                 error: Exception = kind.__new__(kind, *args)  # `__init__` may take anything at all
                 error.args = tuple(args)
-                vars(error).update(recorded["attributes"])
+                for attribute, value in recorded["attributes"].items():
+                    object.__setattr__(error, attribute, value)
                 if str(error) == recorded["text"]:
                     return error
     return Exception(recorded["text"])

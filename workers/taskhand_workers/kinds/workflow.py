@@ -6,6 +6,7 @@ from typing import Any
 
 from taskhand._core import validation
 from taskhand._core.jobs import step_keys
+from taskhand._tools import outside_a_step
 from taskhand._workflow import Workflow
 from taskhand.errors import TaskhandError
 from taskhand_workers.base import user_code
@@ -36,6 +37,7 @@ async def perform(run: Run) -> None:
         raise TaskhandError("The workflow raised CancelledError.", code="workflow_error")
     if (error := ended.exception()) is not None:
         raise _failure(run, workflow, scheduler, error)
+    context.require_all_awaited()
     output = functions.stored_result(workflow.shape, ended.result())
     if run.host.rehearses:
         scheduler.record.require_same_output(output)
@@ -47,6 +49,7 @@ async def perform(run: Run) -> None:
 
 
 async def _body(workflow: Workflow, context: WorkflowContext, arguments: dict[str, Any]) -> Any:
+    outside_a_step.set(True)
     if workflow.shape.context_parameter is not None:
         arguments = arguments | {workflow.shape.context_parameter: context}
     if workflow.shape.is_async:
@@ -64,6 +67,12 @@ def _failure(run: Run, workflow: Workflow, scheduler: Scheduler, error: BaseExce
     )
     if (step := scheduler.record.step_that_raised(error)) is not None and step.error is not None:
         described["message"] = step.error["message"]  # which knows whose code raised it
+        if described["message"].isidentifier():
+            described["message"] += f' in the step "{step.name}"'
+    elif isinstance(error, AttributeError) and scheduler.record.step_that_raised(error.obj):
+        described["message"] += (
+            ". An exception that leaves a step keeps only its JSON attributes: catch it inside the step."
+        )
     if not isinstance(error, TaskhandError):
         described["code"] = "workflow_error"
         # The SDK and the framework have each wrapped it in an error of their own.

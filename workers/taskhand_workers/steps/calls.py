@@ -44,6 +44,8 @@ class Call:
     """The `arguments` of an earlier call of its kind, to show how this one differs."""
     details: Any = None
     """JSON that a replay may change, but by which a retry tells this call from one of its failure's."""
+    callee: Any = None
+    """JSON that must be the same too, but is neither stored nor shown."""
 
 
 class Keys:
@@ -53,7 +55,9 @@ class Keys:
         self._seen: Counter[str] = Counter()
 
     def next(self, call: Call) -> str:
-        identity = step_keys.call(call.kind, call.name, jsonio.fingerprint([call.name, call.arguments]))
+        identity = step_keys.call(
+            call.kind, call.name, jsonio.fingerprint([call.name, call.arguments, call.callee])
+        )
         self._seen[identity] += 1
         return f"{identity}:{self._seen[identity] - 1}"
 
@@ -76,6 +80,11 @@ def new_uuid(run: Run) -> Call:
 
 
 def agent(run: Run, name: str, input: Any, options: JobOptions) -> Call:
+    if not isinstance(name, str):
+        raise InvalidInputError(
+            'ctx.call_agent takes the name of an agent, as in ctx.call_agent("triage", text).'
+        )
+
     async def perform(key: str) -> None:
         step = run.journal.steps.get(key)
         if step is not None and step.status == "waiting":

@@ -28,9 +28,22 @@ class WorkflowContext(ToolContext):
         super().__init__(run, idempotency_key=run.job.id)
         self._scheduler, self._state, self._history = scheduler, state, history
         self._exchanges = Exchanges(run)
+        self._unstarted: dict[int, tuple[str, Coroutine[Any, Any, Any]]] = {}
 
     def make(self, call: Call) -> Awaitable[Any]:
-        return self._on_own_loop(self._scheduler.make(call))
+        async def awaited() -> Any:
+            del self._unstarted[id(call)]
+            return await self._scheduler.make(call)
+
+        self._unstarted[id(call)] = (call.name, work := awaited())
+        return self._on_own_loop(work)
+
+    def require_all_awaited(self) -> None:
+        for name, work in self._unstarted.values():
+            if inspect.getcoroutinestate(work) == inspect.CORO_CREATED:
+                work.close()
+                message = f'The workflow never awaited its call of "{name}", which did not run. Add `await`.'
+                raise TaskhandError(message, code="workflow_error")
 
     def step(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return self.make(functions.call(self.run, function, args, kwargs))

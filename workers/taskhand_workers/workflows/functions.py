@@ -21,7 +21,7 @@ from taskhand_workers.run.run import Run
 from taskhand_workers.steps.calls import Call
 from taskhand_workers.steps.results import MAX_STORED_BYTES
 from taskhand_workers.steps.tool import call_function
-from taskhand_workers.workflows import foreign
+from taskhand_workers.workflows import foreign, identity
 
 _plain_spec = lru_cache(maxsize=256)(ToolSpec)
 
@@ -35,7 +35,10 @@ def call(
     by_model: bool = False,
 ) -> Call:
     shape = _shape(function)
-    given = shape.public.bind(*args, **kwargs).arguments
+    try:
+        given = shape.public.bind(*args, **kwargs).arguments
+    except TypeError as error:
+        raise InvalidInputError(f"The step {shape.name} cannot be called so: {error}.") from None
     lent = {
         name: given.pop(name) for name in list(given) if foreign.is_context(shape.hints[name], given[name])
     }
@@ -60,7 +63,9 @@ def call(
         raise ToolError(step.error["message"], code=step.error["code"])
 
     ids = {name: found for name, context in lent.items() if (found := foreign.call_id(context))}
-    return Call("step", shape.name, arguments | ids, perform, read)
+    assert run.agent.workflow is not None
+    which = identity.of(function, run.agent.workflow.function)
+    return Call("step", shape.name, arguments | ids, perform, read, callee=which)
 
 
 def _shape(function: Any) -> Shape:

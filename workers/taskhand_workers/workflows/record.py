@@ -86,7 +86,7 @@ class Record:
         last = (self._heard[-1].heard_at or 0.0) if self._heard else 0.0
         self._journal.mark_heard(key, max(self._journal.now(), last + 1e-6))
 
-    def step_that_raised(self, error: BaseException) -> StepRow | None:
+    def step_that_raised(self, error: object) -> StepRow | None:
         return self._heard[self._raised[id(error)][1]] if id(error) in self._raised else None
 
     def set_aside(self, error: BaseException) -> None:
@@ -152,6 +152,10 @@ class Record:
         ]
         if call is not None and alike and (found := next(_differences(recorded, call.arguments, ""), None)):
             lines.append(found)
+        elif call is not None and alike and call.callee is not None:
+            lines.append(
+                "The function is another of that name, or its object or its closure has other values."
+            )
         return TaskhandError(user_code.storable("\n".join([*lines, _ADVICE])), code="replay_diverged")
 
 

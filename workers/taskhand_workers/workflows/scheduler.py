@@ -20,6 +20,7 @@ from taskhand._core.jobs import step_keys
 from taskhand._core.jobs.waiting import FOR_NEWS
 from taskhand._core.jsonio import timestamp
 from taskhand._store.jobs import waits
+from taskhand._tools import outside_a_step
 from taskhand.errors import TaskhandError
 from taskhand_workers.base import tasks
 from taskhand_workers.base.interruptions import (
@@ -233,6 +234,7 @@ class Scheduler:
 
     async def _attempt(self, asked: _Asked) -> None:
         in_step.set(asked.call.name)
+        outside_a_step.set(False)
         try:
             await asked.call.perform(asked.key)
         except Suspend as pause:

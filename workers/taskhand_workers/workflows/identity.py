@@ -1,0 +1,82 @@
+"""Which function a step calls. Its name alone would not tell two objects' methods, or two closures, apart.
+
+Only a hash of this is stored, in the step's key, since what a function holds may be secret.
+"""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
+from types import ModuleType
+from typing import Any
+from uuid import UUID
+
+from pydantic import BaseModel
+
+from taskhand._context import Context
+from taskhand._core import values
+
+_FIXED = (str, bytes, int, float, type(None), date, time, timedelta, Decimal, UUID, Enum, PurePath)
+_DATA = (*_FIXED, list, tuple, dict, set, frozenset, BaseModel)
+
+
+def of(function: Any, workflow: Callable[..., Any]) -> list[Any]:
+    """What the workflow's module made at its loading goes by its name, since its content may change."""
+    inner = inspect.unwrap(getattr(function, "__func__", function))
+    owner = getattr(function, "__self__", None) if inspect.isroutine(function) else function
+    if isinstance(owner, ModuleType):
+        owner = None
+    module = (getattr(inner, "__module__", None) or "").rpartition(".")[2]
+    found: list[Any] = [
+        "" if module.startswith("_") else module,  # a private name may differ between workers
+        getattr(inner, "__qualname__", "").rpartition("<locals>.")[2],
+    ]
+    held = dict(_variables(inner))
+    if owner is None and not held:
+        return found
+    home = inspect.unwrap(workflow)
+    lasting = {id(value): name for name, value in (*home.__globals__.items(), *_variables(home))}
+    lasting |= {
+        id(value): name
+        for name, value in getattr(inner, "__globals__", {}).items()
+        if id(value) not in lasting
+    }
+
+    def describe(value: Any, *, is_lasting: bool = False) -> Any:
+        if isinstance(value, _FIXED):
+            return values.to_json(value)
+        if isinstance(value, type):
+            return value.__name__
+        if is_lasting or id(value) in lasting:
+            return lasting.get(id(value))
+        if isinstance(value, _DATA) or dataclasses.is_dataclass(value):
+            with suppress(ValueError):
+                return values.to_json(value, strict=True)
+        public = ((name, item) for name, item in getattr(value, "__dict__", {}).items() if name[0] != "_")
+        return [
+            type(value).__name__,
+            {name: values.to_json(item) for name, item in public if isinstance(item, _FIXED)},
+        ]
+
+    is_lasting = id(function) in lasting
+    variables = {
+        name: describe(value, is_lasting=is_lasting)
+        for name, value in held.items()
+        if not isinstance(value, Context)
+    }
+    return [*found, describe(owner), variables]
+
+
+def _variables(function: Any) -> Iterator[tuple[str, Any]]:
+    """Those that it takes from the functions around it: as a closure, or as the defaults of a nested one."""
+    if not inspect.isfunction(function) or "<locals>" not in function.__qualname__:
+        return
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # it is not set yet
+            yield name, cell.cell_contents
+    yield from ((f"default:{number}", value) for number, value in enumerate(function.__defaults__ or ()))
+    yield from (function.__kwdefaults__ or {}).items()
