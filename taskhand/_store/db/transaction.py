@@ -35,6 +35,13 @@ _KEY_OF = {
 _SELECT_JOBS = sa.select(*JOB.c[JOB_COLUMNS])
 
 
+def _as_record(kind: type[T], row: Row) -> T:
+    """The row becomes its attributes: passing sixty keywords would be much of a write's cost."""
+    record = object.__new__(kind)
+    record.__dict__ = row
+    return record
+
+
 class Transaction:
     """Shared by a group of writes, which run one after another and then commit together.
 
@@ -72,7 +79,7 @@ class Transaction:
             return self.lock(conversation_ids, job_ids, create)  # it was erased while we waited for it
         for row in conversations:
             self.terms[tenancy.owner(row["id"])] = Terms(row.pop("is_capped"), row.pop("secrets_set_at"))
-            self._conversations[row["id"]] = ConversationRow(**row)
+            self._conversations[row["id"]] = _as_record(ConversationRow, row)
             self._stored[CONVERSATION, row["id"]] = _MUTABLE_VALUES[CONVERSATION](row)
         if capped := [tenant for tenant, terms in self.terms.items() if terms.is_capped]:
             self.dialect.lock_tenants(self.connection, capped)
@@ -106,7 +113,7 @@ class Transaction:
 
     def _adopt(self, row: Row) -> JobRow:
         self._stored[JOB, row["id"]] = _MUTABLE_VALUES[JOB](row)
-        job = self._jobs[row["id"]] = JobRow(**row)
+        job = self._jobs[row["id"]] = _as_record(JobRow, row)
         return job
 
     def add_conversation(self, conversation_id: str) -> ConversationRow:

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import inspect
+import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import CancelledError, Future
 from typing import Any, TypeVar, cast
@@ -27,9 +28,22 @@ class WorkflowContext(ToolContext):
         super().__init__(run, idempotency_key=run.job.id)
         self._scheduler, self._state, self._history = scheduler, state, history
         self._exchanges = Exchanges(run)
+        self._unstarted: dict[int, tuple[str, Coroutine[Any, Any, Any]]] = {}
 
     def make(self, call: Call) -> Awaitable[Any]:
-        return self._on_own_loop(self._scheduler.make(call))
+        async def awaited() -> Any:
+            del self._unstarted[id(call)]
+            return await self._scheduler.make(call)
+
+        self._unstarted[id(call)] = (call.name, work := awaited())
+        return self._on_own_loop(work)
+
+    def require_all_awaited(self) -> None:
+        for name, work in self._unstarted.values():
+            if inspect.getcoroutinestate(work) == inspect.CORO_CREATED:
+                work.close()
+                message = f'The workflow never awaited its call of "{name}", which did not run. Add `await`.'
+                raise TaskhandError(message, code="workflow_error")
 
     def step(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return self.make(functions.call(self.run, function, args, kwargs))
@@ -38,10 +52,10 @@ class WorkflowContext(ToolContext):
         shape = shape_of(function)
 
         async def call_async(*args: Any, **kwargs: Any) -> Any:
-            return await self.step(function, *args, **kwargs)
+            return await self.make(functions.call(self.run, function, args, kwargs, by_model=True))
 
         def call_sync(*args: Any, **kwargs: Any) -> Any:
-            return self.block_on(functions.call(self.run, function, args, kwargs), shape.name)
+            return self.block_on(functions.call(self.run, function, args, kwargs, by_model=True), shape.name)
 
         stand_in: Any = functools.wraps(function)(call_async if shape.is_async else call_sync)
         stand_in.__name__, stand_in.__signature__ = shape.name, shape.public
@@ -112,13 +126,16 @@ class WorkflowContext(ToolContext):
                 code="inside_a_step",
             )
         loop = self._scheduler.loop
+        is_uncounted = threading.get_ident() not in loop.thread_ids or _running_loop() is not None
 
         async def while_thread_waits() -> T:
             loop.threads -= 1
+            loop.uncounted_waits += is_uncounted
             try:
                 return await work
             finally:
                 loop.threads += 1
+                loop.uncounted_waits -= is_uncounted
 
         return asyncio.run_coroutine_threadsafe(while_thread_waits(), loop)
 

@@ -20,6 +20,7 @@ from taskhand._core.jobs import step_keys
 from taskhand._core.jobs.waiting import FOR_NEWS
 from taskhand._core.jsonio import timestamp
 from taskhand._store.jobs import waits
+from taskhand._tools import outside_a_step
 from taskhand.errors import TaskhandError
 from taskhand_workers.base import tasks
 from taskhand_workers.base.interruptions import (
@@ -36,11 +37,15 @@ from taskhand_workers.workflows.loop import Callback, WorkflowLoop
 from taskhand_workers.workflows.record import TIMER, Record
 
 POLL_SECONDS = 5
+BETWEEN_STEPS_SECONDS = 0.2
+"""How long a step's end may wait to share a write with the next one's start, on a busy worker."""
 MAX_STEPS_AT_ONCE = 256
 """More wait their turn. One that waits for a time, a person or a child does not count."""
 STUCK_SECONDS = 2
 """How long a replay may stand still before it has diverged, for a thread that we know nothing of."""
 LONGEST_STAY_SECONDS = 60
+STUCK_FACTOR_WITH_THREADS = 15
+"""Where there surely are such threads: after a crash, many replays compete for the GIL."""
 LINGER_SECONDS = 1.0
 LINGER_SECONDS_PER_STEP = 0.01
 """A workflow waits in place for a while, and the longer, the more its replay would cost."""
@@ -79,7 +84,7 @@ class Scheduler:
         self._ended: list[tuple[float, int, _Asked]] = []
         self._failure: BaseException | None = None
         self._must_look, self._has_all_news, self._is_over = True, True, False
-        run.journal.on_woken = self._on_woken
+        run.journal.on_woken, run.journal.linger_seconds = self._on_woken, BETWEEN_STEPS_SECONDS
 
     async def make(self, call: Call) -> Any:
         """On the workflow's loop, as are the next four."""
@@ -142,11 +147,13 @@ class Scheduler:
         must_restart = False
         while True:
             self._news.clear()
-            await self.loop.settle(self._hear_recorded)
+            if self.record.order or not self.loop.is_idle:
+                await self.loop.settle(self._hear_recorded)
             if main.done():
                 return
             if not self.record.is_replayed:
-                await tasks.nap(STUCK_SECONDS, self._news)
+                factor = STUCK_FACTOR_WITH_THREADS if self.loop.uncounted_waits else 1
+                await tasks.nap(STUCK_SECONDS * factor, self._news)
                 if not (self._news.is_set() or await self.loop.is_busy()):
                     raise self._divergence("it waits for a later step")
                 continue
@@ -154,12 +161,14 @@ class Scheduler:
             if self._failure is not None or self._run.host.draining or (must_restart and not self._running):
                 await self._let_running_end()
                 raise self._failure or hand_back()
-            self._start_fresh()
+            has_started = self._start_fresh()
             if self._must_look or self._due_in() <= 0:
                 await self._look()
             if self._hear_next():
                 must_restart = self._run.host.rehearses
             else:
+                if not has_started:
+                    self._journal.hurry()
                 await self._rest()
                 self.loop.clock = max(self.loop.clock, self._journal.now())
 
@@ -195,7 +204,9 @@ class Scheduler:
         else:
             self.record.note_heard(step)
 
-    def _start_fresh(self) -> None:
+    def _start_fresh(self) -> bool:
+        """Gives whether it has started any."""
+        before = len(self._running)
         while self._fresh and len(self._running) < MAX_STEPS_AT_ONCE:
             asked = self._fresh.popleft()
             if asked.key not in self._open:
@@ -207,6 +218,7 @@ class Scheduler:
                 asked.attempt = asyncio.create_task(self._attempt(asked), context=asked.variables.copy())
                 self._running.add(asked.attempt)
                 asked.attempt.add_done_callback(self._on_attempt_done)
+        return len(self._running) > before
 
     def _park_timer(self, asked: _Asked) -> None:
         job, began = self._run.job, step_keys.of_attempt(self._run.job.attempt, "timers")
@@ -224,6 +236,7 @@ class Scheduler:
     async def _attempt(self, asked: _Asked) -> None:
         in_step.set(asked.call.name)
         self._run.secrets.use()  # a framework's own thread may have asked
+        outside_a_step.set(False)
         try:
             await asked.call.perform(asked.key)
         except Suspend as pause:
@@ -270,6 +283,7 @@ class Scheduler:
 
     async def _let_running_end(self) -> None:
         if self._running:
+            self._journal.linger_seconds = 0
             await asyncio.wait(self._running)
 
     def _on_woken(self) -> None:
@@ -305,6 +319,9 @@ class Scheduler:
 
     async def _rest(self) -> None:
         """Until there is news. Raises `Suspend` if every branch waits, and for long."""
+        if self._running and not (self._parked or self._journal.waiting):
+            await self._news.wait()
+            return
         if self._running or not self._parked or await self.loop.is_busy():
             await tasks.nap(min(self._due_in(), POLL_SECONDS), self._news)
             self._must_look |= not self._news.is_set()  # a notice can be lost
