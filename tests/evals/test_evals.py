@@ -11,7 +11,7 @@ from harness import eventually
 from taskhand import Client
 from taskhand._cli.remote.eval import eval as eval_command
 from taskhand._core.evals import statistics
-from taskhand.testing import call, http_error, say
+from taskhand.testing import Gate, call, http_error, say
 
 from .conftest import KEY, answer
 
@@ -42,8 +42,9 @@ def test_two_models_are_compared_on_the_same_rows(stack):
     [pair] = report["comparisons"]
     assert [pair[key] for key in ("a", "b", "better", "worse", "test")] == [0, 1, 0, 8, "mcnemar"]
     assert pair["p_value"] == 2 / 2**8
-    assert (
-        "typed on default is better by 80.0 points, which is unlikely to be chance" in report["summary"][-1]
+    assert report["summary"][-1] == (
+        "typed on default did better than typed on cheap on 8 rows and worse on 0. "
+        "Its lead of 80.0 points is unlikely to be chance (p = 0.0078)."
     )
     first = report["disagreements"][0]
     assert (report["disagreeing_rows"], first["row"], first["input"], first["expected"]) == (8, 2, "a", "A")
@@ -235,3 +236,17 @@ def test_the_command_sets_the_exit_status_and_attaches(stack, tmp_path):
     assert "below --min-score 0.21" in below.stderr
     assert "Commonest confusions" in below.stdout
     assert command("--new", "--budget", 0.002).exit_code == 3
+
+
+def test_a_cancelled_job_lets_no_eval_pass(stack, tmp_path):
+    (file := tmp_path / "rows.csv").write_text("text,category\ncancel,cancel\n")
+    gate = Gate()
+    stack.model.script = lambda request: answer(request).held(gate)
+    id = submit(stack, file.read_text(), agent="echo", expect="category").json()["id"]
+    gate.wait()
+    [job] = stack.list("/v1/jobs", batch_id=id)
+    stack.post(f"/v1/jobs/{job['id']}/cancel")
+    gate.release()
+    given = ["echo", str(file), "--expect", "category", "--min-score", "0.5"]
+    result = CliRunner().invoke(eval_command, given, env=stack.env)
+    assert (result.exit_code, "for being cancelled: 1 run." in result.stdout) == (1, True)

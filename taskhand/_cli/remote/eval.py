@@ -173,6 +173,8 @@ def _exit_status(report: Eval, min_score: float | None, *, local: bool) -> int:
         faults.append(
             f"The {report.scoring} failed on {unscored:,} of the answers; --retry scores them again."
         )
+    if cancelled := report.batch.counts.cancelled:
+        faults.append(f"Cancelled jobs left {cancelled:,} of the runs with no score; --new starts afresh.")
     for fault in faults:
         echo(one_line(fault), err=True)
     return EXIT_BELOW if faults else 0

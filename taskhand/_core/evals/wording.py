@@ -9,6 +9,8 @@ from taskhand._core.schemas.evals import Comparison, Eval
 def summary(report: Eval) -> Iterator[str]:
     if report.status != "finished":
         yield f"The eval is {report.status}, so these figures cover only the rows scored so far."
+    elif cancelled := report.batch.counts.cancelled:
+        yield f"Left out, for being cancelled: {_count(cancelled, 'run')}."
     yield from report.batch.notes
     if report.skipped:
         yield f"Left out, for not fitting: {_count(report.skipped, 'row')} of the file."
@@ -35,14 +37,16 @@ def _verdict(report: Eval, pair: Comparison) -> str:
     a, b = report.variants[pair.a].label, report.variants[pair.b].label
     if not (pair.better or pair.worse):
         return f"{a} and {b} scored the same on every row."
-    counts = f"{b} did better than {a} on {_count(pair.better, 'row')} and worse on {pair.worse:,}"
+    ahead, behind, won, lost = (
+        (b, a, pair.better, pair.worse) if pair.difference >= 0 else (a, b, pair.worse, pair.better)
+    )
+    counts = f"{ahead} did better than {behind} on {_count(won, 'row')} and worse on {lost:,}"
     p = "p < 0.0001" if pair.adjusted_p_value < 0.0001 else f"p = {pair.adjusted_p_value:.2g}"
     if len(report.comparisons) > 1:
         p += f", allowing for {len(report.comparisons)} comparisons"
     if pair.adjusted_p_value >= SIGNIFICANCE:
         return f"{counts}. That could be chance ({p}): these rows do not show which is better."
-    lead = f"{b if pair.difference > 0 else a} is better by {100 * abs(pair.difference):.1f} points"
-    return f"{counts}. {lead}, which is unlikely to be chance ({p})."
+    return f"{counts}. Its lead of {100 * abs(pair.difference):.1f} points is unlikely to be chance ({p})."
 
 
 def _count(number: int, noun: str) -> str:
