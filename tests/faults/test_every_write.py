@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import random
+import re
 from collections import Counter
 from functools import partial
 
@@ -14,6 +15,7 @@ from taskhand._store.jobs import approvals, recovery
 from taskhand._store.records import conversations
 from taskhand_workers.background import reaper
 from taskhand_workers.run import journal
+from taskhand_workers.steps import apart
 
 pytestmark = pytest.mark.parametrize("committed", [False, True], ids=["before commit", "after commit"])
 
@@ -47,6 +49,11 @@ class MortalStore:
         unanswered = asyncio.get_running_loop().create_future()
         unanswered.set_exception(Crash())
         return unanswered
+
+
+def plain(key):
+    """A child's key has a hash of its input, which differs from trial to trial."""
+    return key and re.sub(r":[0-9a-f]{12}:", ":", key)
 
 
 class Trial:
@@ -105,8 +112,10 @@ class Trial:
             events = self.rig.events(job.id)
             assert [event["id"] for event in events] == list(range(1, len(events) + 1))
             repeatable = ("job.queued", "job.started", "job.waiting", "step.started")
-            once = Counter((e["type"], e["data"].get("step")) for e in events if e["type"] not in repeatable)
-            steps = {key: (s.name, s.status, s.output) for key, s in self.rig.steps(job.id).items()}
+            once = Counter(
+                (e["type"], plain(e["data"].get("step"))) for e in events if e["type"] not in repeatable
+            )
+            steps = {plain(key): (s.name, s.status, s.output) for key, s in self.rig.steps(job.id).items()}
             # A lost call adds to the tokens, but nothing is counted twice or left out of the sum.
             parts = [step.usage["input_tokens"] for step in self.rig.steps(job.id).values() if step.usage]
             parts += [child.input_tokens for child in self._jobs() if child.parent_id == job.id]
@@ -160,7 +169,8 @@ async def test_with_idempotent_tools_a_crash_changes_nothing(rig, stage, engine,
 
 
 @pytest.mark.parametrize("seed", [3])
-async def test_any_other_tool_runs_at_most_once(rig, stage, engine, seed, committed):
+async def test_any_other_tool_runs_at_most_once(rig, stage, engine, seed, committed, monkeypatch):
+    monkeypatch.setattr(apart, "note_suspects", lambda run: None)  # each crash would start a process
     unknown = 0
     make = partial(Trial, rig, stage, seed, ["look", "pay", "pay", "refund"])
     async for trial in crashed_trials(make, engine, committed):

@@ -25,7 +25,7 @@ from taskhand_workers.background.hooks import AgentHooks
 from taskhand_workers.base import threads
 from taskhand_workers.base.interruptions import Suspend
 from taskhand_workers.base.peer import Peer
-from taskhand_workers.steps import results
+from taskhand_workers.steps import results, writes
 
 BLOCKED_SECONDS = 30
 """A shared process whose loop is blocked for this long exits, so that the innocent can run alone."""
@@ -91,6 +91,8 @@ class _Server:
             ), context.provider_changes
         finally:
             self._running -= 1
+            for lent in context.lent:
+                del self.changes[lent]
 
     async def change(self, number: int, state: Any) -> Any:
         returned = self.changes[number](state)
@@ -104,13 +106,14 @@ def _forwarded(method: str) -> Any:
 class _RemoteContext(Context):
     """Each call goes to the step's real context, in the worker."""
 
-    _numbers = count()
+    _numbers = count(1)
 
     def __init__(self, server: _Server, number: int, agent: LoadedAgent | None, facts: JsonObject) -> None:
         self._server, self._number, self._state = server, number, facts.pop("state", None)
         vars(self).update(facts, _settings=server.settings)
         self._providers = dict(agent.context_providers) if agent else {}
         self._loop = asyncio.get_running_loop()
+        self.lent: list[int] = []
         self.provider_changes: dict[str, ContextProvider | bool | None] = {}
 
     async def ask_worker(self, method: str, args: tuple[Any, ...], kwargs: JsonObject) -> Any:
@@ -127,14 +130,15 @@ class _RemoteContext(Context):
         return threads.on_loop(self._loop, self._update_state(change, fields))
 
     async def _update_state(self, change: Callable[[Any], Any] | None, fields: JsonObject) -> Any:
-        number = next(self._numbers)
-        if change is not None:
-            self._server.changes[number] = change
-        try:
-            self._state = await self.ask_worker("update_state", (change and number,), fields)
-        finally:
-            self._server.changes.pop(number, None)
+        later, mark = writes.of_change(change, fields)
+        numbers = [each and self._lend(each) for each in (change, later)]
+        self._state = await self.ask_worker("change_state", (*numbers, mark, fields), {})
         return self.state
+
+    def _lend(self, change: Callable[[Any], Any]) -> int:
+        self.lent.append(number := next(self._numbers))
+        self._server.changes[number] = change
+        return number
 
     def register_context_provider(self, name: str, provider: ContextProvider | None = None) -> None:
         self.provider_changes[name] = provider

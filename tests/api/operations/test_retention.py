@@ -21,7 +21,7 @@ DAY = 86400
 OUTLIVE_CONVERSATIONS = {
     *("agent", "api_key", "receipt", "sample", "spec", "tally", "usage", "worker"),  # they name no job
     *("batch", "batch_row"),  # pruned with their batch
-    "memory",  # erased on request, never pruned
+    *("memory", "schedule"),  # erased on request, never pruned
 }
 
 

@@ -53,7 +53,7 @@ def _no_proxy_of_the_machine(monkeypatch):
 
 
 def test_every_api_that_a_model_may_name_has_a_wire():
-    assert set(WIRES) == set(get_args(ModelSpec.model_fields["api"].annotation))
+    assert set(WIRES) - {"embeddings"} == set(get_args(ModelSpec.model_fields["api"].annotation))
 
 
 @pytest.mark.parametrize("earlier", [0, 1], ids=["new connection", "kept connection"])

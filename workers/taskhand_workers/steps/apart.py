@@ -112,8 +112,9 @@ class Place:
         return Died(f"The tool's process {how}.")
 
     async def _serve_context(self, method: str, args: tuple[Any, ...], kwargs: JsonObject) -> Any:
-        if method == "update_state" and args[0] is not None:
-            args = (partial(self._peer.ask, "change", args[0]),)  # its process knows the function by a number
+        if method == "change_state":  # its process knows the two functions by numbers
+            changes = (number and partial(self._peer.ask, "change", number) for number in args[:2])
+            args = (*changes, *args[2:])
         try:
             return await getattr(self._context, method)(*args, **kwargs)
         except (Suspend, LeaseLost) as interruption:

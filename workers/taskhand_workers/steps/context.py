@@ -79,8 +79,11 @@ class ToolContext(Context):
         return self.run.state.copy()
 
     def update_state(self, change: Callable[[Any], Any] | None = None, /, **fields: Any) -> Awaitable[Any]:
+        return self.change_state(change, *writes.of_change(change, fields), fields)
+
+    def change_state(self, change: Any, later: Any, mark: list[str], fields: JsonObject) -> Awaitable[Any]:
+        """`later` stands in for `change` if it is made after this call has returned."""
         self.next_key("update")
-        later, name, held = writes.frozen(change)
         now = True
 
         def make(key: str, mark: list[str]) -> Awaitable[Any]:
@@ -88,7 +91,7 @@ class ToolContext(Context):
 
         async def update() -> Any:
             nonlocal now
-            await self._write("update", writes.mark([name, list(fields)], [held, repr(fields)]), make)
+            await self._write("update", mark, make)
             now = False
             await self.run.state.refresh()
             return self.state

@@ -57,7 +57,13 @@ def mark(form: Any, content: Any) -> list[str]:
     return [jsonio.fingerprint(part)[:12] for part in (form, content)]
 
 
-def frozen(change: Any) -> tuple[Any, str, list[str]]:
+def of_change(change: Any, fields: dict[str, Any]) -> tuple[Any, list[str]]:
+    """A copy of a change of state that can be made later, and its mark."""
+    later, name, held = _frozen(change)
+    return later, mark([name, list(fields)], [held, repr(fields)])
+
+
+def _frozen(change: Any) -> tuple[Any, str, list[str]]:
     """A copy that no longer follows its caller's variables, with its name and the values that it holds."""
     if not isinstance(change, FunctionType):
         return change, type(change).__name__, []
