@@ -83,7 +83,9 @@ def report(client: Client, batch: Batch, *, err: bool) -> None:
             lines.append(f"To retry the failed rows: taskhand batch retry {batch.id}")
     if reason := batch.pause_reason:
         budget = " --budget USD" if reason.code == "budget_exceeded" else ""
-        lines += [reason.message, _projection(batch), f"To go on: taskhand batch resume {batch.id}{budget}"]
+        lines += [reason.message, _projection(batch)]
+        if reason.code != "tenant_budget_exceeded":  # which no resume can end
+            lines.append(f"To go on: taskhand batch resume {batch.id}{budget}")
     for line in filter(None, lines):
         echo(one_line(line), err=err)
 
