@@ -5,7 +5,6 @@ import gc
 import logging
 import os
 import signal
-import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,7 +19,6 @@ from taskhand._launch.resources import raise_open_file_limit
 from taskhand._loading.project import Project
 from taskhand._store import migrate
 from taskhand_workers import startup
-from taskhand_workers.base import threads
 from taskhand_workers.consumer.thread import Consumer
 from taskhand_workers.engine.engine import Engine
 from taskhand_workers.run.host import Host
@@ -34,7 +32,6 @@ def serve(settings: Settings, *, queues: Sequence[str] | None, health_file: Path
     """Run until SIGTERM or SIGINT, then drain. A second signal cuts the grace period short."""
     broker.refuse_cluster(settings.redis_url)
     raise_open_file_limit()
-    sys.setswitchinterval(threads.SWITCH_SECONDS)
     project = startup.load(settings)
     migrate(settings, wait_seconds=DATABASE_WAIT_SECONDS)
     queues = queues or sorted({DEFAULT_QUEUE, *(agent.spec.queue for agent in project.agents.values())})

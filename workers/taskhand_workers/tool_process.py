@@ -157,7 +157,6 @@ if __name__ == "__main__":
     # A signal to the whole service is for the worker, which lets the calls end first.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
-    sys.setswitchinterval(threads.SWITCH_SECONDS)
     with asyncio.Runner() as runner:
         runner.run(_Server().serve(socket.socket(fileno=int(sys.argv[1]))))
         os._exit(0)

@@ -23,7 +23,9 @@ MAX_OVERTAKING_THREADS = 8
 OVERTAKE_SECONDS = 5
 """A call that has been first in line for this long starts all the same, since it may be a short one."""
 SWITCH_SECONDS = 0.0002
-"""Python's own 5 ms is what the loop would wait, for each busy thread, after each read or write."""
+"""Python's own 5 ms is what the loop would wait, for each busy thread, after each read or write. But this
+costs a third more CPU a job, so it holds only while a function computes."""
+WATCH_SECONDS = 0.1
 LIGHT_CPU_SECONDS = 0.02
 REPORTED_CPU_SECONDS = 0.5
 
@@ -85,7 +87,29 @@ class _Function:
             log.warning('A call of "%s" took %.1f s of CPU, %s', self._name, cpu_seconds, advice)
 
 
-_functions: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[str, _Function]] = WeakKeyDictionary()
+class _Threads:
+    """Those of one loop."""
+
+    def __init__(self) -> None:
+        self.functions: dict[str, _Function] = {}
+        self.calls: set[object] = set()
+        self._is_watching = False
+
+    def watch(self) -> None:
+        if not self._is_watching:
+            self._is_watching = True
+            asyncio.get_running_loop().call_later(WATCH_SECONDS, self._look, set(self.calls))
+
+    def _look(self, earlier: set[object]) -> None:
+        is_hogged = not self.calls.isdisjoint(earlier) and _is_gil_in_demand()
+        sys.setswitchinterval(SWITCH_SECONDS if is_hogged else _USUAL_SWITCH_SECONDS)
+        self._is_watching = False
+        if self.calls:
+            self.watch()
+
+
+_USUAL_SWITCH_SECONDS = sys.getswitchinterval()
+_of_loop: WeakKeyDictionary[asyncio.AbstractEventLoop, _Threads] = WeakKeyDictionary()
 
 
 def _is_gil_in_demand() -> bool:
@@ -102,8 +126,8 @@ async def run(function: Callable[..., Any], work: Callable[[], T]) -> T:
     """Do `work`, which is a call of `function`, in a thread."""
     inner = function.func if isinstance(function, partial) else function
     name, loop = getattr(inner, "__qualname__", type(inner).__qualname__), asyncio.get_running_loop()
-    functions = _functions.setdefault(loop, {})
-    known = functions.get(name) or functions.setdefault(name, _Function(name))
+    own = _of_loop.get(loop) or _of_loop.setdefault(loop, _Threads())
+    known = own.functions.get(name) or own.functions.setdefault(name, _Function(name))
     await known.wait_for_room()
     cpu_seconds = 0.0
 
@@ -119,6 +143,9 @@ async def run(function: Callable[..., Any], work: Callable[[], T]) -> T:
 
     known.running += 1
     thread = POOL.submit(contextvars.copy_context().run, measured)
+    own.calls.add(thread)
+    thread.add_done_callback(own.calls.discard)
+    own.watch()
     try:
         return await asyncio.wrap_future(thread)
     finally:
