@@ -14,11 +14,11 @@ from typing import Any
 
 from workload import CONFIG, cpu_seconds, harness, standard_script, submit_all
 
-from taskhand._core import broker
+from taskhand._core.messaging import broker
 from taskhand._core.settings import Settings
 from taskhand._store import Store
 from taskhand._store.jobs import submission
-from taskhand._store.records.catalog import Catalog
+from taskhand._store.records.agents.catalog import Catalog
 from taskhand.testing import Reply, Request, ScriptedModel, say
 
 WORKERS, SLOTS = 3, 20

@@ -9,7 +9,8 @@ from typing import Any
 import uvicorn
 from fastapi import FastAPI
 
-from taskhand._core import broker, logs
+from taskhand._core import logs
+from taskhand._core.messaging import broker
 from taskhand._core.settings import Settings, load_settings
 from taskhand._launch.ports import local_url, require_free, require_key_beyond_loopback
 from taskhand._launch.resources import raise_open_file_limit

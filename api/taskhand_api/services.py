@@ -10,18 +10,19 @@ from typing import Annotated
 from fastapi import Depends
 from starlette.requests import HTTPConnection
 
-from taskhand._core import broker
-from taskhand._core.notices import Outbox
+from taskhand._core.messaging import broker
+from taskhand._core.messaging.notices import Outbox
 from taskhand._core.settings import Settings
 from taskhand._store import Store
 from taskhand._store.db.tables.jobs import WholeJob
 from taskhand._store.db.tables.waits import WaitRow
-from taskhand._store.jobs import questions, reading
+from taskhand._store.jobs import reading
 from taskhand._store.jobs.backlog import Backlog
 from taskhand._store.jobs.caps import Caps
 from taskhand._store.jobs.submission import NewJob
-from taskhand._store.records import fleet
-from taskhand._store.records.catalog import Catalog
+from taskhand._store.jobs.waiting import questions
+from taskhand._store.records.agents import fleet
+from taskhand._store.records.agents.catalog import Catalog
 from taskhand.errors import UnavailableError
 from taskhand_api.access.keyring import Keyring
 from taskhand_api.live.fleet_view import FleetWatch

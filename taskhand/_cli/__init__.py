@@ -36,10 +36,10 @@ COMMANDS = {
         "batch": ("remote.batch", "Run an agent on every row of a file."),
         "schedules": ("remote.schedules", "Submit jobs by the clock."),
         "agents": ("remote.agents", "List, stop and start agents, and roll out their versions."),
-        "workers": ("remote.workers", "List the workers and their load."),
-        "usage": ("remote.usage", "Sum tokens and cost by tenant, agent, model and day."),
-        "keys": ("remote.keys", "Create, list and revoke API keys."),
-        "tenants": ("remote.tenants", "Make, list and erase tenants: one for each customer."),
+        "workers": ("remote.admin.workers", "List the workers and their load."),
+        "usage": ("remote.admin.usage", "Sum tokens and cost by tenant, agent, model and day."),
+        "keys": ("remote.admin.keys", "Create, list and revoke API keys."),
+        "tenants": ("remote.admin.tenants", "Make, list and erase tenants: one for each customer."),
     },
 }
 _MODULES = {name: module for section in COMMANDS.values() for name, (module, _) in section.items()}

@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
+from taskhand._core.files.textfile import FileError, line_of, read_text, read_toml, shown
 from taskhand._core.spelling import did_you_mean
-from taskhand._core.textfile import FileError, line_of, read_text, read_toml, shown
 from taskhand.errors import ConfigError
 
 DOTENV = Path(".env")

@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from taskhand._core.decoding import Encoding
+from taskhand._core.files.decoding import Encoding
 
 FileFormat: TypeAlias = Literal["csv", "tsv", "jsonl", "json", "xlsx"]
 

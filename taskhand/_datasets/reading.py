@@ -8,7 +8,7 @@ from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import Any
 
-from taskhand._core.decoding import NotTextError, open_text
+from taskhand._core.files.decoding import NotTextError, open_text
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spelling import did_you_mean
 from taskhand._datasets import limits

@@ -12,9 +12,9 @@ from pydantic import BaseModel, TypeAdapter
 from taskhand import _agent as keys
 from taskhand._agent import Agent
 from taskhand._core.chat.messages import read_history
+from taskhand._core.files.textfile import line_of
 from taskhand._core.spec import AgentSpec, ModelSpec
 from taskhand._core.spelling import did_you_mean
-from taskhand._core.textfile import line_of
 from taskhand._loading.callables import find_actions, find_hook, find_providers, find_tools
 from taskhand._loading.chains import chain_fields
 from taskhand._loading.project import LoadedAgent

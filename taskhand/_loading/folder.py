@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from taskhand._agent import Agent
+from taskhand._core.files.textfile import KeyPath, shown
 from taskhand._core.settings import Settings
 from taskhand._core.spec import name_in
 from taskhand._core.spelling import did_you_mean
-from taskhand._core.textfile import KeyPath, shown
 from taskhand._loading import modules
 from taskhand._loading.code import with_code
 from taskhand._loading.compiler import compile_agent

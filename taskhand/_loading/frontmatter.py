@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
+from taskhand._core.files.textfile import FileError, KeyPath
 from taskhand._core.jsonio import clean_text
-from taskhand._core.textfile import FileError, KeyPath
 
 MAX_CHARACTERS = 100_000
 MAX_DEPTH = 32

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from taskhand._agent import Agent
+from taskhand._core.files.textfile import FileError, read_text
 from taskhand._core.spelling import did_you_mean
-from taskhand._core.textfile import FileError, read_text
 from taskhand._loading.frontmatter import read_front_matter
 from taskhand._loading.source import Source
 

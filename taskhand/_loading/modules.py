@@ -12,9 +12,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from taskhand._core.files.textfile import FileError, shown
 from taskhand._core.jsonio import fingerprint
 from taskhand._core.spelling import did_you_mean
-from taskhand._core.textfile import FileError, shown
 from taskhand._loading.source import explain
 from taskhand.errors import ConfigError
 

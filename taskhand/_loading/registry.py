@@ -11,9 +11,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, PositiveFloat, PositiveInt, TypeAdapter
 
+from taskhand._core.files.textfile import FileError, read_text, shown
 from taskhand._core.jsonio import clean
 from taskhand._core.spelling import did_you_mean
-from taskhand._core.textfile import FileError, read_text, shown
 from taskhand._core.validation import check_schema
 from taskhand._loading.modules import files_in, import_file, import_object
 from taskhand._loading.project import Scorer

@@ -19,10 +19,10 @@ from pydantic import (
     field_validator,
 )
 
+from taskhand._core.files.textfile import read_toml
 from taskhand._core.settings import Settings
 from taskhand._core.spec import ModelSpec
 from taskhand._core.spelling import did_you_mean
-from taskhand._core.textfile import read_toml
 from taskhand._loading.source import Source
 
 

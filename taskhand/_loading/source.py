@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
+from taskhand._core.files.textfile import FileError, KeyPath, line_of, shown
 from taskhand._core.spelling import did_you_mean
-from taskhand._core.textfile import FileError, KeyPath, line_of, shown
 from taskhand._core.validation import describe
 from taskhand.errors import TaskhandError
 

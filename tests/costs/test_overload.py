@@ -5,7 +5,7 @@ import time
 import pytest
 
 from harness import Stack, eventually
-from taskhand._core.envelope import list_name
+from taskhand._core.messaging.envelope import list_name
 from taskhand._store.db.tables.jobs import PRIORITIES
 from taskhand.testing import ScriptedModel, call
 from taskhand_workers.consumer.pool import MAX_LAG_SECONDS

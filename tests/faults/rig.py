@@ -9,7 +9,7 @@ from functools import partial
 from fakeredis import FakeAsyncRedis
 
 from harness.waiting import PATIENCE_SECONDS
-from taskhand._core.broker import Broker
+from taskhand._core.messaging.broker import Broker
 from taskhand._store import Store, migrate
 from taskhand._store.jobs import reading, runs, submission
 from taskhand._store.records import events

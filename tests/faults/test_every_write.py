@@ -11,11 +11,12 @@ import pytest
 import sqlalchemy as sa
 
 from taskhand._store.db.tables.jobs import APPROVAL, JOB
-from taskhand._store.jobs import approvals, recovery
+from taskhand._store.jobs import recovery
+from taskhand._store.jobs.waiting import approvals
 from taskhand._store.records import conversations
 from taskhand_workers.background import reaper
 from taskhand_workers.run import journal
-from taskhand_workers.steps import apart
+from taskhand_workers.steps.calling import apart
 
 pytestmark = pytest.mark.parametrize("committed", [False, True], ids=["before commit", "after commit"])
 

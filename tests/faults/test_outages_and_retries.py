@@ -9,7 +9,7 @@ import pytest
 from faults.stage import agent_file
 from harness import Stack, eventually
 from taskhand.testing import ScriptedModel, http_error, say
-from taskhand_workers.steps.results import MAX_STORED_BYTES
+from taskhand_workers.steps.calling.results import MAX_STORED_BYTES
 from taskhand_workers.steps.tool import MAX_SHOWN_CHARACTERS
 
 OVERFLOW = http_error(400, "Too long.", code="context_length_exceeded")

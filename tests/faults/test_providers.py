@@ -16,7 +16,7 @@ from taskhand._store.records.documents import job_document
 from taskhand.testing import ScriptedModel, call, http_error, say
 from taskhand_workers import startup
 from taskhand_workers.run import run
-from taskhand_workers.steps import results
+from taskhand_workers.steps.calling import results
 from taskhand_workers.steps.tool import MAX_SHOWN_CHARACTERS
 
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)

@@ -11,12 +11,14 @@ import pytest
 import sqlalchemy as sa
 
 from faults.rig import Rig, until
-from taskhand._core import broker
-from taskhand._core.notices import Doorbell, Outbox
+from taskhand._core.messaging import broker
+from taskhand._core.messaging.notices import Doorbell, Outbox
 from taskhand._store.db.tables.fleet import WORKER
 from taskhand._store.db.tables.jobs import PRIORITIES
-from taskhand._store.jobs import approvals, lifecycle, recovery, runs, submission
-from taskhand._store.records import fleet, inbox
+from taskhand._store.jobs import lifecycle, recovery, runs, submission
+from taskhand._store.jobs.waiting import approvals
+from taskhand._store.records import inbox
+from taskhand._store.records.agents import fleet
 from taskhand.errors import ConflictError, UnavailableError
 from taskhand_workers.background import reaper
 

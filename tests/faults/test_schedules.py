@@ -17,7 +17,8 @@ from taskhand._store.db.tables.fleet import AGENT
 from taskhand._store.db.tables.jobs import JOB
 from taskhand._store.db.tables.schedules import SCHEDULE
 from taskhand._store.jobs import lifecycle, schedules
-from taskhand._store.records import fleet, keys
+from taskhand._store.records import keys
+from taskhand._store.records.agents import fleet
 from taskhand.errors import ConflictError
 from taskhand.testing import ScriptedModel
 from taskhand_workers import startup

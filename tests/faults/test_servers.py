@@ -9,7 +9,7 @@ from redis import Redis
 
 from harness import PostgresServer, RedisServer, Stack, eventually
 from harness.relay import Relay
-from taskhand._core import envelope
+from taskhand._core.messaging import envelope
 from taskhand._store.db.tables.jobs import PRIORITIES
 from taskhand_workers.background.reaper import MESSAGE_GRACE_SECONDS, PASS_SECONDS
 

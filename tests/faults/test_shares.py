@@ -9,10 +9,10 @@ import pytest
 from fakeredis import FakeAsyncRedis
 
 from faults.rig import until
-from taskhand._core.broker import Broker
+from taskhand._core.messaging.broker import Broker
 from taskhand._store.db.tables.jobs import PRIORITIES
 from taskhand._store.jobs import runs, shares
-from taskhand._store.records import tenants
+from taskhand._store.records.customers import tenants
 from taskhand_workers.background import dealer, reaper
 
 

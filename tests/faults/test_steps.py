@@ -12,7 +12,8 @@ from faults.rig import until
 from harness.relay import Relay
 from taskhand._core.schemas.jobs import ForkRequest, RetryRequest
 from taskhand._store.jobs import forks, lifecycle, recovery, retries, runs, submission
-from taskhand._store.records import fleet, inbox
+from taskhand._store.records import inbox
+from taskhand._store.records.agents import fleet
 from taskhand.errors import UnavailableError
 from taskhand.testing import call, http_error
 from taskhand_workers import kinds

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from taskhand._core import broker
+from taskhand._core.messaging import broker
 
 
 async def test_listening_ends_at_whatever_moment_it_is_cancelled(redis_url):

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from faults.rig import until
-from taskhand._store.records import fleet
+from taskhand._store.records.agents import fleet
 
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 

@@ -11,8 +11,8 @@ import pytest
 
 from faults.stage import agent_file
 from harness import RedisServer, Stack, eventually
-from taskhand._core import envelope
-from taskhand._core.notices import Doorbell
+from taskhand._core.messaging import envelope
+from taskhand._core.messaging.notices import Doorbell
 from taskhand._store.db.tables.jobs import PRIORITIES
 
 LEASE_SECONDS = 3

@@ -11,10 +11,11 @@ from typing import Any
 
 from redis.asyncio import Redis
 
-from taskhand._core import broker, values
+from taskhand._core import values
 from taskhand._core.jobs import answers
 from taskhand._core.jsonio import JsonObject
-from taskhand._core.notices import Doorbell, Outbox
+from taskhand._core.messaging import broker
+from taskhand._core.messaging.notices import Doorbell, Outbox
 from taskhand._core.schemas.jobs import Event, Job, JobRequest
 from taskhand._core.settings import Settings
 from taskhand._core.spec import AgentSpec, name_in
@@ -24,8 +25,9 @@ from taskhand._local import Hooks
 from taskhand._store import Transaction, migrate
 from taskhand._store.db.tables.jobs import PRIVATE_QUEUE_PREFIX, WholeJob
 from taskhand._store.db.tables.waits import WaitRow
-from taskhand._store.jobs import approvals, lifecycle, reading, submission, waits
+from taskhand._store.jobs import lifecycle, reading, submission
 from taskhand._store.jobs.requests import check_input_file, new_job
+from taskhand._store.jobs.waiting import approvals, waits
 from taskhand._store.records import conversations, events, steps
 from taskhand._store.records.documents import job_document
 from taskhand.errors import ConfigError, ConflictError

@@ -12,7 +12,7 @@ from typing import NoReturn
 
 import uvloop
 
-from taskhand._core import broker
+from taskhand._core.messaging import broker
 from taskhand._core.settings import Settings
 from taskhand._core.spec import DEFAULT_QUEUE
 from taskhand._launch.resources import raise_open_file_limit

@@ -14,7 +14,8 @@ from taskhand._store.db.dialect.sqlite import Sqlite
 from taskhand._store.db.tables.columns import records
 from taskhand._store.db.tables.jobs import JOB, WholeJob
 from taskhand._store.db.tables.waits import OPEN, WAIT, WaitRow
-from taskhand._store.jobs import recovery, waits
+from taskhand._store.jobs import recovery
+from taskhand._store.jobs.waiting import waits
 from taskhand_workers.run.host import Host
 
 MAX_RESTARTS = 2000

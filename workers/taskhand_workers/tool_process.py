@@ -26,7 +26,8 @@ from taskhand_workers.background.hooks import AgentHooks
 from taskhand_workers.base import threads
 from taskhand_workers.base.interruptions import Suspend
 from taskhand_workers.base.peer import Peer
-from taskhand_workers.steps import results, writes
+from taskhand_workers.steps import writes
+from taskhand_workers.steps.calling import results
 
 BLOCKED_SECONDS = 30
 """A shared process whose loop is blocked for this long exits, so that the innocent can run alone."""

@@ -11,7 +11,8 @@ from taskhand._core.settings import Settings
 from taskhand._store import Store
 from taskhand._store.db.tables.keys import KeyRow
 from taskhand._store.db.tables.tenants import TenantRow
-from taskhand._store.records import keys, tenants
+from taskhand._store.records import keys
+from taskhand._store.records.customers import tenants
 from taskhand.errors import NotFoundError, UnauthorizedError, UnavailableError
 from taskhand_api.http.problems import problem
 from taskhand_api.http.responses import EVENT_STREAM

@@ -14,7 +14,7 @@ from taskhand._store import Transaction
 from taskhand._store.db.tables.jobs import JOB, PRIORITIES
 from taskhand._store.jobs import lifecycle, submission
 from taskhand._store.records import conversations
-from taskhand._store.records.catalog import Unreadable, UnreadableSpecError
+from taskhand._store.records.agents.catalog import Unreadable, UnreadableSpecError
 from taskhand.errors import InvalidInputError, UnavailableError
 from taskhand_api.access.auth import Caller
 from taskhand_api.live.fleet_view import Standing

@@ -16,7 +16,8 @@ from taskhand._core.spelling import did_you_mean
 from taskhand._store.db.tables.batches import BatchRow
 from taskhand._store.db.tables.fleet import WorkerRow
 from taskhand._store.jobs import limits
-from taskhand._store.records import budgets, fleet
+from taskhand._store.records import budgets
+from taskhand._store.records.agents import fleet
 from taskhand.errors import ConflictError, InvalidInputError, NotFoundError
 from taskhand_api.access.auth import Caller
 from taskhand_api.jobs import batch_intake

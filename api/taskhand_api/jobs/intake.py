@@ -12,9 +12,10 @@ from taskhand._core.schemas.jobs import JobRequest
 from taskhand._core.spec import name_in
 from taskhand._store import Transaction
 from taskhand._store.db.tables.jobs import WholeJob
-from taskhand._store.jobs import limits, questions, reading, schedules, submission
+from taskhand._store.jobs import limits, reading, schedules, submission
 from taskhand._store.jobs.requests import checked_job
 from taskhand._store.jobs.submission import NewJob
+from taskhand._store.jobs.waiting import questions
 from taskhand.errors import (
     ForbiddenError,
     InvalidInputError,

@@ -9,7 +9,7 @@ from taskhand._store import Transaction
 from taskhand._store.db import paging
 from taskhand._store.db.tables.jobs import JobRow, WholeJob
 from taskhand._store.db.tables.waits import WaitRow
-from taskhand._store.jobs import questions, waits
+from taskhand._store.jobs.waiting import questions, waits
 from taskhand._store.records import inbox
 from taskhand._store.records.documents import question_document
 from taskhand.errors import ConflictError

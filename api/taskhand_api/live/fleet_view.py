@@ -12,7 +12,7 @@ from taskhand._store import Store
 from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.fleet import WorkerRow
 from taskhand._store.jobs import reading
-from taskhand._store.records import fleet
+from taskhand._store.records.agents import fleet
 
 FRESH_SECONDS = 1.0
 

@@ -5,8 +5,8 @@ import itertools
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-from taskhand._core.broker import Broker
-from taskhand._core.notices import Outbox, Text
+from taskhand._core.messaging.broker import Broker
+from taskhand._core.messaging.notices import Outbox, Text
 
 TICK_SECONDS = 0.5
 """How often listeners look at the database while Redis is away."""

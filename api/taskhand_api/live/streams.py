@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from taskhand._core.chat.model_text import partial_json
 from taskhand._core.jsonio import JsonObject
-from taskhand._core.notices import Text
+from taskhand._core.messaging.notices import Text
 from taskhand._core.schemas.jobs import FINAL_STATUSES
 from taskhand._store import Store
 from taskhand._store.db.tables.jobs import JobRow

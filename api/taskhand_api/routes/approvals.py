@@ -7,7 +7,7 @@ from fastapi import Response
 
 from taskhand._core import validation
 from taskhand._core.schemas.jobs import Approval, Decision, Page
-from taskhand._store.jobs import approvals
+from taskhand._store.jobs.waiting import approvals
 from taskhand._store.records.documents import approval_document
 from taskhand.errors import InvalidInputError
 from taskhand_api.access import routing

@@ -12,7 +12,7 @@ from taskhand._core import jsonio, tenancy
 from taskhand._core.chat.messages import read_history
 from taskhand._core.chat.transcript import public
 from taskhand._core.jsonio import JsonObject, Message
-from taskhand._core.notices import Outbox
+from taskhand._core.messaging.notices import Outbox
 from taskhand._core.schemas.jobs import ActionResult, ConversationToken, Page, TokenRequest
 from taskhand._core.spec import AgentSpec, name_in
 from taskhand._store import Transaction

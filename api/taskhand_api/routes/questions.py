@@ -7,7 +7,7 @@ from fastapi import Body, Query, Response
 
 from taskhand._core import jsonio
 from taskhand._core.schemas.jobs import Answer, Job, Page, Question, QuestionStatus
-from taskhand._store.jobs import waits
+from taskhand._store.jobs.waiting import waits
 from taskhand._store.records.documents import question_document
 from taskhand_api.access import routing
 from taskhand_api.access.auth import ChatReader, ChatSubmitter, Submitter

@@ -10,7 +10,7 @@ from taskhand._cli.local.prune import require_database
 from taskhand._cli.local.serve import prepare, server_options
 from taskhand._core.settings import Settings
 from taskhand._store import Store, migrate
-from taskhand._store.records import secrets
+from taskhand._store.records.customers import secrets
 from taskhand.errors import ConfigError
 
 

@@ -9,8 +9,9 @@ import click
 
 from taskhand import _local as local
 from taskhand._cli.display import asking, terminal
-from taskhand._core import logs, safe_folder
-from taskhand._core.decoding import decode
+from taskhand._core import logs
+from taskhand._core.files import safe_folder
+from taskhand._core.files.decoding import decode
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.jobs import Event
 from taskhand._core.settings import load_settings

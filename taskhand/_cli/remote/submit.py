@@ -11,9 +11,9 @@ import click
 from taskhand._cli.display.live import print_job
 from taskhand._cli.remote.connection import RemoteCommand
 from taskhand._cli.values import json_object, key_value, moment, positive, stacked
-from taskhand._core.decoding import decode
+from taskhand._core.files.decoding import decode
+from taskhand._core.files.safe_folder import MAX_FILE_BYTES
 from taskhand._core.jsonio import JsonObject, parse
-from taskhand._core.safe_folder import MAX_FILE_BYTES
 from taskhand._core.schemas.jobs import Priority
 from taskhand.client import Client
 from taskhand.errors import InvalidInputError, TooLargeError

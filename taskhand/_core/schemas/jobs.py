@@ -8,7 +8,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StringConstrai
 
 from taskhand._core import tenancy
 from taskhand._core.chat.messages import MAX_ATTACHMENTS
-from taskhand._core.decoding import Encoding
+from taskhand._core.files.decoding import Encoding
 from taskhand._core.jsonio import JsonObject
 
 Status = Literal["queued", "running", "waiting", "succeeded", "failed", "cancelled"]

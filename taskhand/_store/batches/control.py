@@ -18,7 +18,8 @@ from taskhand._store.db.database import Store
 from taskhand._store.db.tables.batches import BATCH, BATCH_ROW, FAILED, BatchRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import retries
-from taskhand._store.records import budgets, monthly, webhooks
+from taskhand._store.records import budgets, webhooks
+from taskhand._store.records.customers import monthly
 from taskhand.errors import ConflictError
 
 T = TypeVar("T")

@@ -29,7 +29,7 @@ from taskhand._store.db.tables.jobs import PRIORITIES, STEP, JobRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import lifecycle, retries, shares, submission
 from taskhand._store.records import steps
-from taskhand._store.records.catalog import Catalog, UnreadableSpecError
+from taskhand._store.records.agents.catalog import Catalog, UnreadableSpecError
 from taskhand.errors import ConflictError
 
 RESERVED_SHARE = 0.2

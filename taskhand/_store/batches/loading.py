@@ -15,7 +15,8 @@ from taskhand._store.db.database import Store
 from taskhand._store.db.dialect import Row
 from taskhand._store.db.tables.batches import BATCH, BATCH_ROW, BatchRow
 from taskhand._store.db.transaction import Transaction
-from taskhand._store.records import budgets, versions
+from taskhand._store.records import budgets
+from taskhand._store.records.agents import versions
 from taskhand.errors import ConflictError, InvalidInputError, UnavailableError
 
 T = TypeVar("T")

@@ -9,7 +9,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 
-from taskhand._core.notices import Outbox
+from taskhand._core.messaging.notices import Outbox
 from taskhand._core.settings import Settings
 from taskhand._store.db.dialect import open_dialect
 from taskhand._store.db.dialect.base import CONNECTIONS

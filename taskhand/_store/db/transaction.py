@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from taskhand._core import tenancy
 from taskhand._core.jsonio import JsonObject
-from taskhand._core.notices import Doorbell, Outbox
+from taskhand._core.messaging.notices import Doorbell, Outbox
 from taskhand._store.db.dialect.base import Change, Dialect, Mode, Row, Terms, as_rows
 from taskhand._store.db.tables.columns import unknown
 from taskhand._store.db.tables.conversations import (

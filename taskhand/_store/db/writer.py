@@ -11,7 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from taskhand._core.notices import Outbox
+from taskhand._core.messaging.notices import Outbox
 from taskhand._store.db.backlog import Backlog
 from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.fleet import RECEIPT

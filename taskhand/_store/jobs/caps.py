@@ -5,7 +5,8 @@ import time
 
 from taskhand._core.spec import AgentSpec
 from taskhand._store.db.database import Store
-from taskhand._store.records import budgets, monthly
+from taskhand._store.records import budgets
+from taskhand._store.records.customers import monthly
 from taskhand.errors import UnavailableError
 
 _FRESH_SECONDS = 1.0

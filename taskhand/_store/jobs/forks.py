@@ -21,7 +21,8 @@ from taskhand._store.db.tables.jobs import JOB, SET_ASIDE, STEP, JobRow, StepRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import runs, submission
 from taskhand._store.jobs.submission import NewJob
-from taskhand._store.records import catalog, conversations, fleet, history, inbox, messages, states, steps
+from taskhand._store.records import conversations, history, inbox, messages, states, steps
+from taskhand._store.records.agents import catalog, fleet
 from taskhand.errors import InvalidInputError
 
 

@@ -19,7 +19,8 @@ from taskhand._store.db.tables.conversations import EVENT
 from taskhand._store.db.tables.jobs import APPROVAL, JOB, PENDING, JobRow
 from taskhand._store.db.tables.waits import OPEN, WAIT
 from taskhand._store.db.transaction import Transaction
-from taskhand._store.records import budgets, counters, history, inbox, steps, versions, webhooks
+from taskhand._store.records import budgets, counters, history, inbox, steps, webhooks
+from taskhand._store.records.agents import versions
 from taskhand._store.records.memory import entries
 
 FinalStatus = Literal["succeeded", "failed", "cancelled"]

@@ -9,7 +9,7 @@ from taskhand._store.db import paging
 from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.columns import first_record, one_record
 from taskhand._store.db.tables.jobs import JOB, RUNNING, SENT, WholeJob
-from taskhand._store.records import versions
+from taskhand._store.records.agents import versions
 
 CLOCK_SLACK_SECONDS = 600
 

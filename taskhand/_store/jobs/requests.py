@@ -4,8 +4,9 @@ import asyncio
 from dataclasses import replace
 from typing import Any
 
-from taskhand._core import safe_folder, tenancy, validation
+from taskhand._core import tenancy, validation
 from taskhand._core.chat.messages import check_attachments
+from taskhand._core.files import safe_folder
 from taskhand._core.jobs.options import JobOptions
 from taskhand._core.schemas.jobs import JobRequest
 from taskhand._core.settings import Settings

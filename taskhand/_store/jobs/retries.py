@@ -8,7 +8,8 @@ from taskhand._store.db.tables.conversations import MESSAGE
 from taskhand._store.db.tables.jobs import JOB, PRIVATE_QUEUE_PREFIX, STEP, JobRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import lifecycle
-from taskhand._store.records import budgets, inbox, messages, steps, versions
+from taskhand._store.records import budgets, inbox, messages, steps
+from taskhand._store.records.agents import versions
 from taskhand.errors import ConflictError
 
 

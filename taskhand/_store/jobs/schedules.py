@@ -16,7 +16,8 @@ from taskhand._store.db.tables.schedules import SCHEDULE, ScheduleRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import submission
 from taskhand._store.jobs.submission import NewJob
-from taskhand._store.records import keys, monthly
+from taskhand._store.records import keys
+from taskhand._store.records.customers import monthly
 from taskhand.errors import ConflictError, ForbiddenError, TaskhandError, TooLargeError, UnauthorizedError
 
 MAX_SCHEDULES = 10_000

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from taskhand._core.notices import Doorbell
+from taskhand._core.messaging.notices import Doorbell
 from taskhand._core.turns import in_turns
 from taskhand._store.db.tables.jobs import JOB, PRIORITIES, PRIVATE_QUEUE_PREFIX, RUNNING, SENT, JobRow
 from taskhand._store.db.tables.tenants import TENANT

@@ -20,7 +20,8 @@ from taskhand._store.db.tables.budgets import BUDGET, BudgetRow, MonthlyBudgetRo
 from taskhand._store.db.tables.columns import first_record
 from taskhand._store.db.tables.jobs import JOB, STEP, JobRow
 from taskhand._store.db.transaction import Transaction
-from taskhand._store.records import counters, monthly, steps
+from taskhand._store.records import counters, steps
+from taskhand._store.records.customers import monthly
 from taskhand.errors import InvalidInputError
 
 ANSWER_MARGIN = 4

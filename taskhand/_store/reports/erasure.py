@@ -15,7 +15,8 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
-from taskhand._core import safe_folder, tenancy
+from taskhand._core import tenancy
+from taskhand._core.files import safe_folder
 from taskhand._store.batches import control, loading
 from taskhand._store.db.database import Store
 from taskhand._store.db.dialect import Dialect
@@ -30,7 +31,7 @@ from taskhand._store.db.tables.schedules import SCHEDULE
 from taskhand._store.db.tables.tenants import TENANT, TenantRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import lifecycle
-from taskhand._store.records import tenants
+from taskhand._store.records.customers import tenants
 from taskhand._store.reports import retention
 from taskhand.errors import ConflictError
 

@@ -11,7 +11,8 @@ from taskhand._core.settings import Settings
 from taskhand._core.spec import AgentSpec
 from taskhand._store import migrate
 from taskhand._store.db import paging
-from taskhand._store.jobs import approvals, lifecycle, submission
+from taskhand._store.jobs import lifecycle, submission
+from taskhand._store.jobs.waiting import approvals
 from taskhand._store.records import conversations, history, messages, steps
 from taskhand_api.app import create_app
 from taskhand_api.services import Services

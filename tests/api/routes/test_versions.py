@@ -12,7 +12,7 @@ from websockets.sync.client import connect
 from harness import Stack, eventually, write_files
 from harness.docs import examples
 from taskhand._cli import taskhand
-from taskhand._store.records import versions
+from taskhand._store.records.agents import versions
 from taskhand.testing import ScriptedModel, say
 
 KEY = "an-admin-key-for-the-tests-of-versions"

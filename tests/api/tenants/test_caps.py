@@ -10,7 +10,8 @@ from harness import eventually
 from harness.rows import add_job
 from taskhand._core.settings import Settings
 from taskhand._store import Store, Transaction
-from taskhand._store.records import budgets, counters, monthly, tenants
+from taskhand._store.records import budgets, counters
+from taskhand._store.records.customers import monthly, tenants
 from taskhand.errors import PaymentRequiredError
 from taskhand.testing import say
 

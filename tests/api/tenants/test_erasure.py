@@ -8,7 +8,7 @@ from harness import eventually
 from harness.rows import add_job, tables_that_mention
 from harness.streams import open_stream
 from taskhand._core import tenancy
-from taskhand._store.records import tenants
+from taskhand._store.records.customers import tenants
 from taskhand._store.reports import erasure
 
 

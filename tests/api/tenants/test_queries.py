@@ -6,7 +6,8 @@ import sqlalchemy as sa
 from harness.rows import add_job
 from taskhand._store.batches import reading as batches
 from taskhand._store.db import scope
-from taskhand._store.jobs import approvals, questions, reading, schedules
+from taskhand._store.jobs import reading, schedules
+from taskhand._store.jobs.waiting import approvals, questions
 from taskhand._store.records import counters, webhooks
 from taskhand._store.reports import stats
 

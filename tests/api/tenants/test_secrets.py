@@ -12,7 +12,7 @@ from harness.rows import tables_that_mention
 from taskhand._cli import taskhand
 from taskhand._core.settings import Settings
 from taskhand._store.db.tables.tenants import SecretRow
-from taskhand._store.records import secrets, tenants
+from taskhand._store.records.customers import secrets, tenants
 from taskhand.errors import ConflictError
 from taskhand.testing import http_error
 

@@ -18,7 +18,7 @@ from harness.docs import ROOT
 from taskhand import Client
 from taskhand import _datasets as datasets
 from taskhand._cli.remote.batch import batch as batch_command
-from taskhand._core.envelope import list_name
+from taskhand._core.messaging.envelope import list_name
 from taskhand._store.db.tables.jobs import PRIORITIES
 from taskhand.client._types import BatchOptions
 from taskhand.errors import InvalidInputError

@@ -16,8 +16,9 @@ from taskhand._store.db.tables.batches import BATCH, BATCH_ROW
 from taskhand._store.db.tables.jobs import JOB, STEP
 from taskhand._store.jobs import lifecycle, runs
 from taskhand._store.jobs.submission import new_id
-from taskhand._store.records import fleet, tenants
-from taskhand._store.records.catalog import Catalog
+from taskhand._store.records.agents import fleet
+from taskhand._store.records.agents.catalog import Catalog
+from taskhand._store.records.customers import tenants
 from taskhand.errors import ConflictError, UnavailableError
 from taskhand_workers.background.feeder import Feeder
 

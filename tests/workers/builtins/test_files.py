@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from taskhand._core import safe_folder
+from taskhand._core.files import safe_folder
 from taskhand.errors import InvalidInputError, TooLargeError, ToolError
 
 FILE_TOOLS = {

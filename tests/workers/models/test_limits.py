@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from harness import RedisServer
-from taskhand._core import broker
+from taskhand._core.messaging import broker
 from taskhand._core.spec import ModelSpec
 from taskhand_workers.models.exchange import Endpoint, Tokens
 from taskhand_workers.models.limits import queue as limiter_module

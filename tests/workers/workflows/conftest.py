@@ -11,7 +11,8 @@ from faults.rig import Rig, until
 from taskhand._core.schemas.jobs import RetryRequest
 from taskhand._core.settings import Settings
 from taskhand._loading import load_project
-from taskhand._store.jobs import recovery, retries, submission, waits
+from taskhand._store.jobs import recovery, retries, submission
+from taskhand._store.jobs.waiting import waits
 from taskhand._workflow import agent_of
 from taskhand_workers.builtins import BUILTIN_TOOLS
 from taskhand_workers.workflows import scheduler

@@ -14,7 +14,8 @@ from pydantic import BaseModel
 from taskhand import Context, ToolError, tool, workflow
 from taskhand._core.schemas.jobs import ForkRequest
 from taskhand._store.db.tables.jobs import APPROVAL
-from taskhand._store.jobs import approvals, forks, lifecycle, runs
+from taskhand._store.jobs import forks, lifecycle, runs
+from taskhand._store.jobs.waiting import approvals
 from taskhand._store.records import conversations
 from taskhand_workers.workflows import scheduler
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from taskhand import ConflictError, Context, InvalidInputError, ToolError, tool, workflow
 from taskhand._store.db.tables.waits import WAIT
-from taskhand._store.jobs import waits
+from taskhand._store.jobs.waiting import waits
 from taskhand.errors import OverloadedError, TooLargeError
 from taskhand_workers.steps import tool_calls
 from taskhand_workers.workflows import scheduler

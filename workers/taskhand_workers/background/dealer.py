@@ -12,9 +12,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from taskhand._core import envelope, jsonio
-from taskhand._core.broker import REDIS_ERRORS, Broker
-from taskhand._core.notices import Doorbell
+from taskhand._core import jsonio
+from taskhand._core.messaging import envelope
+from taskhand._core.messaging.broker import REDIS_ERRORS, Broker
+from taskhand._core.messaging.notices import Doorbell
 from taskhand._store import Store
 from taskhand._store.db.tables.jobs import PRIORITIES
 from taskhand._store.jobs import shares

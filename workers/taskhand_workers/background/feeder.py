@@ -4,12 +4,12 @@ import asyncio
 import time
 from functools import partial
 
-from taskhand._core.notices import Outbox
+from taskhand._core.messaging.notices import Outbox
 from taskhand._store import Store
 from taskhand._store.batches import control, feeding, loading, reading
 from taskhand._store.db.tables.batches import BatchRow
 from taskhand._store.db.tables.jobs import JobRow
-from taskhand._store.records.catalog import Catalog
+from taskhand._store.records.agents.catalog import Catalog
 from taskhand_workers.base import tasks
 
 PASS_SECONDS = 1.0

@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from taskhand._core.broker import REDIS_ERRORS, Broker
+from taskhand._core.messaging.broker import REDIS_ERRORS, Broker
 from taskhand._store import Transaction
 from taskhand._store.db.tables.jobs import JobRow
-from taskhand._store.jobs import approvals, recovery
+from taskhand._store.jobs import recovery
+from taskhand._store.jobs.waiting import approvals
 from taskhand.errors import ConflictError
 from taskhand_workers.background.ticker import Ticker
 from taskhand_workers.base import tasks

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from taskhand._core import logs
-from taskhand._store.records import fleet
+from taskhand._store.records.agents import fleet
 from taskhand_workers.base.tasks import BackgroundTasks
 from taskhand_workers.run.host import Host
 

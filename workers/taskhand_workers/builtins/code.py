@@ -10,7 +10,8 @@ from typing import Annotated
 from pydantic import Field
 
 from taskhand._context import Context
-from taskhand._core import safe_folder, tenancy
+from taskhand._core import tenancy
+from taskhand._core.files import safe_folder
 from taskhand._core.jsonio import JsonObject, as_text
 from taskhand._tools import tool
 from taskhand.errors import ToolError

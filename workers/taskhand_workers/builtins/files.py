@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from taskhand._context import Context
-from taskhand._core import safe_folder
+from taskhand._core.files import safe_folder
 from taskhand._core.jsonio import clean_text
 from taskhand._tools import tool
 from taskhand.errors import InvalidInputError, TooLargeError, ToolError

@@ -9,7 +9,7 @@ from bs4.dammit import EncodingDetector
 from markdownify import MarkdownConverter
 from yarl import URL
 
-from taskhand._core.decoding import check_encoding, codec_of
+from taskhand._core.files.decoding import check_encoding, codec_of
 
 MAX_NESTING = 100
 MAX_TAGS = 20_000

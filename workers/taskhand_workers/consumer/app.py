@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from celery import Celery
 
-from taskhand._core.broker import FAULTS, connect, key_prefix
+from taskhand._core.messaging.broker import FAULTS, connect, key_prefix
 from taskhand._core.settings import Settings
 
 

@@ -8,7 +8,7 @@ from flower.options import options
 from flower.urls import settings as tornado_settings
 from tornado.ioloop import PeriodicCallback
 
-from taskhand._core.broker import refuse_cluster
+from taskhand._core.messaging.broker import refuse_cluster
 from taskhand._core.settings import Settings
 from taskhand._launch.ports import local_url, require_free
 from taskhand._launch.system import flower_login

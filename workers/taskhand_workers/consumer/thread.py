@@ -8,7 +8,7 @@ from collections.abc import Callable
 from celery import Celery
 from celery.worker import state
 
-from taskhand._core.envelope import TASK_NAME
+from taskhand._core.messaging.envelope import TASK_NAME
 from taskhand_workers.consumer.app import create_app
 from taskhand_workers.consumer.intake import Intake, is_popping
 from taskhand_workers.consumer.pool import LoopPool

@@ -9,10 +9,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from taskhand._core import logs
-from taskhand._core.broker import Broker
-from taskhand._core.notices import Outbox
+from taskhand._core.messaging.broker import Broker
+from taskhand._core.messaging.notices import Outbox
 from taskhand._store.jobs import lifecycle, recovery, runs, shares
-from taskhand._store.records import fleet, webhooks
+from taskhand._store.records import webhooks
+from taskhand._store.records.agents import fleet
 from taskhand_workers.background import retention
 from taskhand_workers.background.dealer import Dealer
 from taskhand_workers.background.feeder import Feeder

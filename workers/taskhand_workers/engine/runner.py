@@ -10,7 +10,7 @@ from typing import Literal
 
 from taskhand._store.db.tables.jobs import JobRow
 from taskhand._store.jobs import lifecycle, recovery, runs
-from taskhand._store.records.catalog import UnreadableSpecError
+from taskhand._store.records.agents.catalog import UnreadableSpecError
 from taskhand.errors import TaskhandError, UnavailableError
 from taskhand_workers import kinds
 from taskhand_workers.background.hooks import AgentHooks
@@ -23,7 +23,7 @@ from taskhand_workers.run.host import Host
 from taskhand_workers.run.journal import Journal
 from taskhand_workers.run.run import Run
 from taskhand_workers.run.state import State
-from taskhand_workers.steps import apart
+from taskhand_workers.steps.calling import apart
 
 OUTAGE_PAUSE_SECONDS = 1
 

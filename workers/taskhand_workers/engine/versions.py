@@ -5,7 +5,8 @@ from functools import partial
 from taskhand._core.spec import AgentSpec
 from taskhand._store import Transaction
 from taskhand._store.db.tables.jobs import JOB, JobRow, WholeJob
-from taskhand._store.records import fleet, steps
+from taskhand._store.records import steps
+from taskhand._store.records.agents import fleet
 from taskhand_workers.base.interruptions import Suspend
 from taskhand_workers.base.tasks import patiently
 from taskhand_workers.run.host import Host

@@ -5,7 +5,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from taskhand._core import jsonio, safe_folder
+from taskhand._core import jsonio
+from taskhand._core.files import safe_folder
 from taskhand._core.jobs.options import JobOptions
 from taskhand.errors import TaskhandError
 from taskhand_workers.run.run import Run

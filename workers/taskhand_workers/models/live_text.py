@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from taskhand._core.notices import Outbox, Text
+from taskhand._core.messaging.notices import Outbox, Text
 
 # The pieces of all jobs that come within this time share one message.
 _GATHER_SECONDS = 0.01

@@ -11,16 +11,16 @@ from typing import Concatenate, ParamSpec, TypeVar
 import sqlalchemy as sa
 from redis.asyncio import Redis
 
-from taskhand._core.broker import key_prefix
-from taskhand._core.notices import Outbox
+from taskhand._core.messaging.broker import key_prefix
+from taskhand._core.messaging.notices import Outbox
 from taskhand._core.settings import Settings
 from taskhand._core.spec import AgentSpec, ModelSpec
 from taskhand._core.spelling import did_you_mean
 from taskhand._core.tenant_secrets import Secrets
 from taskhand._loading.project import LoadedAgent, Project
 from taskhand._store import Store
-from taskhand._store.records import fleet
-from taskhand._store.records.catalog import Catalog
+from taskhand._store.records.agents import fleet
+from taskhand._store.records.agents.catalog import Catalog
 from taskhand._tools import Tool
 from taskhand.errors import ConflictError, NotFoundError
 from taskhand_workers.base.tasks import patiently

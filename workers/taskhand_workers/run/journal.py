@@ -12,7 +12,8 @@ from taskhand._core.jsonio import JsonObject, Message
 from taskhand._store import Store, Transaction
 from taskhand._store.db.backlog import LARGE_WRITE_BYTES
 from taskhand._store.db.tables.jobs import SET_ASIDE, JobRow, StepRow
-from taskhand._store.jobs import runs, waits
+from taskhand._store.jobs import runs
+from taskhand._store.jobs.waiting import waits
 from taskhand._store.records import messages, steps
 from taskhand_workers.base.interruptions import LeaseLost
 from taskhand_workers.base.tasks import waiting_for_database

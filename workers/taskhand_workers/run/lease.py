@@ -10,7 +10,7 @@ import traceback
 from collections.abc import Callable
 
 from taskhand._store import Store
-from taskhand._store.records import fleet
+from taskhand._store.records.agents import fleet
 from taskhand.errors import UnavailableError
 
 BEATS_PER_LEASE = 5

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from taskhand._context import ContextProvider
-from taskhand._core import safe_folder
+from taskhand._core.files import safe_folder
 from taskhand._core.jobs import kinds, step_keys
 from taskhand._core.jsonio import Message
 from taskhand._core.spec import AgentSpec, ToolSpec

@@ -6,7 +6,7 @@ from collections import defaultdict
 from taskhand._core.settings import Settings
 from taskhand._core.tenant_secrets import Secrets
 from taskhand._store import Store
-from taskhand._store.records import secrets
+from taskhand._store.records.customers import secrets
 from taskhand_workers.base.tasks import patiently
 
 

@@ -20,7 +20,8 @@ from taskhand_workers.models.endpoints import setting
 from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest, Tokens
 from taskhand_workers.models.limits.queue import ComeBack, Line, Ticket
 from taskhand_workers.run.run import Run
-from taskhand_workers.steps import turns, wait
+from taskhand_workers.steps import wait
+from taskhand_workers.steps.calling import turns
 
 DEFAULT_OUTPUT_CAP = 8192
 """Where nothing else sets one: it is sent under a budget, and otherwise only assumed of a lost call."""

@@ -4,7 +4,8 @@ import asyncio
 from functools import partial
 from typing import Any
 
-from taskhand._core import safe_folder, validation
+from taskhand._core import validation
+from taskhand._core.files import safe_folder
 from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import AgentSpec, name_in

@@ -12,17 +12,18 @@ from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import ToolSpec
 from taskhand._core.spelling import did_you_mean
 from taskhand._store.db.tables.jobs import SET_ASIDE, StepRow
-from taskhand._store.jobs import approvals
 from taskhand._store.jobs.submission import new_id
+from taskhand._store.jobs.waiting import approvals
 from taskhand._store.records.steps import INTERRUPTED
 from taskhand._tools import Tool
 from taskhand.errors import InvalidInputError
 from taskhand_workers.base import user_code
 from taskhand_workers.base.interruptions import Suspend
 from taskhand_workers.run.run import Run
-from taskhand_workers.steps import apart, forks, mcp, providers, results, turns
+from taskhand_workers.steps import providers
+from taskhand_workers.steps.calling import apart, forks, mcp, results, turns
+from taskhand_workers.steps.calling.results import OUTCOME_UNKNOWN, Result
 from taskhand_workers.steps.context import ToolContext
-from taskhand_workers.steps.results import OUTCOME_UNKNOWN, Result
 
 MAX_SHOWN_CHARACTERS = 20_000
 PREDICATE_SECONDS = 60

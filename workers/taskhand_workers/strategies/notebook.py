@@ -18,7 +18,7 @@ from taskhand_workers.run.run import Run
 from taskhand_workers.sandbox import limits
 from taskhand_workers.sandbox.interpreter import BlockResult, Interpreter
 from taskhand_workers.steps import wait
-from taskhand_workers.steps.results import OUTCOME_UNKNOWN
+from taskhand_workers.steps.calling.results import OUTCOME_UNKNOWN
 from taskhand_workers.steps.tool import call_tool, result_text
 
 MAX_CALLS_RECALLED = 20

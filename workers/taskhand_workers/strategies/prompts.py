@@ -7,7 +7,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from taskhand._core import jsonio, safe_folder, validation, values
+from taskhand._core import jsonio, validation, values
+from taskhand._core.files import safe_folder
 from taskhand._core.jobs import step_keys
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spelling import did_you_mean

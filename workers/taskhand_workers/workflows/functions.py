@@ -19,8 +19,8 @@ from taskhand._workflow import Shape, shape_of
 from taskhand.errors import InvalidInputError, ToolError
 from taskhand_workers.base import exceptions, user_code
 from taskhand_workers.run.run import Run
+from taskhand_workers.steps.calling.results import MAX_STORED_BYTES
 from taskhand_workers.steps.calls import Call
-from taskhand_workers.steps.results import MAX_STORED_BYTES
 from taskhand_workers.steps.tool import call_function
 from taskhand_workers.workflows import foreign, identity
 

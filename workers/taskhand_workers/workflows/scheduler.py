@@ -19,7 +19,7 @@ from typing import Any
 from taskhand._core.jobs import step_keys
 from taskhand._core.jobs.waiting import FOR_NEWS
 from taskhand._core.jsonio import timestamp
-from taskhand._store.jobs import waits
+from taskhand._store.jobs.waiting import waits
 from taskhand._tools import outside_a_step
 from taskhand.errors import TaskhandError
 from taskhand_workers.base import tasks

@@ -11,8 +11,8 @@ from taskhand._core.schemas.jobs import AgentInfo, Page, ToolInfo, WorkerInfo
 from taskhand._core.spec import AgentSpec, require_no_version, version_of
 from taskhand._store.db.tables.fleet import WorkerRow
 from taskhand._store.jobs import reading
-from taskhand._store.records import fleet
-from taskhand._store.records.catalog import Unreadable
+from taskhand._store.records.agents import fleet
+from taskhand._store.records.agents.catalog import Unreadable
 from taskhand._store.records.documents import document
 from taskhand_api.access import routing
 from taskhand_api.access.auth import Admin, Caller, Reader

@@ -12,7 +12,8 @@ from taskhand._core.schemas.admin import Identity, Key, NewKey, Scope
 from taskhand._core.schemas.tenants import TenantName
 from taskhand._store import Transaction
 from taskhand._store.db.tables.keys import KeyRow
-from taskhand._store.records import keys, tenants
+from taskhand._store.records import keys
+from taskhand._store.records.customers import tenants
 from taskhand._store.records.documents import document
 from taskhand.errors import ConflictError, InvalidInputError
 from taskhand_api.access import routing

@@ -9,7 +9,8 @@ from fastapi import Path, Response
 from taskhand._core.schemas.jobs import Page
 from taskhand._core.schemas.tenants import SecretName, SecretRequest, Tenant, TenantName, TenantRequest
 from taskhand._store.db.tables.tenants import TenantRow
-from taskhand._store.records import secrets, tenants, webhooks
+from taskhand._store.records import webhooks
+from taskhand._store.records.customers import secrets, tenants
 from taskhand._store.reports import erasure
 from taskhand_api.access import routing
 from taskhand_api.access.auth import Admin

@@ -12,8 +12,8 @@ from taskhand._core.jsonio import JsonObject, timestamp
 from taskhand._core.schemas.jobs import Name, Page
 from taskhand._core.schemas.versions import AgentTraffic, AgentVersion, Traffic
 from taskhand._core.spec import AgentSpec, require_no_version, version_of
-from taskhand._store.records import versions
-from taskhand._store.records.catalog import UnreadableSpecError, unavailable
+from taskhand._store.records.agents import versions
+from taskhand._store.records.agents.catalog import UnreadableSpecError, unavailable
 from taskhand.errors import InvalidInputError
 from taskhand_api.access import routing
 from taskhand_api.access.auth import Admin, Caller, Reader

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from taskhand import Context, tool, workflow
 from taskhand._store.db.tables.jobs import APPROVAL
-from taskhand._store.jobs import approvals
+from taskhand._store.jobs.waiting import approvals
 from taskhand.testing import ScriptedModel, call
 
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)

@@ -14,9 +14,9 @@ from itertools import islice
 from redis.asyncio import Redis
 
 from taskhand._core import tenancy
-from taskhand._core.broker import REDIS_ERRORS
 from taskhand._core.jsonio import fingerprint
-from taskhand._core.notices import Outbox
+from taskhand._core.messaging.broker import REDIS_ERRORS
+from taskhand._core.messaging.notices import Outbox
 from taskhand._core.spec import ModelSpec
 from taskhand._core.turns import in_turns
 from taskhand._loading.servers import ModelEntry

@@ -16,7 +16,7 @@ from taskhand._store.db.tables.counters import VERSION_TOTAL
 from taskhand._store.db.tables.fleet import AGENT, SPEC, WORKER
 from taskhand._store.db.tables.jobs import JobRow
 from taskhand._store.db.transaction import Transaction
-from taskhand._store.records import fleet
+from taskhand._store.records.agents import fleet
 
 _FORM = re.compile(f"[0-9a-f]{{{VERSION_DIGITS}}}")
 _SHARD = secrets.randbelow(256)

@@ -8,7 +8,7 @@ from taskhand._core.settings import Settings
 from taskhand._store.db.tables.columns import records, unknown
 from taskhand._store.db.tables.tenants import SECRET, TENANT, SecretRow
 from taskhand._store.db.transaction import Transaction
-from taskhand._store.records import tenants
+from taskhand._store.records.customers import tenants
 from taskhand.errors import ConflictError
 
 MAX_SECRETS = 100

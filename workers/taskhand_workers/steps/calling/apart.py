@@ -22,8 +22,8 @@ from taskhand_workers.base.peer import PeerGone
 from taskhand_workers.run.processes import Process
 from taskhand_workers.run.run import Run
 from taskhand_workers.steps import wait
+from taskhand_workers.steps.calling.results import Result
 from taskhand_workers.steps.context import ToolContext
-from taskhand_workers.steps.results import Result
 
 START_SECONDS = 300
 

@@ -12,7 +12,8 @@ from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.columns import first_record, one_record, records
 from taskhand._store.db.tables.tenants import SECRET, TENANT, TenantRow
 from taskhand._store.db.transaction import Transaction
-from taskhand._store.records import counters, monthly, webhooks
+from taskhand._store.records import counters, webhooks
+from taskhand._store.records.customers import monthly
 from taskhand._store.records.documents import document
 from taskhand.errors import ConflictError
 

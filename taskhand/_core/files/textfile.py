@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from taskhand._core.decoding import NotTextError, decode
+from taskhand._core.files.decoding import NotTextError, decode
 from taskhand.errors import ConfigError
 
 MAX_FILE_BYTES = 1_000_000

@@ -16,8 +16,9 @@ from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.exceptions import OutOfMemoryError, ResponseError
 
-from taskhand._core import envelope, jsonio
-from taskhand._core.notices import Outbox, Text
+from taskhand._core import jsonio
+from taskhand._core.messaging import envelope
+from taskhand._core.messaging.notices import Outbox, Text
 from taskhand.errors import ConfigError
 
 REDIS_ERRORS = (RedisError, OSError)

@@ -14,7 +14,7 @@ from taskhand._core.spec import AgentSpec, Pin, version_of
 from taskhand._core.spelling import did_you_mean
 from taskhand._store.db.database import Store
 from taskhand._store.db.tables.fleet import SPEC
-from taskhand._store.records import fleet, versions
+from taskhand._store.records.agents import fleet, versions
 from taskhand.errors import ConflictError, NotFoundError, TaskhandError, UnavailableError
 
 _FRESH_SECONDS = 1.0

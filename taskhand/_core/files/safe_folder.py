@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from taskhand._core import tenancy
-from taskhand._core.decoding import decode
+from taskhand._core.files.decoding import decode
 from taskhand._core.jsonio import clean_text
 from taskhand.errors import InvalidInputError, TooLargeError
 

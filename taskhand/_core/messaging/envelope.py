@@ -5,7 +5,7 @@ import base64
 import uuid_utils
 
 from taskhand._core import jsonio
-from taskhand._core.notices import Doorbell
+from taskhand._core.messaging.notices import Doorbell
 
 TASK_NAME = "taskhand.run"
 

@@ -13,7 +13,8 @@ from taskhand._store.db.tables.conversations import CONVERSATION, EVENT
 from taskhand._store.db.tables.jobs import JOB, JobRow, WholeJob
 from taskhand._store.db.tables.waits import OPEN_QUESTION, WAIT, WaitRow
 from taskhand._store.db.transaction import Transaction
-from taskhand._store.jobs import reading, waits
+from taskhand._store.jobs import reading
+from taskhand._store.jobs.waiting import waits
 from taskhand.errors import InvalidInputError
 
 

@@ -1,0 +1,1 @@
+"""Reading users' files: their text, and the folder that agents may touch."""

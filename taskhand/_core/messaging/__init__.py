@@ -1,0 +1,1 @@
+"""What goes through Redis: doorbells for workers, and notices."""

@@ -1,0 +1,1 @@
+"""What a job waits for from outside: approvals, answers and signals."""

@@ -1,0 +1,1 @@
+"""The agents that workers publish, and their versions."""

@@ -1,0 +1,1 @@
+"""Tenants, their monthly totals and their secrets."""
