@@ -46,7 +46,7 @@ def test_with_no_server_it_reports_rejects_approvals_and_sets_the_exit_status(tm
         Process(*COMMANDS[0], "--min-score", "0.6", env=model.env, cwd=tmp_path) as command,
     ):
         assert command.wait() == 1, command.log
-        assert "terse and guided scored the same on every row." in command.log
+        assert "terse and guided scored the same on every row that both have finished." in command.log
         assert "guided scores 0.5, which is below --min-score 0.6." in command.log
         assert sum("Nobody is here" in "".join(one.tool_results) for one in model.requests) == 2
 
@@ -74,4 +74,4 @@ def test_the_other_commands_run(folder, command, score):
 def test_the_client_example_runs(folder, capsys):
     (folder / "example.py").write_text(examples(PAGE, "python")[-1])
     runpy.run_path("example.py")
-    assert "terse and guided scored the same on every row." in capsys.readouterr().out
+    assert "terse and guided scored the same on every row that both have finished." in capsys.readouterr().out

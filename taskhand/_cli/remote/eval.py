@@ -161,7 +161,8 @@ def _exit_status(report: Eval, min_score: float | None, *, local: bool) -> int:
     if reason := report.batch.pause_reason:
         how = "run the same command" if local else f"taskhand batch resume {report.id}"
         budget = " with a higher --budget" if reason.code == "budget_exceeded" else ""
-        echo(one_line(f"Paused: {reason.message} To go on: {how}{budget}"), err=True)
+        advice = "" if reason.code == "tenant_budget_exceeded" else f" To go on: {how}{budget}"
+        echo(one_line(f"Paused: {reason.message}{advice}"), err=True)
     if report.status != "finished":
         return batch.EXIT_STOPPED
     faults = [

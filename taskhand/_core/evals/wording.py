@@ -36,7 +36,7 @@ def summary(report: Eval) -> Iterator[str]:
 def _verdict(report: Eval, pair: Comparison) -> str:
     a, b = report.variants[pair.a].label, report.variants[pair.b].label
     if not (pair.better or pair.worse):
-        return f"{a} and {b} scored the same on every row."
+        return f"{a} and {b} scored the same on every row that both have finished."
     ahead, behind, won, lost = (
         (b, a, pair.better, pair.worse) if pair.difference >= 0 else (a, b, pair.worse, pair.better)
     )

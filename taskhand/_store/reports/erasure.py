@@ -32,6 +32,7 @@ from taskhand._store.db.tables.tenants import TENANT, TenantRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import lifecycle
 from taskhand._store.records.customers import tenants
+from taskhand._store.records.memory import entries
 from taskhand._store.reports import retention
 from taskhand.errors import ConflictError
 
@@ -68,6 +69,7 @@ async def finish(store: Store, safe_dir: Path | None, tenant: TenantRow) -> None
     while await erasure.make_pass():
         pass
     if await store.read(lambda connection: connection.scalar(sa.select(erasure.goes_on))):
+        await store.write(entries.purge_index)
         await asyncio.to_thread(safe_folder.erase_tenant, safe_dir, tenant.name)
     await store.write(lambda tx: tx.execute(TENANT.delete().where(*erasure.marked)).rowcount)
 

@@ -56,6 +56,8 @@ class _Tally:
 
     def _confuse(self, row: int, expected: str, output: str, job_id: str) -> None:
         key = (matching.normal(expected), matching.normal(output))
+        if key[0] == key[1]:  # a judge or a scorer found some other fault with it
+            return
         if key not in self.confusions:
             self.confusions[key] = Confusion(expected=expected, output=output, count=0, job_ids=[])
         if self._last_row.get(key) != row:  # repeats of a row count once

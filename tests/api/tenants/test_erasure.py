@@ -1,5 +1,7 @@
 """Erasing a tenant, over HTTP and cut short at every point."""
 
+import sqlite3
+from contextlib import closing
 from functools import partial
 
 import pytest
@@ -33,6 +35,11 @@ def test_all_goes_but_its_usage_and_a_new_tenant_of_the_name_starts_empty(stack,
     assert not leaving.safe_dir.exists()
     assert stack.list("/v1/usage", tenant=leaving.name) == usage != []
     assert stack.http.get("/v1/jobs", headers=acting).status_code == 404
+    if stack.database_url.startswith("sqlite"):
+        with closing(sqlite3.connect(stack.database_url.removeprefix("sqlite:///"))) as database:
+            assert not any(
+                b"opaz" in block for (block,) in database.execute("SELECT block FROM memory_terms_data")
+            )
     assert staying.job(kept) == kept
     assert (staying.safe_dir / "note.txt").exists()
 

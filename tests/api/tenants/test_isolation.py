@@ -6,6 +6,11 @@ import pytest
 
 from harness import eventually
 from harness.streams import open_socket, open_stream
+from taskhand._core.settings import Settings
+from taskhand._core.spec import AgentSpec
+from taskhand._store import Store
+from taskhand._store.records.agents import fleet
+from taskhand._store.records.agents.catalog import Catalog
 from taskhand_workers.sandbox import launch
 
 
@@ -166,3 +171,15 @@ def test_a_put_keeps_the_terms_that_it_leaves_out(stack, customer):
     stack.http.put(path, json={"monthly_budget_usd": 5, "max_running": 2})
     tenant = stack.http.put(path, json={"weight": 3, "max_running": None}).json()
     assert (tenant["weight"], tenant["max_running"], tenant["monthly_budget_usd"]) == (3, None, 5)
+
+
+async def test_a_tenant_may_name_only_a_version_that_takes_traffic(stack, customer):
+    tenant, current = customer(), stack.wait(stack.submit("support", "Hello"))["agent_version"]
+    store = Store(Settings(database_url=stack.database_url), lambda _: None)
+    spec = await Catalog(store).current("support")
+    old = AgentSpec.model_validate(dict(spec) | {"max_steps": spec.max_steps + 1})
+    await store.write(lambda tx: fleet.add_spec(tx, old))
+    await store.close()
+    refused = tenant.http.post("/v1/jobs", json={"agent": f"support@{old.version}", "input": "Hello"})
+    assert (refused.status_code, refused.json()["code"]) == (403, "set_by_operator")
+    assert tenant.submit(f"support@{current}", "Hello")["agent_version"] == current

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from taskhand._cli.display.terminal import duration, echo_list, note
-from taskhand._cli.remote.connection import RemoteCommand
+from taskhand._cli.remote.connection import OperatorCommand
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.admin import UsageTotal
 from taskhand.client import Client
@@ -32,7 +32,7 @@ def _day(text: str) -> date:
         raise click.BadParameter(f"{text!r} is neither a day like 2030-01-31 nor days ago like 7d") from None
 
 
-@click.command(cls=RemoteCommand)
+@click.command(cls=OperatorCommand)
 @click.option(
     "--group-by",
     type=click.Choice(("tenant", *_DIMENSIONS)),
@@ -43,6 +43,7 @@ def _day(text: str) -> date:
     "--since", type=_day, metavar="DAY", help="The first day, in UTC: 2030-01-31, or 7d for days ago."
 )
 @click.option("--until", type=_day, metavar="DAY", help="The last day.")
+@click.option("--tenant", metavar="NAME", help="Even one that has been erased.")
 @click.option("--agent", metavar="NAME")
 @click.option("--model", metavar="NAME")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, for a bill.")

@@ -12,10 +12,11 @@ from pydantic import ValidationError
 
 from taskhand._core.spec import AgentSpec, Pin, version_of
 from taskhand._core.spelling import did_you_mean
+from taskhand._store.db import scope
 from taskhand._store.db.database import Store
 from taskhand._store.db.tables.fleet import SPEC
 from taskhand._store.records.agents import fleet, versions
-from taskhand.errors import ConflictError, NotFoundError, TaskhandError, UnavailableError
+from taskhand.errors import ConflictError, ForbiddenError, NotFoundError, TaskhandError, UnavailableError
 
 _FRESH_SECONDS = 1.0
 _MAX_CACHED_SPECS = 1000
@@ -127,6 +128,14 @@ class Catalog:
     async def current(self, agent: str) -> AgentSpec:
         """As `stored`, for work that is to run."""
         spec = await self.stored(agent)
+        if "@" in agent and scope.TENANT.get() is not None:
+            # An old version may have the limits and the tools that the operator has since taken away.
+            serving = self._traffic.get(spec.name) or [version_of((await self._find(spec.name)).hash)]
+            if spec.version not in serving:
+                message = (
+                    f'Only the operator may run a version that has no traffic. Name "{spec.name}" alone.'
+                )
+                raise ForbiddenError(message, code="set_by_operator")
         return await self._if_runnable(spec, pin) if (pin := self.pin(agent)) else spec
 
     async def stored(self, agent: str) -> AgentSpec:

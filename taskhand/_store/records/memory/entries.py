@@ -182,16 +182,29 @@ def page(
 def erase_some(tx: Transaction, wanted: Selection) -> int:
     """Up to `ERASED_AT_ONCE` entries, so that other writes can come between."""
     some = wanted.select(tx.connection, MEMORY.c.number).limit(ERASED_AT_ONCE).correlate(None)
-    return tx.execute(MEMORY.delete().where(MEMORY.c.number.in_(some))).rowcount
+    return _erase(tx, MEMORY.c.number.in_(some))
 
 
 def erase_entry(tx: Transaction, agent: str, entry_id: str) -> int:
-    return tx.execute(MEMORY.delete().where(MEMORY.c.agent == agent, MEMORY.c.id == entry_id)).rowcount
+    return _erase(tx, MEMORY.c.agent == agent, MEMORY.c.id == entry_id)
 
 
 def erase_conversation(tx: Transaction, conversation_id: str) -> int:
     """All that its jobs, children included, left in any agent's memory."""
-    return tx.execute(MEMORY.delete().where(MEMORY.c.conversation_id == conversation_id)).rowcount
+    return _erase(tx, MEMORY.c.conversation_id == conversation_id)
+
+
+def _erase(tx: Transaction, *conditions: sa.ColumnElement[bool]) -> int:
+    erased = tx.execute(MEMORY.delete().where(*conditions)).rowcount
+    if erased:
+        purge_index(tx)
+    return erased
+
+
+def purge_index(tx: Transaction) -> None:
+    """SQLite's index only marks a deleted entry, and keeps its words until it is next merged."""
+    if tx.dialect.name == "sqlite":
+        tx.execute(sa.text("INSERT INTO memory_terms (memory_terms) VALUES ('optimize')"))
 
 
 def cut(value: Any, characters: int = MAX_TASK_PART_CHARACTERS) -> Any:
