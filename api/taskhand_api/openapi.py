@@ -59,6 +59,8 @@ _EXAMPLE_BODIES: dict[str, object] = {
     "put_schedule": {"agent": "assistant", "input": "Plan my day.", "cron": "0 9 * * mon-fri"},
     "add_knowledge": {"content": "The shop opens at nine."},
     "put_tenant": {"weight": 1},
+    "put_secret": {"value": "an-example"},
+    "set_traffic": {"0123456789ab": 90, "ba9876543210": 10},
     "create_key": {"name": "backend", "scopes": ["submit", "read"]},
     "create_chat_completion": {"model": "assistant", "messages": _HELLO},
     "create_response": {"model": "assistant", "input": "Hello"},

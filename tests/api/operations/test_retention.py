@@ -21,8 +21,8 @@ DAY = 86400
 OUTLIVE_CONVERSATIONS = {
     *("agent", "api_key", "receipt", "sample", "spec", "tally", "usage", "worker"),  # they name no job
     *("batch", "batch_row"),  # pruned with their batch
-    *("tenant_usage", "version_total"),  # totals too
-    *("memory", "schedule", "tenant"),  # erased on request, never pruned
+    *("monthly_budget", "tenant_usage", "version_total"),  # totals too
+    *("memory", "schedule", "secret", "tenant"),  # erased on request, never pruned
 }
 
 

@@ -62,7 +62,7 @@ def test_a_tenant_meets_no_dead_end_and_the_operator_can_act_as_it(page, stack, 
     visit(page, stack, "tenants")
     press(page, "New tenant")
     page.get_by_label("Name").fill("initech")
-    page.get_by_label("Monthly budget").fill("25")
+    page.get_by_label("Monthly budget in USD").fill("25")
     press(page, "Save")
     expect(page.get_by_role("row", name="initech")).to_contain_text("$25.00")
     press(page, "Export usage")
