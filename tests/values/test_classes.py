@@ -105,10 +105,18 @@ def any_field(dice, name):
     )
 
 
+class ByName(BaseModel, validate_by_alias=False, validate_by_name=True):
+    name: str = Field(validation_alias="other")
+
+
+# Not in Pydantic 2.12, which publishes an alias that it would refuse.
+SCHEMAS_HEED_VALIDATE_BY_ALIAS = "name" in ByName.model_json_schema()["properties"]
+
+
 def any_class(dice, depth):
     fields = {f"field_no_{n}": any_type(dice, depth - 1) for n in range(dice.randint(1, 3))}
     config = ConfigDict(**{key: dice.choice(options) for key, options in CONFIGS.items()})
-    if dice.random() < 0.1:
+    if dice.random() < 0.1 and SCHEMAS_HEED_VALIDATE_BY_ALIAS:
         config |= {"validate_by_alias": False, "validate_by_name": True}
     model = create_model(
         f"Made{dice.getrandbits(32)}",

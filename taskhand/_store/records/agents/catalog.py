@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 from pydantic import ValidationError
 
+from taskhand._core import tenancy
 from taskhand._core.spec import AgentSpec, Pin, version_of
 from taskhand._core.spelling import did_you_mean
 from taskhand._store.db import scope
@@ -128,7 +129,7 @@ class Catalog:
     async def current(self, agent: str) -> AgentSpec:
         """As `stored`, for work that is to run."""
         spec = await self.stored(agent)
-        if "@" in agent and scope.TENANT.get() is not None:
+        if "@" in agent and scope.TENANT.get() not in (None, tenancy.DEFAULT):
             # An old version may have the limits and the tools that the operator has since taken away.
             serving = self._traffic.get(spec.name) or [version_of((await self._find(spec.name)).hash)]
             if spec.version not in serving:

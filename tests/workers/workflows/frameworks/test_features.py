@@ -35,6 +35,7 @@ def pydantic_ai():
 
 @pytest.fixture
 def agents():
+    pytest.importorskip("agents.run")  # a config folder's `agents` may be on the path
     sdk = pytest.importorskip("agents")
     sdk.set_tracing_disabled(True)
     return sdk

@@ -95,10 +95,15 @@ class Shop:
         return reply.with_usage(100, 10).chunked(5).held(self.gate, after=3)
 
 
+def is_installed(recipe):
+    found = find_spec(PACKAGES[recipe])
+    return found and found.origin  # a config folder's `agents` may be on the path, and has none
+
+
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):
     for recipe in RECIPES:
-        if not find_spec(PACKAGES[recipe]):
+        if not is_installed(recipe):
             pytest.skip("the group `frameworks` is not installed")
     wanted = [f"agents/with_{recipe}.py" for recipe in RECIPES]
     wanted += ["agents/front_desk.py", "agents/manager.md"] * IS_MIXED
@@ -230,7 +235,7 @@ def test_their_calls_use_the_fallback(stack, shop):
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_a_recipe_bears_a_restart_after_every_step(recipe, tmp_path):
-    if not find_spec(PACKAGES[recipe]):
+    if not is_installed(recipe):
         pytest.skip("the group `frameworks` is not installed")
     shop, name = Shop(), f"with_{recipe}"
     shop.gate.release()
