@@ -17,6 +17,7 @@ from taskhand._store.jobs.submission import NewJob
 from taskhand_api import openapi
 from taskhand_api.access.guard import Guard
 from taskhand_api.access.keyring import Cutoff
+from taskhand_api.adapters import extras
 from taskhand_api.adapters.openai import routes as openai
 from taskhand_api.http import problems
 from taskhand_api.routes import (
@@ -69,6 +70,7 @@ _ROUTERS = [
     health.router,
     dashboard.router,
 ]
+_EXTRAS: list[str] = []
 
 
 def create_app(settings: Settings) -> FastAPI:
@@ -94,6 +96,8 @@ def create_app(settings: Settings) -> FastAPI:
     )
     for router in _ROUTERS:
         app.include_router(router)
+    for extra in _EXTRAS:  # each has a schema of its own, and ours must not depend on what is installed
+        app.include_router(extras.router_of(extra), include_in_schema=False)
     problems.install(app)
     if settings.admin_key:
         app.add_middleware(Cutoff)
