@@ -3,7 +3,16 @@
 from collections.abc import AsyncGenerator, Sequence
 from typing import Literal
 
-from taskhand._core.schemas.admin import Identity, Key, MemoryEntry, NewKey, Scope, Webhook, WebhookStatus
+from taskhand._core.schemas.admin import (
+    Identity,
+    Key,
+    MemoryEntry,
+    NewKey,
+    Scope,
+    Webhook,
+    WebhookSecret,
+    WebhookStatus,
+)
 from taskhand.client._session import Resource, given, route
 
 
@@ -105,3 +114,7 @@ class AsyncWebhooks(Resource):
     async def retry(self, webhook_id: str) -> Webhook:
         """Send a message again, with the same id. A conflict while it is still pending."""
         return await self._session.fetch(Webhook, "POST", route("webhooks", webhook_id, "retry"))
+
+    async def secret(self) -> str:
+        """What signs the webhooks of this client's tenant. The default tenant's is a setting."""
+        return (await self._session.fetch(WebhookSecret, "GET", route("webhooks", "secret"))).secret

@@ -178,6 +178,7 @@ class Webhooks(_Twin):
     get = _blocking(AsyncWebhooks.get)
     list = _iterating(AsyncWebhooks.list)
     retry = _blocking(AsyncWebhooks.retry)
+    secret = _blocking(AsyncWebhooks.secret)
 
 
 class _InPlaceClient(AsyncClient):

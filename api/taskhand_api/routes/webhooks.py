@@ -4,12 +4,14 @@ from functools import partial
 
 from fastapi import Response
 
+from taskhand._core import tenancy
 from taskhand._core.jsonio import JsonObject
-from taskhand._core.schemas.admin import Webhook, WebhookStatus
+from taskhand._core.schemas.admin import Webhook, WebhookSecret, WebhookStatus
 from taskhand._core.schemas.jobs import Page
 from taskhand._store.db.tables.webhooks import WebhookRow
 from taskhand._store.records import webhooks
 from taskhand._store.records.documents import document
+from taskhand.errors import ForbiddenError
 from taskhand_api.access import routing
 from taskhand_api.access.auth import Reader, Submitter
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Filter, Limit
@@ -33,6 +35,18 @@ async def list_webhooks(
     equal = {"status": status, "job_id": job_id, "batch_id": batch_id}
     found = await api.store.read(webhooks.page, equal, agents=caller.agents, before=cursor, limit=limit + 1)
     return page([_document(webhook) for webhook in found], limit)
+
+
+@router.get("/secret", response_model=WebhookSecret)
+async def get_webhook_secret(api: Api, caller: Submitter) -> Response:
+    """The secret that signs the webhooks of the caller's tenant, and of no other."""
+    caller.require_every_agent()
+    if caller.tenant == tenancy.DEFAULT:  # every other tenant's follows from it
+        raise ForbiddenError(
+            "The default tenant's secret is TASKHAND_WEBHOOK_SECRET, which no route gives. Name a tenant."
+        )
+    secret = await api.store.read(webhooks.signing_secret, api.settings, caller.tenant)
+    return Json({"secret": secret}, headers={"Cache-Control": "no-store"})
 
 
 @router.get("/{webhook_id}", response_model=Webhook)

@@ -104,6 +104,12 @@ class WebhookAttempt(BaseModel):
     error: str | None
 
 
+class WebhookSecret(BaseModel):
+    """What signs one tenant's webhooks."""
+
+    secret: str = Field(repr=False)
+
+
 class Webhook(BaseModel):
     """One message to a `webhook_url`, and the attempts to deliver it."""
 

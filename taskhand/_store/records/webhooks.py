@@ -1,7 +1,9 @@
 """Webhooks: adding one in the commit that it tells of, leasing it to a worker, and recording each attempt."""
 
+import hmac
 import random
 import re
+from base64 import b64encode
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import NamedTuple
@@ -16,8 +18,9 @@ from taskhand._core.settings import Settings
 from taskhand._store.db import scope
 from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.batches import BATCH
-from taskhand._store.db.tables.columns import one_record, records
+from taskhand._store.db.tables.columns import one_record, records, unknown
 from taskhand._store.db.tables.jobs import JOB, JobRow, WholeJob
+from taskhand._store.db.tables.tenants import TENANT
 from taskhand._store.db.tables.webhooks import WEBHOOK, WebhookRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.records.documents import job_document
@@ -42,17 +45,34 @@ class Attempt:
 
 def check_url(url: str, settings: Settings) -> None:
     """Every door calls this before it stores a `webhook_url`. Raises `InvalidInputError`."""
-    if settings.webhook_secret is None:
-        raise InvalidInputError(
-            "Webhooks are signed, so webhook_url needs TASKHAND_WEBHOOK_SECRET on the API and the workers.",
-            code="webhook_secret_missing",
-        )
+    _root_secret(settings)
     outbound.check_url(url, settings.allow_private_urls)
     if "@" in urlsplit(url).netloc:
         raise InvalidInputError(
             "webhook_url may not hold a user or a password. Rely on the signature.",
             code="invalid_url",
         )
+
+
+def _root_secret(settings: Settings) -> str:
+    if settings.webhook_secret is None:
+        raise InvalidInputError(
+            "Webhooks are signed, so they need TASKHAND_WEBHOOK_SECRET on the API and the workers.",
+            code="webhook_secret_missing",
+        )
+    return settings.webhook_secret
+
+
+def signing_secret(connection: sa.Connection, settings: Settings, tenant: str) -> str:
+    """The default tenant's is the setting itself. No other tenant's tells anything about the rest."""
+    root = _root_secret(settings)
+    if tenant == tenancy.DEFAULT:
+        return root
+    # With the time, a customer who left cannot sign for the next one of that name.
+    if (created_at := connection.scalar(sa.select(TENANT.c.created_at).filter_by(name=tenant))) is None:
+        raise unknown("tenant", tenant)
+    derived = hmac.digest(root.encode(), f"webhooks of {tenant} {created_at:.3f}".encode(), "sha256")
+    return f"whsec_{b64encode(derived).decode()}"
 
 
 def enqueue(

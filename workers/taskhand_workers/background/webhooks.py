@@ -11,7 +11,7 @@ import aiohttp
 from yarl import URL
 
 from taskhand import __version__
-from taskhand._core import jsonio, outbound
+from taskhand._core import jsonio, outbound, tenancy
 from taskhand._core.settings import Settings
 from taskhand._store import Store
 from taskhand._store.db.tables.webhooks import WebhookRow
@@ -113,15 +113,15 @@ class Courier:
         body = jsonio.dump_bytes(
             {"type": webhook.type, "timestamp": jsonio.timestamp(webhook.created_at), "data": webhook.data}
         )
+        secret = await self._store.read(webhooks.signing_secret, self._settings, webhook.tenant)
         now = datetime.now(UTC)
         headers = {
             "content-type": "application/json",
             "user-agent": f"taskhand/{__version__}",
             "webhook-id": webhook.id,
             "webhook-timestamp": str(int(now.timestamp())),
-            "webhook-signature": Webhook(self._settings.webhook_secret or "").sign(
-                webhook.id, now, body.decode()
-            ),
+            "webhook-signature": Webhook(secret).sign(webhook.id, now, body.decode()),
+            tenancy.HEADER: webhook.tenant,
         }
         async with asyncio.timeout(TIMEOUT_SECONDS):
             proxy = await self._proxy_for(webhook.url)

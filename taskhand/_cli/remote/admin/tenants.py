@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from taskhand._cli.display.terminal import echo_item, echo_list
-from taskhand._cli.remote.connection import OperatorGroup
+from taskhand._cli.remote.connection import OperatorGroup, RemoteCommand
 from taskhand._core import jsonio
 from taskhand._core.schemas.tenants import Tenant
 from taskhand.client import Client
@@ -77,6 +77,13 @@ def delete_secret(client: Client, as_json: bool, tenant: str, name: str) -> None
     """Delete a secret."""
     client.tenants.delete_secret(tenant, name)
     click.echo(jsonio.dumps({"name": name, "status": "deleted"}) if as_json else f"deleted: {name}")
+
+
+@tenants.command("webhook-secret", cls=RemoteCommand)
+def webhook_secret(client: Client, as_json: bool) -> None:
+    """Print the secret that signs a tenant's webhooks. That tenant's own key is enough."""
+    secret = client.webhooks.secret()
+    click.echo(jsonio.dumps({"secret": secret}) if as_json else secret)
 
 
 def _read_secret(name: str) -> str:
