@@ -1,6 +1,6 @@
 """How much one worker holds, how workers add up, what a long job stores, and what idling and starting cost.
 
-uv run --group ci benchmarks/capacity.py [in-flight] [scale-out] [long-jobs] [idle] [start]
+uv run --group ci benchmarks/capacity.py [in-flight] [scale-out] [long-jobs] [redis] [idle] [start]
 """
 
 import statistics
@@ -9,7 +9,9 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import httpx2
@@ -117,6 +119,49 @@ def footprint(postgres: Any, jobs: int = 2000) -> None:
         print(f"footprint: {grown / jobs / 1000:.1f} kB of PostgreSQL's files a job, over {jobs} jobs")
 
 
+def redis_commands(postgres: Any) -> None:
+    """Every command that the server runs, Celery's and Flower's too, for jobs that no client streams."""
+    model, url = ScriptedModel(standard_script, record=False), postgres.new_database()
+
+    def measure(what: str, jobs: int, submit: Callable[[], object]) -> None:
+        client.config_resetstat()
+        cpu = cpu_seconds([stack.api.pid]), cpu_seconds([bystander.pid])
+        submit()
+        unfinished = "SELECT id FROM job WHERE finished_at IS NULL LIMIT 1"
+        harness.eventually(lambda: not postgres.query(unfinished, url=url), timeout=200, interval=0.3)
+        calls = {name[8:]: stat["calls"] / jobs for name, stat in client.info("commandstats").items()}
+        sent = client.info("stats")["total_net_output_bytes"] / jobs
+        most = ", ".join(f"{name} {count:.2f}" for name, count in Counter(calls).most_common(4))
+        api, other = cpu_seconds([stack.api.pid]) - cpu[0], cpu_seconds([bystander.pid]) - cpu[1]
+        print(
+            f"redis: {what}: {sum(calls.values()):.2f} commands a job ({most}), {sent:.0f} bytes out; "
+            f"{api / jobs * 1000:.2f} ms of CPU in its API process, {other / jobs * 1000:.2f} in another"
+        )
+
+    def one_by_one(query: str) -> None:
+        for body in bodies(50):
+            job = stack.post(f"/v1/jobs{query}", body)
+            while job["status"] != "succeeded":
+                time.sleep(0.02)
+                job = stack.job(job)
+
+    with (
+        harness.RedisServer(real=True) as redis,
+        harness.Stack(CONFIG, model, database_url=url, redis=redis) as stack,
+    ):
+        client, port = redis.client(), harness.free_port()
+        bystander = stack.spawn("api", "--port", port)
+        finished(stack.start(), submit_all(stack.url, bodies(SLOTS)))
+        harness.eventually(lambda: stack.http.get(f"http://127.0.0.1:{port}/readyz").is_success)
+        measure("one at a time", 50, partial(one_by_one, ""))
+        measure("one at a time, each with ?wait", 50, partial(one_by_one, "?wait=60"))
+        for jobs in (200, 2000):
+            measure(f"{jobs} at once", jobs, partial(submit_all, stack.url, bodies(jobs)))
+        model.script = lambda _: say("word " * 100).chunked(5, delay_seconds=0.025)
+        for jobs in (10, 100):
+            measure(f"{jobs} answers of 100 tokens", jobs, partial(submit_all, stack.url, bodies(jobs)))
+
+
 def idle(postgres: Any, duration: int = 30) -> None:
     with harness.Stack(CONFIG, ScriptedModel(standard_script), database_url=postgres.new_database()) as stack:
         finished(stack.start(), submit_all(stack.url, bodies(SLOTS)))
@@ -159,6 +204,7 @@ MEASURES = {
     "scale-out": scale_out,
     "long-jobs": long_jobs,
     "footprint": footprint,
+    "redis": redis_commands,
     "idle": idle,
     "start": start,
 }

@@ -11,7 +11,7 @@ from taskhand.testing import ScriptedModel, call, http_error, say
 # Three model calls and two tool calls, from the submission to the result, in the API and the worker.
 COMMITS = 8
 STATEMENTS = 34
-REDIS_ROUND_TRIPS = 14
+REDIS_ROUND_TRIPS = 5
 
 CONFIG = {
     "agents/adder.md": "---\ntools: [add]\nmax_steps: 200\n---\nAdd.",

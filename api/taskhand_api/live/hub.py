@@ -1,4 +1,4 @@
-"""Hands the notices of the process's one subscription to whoever is waiting for them."""
+"""Tells the workers what this process's clients follow, and hands their notices to whoever is waiting."""
 
 import asyncio
 import itertools
@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from taskhand._core.messaging.broker import Broker
-from taskhand._core.messaging.notices import Outbox, Text
+from taskhand._core.messaging.notices import ROLL_CALL, Interest, Outbox, Text
+from taskhand._core.messaging.watchers import RENEW_SECONDS
 
 TICK_SECONDS = 0.5
 """How often listeners look at the database while Redis is away."""
@@ -58,18 +59,33 @@ class Hub:
         self._broker = broker
         self._conversations: dict[str, set[Listener]] = {}
         self._endings: dict[str, set[Listener]] = {}
+        self._has_told = False
+        """The workers believe that this process wants something."""
 
     def listen_to_conversation(self, conversation_id: str) -> AbstractContextManager[Listener]:
+        self._want(Interest(conversations={conversation_id}))
         return _subscribe(self._conversations, conversation_id)
 
     def listen_for_end(self, job_id: str) -> AbstractContextManager[Listener]:
+        self._want(Interest(endings={job_id}))
         return _subscribe(self._endings, job_id)
+
+    def _want(self, interest: Interest) -> None:
+        self._has_told = True
+        self._broker.send(Outbox(interest=interest))
+
+    def _renew(self) -> None:
+        if self._has_told:
+            self._want(Interest(set(self._conversations), set(self._endings), is_whole=True))
+            self._has_told = bool(self._conversations or self._endings)
 
     def ask_for_text(self, conversation_id: str) -> None:
         """Have the workers send the text so far."""
         self._broker.send(Outbox(watched={conversation_id}))
 
     def deliver(self, notice: Outbox) -> None:
+        if ROLL_CALL in notice.topics:
+            self._renew()
         for listeners, keys in ((self._conversations, notice.conversations), (self._endings, notice.ended)):
             for key in keys:
                 for listener in listeners.get(key, ()):
@@ -85,6 +101,8 @@ class Hub:
             await asyncio.sleep(TICK_SECONDS)
             deaf = not (was_listening and self._broker.is_listening)
             was_listening = self._broker.is_listening
+            if (deaf and was_listening) or tick % int(RENEW_SECONDS / TICK_SECONDS) == 0:
+                self._renew()
             if deaf and was_listening and self._conversations:  # the text of the gap went unheard
                 self._broker.send(Outbox(watched=set(self._conversations)))
             watched = (*self._conversations.items(), *self._endings.items())

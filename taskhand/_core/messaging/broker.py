@@ -1,4 +1,6 @@
-"""Redis, as both sides use it: Celery's queues for doorbells, and two channels for notices.
+"""Redis, as both sides use it: Celery's queues for doorbells, and channels for notices.
+
+One channel reaches all workers, and one all API processes. Each of those has another for what it watches.
 
 Sending never waits, so a Redis that is down or frozen delays nobody. What is lost, the database repairs.
 """
@@ -6,7 +8,8 @@ Sending never waits, so a Redis that is down or frozen delays nobody. What is lo
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable
+import secrets
+from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
 from redis import Redis as SyncRedis
@@ -18,7 +21,8 @@ from redis.exceptions import OutOfMemoryError, ResponseError
 
 from taskhand._core import jsonio
 from taskhand._core.messaging import envelope
-from taskhand._core.messaging.notices import Outbox, Text
+from taskhand._core.messaging.notices import ROLL_CALL, Interest, Outbox, Text
+from taskhand._core.messaging.watchers import Watchers
 from taskhand.errors import ConfigError
 
 REDIS_ERRORS = (RedisError, OSError)
@@ -42,6 +46,8 @@ _PING_SECONDS = 5
 _PROBE_SECONDS = 1
 # Word of new events alone waits this long for company; nothing that moves a job, and no text, does.
 _GATHER_SECONDS = 0.025
+# Every worker reads every interest, so this bounds how many messages one API process makes them read.
+_GATHER_INTEREST_SECONDS = 0.005
 
 log = logging.getLogger(__name__)
 
@@ -86,22 +92,52 @@ class Broker:
         self.is_listening = False
         # Channels ignore Redis's database number, so two installations on one server need it in the name.
         self._channels = f"{self.prefix}{redis.connection_pool.connection_kwargs.get('db', 0)}:"
+        self._address = secrets.token_hex(8)
+        self._watchers: Watchers | None = None
+        """Only a worker that is listening knows them. Any other process tells every API process."""
         self._outbox: Outbox | None = None
         self._sender: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._health: Health = "ok"
 
+    def is_watched(self, conversation_id: str) -> bool:
+        return self._watchers is None or self._watchers.is_watched(conversation_id)
+
     def send(self, outbox: Outbox) -> None:
         """Whatever gathers while one round trip is under way goes in the next."""
-        is_urgent = outbox != Outbox(conversations=outbox.conversations)
+        if self._watchers is not None:
+            self._watchers.trim(outbox)
+        if (
+            outbox.doorbells
+            or outbox.ended
+            or outbox.texts
+            or outbox.revoked
+            or outbox.woken
+            or outbox.topics
+        ):
+            patience = 0.0
+        elif outbox.interest or outbox.watched:
+            patience = _GATHER_INTEREST_SECONDS
+        elif outbox.conversations:
+            patience = _GATHER_SECONDS
+        else:
+            return
         if self._outbox is None:
             self._outbox = outbox
         else:
             self._outbox.absorb(outbox)
-        if is_urgent:
+        if patience:
+            self._send_within(patience)
+        else:
             self._start_sending()
-        elif self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(_GATHER_SECONDS, self._start_sending)
+
+    def _send_within(self, seconds: float) -> None:
+        loop = asyncio.get_running_loop()
+        if self._timer is not None:
+            if self._timer.when() <= loop.time() + seconds:
+                return
+            self._timer.cancel()
+        self._timer = loop.call_later(seconds, self._start_sending)
 
     def _start_sending(self) -> None:
         if self._timer is not None:
@@ -139,16 +175,22 @@ class Broker:
                 envelope.celery_message(bell)
             )
         commands: list[tuple[Any, ...]] = [("LPUSH", name, *messages) for name, messages in lists.items()]
-        topics = list(outbox.topics)
-        texts = [tuple(text) for text in outbox.texts]
-        to_api = {"conversations": list(outbox.conversations), "ended": outbox.ended, "texts": texts}
-        to_workers = {"revoked": outbox.revoked, "woken": list(outbox.woken), "watched": list(outbox.watched)}
-        for audience, notice in (("api", to_api), ("workers", to_workers)):
-            if topics or any(notice.values()):
-                commands.append(
-                    ("PUBLISH", self._channels + audience, jsonio.dump_bytes({**notice, "topics": topics}))
-                )
+        for channel, notice in self._notices(outbox):
+            if any(notice.values()):
+                commands.append(("PUBLISH", self._channels + channel, jsonio.dump_bytes(notice)))
         return commands
+
+    def _notices(self, outbox: Outbox) -> Iterator[tuple[str, dict[str, Any]]]:
+        if self._watchers is None:
+            yield "api", _for_api(outbox)
+        else:
+            yield "api", _for_api(Outbox(topics=outbox.topics))
+            for address, part in self._watchers.parts(outbox):
+                yield f"api:{address}", _for_api(part)
+        to_workers = {"revoked": outbox.revoked, "woken": list(outbox.woken), "watched": list(outbox.watched)}
+        wanted = outbox.interest
+        interest = wanted and (self._address, [*wanted.conversations], [*wanted.endings], wanted.is_whole)
+        yield "workers", {**to_workers, "interest": interest, "topics": list(outbox.topics)}
 
     async def _execute(self, commands: list[tuple[Any, ...]]) -> None:
         pipeline = self.redis.pipeline(transaction=False)
@@ -208,20 +250,23 @@ class Broker:
 
     async def listen(self, audience: Audience, on_notice: Callable[[Outbox], None]) -> None:
         """Deliver notices until cancelled, through any outage. `is_listening` says whether they can come."""
+        channels = [audience, f"api:{self._address}"] if audience == "api" else [audience]
         while not _is_cancelled():
             subscription = self.redis.pubsub()
             try:
-                await subscription.subscribe(self._channels + audience)
-                await self._receive(subscription, on_notice)
+                await subscription.subscribe(*(self._channels + channel for channel in channels))
+                await self._receive(subscription, audience, on_notice)
             except REDIS_ERRORS:
                 pass  # `_execute` reports the outage
             finally:
-                self.is_listening = False
+                self.is_listening, self._watchers = False, None
                 with contextlib.suppress(*REDIS_ERRORS):
                     await subscription.aclose()
             await asyncio.sleep(0.5)
 
-    async def _receive(self, subscription: Any, on_notice: Callable[[Outbox], None]) -> None:
+    async def _receive(
+        self, subscription: Any, audience: Audience, on_notice: Callable[[Outbox], None]
+    ) -> None:
         pinged = False
         while not _is_cancelled():
             message = await subscription.get_message(timeout=_TIMEOUT_SECONDS if pinged else _PING_SECONDS)
@@ -231,7 +276,19 @@ class Broker:
                 await subscription.ping()
             pinged, self.is_listening = message is None, True
             if message is not None and message["type"] == "message":
-                on_notice(_read_notice(message["data"]))
+                on_notice(self._take(jsonio.loads(message["data"])))
+            elif message is not None and message["type"] == "subscribe" and audience == "workers":
+                self._watchers = Watchers()
+                self.send(Outbox(topics={ROLL_CALL}))
+
+    def _take(self, data: dict[str, Any]) -> Outbox:
+        notice = _read_notice(data)
+        if data.get("interest") and self._watchers is not None:
+            address, conversations, endings, is_whole = data["interest"]
+            new = self._watchers.hear(address, Interest(set(conversations), set(endings), is_whole))
+            self.send(self._watchers.missed_by(new))
+            notice.watched |= new.conversations
+        return notice
 
 
 def _is_cancelled() -> bool:
@@ -240,8 +297,12 @@ def _is_cancelled() -> bool:
     return task is not None and task.cancelling() > 0
 
 
-def _read_notice(data: bytes) -> Outbox:
-    notice = jsonio.loads(data)
+def _for_api(outbox: Outbox) -> dict[str, Any]:
+    news = {"conversations": list(outbox.conversations), "ended": outbox.ended, "topics": list(outbox.topics)}
+    return {**news, "texts": [tuple(text) for text in outbox.texts]}
+
+
+def _read_notice(notice: dict[str, Any]) -> Outbox:
     return Outbox(
         conversations=set(notice.get("conversations", ())),
         ended=notice.get("ended", []),

@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+ROLL_CALL = "roll-call"
+"""The topic of a worker that has just begun to listen, and so does not know what is watched."""
+
 
 class Doorbell(NamedTuple):
     """Asks some worker to claim a job."""
@@ -27,6 +30,23 @@ class Text(NamedTuple):
 
 
 @dataclass
+class Interest:
+    """What the clients of one API process follow."""
+
+    conversations: set[str] = field(default_factory=set)
+    endings: set[str] = field(default_factory=set)
+    """Jobs whose end is awaited."""
+    is_whole: bool = False
+    """It replaces all that was said before, rather than adding to it."""
+
+    def update(self, later: "Interest") -> None:
+        if later.is_whole:
+            self.conversations, self.endings, self.is_whole = set(), set(), True
+        self.conversations |= later.conversations
+        self.endings |= later.endings
+
+
+@dataclass
 class Outbox:
     doorbells: list[Doorbell] = field(default_factory=list)
 
@@ -44,6 +64,8 @@ class Outbox:
     """Running jobs for which something has happened."""
     watched: set[str] = field(default_factory=set)
     """Conversations whose text so far is wanted again."""
+    interest: Interest | None = None
+    """That of the sender."""
 
     # For both.
     topics: set[str] = field(default_factory=set)
@@ -58,3 +80,7 @@ class Outbox:
         self.woken |= other.woken
         self.watched |= other.watched
         self.topics |= other.topics
+        if self.interest is None:
+            self.interest = other.interest
+        elif other.interest is not None:
+            self.interest.update(other.interest)

@@ -158,4 +158,6 @@ def _add(tx: Transaction, new: NewJob, *, conversation_id: str, **place: Any) ->
     tx.add_job(job)
     budgets.cover(tx, job)
     tx.emit(job, "job.queued", {})
+    if conversation_id == tenancy.qualified(new.tenant, new.id):
+        tx.outbox.conversations.discard(conversation_id)  # it is new, so nobody follows it yet
     return job

@@ -12,6 +12,7 @@ from taskhand._core.messaging.envelope import TASK_NAME
 from taskhand_workers.consumer.app import create_app
 from taskhand_workers.consumer.intake import Intake, is_popping
 from taskhand_workers.consumer.pool import LoopPool
+from taskhand_workers.consumer.task_events import GatheredEvents
 from taskhand_workers.engine.engine import Engine
 
 
@@ -25,7 +26,7 @@ class Consumer(threading.Thread):
         Celery.on_init = lambda app: app.set_as_current and app.set_default()
         app = create_app(engine.host.settings)
         app.task(name=TASK_NAME, typing=False, shared=False)(engine.run)
-        app.steps["consumer"].add(Intake)
+        app.steps["consumer"].update((Intake, GatheredEvents))
         LoopPool.engine, LoopPool.loop = engine, asyncio.get_running_loop()
         self._controller = app.WorkController(
             hostname=f"taskhand@{engine.host.worker_id}",

@@ -91,6 +91,7 @@ class Engine:
         host.lease.start(self._on_beat, exit_if_blocked=host.private_queue is None)
         self.tasks.start(self.reaper.reap_forever())
         if self.broker is not None:
+            host.live_text.is_watched = self.broker.is_watched
             self.tasks.start(self.broker.listen("workers", self.on_notice))
             self.tasks.start(self.dealer.deal_forever(self.broker))
             self.tasks.start(self._feeder.feed_forever())

@@ -1,4 +1,4 @@
-"""Models' answers on their way to listeners. This text goes only through Redis; the step holds the whole."""
+"""Models' answers on their way to listeners, if there are any. The step holds the whole text in any case."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator
@@ -21,6 +21,7 @@ class _Answer:
 class LiveText:
     def __init__(self, send: Callable[[Outbox], None]) -> None:
         self._send = send
+        self.is_watched: Callable[[str], bool] = lambda conversation_id: False
         self._answers: dict[str, set[_Answer]] = {}
         self._changed: set[_Answer] = set()
         self._timer: asyncio.TimerHandle | None = None
@@ -36,7 +37,8 @@ class LiveText:
 
         def take(piece: str) -> None:
             answer.unsent.append(piece)
-            self._mark(answer)
+            if self.is_watched(conversation_id):
+                self._mark(answer)
 
         try:
             yield take
@@ -50,7 +52,7 @@ class LiveText:
         """Send the text so far again, for a listener that has joined late or missed a piece."""
         for conversation_id in conversation_ids:
             for answer in self._answers.get(conversation_id, ()):
-                if answer.sent:
+                if answer.sent or answer.unsent:
                     answer.unsent.insert(0, answer.sent)
                     answer.sent = ""
                     self._mark(answer)
