@@ -1,4 +1,4 @@
-"""The code of docs/refund-chat.md, with the worker and the API killed in the middle of an answer."""
+"""The refund chat of docs/approvals.md, with the worker and the API killed in the middle of an answer."""
 
 import json
 import re
@@ -10,9 +10,9 @@ from harness import eventually
 from harness.docs import ROOT
 from taskhand.testing import Gate, call, say
 
-PAGE = (ROOT / "docs/refund-chat.md").read_text()
+PAGE = (ROOT / "docs/approvals.md").read_text()
 BACKEND, SESSION = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
-[HTML] = re.findall(r"```html\n(.*?)```", PAGE, re.DOTALL)
+HTML = (ROOT / "docs/examples/refund-chat.html").read_text()
 
 LOOK_UP = say("Let me look.") + call("lookup_order", order_id="A-1001")
 REFUND = call("refund", order_id="A-1001", cents=4900)

@@ -65,7 +65,7 @@ def test_streams(examples):
 
 
 def test_approvals(examples):
-    submit, pending, decide = blocks("approvals.md")
+    submit, pending, decide = (block for block in blocks("approvals.md") if block[0] == "sh")
     job = json.loads(run(examples, submit))
     (approval,) = eventually(lambda: json.loads(run(examples, pending))["data"])
     assert json.loads(run(examples, decide, APPROVAL_ID=approval["id"]))["decided_by"] == "anonymous"

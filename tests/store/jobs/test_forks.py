@@ -125,8 +125,8 @@ def test_an_unknown_step_is_refused_with_the_nearest(stack):
 
 def test_the_documented_commands_run(stack):
     job = stack.run("clerk", "Stamp it")
-    for line in examples("docs/forks.md", "sh")[0].splitlines():
-        command = stack.spawn(*shlex.split(line.replace("JOB_ID", job["id"]))[1:])
+    for line in examples("docs/jobs.md", "console")[0].splitlines():
+        command = stack.spawn(*shlex.split(line.replace("JOB_ID", job["id"]))[2:])
         assert command.wait() == 0, command.log
     assert "Done by scripted." in command.log
     assert (stack.model.requests[-1].system, stamps(stack)) == ("Answer in one line.", 1)

@@ -57,5 +57,5 @@ def test_the_manual_lists_each_tool_and_whether_it_is_idempotent():
 @confined
 async def test_the_manuals_block_gives_the_answer_that_it_states():
     async with Interpreter() as python:
-        result = await python.run(extract_code((DOCS / "sandbox.md").read_text()), clock=0)
+        result = await python.run(extract_code((DOCS / "builtin-tools.md").read_text()), clock=0)
     assert (result.printed, result.answer) == ("3 prices\n", {"median": 12})

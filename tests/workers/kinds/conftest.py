@@ -22,8 +22,8 @@ def config(tmp_path_factory):
     """The shipped examples, the agents in the docs, and these tests' own."""
     folder = shutil.copytree(example_config(), tmp_path_factory.mktemp("kinds") / "config")
     shutil.copytree(FIXTURES, folder, dirs_exist_ok=True)
-    pages = "".join((DOCS / page).read_text() for page in ("agent-kinds.md", "sub-agents.md"))
-    return write_files(folder, dict(re.findall(r"^```\w+ file=(\S+)\n(.*?)^```", pages, re.S | re.M)))
+    page = (DOCS / "agent-kinds.md").read_text()
+    return write_files(folder, dict(re.findall(r"^```\w+ file=(\S+)\n(.*?)^```", page, re.S | re.M)))
 
 
 @pytest.fixture(scope="package")

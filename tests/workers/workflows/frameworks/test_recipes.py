@@ -24,6 +24,26 @@ IS_MIXED = {"pydantic_ai", "langchain"} <= set(RECIPES)
 FILES = dict(
     re.findall(r"^```\w+ file=(\S+)\n(.*?)^```", (ROOT / "docs/frameworks.md").read_text(), re.DOTALL | re.M)
 )
+MIXED = {
+    "agents/front_desk.py": '''
+from pydantic_ai import Agent
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers.openai import OpenAIProvider
+
+from taskhand import Context, workflow
+
+
+@workflow
+async def front_desk(ctx: Context, message: str) -> str:
+    async def ask_manager(question: str) -> str:
+        """Ask the manager."""
+        return await ctx.call_agent("manager", question)
+
+    model = OpenAIChatModel("default", provider=OpenAIProvider(openai_client=ctx.openai()))
+    return (await Agent(model, tools=[ask_manager]).run(message)).output
+''',
+    "agents/manager.md": "---\ntools: [agent_call]\nallowed_agents: [with_langchain]\n---\nPass refunds on.",
+}
 COUNTING = """
 import functools, os
 def counted(function):
@@ -106,7 +126,6 @@ def stack(tmp_path_factory):
         if not is_installed(recipe):
             pytest.skip("the group `frameworks` is not installed")
     wanted = [f"agents/with_{recipe}.py" for recipe in RECIPES]
-    wanted += ["agents/front_desk.py", "agents/manager.md"] * IS_MIXED
     shop = FILES["shop.py"].replace("\ndef ", "\n@counted\ndef ")
     if "atomic_agents" in RECIPES:  # its second agent sees only the tool's result, and its code sets the sum
         shop = shop.replace("Refunded {cents} cents", "Refunded {order_id}")
@@ -115,6 +134,7 @@ def stack(tmp_path_factory):
     effects.touch()
     with ScriptedModel() as model:
         config = {name: FILES[name] for name in wanted} | {"shop.py": COUNTING + shop}
+        config |= MIXED if IS_MIXED else {}
         config["agents/a_watch.py"] = NO_INTERNET
         config["taskhand.toml"] = SERVERS.format(url=model.base_url, rest=SETTINGS)
         unset = [
