@@ -23,13 +23,13 @@ field at `/docs`, and `help()` each Python name. [Settings](settings.md), [error
 # Flags that several commands share are listed once. A command that has them all shows the name instead.
 SHARED_FLAGS = {
     "server": "--config --data-dir --log-format --log-level",
+    "client": "--url --json --tenant",
     "filters": "--agent --conversation --batch --schedule --parent --error-code --since --until --metadata",
     "job": "--input --input-file --encoding --attachment --conversation --if-busy --context --metadata "
     "--output-schema --user --memory-scope --priority --timeout-seconds --budget-usd --webhook-url",
     "upload": "--out --budget-usd --new --skip-bad-rows --detach --webhook-url --format --column --sheet "
     "--delimiter --quoting --encoding --header-row --first-row --last-row --decimal --date-order",
 }
-REMOTE_FLAGS = {"--url", "--json", "--tenant"}
 PAGING = {"limit", "cursor"}
 MODULES = ["taskhand", "taskhand.client", "taskhand.testing", "taskhand.testing.replay"]
 # The pages on agents, tools and workflows explain these members.
@@ -44,7 +44,7 @@ def flags(command: click.Command) -> str:
     names = [max(option.opts, key=len) for option in command.params if isinstance(option, click.Option)]
     groups = {group: shared.split() for group, shared in SHARED_FLAGS.items()}
     had = {group: shared for group, shared in groups.items() if set(shared) <= set(names)}
-    hidden = set().union(*had.values(), REMOTE_FLAGS if "--url" in names else ())
+    hidden = {flag for shared in had.values() for flag in shared}
     return " ".join([*(f"*{group}*" for group in had), code(name for name in names if name not in hidden)])
 
 
@@ -106,7 +106,7 @@ def render() -> str:
     lines = [
         INTRODUCTION,
         "## Commands\n",
-        "Each follows `taskhand`. Those that call the API also take `--url`, `--json` and mostly `--tenant`.\n",
+        "Each follows `taskhand`, and is listed with its flags.\n",
         *command_lines(taskhand),
         "\nThe flags in italics stand for these:\n",
         *(f"- *{group}*: {code(shared.split())}" for group, shared in SHARED_FLAGS.items()),
@@ -114,7 +114,7 @@ def render() -> str:
         "Each is followed by the parameters of its query. A list also takes `limit` and `cursor`.\n",
         *route_lines(),
         "\n## Python\n",
-        "`Client` and its handles, such as `Batches` at `client.batches`, have twins with `Async` in front.\n",
+        "`Client` and its handles, such as `Batches` at `client.batches`, have `Async` twins.\n",
         *python_lines(),
     ]
     return "\n".join([*lines, ""])
