@@ -26,6 +26,7 @@ from taskhand_api.routes import (
     conversations,
     evals,
     events,
+    files,
     jobs,
     memory,
     questions,
@@ -54,6 +55,7 @@ _ROUTERS = [
     socket.router,
     approvals.router,
     questions.router,
+    files.router,
     batches.router,
     evals.router,
     schedules.router,
@@ -107,7 +109,7 @@ def create_app(settings: Settings) -> FastAPI:
             allow_origins=settings.cors_origins,
             allow_methods=["*"],
             allow_headers=["*"],
-            expose_headers=["Retry-After", "Location"],
+            expose_headers=["Retry-After", "Location", "Content-Disposition", "Content-Range"],
         )
     traced = _trace(app) if settings.traces else None
     app.add_middleware(Guard, settings=settings)

@@ -25,6 +25,7 @@ _SECTIONS = {
     ),
     "approvals": "Tool calls that wait for a person.",
     "questions and signals": "What a job waits for from outside: a person's answer, or a program's data.",
+    "files": "Stored bytes: what a job is given, and what it makes.",
     "batches": "Many jobs from one file.",
     "evals": "Variants of an agent, scored on one file.",
     "schedules": "Jobs by the clock.",

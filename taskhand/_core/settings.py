@@ -22,6 +22,10 @@ _FORMS = {
     "database_url": (r"(sqlite|postgres(ql)?)(\+\w+)?://.*", "start with postgresql:// or sqlite:///"),
     "database_schema": (r"[a-z_][a-z0-9_]{0,62}", "be at most 63 of a-z, 0-9 and _, with no digit first"),
     "redis_url": (r"rediss?://\S+", "start with redis:// or rediss://"),
+    "files_url": (
+        r"file:///.+|(s3|gs|az)://[^\s/@?]+(/[^\s?]*)?",
+        "be file:///FOLDER, or s3://, gs:// or az:// and then BUCKET/PREFIX, with no credentials",
+    ),
     "url": _HTTP_URL,
     "flower_url": _HTTP_URL,
     "searxng_url": _HTTP_URL,
@@ -49,6 +53,7 @@ class Settings(BaseModel):
     database_url: str | None = Field(None, repr=False)
     database_schema: str | None = None
     redis_url: str | None = Field(None, repr=False)
+    files_url: str | None = None
 
     model: str | None = None
     model_retry_seconds: float = Field(6 * 3600, ge=0)

@@ -57,6 +57,8 @@ class ModelSpec(_Spec):
     stream: bool = True
     native_tools: bool = True
     native_json_schema: bool = True
+    native_pdf: bool | None = None
+    """Whether it is sent a stored PDF, and not its text. By default, if it is known to read them."""
     temperature: NonNegativeFloat | None = None
     max_tokens: PositiveInt | None = None
     max_completion_tokens: PositiveInt | None = None

@@ -1,4 +1,4 @@
-"""Redis and PostgreSQL on free loopback ports, with the faults that they can suffer."""
+"""Redis, PostgreSQL and S3 on free loopback ports, with the faults that they can suffer."""
 
 import os
 import pwd
@@ -14,6 +14,8 @@ from pathlib import Path
 import psycopg
 import pytest
 import redis
+from obstore.exceptions import BaseError
+from obstore.store import S3Store
 
 from harness.process import descendants, survivors
 from harness.waiting import eventually
@@ -206,6 +208,50 @@ class PgBouncer(_Server):
             user = ["--user=nobody"] if os.geteuid() == 0 else []  # it refuses to run as root
             self._child = Child([self._program, "--quiet", *user, file.name])
             eventually(lambda: is_listening(self.port))
+
+
+class S3Server(_Server):
+    """MinIO with one empty bucket; `env` points taskhand at it. Skips the test where it is not installed."""
+
+    def __init__(self):
+        self._program = shutil.which("minio")
+        if not self._program:
+            pytest.skip("minio is not installed")
+        self.port = free_port()
+        self._folder = Path(tempfile.mkdtemp(prefix="taskhand-s3-"))
+        (self._folder / "data" / "bucket").mkdir(parents=True)
+        self._access = {
+            "access_key_id": "taskhand",
+            "secret_access_key": uuid.uuid4().hex,
+            "endpoint": f"http://127.0.0.1:{self.port}",
+        }
+        self.env = {f"AWS_{name.upper()}": value for name, value in self._access.items()}
+        self.env |= {"AWS_ALLOW_HTTP": "true", "TASKHAND_FILES_URL": "s3://bucket/files"}
+
+    def keys(self):
+        options = {"client_options": {"allow_http": True}, "retry_config": {"max_retries": 0}}
+        return [found["path"] for found in S3Store("bucket", **self._access, **options).list().collect()]
+
+    def close(self):
+        self.kill()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _start(self):
+        env = {
+            "HOME": str(self._folder),
+            "MINIO_ROOT_USER": self._access["access_key_id"],
+            "MINIO_ROOT_PASSWORD": self._access["secret_access_key"],
+            "MINIO_BROWSER": "off",
+            "MINIO_UPDATE": "off",
+        }
+        command = [self._program, "server", "--quiet", "--address", f"127.0.0.1:{self.port}", "data"]
+        self._child = Child(command, env=env, cwd=self._folder, stdout=subprocess.DEVNULL)
+        eventually(self._answers)
+
+    def _answers(self):
+        with suppress(BaseError):
+            return self.keys() is not None
+        return False
 
 
 def _find_postgres():

@@ -1,11 +1,13 @@
 """Request bodies: bounded in size, depth and silence, and read as JSON whatever type they claim."""
 
 import asyncio
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
-from typing import Any
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from typing import Any, NamedTuple
 
 from fastapi import Request
+from starlette.datastructures import UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect
 
 from taskhand._core import jsonio
@@ -14,7 +16,12 @@ from taskhand.errors import BadRequestError, TooLargeError
 MAX_BODY_BYTES = 8 * 1024 * 1024
 SILENCE_SECONDS = 60
 
-_TOO_LARGE = f"The body is over {MAX_BODY_BYTES:,} bytes. Use input_file, or a batch."
+_FORM_BYTES = 2**16
+_PIECE_BYTES = 2**20
+_TOO_LARGE = (
+    f"The body is over {MAX_BODY_BYTES:,} bytes. Upload a large file with POST /v1/files and give its id "
+    'in "files"; send many inputs as a batch.'
+)
 
 
 def parse_json(body: bytes | str) -> Any:
@@ -43,6 +50,38 @@ async def _next_piece(stream: AsyncGenerator[bytes]) -> bytes:
             return await anext(stream)
     except (ClientDisconnect, TimeoutError):
         raise BadRequestError("The body stopped before it was complete.") from None
+
+
+class SentFile(NamedTuple):
+    name: str | None
+    media_type: str | None
+    pieces: AsyncIterator[bytes]
+
+
+@asynccontextmanager
+async def sent_file(request: Request, limit: int, too_large: str) -> AsyncIterator[SentFile]:
+    """The body, or the `file` of a form, which waits on disk."""
+    media_type = request.headers.get("content-type", "")
+    if not media_type.lower().startswith("multipart/form-data"):
+        yield SentFile(None, media_type, pieces(request, limit, too_large))
+        return
+    body = pieces(request, limit + _FORM_BYTES, too_large)
+    usage = 'A form holds one file, named "file"; options go in the query string.'
+    try:
+        form = await MultiPartParser(request.headers, body, max_files=1, max_fields=0).parse()
+    except (MultiPartException, ValueError) as error:
+        raise BadRequestError(f"{usage} This one was refused: {error}") from None
+    try:
+        if not isinstance(file := form.get("file"), UploadFile):
+            raise BadRequestError(usage)
+        yield SentFile(file.filename, file.content_type, _pieces_of(file))
+    finally:
+        await form.close()
+
+
+async def _pieces_of(file: UploadFile) -> AsyncIterator[bytes]:
+    while piece := await file.read(_PIECE_BYTES):
+        yield piece
 
 
 async def read_json(request: Request) -> Request:

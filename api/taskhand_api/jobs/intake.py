@@ -26,10 +26,10 @@ from taskhand.errors import (
 )
 from taskhand_api.access import tokens
 from taskhand_api.access.auth import Caller
-from taskhand_api.jobs import agent_choice
+from taskhand_api.jobs import agent_choice, files
 from taskhand_api.services import Services
 
-_OPEN_TO_TOKENS = {"agent", "conversation_id", "input", "attachments", "metadata", "if_busy"}
+_OPEN_TO_TOKENS = {"agent", "conversation_id", "input", "files", "attachments", "metadata", "if_busy"}
 
 
 async def accept(
@@ -86,7 +86,7 @@ async def _deliver(api: Services, caller: Caller, request: JobRequest, **more: A
 def message_of(
     caller: Caller, request: JobRequest, key: str | None, request_hash: str | None
 ) -> questions.Message | None:
-    has_files = bool(request.attachments or request.input_file)
+    has_files = bool(request.files or request.attachments or request.input_file)
     if request.conversation_id is None or (request.input in (None, "") and not has_files):
         return None
     return questions.Message(
@@ -131,6 +131,9 @@ async def _accept(
         limits.check_job(spec, request)
     new = await checked_job(spec, request, api.settings, tenant=caller.tenant, key_name=caller.name, **more)
     new.options.scores, new.options.pin = scores, api.catalog.pin(agent)
+    await files.require(api, caller, new.files)
+    if new.history:
+        new = replace(new, history_files=await files.in_history(api, caller, new.history))
     return await commit(api, caller, new, message)
 
 

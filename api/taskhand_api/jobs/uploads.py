@@ -13,13 +13,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from fastapi import Request
-from starlette.datastructures import UploadFile
-from starlette.formparsers import MultiPartException, MultiPartParser
 
 from taskhand import _datasets as datasets
 from taskhand._core import jsonio
 from taskhand._store.db.dialect import Row
-from taskhand.errors import BadRequestError, InvalidInputError, TaskhandError
+from taskhand.errors import InvalidInputError, TaskhandError
 from taskhand_api.http import bodies
 
 LEFT_OVER_SECONDS = 86400
@@ -32,7 +30,6 @@ Opener = Callable[..., AbstractContextManager[datasets.Dataset]]
 """Is given a path, `options` and `name`."""
 
 _PROBLEMS_IN_MESSAGE = 3
-_FORM_BYTES = 2**16
 _ROWS_PER_TURN = 50
 
 
@@ -83,25 +80,8 @@ def scratch_folder() -> Iterator[Path]:
 async def receive(request: Request, folder: Path, name: str | None) -> Upload:
     """Save the body, or the `file` of a form."""
     too_large = f"The file is larger than {datasets.MAX_FILE_BYTES:,} bytes. Split it."
-    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        return await _save(bodies.pieces(request, datasets.MAX_FILE_BYTES, too_large), folder, name)
-    body = bodies.pieces(request, datasets.MAX_FILE_BYTES + _FORM_BYTES, too_large)
-    usage = 'A form holds one file, named "file"; options go in the query string.'
-    try:
-        form = await MultiPartParser(request.headers, body, max_files=1, max_fields=0).parse()
-    except (MultiPartException, ValueError) as error:
-        raise BadRequestError(f"{usage} This one was refused: {error}") from None
-    try:
-        if not isinstance(file := form.get("file"), UploadFile):
-            raise BadRequestError(usage)
-        return await _save(_pieces(file), folder, name or file.filename)
-    finally:
-        await form.close()
-
-
-async def _pieces(file: UploadFile) -> AsyncIterator[bytes]:
-    while piece := await file.read(CHUNK_CHARACTERS):
-        yield piece
+    async with bodies.sent_file(request, datasets.MAX_FILE_BYTES, too_large) as sent:
+        return await _save(sent.pieces, folder, name or sent.name)
 
 
 async def _save(pieces: AsyncIterator[bytes], folder: Path, name: str | None) -> Upload:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any
 
@@ -17,15 +18,17 @@ from taskhand._core.schemas.jobs import ActionResult, ConversationToken, Page, T
 from taskhand._core.spec import AgentSpec, name_in
 from taskhand._store import Transaction
 from taskhand._store.db.tables.conversations import ConversationRow, WholeConversation
+from taskhand._store.db.tables.files import FILE
 from taskhand._store.records import conversations, history
+from taskhand._store.records.files import contents, uses
 from taskhand._store.reports import histories, retention
-from taskhand.errors import NotFoundError
+from taskhand.errors import NotFoundError, TaskhandError
 from taskhand_api.access import routing, tokens
 from taskhand_api.access.auth import Caller, ChatReader, ChatSubmitter, Submitter
 from taskhand_api.access.names import ConversationId
 from taskhand_api.http.parameters import MAX_LIMIT, ConversationAgent, Cursor, Limit
 from taskhand_api.http.responses import Json
-from taskhand_api.jobs import actions, control
+from taskhand_api.jobs import actions, control, files
 from taskhand_api.services import Api, Services
 
 router = routing.router("/v1/conversations/{conversation_id}", "conversations")
@@ -33,9 +36,11 @@ router = routing.router("/v1/conversations/{conversation_id}", "conversations")
 
 @router.delete("", status_code=204)
 async def erase_conversation(api: Api, caller: Submitter, conversation_id: ConversationId) -> None:
-    """Erase its history, state, events, jobs and memories. It is refused while one of its jobs is live."""
+    """Erase its history, state, events, jobs, files and memories. It is refused while a job of it is live."""
     await api.store.read(retention.erase, api.store.dialect, conversation_id, caller.agents)
     api.broker.send(Outbox(conversations={conversation_id}))
+    with suppress(TaskhandError):  # a worker sweeps them later
+        await contents.sweep(api.store, FILE.c.tenant == caller.tenant)
 
 
 @router.get("/messages", response_model=Page[Message])
@@ -76,7 +81,13 @@ async def load_history(
     """Replace the history with OpenAI chat messages, or with an Atomic Agents dump."""
     messages = read_history(document)
     _, spec = await control.find_conversation(api, caller, conversation_id, agent)
-    await _change(api, conversation_id, spec, partial(history.replace, messages=messages))
+    file_ids = await files.in_history(api, caller, messages)
+
+    def load(tx: Transaction, conversation: ConversationRow) -> None:
+        history.replace(tx, conversation, messages)
+        uses.keep(tx, conversation.tenant, conversation.id, file_ids)
+
+    await _change(api, conversation_id, spec, load)
     return Json({"data": [public(message) for message in messages], "next_cursor": None})
 
 

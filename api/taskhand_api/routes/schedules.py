@@ -24,7 +24,7 @@ from taskhand_api.access.auth import Caller, Reader, Submitter
 from taskhand_api.access.names import ScheduleName
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, IdempotencyKey, Limit
 from taskhand_api.http.responses import Json
-from taskhand_api.jobs import control, intake
+from taskhand_api.jobs import control, files, intake
 from taskhand_api.services import Api, Services
 
 T = TypeVar("T")
@@ -51,7 +51,8 @@ async def put_schedule(api: Api, caller: Submitter, name: ScheduleName, request:
     spec = await api.catalog.current(request.agent)
     if not caller.is_operator:
         limits.check_job(spec, request)
-    await requests.checked_job(spec, request, api.settings, tenant=caller.tenant)
+    new = await requests.checked_job(spec, request, api.settings, tenant=caller.tenant)
+    await files.require(api, caller, new.files)
     if request.conversation_id is not None:
         conversation = await api.store.read(conversations.find, caller.qualified(request.conversation_id))
         caller.require_access(conversation.agent if conversation else None)

@@ -18,6 +18,8 @@ class JobOptions:
     input_file: Annotated[str | None, _SAME_WORK] = None
     encoding: Annotated[str | None, _SAME_WORK] = None
     attachments: Annotated[list[JsonObject], _SAME_WORK] = field(default_factory=list)
+    files: Annotated[list[JsonObject] | None, _ALL] = None
+    """Each as users see it. An empty list keeps a child from inheriting any."""
     overrides: Annotated[JsonObject, _SAME_WORK] = field(default_factory=dict)
     """Fields of the agent's spec that this job has otherwise."""
     max_tokens: Annotated[int | None, _SAME_WORK] = None

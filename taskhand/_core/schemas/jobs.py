@@ -9,6 +9,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StringConstrai
 from taskhand._core import tenancy
 from taskhand._core.chat.messages import MAX_ATTACHMENTS
 from taskhand._core.files.decoding import Encoding
+from taskhand._core.files.references import MAX_FILES_OF_JOB
 from taskhand._core.jsonio import JsonObject
 
 Status = Literal["queued", "running", "waiting", "succeeded", "failed", "cancelled"]
@@ -46,6 +47,7 @@ class JobRequest(Request):
     encoding: Encoding | None = Field(
         None, description="If `input_file` is not UTF-8: cp1252, shift_jis, ..."
     )
+    files: list[Name] = Field([], max_length=MAX_FILES_OF_JOB, description="Ids from `POST /v1/files`.")
     attachments: list[JsonObject] = Field([], max_length=MAX_ATTACHMENTS, description="OpenAI content parts.")
     context: JsonObject = Field({}, description="The model sees this.")
     metadata: JsonObject = Field({}, description="Comes back untouched; the model never sees it.")
@@ -184,6 +186,7 @@ class Job(BaseModel):
     input: Any = None
     input_file: str | None = None
     encoding: str | None = None
+    files: list[str] = Field([], description="The ids of the files that it was given.")
     context: JsonObject = {}
     output_schema: JsonObject | None = Field(None, description="The job's own, in place of its agent's.")
     output: Any = None

@@ -73,6 +73,7 @@ class Schedule(BaseModel):
     input: Any = None
     input_file: str | None = None
     encoding: str | None = None
+    files: list[str] = []
     attachments: list[JsonObject] = []
     context: JsonObject = {}
     metadata: JsonObject = {}

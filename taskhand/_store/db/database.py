@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from taskhand._core.messaging.notices import Outbox
 from taskhand._core.settings import Settings
+from taskhand._store.db.blobs import Blobs
 from taskhand._store.db.dialect import open_dialect
 from taskhand._store.db.dialect.base import CONNECTIONS
 from taskhand._store.db.transaction import Transaction
@@ -31,6 +32,7 @@ class Store:
         self, settings: Settings, announce: Callable[[Outbox], None], *, worker_id: str | None = None
     ) -> None:
         self.dialect = open_dialect(settings)
+        self.blobs = Blobs(settings)
         self._loop = asyncio.get_running_loop()
         self._writer = Writer(self.dialect, announce, worker_id)
         # Two connections are left for the writer and the lease.

@@ -23,6 +23,7 @@ from taskhand._store.jobs import runs, submission
 from taskhand._store.jobs.submission import NewJob
 from taskhand._store.records import conversations, history, inbox, messages, states, steps
 from taskhand._store.records.agents import catalog, fleet
+from taskhand._store.records.files import uses
 from taskhand.errors import InvalidInputError
 
 
@@ -36,6 +37,8 @@ class Plan:
     steering: list[str]
     """For the chunks that run again."""
     earlier_calls: dict[str, list[str]]
+    files: dict[str, bool]
+    """The ids of those that it may read, and whether a step that it keeps made each."""
 
 
 def plan(connection: sa.Connection, source: WholeJob, spec: AgentSpec, request: ForkRequest) -> Plan:
@@ -85,7 +88,11 @@ def plan(connection: sa.Connection, source: WholeJob, spec: AgentSpec, request: 
     spent = [step.output for key, step in kept.items() if key.endswith(step_keys.idempotency(""))]
     for call, keys in (inherited.output if inherited else {}).items():
         calls[call] = [key for key in dict.fromkeys([*calls.get(call, ()), *keys]) if key not in spent]
-    return Plan(job, _state_before(connection, source, cut), copies, said, steering, calls)
+    state = _state_before(connection, source, cut)
+    files = uses.mentioned(
+        connection, source, [job.input, job.options.stored(), job.history, state, copies, said]
+    )
+    return Plan(job, state, copies, said, steering, calls, files)
 
 
 def _overrides(connection: sa.Connection, source: WholeJob, request: ForkRequest) -> JsonObject:
@@ -190,6 +197,8 @@ def create(tx: Transaction, plan: Plan, key_name: str | None) -> WholeJob:
     submitted = submission.submit(tx, replace(plan.job, conversation_id=conversation.id, key_name=key_name))
     job = tx.job(submitted.id)
     job.history = history.span(conversation)  # now, or it would take in the messages that follow
+    uses.keep(tx, job.tenant, conversation.id, plan.files)
+    uses.keep(tx, job.tenant, conversation.id, [id for id, is_made in plan.files.items() if is_made], job.id)
     for step in plan.steps:
         tx.insert(STEP, step | {"job_id": job.id})
     for key, body, in_history in plan.messages:

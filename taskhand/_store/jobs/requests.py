@@ -6,7 +6,7 @@ from typing import Any
 
 from taskhand._core import tenancy, validation
 from taskhand._core.chat.messages import check_attachments
-from taskhand._core.files import safe_folder
+from taskhand._core.files import references, safe_folder
 from taskhand._core.jobs.options import JobOptions
 from taskhand._core.schemas.jobs import JobRequest
 from taskhand._core.settings import Settings
@@ -27,8 +27,12 @@ async def checked_job(spec: AgentSpec, request: JobRequest, settings: Settings, 
     new = new_job(spec, request, settings, **more)
     if request.input_file is not None:
         await asyncio.to_thread(check_input_file, spec, request, settings, new.tenant)
-    otherwise = request.input_file or request.conversation_id or request.attachments or spec.initial_history
-    if request.input in (None, "") and not otherwise and spec.strategy != "workflow":
+    otherwise = request.input_file or request.conversation_id or request.attachments or request.files
+    if (
+        request.input in (None, "")
+        and not (otherwise or spec.initial_history)
+        and spec.strategy != "workflow"
+    ):
         raise InvalidInputError(
             'There is nothing to answer. Give "input", or a "conversation_id" with a history.'
         )
@@ -51,10 +55,13 @@ def new_job(spec: AgentSpec, request: JobRequest, settings: Settings, **more: An
         budgets.require_price(spec)
     tenant = more.get("tenant", tenancy.DEFAULT)
     asked = {name: value for name in _OPTIONS if (value := getattr(request, name))}
+    if request.attachments:
+        asked["attachments"] = [part for part in request.attachments if not references.id_in(part)]
     return NewJob(
         spec=spec,
         input=validation.coerce_input(spec.input_schema, request.input),
         metadata=request.metadata,
+        files=file_ids(request),
         options=replace(more.pop("options", JobOptions()), **asked),
         conversation_id=request.conversation_id and tenancy.qualified(tenant, request.conversation_id),
         if_busy=request.if_busy,
@@ -66,6 +73,11 @@ def new_job(spec: AgentSpec, request: JobRequest, settings: Settings, **more: An
         webhook_url=request.webhook_url,
         **more,
     )
+
+
+def file_ids(request: JobRequest) -> list[str]:
+    """An attachment that names a stored file is one of its files, as the OpenAI protocol has no other way."""
+    return [*request.files, *filter(None, map(references.id_in, request.attachments))]
 
 
 def check_input_file(

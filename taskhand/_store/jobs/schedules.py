@@ -14,10 +14,11 @@ from taskhand._store.db.tables.columns import first_record, one_record, records
 from taskhand._store.db.tables.jobs import JOB, OPEN_OF_SCHEDULE, WholeJob
 from taskhand._store.db.tables.schedules import SCHEDULE, ScheduleRow
 from taskhand._store.db.transaction import Transaction
-from taskhand._store.jobs import submission
+from taskhand._store.jobs import requests, submission
 from taskhand._store.jobs.submission import NewJob
 from taskhand._store.records import keys
 from taskhand._store.records.customers import monthly
+from taskhand._store.records.files import uses
 from taskhand.errors import ConflictError, ForbiddenError, TaskhandError, TooLargeError, UnauthorizedError
 
 MAX_SCHEDULES = 10_000
@@ -78,7 +79,7 @@ def put(
     given |= request.model_dump(include={"cron", "timezone", "every_seconds", "if_running"})
     given["agent"] = name_in(request.agent)
     if len(jsonio.dump_bytes(given["request"])) > MAX_REQUEST_BYTES:
-        raise TooLargeError(f"A schedule's job is at most {MAX_REQUEST_BYTES:,} bytes. Use input_file.")
+        raise TooLargeError(f'The job of a schedule is at most {MAX_REQUEST_BYTES:,} bytes. Use "files".')
     if old is None:
         own = sa.select(sa.func.count()).where(SCHEDULE.c.tenant == tenancy.owner(name))
         if tx.execute(own).scalar_one() >= MAX_SCHEDULES:
@@ -90,6 +91,8 @@ def put(
         tx.insert(SCHEDULE, dict(vars(schedule)))
     else:
         schedule = _change(tx, old, **given, error=None)
+    if (ids := requests.file_ids(request)) or old is not None:
+        uses.set_for_schedule(tx, schedule.tenant, schedule.id, ids)
     stays_paused = request.paused is None and old is not None and old.next_at is None
     if request.paused or stays_paused:
         return pause(tx, schedule)
@@ -108,6 +111,7 @@ def resume(tx: Transaction, schedule: ScheduleRow) -> ScheduleRow:
 
 
 def delete(tx: Transaction, schedule: ScheduleRow) -> None:
+    uses.set_for_schedule(tx, schedule.tenant, schedule.id, ())
     tx.execute(SCHEDULE.delete().where(SCHEDULE.c.id == schedule.id))
 
 

@@ -15,6 +15,7 @@ from taskhand._store.db.tables.jobs import JOB, PRIORITIES, JobRow, WholeJob
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import lifecycle
 from taskhand._store.records import budgets, history, inbox, steps
+from taskhand._store.records.files import rows, uses
 from taskhand.errors import ConflictError, OverloadedError
 
 MAX_OPEN_TURNS = 1000
@@ -42,6 +43,10 @@ class NewJob:
     if_busy: Literal["enqueue", "reject", "interrupt"] = "enqueue"
     history: Sequence[Message] = ()
     """Loaded into the conversation first."""
+    files: Sequence[str] = ()
+    """The ids of those that it is given, which must exist."""
+    history_files: Sequence[str] = ()
+    """Of those that its conversation may read besides, if they still exist."""
     follows_turn: int | None = None
     """Refuse the job unless this is the conversation's latest turn."""
     queue: str | None = None
@@ -80,6 +85,10 @@ def submit(tx: Transaction, new: NewJob) -> WholeJob:
         raise ConflictError("The conversation has moved on.", code="not_latest_turn")
     if new.history:
         history.replace(tx, conversation, new.history)
+    if new.files:
+        given = uses.give(tx, new.tenant, conversation.id, new.files)
+        new = replace(new, options=replace(new.options, files=[rows.document(file) for file in given]))
+    uses.keep(tx, new.tenant, conversation.id, new.history_files)
     if conversation.open_turns:
         _make_room(tx, new, conversation.id, conversation.open_turns)
     if conversation.turns:

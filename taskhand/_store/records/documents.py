@@ -29,6 +29,7 @@ def job_document(job: WholeJob) -> JsonObject:
         "input": job.input,
         "input_file": job.options.input_file,
         "encoding": job.options.encoding,
+        "files": [file["id"] for file in job.options.files or ()],
         "context": job.options.context,
         "output_schema": job.options.output_schema,
         "output": job.output,

@@ -25,6 +25,7 @@ from taskhand._store.db.tables.batches import ACTIVE, BATCH, BATCH_ROW
 from taskhand._store.db.tables.columns import records, unknown
 from taskhand._store.db.tables.conversations import CONVERSATION, EVENT, MESSAGE
 from taskhand._store.db.tables.counters import TENANT_USAGE
+from taskhand._store.db.tables.files import FILE
 from taskhand._store.db.tables.jobs import JOB, STEP
 from taskhand._store.db.tables.keys import KEY
 from taskhand._store.db.tables.schedules import SCHEDULE
@@ -32,6 +33,7 @@ from taskhand._store.db.tables.tenants import TENANT, TenantRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import lifecycle
 from taskhand._store.records.customers import tenants
+from taskhand._store.records.files import contents, uses
 from taskhand._store.records.memory import entries
 from taskhand._store.reports import retention
 from taskhand.errors import ConflictError
@@ -43,8 +45,8 @@ GRACE_SECONDS = 1.5
 ROWS_AT_ONCE = 2000
 JOBS_AT_ONCE = 100
 
-_NOT_SWEPT = (KEY, TENANT_USAGE, JOB, BATCH)
-"""Any other table with a column `tenant` is emptied of its rows. The last two have their own way."""
+_NOT_SWEPT = (KEY, TENANT_USAGE, JOB, BATCH, FILE)
+"""Any other table with a column `tenant` is emptied of its rows. The last three have their own way."""
 
 
 def begin(tx: Transaction, name: str) -> TenantRow:
@@ -95,6 +97,10 @@ class _Erasure:
         for table in metadata.tables.values():
             if "tenant" in table.c and table not in _NOT_SWEPT:
                 found |= await self._sweep(table)
+        own = FILE.c.tenant == self._name
+        while await self._store.write(lambda tx: uses.delete_unused(tx, own, self.goes_on)):
+            found = True
+        await contents.sweep(self._store, own)
         left = await self._ids(sa.select(JOB.c.id).filter_by(tenant=self._name).limit(1))
         return found or bool(batches or left)
 

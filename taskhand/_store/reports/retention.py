@@ -14,10 +14,12 @@ from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.batches import BATCH
 from taskhand._store.db.tables.budgets import BUDGET
 from taskhand._store.db.tables.conversations import CONVERSATION, EVENT, MESSAGE
+from taskhand._store.db.tables.files import FILE
 from taskhand._store.db.tables.jobs import APPROVAL, INBOX, JOB, STEP
 from taskhand._store.db.tables.waits import SIGNAL, WAIT
 from taskhand._store.db.tables.webhooks import WEBHOOK
 from taskhand._store.db.transaction import Transaction
+from taskhand._store.records.files import contents, uses
 from taskhand._store.records.memory import entries
 from taskhand.errors import ConflictError, ForbiddenError, NotFoundError
 
@@ -86,6 +88,10 @@ async def prune(store: Store, age_seconds: float, *, dry_run: bool = False) -> P
                 gone = await store.read(_prune_some, store.dialect, ids, cutoff)
             conversations, jobs = conversations + gone.conversations, jobs + gone.jobs
         await asyncio.sleep(time.monotonic() - began)  # half the time is left to other work
+    if not dry_run:
+        while await store.write(lambda tx: uses.delete_unused(tx, FILE.c.created_at < cutoff)):
+            pass
+        await contents.sweep(store)
     ended = await store.read(reading.ended_before, cutoff)
     return Pruned(conversations, jobs, len(ended) if dry_run else await _prune_batches(store, ended))
 
@@ -158,6 +164,7 @@ def _prune_some(connection: sa.Connection, dialect: Dialect, ids: Sequence[str],
 
 def delete(connection: sa.Connection, ids: Sequence[str]) -> None:
     jobs = sa.select(JOB.c.id).where(JOB.c.conversation_id.in_(ids))
+    uses.release(connection, ids)
     for table in BY_JOB:
         connection.execute(table.delete().where(table.c.job_id.in_(jobs)))
     for table in BY_CONVERSATION:

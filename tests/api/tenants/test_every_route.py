@@ -15,6 +15,7 @@ NOT_FOUND = {
     "steer_job": {"content": "Stop."},
     "fork_job": {"from_step": "round:0/model"},
     "send_signal": {},
+    **dict.fromkeys(("get_file", "download_file", "delete_file", "list_job_files")),
     **dict.fromkeys(("get_history", "reset_history", "get_state", "erase_conversation")),
     **dict.fromkeys(("list_conversation_events", "mint_token", "run_action")),
     "update_state": {"a": 1},
@@ -39,7 +40,7 @@ OPERATORS = {
 EMPTY = dict.fromkeys(
     (
         *("list_jobs", "list_approvals", "list_questions", "list_batches", "list_schedules"),
-        *("list_evals", "list_webhooks", "list_memory", "get_usage"),
+        *("list_evals", "list_webhooks", "list_memory", "get_usage", "list_files"),
     )
 )
 # These hold nothing of any tenant's, or work on the caller's own thing of that name.
@@ -48,6 +49,7 @@ OWN = {
     **dict.fromkeys(("get_health", "get_readiness", "get_current_key", "get_webhook_secret")),
     **dict.fromkeys(("list_versions", "get_version", "get_traffic")),
     "load_history": HELLO,
+    "upload_file": "Hello",
     "replace_state": {"a": 1},
     "submit_job": {"agent": "handy", "input": "recall", "conversation_id": "main"},
     "submit_batch": [{"q": "Hello"}],
@@ -74,6 +76,7 @@ def routes(stack):
 def owner(stack, customer):
     owner = customer()
     owner.ids = owner.fill(stack, SECRET)
+    owner.ids["file_id"] = owner.post(f"/v1/files?name={SECRET}.txt", content=SECRET)["id"]
     started = owner.post("/v1/evals?agent=support&expect=a", content=f"q,a\nHello,{SECRET}\n")
     owner.ids["eval_id"] = started["id"]
     eventually(lambda: owner.get(f"/v1/evals/{started['id']}")["status"] == "finished")

@@ -7,6 +7,7 @@ import random
 from taskhand._core.settings import Settings
 from taskhand._store import Store
 from taskhand._store.records import counters
+from taskhand._store.records.files import contents
 from taskhand._store.reports import erasure, retention, stats
 from taskhand_workers.base import tasks
 
@@ -36,6 +37,7 @@ async def tidy_forever(settings: Settings, store: Store) -> None:
 
     async def tidy() -> float:
         await store.write(counters.merge_tallies)
+        await contents.sweep(store)
         if age is not None and any(pruned := await retention.prune(store, age)):
             log.info("Pruned %s.", pruned)
         return random.uniform(0, period)  # so that workers seldom meet

@@ -54,6 +54,8 @@ class Run:
         """Fingerprints of the tool calls whose outcome is unknown."""
         self.earlier_calls: dict[str, list[str]] | None = None
         """In a fork, once read: the idempotency keys of the calls that it may make again."""
+        self.refused_files: set[tuple[str, str]] = set()
+        """A model's name, and the id of a picture or a PDF that it did not take."""
         self.steering: list[str] = []
         """The keys of the steering messages seen so far."""
         self.clock = asyncio.timeout(max(0.0, job.timeout_seconds - job.run_seconds))

@@ -16,6 +16,7 @@ from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest,
 from taskhand_workers.models.outages import back_off_seconds
 from taskhand_workers.steps import providers, steering, wait
 from taskhand_workers.steps.admission import Admission
+from taskhand_workers.steps.files.showing import Showing
 from taskhand_workers.steps.thread import Thread
 
 HAND_OVER_SECONDS = 1
@@ -65,6 +66,7 @@ class ModelCall:
         self._thread, self._key = thread, key
         self._run, self._journal = thread.run, thread.run.journal
         self._admission = Admission(thread.run, key)
+        self._files = Showing(thread.run)
         step = self._journal.steps.get(key)
         latest = step or self._journal.steps.get(thread.last_model_key or "")
         self._system_key: str | None = latest.input["system"] if latest else None
@@ -125,7 +127,8 @@ class ModelCall:
     async def _begin(self, endpoint: Endpoint) -> ModelRequest:
         """Wait for admission and open the step; give what to send."""
         await self._write_system_message()
-        admit, began = partial(self._admission.enter, endpoint, self._request()), time.monotonic()
+        request = await self._files.resolve(endpoint, self._request())
+        admit, began = partial(self._admission.enter, endpoint, request), time.monotonic()
         try:
             request = await self._journal.start_with(
                 self._key, "model", endpoint.model_name, self._reference(), admit
@@ -160,7 +163,7 @@ class ModelCall:
     async def _take_steering(self, endpoint: Endpoint) -> ModelRequest:
         await steering.take(self._run, self._key)
         self._thread.hear_steering()
-        request = self._request()
+        request = await self._files.resolve(endpoint, self._request())
         self._journal.amend(self._key, input=self._reference())
         if not self._admission.is_budgeted:
             return request
@@ -256,7 +259,7 @@ class ModelCall:
         elif error.remedy == "resend" and self._resends < MAX_RESENDS:
             self._resends += 1
         else:
-            return self._admission.widen_cap(error)
+            return self._admission.widen_cap(error) or self._files.adapts_to(error)
         log.info("%s Asking again.", error.message)
         return True
 

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from taskhand._core import jsonio, validation, values
-from taskhand._core.files import safe_folder
+from taskhand._core.files import references, safe_folder
 from taskhand._core.jobs import step_keys
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spelling import did_you_mean
@@ -81,7 +81,7 @@ def _request_content(run: Run, input: Any) -> Content:
     if run.context:
         parts.append(f"Context:\n{jsonio.dumps(run.context)}")
     text = paragraphs(*parts)
-    if attachments := run.job.options.attachments:
+    if attachments := [*run.job.options.attachments, *map(references.part, run.job.options.files or ())]:
         return [*([{"type": "text", "text": text}] if text else []), *attachments]
     return text
 

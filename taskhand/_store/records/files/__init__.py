@@ -1,0 +1,1 @@
+"""Stored files: their rows, what keeps them, and moving their bytes."""

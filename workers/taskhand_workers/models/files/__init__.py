@@ -1,0 +1,1 @@
+"""Stored files as a model takes them: pictures, PDFs and text."""

@@ -1,0 +1,134 @@
+"""One stored file as ordinary content parts, which every wire can send."""
+
+import asyncio
+import base64
+import codecs
+import re
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from taskhand._core import jsonio
+from taskhand._core.files import decoding, media
+from taskhand._core.jsonio import JsonObject
+from taskhand._store import Store
+from taskhand._store.db.tables.files import FileRow
+from taskhand._store.records.files import contents
+from taskhand_workers.models.endpoints import is_ollama
+from taskhand_workers.models.exchange import Endpoint
+from taskhand_workers.models.files import pdf_text
+
+MAX_CACHED_BYTES = 64 * 1024 * 1024
+MAX_PDF_PROCESSES = 2
+
+# A server that does not take PDFs may drop one without a word, so only these are sent one unasked.
+_READS_PDFS = re.compile(r"(^|[/.])(gpt-(4o|4\.|[5-9])|o\d|claude-|gemini-)")
+
+
+@dataclass(frozen=True)
+class Shown:
+    parts: list[JsonObject]
+    size: int
+    loss: str | None = None
+    """What the model does not see of it, for the job's warning."""
+
+
+def takes_pdfs(endpoint: Endpoint) -> bool:
+    if endpoint.spec.native_pdf is not None:
+        return endpoint.spec.native_pdf
+    return bool(_READS_PDFS.search(endpoint.model_name)) and not is_ollama(endpoint)
+
+
+def left_out(file: FileRow, why: str) -> Shown:
+    """The model is told too, or it would answer as if it had read the file."""
+    note = f"{_label(file)} You cannot see its content: {why}. If your answer depends on it, say so."
+    return Shown([_text(note)], len(note), f'The model did not see "{file.name}": {why}.')
+
+
+class FileParts:
+    """Keeps the latest, since each round of a job sends its files again, and jobs share them."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._cache: dict[tuple[str, int | None], Shown] = {}
+        self._loading: dict[tuple[str, int | None], asyncio.Task[Shown]] = {}
+        self._processes = asyncio.Semaphore(MAX_PDF_PROCESSES)
+
+    async def get(self, file: FileRow, max_characters: int | None) -> Shown:
+        """Its text, up to that length; with `None`, the picture or the PDF itself."""
+        key = (file.id, max_characters)
+        if (shown := self._cache.pop(key, None)) is None:
+            if key not in self._loading:
+                work = self._whole(file) if max_characters is None else self._as_text(file, max_characters)
+                self._loading[key] = asyncio.create_task(work)
+                self._loading[key].add_done_callback(lambda _: self._loading.pop(key))
+            shown = await asyncio.shield(self._loading[key])
+        self._cache[key] = shown
+        size = sum(each.size + 1000 for each in self._cache.values())
+        while size > MAX_CACHED_BYTES:
+            size -= self._cache.pop(next(iter(self._cache))).size + 1000
+        return shown
+
+    async def _whole(self, file: FileRow) -> Shown:
+        data = await contents.read_whole(self._store, file)
+        if media.recognised(data[: media.START_BYTES]) != file.media_type:
+            return left_out(file, f"it is damaged, or is not {file.media_type}")
+        url = f"data:{file.media_type};base64,{base64.b64encode(data).decode()}"
+        part: JsonObject = {"type": "image_url", "image_url": {"url": url}}
+        if file.media_type == media.PDF:
+            part = {"type": "file", "file": {"filename": file.name, "file_data": url}}
+        return Shown([_text(_label(file)), part], len(url))
+
+    async def _as_text(self, file: FileRow, limit: int) -> Shown:
+        try:
+            text, loss = await (self._pdf if file.media_type == media.PDF else self._plain)(file, limit)
+        except ValueError as error:
+            return left_out(file, str(error))
+        if len(text) > limit:
+            text, loss = text[:limit], f"it is cut after {limit:,} characters"
+        ending = f"[End of file. You do not see all of it: {loss}.]" if loss else "[End of file.]"
+        text = jsonio.clean_text(f"{_label(file)}\n{text}\n{ending}")
+        return Shown(
+            [_text(text)], len(text), loss and f'The model did not see all of "{file.name}": {loss}.'
+        )
+
+    async def _plain(self, file: FileRow, limit: int) -> tuple[str, str | None]:
+        data = await contents.read_whole(self._store, file, 4 * (limit + 2))  # enough in any encoding
+        try:
+            codec = decoding.codec_of(data[:4], decoding.check_encoding(media.charset(file.media_type) or ""))
+            text = codecs.getincrementaldecoder(codec)().decode(data, final=len(data) == file.size)
+        except ValueError:
+            text = "\0"
+        if "\0" not in text:
+            return text, None
+        if file.media_type.startswith("text/"):
+            raise ValueError(
+                'it is not UTF-8; save it as that, or give its type as in "text/csv; charset=cp1252"'
+            )
+        raise ValueError("it is neither text, a PDF, nor a PNG, JPEG, GIF or WebP picture")
+
+    async def _pdf(self, file: FileRow, limit: int) -> tuple[str, str | None]:
+        async with self._processes:
+            with tempfile.NamedTemporaryFile(prefix="taskhand-pdf-") as copy:
+                async for piece in contents.read(self._store, file):
+                    await asyncio.to_thread(copy.write, piece)
+                copy.flush()
+                pages, texts = await pdf_text.extract(Path(copy.name), limit)
+        if not any(texts):
+            raise ValueError(
+                "this PDF has no text, as with a scan, and the model was not sent its pages as pictures"
+            )
+        text = "\n".join(
+            f"[Page {n} of {pages}]\n{page or '[It has no text.]'}" for n, page in enumerate(texts, 1)
+        )
+        empty = texts.count("")
+        return text, f"{empty} of its {pages} pages have no text" if empty else None
+
+
+def _label(file: FileRow) -> str:
+    """With the id, which the model may hand to a tool."""
+    return f"[File {jsonio.dumps(file.name)}, {file.media_type}, {file.size:,} bytes, id {file.id}]"
+
+
+def _text(text: str) -> JsonObject:
+    return {"type": "text", "text": text}

@@ -1,0 +1,1 @@
+"""A job's files: showing them to its model, and reading and saving them."""
