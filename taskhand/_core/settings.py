@@ -122,7 +122,19 @@ def load_settings(**flags: Any) -> Settings:
     for variable, (value, _) in read_dotenv().items():
         if not _is_given(variable, os.environ.get(variable)):
             os.environ[variable] = _for_system(value)
+    return _read_settings(flags)
 
+
+def fault_at_start(config: Path) -> str | None:
+    """What would stop a process that started now on this config folder, as after a bad edit."""
+    try:
+        _read_settings({"config": config})
+    except ConfigError as error:
+        return error.message
+    return None
+
+
+def _read_settings(flags: dict[str, Any]) -> Settings:
     values: dict[str, Any] = {}
     origins: dict[str, str] = {}
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cache, lru_cache
 from graphlib import CycleError, TopologicalSorter
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -19,8 +19,25 @@ if TYPE_CHECKING:
 MAX_SCHEMA_BYTES = 100_000
 MAX_MESSAGE_CHARACTERS = 400
 MAX_FAULTS_SHOWN = 5
+MAX_FIELD_ERRORS = 100
 
 _SAME_VALUE_KEYWORDS = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
+# jsonschema's own messages for these do not give the number.
+_LIMITS = {
+    "minLength": "the least length is {:,}",
+    "maxLength": "at most {:,} characters",
+    "minItems": "give at least {:,}",
+    "maxItems": "give at most {:,}",
+    "minProperties": "give at least {:,}",
+    "maxProperties": "give at most {:,}",
+}
+
+
+class _Fault(NamedTuple):
+    message: str
+    path: Iterable[str | int] = ()
+    missing: Iterable[str] = ()
+    """The property that the object at `path` lacks."""
 
 
 def check_schema(schema: Any) -> None:
@@ -68,20 +85,52 @@ def check_patterns(root: JsonObject) -> None:
 
 def violation(schema: JsonObject, value: Any) -> str | None:
     """Why the value does not fit the schema, naming the field; `None` if it fits."""
-    from jsonschema.exceptions import best_match
+    return "; ".join(at(fault.path, fault.message) for fault in _first(_faults(schema, value))) or None
+
+
+def field_errors(schema: JsonObject, value: Any, name: str) -> list[JsonObject]:
+    """As a problem's `errors`, for a form to mark. `name` is that of the value in the request."""
+    return [
+        {"field": ".".join(map(str, (name, *fault.path, *fault.missing))), "message": at((), fault.message)}
+        for fault in _faults(schema, value, MAX_FIELD_ERRORS)
+    ]
+
+
+def _faults(schema: JsonObject, value: Any, most: int = MAX_FAULTS_SHOWN) -> list[_Fault]:
     from referencing.exceptions import Unresolvable
 
     try:
         with patterns.time_limit():
-            faults = list(_first(_compiled(jsonio.dump_bytes(schema)).iter_errors(value)))
+            errors = _compiled(jsonio.dump_bytes(schema)).iter_errors(value)
+            return list(islice((fault for error in errors for fault in _nearest(error)), most))
     except TimeoutError as error:
-        return at((), f"matching the pattern {error.args[0]!r} takes too long; shorten the text")
+        return [_Fault(f"matching the pattern {error.args[0]!r} takes too long; shorten the text")]
     except Unresolvable as error:
-        return f'the schema\'s $ref "{error.ref}" leads to no schema'
+        return [_Fault(f'the schema\'s $ref "{error.ref}" leads to no schema')]
     except RecursionError:
-        return "the value or its schema is nested too deeply"
-    nearest = [best_match([fault]) for fault in faults]
-    return "; ".join(at(fault.absolute_path, fault.message) for fault in nearest) or None
+        return [_Fault("the value or its schema is nested too deeply")]
+
+
+def _nearest(error: Any) -> Iterator[_Fault]:
+    """If only one of a union's members is of the value's type, as with `X | None`, that one's faults."""
+    from jsonschema.exceptions import best_match
+
+    def member(inner: Any) -> Any:
+        return next(iter(inner.relative_schema_path), None)
+
+    unfit = {member(one) for one in error.context if one.validator == "type" and not one.relative_path}
+    others = [one for one in error.context if member(one) not in unfit]
+    if len(set(map(member, others))) == 1:
+        for inner in others:
+            yield from _nearest(inner)
+        return
+    error = best_match([error])
+    message, missing = error.message, []
+    if error.validator in _LIMITS:
+        message += f" ({_LIMITS[error.validator].format(error.validator_value)})"
+    elif error.validator == "required":
+        missing = [name for name in error.validator_value if message.startswith(f"{name!r} ")]
+    yield _Fault(message, error.absolute_path, missing)
 
 
 def coerce_input(schema: JsonObject | None, value: Any) -> Any:
@@ -95,13 +144,15 @@ def coerce_input(schema: JsonObject | None, value: Any) -> Any:
         if isinstance(value, str | dict):
             return value
         raise InvalidInputError("input must be a string or an object, since the agent has no input schema")
-    faults = []
+    misfits = []
     for reading in _readings(schema, value):
         fault = violation(schema, reading)
         if fault is None:
             return reading
-        faults.append(fault)
-    raise InvalidInputError(f"input does not fit the agent's schema: {faults[0]}")
+        misfits.append((reading, fault))
+    reading, fault = misfits[0]
+    errors = field_errors(schema, reading, "input")
+    raise InvalidInputError(f"input does not fit the agent's schema: {fault}", errors=errors)
 
 
 def describe(error: ValidationError) -> str:

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 from pydantic import TypeAdapter
 
-from taskhand._core.schemas.jobs import FINAL_STATUSES, Event, Job, Question, Status, Step
+from taskhand._core.schemas.jobs import FINAL_STATUSES, Event, Job, Question, Status, Step, Turns
 from taskhand.client._events import EventStream
 from taskhand.client._session import Session, given, route
 from taskhand.client._types import JobOptions, Output, TypedJob, raise_unless_succeeded, with_output_type
@@ -95,6 +95,7 @@ class AsyncJobs:
         status: Status | None = None,
         agent: str | None = None,
         conversation_id: str | None = None,
+        turns: Turns | None = None,
         parent_id: str | None = None,
         batch_id: str | None = None,
         schedule: str | None = None,
@@ -104,7 +105,10 @@ class AsyncJobs:
         metadata: Mapping[str, str] | None = None,
         limit: int | None = None,
     ) -> AsyncGenerator[Job]:
-        """The jobs that match every filter, newest first. Pages are fetched as they are needed."""
+        """The jobs that match every filter, newest first. Pages are fetched as they are needed.
+
+        `turns="last"` lists conversations, each by its latest turn; `"all"` gives every turn.
+        """
         return self._session.items(
             Job,
             route("jobs"),
@@ -112,6 +116,7 @@ class AsyncJobs:
             status=status,
             agent=agent,
             conversation_id=conversation_id,
+            turns=turns,
             parent_id=parent_id,
             batch_id=batch_id,
             schedule=schedule,

@@ -65,7 +65,7 @@ def test_input_that_does_not_fit_names_the_field(schema, given, message):
 def test_a_message_stays_short_however_long_the_value():
     message = violation({"properties": {"text": {"maxLength": 3}}}, {"text": "x" * 100_000})
     assert message.startswith("text: ")
-    assert message.endswith("is too long")
+    assert message.endswith("is too long (at most 3 characters)")
     assert len(message) < 500
 
 

@@ -16,6 +16,7 @@ from taskhand._core.schemas.jobs import (
     Status,
     SteerRequest,
     Step,
+    Turns,
 )
 from taskhand._core.spec import AgentSpec
 from taskhand._store.db.tables.jobs import WholeJob
@@ -36,6 +37,7 @@ MAX_WAIT_SECONDS = 300
 Wait = Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the job to end.")]
 Until = Annotated[Literal["end", "question"], Query(description="Whether an open question ends `wait` too.")]
 Moment = Annotated[AwareDatetime | None, Query(description="A time with its zone, in ISO 8601.")]
+_TURNS = "No sub-agents or rows of batches. `last` gives one job for each conversation: its latest turn."
 
 router = routing.router("/v1/jobs", "jobs")
 
@@ -71,6 +73,7 @@ async def list_jobs(
     batch_id: Filter = None,
     schedule: ScheduleFilter = None,
     conversation_id: ConversationFilter = None,
+    turns: Annotated[Turns | None, Query(description=_TURNS)] = None,
     error_code: Filter = None,
     created_after: Moment = None,
     created_before: Moment = None,
@@ -87,6 +90,7 @@ async def list_jobs(
     wanted = reading.JobFilter(
         equal=equal | {"parent_id": parent_id, "batch_id": batch_id, "conversation_id": conversation_id},
         agents=caller.agents,
+        turns=turns,
         version=version if at else None,
         created_after=created_after.timestamp() if created_after else None,
         created_before=created_before.timestamp() if created_before else None,

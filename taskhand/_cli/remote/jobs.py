@@ -13,7 +13,7 @@ from taskhand._cli.display.terminal import echo, echo_item, echo_json, note, one
 from taskhand._cli.remote.connection import RemoteGroup
 from taskhand._cli.remote.export import replay_script
 from taskhand._cli.values import json_value, key_value, moment, positive, stacked
-from taskhand._core.schemas.jobs import Job, Status
+from taskhand._core.schemas.jobs import Job, Status, Turns
 from taskhand._core.spelling import did_you_mean
 from taskhand.client import Client
 from taskhand.errors import ConflictError, InvalidInputError, NotFoundError
@@ -48,6 +48,7 @@ def jobs() -> None:
 @jobs.command("list")
 @click.option("--status", type=click.Choice(get_args(Status)))
 @_filters
+@click.option("--turns", type=click.Choice(get_args(Turns)), help="Of conversations; `last` lists each once.")
 @click.option("--limit", type=click.IntRange(0), default=20, show_default=True, help="0 lists all.")
 def list_jobs(client: Client, as_json: bool, limit: int, **filters: Any) -> None:
     """List jobs, newest first."""

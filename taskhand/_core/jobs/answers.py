@@ -13,8 +13,9 @@ _TRUTHS = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false
 _ONE_OR_A_THOUSAND = re.compile(r"-?[1-9]\d{0,2}\.000")
 
 
-def misfit(fault: str) -> InvalidInputError:
-    return InvalidInputError(f"The answer does not fit the question's schema: {fault}", code="invalid_answer")
+def misfit(fault: str, **details: Any) -> InvalidInputError:
+    message = f"The answer does not fit the question's schema: {fault}"
+    return InvalidInputError(message, code="invalid_answer", **details)
 
 
 def read(schema: JsonObject, said: Any) -> Any:

@@ -13,6 +13,7 @@ from taskhand._core.files.references import MAX_FILES_OF_JOB
 from taskhand._core.jsonio import JsonObject
 
 Status = Literal["queued", "running", "waiting", "succeeded", "failed", "cancelled"]
+Turns = Literal["all", "last"]
 Priority = Literal["low", "normal", "high", "critical"]
 QuestionStatus = Literal["open", "answered", "expired", "cancelled"]
 FINAL_STATUSES = ("succeeded", "failed", "cancelled")

@@ -5,15 +5,18 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
+from taskhand._core.schemas.jobs import Turns
 from taskhand._store.db import paging
 from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.columns import first_record, one_record
+from taskhand._store.db.tables.conversations import CONVERSATION
 from taskhand._store.db.tables.jobs import JOB, RUNNING, SENT, WholeJob
 from taskhand._store.records.agents import versions
 
 CLOCK_SLACK_SECONDS = 600
 
 _CLIENT_METADATA = sa.type_coerce(JOB.c.options, sa.JSON)["client_metadata"]
+_LAST_TURN = sa.select(CONVERSATION.c.turns).filter_by(id=JOB.c.conversation_id).correlate(JOB)
 _BY_ID = sa.select(JOB).where(JOB.c.id == sa.bindparam("id"))
 
 
@@ -23,6 +26,7 @@ class JobFilter:
     """By column; `None` matches anything."""
     agents: frozenset[str] | None = None
     version: str | None = None
+    turns: Turns | None = None
     created_after: float | None = None
     created_before: float | None = None
     metadata: Mapping[str, str] = field(default_factory=dict)
@@ -61,6 +65,10 @@ def page(
     )
     if wanted.version is not None:
         query = query.where(versions.is_of(JOB.c.spec_hash, wanted.version))
+    if wanted.turns is not None:
+        query = query.where(JOB.c.turn.is_not(None), JOB.c.batch_id.is_(None))
+    if wanted.turns == "last":
+        query = query.where(JOB.c.turn == _LAST_TURN.scalar_subquery())
     if wanted.agents is not None:
         query = query.where(JOB.c.agent.in_(wanted.agents))
     # An id begins with its time, so a range of ids, with slack for clocks, spares an index.

@@ -38,35 +38,79 @@ export function parseJson(text) {
   );
 }
 
-/** The response, or an Error with the problem's `status` and `code`. */
-export async function request(route, { query, headers, ...options } = {}) {
+function signed(headers) {
   const authorization = key.get() && { Authorization: `Bearer ${key.get()}` };
   const tenant = acting.get() && { "Taskhand-Tenant": acting.get() };
+  return { ...authorization, ...tenant, ...headers };
+}
+
+/** The response, or an Error with the problem's members, such as `status`, `code` and `errors`. */
+export async function request(route, { query, headers, send = fetch, ...options } = {}) {
   let response;
   try {
-    response = await fetch(`v1/${route}${queryString(query)}`, {
-      ...options,
-      headers: { ...authorization, ...tenant, ...headers },
-    });
+    response = await send(`v1/${route}${queryString(query)}`, { ...options, headers: signed(headers) });
   } catch (cause) {
     throw new Error("The API does not answer. Is taskhand running?", { cause });
   }
   if (response.ok) return response;
   const { status } = response;
-  const { detail = `The API answered ${status}.`, code } = await response.json().catch(() => ({}));
+  const { detail = `The API answered ${status}.`, ...problem } = await response.json().catch(() => ({}));
   if (status === 401) dispatchEvent(new CustomEvent("unauthorized", { detail }));
-  if (tenant && code === "unknown_tenant") dispatchEvent(new CustomEvent("tenantgone", { detail }));
-  throw Object.assign(new Error(detail), { status, code });
+  if (acting.get() && problem.code === "unknown_tenant") dispatchEvent(new CustomEvent("tenantgone", { detail }));
+  throw Object.assign(new Error(detail), problem, { status });
 }
 
 const json = async (pending) => parseJson(await (await pending).text());
 
 export const get = (route, query) => json(request(route, { query }));
 
-export function post(route, body, query) {
-  return json(
-    request(route, { method: "POST", query, body: body instanceof Blob ? body : JSON.stringify(body) }),
-  );
+/** By route, the last request if its answer never came: it may have been carried out all the same. */
+const unanswered = new Map();
+
+/** Sent again after a lost answer, the same content has the same Idempotency-Key, and so runs once. */
+async function postOnce(route, content, options) {
+  if (unanswered.get(route)?.content !== content)
+    unanswered.set(route, { content, id: crypto.getRandomValues(new Uint32Array(4)).join("-") });
+  const headers = { "Idempotency-Key": unanswered.get(route).id };
+  const answer = await json(request(route, { method: "POST", headers, ...options }));
+  unanswered.delete(route);
+  return answer;
+}
+
+export function post(route, value, query) {
+  const body = JSON.stringify(value);
+  return postOnce(route, `${queryString(query)} ${body}`, { query, body });
+}
+
+/** POST a file. `onProgress` is told the share that is sent, and `signal` stops it. */
+export async function upload(route, file, query, { signal, onProgress } = {}) {
+  const content = [queryString(query), file.name, file.size, file.lastModified].join(" ");
+  const send = (url, { headers }) => sendFile(url, headers, file, signal, onProgress);
+  try {
+    return await postOnce(route, content, { query, send });
+  } catch (error) {
+    signal?.throwIfAborted();
+    // A browser refuses to read a file that was saved after it was chosen, and calls that a network error.
+    const isStale = !error.status && (await file.slice(0, 1).arrayBuffer().then(() => false, () => true));
+    if (!isStale) throw error;
+    const message = `${file.name} has changed or moved since it was chosen. Choose the file again.`;
+    throw Object.assign(new Error(message, { cause: error }), { code: "file_changed" });
+  }
+}
+
+/** As `fetch`, which cannot tell how much it has sent. */
+function sendFile(url, headers, file, signal, onProgress) {
+  return new Promise((resolve, reject) => {
+    signal?.throwIfAborted();
+    const sending = new XMLHttpRequest();
+    sending.open("POST", url);
+    for (const [name, value] of Object.entries(headers)) sending.setRequestHeader(name, value);
+    sending.upload.onprogress = ({ loaded, total }) => onProgress?.(loaded / (total || 1));
+    sending.onload = () => resolve(new Response(sending.response || null, { status: sending.status }));
+    sending.onerror = sending.onabort = reject;
+    signal?.addEventListener("abort", () => sending.abort());
+    sending.send(file);
+  });
 }
 
 /** A page with `limit` items, unless it is the last. The API ends its own early where items are large. */

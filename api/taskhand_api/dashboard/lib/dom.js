@@ -1,6 +1,7 @@
 // Building and updating elements. A string always becomes text, never markup.
 
 const HANDLERS = ["onclick", "onchange", "onsubmit", "onkeydown"];
+const STATES = ["open", "aria-busy", "aria-invalid"]; // set after drawing, so a refresh leaves them
 
 /** h("a.quiet", { href }, "text"). The attributes may be left out; so may any child that is false or null. */
 export function h(selector, ...children) {
@@ -51,9 +52,10 @@ function update(existing, wanted) {
     if (existing.data !== wanted.data) existing.data = wanted.data;
     return;
   }
+  if (wanted.matches(".error:empty")) return; // its form fills it
   for (const name of new Set([...existing.getAttributeNames(), ...wanted.getAttributeNames()])) {
     const value = wanted.getAttribute(name);
-    if (name === "open" || value === existing.getAttribute(name)) continue;
+    if (STATES.includes(name) || value === existing.getAttribute(name)) continue;
     if (name === "style") existing.style.cssText = wanted.style.cssText;
     else if (value === null) existing.removeAttribute(name);
     else existing.setAttribute(name, value);

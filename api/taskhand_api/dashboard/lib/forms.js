@@ -5,7 +5,18 @@ import { h } from "./dom.js";
 import { toast } from "./parts.js";
 
 export const field = (label, control, hint) =>
-  h("label.field", { "data-key": control.name }, h("span", label), control, hint && h("small", hint));
+  h(
+    "label.field",
+    { "data-key": control.name },
+    h("span", label),
+    control,
+    h("small.error"),
+    hint && h("small", hint),
+  );
+
+/** Fields that belong together, and may have an error between them. */
+export const group = (legend, name, ...fields) =>
+  h("fieldset.stack", { name, "data-key": name }, h("legend", legend), fields, h("small.error"));
 
 export const checkbox = (label, name, checked) =>
   h("label.check", h("input", { type: "checkbox", name, checked }), label);
@@ -48,7 +59,7 @@ async function once(element, work, onError) {
   try {
     await work();
   } catch (error) {
-    onError(error.message);
+    onError(error);
   } finally {
     busy.delete(element);
     element.ariaBusy = null;
@@ -57,25 +68,56 @@ async function once(element, work, onError) {
 
 export function button(label, work, attributes) {
   // The second half of a double click may land on what has moved into this place, such as the next approval.
-  const onclick = (event) => event.detail < 2 && once(event.currentTarget, work, toast);
+  const onclick = (event) => event.detail < 2 && once(event.currentTarget, work, ({ message }) => toast(message));
   return h("button", { type: "button", onclick, ...attributes }, label);
 }
 
-/** Calls `work(values, form)`. A failure shows in the form's `.error`, if it has one. */
+/** Where a form says what went wrong. */
+export const errorLine = () => h("p.error", { role: "alert" });
+
+/** Calls `work(values, form)`. A failure shows at the fields that its `errors` name, else in the `errorLine`. */
 export function form(selector, work, ...children) {
   function onsubmit(event) {
     event.preventDefault();
     const element = event.currentTarget;
-    const line = element.querySelector(".error");
-    line?.replaceChildren();
+    clearErrors(element);
     const values = Object.fromEntries(new FormData(element));
-    once(element, () => work(values, element), line ? (message) => line.append(message) : toast);
+    once(element, () => work(values, element), (error) => showError(element, error));
   }
   return h(`form${selector}`, { onsubmit }, children);
 }
 
+export function clearErrors(element) {
+  for (const line of element.querySelectorAll(".error")) line.replaceChildren();
+  for (const control of element.querySelectorAll("[aria-invalid]")) control.ariaInvalid = null;
+}
+
+export function showError(element, { message, errors = [] }) {
+  const unplaced = errors.filter((error) => !mark(element, error));
+  const first = element.querySelector("[aria-invalid]");
+  const rest = unplaced.map((error) => `${error.field}: ${error.message}`);
+  const text = first ? ["Correct what is marked.", ...rest].join("\n") : message;
+  const line = element.querySelector("p.error");
+  if (line) line.replaceChildren(text);
+  else toast(text);
+  first?.closest("details")?.setAttribute("open", "");
+  (first?.elements?.[0] ?? first)?.focus();
+}
+
+/** At the control that is named for the field, or for the nearest that holds it, as `a.b` does `a.b.0`. */
+function mark(element, { field = "", message }) {
+  const holders = [...element.querySelectorAll("[name]")].filter(({ name }) => `${field}.`.startsWith(`${name}.`));
+  const control = holders.at(-1);
+  const line = control?.closest(".field, fieldset")?.querySelector(":scope > small.error");
+  if (!line) return false;
+  const inner = field.slice(control.name.length + 1).replace(/^\d+/, (index) => `item ${Number(index) + 1}`);
+  line.append(line.firstChild ? "\n" : "", inner && `${inner}: `, message);
+  control.ariaInvalid = "true";
+  return true;
+}
+
 /** One line to send: Enter sends it, and Shift+Enter breaks it. */
-export function composer(label, placeholder, send) {
+export function composer(label, placeholder, send, ...more) {
   function onkeydown(event) {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();
@@ -84,13 +126,19 @@ export function composer(label, placeholder, send) {
   const text = h("textarea", {
     name: "text",
     rows: 1,
-    required: true,
     "aria-label": label,
     placeholder,
     onkeydown,
   });
-  const work = (values, element) => send(values.text).then(() => element.reset());
-  return form(".composer", work, text, h("button.primary", "Send"));
+  async function work(values, element) {
+    const box = element.querySelector("textarea");
+    const sent = box.value;
+    if (!sent.trim()) return;
+    await send(sent, element);
+    // What was typed meanwhile stays.
+    if (box.value.startsWith(sent)) box.value = box.value.slice(sent.length).trimStart();
+  }
+  return form(".composer", work, errorLine(), text, more, h("button.primary", "Send"));
 }
 
 export function dialog(title, body, kind) {
@@ -109,6 +157,6 @@ export function ask(title, verb, work, ...fields) {
     await work(values);
     element.close();
   };
-  const element = dialog(title, form(".stack", submit, fields, h("p.error", { role: "alert" }), footer));
+  const element = dialog(title, form(".stack", submit, fields, errorLine(), footer));
   element.querySelector("form :is(input, select, textarea, button)").focus();
 }

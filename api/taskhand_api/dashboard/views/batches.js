@@ -1,6 +1,6 @@
 // The list of batches, and uploading a new one.
 
-import { fullPage, list, post } from "../lib/api.js";
+import { fullPage, list, upload as send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, dollars, shortId } from "../lib/format.js";
 import { ask, button, checkbox, field, numberInput, select } from "../lib/forms.js";
@@ -54,7 +54,7 @@ export default function batches(page) {
 async function upload() {
   const agents = await list("agents");
   async function submit({ file, ...options }) {
-    const batch = await post("batches", file, { ...options, name: file.name });
+    const batch = await send("batches", file, { ...options, name: file.name });
     go(`batches/${batch.id}`);
   }
   const text = (name, placeholder = "detect") => h("input", { name, placeholder });

@@ -150,6 +150,7 @@ function details(job) {
     ["Worker", job.worker],
     ["Key", job.key_name],
     ["Conversation", related(job.conversation_id, "jobs", { tenant, conversation_id: job.conversation_id })],
+    ["Chat", job.turn && !job.batch_id && link("Open the conversation", path`agents/${job.agent}`, { conversation: job.conversation_id, as: tenant })],
     ["Parent", related(job.parent_id, `jobs/${job.parent_id}`)],
     ["Batch", related(job.batch_id, `batches/${job.batch_id}`)],
     ["Schedule", job.schedule && scheduleLink(job.schedule, job)],

@@ -1,5 +1,6 @@
 """/v1/agents, /v1/tools and /v1/workers"""
 
+import asyncio
 from collections import Counter
 from dataclasses import asdict, replace
 from functools import partial
@@ -7,7 +8,9 @@ from functools import partial
 from fastapi import Response
 
 from taskhand._core.jsonio import JsonObject
+from taskhand._core.logs import scrub
 from taskhand._core.schemas.jobs import AgentInfo, Page, ToolInfo, WorkerInfo
+from taskhand._core.settings import fault_at_start
 from taskhand._core.spec import AgentSpec, require_no_version, version_of
 from taskhand._store.db.tables.fleet import WorkerRow
 from taskhand._store.jobs import reading
@@ -40,7 +43,12 @@ async def get_agent(api: Api, caller: Reader, name: str) -> Response:
     """Its status, load and schemas."""
     caller.require_access(name)
     spec = await api.catalog.find(name)
-    return Json(_agent(await _view(api, caller), spec))
+    shown = _agent(await _view(api, caller), spec)
+    # A worker that cannot read its settings never gets far enough to say so.
+    if shown["status"] == "offline" and caller.is_operator and caller.agents is None:
+        fault = await asyncio.to_thread(fault_at_start, api.settings.config)
+        shown["problem"] = fault and scrub(f"No worker can start on the API's config folder: {fault}")
+    return Json(shown)
 
 
 @router.post("/agents/{name}/start", response_model=AgentInfo)

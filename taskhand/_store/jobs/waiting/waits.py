@@ -157,7 +157,7 @@ def answer(tx: Transaction, question_id: str, value: Any) -> None:
         raise ConflictError(f"The question is already {status}.", code="already_answered")
     _check_size(value, "An answer")
     if fault := validation.violation(wait.schema or {}, value):
-        raise answers.misfit(fault)
+        raise answers.misfit(fault, errors=validation.field_errors(wait.schema or {}, value, "answer"))
     job = tx.job(wait.job_id)
     lifecycle.tell_ancestors(tx, job, "question.answered", {"id": wait.id, "job_id": job.id, "answer": value})
     if job.turn is not None and "/" not in wait.step:  # a tool's question lies within its call and result

@@ -1,0 +1,91 @@
+// Running an agent by hand: a chat if it takes text, and a form if its input is typed.
+
+import { path, post } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { button, composer, errorLine, form } from "../lib/forms.js";
+import { href } from "../lib/page.js";
+import { card, empty, toast } from "../lib/parts.js";
+import { needing } from "../lib/rights.js";
+import { schemaFields } from "../lib/schema-form.js";
+import { Turns } from "./turns.js";
+
+export class Playground {
+  #page;
+  #name;
+  #onChange;
+  #turns;
+
+  constructor(page, name, onChange) {
+    [this.#page, this.#name, this.#onChange] = [page, name, onChange];
+    this.#turns = page.query.conversation && new Turns(page, page.query.conversation);
+  }
+
+  get conversation() {
+    return this.#turns?.conversation;
+  }
+
+  load() {
+    return this.#turns?.load();
+  }
+
+  view(agent) {
+    return agent.input_schema ? this.#form(agent.input_schema) : this.#chat();
+  }
+
+  /** The address names the conversation, so that a reload keeps it. */
+  #enter(conversation) {
+    if (conversation !== this.conversation) {
+      this.#turns?.stop();
+      this.#turns = conversation && new Turns(this.#page, conversation);
+    }
+    if (this.#page.signal.aborted) return;
+    history.replaceState(null, "", href(path`agents/${this.#name}`, { conversation }));
+    this.#page.draw();
+    this.#page.refresh();
+  }
+
+  /** `request` has the job's `input`, and any more of its fields. */
+  async #submit(request) {
+    const { conversation } = this;
+    const job = await post("jobs", {
+      agent: this.#name,
+      conversation_id: conversation,
+      metadata: { source: "playground" },
+      ...request,
+    });
+    this.#onChange();
+    if (conversation === this.conversation) this.#enter(job.conversation_id);
+    return job;
+  }
+
+  #chat() {
+    const send = async (input, element) => {
+      const known = this.#turns?.jobs ?? [];
+      const job = await this.#submit({ input });
+      if (known.some(({ id, finished_at }) => id === job.id && finished_at))
+        toast("That message had arrived the first time, so it was not sent again.");
+      element.parentElement?.querySelector(".chat").scrollTo(0, 0); // which is its end
+    };
+    const turns = this.#turns?.jobs.length
+      ? this.#turns.view()
+      : empty("Say something to start", "Each message is a real job, and the agent remembers the conversation.");
+    const body = [
+      h(".chat", { role: "log", "aria-label": "Conversation", tabindex: 0 }, turns),
+      needing("submit", composer("Message", `Message ${this.#name}`, send)),
+    ];
+    return card("Playground", body, this.#turns && button("New chat", () => this.#enter(), { class: "quiet" }));
+  }
+
+  #form(schema) {
+    const { fields, read } = schemaFields(schema);
+    const run = (values) => {
+      this.#enter(); // the last result must not pass for this one's
+      return this.#submit({ input: read(values) });
+    };
+    const inputs = form(".stack.padded", run, fields, errorLine(), h(".actions", h("button.primary", "Run")));
+    return [
+      card("Playground", needing("submit", inputs)),
+      this.#turns?.jobs.length > 0 && card("Result", this.#turns.view()),
+    ];
+  }
+}
