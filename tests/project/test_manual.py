@@ -4,14 +4,17 @@ import json
 import re
 import runpy
 import shlex
+import shutil
 import subprocess
 import sys
 
 import pytest
+from click.testing import CliRunner
 
 from harness import Process, Stack, eventually, free_port, write_files
 from harness.docs import ROOT, examples
 from harness.process import clean_environment
+from taskhand._cli import taskhand
 from taskhand._launch.ports import is_listening
 from taskhand.testing import ScriptedModel, call, say
 
@@ -51,19 +54,25 @@ def test_the_reference_is_current():
     assert script["PAGE"].read_text() == script["render"](), "run `uv run scripts/reference.py`"
 
 
-def test_the_readmes_agent_answers_its_curl():
+@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
+def test_the_readmes_agent_answers_its_curl(tmp_path):
     [agent], curl = examples("README.md", "markdown"), examples("README.md", "sh")[-1]
-    config = {"agents/quotes.md": agent, "tools/everyday.py": (ROOT / "config/tools/everyday.py").read_text()}
+    assert CliRunner().invoke(taskhand, ["init", str(tmp_path)]).exit_code == 0
+    config = {
+        "agents/quotes.md": agent,
+        "tools/everyday.py": (tmp_path / "config/tools/everyday.py").read_text(),
+    }
+    key = re.search("TASKHAND_ADMIN_KEY=(.*)", (tmp_path / ".env").read_text())[1]
 
     def script(request):
         return (
             say(request.tool_results[0]) if request.round else call("calculate", expression="3 * 49.90 * 1.2")
         )
 
-    with Stack(config, ScriptedModel(script)) as stack:
-        _, _, url, _, body = shlex.split(curl.replace("http://127.0.0.1:8000", stack.start().url))
-        form = {"Content-Type": "application/x-www-form-urlencoded"}  # which is what `curl -d` says
-        assert stack.http.post(url, content=body, headers=form).json()["output"] == "179.64"
+    with Stack(config, ScriptedModel(script), env={"TASKHAND_ADMIN_KEY": key}) as stack:
+        curl = curl.replace("http://127.0.0.1:8000", stack.start().url)
+        job = subprocess.check_output(["sh", "-c", curl], cwd=tmp_path, env=clean_environment({}))
+        assert json.loads(job)["output"] == "179.64"
 
 
 def test_the_readmes_workflow_is_the_one_that_the_demo_runs():
