@@ -51,7 +51,7 @@ class ModelSpec(_Spec):
     model_name: str | None = None
     base_url: str | None = None
     api_key_env: str | None = None
-    api: Literal["chat", "responses"] = "chat"
+    api: Literal["chat", "responses", "anthropic"] = "chat"
     chat_only: bool = False
     """Whether `api = "chat"` was written. Else a worker may choose, since specs store the default too."""
     stream: bool = True

@@ -1,4 +1,4 @@
-"""A scripted OpenAI-compatible server, for testing agents without a model.
+"""A scripted model server, for testing agents without a model.
 
 with ScriptedModel([call("add", a=2, b=3), say("Five.")]) as model:
     subprocess.run(["taskhand", "run", "assistant", "2 + 3?"], env=os.environ | model.env)

@@ -1,4 +1,4 @@
-"""A scripted reply as bytes: Chat Completions or Responses, whole or streamed."""
+"""A scripted reply as bytes: Chat Completions, Responses or Messages, whole or streamed."""
 
 import secrets
 import time
@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from taskhand._core.jsonio import JsonObject
-from taskhand.testing._replies import Reply, encode, frame
+from taskhand.testing import _anthropic
+from taskhand.testing._replies import Reply, encode, frame, pieces
 from taskhand.testing._request import Request
 
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
@@ -20,15 +21,13 @@ def render(reply: Reply, request: Request, request_bytes: int) -> bytes | list[b
         return list(reply._frames)
     said = len(reply.text or "") + len(reply.reasoning or "") + sum(len(n + a) for n, a in reply.calls)
     tokens = reply._tokens or (request_bytes // 4 + 1, said // 4 + 1, 0, 0)
+    if request.api == "anthropic":
+        return _anthropic.render(reply, request.body, tokens)
     return (_chat if request.api == "chat" else _responses)(reply, request, tokens)
 
 
 def _new_id(prefix: str) -> str:
     return f"{prefix}_{secrets.token_hex(8)}"
-
-
-def _pieces(text: str | None, size: int) -> list[str]:
-    return [text[start : start + size] for start in range(0, len(text), size)] if text else []
 
 
 def _usage(tokens: tuple[int, int, int, int], sent: str, received: str) -> JsonObject:
@@ -63,10 +62,10 @@ def _chat(reply: Reply, request: Request, tokens: tuple[int, int, int, int]) -> 
     def chunk(delta: JsonObject, finish_reason: str | None = None) -> bytes:
         return frame({**head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]})
 
-    chunks = [chunk({m: piece}) for m, text in texts.items() for piece in _pieces(text, reply._chunk_size)]
+    chunks = [chunk({m: piece}) for m, text in texts.items() for piece in pieces(text, reply._chunk_size)]
     for index, (name, arguments) in enumerate(reply.calls):
         opening = chunk({"tool_calls": [{"index": index, **tool_call(name, "")}]})
-        for piece in _pieces(arguments, reply._chunk_size) or [""]:
+        for piece in pieces(arguments, reply._chunk_size) or [""]:
             chunks.append(
                 opening + chunk({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
             )
@@ -129,14 +128,14 @@ def _events(response: dict[str, Any], size: int) -> Iterator[tuple[str, JsonObje
         yield "output_item.added", {"output_index": index, "item": item | empty}
         place = {"output_index": index, "item_id": item["id"]}
         if item["type"] == "function_call":
-            for piece in _pieces(item["arguments"], size):
+            for piece in pieces(item["arguments"], size):
                 yield "function_call_arguments.delta", {**place, "delta": piece}
             yield "function_call_arguments.done", {**place, "arguments": item["arguments"]}
         for part in item.get("content", ()):
             place["content_index"] = 0
             member = "text" if part["type"] == "output_text" else "refusal"
             yield "content_part.added", {**place, "part": {**part, member: ""}}
-            for piece in _pieces(part[member], size):
+            for piece in pieces(part[member], size):
                 yield f"{part['type']}.delta", {**place, "delta": piece, "logprobs": []}
             yield f"{part['type']}.done", {**place, member: part[member], "logprobs": []}
             yield "content_part.done", {**place, "part": part}

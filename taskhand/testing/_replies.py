@@ -110,7 +110,11 @@ def http_error(
     headers: Mapping[str, str] | None = None,
 ) -> Reply:
     """Fail with an error body in OpenAI's shape."""
-    error = {"message": message or HTTPStatus(status).phrase, "type": "error", "code": code}
+    error = {
+        "message": message or ("Overloaded" if status == 529 else HTTPStatus(status).phrase),
+        "type": "error",
+        "code": code,
+    }
     return raw({"error": error}, status=status, headers=headers)
 
 
@@ -123,6 +127,10 @@ def raw(body: Any, *, status: int = 200, headers: Mapping[str, str] | None = Non
 def raw_stream(*chunks: Any) -> Reply:
     """Stream exactly these chunks: bytes as they are; text, or a value as JSON, as one event's data."""
     return Reply(_frames=tuple(chunk if isinstance(chunk, bytes) else frame(chunk) for chunk in chunks))
+
+
+def pieces(text: str | None, size: int) -> list[str]:
+    return [text[start : start + size] for start in range(0, len(text), size)] if text else []
 
 
 def frame(data: Any) -> bytes:

@@ -1,4 +1,4 @@
-"""A call that the scripted server received, in one shape for both wires."""
+"""A call that the scripted server received, in one shape for every wire."""
 
 import json
 import re
@@ -9,6 +9,9 @@ from typing import Any, Literal
 
 from taskhand._core.chat.transcript import SCHEMA_PROMPT
 from taskhand._core.jsonio import JsonObject, Message, loads
+from taskhand.testing import _anthropic
+
+Api = Literal["chat", "responses", "anthropic"]
 
 _TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _REASONING = ("reasoning", "reasoning_content", "reasoning_details")
@@ -25,7 +28,7 @@ _MEMBERS = {
 class Request:
     """A call that the server received. A script is given it, and `ScriptedModel.requests` keeps it."""
 
-    api: Literal["chat", "responses"]
+    api: Api
     body: JsonObject
     headers: Mapping[str, str] = field(repr=False)
     """Looked up in any case."""
@@ -46,7 +49,9 @@ class Request:
 
     @cached_property
     def messages(self) -> list[Message]:
-        """As chat messages, on either wire."""
+        """As chat messages, on any wire."""
+        if self.api == "anthropic":
+            return _anthropic.as_messages(self.body)
         return self.body["messages"] if self.api == "chat" else _as_messages(self.body)
 
     @property
@@ -77,6 +82,8 @@ class Request:
     @property
     def output_schema(self) -> JsonObject | None:
         """The JSON Schema that the answer must fit, whether sent as a format or in the prompt."""
+        if self.api == "anthropic" and (wanted := self.body.get("output_config", {}).get("format")):
+            return dict(wanted["schema"])
         chat_format = (self.body.get("response_format") or {}).get("json_schema")
         schema: JsonObject | None = (chat_format or self.body.get("text", {}).get("format", {})).get("schema")
         if schema is None and SCHEMA_PROMPT in self.system:
@@ -96,6 +103,8 @@ def check(request: Request) -> None:
     """
     if not request.body.get("model") or not request.messages:
         raise ValueError("a request needs a model and at least one message")
+    if request.api == "anthropic":
+        _anthropic.check(request.body, request.headers)
     for name in request.tool_names:
         _check_tool_name(name)
     unanswered: set[str] = set()

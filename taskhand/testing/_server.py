@@ -6,27 +6,28 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from aiohttp import web
 
 from taskhand._core.jsonio import loads
 from taskhand.testing._rendering import render
 from taskhand.testing._replies import Reply, http_error, say
-from taskhand.testing._request import Request, check
+from taskhand.testing._request import Api, Request, check
 
 Script: TypeAlias = Sequence[Any] | Callable[[Request], Any]
 """Replies in order, or a sync or async function that gives one. Any value but a `Reply` is said."""
 
-_WIRES: dict[str, Literal["chat", "responses"]] = {
+_WIRES: dict[str, Api] = {
     "/v1/chat/completions": "chat",
     "/v1/responses": "responses",
+    "/v1/messages": "anthropic",
 }
 _BACKLOG = 4096
 
 
 class ScriptedModel:
-    """An OpenAI-compatible server that answers from a script.
+    """A server with OpenAI's and Anthropic's APIs that answers from a script.
 
     Leaving its `with` block calls `verify`. A script that is a plain function runs on the server's event
     loop, so it must not block. With `record=False`, `requests` stays empty and memory stays flat.
@@ -64,6 +65,7 @@ class ScriptedModel:
         return {
             "OPENAI_BASE_URL": self.base_url,
             "OPENAI_API_KEY": "scripted-key",
+            "ANTHROPIC_BASE_URL": self.base_url.removesuffix("/v1"),
             "TASKHAND_MODEL": "scripted",
         }
 
@@ -119,7 +121,7 @@ class ScriptedModel:
 
     async def _handle(self, http: web.BaseRequest) -> web.StreamResponse:
         if http.method != "POST" or http.path not in _WIRES:
-            return _whole(http_error(404, f"The scripted model serves POST {' and '.join(_WIRES)}."))
+            return _whole(http_error(404, f"The scripted model serves POST {', '.join(_WIRES)}."))
         data = await http.content.read()
         self.calls += 1
         try:

@@ -14,7 +14,7 @@ from harness.forking import ForkedChild
 from harness.waiting import PATIENCE_SECONDS, eventually
 from taskhand._launch.child import TASKHAND, Child
 
-PERSONAL_PREFIXES = ("TASKHAND_", "OPENAI_", "OTEL_", "FLOWER_", "CELERY_")
+PERSONAL_PREFIXES = ("TASKHAND_", "OPENAI_", "ANTHROPIC_", "OTEL_", "FLOWER_", "CELERY_")
 
 _open = weakref.WeakSet()
 _recently_closed = []

@@ -5,6 +5,7 @@ from taskhand.testing import ScriptedModel
 from taskhand_workers.models.client import ModelClient
 from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest
 
+APIS = ("chat", "responses", "anthropic")
 KEY = "sk-test-0123456789"
 
 
@@ -63,8 +64,10 @@ async def chat(model, certificates_loaded_once):
     await caller.client.close()
 
 
-@pytest.fixture(params=["chat-stream", "chat-whole", "responses-stream", "responses-whole"])
+@pytest.fixture(params=[f"{api}-{mode}" for api in APIS for mode in ("stream", "whole")])
 def ask(request, chat):
     api, mode = request.param.split("-")
+    if api == "anthropic":
+        pytest.importorskip("anthropic", reason="the anthropic extra is not installed")
     chat.settings |= {"api": api, "stream": mode == "stream"}
     return chat

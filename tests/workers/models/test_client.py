@@ -261,7 +261,7 @@ async def test_the_schema_is_only_in_the_prompt_beside_tools_or_when_told(ask):
     await ask({"name": "Ada"}, output_schema=PERSON)
     for request in ask.model.requests:
         assert request.output_schema == PERSON
-        assert not request.body.keys() & {"response_format", "text"}
+        assert not request.body.keys() & {"response_format", "text", "output_config"}
 
 
 @pytest.mark.parametrize("size", [1, 500])
@@ -297,10 +297,11 @@ async def test_settings_and_images_reach_the_server(ask):
     ]
     messages = [{"role": "user", "content": parts}]
     await ask("A dot.", messages=messages, parameters={"seed": 2, "n": 5, "model": "dear"}, output_cap=70)
-    cap, image = (
-        ("max_tokens", "image_url") if ask.sent.api == "chat" else ("max_output_tokens", "input_image")
-    )
+    cap = "max_output_tokens" if ask.sent.api == "responses" else "max_tokens"
+    image = {"chat": "image_url", "responses": "input_image", "anthropic": "image"}[ask.sent.api]
     expected = {"temperature": 0.5, cap: 70, "options": {"num_ctx": 4096}, "top_k": 3, "seed": 2, "n": None}
+    if ask.sent.api == "anthropic":
+        expected |= {"options": None, "seed": None}
     assert {name: ask.sent.body.get(name) for name in expected} == expected
     assert (ask.sent.model, ask.sent.user_text, ask.sent.messages[0]["content"][1]["type"]) == (
         "scripted",

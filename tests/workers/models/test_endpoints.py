@@ -2,8 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from taskhand._core.spec import ModelSpec
+from taskhand._core.spec import AgentSpec, ModelSpec
+from taskhand._loading.project import LoadedAgent
 from taskhand._loading.servers import ModelEntry
+from taskhand_workers.models import choice
 from taskhand_workers.models.endpoints import resolve
 from taskhand_workers.models.exchange import ModelError, ModelRequest
 from taskhand_workers.models.wires.prepared import prepare
@@ -115,3 +117,73 @@ def test_openai_gets_the_schema_as_a_format_even_beside_tools():
     ask = prepare(endpoint, request)
     assert (ask.messages, ask.format.schema) == (request.messages, {"type": "object"})
     assert prepare(replace(endpoint, base_url="http://local/v1"), request).format is None
+
+
+ANTHROPIC = ("anthropic", "https://api.anthropic.com/v1", "claude-key")
+GPT = {"default": ModelEntry(ModelSpec(model_name="gpt-6-luna", api_key_env="TOML_KEY"), {"X-Team": "a"})}
+CLAUDE = {"default": ModelEntry(ModelSpec(model_name="claude-a", api_key_env="TOML_KEY"))}
+AT_OPENAI = {"default": ModelEntry(ModelSpec(base_url="https://api.openai.com/v1", api_key_env="TOML_KEY"))}
+GATEWAY = {"OPENAI_BASE_URL": "http://env/v1"}
+
+
+@pytest.fixture
+def claudes_key(monkeypatch):
+    pytest.importorskip("anthropic", reason="the anthropic extra is not installed")
+    monkeypatch.delenv("ANTHROPIC_BASE_URL", raising=False)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "claude-key")
+
+
+@pytest.mark.parametrize(
+    ("model", "entries", "variables", "expected"),
+    [
+        ("claude-b", {}, {}, ANTHROPIC),
+        ("claude-b", GPT, {}, ANTHROPIC),
+        ("claude-b", AT_OPENAI, {}, ANTHROPIC),
+        (ModelSpec(model_name="claude-b", api_key_env="OPENAI_API_KEY"), {}, {}, ANTHROPIC),
+        (ModelSpec(model_name="claude-b", api="anthropic"), GPT, GATEWAY, ANTHROPIC),
+        ("claude-b", CLAUDE, {}, (*ANTHROPIC[:2], "toml-key")),
+        ("gpt-6-luna", CLAUDE, {}, ("chat", "https://api.openai.com/v1", "openai-key")),
+        ("claude-b", {}, GATEWAY, ("chat", "http://env/v1", "openai-key")),
+        ("claude-b", ENTRIES, {}, ("chat", "http://toml/v1", "toml-key")),
+        (
+            "claude-b",
+            {},
+            GATEWAY | {"ANTHROPIC_BASE_URL": "http://a/"},
+            ("anthropic", "http://a/v1", "claude-key"),
+        ),
+        (
+            ModelSpec(model_name="m", api="anthropic", base_url="http://a/v1"),
+            {},
+            {},
+            ("anthropic", "http://a/v1", "no-key"),
+        ),
+    ],
+)
+def test_claude_needs_only_its_key_and_no_key_goes_to_another_provider(
+    claudes_key, monkeypatch, model, entries, variables, expected
+):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    endpoint = find(model, entries)
+    assert (endpoint.spec.api, endpoint.base_url, endpoint.api_key) == expected
+    assert not (endpoint.extra_headers and endpoint.spec.api == "anthropic")
+
+
+def test_a_jobs_own_model_may_be_another_providers(claudes_key):
+    def server(entries, override):
+        spec = AgentSpec(name="a", model_override=override)
+        (endpoint,) = choice.endpoints(spec, LoadedAgent(spec), entries, None)
+        return endpoint.model_name, endpoint.spec.api, endpoint.api_key
+
+    assert server(GPT, "claude-b") == ("claude-b", "anthropic", "claude-key")
+    assert server(CLAUDE, "claude-b") == ("claude-b", "anthropic", "toml-key")
+    assert server(CLAUDE, "gpt-6-luna") == ("gpt-6-luna", "chat", "openai-key")
+
+
+def test_claude_says_which_key_or_extra_it_lacks(claudes_key, monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    with pytest.raises(ModelError, match="Set ANTHROPIC_API_KEY"):
+        find("claude-b", {})
+    monkeypatch.setattr("taskhand_workers.models.endpoints._has_anthropic_extra", lambda: False)
+    with pytest.raises(ModelError, match=r"Install taskhand\[anthropic\]"):
+        find("claude-b", {})

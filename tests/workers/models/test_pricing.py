@@ -98,3 +98,13 @@ def test_a_pdf_is_bounded_by_its_pages_and_a_damaged_one_by_its_bytes():
     writer.write(pdf)
     assert 24_000 < bound(pdf.getvalue()) < 25_000
     assert bound(pdf.getvalue()[:300_000]) > 400_000
+
+
+@pytest.mark.parametrize(
+    "host", ["localhost:8000", "10.0.0.7", "[::1]:8080", "vllm:8000", "gpu.example.com:11434"]
+)
+def test_a_model_that_anybody_can_run_has_no_listed_price_on_a_local_server(host):
+    for name in ("gpt-oss-20b", "deepseek-r1:8b"):
+        assert not pricing.is_priced(endpoint(name, f"http://{host}/v1"))
+        assert pricing.is_priced(endpoint(name, "https://gateway.example.com/v1"))
+    assert pricing.is_priced(endpoint("gpt-6-luna", f"http://{host}/v1"))

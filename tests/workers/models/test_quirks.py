@@ -201,3 +201,13 @@ async def test_calls_that_were_refused_together_are_all_sent_again(chat):
     first = await chat.error(refusal)
     gate.release()
     assert (first.remedy, (await late).remedy) == ("resend", "resend")
+
+
+async def test_a_whole_reply_with_no_finish_reason_passes_only_while_nothing_speaks_against_it(chat):
+    usage = {"prompt_tokens": 3, "completion_tokens": 20}
+    unstated = raw({"choices": [{"message": {"content": "Once"}, "finish_reason": None}], "usage": usage})
+    assert (await chat(unstated)).message["content"] == "Once"
+    assert (await chat.error(unstated, parameters={"max_tokens": 20})).code == "output_truncated"
+    await chat("A reply with a reason.")
+    error = await chat.error(unstated)
+    assert (error.code, error.remedy, error.usage.output_tokens) == ("no_answer", "resample", 20)

@@ -33,6 +33,7 @@ def model(tmp_path):
         entry = f'base_url = "{model.base_url}"\ninput_usd_per_million = 1\noutput_usd_per_million = 1\n'
         (tmp_path / "taskhand.toml").write_text(
             f'[models.chat]\n{entry}[models.responses]\napi = "responses"\n{entry}'
+            f'[models.anthropic]\napi = "anthropic"\n{entry}'
         )
         yield model
 
@@ -81,8 +82,11 @@ async def by_responses(client, name, stream):
     return reply.output_text, reply.usage.total_tokens, reply.model_dump_json(warnings=False)
 
 
-async def test_either_protocol_works_on_either_wire_and_replays_to_the_byte(model, bench):
-    seen, ways = [], list(itertools.product([by_chat, by_responses], ["chat", "responses"], [False, True]))
+@pytest.mark.parametrize("wires", [["chat", "responses"], ["anthropic"]], ids="+".join)
+async def test_either_protocol_works_on_any_wire_and_replays_to_the_byte(model, bench, wires):
+    if "anthropic" in wires:
+        pytest.importorskip("anthropic", reason="the anthropic extra is not installed")
+    seen, ways = [], list(itertools.product([by_chat, by_responses], wires, [False, True]))
 
     @workflow
     async def talks(ctx: Context):
@@ -93,7 +97,7 @@ async def test_either_protocol_works_on_either_wire_and_replays_to_the_byte(mode
     model.script = lambda request: say("Three.").with_usage(10, 5) if request.round else first
     job = await after_a_replay(bench, await bench.submit(talks))
     assert job.status == "succeeded", job.error_message
-    assert seen[0] == seen[1] and [answer[:2] for answer in seen[0]] == [("Three.", 15)] * 8
+    assert seen[0] == seen[1] and [answer[:2] for answer in seen[0]] == [("Three.", 15)] * len(ways)
     assert [request.api for request in model.requests] == [name for _, name, _ in ways for _ in range(2)]
     for request in model.requests[1::2]:
         [tool] = request.body["tools"]

@@ -8,7 +8,7 @@ from taskhand._core.spec import AgentSpec
 from taskhand._core.tenant_secrets import Secrets
 from taskhand._loading.project import LoadedAgent
 from taskhand._loading.servers import ModelEntry
-from taskhand_workers.models.endpoints import NO_PRICES, resolve
+from taskhand_workers.models.endpoints import NO_PRICES, is_elsewhere, resolve
 from taskhand_workers.models.exchange import Endpoint, ModelError
 
 
@@ -32,7 +32,9 @@ def endpoints(
         # Headers may be keys, so they go only to the server that they were written for.
         same_server = getattr(spec.model, "base_url", None) == getattr(agent.spec.model, "base_url", None)
         first = find(spec.model, extra_headers=agent.extra_headers if same_server else {})
-        if spec.model_override is not None and spec.model_override != first.model_name:
+        if spec.model_override is not None and is_elsewhere(spec.model_override, first):
+            first = find(spec.model_override, extra_headers={})
+        elif spec.model_override is not None and spec.model_override != first.model_name:
             other = first.spec.model_copy(update=NO_PRICES | {"fallback": None})
             first = replace(first, spec=other, model_name=spec.model_override)
     found = [first]

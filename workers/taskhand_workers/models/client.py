@@ -11,6 +11,7 @@ from taskhand_workers.models.endpoints import setting, url_setting
 from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest, Reply
 from taskhand_workers.models.reading import Reading, refusal
 from taskhand_workers.models.transport import Transport
+from taskhand_workers.models.wires.anthropic.schemas import load_sdk
 from taskhand_workers.models.wires.partial import PartialReply
 from taskhand_workers.models.wires.prepared import prepare
 from taskhand_workers.models.wires.table import WIRES, WireChoice
@@ -30,6 +31,7 @@ class ModelClient:
         # By `PreparedRequest.origin`.
         self._wires: dict[str, Wire] = {}
         self._thinks_untagged: dict[str, bool] = {}
+        self._states_endings: set[str] = set()
 
     async def call(self, endpoint: Endpoint, request: ModelRequest, on_text: Callable[[str], None]) -> Reply:
         """Ask once. Raises `ModelError`; cancelling closes the connection.
@@ -40,6 +42,8 @@ class ModelClient:
         """
         await pricing.load_prices(endpoint)
         api = self._choice.api(endpoint, request)
+        if api == "anthropic":
+            await load_sdk(request)
         prepared = prepare(endpoint, request, api)
         origin = prepared.origin
         wire = self._wires.get(origin) or self._wires.setdefault(origin, WIRES[api]())
@@ -49,7 +53,9 @@ class ModelClient:
         )
         try:
             await self._exchange(endpoint, wire, dump_bytes(body), partial)
-            reply = partial.finish()
+            if partial.finish_reason:
+                self._states_endings.add(origin)
+            reply = partial.finish(states_endings=origin in self._states_endings)
         except ModelError as error:
             if partial.began or partial.reported:
                 error.usage, error.is_lost = partial.usage(), not partial.reported

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from taskhand._core.jsonio import as_text, clean_text
-from taskhand_workers.models.endpoints import DUMMY_KEY, host, key_setting, setting, url_setting
+from taskhand_workers.models.endpoints import DUMMY_KEY, host, is_claude, key_setting, setting, url_setting
 from taskhand_workers.models.exchange import Endpoint, ModelError, Remedy
 
 MAX_QUOTED_CHARS = 500
@@ -18,9 +18,11 @@ MAX_RETRY_AFTER_SECONDS = 3600
 _OVERFLOW = re.compile(
     "context_length_exceeded|exceed_context_size|maximum context length|(prompt|input) is too long"
     "|exceeds the (available )?context|exceeds the maximum number of tokens"
+    "|exceed context limit|document_text_limit_exceeded"
 )
 _SPENT = re.compile(
     "insufficient_quota|billing_hard_limit_reached|credit balance is too low|limit: 0(?![0-9.])"
+    "|spend_limit_reached|reached your specified .{0,20}usage limits"
 )
 _FILTERED = re.compile("content_filter|_policy")
 _MISSAMPLED = re.compile("tool_use_failed|json_validate_failed|output_parse_failed")
@@ -28,6 +30,9 @@ _OVER_THE_LIMIT = re.compile(r"limit:? (\d{1,15}),(?: used:? \d+,)? requested:? 
 # For an error inside a 200, which has no status of its own. The first that matches counts.
 _STATUS_BY_NAME = (
     (re.compile("image|data_residency"), 400),
+    (re.compile("overloaded"), 529),
+    (re.compile("billing_error"), 402),
+    (re.compile("request_too_large"), 413),
     (re.compile("rate_limit|resource_exhausted|too_many_requests"), 429),
     (re.compile("api_key|authentication|permission|unauthenticated|unauthorized"), 401),
     (re.compile("not_found"), 404),
@@ -46,6 +51,8 @@ def refused(
     details = error if isinstance(error, dict) else {"message": error}
     said = as_text(details.get("message") or details.get("detail") or error or "")
     names = " ".join(str(details.get(member)) for member in ("code", "type", "status")).lower()
+    if isinstance(more := details.get("details"), dict):
+        names += f" {more.get('error_code')}"
     if status < 300:
         status = _inner_status(details, names)
     answered = f"answered {status}: {quote(endpoint, said)}" if said else f"answered {status}."
@@ -81,7 +88,10 @@ def refused(
         name_setting = (
             setting(endpoint, "model_name") if endpoint.entry else "the agent's model or TASKHAND_MODEL"
         )
-        return fail("model_not_found", f"Check {name_setting}, and {url_setting(endpoint)}.")
+        advice = f"Check {name_setting}, and {url_setting(endpoint)}."
+        if is_claude(endpoint) and endpoint.spec.api != "anthropic":
+            advice += ' To call Anthropic, give the model an entry with api = "anthropic".'
+        return fail("model_not_found", advice)
     return fail("model_bad_request", _request_advice(endpoint, evidence, hints))
 
 

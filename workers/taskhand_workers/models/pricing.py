@@ -1,11 +1,12 @@
 """What a call costs, by the model's own prices or else the price table."""
 
 import asyncio
+import re
 from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from taskhand_workers.models.endpoints import is_openai
+from taskhand_workers.models.endpoints import is_local, is_openai
 from taskhand_workers.models.exchange import Endpoint, ModelRequest, Tokens, given_parameters
 from taskhand_workers.models.sizing import bound_input_tokens
 
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
 
 CACHE_WRITE_FACTOR = 1.25
 """Of a model's own input price, as at OpenAI and Anthropic."""
+HOUR_WRITE_FACTOR = 2.0
+
+_ONLY_HOSTED = re.compile(r"claude|gemini|grok|gpt-(?!oss)|(^|/)o\d|text-embedding", re.I)
 
 _listed: "dict[tuple[str, str], ModelInfo | None]" = {}
 
@@ -29,12 +33,20 @@ def is_priced(endpoint: Endpoint) -> bool:
 
 
 def cost_usd(
-    endpoint: Endpoint, tokens: Tokens, *, cache_write_tokens: int = 0, service_tier: Any = None
+    endpoint: Endpoint,
+    tokens: Tokens,
+    *,
+    cache_write_tokens: int = 0,
+    hour_write_tokens: int = 0,
+    web_searches: int = 0,
+    service_tier: Any = None,
+    speed: Any = None,
 ) -> float | None:
     """`None` if neither the model's settings nor the price table know its price."""
     spec = endpoint.spec
     listing = None if has_own_prices(endpoint) else _listing(endpoint)
-    context = {"service_tier": service_tier} if isinstance(service_tier, str) else None
+    asked = (("service_tier", service_tier), ("speed", speed))
+    context = {name: value for name, value in asked if isinstance(value, str)} or None
     listed = vars(listing.get_prices(datetime.now(UTC), context)) if listing else {}
 
     def rate(own: float | None, name: str) -> float | None:
@@ -52,15 +64,20 @@ def cost_usd(
     reasoning_rate = rate(spec.output_usd_per_million, "output_reasoning_mtok")
     cached = 0 if cached_rate is None else min(tokens.cached_tokens, tokens.input_tokens)
     written = 0 if write_rate is None else min(cache_write_tokens, tokens.input_tokens - cached)
+    for_an_hour, hour_rate = min(hour_write_tokens, written), 0.0
+    if for_an_hour:
+        hour_rate = max(input_rate * HOUR_WRITE_FACTOR, write_rate or 0)
     reasoning = 0 if reasoning_rate is None else min(tokens.reasoning_tokens, tokens.output_tokens)
     millionths = (
         (tokens.input_tokens - cached - written) * input_rate
-        + written * (write_rate or 0)
+        + (written - for_an_hour) * (write_rate or 0)
+        + for_an_hour * hour_rate
         + cached * (cached_rate or 0)
         + (tokens.output_tokens - reasoning) * output_rate
         + reasoning * (reasoning_rate or 0)
     )
-    return millionths / 1e6 + (rate(None, "requests_kcount") or 0) / 1000
+    searches = web_searches and web_searches * (rate(None, "web_searches_kcount") or 0)
+    return millionths / 1e6 + ((rate(None, "requests_kcount") or 0) + searches) / 1000
 
 
 def has_own_prices(endpoint: Endpoint) -> bool:
@@ -78,8 +95,13 @@ def _tier(price: Any, input_tokens: int) -> float | None:
 def _listing(endpoint: Endpoint) -> "ModelInfo | None":
     key = (endpoint.base_url, endpoint.model_name)
     if key not in _listed:
-        # An unknown server with a known model is taken for a proxy in front of the model's maker.
-        _listed[key] = _look_up(endpoint.model_name, endpoint.base_url) or _look_up(endpoint.model_name, None)
+        # An unknown server with a known model is taken for a proxy in front of the model's maker,
+        # unless it is a local one and anybody can run that model.
+        name = endpoint.model_name
+        if is_local(endpoint) and not _ONLY_HOSTED.search(name):
+            _listed[key] = None
+        else:
+            _listed[key] = _look_up(name, endpoint.base_url) or _look_up(name, None)
     return _listed[key]
 
 
@@ -95,14 +117,23 @@ def _look_up(model_name: str, base_url: str | None) -> "ModelInfo | None":
 def bound_prices(endpoint: Endpoint, request: ModelRequest) -> tuple[float, float] | None:
     """The most that the input can cost, and each token of output; `None` if the model has no price."""
     sent, many = bound_input_tokens(request), 1_000_000
-    cost = partial(cost_usd, endpoint, service_tier=given_parameters(endpoint, request).get("service_tier"))
+    given = given_parameters(endpoint, request)
+    cost = partial(cost_usd, endpoint, service_tier=given.get("service_tier"), speed=given.get("speed"))
     input_usd = cost(Tokens(sent))
     if input_usd is None:
         return None
     dearest = max(cost(Tokens(sent, many, 0, reasoning)) or 0.0 for reasoning in (0, many))
     spec = endpoint.spec
     bills_writes = (
-        spec.input_usd_per_million is None or spec.cache_write_usd_per_million or is_openai(endpoint)
+        spec.input_usd_per_million is None
+        or spec.cache_write_usd_per_million
+        or spec.api == "anthropic"
+        or is_openai(endpoint)
     )
-    written_usd = cost(Tokens(sent), cache_write_tokens=sent) if bills_writes else None
+    for_an_hour = (
+        sent if isinstance(mark := given.get("cache_control"), dict) and mark.get("ttl") == "1h" else 0
+    )
+    written_usd = (
+        cost(Tokens(sent), cache_write_tokens=sent, hour_write_tokens=for_an_hour) if bills_writes else None
+    )
     return max(input_usd, written_usd or 0.0), (dearest - input_usd) / many

@@ -32,6 +32,10 @@ class Reported:
     reasoning_tokens: int = 0
     cache_write_tokens: int = 0
     cost_usd: float | None = None
+    hour_write_tokens: int = 0
+    """Those of the cache writes that are kept for an hour."""
+    web_searches: int = 0
+    speed: Any = None
 
 
 def read_usage(usage: JsonObject, input_name: str, output_name: str) -> Reported:
@@ -52,6 +56,22 @@ def read_usage(usage: JsonObject, input_name: str, output_name: str) -> Reported
     elif reasoning > received and not usage.get("total_tokens"):
         received += reasoning
     return Reported(sent, received, cached, reasoning, written, _cost(usage))
+
+
+def read_messages_usage(usage: JsonObject) -> Reported:
+    """A `usage` in Anthropic's shape, whose `input_tokens` leaves out the cache."""
+    cached, written = (_count(usage.get(f"cache_{kind}_input_tokens")) for kind in ("read", "creation"))
+    return Reported(
+        input_tokens=_count(usage.get("input_tokens")) + cached + written,
+        output_tokens=_count(usage.get("output_tokens")),
+        cached_tokens=cached,
+        reasoning_tokens=_count((usage.get("output_tokens_details") or {}).get("thinking_tokens")),
+        cache_write_tokens=written,
+        cost_usd=_cost(usage),
+        hour_write_tokens=_count((usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens")),
+        web_searches=_count((usage.get("server_tool_use") or {}).get("web_search_requests")),
+        speed=usage.get("speed"),
+    )
 
 
 def _cost(usage: JsonObject) -> float | None:

@@ -14,6 +14,7 @@ from taskhand_workers.base import user_code
 from taskhand_workers.base.interruptions import Suspend
 from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest, Reply
 from taskhand_workers.models.outages import back_off_seconds
+from taskhand_workers.models.wires.endings import Paused
 from taskhand_workers.steps import providers, steering, wait
 from taskhand_workers.steps.admission import Admission
 from taskhand_workers.steps.files.showing import Showing
@@ -78,6 +79,8 @@ class ModelCall:
         self._failed: list[Endpoint] = []
         self._resamples = self._resends = 0
         self._note: str | None = None
+        self._paused: tuple[Endpoint, Message] | None = None
+        """The start of a reply that a server has paused. No other can go on with it."""
 
     async def complete(self) -> None:
         outages = self._run.host.outages
@@ -127,6 +130,8 @@ class ModelCall:
     async def _begin(self, endpoint: Endpoint) -> ModelRequest:
         """Wait for admission and open the step; give what to send."""
         await self._write_system_message()
+        if self._paused and self._paused[0] != endpoint:
+            self._paused = None
         request = await self._files.resolve(endpoint, self._request())
         admit, began = partial(self._admission.enter, endpoint, request), time.monotonic()
         try:
@@ -163,6 +168,7 @@ class ModelCall:
     async def _take_steering(self, endpoint: Endpoint) -> ModelRequest:
         await steering.take(self._run, self._key)
         self._thread.hear_steering()
+        self._paused = None  # it answers what was asked before
         request = await self._files.resolve(endpoint, self._request())
         self._journal.amend(self._key, input=self._reference())
         if not self._admission.is_budgeted:
@@ -198,8 +204,9 @@ class ModelCall:
             self._shortened -= 1
         notes = [loss(messages, self._shortened).note()] if self._shortened else []
         self._note = "\n\n".join(notes + [_NO_ANSWER] * bool(self._resamples)) or None
+        sent = as_sent(messages, self._shortened, self._note)
         return ModelRequest(
-            messages=as_sent(messages, self._shortened, self._note),
+            messages=[*sent, self._paused[1]] if self._paused else sent,
             tools=self._thread.tools,
             output_schema=self._thread.output_schema,
             parameters=spec.model_api_parameters,
@@ -232,6 +239,8 @@ class ModelCall:
     ) -> None:
         """Return to try again, or raise."""
         host = self._run.host
+        if error.remedy in ("shorten", "resample") or isinstance(error, Paused):
+            self._paused = (endpoint, error.so_far) if isinstance(error, Paused) else None
         if self._asks_again_at_once(error):
             return None
         failure = {"code": error.code, "message": user_code.storable(error.message)}

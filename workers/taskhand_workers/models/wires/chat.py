@@ -9,6 +9,7 @@ from taskhand._core.jsonio import JsonObject, Message, dumps
 from taskhand_workers.models.endpoints import is_ollama, is_openai, openai_headers
 from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest
 from taskhand_workers.models.usage import read_usage
+from taskhand_workers.models.wires.endings import UNSTATED
 from taskhand_workers.models.wires.partial import PartialCall, PartialReply
 from taskhand_workers.models.wires.prepared import PreparedRequest
 from taskhand_workers.models.wires.quirks import QUIRKS, Quirk
@@ -106,7 +107,7 @@ class _ChatReader:
         self._read_asides(message)
         for call in message.get("tool_calls") or ():
             self._fill(partial.new_call(call.get("id")), call)
-        partial.finish_reason = str(choice.get("finish_reason") or "stop")
+        partial.finish_reason = str(choice.get("finish_reason") or UNSTATED)
 
     def read_event(self, event: JsonObject) -> None:
         partial = self._partial

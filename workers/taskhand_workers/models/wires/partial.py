@@ -51,6 +51,8 @@ class PartialReply:
         self.echo: JsonObject = {}
         self.finish_reason: str | None = None
         self.reported: Reported | None = None
+        self.so_far: Reported | None = None
+        """What was reported at the start of a stream, for when its end never comes."""
         self.service_tier: Any = None
         """The one that served the call, which need not be the one that was asked for."""
         self.began = False
@@ -96,8 +98,10 @@ class PartialReply:
 
     def usage(self) -> Tokens:
         """As reported, or else estimated."""
-        reported = self.reported or Reported()
+        reported = self.reported or self.so_far or Reported()
         sent, received = reported.input_tokens, reported.output_tokens
+        if not self.reported:
+            received = max(received, sizing.estimate_tokens(self._size))
         if not sent:
             sent = sizing.estimate_input_tokens(self._request)
             received = received or sizing.estimate_tokens(self._size)
@@ -109,6 +113,9 @@ class PartialReply:
                 self.endpoint,
                 Tokens(*counts),
                 cache_write_tokens=reported.cache_write_tokens,
+                hour_write_tokens=reported.hour_write_tokens,
+                web_searches=reported.web_searches,
+                speed=reported.speed or self.prepared.parameters.get("speed"),
                 service_tier=self.service_tier or self.prepared.parameters.get("service_tier"),
             )
         return Tokens(*counts, cost_usd)
@@ -116,11 +123,16 @@ class PartialReply:
     def used_its_cap(self) -> bool:
         return self.reported is not None and self.reported.output_tokens == self.prepared.cap
 
-    def finish(self) -> Reply:
-        """Raises `ModelError` unless the reply is a whole answer, or tool calls, to the whole input."""
+    def finish(self, *, states_endings: bool) -> Reply:
+        """Raises `ModelError` unless the reply is a whole answer, or tool calls, to the whole input.
+
+        `states_endings` is whether this server is known to say why a reply ends.
+        """
         self._check_input()
         if self._request.to_embed is not None:
             return Reply({"role": "assistant", "content": "", "_provider": clean(self.echo)}, self.usage())
+        if self.finish_reason == endings.UNSTATED:
+            self.finish_reason = self._likely_ending(states_endings)
         self._check_ending()
         thinking, content = split_thinking(mend("".join(self.text)))
         if thinking or content:
@@ -156,6 +168,16 @@ class PartialReply:
                 "or send less. For Ollama, set OLLAMA_CONTEXT_LENGTH where it runs: it ignores num_ctx."
             )
             raise failures.failure(self.endpoint, "input_truncated", what)
+
+    def _likely_ending(self, states_endings: bool) -> str:
+        cap = self.prepared.cap
+        if cap and self.reported and self.reported.output_tokens >= cap:
+            return "length"
+        if states_endings:  # as a gateway does when its upstream breaks off
+            raise failures.no_answer(
+                self.endpoint, "may not have finished its reply: it gave no reason for its end."
+            )
+        return "stop"
 
     def _check_ending(self) -> None:
         endpoint, reason, cap = self.endpoint, self.finish_reason, self.prepared.cap

@@ -11,6 +11,7 @@ from taskhand_workers.models.exchange import Endpoint, ModelRequest
 from taskhand_workers.models.usage import read_usage
 from taskhand_workers.models.wires import translation
 from taskhand_workers.models.wires.chat import response_format
+from taskhand_workers.models.wires.endings import UNSTATED
 from taskhand_workers.models.wires.partial import PartialReply
 from taskhand_workers.models.wires.prepared import PreparedRequest
 from taskhand_workers.models.wires.prompted import CALL_START
@@ -178,7 +179,7 @@ class _ResponsesReader:
             status = "incomplete"
         reason = (response.get("incomplete_details") or {}).get("reason")
         if status == "completed" or (stop is not None and not partial.calls):
-            partial.finish_reason = "stop"
+            partial.finish_reason = "stop" if response.get("status") else UNSTATED
         else:
             partial.finish_reason = "length" if reason in (None, "max_output_tokens") else str(reason)
 

@@ -7,6 +7,7 @@ from taskhand_workers.models.endpoints import host
 from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest, given_parameters
 from taskhand_workers.models.sizing import output_cap
 from taskhand_workers.models.wires import translation
+from taskhand_workers.models.wires.anthropic.wire import MessagesWire
 from taskhand_workers.models.wires.chat import ChatWire
 from taskhand_workers.models.wires.embeddings import EmbeddingsWire
 from taskhand_workers.models.wires.responses import ResponsesWire
@@ -15,6 +16,7 @@ from taskhand_workers.models.wires.wire import Wire
 WIRES: Mapping[str, Callable[[], Wire]] = {
     "chat": ChatWire,
     "responses": ResponsesWire,
+    "anthropic": MessagesWire,
     "embeddings": EmbeddingsWire,
 }
 
