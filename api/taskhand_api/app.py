@@ -72,7 +72,7 @@ _ROUTERS = [
     health.router,
     dashboard.router,
 ]
-_EXTRAS: list[str] = []
+_EXTRAS = ["a2a"]
 
 
 def create_app(settings: Settings) -> FastAPI:

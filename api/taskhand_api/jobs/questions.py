@@ -4,7 +4,9 @@ import time
 from functools import partial
 from typing import Any
 
+from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject
+from taskhand._core.spec import AgentSpec
 from taskhand._store import Transaction
 from taskhand._store.db import paging
 from taskhand._store.db.tables.jobs import JobRow, WholeJob
@@ -59,13 +61,15 @@ async def answer(api: Services, caller: Caller, question_id: str, value: Any) ->
 async def steer(api: Services, caller: Caller, job_id: str, content: str) -> WholeJob:
     """A message to a job answers its open question. If it has none, the message is for its model."""
     spec = await api.catalog.pinned((await control.find_job(api, caller, job_id)).spec_hash)
+    return await control.change_job(api, caller, job_id, partial(deliver, spec=spec, content=content))
 
-    def deliver(tx: Transaction, job: JobRow) -> None:
-        if questions.answer_within(tx, job, content):
-            return
-        if spec.strategy == "workflow":
-            message = "A workflow takes a message only as the answer to its open question. Send it a signal."
-            raise ConflictError(message, code="not_steerable")
-        inbox.steer(tx, job, content)
 
-    return await control.change_job(api, caller, job_id, deliver)
+def deliver(tx: Transaction, job: JobRow, spec: AgentSpec, content: Any) -> bool:
+    """Whether the message was an answer."""
+    if questions.answer_within(tx, job, content):
+        return True
+    if spec.strategy == "workflow":
+        message = "A workflow takes a message only as the answer to its open question. Send it a signal."
+        raise ConflictError(message, code="not_steerable")
+    inbox.steer(tx, job, jsonio.as_text(content))
+    return False

@@ -10,8 +10,11 @@ from taskhand._cli.local.prune import require_database
 from taskhand._cli.local.serve import prepare, server_options
 from taskhand._core.settings import Settings
 from taskhand._store import Store, migrate
+from taskhand._store.records import subscribers
 from taskhand._store.records.customers import secrets
 from taskhand.errors import ConfigError
+
+_AT_ONCE = 200
 
 
 @click.command()
@@ -40,6 +43,10 @@ async def _rekey(settings: Settings) -> dict[str, bool]:
         for tenant in await store.read(secrets.holders):
             done = await store.write(partial(secrets.reseal, settings=settings, tenant=tenant))
             opened |= {f"{tenant}/{name}": is_done for name, is_done in done.items()}
+        reseal, after = partial(subscribers.reseal, settings=settings, limit=_AT_ONCE), ""
+        while done := await store.write(partial(reseal, after=after)):
+            opened |= {f"push configuration {id}": is_done for id, is_done in done.items()}
+            after = max(done)
     finally:
         await store.close()
     return opened

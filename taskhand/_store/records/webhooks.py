@@ -13,6 +13,7 @@ import sqlalchemy as sa
 import uuid_utils
 
 from taskhand._core import outbound, tenancy
+from taskhand._core.jobs import a2a
 from taskhand._core.jsonio import JsonObject, timestamp
 from taskhand._core.settings import Settings
 from taskhand._store.db import scope
@@ -21,12 +22,13 @@ from taskhand._store.db.tables.batches import BATCH
 from taskhand._store.db.tables.columns import one_record, records, unknown
 from taskhand._store.db.tables.jobs import JOB, JobRow, WholeJob
 from taskhand._store.db.tables.tenants import TENANT
-from taskhand._store.db.tables.webhooks import WEBHOOK, WebhookRow
+from taskhand._store.db.tables.webhooks import SUBSCRIBER, WEBHOOK, WebhookRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.records.documents import job_document
 from taskhand.errors import ConflictError, InvalidInputError
 
 TOPIC = "webhooks"
+PUSH = "a2a.status_update"
 BACKOFF_SECONDS = (2, 10, 30, 120, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600)
 """The pause after each failure; one more failure is the last."""
 MAX_ATTEMPTS_KEPT = 30
@@ -78,7 +80,7 @@ def signing_secret(connection: sa.Connection, settings: Settings, tenant: str) -
 def enqueue(
     tx: Transaction, *, url: str, type: str, data: JsonObject, tenant: str, agent: str, **about: str | None
 ) -> None:
-    """`about` is a `batch_id`, or a `job_id` with its `conversation_id`."""
+    """`about` is a `batch_id`, or a `job_id` with its `conversation_id` and perhaps a `subscriber_id`."""
     message: JsonObject = {"url": url, "type": type, "data": data, "tenant": tenant, "agent": agent, **about}
     row = WebhookRow(
         id=str(uuid_utils.uuid7()), status="pending", created_at=tx.now, due_at=tx.now, **message
@@ -92,6 +94,18 @@ def job_ended(tx: Transaction, job: JobRow) -> None:
         [whole] = records(WholeJob, tx.execute(sa.select(JOB).filter_by(id=job.id)))
         shown = job_document(whole) | ({} if job.tenant == tenancy.DEFAULT else {"worker": None})
         _enqueue_for(tx, job, job.webhook_url, f"job.{job.status}", shown)
+    if a2a.is_task(job.idempotency_key):
+        why = a2a.failure(a2a.task_id(job.id, job.attempt), job.error_code, job.error_message)
+        push(tx, job, a2a.status(a2a.FINAL_STATES[job.status], tx.now, why))
+
+
+def push(tx: Transaction, job: JobRow, status: JsonObject, only: str | None = None) -> None:
+    """Tell the subscribers of a job's A2A task, or `only` one of them."""
+    update = a2a.status_update(a2a.task_id(job.id, job.attempt), tenancy.plain(job.conversation_id), status)
+    wanted = sa.select(*SUBSCRIBER.c["id", "url"]).filter_by(job_id=job.id, attempt=job.attempt)
+    for one in tx.execute(wanted).all():
+        if only in (None, one.id):
+            _enqueue_for(tx, job, one.url, PUSH, {"statusUpdate": update}, subscriber_id=one.id)
 
 
 def person_wanted(tx: Transaction, root: JobRow, type: str, asked: JsonObject) -> None:
@@ -103,8 +117,8 @@ def person_wanted(tx: Transaction, root: JobRow, type: str, asked: JsonObject) -
         _enqueue_for(tx, root, url, type, asked | {"root_job_id": root.id})
 
 
-def _enqueue_for(tx: Transaction, job: JobRow, url: str, type: str, data: JsonObject) -> None:
-    about = {"job_id": job.id, "conversation_id": job.conversation_id, "batch_id": job.batch_id}
+def _enqueue_for(tx: Transaction, job: JobRow, url: str, type: str, data: JsonObject, **more: str) -> None:
+    about = more | {"job_id": job.id, "conversation_id": job.conversation_id, "batch_id": job.batch_id}
     enqueue(tx, url=url, type=type, data=data, tenant=job.tenant, agent=job.agent, **about)
 
 

@@ -17,7 +17,7 @@ from taskhand._store.db.tables.conversations import CONVERSATION, EVENT, MESSAGE
 from taskhand._store.db.tables.files import FILE
 from taskhand._store.db.tables.jobs import APPROVAL, INBOX, JOB, STEP
 from taskhand._store.db.tables.waits import SIGNAL, WAIT
-from taskhand._store.db.tables.webhooks import WEBHOOK
+from taskhand._store.db.tables.webhooks import SUBSCRIBER, WEBHOOK
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.records.files import contents, uses
 from taskhand._store.records.memory import entries
@@ -28,7 +28,7 @@ MAX_EVENTS = 5000
 """Of one transaction, unless a single conversation has more."""
 MAX_WEBHOOKS = 1000
 
-BY_JOB = (STEP, INBOX, SIGNAL)
+BY_JOB = (STEP, INBOX, SIGNAL, SUBSCRIBER)
 BY_CONVERSATION = (MESSAGE, EVENT, APPROVAL, WAIT, BUDGET, WEBHOOK, JOB)
 
 # A batch has yet to copy its job's result, or may continue the job.

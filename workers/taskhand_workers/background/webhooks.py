@@ -15,8 +15,8 @@ from taskhand._core import jsonio, outbound, tenancy
 from taskhand._core.settings import Settings
 from taskhand._store import Store
 from taskhand._store.db.tables.webhooks import WebhookRow
-from taskhand._store.records import webhooks
-from taskhand.errors import InvalidInputError
+from taskhand._store.records import subscribers, webhooks
+from taskhand.errors import ConflictError, InvalidInputError
 from taskhand_workers.base import tasks
 
 TIMEOUT_SECONDS = 15
@@ -98,7 +98,7 @@ class Courier:
             error = f"There was no answer within {TIMEOUT_SECONDS} seconds."
         except aiohttp.ClientHttpProxyError as failure:
             error = f"The proxy refused the connection ({failure.status})."
-        except (aiohttp.ClientConnectorError, _UncheckedNameError) as failure:
+        except (aiohttp.ClientConnectorError, _UncheckedNameError, ConflictError) as failure:
             error = str(failure)
         except Exception as failure:  # its text may quote the whole URL
             error = f"The request failed ({type(failure).__name__})."
@@ -110,12 +110,17 @@ class Courier:
     async def _post(self, webhook: WebhookRow) -> int:
         from standardwebhooks.webhooks import Webhook
 
-        body = jsonio.dump_bytes(
-            {"type": webhook.type, "timestamp": jsonio.timestamp(webhook.created_at), "data": webhook.data}
-        )
+        if webhook.subscriber_id is None:
+            at = jsonio.timestamp(webhook.created_at)
+            body, own = jsonio.dump_bytes({"type": webhook.type, "timestamp": at, "data": webhook.data}), {}
+        else:
+            body = jsonio.dump_bytes(webhook.data)
+            own = await self._store.read(
+                subscribers.headers, self._settings, webhook.subscriber_id, webhook.url
+            )
         secret = await self._store.read(webhooks.signing_secret, self._settings, webhook.tenant)
         now = datetime.now(UTC)
-        headers = {
+        headers = own | {
             "content-type": "application/json",
             "user-agent": f"taskhand/{__version__}",
             "webhook-id": webhook.id,

@@ -25,7 +25,13 @@ T = TypeVar("T")
 MAX_EVENT_BYTES = 256 * 1024
 MAX_WRITES_PER_CALL = 10_000
 RESERVED_EVENT_PREFIXES = ("job.", "step.", "approval.", "state.", "history.", "text.", "output.")
-RESERVED_EVENTS = ("question.asked", "question.answered", "signal.received", "tenant.budget_warning")
+RESERVED_EVENTS = (
+    "a2a.message",
+    "question.asked",
+    "question.answered",
+    "signal.received",
+    "tenant.budget_warning",
+)
 
 _EVENT_TYPE = re.compile(r"[\w.:-]{1,100}", re.ASCII)
 

@@ -1,4 +1,4 @@
-"""The outbox of webhooks."""
+"""The outbox of webhooks, and the subscribers of A2A tasks."""
 
 from dataclasses import dataclass, field
 
@@ -21,6 +21,8 @@ class WebhookRow:
     conversation_id: Id | None = None
     job_id: Id | None = None
     batch_id: Id | None = None
+    subscriber_id: Id | None = None
+    """Set for a push notification, whose `data` is the whole body."""
     data: JsonObject | None = None
     """Read only by the worker that sends it."""
     created_at: float
@@ -46,3 +48,23 @@ WEBHOOK = table(
     partial_index("webhook_job", "job_id", where="job_id IS NOT NULL"),
     partial_index("webhook_batch", "batch_id", where="batch_id IS NOT NULL"),
 )
+
+
+@dataclass(kw_only=True)
+class SubscriberRow:
+    """A push configuration."""
+
+    id: Id
+    tenant: Id
+    job_id: Id
+    attempt: int
+    key_name: str | None
+    name: str
+    """The id that its maker knows."""
+    url: str
+    scheme: str
+    sealed: str | None
+    """The headers that hold its credentials, encrypted as a tenant's secrets are."""
+
+
+SUBSCRIBER = table("subscriber", SubscriberRow, "id", sa.Index("subscriber_job", "job_id"))

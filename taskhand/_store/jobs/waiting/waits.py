@@ -13,10 +13,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from taskhand._core import jsonio, validation
-from taskhand._core.jobs import answers
+from taskhand._core.jobs import a2a, answers
 from taskhand._store.db.tables.columns import first_record, records
 from taskhand._store.db.tables.jobs import JOB, SET_ASIDE, STEP, JobRow, StepRow
-from taskhand._store.db.tables.waits import OPEN, SIGNAL, UNREAD, WAIT, WaitRow
+from taskhand._store.db.tables.waits import OPEN, OPEN_QUESTION, SIGNAL, UNREAD, WAIT, WaitRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import lifecycle
 from taskhand._store.records import messages, steps, webhooks
@@ -52,7 +52,20 @@ def begin(tx: Transaction, job: JobRow, wait: WaitRow) -> None:
         asked = {"id": wait.id, "job_id": job.id, "question": wait.question, "schema": wait.schema}
         root = lifecycle.tell_ancestors(tx, job, "question.asked", asked)
         webhooks.person_wanted(tx, root, "question.asked", question_document(wait))
+        _push_question(tx, root, wait)
         tx.outbox.ended += {job.id, root.id}
+
+
+def _push_question(tx: Transaction, job: JobRow, changed: WaitRow) -> None:
+    """An A2A task shows its oldest open question, which is another once that has been asked or has ended."""
+    while job.parent_id is not None:
+        job = tx.job(job.parent_id)
+    if a2a.is_task(job.idempotency_key):
+        asked = sa.select(WAIT).where(WAIT.c.conversation_id == job.conversation_id, sa.text(OPEN_QUESTION))
+        first = first_record(WaitRow, tx.execute(asked.order_by(WAIT.c.id).limit(1)))
+        if first is not None and first.id >= changed.id:
+            message = a2a.question(first.id, first.question, first.schema)
+            webhooks.push(tx, job, a2a.status(a2a.INPUT_REQUIRED, tx.now, message))
 
 
 def look(tx: Transaction, job: JobRow, keys: Collection[str], *, are_all: bool) -> list[StepRow]:
@@ -191,6 +204,7 @@ def _end(
 ) -> None:
     if wait.kind == "question":
         tx.update(WAIT, {"id": wait.id, "status": "expired" if error else "answered"})
+        _push_question(tx, job, wait)
     else:
         tx.execute(WAIT.delete().filter_by(id=wait.id))
     status = "failed" if error else "succeeded"

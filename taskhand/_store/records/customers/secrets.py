@@ -27,7 +27,7 @@ def seal(settings: Settings, tenant: str, name: str, value: str) -> SecretRow:
     return SecretRow(tenant=tenant, name=name, sealed=token.decode())
 
 
-def _open(settings: Settings, secret: SecretRow) -> str | None:
+def unseal(settings: Settings, secret: SecretRow) -> str | None:
     try:
         tenant, name, value = jsonio.loads_exactly(cipher(settings).decrypt(secret.sealed))
     except (InvalidToken, ConflictError):
@@ -41,7 +41,7 @@ def _of(connection: sa.Connection, tenant: str) -> list[SecretRow]:
 
 def read(connection: sa.Connection, settings: Settings, tenant: str) -> dict[str, str | None]:
     """By name; `None` for one that these keys do not open."""
-    return {secret.name: _open(settings, secret) for secret in _of(connection, tenant)}
+    return {secret.name: unseal(settings, secret) for secret in _of(connection, tenant)}
 
 
 def put(tx: Transaction, secret: SecretRow) -> None:

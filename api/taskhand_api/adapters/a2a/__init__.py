@@ -1,0 +1,1 @@
+"""The A2A protocol, with jobs as tasks and conversations as contexts."""
