@@ -102,6 +102,8 @@ class AsyncJobs:
         error_code: str | None = None,
         created_after: datetime | None = None,
         created_before: datetime | None = None,
+        finished_after: datetime | None = None,
+        short_id: str | None = None,
         metadata: Mapping[str, str] | None = None,
         limit: int | None = None,
     ) -> AsyncGenerator[Job]:
@@ -123,6 +125,8 @@ class AsyncJobs:
             error_code=error_code,
             created_after=created_after,
             created_before=created_before,
+            finished_after=finished_after,
+            short_id=short_id,
             metadata=[f"{key}:{value}" for key, value in (metadata or {}).items()],
         )
 

@@ -10,9 +10,12 @@ from taskhand._store.db.tables.conversations import WholeConversation
 from taskhand._store.db.tables.jobs import JobRow, WholeJob
 from taskhand._store.jobs import reading
 from taskhand._store.records import conversations
+from taskhand._store.records.agents import fleet
 from taskhand._store.records.documents import job_document
 from taskhand_api.access.auth import Caller
 from taskhand_api.services import Services
+
+_SILENT = "Its worker is silent. The next live one will resume it at its last recorded step."
 
 
 async def find_job(api: Services, caller: Caller, job_id: str) -> WholeJob:
@@ -27,6 +30,18 @@ def shown_to(caller: Caller, job: WholeJob) -> JsonObject:
     if not caller.is_operator:
         document["worker"] = None
     return document if caller.grant is None else document | {"metadata": job.options.client_metadata}
+
+
+async def as_they_stand(api: Services, jobs: list[WholeJob]) -> list[WholeJob]:
+    """Only a live worker moves a job off a dead one. Until then its row says that all is well."""
+    holders = {job.worker_id for job in jobs if job.status == "running"}
+    silent = holders and await api.store.read(fleet.silent, api.store.dialect, holders)
+    return [
+        replace(job, waiting_on="worker", waiting_reason=_SILENT)
+        if job.status == "running" and job.worker_id in silent
+        else job
+        for job in jobs
+    ]
 
 
 async def _require_job(api: Services, caller: Caller, job: JobRow) -> None:

@@ -28,10 +28,11 @@ async def list_approvals(
     status: Literal["pending", "approved", "rejected", "expired", "cancelled"] = "pending",
     job_id: Filter = None,
     conversation_id: ConversationFilter = None,
+    order: Literal["asked", "decided"] = "asked",
     limit: Limit = DEFAULT_LIMIT,
     cursor: Cursor = None,
 ) -> Response:
-    """Oldest first."""
+    """Oldest first; or, in the order `decided`, the latest decision first."""
     found, more = await api.store.read(
         approvals.page,
         status=status,
@@ -40,6 +41,7 @@ async def list_approvals(
         agents=caller.agents,
         after=cursor,
         limit=limit,
+        by_decision=order == "decided",
     )
     return page([approval_document(approval) for approval in found], limit, more=more)
 

@@ -1,10 +1,11 @@
 """/v1/jobs"""
 
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import Query, Response
-from pydantic import AwareDatetime
 
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.jobs import (
@@ -16,28 +17,26 @@ from taskhand._core.schemas.jobs import (
     Status,
     SteerRequest,
     Step,
-    Turns,
 )
 from taskhand._core.spec import AgentSpec
 from taskhand._store.db.tables.jobs import WholeJob
 from taskhand._store.jobs import forks, lifecycle, limits, reading, retries
+from taskhand._store.records import inbox
 from taskhand._store.records.documents import question_document
 from taskhand._store.reports import transcripts
-from taskhand.errors import InvalidInputError
+from taskhand.errors import UnavailableError
 from taskhand_api.access import routing
 from taskhand_api.access.auth import Caller, ChatReader, ChatSubmitter, Reader, Submitter
-from taskhand_api.access.names import ConversationFilter, ScheduleFilter
-from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Filter, IdempotencyKey, Limit
+from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, IdempotencyKey, Limit
 from taskhand_api.http.responses import Json, page
 from taskhand_api.jobs import batch_intake, control, intake, questions
+from taskhand_api.jobs.filters import WantedJobs
 from taskhand_api.services import Api, Services
 
 MAX_WAIT_SECONDS = 300
 
 Wait = Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the job to end.")]
 Until = Annotated[Literal["end", "question"], Query(description="Whether an open question ends `wait` too.")]
-Moment = Annotated[AwareDatetime | None, Query(description="A time with its zone, in ISO 8601.")]
-_TURNS = "No sub-agents or rows of batches. `last` gives one job for each conversation: its latest turn."
 
 router = routing.router("/v1/jobs", "jobs")
 
@@ -67,38 +66,16 @@ async def submit_job(
 async def list_jobs(
     api: Api,
     caller: ChatReader,
+    wanted: WantedJobs,
     status: Status | None = None,
-    agent: Filter = None,
-    parent_id: Filter = None,
-    batch_id: Filter = None,
-    schedule: ScheduleFilter = None,
-    conversation_id: ConversationFilter = None,
-    turns: Annotated[Turns | None, Query(description=_TURNS)] = None,
-    error_code: Filter = None,
-    created_after: Moment = None,
-    created_before: Moment = None,
-    metadata: Annotated[list[str] | None, Query(max_length=10, description="Each is `key:value`.")] = None,
     limit: Limit = DEFAULT_LIMIT,
     cursor: Cursor = None,
 ) -> Response:
     """Newest first, sub-agents' jobs included."""
-    caller.require_access(agent, conversation_id)
-    if any(":" not in pair for pair in metadata or ()):
-        raise InvalidInputError("metadata: write each filter as key:value.", code="invalid_request")
-    name, at, version = (agent or "").partition("@")
-    equal = {"status": status, "agent": agent and name, "error_code": error_code, "schedule": schedule}
-    wanted = reading.JobFilter(
-        equal=equal | {"parent_id": parent_id, "batch_id": batch_id, "conversation_id": conversation_id},
-        agents=caller.agents,
-        turns=turns,
-        version=version if at else None,
-        created_after=created_after.timestamp() if created_after else None,
-        created_before=created_before.timestamp() if created_before else None,
-        metadata={key: value for key, _, value in (pair.partition(":") for pair in metadata or ())},
-        is_clients_metadata=caller.grant is not None,
-    )
+    wanted = replace(wanted, equal={**wanted.equal, "status": status})
     found, more = await api.store.read(reading.page, api.store.dialect, wanted, before=cursor, limit=limit)
-    return page([control.shown_to(caller, job) for job in found], limit, more=more)
+    shown = [control.shown_to(caller, job) for job in await control.as_they_stand(api, found)]
+    return page(shown, limit, more=more)
 
 
 @router.get("/{job_id}", response_model=Job)
@@ -108,7 +85,12 @@ async def get_job(
     """The job as it stands; with `wait`, once it has ended or that time is up."""
     job = await control.find_job(api, caller, job_id)
     job = await api.wait_for_end(job, wait, or_question=until == "question")
-    return Json(await _with_question(api, caller, job))
+    more: JsonObject = {}
+    with suppress(UnavailableError):  # a wait outlasts an outage, so its answer must too
+        [job] = await control.as_they_stand(api, [job])
+        if job.unread or job.status in ("failed", "cancelled"):
+            more["unread_messages"] = await api.store.read(inbox.unseen, job)
+    return Json(await _with_question(api, caller, job) | more)
 
 
 async def _with_question(api: Services, caller: Caller, job: WholeJob) -> JsonObject:

@@ -85,7 +85,9 @@ def _facts(job: Job, approvals: Sequence[Approval]) -> Iterator[tuple[str, str |
     yield "error", job.error.message if job.error else None
     yield from (("warning", warning.message) for warning in job.warnings)
     yield "created", _local(job.created_at)
-    if job.started_at:
+    if job.started_at and job.retried_at:
+        yield "time", f"{_took(job)} in its last attempt"
+    elif job.started_at:
         queued = duration((job.started_at - job.created_at).total_seconds())
         yield "time", f"{_took(job)}, after {queued} in the queue"
     if job.usage.input_tokens:
@@ -163,7 +165,10 @@ def _status(job: Job) -> str:
 def _took(work: Job | Step) -> str:
     if work.started_at is None:
         return ""
-    return duration(max(0, ((work.finished_at or datetime.now(UTC)) - work.started_at).total_seconds()))
+    began = (
+        max(work.started_at, work.retried_at or work.started_at) if isinstance(work, Job) else work.started_at
+    )
+    return duration(max(0, ((work.finished_at or datetime.now(UTC)) - began).total_seconds()))
 
 
 def _tokens(usage: Usage | None) -> str:

@@ -27,6 +27,7 @@ _filters = stacked(
     click.option("--batch", "batch_id", metavar="ID"),
     click.option("--schedule", metavar="NAME"),
     click.option("--parent", "parent_id", metavar="ID"),
+    click.option("--short-id", metavar="END", help="The last 8 characters, as the dashboard shows them."),
     click.option("--error-code", metavar="CODE"),
     click.option("--since", "created_after", type=moment(-1), metavar="TIME", help="Or a span: 2h."),
     click.option("--until", "created_before", type=moment(-1), metavar="TIME"),

@@ -183,6 +183,9 @@ class Job(BaseModel):
     question: Question | None = Field(
         None, description="The open question that holds it up. Only submitting or getting one job gives it."
     )
+    unread_messages: list[str] = Field(
+        [], description="Steering that its model has not seen. Only getting one job gives it."
+    )
     attempt: int = Field(1, description="1, plus its retries.")
     input: Any = None
     input_file: str | None = None
@@ -211,6 +214,7 @@ class Job(BaseModel):
     scores: dict[str, float] | None = Field(None, description="Each agent's suitability, if it was routed.")
     created_at: datetime
     started_at: datetime | None = None
+    retried_at: datetime | None = Field(None, description="When its latest attempt was asked for.")
     finished_at: datetime | None = None
 
 
@@ -225,6 +229,7 @@ class Step(BaseModel):
     output: Any = None
     error: Failure | None = None
     traceback: str | None = None
+    partial_text: str | None = Field(None, description="What a model had said when its job was cancelled.")
     usage: Usage | None = None
     started_at: datetime
     finished_at: datetime | None = None

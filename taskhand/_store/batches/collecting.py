@@ -22,7 +22,9 @@ _ENDED = (
         BATCH_ROW.c.attempt.label("counted"),
         *JOB.c["status", "attempt", "output", "error_code", "error_message"],
         *JOB.c[tuple(steps.NO_USAGE)],
-        *JOB.c["children", "run_seconds", "started_at", "claimed_at", "finished_at", "spec_hash"],
+        *JOB.c[
+            "children", "run_seconds", "started_at", "retried_at", "claimed_at", "finished_at", "spec_hash"
+        ],
     )
     .select_from(ROWS_AND_JOBS)
     .where(sa.text(ACTIVE), JOB.c.id.is_(None) | JOB.c.finished_at.is_not(None))

@@ -79,7 +79,7 @@ def outcome(plan: Plan, row: Any, result: JsonObject) -> tuple[str, JsonObject]:
         return row.status, result | {"trial": trial}
     got = matching.compared(row.output, _variant(plan, row).expect)
     # Running time leaves out the queues that an eval itself causes, but also the work of sub-agents.
-    seconds = row.finished_at - row.started_at if row.children else row.run_seconds
+    seconds = row.finished_at - max(row.started_at, row.retried_at or 0) if row.children else row.run_seconds
     trial |= {"answered": True, "output": shown(got), "seconds": seconds}
     if plan.matches_exactly:
         return "succeeded", result | {"trial": trial | {"score": float(matching.matches(got, row.expected))}}

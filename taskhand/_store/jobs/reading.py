@@ -2,22 +2,26 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
 from taskhand._core.schemas.jobs import Turns
-from taskhand._store.db import paging
+from taskhand._store.db import paging, scope
 from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.columns import first_record, one_record
 from taskhand._store.db.tables.conversations import CONVERSATION
 from taskhand._store.db.tables.jobs import JOB, RUNNING, SENT, WholeJob
-from taskhand._store.records.agents import versions
+from taskhand._store.records.agents import fleet, versions
 
 CLOCK_SLACK_SECONDS = 600
+MAX_SHORT_ID_MATCHES = 100
 
 _CLIENT_METADATA = sa.type_coerce(JOB.c.options, sa.JSON)["client_metadata"]
 _LAST_TURN = sa.select(CONVERSATION.c.turns).filter_by(id=JOB.c.conversation_id).correlate(JOB)
 _BY_ID = sa.select(JOB).where(JOB.c.id == sa.bindparam("id"))
+
+Query = TypeVar("Query", bound=sa.Select[*tuple[Any, ...]])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +33,8 @@ class JobFilter:
     turns: Turns | None = None
     created_after: float | None = None
     created_before: float | None = None
+    finished_after: float | None = None
+    short_id: str | None = None
     metadata: Mapping[str, str] = field(default_factory=dict)
     is_clients_metadata: bool = False
     """For a token, which must not be able to guess at the other."""
@@ -57,7 +63,15 @@ def page(
     connection: sa.Connection, dialect: Dialect, wanted: JobFilter, *, before: str | None, limit: int
 ) -> paging.Page[WholeJob]:
     """Newest first."""
-    query = sa.select(JOB).where(JOB.c.kind == "agent")
+    query = matching(connection, dialect, sa.select(JOB), wanted)
+    if before is not None:
+        query = query.where(JOB.c.id < before)
+    large = JOB.c["input", "output", "meta", "options", "error_message"]
+    return paging.read(connection, WholeJob, query.order_by(JOB.c.id.desc()), limit, *large)
+
+
+def matching(connection: sa.Connection, dialect: Dialect, query: Query, wanted: JobFilter) -> Query:
+    query = query.where(JOB.c.kind == "agent")
     query = query.where(*(JOB.c[name] == value for name, value in wanted.equal.items() if value is not None))
     metadata = _CLIENT_METADATA if wanted.is_clients_metadata else JOB.c.meta
     query = query.where(
@@ -78,10 +92,13 @@ def page(
     if wanted.created_before is not None:
         query = query.where(JOB.c.created_at < wanted.created_before)
         query = query.where(JOB.c.id < id_prefix(wanted.created_before + CLOCK_SLACK_SECONDS))
-    if before is not None:
-        query = query.where(JOB.c.id < before)
-    large = JOB.c["input", "output", "meta", "options", "error_message"]
-    return paging.read(connection, WholeJob, query.order_by(JOB.c.id.desc()), limit, *large)
+    if wanted.finished_after is not None:
+        query = query.where(JOB.c.finished_at >= wanted.finished_after)
+    if wanted.short_id is not None:
+        # One pass over an index of ids. An index of their ends would cost every job a write.
+        ids = sa.select(JOB.c.id).where(*scope.only(JOB), JOB.c.id.endswith(wanted.short_id, autoescape=True))
+        query = query.where(JOB.c.id.in_(connection.scalars(ids.limit(MAX_SHORT_ID_MATCHES)).all()))
+    return query
 
 
 def id_prefix(at: float) -> str:
@@ -96,9 +113,13 @@ def backlogs(connection: sa.Connection) -> dict[str, int]:
     return dict(connection.execute(query).all())
 
 
-def load(connection: sa.Connection, tenant: str | None = None) -> dict[tuple[str, str], int]:
+def load(
+    connection: sa.Connection, dialect: Dialect, tenant: str | None = None
+) -> dict[tuple[str, str], int]:
     """By agent and status, the jobs that are running or wait for a worker."""
     query = sa.select(JOB.c.agent, JOB.c.status, sa.func.count()).where(sa.text(f"(({RUNNING}) OR ({SENT}))"))
+    is_held = JOB.c.worker_id.in_(fleet.with_lease(dialect.now(connection)))
+    query = query.where(sa.case((sa.text(RUNNING), is_held), else_=sa.true()))
     if tenant is not None:
         query = query.where(JOB.c.tenant.concat("") == tenant)  # not by its index, which has ended jobs too
     return {

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from taskhand._core import tenancy
 from taskhand._core.jsonio import JsonObject
 from taskhand._store.db import scope
-from taskhand._store.db.tables.counters import TALLY, TENANT_USAGE, USAGE
+from taskhand._store.db.tables.counters import REOPENED, TALLY, TENANT_USAGE, USAGE
 from taskhand._store.db.tables.jobs import JobRow
 from taskhand._store.db.transaction import Transaction
 
@@ -105,9 +105,15 @@ def usage(
 def count_end(tx: Transaction, job: JobRow) -> None:
     if job.kind != "agent":
         return
-    _observe(tx, job.agent, job.status, tx.now - job.created_at)
+    _observe(tx, job.agent, job.status, tx.now - (job.retried_at or job.created_at))
     if job.sent_at is not None and job.claimed_at is not None and job.claimed_at >= job.sent_at:
         _observe(tx, job.agent, QUEUE_WAIT, job.claimed_at - job.sent_at)
+
+
+def count_reopening(tx: Transaction, job: JobRow) -> None:
+    if job.kind == "agent" and job.finished_at is not None:
+        key = {"minute": int(job.finished_at // 60), "agent": job.agent, "status": job.status}
+        tx.increment(REOPENED, key | {"shard": _SHARD}, {"jobs": 1})
 
 
 def _observe(tx: Transaction, agent: str, measure: str, seconds: float) -> None:

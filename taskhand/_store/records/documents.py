@@ -25,6 +25,7 @@ def job_document(job: WholeJob) -> JsonObject:
         "waiting_on": job.waiting_on,
         "waiting_reason": job.waiting_reason or _usual_reason(job),
         "question": None,
+        "unread_messages": [],
         "attempt": job.attempt,
         "input": job.input,
         "input_file": job.options.input_file,
@@ -53,6 +54,7 @@ def job_document(job: WholeJob) -> JsonObject:
         "scores": job.options.scores,
         "created_at": timestamp(job.created_at),
         "started_at": timestamp(job.started_at),
+        "retried_at": timestamp(job.retried_at),
         "finished_at": timestamp(job.finished_at),
     }
 

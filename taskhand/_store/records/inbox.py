@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
+from taskhand._core.jobs import step_keys
 from taskhand._core.jsonio import Message
+from taskhand._store.db.tables.conversations import MESSAGE
 from taskhand._store.db.tables.jobs import INBOX, JOB, JobRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.records import messages
@@ -30,10 +32,20 @@ def steer(tx: Transaction, job: JobRow, content: str) -> None:
 
 
 def unread(tx: Transaction, job: JobRow) -> Sequence[str]:
-    if not job.unread:
-        return ()
-    own = sa.select(INBOX.c.content).where(INBOX.c.job_id == job.id)
-    return tx.execute(own.order_by(INBOX.c.position)).scalars().all()
+    return tx.execute(_waiting(job)).scalars().all() if job.unread else ()
+
+
+def unseen(connection: sa.Connection, job: JobRow) -> Sequence[str]:
+    """What the model has yet to see, or never saw because the job ended first."""
+    if job.finished_at is None:
+        return connection.scalars(_waiting(job)).all()
+    late = MESSAGE.c.key.startswith(step_keys.of_attempt(job.attempt, "unread:"))
+    left = connection.execute(sa.select(MESSAGE.c.key, MESSAGE.c.body).where(messages.of_job(job), late))
+    return [row.body["content"] for row in sorted(left, key=lambda row: int(row.key.rpartition(":")[2]))]
+
+
+def _waiting(job: JobRow) -> sa.Select[str]:
+    return sa.select(INBOX.c.content).where(INBOX.c.job_id == job.id).order_by(INBOX.c.position)
 
 
 def take(

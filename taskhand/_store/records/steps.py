@@ -64,6 +64,13 @@ def amend(tx: Transaction, job: JobRow, *, key: str, **columns: Any) -> None:
     tx.update(STEP, {"job_id": job.id, "key": key, **columns})
 
 
+def keep_partial_text(tx: Transaction, *, job_id: str, key: str, text: str) -> None:
+    """What a model had said when its job was cancelled. It is only shown, and never replayed."""
+    if tx.has_job(job_id) and (job := tx.job(job_id)).status == "cancelled":
+        cut_short = STEP.update().where(STEP.c.job_id == job.id, STEP.c.key == key, STEP.c.status == "failed")
+        tx.execute(cut_short.values(output={"partial_text": text}))
+
+
 def note(tx: Transaction, job: JobRow, *, key: str, value: Any = None) -> None:
     """Record something for the replay alone: it has no events and is not listed among the steps."""
     row = {"job_id": job.id, "key": key, "kind": NOTE, "name": "", "status": "succeeded", "tries": 1}

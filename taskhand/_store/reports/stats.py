@@ -1,6 +1,6 @@
 """The fleet's work over time, from samples of the running totals. It adds nothing to a job's writes."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from itertools import accumulate, pairwise
@@ -12,17 +12,15 @@ from taskhand._core.jsonio import JsonObject, timestamp
 from taskhand._core.schemas.jobs import FINAL_STATUSES
 from taskhand._store.db import scope
 from taskhand._store.db.dialect import Dialect
-from taskhand._store.db.tables.counters import SAMPLE
-from taskhand._store.db.tables.jobs import JOB, PRIVATE_QUEUE_PREFIX
+from taskhand._store.db.tables.counters import REOPENED, SAMPLE
+from taskhand._store.db.tables.jobs import JOB, PRIVATE_QUEUE_PREFIX, RUNNING
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import reading
 from taskhand._store.records import counters
-from taskhand._store.reports import metrics
+from taskhand._store.records.agents import fleet
+from taskhand._store.reports import failures, metrics
 
 Period = Literal["1h", "6h", "24h", "7d", "30d"]
-
-MAX_FAILURES_READ = 10_000
-MAX_CAUSES = 20
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86400
 _KEPT_SECONDS = {_MINUTE: 7 * _HOUR, _HOUR: 31 * _DAY}
@@ -35,6 +33,7 @@ _PERIODS = {
     "30d": (30 * _DAY, 12 * _HOUR),
 }
 _USED = ("input_tokens", "output_tokens", "unpriced_calls")
+_OPEN = (*metrics.OPEN_STATUSES, "stalled", "backlog")
 _Totals = dict[str, dict[str, int]]
 _Agents = Collection[str] | None
 
@@ -49,6 +48,8 @@ def sample(tx: Transaction) -> float:
             totals = {} if latest is None else _totals(tx.connection)
             tx.execute(SAMPLE.delete().where(series, SAMPLE.c.at < at - kept))
             tx.upsert(SAMPLE, {"every_seconds": every, "at": at, "totals": totals})
+            if every == _HOUR:
+                tx.execute(REOPENED.delete().where(REOPENED.c.minute < (at - kept) // _MINUTE))
     return _MINUTE - tx.now % _MINUTE
 
 
@@ -74,13 +75,15 @@ def read(connection: sa.Connection, dialect: Dialect, period: Period, agents: _A
     starts = range(last - length + interval, last + 1, interval)
     if scope.TENANT.get() is None:
         marks = [_sum(totals, agents) for totals in _totals_at(connection, starts)]
+        _take_back_retried(connection, starts, marks, agents)
     else:
         marks = _marks_of_tenant(connection, starts, agents)
+    ended = reading.JobFilter(agents=None if agents is None else frozenset(agents), finished_after=starts[0])
     return {
         "interval_seconds": interval,
         "total": _work(starts[0], marks[-1] - marks[0]),
         "intervals": [_work(at, b - a) for at, (a, b) in zip(starts, pairwise(marks), strict=True)],
-        **_failures(connection, now - length, agents),
+        **failures.by_cause(connection, dialect, ended),
         **_open_jobs(connection, now, agents),
     }
 
@@ -97,9 +100,27 @@ def _totals_at(connection: sa.Connection, starts: range) -> list[_Totals]:
     return [*(samples[at] for at in chosen), *unsampled, current]
 
 
+def _take_back_retried(
+    connection: sa.Connection, starts: range, marks: list[Counter[str]], agents: _Agents
+) -> None:
+    """So that a job counts once, as it stands now, and not at the end of each attempt."""
+    group = (REOPENED.c.minute, REOPENED.c.status)
+    reopened = sa.select(*group, sa.func.sum(REOPENED.c.jobs))
+    reopened = reopened.where(REOPENED.c.minute >= starts[0] // _MINUTE)
+    if agents is not None:
+        reopened = reopened.where(REOPENED.c.agent.in_(agents))
+    for minute, status, jobs in connection.execute(reopened.group_by(*group)):
+        for mark in marks[bisect_right(starts, minute * _MINUTE) :]:
+            mark[status] -= int(jobs)
+    # A sample is taken just after its time, so it may hold an ending that belongs to the next interval.
+    for later, mark in pairwise(reversed(marks)):
+        for status in FINAL_STATUSES:
+            mark[status] = min(mark[status], later[status])
+
+
 def _marks_of_tenant(connection: sa.Connection, starts: range, agents: _Agents) -> list[Counter[str]]:
     """Samples for each tenant would cost more than they save, so these are summed from its stored jobs."""
-    milliseconds = (JOB.c.finished_at - JOB.c.created_at) * 1000
+    milliseconds = (JOB.c.finished_at - sa.func.coalesce(JOB.c.retried_at, JOB.c.created_at)) * 1000
     is_root = JOB.c.parent_id.is_(None)  # whose usage includes its descendants'
     spent = {name: JOB.c[name] for name in ("input_tokens", "output_tokens")}
     ended = sa.select(
@@ -150,40 +171,19 @@ def _percentile(buckets: list[tuple[int, float]], share: float) -> float | None:
     return None
 
 
-def _failures(connection: sa.Connection, since: float, agents: _Agents) -> JsonObject:
-    failed = sa.select(*JOB.c["id", "agent", "error_code"]).where(
-        *scope.only(JOB),
-        JOB.c.status == "failed",
-        JOB.c.kind == "agent",
-        JOB.c.id >= reading.id_prefix(since - reading.CLOCK_SLACK_SECONDS),
-        JOB.c.created_at >= since,
-    )
-    if agents is not None:
-        failed = failed.where(JOB.c.agent.in_(agents))
-    newest = failed.order_by(JOB.c.id.desc()).limit(MAX_FAILURES_READ).subquery()
-    cause = (newest.c.error_code.label("code"), newest.c.agent)
-    groups = sa.select(*cause, sa.func.count().label("jobs"), sa.func.max(newest.c.id).label("job_id"))
-    found = connection.execute(groups.group_by(*cause).order_by(sa.desc("jobs"), *cause)).all()
-    shown = found[:MAX_CAUSES]
-    examples = sa.select(*JOB.c["id", "error_message"]).where(JOB.c.id.in_([row.job_id for row in shown]))
-    messages = {job.id: job.error_message for job in connection.execute(examples)}
-    return {
-        "failures": [dict(row._mapping, message=messages.get(row.job_id) or "") for row in shown],
-        "more_failures": len(found) > MAX_CAUSES or sum(row.jobs for row in found) == MAX_FAILURES_READ,
-    }
-
-
 def _open_jobs(connection: sa.Connection, now: float, agents: _Agents) -> JsonObject:
     queues: dict[str, JsonObject] = {}
-    for group in connection.execute(metrics.OPEN_JOBS.where(*scope.only(JOB))):
+    is_stalled = sa.case((sa.text(RUNNING), JOB.c.worker_id.not_in(fleet.with_lease(now))), else_=sa.false())
+    groups = metrics.OPEN_JOBS.add_columns(sa.func.count().filter(is_stalled).label("stalled"))
+    for group in connection.execute(groups.where(*scope.only(JOB))):
         # Not in the query, where SQLite would turn to the agent's index and read all of its jobs.
         if agents is not None and group.agent not in agents:
             continue
-        empty = {"name": group.queue, "backlog": 0, "running": 0, "waiting": 0, "oldest_seconds": None}
+        empty = {"name": group.queue, "oldest_seconds": None} | dict.fromkeys(_OPEN, 0)
         queue = queues.setdefault(group.queue, empty)
+        queue[group.status] += group.jobs - group.stalled
+        queue["stalled"] += group.stalled
         if (group.status, group.waiting_on) == ("queued", "worker"):
             queue["backlog"] += group.jobs
             queue["oldest_seconds"] = max(queue["oldest_seconds"] or 0.0, now - (group.oldest or now))
-        else:
-            queue["running" if group.status == "running" else "waiting"] += group.jobs
     return {"queues": [queues[name] for name in sorted(queues) if not name.startswith(PRIVATE_QUEUE_PREFIX)]}

@@ -30,8 +30,9 @@ class Transcript:
 
     def document(self, step: StepRow, *, whole_request: bool) -> JsonObject:
         """Unless `whole_request`, a model step's input has only the messages that are new in it."""
-        input, output = step.input, step.output
+        input, output, partial_text = step.input, step.output, None
         if step.kind == "model":
+            partial_text = (output or {}).get("partial_text") if step.status == "failed" else None
             input = self._request(step) if whole_request else self._news(step)
             output = public(self.messages[step.key]) if step.key in self.messages else None
         error = step.error or {}
@@ -44,6 +45,7 @@ class Transcript:
             "output": output,
             "error": {"code": error["code"], "message": error["message"]} if error else None,
             "traceback": error.get("traceback") if scope.TENANT.get() is None else None,  # it quotes code
+            "partial_text": partial_text,
             "usage": step.usage and whole_usage(step.usage),
             "started_at": timestamp(step.started_at),
             "finished_at": timestamp(step.finished_at),

@@ -22,7 +22,7 @@ OUTLIVE_CONVERSATIONS = {
     *("agent", "api_key", "receipt", "sample", "spec", "tally", "usage", "worker"),  # they name no job
     *("batch", "batch_row"),  # pruned with their batch
     *("file", "file_use"),  # a file goes with the last conversation that has it
-    *("monthly_budget", "tenant_usage", "version_total"),  # totals too
+    *("monthly_budget", "reopened", "tenant_usage", "version_total"),  # totals too
     *("memory", "schedule", "secret", "tenant"),  # erased on request, never pruned
 }
 

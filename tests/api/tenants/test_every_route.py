@@ -46,6 +46,7 @@ EMPTY = dict.fromkeys(
 # These hold nothing of any tenant's, or work on the caller's own thing of that name.
 OWN = {
     **dict.fromkeys(("list_agents", "get_agent", "list_tools", "list_models", "get_model", "get_stats")),
+    "get_failures": None,
     **dict.fromkeys(("get_health", "get_readiness", "get_current_key", "get_webhook_secret")),
     **dict.fromkeys(("list_versions", "get_version", "get_traffic")),
     "load_history": HELLO,

@@ -9,15 +9,15 @@ from taskhand._store.db import scope
 from taskhand._store.jobs import reading, schedules
 from taskhand._store.jobs.waiting import approvals, questions
 from taskhand._store.records import counters, webhooks
-from taskhand._store.reports import stats
+from taskhand._store.reports import failures, stats
 
 
-def plan(connection, read):
-    """Of the last statement that `read` makes."""
+def plan(connection, read, which=-1):
+    """Of a statement that `read` makes."""
     sent = []
     sa.event.listen(connection, "before_cursor_execute", lambda *call: sent.append(call[2:4]))
     read(connection)
-    statement, parameters = sent[-1]
+    statement, parameters = sent[which]
     if connection.dialect.name == "sqlite":
         return str(connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {statement}", parameters).all())
     connection.exec_driver_sql("SET enable_seqscan = off")  # the tables are tiny
@@ -51,11 +51,33 @@ async def test_a_tenants_lists_use_an_index(store):
         assert index in await store.read(plan, read)
 
 
+async def test_recent_failures_and_decisions_are_read_by_an_index(store):
+    def decided(db):
+        within = {"job_id": None, "conversation_id": None, "agents": None, "after": None}
+        approvals.page(db, status="approved", limit=9, by_decision=True, **within)
+
+    def failed(db):
+        failures.by_cause(db, store.dialect, reading.JobFilter(finished_after=1e9))
+
+    assert "approval_decided" in await store.read(plan, decided)
+    assert "job_failed" in await store.read(plan, failed, -2)
+
+
+async def test_a_short_id_finds_only_the_tenants_own_job(store):
+    own, foreign = await add_job(store, tenant="acme"), await add_job(store, tenant="globex")
+    scope.TENANT.set("acme")
+    for end, expected in ((own[-8:], [own]), (foreign[-8:], []), ("%%%%____", [])):
+        wanted = reading.JobFilter(short_id=end)
+        found, _ = await store.read(reading.page, store.dialect, wanted, before=None, limit=9)
+        assert [job.id for job in found] == expected
+
+
 async def test_a_tenants_stats_are_of_its_own_jobs(store):
     for tenant, status in (
         ("acme", "succeeded"),
         ("acme", "failed"),
         ("acme", "queued"),
+        ("acme", "running"),  # on a worker that holds no lease
         ("globex", "failed"),
     ):
         await add_job(store, status, tenant=tenant)
@@ -64,6 +86,6 @@ async def test_a_tenants_stats_are_of_its_own_jobs(store):
     assert (found["total"]["succeeded"], found["total"]["failed"], found["failures"][0]["jobs"]) == (1, 1, 1)
     assert sum(interval["succeeded"] for interval in found["intervals"]) == 1
     assert found["total"]["p50_seconds"] == pytest.approx(0, abs=30)
-    assert found["queues"][0]["backlog"] == 1
-    assert await store.read(reading.load, "globex") == {}
-    assert await store.read(reading.load, "acme") == {("echo", "queued"): 1}
+    assert [found["queues"][0][name] for name in ("backlog", "running", "stalled")] == [1, 0, 1]
+    assert await store.read(reading.load, store.dialect, "globex") == {}
+    assert await store.read(reading.load, store.dialect, "acme") == {("echo", "queued"): 1}

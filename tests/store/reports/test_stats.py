@@ -5,15 +5,16 @@ from types import SimpleNamespace
 import pytest
 import sqlalchemy as sa
 
+from taskhand._core.schemas.jobs import RetryRequest
 from taskhand._core.settings import Settings
 from taskhand._core.spec import AgentSpec
 from taskhand._store import Store
 from taskhand._store.db.migrations import migrate
 from taskhand._store.db.tables.counters import SAMPLE
 from taskhand._store.db.tables.jobs import JOB
-from taskhand._store.jobs import lifecycle, submission
+from taskhand._store.jobs import lifecycle, retries, submission
 from taskhand._store.records import counters
-from taskhand._store.reports import stats
+from taskhand._store.reports import failures, stats
 from taskhand_api.routes.operations.stats import Stats
 
 MIDNIGHT = 1_728_000_000  # before the time in any new id
@@ -23,12 +24,12 @@ class Fleet:
     def __init__(self, store):
         self.store = store
 
-    async def write(self, at, change):
+    async def write(self, at, change, **lock):
         def at_that_time(tx):
             tx.now = MIDNIGHT + at
             return change(tx)
 
-        return await self.store.write(at_that_time)
+        return await self.store.write(at_that_time, **lock)
 
     async def sample(self, at):
         return await self.write(at, stats.sample)
@@ -42,8 +43,20 @@ class Fleet:
             lifecycle.fail(tx, job, error, f"Failed at {at}") if error else lifecycle.end(
                 tx, job, "succeeded"
             )
+            return job.id
 
-        await self.write(at - took, run)
+        return await self.write(at - took, run)
+
+    async def retry(self, at, job_id, error=None):
+        """The attempt takes two seconds."""
+
+        def run(tx):
+            job = tx.job(job_id)
+            retries.retry(tx, job, RetryRequest())
+            tx.now += 2
+            lifecycle.fail(tx, job, error, "Again") if error else lifecycle.succeed(tx, job, None)
+
+        await self.write(at - 2, run, job_id=job_id)
 
     async def read(self, at, period="1h", agents=None):
         clock = SimpleNamespace(now=lambda _: MIDNIGHT + at)
@@ -103,6 +116,22 @@ async def test_failures_are_grouped_by_cause_up_to_a_limit(fleet, monkeypatch):
     causes = [(cause.code, cause.jobs, cause.message) for cause in found.failures]
     assert causes == [("timeout", 2, "Failed at 4002"), ("budget", 1, "Failed at 4000")]
     assert not found.more_failures
-    monkeypatch.setattr(stats, "MAX_FAILURES_READ", 2)
+    monkeypatch.setattr(failures, "MAX_READ", 2)
     found = await fleet.read(4010)
     assert ([cause.code for cause in found.failures], found.more_failures) == (["timeout"], True)
+
+
+async def test_a_retried_job_counts_once_and_takes_the_time_of_its_last_attempt(fleet):
+    await fleet.sample(0)
+    mended = await fleet.end(3600.1, error="timeout")  # between the hour and its sample
+    await fleet.sample(3600.2)
+    stubborn = await fleet.end(3700, error="timeout")
+    await fleet.sample(9 * 3600)
+    await fleet.retry(9 * 3600 + 10, mended)
+    for at in (20, 30):
+        await fleet.retry(9 * 3600 + at, stubborn, error="budget")
+    for period in ("1h", "24h"):
+        found = await fleet.read(9 * 3600 + 40, period)
+        assert (found.total.succeeded, found.total.failed, found.total.p50_seconds) == (1, 1, 2)
+        assert [one.failed for one in found.intervals if one.failed] == [found.intervals[-1].failed] == [1]
+        assert [(cause.code, cause.jobs) for cause in found.failures] == [("budget", 1)]

@@ -48,6 +48,10 @@ class LiveText:
             if not answers:
                 del self._answers[conversation_id]
 
+    def so_far(self, conversation_id: str, job_id: str, step: str) -> str:
+        own = (one for one in self._answers.get(conversation_id, ()) if one.source[1:3] == (job_id, step))
+        return next((answer.sent + "".join(answer.unsent) for answer in own), "")
+
     def repeat(self, conversation_ids: Iterable[str]) -> None:
         """Send the text so far again, for a listener that has joined late or missed a piece."""
         for conversation_id in conversation_ids:

@@ -1,5 +1,6 @@
 """A model call: the thread's next round, tried until it is answered."""
 
+import asyncio
 import logging
 import time
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from taskhand._core.chat.transcript import as_sent, loss, shorten
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._store import Transaction
 from taskhand._store.db.tables.jobs import JobRow
+from taskhand._store.records import steps
 from taskhand_workers.base import user_code
 from taskhand_workers.base.interruptions import Suspend
 from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest, Reply
@@ -151,7 +153,17 @@ class ModelCall:
         typed = self._thread.output_schema is not None
         live = run.host.live_text.answer(run.job.conversation_id, run.job.id, self._key, tries, typed=typed)
         with live as on_text:
-            return await run.host.models.call(endpoint, request, on_text)
+            try:
+                return await run.host.models.call(endpoint, request, on_text)
+            except asyncio.CancelledError:
+                self._keep_partial_text()
+                raise
+
+    def _keep_partial_text(self) -> None:
+        host, job = self._run.host, self._run.job
+        if text := user_code.storable(host.live_text.so_far(job.conversation_id, job.id, self._key)):
+            keep = partial(steps.keep_partial_text, job_id=job.id, key=self._key, text=text)
+            host.store.write(keep, job_id=job.id, size=len(text))
 
     async def _write_system_message(self) -> None:
         """It is stored again only when a context provider has changed it."""

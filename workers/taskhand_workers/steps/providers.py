@@ -1,6 +1,7 @@
 """Context providers: titled sections of the system prompt, read afresh for every model call."""
 
 import inspect
+import logging
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from taskhand_workers.steps.context import ToolContext
 
 TIMEOUT_SECONDS = 60
 MAX_CHARACTERS = 200_000
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -49,6 +52,7 @@ async def _section(run: Run, name: str, provider: ContextProvider | None) -> str
         key = step_keys.of_attempt(run.job.attempt, f"context:{name}")
         run.journal.start(key, "context", name, None)
         run.journal.finish(key, "failed", error=failure)
+        log.warning('The context provider "%s" failed.\n%s', name, failure["traceback"].rstrip())
         message = f'The context provider "{name}" failed: {failure["message"]}'
         raise TaskhandError(message, code="context_provider_failed") from error
     return f"## {jsonio.clean_text(provider.title)}\n{text}" if text.strip() else ""

@@ -52,7 +52,7 @@ class TallyRow:
 
     agent: Id
     measure: Id
-    """A final status, for the time from submission to that end; or `queue_wait`."""
+    """A final status, for the time from submission or retry to that end; or `queue_wait`."""
     up_to_ms: int
     shard: int
     jobs: int = 0
@@ -61,6 +61,21 @@ class TallyRow:
 
 
 TALLY = table("tally", TallyRow, "agent measure up_to_ms shard")
+
+
+@dataclass(kw_only=True)
+class ReopenedRow:
+    """Endings that a retry took back. The tallies keep them, since Prometheus's counters never fall."""
+
+    minute: int
+    """Of the ending, since 1970."""
+    agent: Id
+    status: Id
+    shard: int
+    jobs: int = 0
+
+
+REOPENED = table("reopened", ReopenedRow, "minute agent status shard")
 
 
 @dataclass(kw_only=True)

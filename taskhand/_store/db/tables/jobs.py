@@ -21,6 +21,7 @@ SET_ASIDE = 0.0
 
 RUNNING = "status = 'running'"
 SENT = "status = 'queued' AND sent_at IS NOT NULL"
+FAILED = "status = 'failed'"
 PARKED = "waiting_on = 'agent_stopped'"
 PENDING = "status = 'pending'"
 OPEN_OF_SCHEDULE = "schedule IS NOT NULL AND finished_at IS NULL"
@@ -119,6 +120,7 @@ class JobRow:
     """When the reaper must next look at it."""
     claimed_at: float | None = None
     started_at: float | None = None
+    retried_at: float | None = None
     finished_at: float | None = None
 
 
@@ -149,6 +151,7 @@ JOB = table(
     partial_index("job_schedule", "schedule", "id", where="schedule IS NOT NULL"),
     partial_index("job_schedule_open", "schedule", where=OPEN_OF_SCHEDULE),
     partial_index("job_finished", "finished_at", where="finished_at IS NOT NULL"),
+    partial_index("job_failed", "status", "finished_at", where=FAILED),  # SQLite picks it only with status
     partial_index("job_sent", "queue", "priority", "sent_at", where=SENT),
     partial_index("job_running", "worker_id", where=RUNNING),
     partial_index("job_tenant_sent", "queue", "tenant", "priority", "sent_at", where=SENT),
@@ -226,5 +229,6 @@ APPROVAL = table(
     sa.Index("approval_tenant", "tenant", "status", "id"),
     sa.Index("approval_conversation", "conversation_id"),
     partial_index("approval_pending", "id", where=PENDING),
+    partial_index("approval_decided", "status", "decided_at", "id", where="decided_at IS NOT NULL"),
     partial_index("approval_expiry", "expires_at", where=PENDING),
 )

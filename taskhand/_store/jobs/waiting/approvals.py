@@ -100,8 +100,9 @@ def page(
     agents: frozenset[str] | None,
     after: str | None,
     limit: int,
+    by_decision: bool = False,
 ) -> paging.Page[ApprovalRow]:
-    """Oldest first."""
+    """Oldest first, or `by_decision` the latest to be decided."""
     query = sa.select(APPROVAL).where(
         sa.text(PENDING) if status == "pending" else APPROVAL.c.status == status
     )
@@ -112,7 +113,12 @@ def page(
     if agents is not None:  # by the conversation's agent, since a child's approval is its root's business
         own = CONVERSATION.c.id == APPROVAL.c.conversation_id
         query = query.where(sa.exists().where(own, CONVERSATION.c.agent.in_(agents)))
-    if after is not None:
-        query = query.where(APPROVAL.c.id > after)
+    if by_decision:
+        place = APPROVAL.c["decided_at", "id"]
+        query = query.where(APPROVAL.c.decided_at.is_not(None)).order_by(*(one.desc() for one in place))
+        if after is not None:
+            query = query.where(sa.tuple_(*place) < (get(connection, after).decided_at, after))
+    else:
+        query = query.where(*([] if after is None else [APPROVAL.c.id > after])).order_by(APPROVAL.c.id)
     large = APPROVAL.c["arguments", "edited_arguments", "reason"]
-    return paging.read(connection, ApprovalRow, query.order_by(APPROVAL.c.id), limit, *large)
+    return paging.read(connection, ApprovalRow, query, limit, *large)

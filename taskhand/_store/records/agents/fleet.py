@@ -108,6 +108,16 @@ def elect_specs(tx: Transaction) -> None:
     tx.outbox.topics.add(AGENTS_TOPIC)
 
 
+def with_lease(now: float) -> sa.Select[str]:
+    """The workers that are not silent. A job that any other holds is not running, whatever its row says."""
+    return sa.select(WORKER.c.id).where(WORKER.c.expires_at >= now)
+
+
+def silent(connection: sa.Connection, dialect: Dialect, worker_ids: set[str | None]) -> set[str | None]:
+    among = with_lease(dialect.now(connection)).where(WORKER.c.id.in_(worker_ids))
+    return worker_ids - set(connection.scalars(among))
+
+
 def able_workers(connection: sa.Connection, dialect: Dialect) -> dict[tuple[str, str], set[str]]:
     """By agent and queue, the live workers that carry the agent and have found no fault with it."""
     able: dict[tuple[str, str], set[str]] = {}

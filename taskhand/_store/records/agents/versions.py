@@ -104,7 +104,7 @@ def count(tx: Transaction, job: JobRow, sign: int = 1) -> None:
         "priced_jobs": job.cost_usd is not None,
         "cost_usd": job.cost_usd or 0.0,
         "started_jobs": job.started_at is not None,
-        "seconds": job.finished_at - (job.started_at or job.finished_at),
+        "seconds": job.finished_at - max(job.started_at or job.finished_at, job.retried_at or 0),
     }
     key = {"agent": job.agent, "version": version_of(job.spec_hash), "tenant": job.tenant, "shard": _SHARD}
     tx.increment(VERSION_TOTAL, key, {name: sign * amount for name, amount in amounts.items()})
