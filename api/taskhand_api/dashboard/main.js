@@ -13,7 +13,7 @@ import batch from "./views/batch.js";
 import batches from "./views/batches.js";
 import { evals, evaluation } from "./views/evals.js";
 import job from "./views/job.js";
-import jobs from "./views/jobs.js";
+import jobs from "./views/jobs/list.js";
 import overview from "./views/overview.js";
 import { schedule, schedules } from "./views/schedules.js";
 import signIn from "./views/sign-in.js";
@@ -70,18 +70,21 @@ async function open() {
   page.title = title;
   const name = id && decoded(id);
   ((id ? name && one : all) ?? notFound)(page, name);
-  repeat(countApprovals, page.signal, 5000);
+  repeat(isKnown ? countApprovals : reopenOnceKnown, page.signal, 5000);
 }
 
 /** False if the user has moved on meanwhile, or must sign in. With no answer, the view will say why. */
 async function identify({ signal }) {
   const found = await get("me").catch(() => null);
   if (signal.aborted) return false;
-  Object.assign(me, found ?? { tenant: null, scopes: [] });
+  Object.assign(me, found ?? { key_name: null, tenant: null, scopes: [] });
   isKnown = Boolean(found);
   shownPath = undefined;
   return true;
 }
+
+/** Until the API has said what the key may do, every button is disabled. */
+const reopenOnceKnown = () => get("me").then(open, () => null);
 
 function actAs(name) {
   acting.set(name);
@@ -135,8 +138,15 @@ function drawBar() {
     !isSigningIn && acting.get() && h("button.quiet", { onclick: stopActing }, "Stop acting"),
     h("a.wide", { href: "docs" }, "API"),
     h("button.quiet", { onclick: onTheme }, isDark() ? "Light" : "Dark", h("span.unseen", " theme")),
+    !isSigningIn && me.key_name && keyName(),
     key.get() && h("button.quiet", { onclick: signOut }, "Sign out"),
   );
+}
+
+function keyName() {
+  const scopes = me.scopes.join(", ");
+  const title = `Signed in with the key ${me.key_name}, which has: ${scopes}`;
+  return h("span.key", { title }, h("span.unseen", "Signed in as "), h("b", me.key_name), !isAdmin() && ` ${scopes}`);
 }
 
 function signOut() {

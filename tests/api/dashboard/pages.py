@@ -22,6 +22,12 @@ def refresh(page):
     page.evaluate("() => document.dispatchEvent(new Event('visibilitychange'))")
 
 
+def add_metadata_filter(page, key, value):
+    page.get_by_label("Metadata key").fill(key)
+    page.get_by_label("Value").fill(value)
+    page.keyboard.press("Enter")
+
+
 def download(page, name):
     with page.expect_download() as started:
         press(page, name)

@@ -2,7 +2,7 @@
 
 import json
 
-from harness import Stack
+from harness import Stack, eventually
 from taskhand.testing import Gate, ScriptedModel, call, http_error, say
 
 from .conftest import CONFIG
@@ -20,10 +20,35 @@ def test_text_streams_in_and_steering_reaches_the_model(page, stack):
     page.get_by_label("Steer the job").fill("Be brief")
     page.keyboard.press("Enter")
     expect(page.locator("#toast")).to_contain_text("Sent")
+    expect(card(page, "Transcript")).to_contain_text("Be briefThe model has not read this yet.")
     gate.release()
     expect_status(page, "succeeded")
     said = ["Go", "😀 first half, second half", "Be brief", "As you wish."]
     expect(card(page, "Transcript").locator(".prose:visible")).to_have_text(said)
+
+
+def test_a_cancel_keeps_the_text_that_had_streamed_and_the_steering_that_went_unread(page, stack):
+    stack.model.script = [say("So far, and no more").chunked(6).held(Gate(), after=1)]
+    job = stack.submit("clerk", "Go")
+    visit(page, stack, f"jobs/{job['id']}")
+    expect(page.locator(".streaming")).to_have_text("So far")
+    stack.post(f"/v1/jobs/{job['id']}/messages", {"content": "Be brief"})
+    press(page, "Cancel")
+    press(page, "Cancel job")
+    expect_status(page, "cancelled")
+    said = card(page, "Transcript").locator(".prose:visible:not(.error)")
+    expect(said).to_have_text(["Go", "So far", "Be brief"])
+    eventually(lambda: stack.steps(job)[0]["partial_text"])
+    page.reload()
+    expect(said).to_have_text(["Go", "So far", "Be brief"])
+    expect(card(page, "Transcript")).to_contain_text("The job ended before the model read this.")
+
+
+def test_a_context_providers_traceback_is_on_the_page_and_in_the_log(page, stack):
+    visit(page, stack, f"jobs/{stack.run('forecaster', 'Go')['id']}")
+    card(page, "Transcript").get_by_text("Traceback", exact=True).click()
+    expect(card(page, "Transcript").locator("pre:visible")).to_contain_text('raise OSError("No signal")')
+    stack.workers[0].wait_for(r'raise OSError\("No signal"\)')
 
 
 def test_a_step_shows_its_exact_request_its_cost_and_its_traceback(page, stack):
@@ -68,6 +93,8 @@ def test_a_failed_job_says_why_and_can_be_retried(page, stack):
     press(page, "Retry job")
     expect_status(page, "succeeded")
     expect(card(page, "Timeline")).to_contain_text("Attempt 2")
+    expect(card(page, "Transcript")).to_contain_text(f"Attempt 1 failed: {job['error']['code']}")
+    expect(card(page, "Transcript")).to_contain_text("No such parameter")
 
 
 def test_a_stuck_job_says_why_and_can_be_cancelled(page, stack):
@@ -133,7 +160,7 @@ def test_from_an_empty_server_through_a_crash_to_an_outage(page):
     page.refusals += ["ERR_", "404"]
     gate = Gate()
     model = ScriptedModel([say("Lost words").chunked(4).held(gate, after=1), "Kept words"])
-    with Stack(CONFIG, model, env={"TASKHAND_LEASE_SECONDS": "4"}) as stack:
+    with Stack(CONFIG, model, env={"TASKHAND_LEASE_SECONDS": "3"}) as stack:
         stack.start(workers=0)
         empty = {
             "": "No worker is running",
@@ -148,14 +175,20 @@ def test_from_an_empty_server_through_a_crash_to_an_outage(page):
             visit(page, stack, address)
             expect(page.locator("main")).to_contain_text(advice)
 
-        # Both now: a worker must have lived for a lease before it takes over another's jobs.
-        workers = [stack.start_worker(), stack.start_worker()]
+        doomed = stack.start_worker()
         stack.wait_ready(workers=1)
         job = stack.submit("clerk", "Go")
         visit(page, stack, f"jobs/{job['id']}")
         expect(page.locator(".streaming")).to_have_text("Lost")
-        [doomed] = [worker for worker in workers if f"-{worker.pid}-" in stack.job(job)["worker"]]
         doomed.kill()
+        expect_status(page, "stalled")
+        expect(page.get_by_role("alert")).to_contain_text("Its worker is silent")
+        expect(page.locator(".figures")).not_to_contain_text("no crashes")
+        visit(page, stack)
+        expect(page.locator(".figures")).to_contain_text("Running now01 stalled")
+        stack.start_worker()  # which must live for a lease before it takes over another's jobs
+        page.get_by_role("link", name="See them").click()
+        page.get_by_role("row", name="stalled").get_by_role("link").click()
         expect_status(page, "succeeded")
         expect(card(page, "Timeline").locator(".kind")).to_have_text(["queued", "model", "crash", "model"])
         expect(card(page, "Transcript").locator(".kind")).to_have_text(["input", "crash", "model"])

@@ -37,9 +37,11 @@ def test_the_overview_shows_work_failures_backlog_and_workers(page, stack):
     stack.run("helper", "Go")
     failed = stack.run("helper", "Fail me")
     stack.submit("remote", "Wait")
+    stack.submit("remote", "Later", run_at="2999-01-01T00:00:00Z")
     total = stack.get("/v1/stats")["total"]
     visit(page, stack)
     expect(page.locator(".figures dd").first).to_have_text(str(total["succeeded"]))
+    expect(page.locator(".figures")).to_contain_text("2 queued, 0 waiting")
     for title in ("Jobs per minute", "Failures per minute", "Latency", "Spend per minute"):
         expect(card(page, title).locator("i").first).to_be_visible()
     expect(page.get_by_role("row", name="elsewhere").get_by_role("cell").nth(1)).to_have_text("1")
@@ -49,78 +51,6 @@ def test_the_overview_shows_work_failures_backlog_and_workers(page, stack):
     expect(card(page, "Jobs per 3 h")).to_be_visible()
     page.get_by_role("link", name=failed["error"]["code"], exact=True).click()
     expect(card(page, "Jobs").locator("tbody tr")).to_have_text([re.compile("Fail me")])
-
-
-def test_jobs_are_filtered_and_retried_in_bulk(page, stack):
-    stack.model.script = lambda _: http_error(400)
-    ours = [stack.run("clerk", "Go", metadata={"shop": "a, b", "n": "1"}) for _ in range(2)]
-    other = stack.run("clerk", "Go", metadata={"shop": "c"})
-    stack.model.script = lambda _: say("Fine")
-    visit(page, stack, "jobs")
-    page.get_by_role("combobox", name="Status").select_option("failed")
-    expect(card(page, "Failures by cause")).to_contain_text(other["error"]["code"])
-    page.get_by_role("textbox", name="Metadata").fill("shop:a, b, n: 1")
-    page.keyboard.press("Enter")
-    expect(card(page, "Jobs").locator("tbody tr")).to_have_count(2)
-    page.get_by_label("Select all on this page").check()
-    press(page, "Retry 2")
-    press(page, "Retry jobs")
-    expect(card(page, "Jobs")).to_contain_text("No job matches")
-    assert [stack.wait(job)["status"] for job in (*ours, other)] == ["succeeded", "succeeded", "failed"]
-    page.go_back()
-    expect(page.get_by_role("textbox", name="Metadata")).to_have_value("")
-    visit(page, stack, "jobs?period=between&from=2020-01-01T00:00&to=2020-01-02T00:00")
-    expect(page.get_by_label("From", exact=True)).to_have_value("2020-01-01T00:00")
-    expect(card(page, "Jobs")).to_contain_text("No job matches")
-
-
-def test_bulk_cancel_reaches_past_the_first_page(page, stack):
-    for _ in range(53):
-        stack.submit("remote", "Wait")
-    visit(page, stack, "jobs?status=queued")
-    page.get_by_role("link", name="Older").click()
-    expect(page.locator("tbody tr")).to_have_count(3)
-    page.get_by_role("link", name="Newest").click()
-    expect(page.locator("tbody tr")).to_have_count(50)
-    page.get_by_label("Select all on this page").check()
-    page.get_by_role("button", name="Select all that match").click()
-    press(page, "Cancel 53")
-    press(page, "Cancel jobs")
-    expect(page.locator("#toast")).to_have_text("Cancelled 53 jobs.")
-    assert stack.list("/v1/jobs", status="queued") == []
-
-
-def test_calls_are_approved_edited_and_rejected(page, stack):
-    page.refusals.append("422")
-    account = 2**63 - 1  # JavaScript would round it
-    stack.model.script = lambda asked: (
-        say(asked.tool_results[0])
-        if asked.round
-        else call("pay", account=account, cents=int(asked.user_text))
-    )
-    jobs = [stack.wait(stack.submit("clerk", cents), "waiting") for cents in ("101", "102", "103")]
-    visit(page, stack, "approvals")
-    expect(page.get_by_role("link", name="Approvals")).to_contain_text("3")
-    cards = card(page, "Approval of pay")
-    expect(cards.first).to_contain_text("Its input: 101")
-    press(cards.nth(2), "Reject")
-    page.get_by_label("Reason").fill("Too much")
-    press(page, "Reject call")
-    press(cards.nth(1), "Edit")
-    arguments = page.get_by_label("Arguments")
-    shown = arguments.input_value()
-    for text, complaint in {"{": "not valid JSON", "null": "JSON object", "{}": "account"}.items():
-        arguments.fill(text)
-        press(page, "Approve with these")
-        expect(page.get_by_role("alert")).to_contain_text(complaint)
-    arguments.fill(shown.replace("102", "7"))
-    press(page, "Approve with these")
-    press(cards.first, "Approve")
-    expect(page.locator("main")).to_contain_text("Nothing needs approval")
-    approved, edited, rejected = (stack.wait(job)["output"] for job in jobs)
-    assert approved == f"paid 101 to {account}"
-    assert edited.startswith(f"paid 7 to {account}")
-    assert "Too much" in rejected
 
 
 def test_a_batch_is_uploaded_paused_resumed_retried_and_downloaded(page, stack):
@@ -306,9 +236,15 @@ def test_it_asks_for_a_key_and_streams_with_it(page, stack, locked):
     expect(page.locator(".streaming")).to_have_text("So far")
     assert page.evaluate("() => localStorage.length") == 0
     assert not any(key in address for address in addresses)
-    press(page, "Cancel")
-    press(page, "Cancel job")
-    expect(page.get_by_role("alert")).to_contain_text('the scope "submit"')
+    expect(page.locator("#session")).to_contain_text("Signed in as watcher read")
+    expect(page.get_by_role("button", name="Cancel")).to_have_attribute("title", re.compile('"submit"'))
+    expect(page.get_by_label("Steer the job")).to_be_disabled()
+    for name in ("Cancel", "Fork from", "Send"):
+        expect(page.get_by_role("button", name=name)).to_be_disabled()
+    stack.model.script = [call("pay", account=1, cents=1)]
+    stack.wait(stack.submit("clerk", "Pay"), "waiting")
+    visit(page, locked, "approvals")
+    expect(page.get_by_role("button", name="Approve")).to_be_disabled()
     locked.admin.delete("/v1/keys/watcher").raise_for_status()
     refresh(page)
     expect(page.get_by_role("alert")).to_contain_text("revoked")

@@ -37,7 +37,7 @@ def test_a_tenant_meets_no_dead_end_and_the_operator_can_act_as_it(page, stack, 
     for address, text in {
         "jobs": "amber-fox",
         f"jobs/{ids['job_id']}": "Transcript",
-        "approvals": "needs approval",
+        "approvals": "to call refund",
         f"batches/{ids['batch_id']}": "Rows done",
         "schedules/nightly": "Next tick",
         "evals": "Evals",

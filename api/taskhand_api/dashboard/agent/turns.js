@@ -8,9 +8,7 @@ import { jobLink } from "../lib/links.js";
 import { prose } from "../lib/values.js";
 import { standing, waitTitle } from "../job/standing.js";
 import { entry, transcript } from "../job/transcript.js";
-import { questionCard } from "../job/waits.js";
 import { JobWatch } from "../job/watch.js";
-import { approvalCard } from "../views/approvals.js";
 
 const TURNS_AT_A_TIME = 20;
 
@@ -79,12 +77,10 @@ export class Turns {
       const line = h("small.muted", waitTitle(job.waiting_on), " as job ", jobLink(job.id));
       return entry("input", "input", null, prose(job.input), line);
     }
-    const { refresh } = this.#page;
     return [
       transcript(watch),
       standing(watch),
-      watch.approvals.map((approval) => approvalCard(approval, refresh)),
-      watch.questions.map((question) => questionCard(question, refresh)),
+      isOpen(watch.job) && watch.inbox.cards(this.#page.refresh),
       entry("job", "", null, jobLine(watch.job)),
     ];
   }

@@ -1,7 +1,8 @@
 // In plain words: why a job is not moving, or why it failed.
 
+import { me } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { plural } from "../lib/format.js";
+import { isStalled, plural } from "../lib/format.js";
 import { agentLink, link, otherTenant } from "../lib/links.js";
 import { notice, when } from "../lib/parts.js";
 
@@ -15,7 +16,7 @@ const WAITS = {
   turn: "Waiting for the turn before it",
   rate_limit: "Waiting for the model's rate limit",
   retry: "Waiting to try again",
-  run_at: "Waiting for its scheduled time",
+  run_at: "Queued until its scheduled time",
   budget: "Waiting for room in its budget",
   batch_paused: "Waiting for its batch to be resumed",
   agent_stopped: "Waiting for its agent to be started",
@@ -30,6 +31,7 @@ export function standing({ job, agent, approvals, questions, events }) {
   if (job.status === "failed")
     return notice("bad", ["Failed: ", h("code", job.error.code)], job.error.message);
   if (job.status === "cancelled") return notice("idle", "Cancelled", job.error?.message);
+  if (isStalled(job)) return notice("bad", "Stalled", job.waiting_reason, advice(job, agent, events));
   if (!job.waiting_on || (job.waiting_on === "approval" && approvals.length)) return null;
   if (job.waiting_on === "question" && questions.length) return null;
   return notice("warn", waitTitle(job.waiting_on), job.waiting_reason, advice(job, agent, events));
@@ -38,6 +40,7 @@ export function standing({ job, agent, approvals, questions, events }) {
 function advice(job, agent, events) {
   switch (job.waiting_on) {
     case "worker":
+      if (me.tenant) return null; // it can neither see workers nor start one
       if (agent?.workers)
         return `${plural(agent.workers, "worker")} can run it. Its agent has ${agent.running} running and ${agent.queued} queued.`;
       return [

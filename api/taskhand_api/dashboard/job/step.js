@@ -2,10 +2,11 @@
 
 import { get, me, path, post } from "../lib/api.js";
 import { h, render } from "../lib/dom.js";
-import { asText, count, dateTime, dollars, gist, json, secondsBetween, took } from "../lib/format.js";
+import { asText, count, dateTime, dollars, gist, json, secondsBetween, timeOf, took } from "../lib/format.js";
 import { ask, button, dialog, field } from "../lib/forms.js";
 import { go } from "../lib/page.js";
 import { badge, facts, notice } from "../lib/parts.js";
+import { needing } from "../lib/rights.js";
 import { code, contentOf, folded, prose } from "../lib/values.js";
 import { WAIT_KINDS } from "./waits.js";
 
@@ -37,7 +38,8 @@ const STATUS_TONES = { failed: "bad", unknown: "warn", "timed out": "idle", canc
 export const stepTone = (step) => STATUS_TONES[stepStatus(step)] ?? TONES[step.kind] ?? "good";
 
 export function forkButton(job, step, kind = "quiet") {
-  return button("Fork", () => fork(job, step), { class: kind, "aria-label": `Fork from ${step.key}` });
+  const attributes = { class: kind, "aria-label": `Fork from ${step.key}` };
+  return needing("submit", button("Fork", () => fork(job, step), attributes));
 }
 
 function fork(job, step) {
@@ -92,7 +94,7 @@ function details(job, step) {
     h(".heading", h("span", badge(step.status), " ", h("code", step.key)), forkButton(job, step, null)),
     facts([
       ["Started", dateTime(step.started_at)],
-      ["Took", step.finished_at && took(step.started_at, step.finished_at)],
+      ["Took", step.finished_at && timeOf(step, job)],
       ["Input tokens", usage && share(usage.input_tokens, usage.cached_tokens, "cached")],
       ["Output tokens", usage && share(usage.output_tokens, usage.reasoning_tokens, "reasoning")],
       ["Cost", usage && dollars(usage.cost_usd)],
@@ -107,6 +109,7 @@ function details(job, step) {
           ? [input.messages.map(message), folded("As JSON, with tools and parameters", h("pre", json(input)))]
           : exactly(input),
       ),
+    step.partial_text && part("Reply, as far as it came", prose(step.partial_text)),
     output != null &&
       part("Reply", isModel ? [message(output), folded("As JSON", h("pre", json(output)))] : exactly(output)),
   ];

@@ -1,12 +1,12 @@
 // Where a job's time went: its steps, and the waits and crashes between them.
 
 import { h } from "../lib/dom.js";
-import { dollars, duration, secondsBetween, tokens } from "../lib/format.js";
+import { dollars, duration, secondsBetween, tokens, took } from "../lib/format.js";
 import { table } from "../lib/parts.js";
 import { waitTitle } from "./standing.js";
 import { forkButton, inspect, isReused, stepStatus, stepTitle, stepTone } from "./step.js";
 import { WAIT_KINDS } from "./waits.js";
-import { modelTries } from "./watch.js";
+import { modelTries, pastFailures } from "./watch.js";
 
 const SHORTEST_SHOWN_REQUEUE_SECONDS = 0.5;
 
@@ -19,23 +19,28 @@ export function timeline({ job, steps, events, children }) {
     (row) => row.outer,
   );
   const withInner = (row) => [row, ...((row.step && inside.get(row.step)) ?? []).flatMap(withInner)];
-  const rows = [...pauses(job, events), ...(inside.get(undefined) ?? [])]
+  const failures = pastFailures(events);
+  const rows = [...failures.map(failureRow), ...pauses(job, events), ...(inside.get(undefined) ?? [])]
     .sort((a, b) => new Date(a.from) - new Date(b.from))
     .flatMap(withInner);
-  const total = Math.max(secondsBetween(job.created_at, job.finished_at), 0.001);
+  // The clock stands still while the job lies failed, or hours of that would squeeze its work to nothing.
+  const rested = (time) => (sum, { from, to }) =>
+    sum + Math.max(0, Math.min(secondsBetween(from, time), secondsBetween(from, to)));
+  const clock = (time) => secondsBetween(job.created_at, time) - failures.reduce(rested(time), 0);
+  const total = Math.max(clock(job.finished_at), 0.001);
   const percent = (seconds) => `${Math.min(100, Math.max(0, (100 * seconds) / total))}%`;
-  const took = (row) => secondsBetween(row.from, row.to ?? job.finished_at);
+  const secondsOf = (row) => clock(row.to ?? job.finished_at) - clock(row.from);
 
   function bar(row) {
     if (row.isReused) return h("span.muted", "reused from the original");
-    const style = { left: percent(secondsBetween(job.created_at, row.from)), width: percent(took(row)) };
+    const style = { left: percent(clock(row.from)), width: percent(secondsOf(row)) };
     return h(".track", h("i", { class: row.tone, style }));
   }
 
   const columns = [
     ["Step", (row) => row.label, "label"],
     [h(".axis", h("span", "0"), h("span", duration(total))), bar, "fill"],
-    ["Time", (row) => !row.isReused && duration(took(row)), "number"],
+    ["Time", (row) => !row.isReused && !row.isInstant && duration(secondsOf(row)), "number"],
     ["Tokens", ({ usage }) => usage && tokens(usage), "number wide"],
     ["Cost", ({ usage }) => usage && dollars(usage.cost_usd), "number wide"],
     [h("span.unseen", "Actions"), ({ step }) => step && forkButton(job, step), "number"],
@@ -44,6 +49,12 @@ export function timeline({ job, steps, events, children }) {
     ".timeline",
     table(columns, rows, (row) => row.key),
   );
+}
+
+function failureRow({ id, error, from, to }) {
+  const text = h("span.muted", { title: error.message }, `${error.code}, retried ${took(from, to)} later`);
+  const label = [h("span.kind.bad", "failed"), text];
+  return { key: `failure ${id}`, label, tone: "bad", from, to, isInstant: true };
 }
 
 /** The step's row, after one for each earlier try of it. */

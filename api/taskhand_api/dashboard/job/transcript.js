@@ -7,7 +7,7 @@ import { badge } from "../lib/parts.js";
 import { code, contentOf, folded, prose } from "../lib/values.js";
 import { inspect, stepStatus, stepTitle, stepTone } from "./step.js";
 import { WAIT_KINDS, isWorkflow } from "./waits.js";
-import { MAX_STEPS, modelTries } from "./watch.js";
+import { MAX_STEPS, modelTries, pastFailures } from "./watch.js";
 
 export const entry = (key, label, tone, ...body) =>
   h(".entry", { "data-key": key }, h("span.kind", { class: tone }, label), h(".body", body));
@@ -21,6 +21,7 @@ export function transcript({ job, steps, events, liveText, hasMoreSteps }) {
       stepEntries(job, step, step === firstModel, liveText.get(step.key)),
     ]),
     ...events.map((event, index) => [event.created_at, eventEntry(event, events, index)]),
+    ...pastFailures(events).map((failure) => [failure.from, failureEntry(failure)]),
   ].sort(([a], [b]) => new Date(a) - new Date(b));
   const lastSaid = steps.findLast((step) => step.kind === "model")?.output?.content;
   return [
@@ -29,6 +30,7 @@ export function transcript({ job, steps, events, liveText, hasMoreSteps }) {
     Object.keys(job.context).length > 0 && entry("context", "context", null, code(job.context)),
     timed.map(([, entries]) => entries),
     hasMoreSteps && entry("more", "", null, h("p.muted", `These are the first ${count(MAX_STEPS)} steps.`)),
+    job.unread_messages.map((text, index) => unreadEntry(job, text, index)),
     job.status === "succeeded" &&
       job.output !== lastSaid &&
       entry("output", "output", "good", prose(job.output)),
@@ -60,7 +62,7 @@ function stepEntries(job, step, isFirstModel, liveText) {
   const system = step.input.messages.find((message) => message.role === "system");
   return [
     told.map((message, index) => entry(`${step.key} ${index}`, "user", null, prose(contentOf(message)))),
-    own(system && folded("Instructions", prose(contentOf(system))), reply(step, isOpen(job) && liveText)),
+    own(system && folded("Instructions", prose(contentOf(system))), reply(step, liveText)),
   ];
 }
 
@@ -72,8 +74,10 @@ function remark({ kind, input, output, status }) {
   return calls?.length > 0 && h("span.muted", `calls ${[...new Set(calls)].join(", ")}`);
 }
 
-function reply({ output, status }, liveText) {
-  if (!output) return liveText && status === "started" && h(".prose.streaming", liveText);
+function reply({ output, status, error, partial_text }, liveText) {
+  if (status === "started") return liveText && h(".prose.streaming", liveText);
+  const cutShort = error?.code === "interrupted" && (partial_text ?? liveText);
+  if (!output) return cutShort && prose(cutShort);
   const reasoning = output.reasoning_content ?? output.reasoning;
   const text = contentOf(output);
   return [typeof reasoning === "string" && folded("Reasoning", prose(reasoning)), text && prose(text)];
@@ -95,6 +99,16 @@ function action({ kind, input, output }) {
   if (kind === "code") return h(".call", code(input.code), result(output?.printed));
   if (kind === "agent") return h(".call", input.input != null && code(input.input), result(output));
   return (input ?? output) != null && h(".call", input != null && code(input), result(output));
+}
+
+function failureEntry({ id, attempt, error }) {
+  const title = h("p", `Attempt ${attempt} failed: `, h("code", error.code));
+  return entry(`failure ${id}`, "failed", "bad", title, h(".prose.error", error.message));
+}
+
+function unreadEntry(job, text, index) {
+  const remark = isOpen(job) ? "The model has not read this yet." : "The job ended before the model read this.";
+  return entry(`unread ${index}`, "user", "warn", prose(text), h("small.muted", remark));
 }
 
 function eventEntry({ id, type, data }, events, index) {

@@ -2,37 +2,53 @@
 
 import { path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { dateTime } from "../lib/format.js";
-import { ask, button, field, form, readJson } from "../lib/forms.js";
-import { jobLink } from "../lib/links.js";
-import { toast, when } from "../lib/parts.js";
+import { dateTime, gist } from "../lib/format.js";
+import { ask, button, errorLine, field, form, readJson } from "../lib/forms.js";
+import { jobLink, otherTenant } from "../lib/links.js";
+import { badge, inPlaceOf, toast } from "../lib/parts.js";
+import { needing } from "../lib/rights.js";
 import { schemaFields } from "../lib/schema-form.js";
 
 export const WAIT_KINDS = ["sleep", "signal", "question"];
 
-export function questionCard({ id, agent, question, schema, job_id, created_at, expires_at }, onAnswered) {
+/** Once answered, it stays exactly as large, as an approval's card does. */
+export function questionCard(asked, onAnswered) {
+  const { id, agent, question, schema, status, job_id, created_at, expires_at } = asked;
   async function answer(value) {
     await post(path`questions/${id}`, { answer: value }).finally(onAnswered);
-    toast("Answered.");
+    toast(`Answered "${gist(question)}" with ${gist(value)}`);
   }
+  const isOpen = status === "open";
   const isYesOrNo = schema.type === "boolean";
-  const choices = [button("No", () => answer(false)), button("Yes", () => answer(true), { class: "primary" })];
+  const choices = h(
+    ".actions",
+    isYesOrNo
+      ? [button("No", () => answer(false)), button("Yes", () => answer(true), { class: "primary" })]
+      : h("button.primary", "Answer"),
+  );
+  const actions = isOpen ? needing("submit", choices) : inPlaceOf(choices, h(".outcome", badge(status)));
   const { fields, read } = schemaFields(schema, "Answer");
-  return h(
-    "section.card.approval.pending",
-    { "data-key": id, "aria-label": `Question from ${agent}` },
-    h("header", h("h2", `${agent} asks`), h(".actions", isYesOrNo && choices)),
-    form(
-      ".stack.padded",
-      (values) => answer(read(values)),
-      h("p.prose", question), // never clipped: all of it is being answered
-      !isYesOrNo && [fields, h("p.error", { role: "alert" }), h(".actions", h("button.primary", "Answer"))],
-      h(
-        "p.muted",
-        ["Asked ", when(created_at), " in job ", jobLink(job_id), ". "],
-        expires_at && `Expires ${dateTime(expires_at)}.`,
-      ),
+  const body = form(
+    ".stack.padded",
+    (values) => answer(read(values)),
+    h("p.prose", question), // never clipped: all of it is being answered
+    !isYesOrNo && [
+      h(".stack", { inert: !isOpen }, needing("submit", fields)),
+      errorLine(),
+      h(".actions", actions),
+    ],
+    h(
+      "p.muted",
+      [`Asked ${dateTime(created_at)} in job `, jobLink(job_id), ". "],
+      otherTenant(asked) && `Tenant: ${asked.tenant}. `,
+      expires_at && `Expires ${dateTime(expires_at)}.`,
     ),
+  );
+  return h(
+    "section.card.approval",
+    { "data-key": id, "aria-label": `Question from ${agent}`, class: isOpen && "pending" },
+    h("header", h("h2", `${agent} asks`), h(".actions", isYesOrNo && actions)),
+    body,
   );
 }
 

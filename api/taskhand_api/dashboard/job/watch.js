@@ -2,6 +2,7 @@
 
 import { follow, get, list, path } from "../lib/api.js";
 import { isOpen } from "../lib/format.js";
+import { Inbox } from "./inbox.js";
 
 export const MAX_STEPS = 1000;
 const MAX_DESCENDANTS = 2000;
@@ -50,11 +51,26 @@ export function modelTries(events) {
   return tries;
 }
 
+/** Each failure that was retried, as { id, attempt, error, from, to }: the job lay failed between those times. */
+export function pastFailures(events) {
+  const failures = [];
+  let ending;
+  for (const event of events) {
+    if (["job.failed", "job.cancelled"].includes(event.type)) ending = event;
+    if (ending && event.type === "job.queued" && event.data.attempt) {
+      const { id, data, created_at: from } = ending;
+      failures.push({ id, attempt: event.data.attempt - 1, error: data.error, from, to: event.created_at });
+    }
+  }
+  return failures;
+}
+
 export class JobWatch {
   /** The stored events, other than those of steps that ended. */
   events = [];
   /** By step, what the model has said so far. */
   liveText = new Map();
+  inbox = new Inbox();
   #page;
   #isFollowing = false;
   #lastEventId = 0;
@@ -81,6 +97,7 @@ export class JobWatch {
         job.finished_at,
         job.waiting_on,
         job.usage,
+        job.unread_messages.length,
       ]);
       const steps = version === this.#stepsReadAt ? this.steps : await this.#readSteps();
       const hasChildren = steps.some((step) => step.kind === "agent");
@@ -96,14 +113,9 @@ export class JobWatch {
       const children = Map.groupBy(relatives.reverse(), (one) => one.parent_id);
       const tree = (id) => [id, ...(children.get(id) ?? []).flatMap((child) => tree(child.id))];
       const ids = new Set(tree(job.id));
-      Object.assign(this, {
-        job,
-        steps,
-        children,
-        agent,
-        questions,
-        approvals: approvals.filter((one) => ids.has(one.job_id)),
-      });
+      const own = approvals.filter((one) => ids.has(one.job_id));
+      await this.inbox.update([...own, ...questions]);
+      Object.assign(this, { job, steps, children, agent, questions, approvals: own });
       this.#stepsReadAt = version;
     }
     return this;

@@ -3,6 +3,8 @@
 export const NONE = "–";
 
 export const isOpen = (job) => !job.finished_at;
+export const isStalled = (job) => job.status === "running" && job.waiting_on === "worker";
+export const jobStatus = (job) => (isStalled(job) ? "stalled" : job.status);
 export const count = (number) => number.toLocaleString("en");
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const compact = (number) =>
@@ -37,6 +39,14 @@ export const secondsBetween = (from, to) => ((to ? new Date(to) : Date.now()) - 
 
 /** To its end, or so far. */
 export const took = (from, to) => duration(from && secondsBetween(from, to));
+
+/** Of a job, or of one of its steps. One that was retried counts from then, not the hours that it lay failed. */
+export function timeOf(work, { retried_at } = work) {
+  const { started_at, finished_at } = work;
+  const wasRetried =
+    retried_at && secondsBetween(started_at, retried_at) > 0 && secondsBetween(retried_at, finished_at) >= 0;
+  return took(started_at && (wasRetried ? retried_at : started_at), finished_at);
+}
 
 export function ago(time) {
   const seconds = secondsBetween(time);

@@ -87,7 +87,7 @@ export class Page {
   #problem() {
     const error = this.#error;
     if (!error) return null;
-    if (this.#data) return notice("bad", "This page is out of date", error.message);
+    if (this.#data) return h(".stale", notice("bad", "This page is out of date", error.message));
     const title =
       { 403: "This key may not see that", 404: "Not found" }[error.status] ?? "This page did not load";
     return empty(

@@ -4,10 +4,10 @@ import { each, h } from "./dom.js";
 import { ago, dateTime } from "./format.js";
 
 const TONES = {
-  good: ["succeeded", "finished", "alive", "idle", "approved", "active"],
+  good: ["succeeded", "finished", "alive", "idle", "approved", "answered", "active"],
   active: ["running", "started", "busy", "preparing"],
   warn: ["waiting", "paused", "pending", "draining", "unknown", "stopped", "delayed", "overdue"],
-  bad: ["failed", "failing", "error", "silent", "offline", "rejected"],
+  bad: ["failed", "failing", "error", "silent", "stalled", "offline", "rejected"],
 };
 
 export const toneOf = (status) => Object.keys(TONES).find((tone) => TONES[tone].includes(status));
@@ -33,6 +33,9 @@ export function notice(tone, title, ...body) {
   const attributes = { class: tone, role: tone === "bad" ? "alert" : "status", "data-key": tone };
   return h(".notice", attributes, h("strong", title), each("p", body));
 }
+
+/** `now`, in exactly the room that `former` took, so that nothing below it moves. */
+export const inPlaceOf = (former, now) => h(".in-place", h(".former", former), h(".now", now));
 
 /** A row of headline figures: [label, value, remark]. */
 export function figures(...entries) {

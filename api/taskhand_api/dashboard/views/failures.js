@@ -3,7 +3,7 @@
 import { h } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 import { href } from "../lib/page.js";
-import { card, empty, table } from "../lib/parts.js";
+import { card, table } from "../lib/parts.js";
 
 export const PERIODS = {
   "1h": ["Last hour", 3600],
@@ -13,8 +13,10 @@ export const PERIODS = {
   "30d": ["Last 30 days", 30 * 86400],
 };
 
-export function failures(stats, period) {
-  const jobsOf = ({ code, agent }) => href("jobs", { status: "failed", error_code: code, agent, period });
+/** `filters` are those of the list that has the jobs which were counted. `nothing` is for when it has none. */
+export function failures(found, filters, nothing) {
+  const jobsOf = ({ code, agent }) =>
+    href("jobs", { ...filters, status: "failed", error_code: code, agent: filters.agent ?? agent });
   const columns = [
     ["Cause", (cause) => h("a.mono", { href: jobsOf(cause) }, cause.code)],
     ["Agent", (cause) => cause.agent],
@@ -25,9 +27,8 @@ export function failures(stats, period) {
     ],
     ["Jobs", (cause) => count(cause.jobs), "number"],
   ];
-  const body = stats.failures.length
-    ? table(columns, stats.failures, (cause) => `${cause.code} ${cause.agent}`)
-    : empty("No failed jobs in this period");
-  const scope = `${PERIODS[period][0]}${stats.more_failures ? "; there are more than these" : ""}`;
-  return card("Failures by cause", body, h("span.muted", scope));
+  const body = found.failures.length
+    ? table(columns, found.failures, (cause) => `${cause.code} ${cause.agent}`)
+    : nothing;
+  return card("Failures by cause", body, found.more_failures && h("span.muted", "There are more than these"));
 }

@@ -9,8 +9,11 @@ import {
   gist,
   inAndOut,
   isOpen,
+  isStalled,
+  jobStatus,
   plural,
   shortId,
+  timeOf,
   took,
   unconfirmed,
 } from "../lib/format.js";
@@ -18,13 +21,13 @@ import { ask, button, composer, field, numberInput, numbers } from "../lib/forms
 import { agentLink, jobLink, link, otherTenant, scheduleLink } from "../lib/links.js";
 import { href, repeat } from "../lib/page.js";
 import { badge, card, facts, figures, heading, notice, toast, toneOf } from "../lib/parts.js";
+import { needing } from "../lib/rights.js";
 import { code, prose } from "../lib/values.js";
 import { standing } from "../job/standing.js";
 import { timeline } from "../job/timeline.js";
 import { transcript } from "../job/transcript.js";
-import { isWorkflow, questionCard, signalButton } from "../job/waits.js";
+import { isWorkflow, signalButton } from "../job/waits.js";
 import { JobWatch } from "../job/watch.js";
-import { approvalCard } from "./approvals.js";
 
 const STEP_NOUNS = {
   model: "model call",
@@ -54,6 +57,7 @@ function view(page, watch) {
   const steer = async (content) => {
     await post(path`jobs/${job.id}/messages`, { content });
     toast("Sent. The model sees it at its next step.");
+    page.refresh();
   };
   return [
     heading(
@@ -61,20 +65,22 @@ function view(page, watch) {
         h("a.crumb", { href: href("jobs") }, "Jobs"),
         job.agent,
         h("span.mono.muted", shortId(job.id)),
-        badge(job.status),
+        badge(jobStatus(job)),
       ],
-      job.status === "failed" &&
-        !job.parent_id &&
-        button("Retry", () => retry(page, job), { class: "primary" }),
-      isOpen(job) && signalButton(watch, page.refresh),
-      isOpen(job) && button("Cancel", () => cancel(page, job)),
+      needing(
+        "submit",
+        job.status === "failed" &&
+          !job.parent_id &&
+          button("Retry", () => retry(page, job), { class: "primary" }),
+        isOpen(job) && signalButton(watch, page.refresh),
+        isOpen(job) && button("Cancel", () => cancel(page, job)),
+      ),
     ),
+    watch.inbox.cards(page.refresh), // above all that comes and goes
     standing(watch),
     job.warnings.length > 0 &&
       notice("idle", "The model did not see everything", ...job.warnings.map((one) => one.message)),
     job.forked_from && origin(job),
-    watch.approvals.map((approval) => approvalCard(approval, page.refresh)),
-    watch.questions.map((question) => questionCard(question, page.refresh)),
     headline(watch),
     job.status === "succeeded" &&
       watch.steps.length > LONG_JOB_STEPS &&
@@ -87,7 +93,7 @@ function view(page, watch) {
         isOpen(job) &&
           !isWorkflow(watch) &&
           !watch.questions.length &&
-          composer("Steer the job", "Steer the job: the model sees this at its next step", steer),
+          needing("submit", composer("Steer the job", "Steer the job: the model sees this at its next step", steer)),
       ]),
       h(
         ".stack",
@@ -112,13 +118,11 @@ function headline({ job, steps, children }) {
     plural(some.length, STEP_NOUNS[kind] ?? `${kind} step`),
   );
   const queued = took(job.created_at, started_at ?? job.finished_at);
+  const wait = started_at ? `after ${queued} in the queue` : `not started in ${queued}`;
+  const crashes = job.crashes ? `${job.crashes} ${job.crashes > 1 ? "crashes" : "crash"}` : "no crashes";
   const isUnpriced = usage.cost_usd == null && usage.input_tokens > 0;
   return figures(
-    [
-      "Time",
-      took(started_at, job.finished_at),
-      started_at ? `after ${queued} in the queue` : `not started in ${queued}`,
-    ],
+    ["Time", timeOf(job), job.retried_at ? `in attempt ${job.attempt}` : wait],
     ["Steps", count(steps.length), calls.join(", ")],
     ["Tokens", count(usage.input_tokens + usage.output_tokens), inAndOut(usage)],
     [
@@ -127,11 +131,7 @@ function headline({ job, steps, children }) {
       isUnpriced ? "the model has no known price" : children.has(job.id) && "with its sub-agents",
     ],
     unconfirmed(usage),
-    [
-      "Attempt",
-      count(job.attempt),
-      job.crashes ? `${job.crashes} ${job.crashes > 1 ? "crashes" : "crash"}` : "no crashes",
-    ],
+    ["Attempt", count(job.attempt), isStalled(job) ? "its worker is silent" : crashes],
   );
 }
 
@@ -145,6 +145,7 @@ function details(job) {
     ["Agent", agentLink(job.agent)],
     ["Version", h("span.mono", job.agent_version)],
     ["Created", dateTime(job.created_at)],
+    ["Retried", job.retried_at && dateTime(job.retried_at)],
     ["Ended", job.finished_at && dateTime(job.finished_at)],
     ["Queue", `${job.queue}, ${job.priority} priority`],
     ["Worker", job.worker],
@@ -167,10 +168,10 @@ function tree(children, id) {
         "a.plain",
         { href: href(`jobs/${job.id}`) },
         h("span.dot", {
-          class: toneOf(job.status),
+          class: toneOf(jobStatus(job)),
           role: "img",
-          "aria-label": job.status,
-          title: job.status,
+          "aria-label": jobStatus(job),
+          title: jobStatus(job),
         }),
         h("b", job.agent),
         h("span.muted", job.status === "failed" ? job.error.code : gist(job.input)),

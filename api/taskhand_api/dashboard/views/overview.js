@@ -4,6 +4,7 @@ import { get, me } from "../lib/api.js";
 import { chart } from "../lib/chart.js";
 import { h } from "../lib/dom.js";
 import { NONE, compact, count, dollars, duration, plural } from "../lib/format.js";
+import { link } from "../lib/links.js";
 import { href } from "../lib/page.js";
 import { badge, card, empty, figures, heading, meter, notice, table, tabs, when } from "../lib/parts.js";
 import { configProblems, listWorkers } from "./agents.js";
@@ -23,7 +24,7 @@ export default function overview(page) {
     headline(stats),
     h(".grid", charts(stats)),
     !me.tenant && h(".grid", queueCard(stats.queues, workers), workerCard(workers)),
-    failures(stats, period),
+    failures(stats, { finished_after: stats.total.start_at }, noFailures(stats.total)),
   ];
   page.show(load, view, 5000);
 }
@@ -33,6 +34,7 @@ const sum = (items, name) => items.reduce((total, item) => total + item[name], 0
 
 function warnings({ total, queues }, workers) {
   const isQuiet = !queues.length && !(total.succeeded + total.failed + total.cancelled);
+  const stalled = sum(queues, "stalled");
   const playground = h("a", { href: href("agents") }, "try an agent in the playground");
   return [
     !me.tenant && !alive(workers).length
@@ -41,9 +43,19 @@ function warnings({ total, queues }, workers) {
           h("code", "taskhand worker"),
         ])
       : isQuiet && notice("active", "No jobs in this period", ["Choose a longer one, or ", playground, "."]),
+    stalled > 0 &&
+      notice("bad", `${plural(stalled, "job")} stalled`, [
+        "A worker has fallen silent, and the next live one will resume its jobs. ",
+        link("See them", "jobs", { status: "running" }),
+      ]),
     configProblems(workers),
   ];
 }
+
+const noFailures = ({ failed }) =>
+  failed
+    ? empty(`${plural(failed, "job")} failed in this period`, "They have since been pruned or erased.")
+    : empty("No failed jobs in this period");
 
 function headline({ total, queues }) {
   const ended = total.succeeded + total.failed + total.cancelled;
@@ -51,6 +63,7 @@ function headline({ total, queues }) {
     ? `${Number(((100 * total.failed) / ended).toPrecision(2))}% of those that ended`
     : NONE;
   const unpriced = total.unpriced_calls > 0 && `leaves out ${plural(total.unpriced_calls, "unpriced call")}`;
+  const others = ["stalled", "queued", "waiting"].filter((name) => name !== "stalled" || sum(queues, name));
   return figures(
     ["Succeeded", count(total.succeeded), `of ${plural(ended, "job")} that ended`],
     ["Failed", count(total.failed), share],
@@ -63,7 +76,7 @@ function headline({ total, queues }) {
     [
       "Running now",
       count(sum(queues, "running")),
-      `${count(sum(queues, "backlog"))} queued, ${count(sum(queues, "waiting"))} waiting`,
+      others.map((name) => `${count(sum(queues, name))} ${name}`).join(", "),
     ],
   );
 }
@@ -95,7 +108,7 @@ function queueCard(busyQueues, workers) {
     ...busyQueues.map((queue) => queue.name),
     ...alive(workers).flatMap((one) => one.queues),
   ]);
-  const idle = { backlog: 0, running: 0, waiting: 0 };
+  const idle = { backlog: 0, queued: 0, running: 0, waiting: 0 };
   const queues = [...names]
     .sort()
     .map((name) => busyQueues.find((one) => one.name === name) ?? { name, ...idle });
@@ -103,6 +116,7 @@ function queueCard(busyQueues, workers) {
     ["Queue", (queue) => queue.name, "fill"],
     ["Backlog", (queue) => count(queue.backlog), "number"],
     ["Oldest", (queue) => duration(queue.oldest_seconds), "number"],
+    ["Queued", (queue) => count(queue.queued), "number wide"],
     ["Running", (queue) => count(queue.running), "number wide"],
     ["Waiting", (queue) => count(queue.waiting), "number wide"],
     ["Workers", (queue) => serving(queue.name) || h("span.badge.bad", "none"), "number"],

@@ -2,12 +2,14 @@
 
 import { get, path, post, request } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { NONE, count, dateTime, dollars, duration, plural, secondsBetween, took } from "../lib/format.js";
+import { NONE, count, dateTime, dollars, duration, plural, secondsBetween, timeOf } from "../lib/format.js";
 import { ask, button } from "../lib/forms.js";
 import { agentLink, jobLink, link, otherTenant, scheduleLink, tenantColumn } from "../lib/links.js";
 import { go, href } from "../lib/page.js";
 import { badge, card, empty, facts, figures, heading, notice, pager, table, when, withCode } from "../lib/parts.js";
+import { needing } from "../lib/rights.js";
 import { prose } from "../lib/values.js";
+import { statusCell } from "./jobs/list.js";
 
 const OVERDUE_SECONDS = 60;
 const UNITS = { day: 86400, hour: 3600, minute: 60 };
@@ -38,10 +40,11 @@ const lastJob = ({ last_job_id: id, last_job_status: status }) =>
 
 function controls(page, { name, paused }) {
   const act = (verb) => post(path`schedules/${name}/${verb}`);
-  return [
+  return needing(
+    "submit",
     button(paused ? "Resume" : "Pause", () => act(paused ? "resume" : "pause").then(page.refresh)),
     button("Run now", async () => go(`jobs/${(await act("run")).id}`)),
-  ];
+  );
 }
 
 export function schedules(page) {
@@ -71,8 +74,8 @@ export function schedules(page) {
 
 const JOB_COLUMNS = [
   ["Job", (job) => jobLink(job.id)],
-  ["Status", (job) => [badge(job.status), h("span.why.wide", job.error?.code ?? job.waiting_on)], "fill"],
-  ["Time", (job) => took(job.started_at, job.finished_at), "number wide"],
+  ["Status", statusCell, "fill"],
+  ["Time", (job) => timeOf(job), "number wide"],
   ["Cost", (job) => dollars(job.usage.cost_usd), "number wide"],
   ["Created", (job) => when(job.created_at), "number"],
 ];
@@ -83,7 +86,7 @@ export function schedule(page, name) {
     heading(
       [h("a.crumb", { href: href("schedules") }, "Schedules"), name, badge(statusOf(found))],
       controls(page, found),
-      button("Delete", () => remove(name)),
+      needing("submit", button("Delete", () => remove(name))),
     ),
     problem(found),
     figures(
