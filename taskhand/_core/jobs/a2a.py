@@ -1,6 +1,8 @@
 """A job as an A2A task, in the protocol's JSON. Workers push it too, and they need not have its library."""
 
-from taskhand._core.jsonio import JsonObject, fingerprint, timestamp
+from typing import Any
+
+from taskhand._core.jsonio import JsonObject, dumps, fingerprint, timestamp
 
 SUBMITTED, WORKING = "TASK_STATE_SUBMITTED", "TASK_STATE_WORKING"
 INPUT_REQUIRED = "TASK_STATE_INPUT_REQUIRED"
@@ -11,6 +13,7 @@ FINAL_STATES = {
 }
 
 _MARK = "a2a:"
+_MAX_DATA_DEPTH = 24  # protobuf reads 100 levels, and takes up to three for each of JSON's
 
 
 def key_prefix(tenant: str, agent: str) -> str:
@@ -33,6 +36,21 @@ def parse_task_id(id: str) -> tuple[str, int]:
     return (job_id, int(attempt)) if job_id and is_retry and int(attempt) else (id, 1)
 
 
+def part(value: Any, json_type: str = "application/json") -> JsonObject:
+    if isinstance(value, str):
+        return {"text": value}
+    content = {"data": value} if _fits_data(value, _MAX_DATA_DEPTH) else {"text": dumps(value)}
+    return content | {"mediaType": json_type}
+
+
+def _fits_data(value: Any, depth: int) -> bool:
+    """A data part holds every number as a double, which would change a long id."""
+    if isinstance(value, dict | list):
+        inner = value.values() if isinstance(value, dict) else value
+        return depth > 0 and all(_fits_data(one, depth - 1) for one in inner)
+    return not isinstance(value, int) or abs(value) <= 2**53
+
+
 def status(state: str, at: float, message: JsonObject | None = None) -> JsonObject:
     return {"state": state, "timestamp": timestamp(at)} | ({"message": message} if message else {})
 
@@ -40,7 +58,7 @@ def status(state: str, at: float, message: JsonObject | None = None) -> JsonObje
 def question(id: str, text: str | None, schema: JsonObject | None) -> JsonObject:
     parts: list[JsonObject] = [{"text": text or ""}]
     if schema and schema != {"type": "string"}:
-        parts.append({"data": schema, "mediaType": "application/schema+json"})
+        parts.append(part(schema, "application/schema+json"))
     return {"messageId": id, "role": "ROLE_AGENT", "parts": parts}
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import contextlib
 import itertools
 import json
 import subprocess
@@ -191,6 +192,8 @@ async def test_the_card_follows_from_the_description_and_the_schemas(stack, comp
     assert card.security_schemes["key"].http_auth_security_scheme.scheme == "Bearer"
     assert card.capabilities.streaming and card.capabilities.push_notifications
     assert proto.MessageToDict(card.capabilities.extensions[0].params)["input"] == agent["input_schema"]
+    proxied = stack.http.get(path, headers={"X-Forwarded-Proto": "https", "X-Forwarded-Host": "shop.test"})
+    assert proxied.json()["supportedInterfaces"][0]["url"] == "https://shop.test/a2a/orders"
     etag = stack.http.get(path).headers["etag"]
     assert stack.http.get(path, headers={"If-None-Match": etag}).status_code == 304
     assert stack.http.get(path, headers={"Authorization": ""}).status_code == 401
@@ -335,6 +338,20 @@ async def test_a_working_task_is_steered_once_and_outlives_the_api(stack, compan
     events = await collect(watching)
     assert (states(events), joined(events)) == (["WORKING", "COMPLETED"], "Next")
     assert json.dumps(stack.model.requests[-1].messages).count('"user", "content": "Shorter"') == 1
+
+
+async def test_a_subscription_ends_with_its_key(stack, company):
+    one = company()
+    agent = await one.hire(streaming=True)
+    task = (await collect(agent.send_message(request(message("ask")))))[0]["task"]
+    left, watching = (agent.subscribe(types.SubscribeToTaskRequest(id=task["id"])) for _ in range(2))
+    await asyncio.gather(anext(left), anext(watching))
+    await left.aclose()
+    assert stack.http.delete(f"/v1/keys/{one.name}").is_success
+    with contextlib.suppress(sdk.A2AClientError):
+        assert await collect(watching) == []
+    assert one.rpc("GetTask", {"id": task["id"]}).status_code == 401
+    assert "Traceback" not in stack.api.log
 
 
 async def test_cancel(company):

@@ -1,13 +1,12 @@
 """A task, its messages and its artifacts, in the protocol's JSON."""
 
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import sqlalchemy as sa
 from a2a import types
 from google.protobuf.json_format import ParseDict, ParseError
 
-from taskhand._core import jsonio
 from taskhand._core.jobs import a2a
 from taskhand._core.jsonio import JsonObject
 from taskhand._store.db.tables.files import FileRow
@@ -23,8 +22,6 @@ MESSAGE_ID = "a2a_message_id"
 """In a job's metadata."""
 
 MAX_FILES = 1000
-
-_MAX_DATA_DEPTH = 24  # protobuf reads 100 levels, and takes three for each of JSON's
 
 
 def typed(document: JsonObject, kind: type[M]) -> M:
@@ -62,7 +59,7 @@ def _artifacts(connection: sa.Connection, task: Task, base_url: str) -> list[Jso
 def output(task: Task) -> JsonObject | None:
     if (value := task.job.output) is None:
         return None
-    parts = [part(value)] if direct_reply(task) is None else value["parts"]
+    parts = [a2a.part(value)] if direct_reply(task) is None else value["parts"]
     return {"artifactId": OUTPUT, "name": OUTPUT, "parts": parts}
 
 
@@ -80,27 +77,12 @@ def direct_reply(task: Task) -> types.Message | None:
     return None
 
 
-def part(value: Any) -> JsonObject:
-    if isinstance(value, str):
-        return {"text": value}
-    content = {"data": value} if _fits_data(value, _MAX_DATA_DEPTH) else {"text": jsonio.dumps(value)}
-    return content | {"mediaType": "application/json"}
-
-
-def _fits_data(value: Any, depth: int) -> bool:
-    """A data part holds every number as a double, which would change a long id."""
-    if isinstance(value, dict | list):
-        inner = value.values() if isinstance(value, dict) else value
-        return depth > 0 and all(_fits_data(one, depth - 1) for one in inner)
-    return not isinstance(value, int) or abs(value) <= 2**53
-
-
 def _history(connection: sa.Connection, task: Task, base_url: str, length: int) -> list[JsonObject]:
     job = task.job
     given = [FileRow(**file) for file in job.options.files or ()]
-    first = [] if job.input is None else [part(job.input)]
+    first = [] if job.input is None else [a2a.part(job.input)]
     first += [file_parts.part(file, base_url) for file in given]
-    found = [_from_user(str(job.meta.get(MESSAGE_ID, job.id)), first or [part("")])]
+    found = [_from_user(str(job.meta.get(MESSAGE_ID, job.id)), first or [a2a.part("")])]
     previous = None
     for event in tasks.dialogue(connection, task, length):
         data = event.data
@@ -109,9 +91,9 @@ def _history(connection: sa.Connection, task: Task, base_url: str, length: int) 
         elif event.type == tasks.RECEIVED:
             if data["is_answer"] and previous == tasks.ANSWERED:
                 found.pop()  # it is shown as it was sent, and not as it was read
-            found.append(_from_user(data["message_id"], [part(data["content"])]))
+            found.append(_from_user(data["message_id"], [a2a.part(data["content"])]))
         else:
-            found.append(_from_user(f"{data['id']}:answer", [part(data["answer"])]))
+            found.append(_from_user(f"{data['id']}:answer", [a2a.part(data["answer"])]))
         previous = event.type
     return found[-length:]
 

@@ -46,6 +46,7 @@ class Handler(RequestHandler):
     caller: Caller
     agent: str
     http: Request
+    base_url: str
 
     @translated()
     async def on_message_send(
@@ -65,7 +66,9 @@ class Handler(RequestHandler):
             task = await self._take(params, context)
             yield await self._shown(task, params.configuration)
             if not (task.has_ended or task.question):
-                async with aclosing(updates.follow(self.api, task, self._url, until_question=True)) as rest:
+                async with aclosing(
+                    updates.follow(self.api, task, self.base_url, until_question=True)
+                ) as rest:
                     async for update in rest:
                         yield update
 
@@ -77,7 +80,7 @@ class Handler(RequestHandler):
             if (task := await self._find(params.id)).has_ended:
                 raise errors.UnsupportedOperationError("The task has ended. GetTask gives its result.")
             yield await self._shown(task)
-            async with aclosing(updates.follow(self.api, task, self._url, until_question=False)) as rest:
+            async with aclosing(updates.follow(self.api, task, self.base_url, until_question=False)) as rest:
                 async for update in rest:
                     yield update
 
@@ -133,7 +136,11 @@ class Handler(RequestHandler):
             except NotFoundError:  # it has just been erased
                 return None
             return documents.task(
-                connection, task, self._url, _history_length(params), with_artifacts=params.include_artifacts
+                connection,
+                task,
+                self.base_url,
+                _history_length(params),
+                with_artifacts=params.include_artifacts,
             )
 
         shown, more = paging.take(map(show, places), size)
@@ -185,10 +192,6 @@ class Handler(RequestHandler):
     ) -> types.AgentCard:
         raise errors.UnsupportedOperationError("The agent has one card only.")
 
-    @property
-    def _url(self) -> str:
-        return str(self.http.base_url).rstrip("/")
-
     def _check(self, params: Message, context: ServerCallContext, *, reads: bool) -> None:
         if reads:
             self.caller.require("read")
@@ -216,7 +219,7 @@ class Handler(RequestHandler):
         arrival = Arrival(self.api, self.caller, self.agent, params.message, sent)
         if task_id:
             await arrival.continue_(await self._find(task_id))
-        task = await self._find(task_id or await arrival.begin(self._url))
+        task = await self._find(task_id or await arrival.begin(self.base_url))
         if wants_push:
             config = configuration.task_push_notification_config
             await push.subscribe(self.api, self.caller, task, config, catch_up=True)
@@ -234,7 +237,7 @@ class Handler(RequestHandler):
         return task
 
     async def _shown(self, task: Task, asked: checks.HistoryLengthConfig | None = None) -> types.Task:
-        shown = await self.api.store.read(documents.task, task, self._url, _history_length(asked))
+        shown = await self.api.store.read(documents.task, task, self.base_url, _history_length(asked))
         return documents.typed(shown, types.Task)
 
 

@@ -1,5 +1,7 @@
 """/a2a/{agent}. The library takes half a second to load, so it is loaded by the first request."""
 
+from urllib.parse import quote
+
 from fastapi import APIRouter, Request, Response
 
 from taskhand._core import jsonio
@@ -17,7 +19,7 @@ async def get_agent_card(api: Api, caller: Submitter, request: Request, agent: s
     from taskhand_api.adapters.a2a import card
 
     caller.require_access(agent)
-    url = str(request.url_for("call_agent", agent=agent))
+    url = f"{_base_url(request)}/a2a/{quote(agent, safe='@')}"
     shown = card.describe(await api.catalog.stored(agent), url, api.settings)
     headers = {"ETag": f'"{jsonio.fingerprint(shown)}"', "Cache-Control": f"private, max-age={CARD_SECONDS}"}
     if request.headers.get("if-none-match") == headers["ETag"]:
@@ -25,10 +27,19 @@ async def get_agent_card(api: Api, caller: Submitter, request: Request, agent: s
     return Json(shown, headers=headers)
 
 
-@router.post("/", name="call_agent_with_slash")  # many clients add one, and follow no redirect
+@router.post("/")  # many clients add one, and follow no redirect
 @router.post("")
 async def call_agent(api: Api, caller: Submitter, request: Request, agent: str) -> Response:
     from taskhand_api.adapters.a2a import transport
 
     caller.require_access(agent)
-    return await transport.serve(api, caller, agent, request)
+    return await transport.serve(api, caller, agent, request, _base_url(request))
+
+
+def _base_url(request: Request) -> str:
+    """As the client reached us. A proxy's word needs no trust, since only that client gets the answer."""
+    url = request.base_url
+    for part, header in (("scheme", "x-forwarded-proto"), ("netloc", "x-forwarded-host")):
+        if said := request.headers.get(header, "").partition(",")[0].strip():
+            url = url.replace(**{part: said})
+    return str(url).rstrip("/")

@@ -20,7 +20,7 @@ from taskhand_api.services import Services
 logging.getLogger("a2a").setLevel(logging.CRITICAL)
 
 
-async def serve(api: Services, caller: Caller, agent: str, request: Request) -> Response:
+async def serve(api: Services, caller: Caller, agent: str, request: Request, base_url: str) -> Response:
     claims_json = "json" in request.headers.get("content-type", "json")
     try:
         request = await bodies.read_json(request)
@@ -28,7 +28,9 @@ async def serve(api: Services, caller: Caller, agent: str, request: Request) -> 
         kind = JSONParseError if claims_json else ContentTypeNotSupportedError
         return Json(build_error_response(None, kind(error.message)))
     try:
-        response = await JsonRpcDispatcher(Handler(api, caller, agent, request)).handle_requests(request)
+        response = await JsonRpcDispatcher(Handler(api, caller, agent, request, base_url)).handle_requests(
+            request
+        )
     except Refusal as refusal:
         raise refusal.error from None
     if isinstance(response, EventSourceResponse):
