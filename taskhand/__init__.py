@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from taskhand._agent import action as action
     from taskhand._context import Context as Context
     from taskhand._context import ContextProvider as ContextProvider
+    from taskhand._core.schemas.files import File as File
     from taskhand._core.schemas.jobs import ChatMessage as ChatMessage
     from taskhand._core.schemas.jobs import Event as Event
     from taskhand._core.schemas.jobs import Job as Job
@@ -38,6 +39,7 @@ _HOMES = {
     "Context": "_context",
     "ContextProvider": "_context",
     "Event": "_core.schemas.jobs",
+    "File": "_core.schemas.files",
     "InvalidInputError": "errors",
     "Job": "_core.schemas.jobs",
     "JobFailedError": "errors",

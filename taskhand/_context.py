@@ -1,13 +1,14 @@
 """What a workflow, a tool, an action or a context provider knows of its job, and may ask of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, overload
 from uuid import UUID
 
 from taskhand._core.jsonio import JsonObject, Message
+from taskhand._core.schemas.files import File
 from taskhand.errors import ToolError
 
 if TYPE_CHECKING:
@@ -57,6 +58,8 @@ class Context(ABC):
     context: JsonObject
     memory_scope: str
     input_file: str | None
+    files: list[File]
+    """Those that the job was given."""
     safe_dir: Path | None
     """The only folder that file tools may touch; `None` denies all."""
     _settings: "Settings"
@@ -78,13 +81,32 @@ class Context(ABC):
         """Add an event to the job's stream; durable at once."""
 
     @abstractmethod
+    def read_file(self, file: File | str) -> Awaitable[bytes]:
+        """The bytes of a file that a job of this conversation was given or has saved."""
+
+    @abstractmethod
+    def save_file(
+        self, name: str, data: bytes | str | Path, *, media_type: str | None = None
+    ) -> Awaitable[File]:
+        """Add a file to those that the job has made; durable at once. If a tool runs again, the first stands.
+
+        The model sees a picture whose `File` a tool returns.
+        """
+
+    @abstractmethod
     def call_agent(
-        self, agent: str, input: Any = None, *, input_file: str | None = None, encoding: str | None = None
+        self,
+        agent: str,
+        input: Any = None,
+        *,
+        input_file: str | None = None,
+        encoding: str | None = None,
+        files: Sequence[File | str] | None = None,
     ) -> Awaitable[Any]:
         """Run another agent as a child job and give its output; raises `ToolError` if it fails.
 
         A tool is stopped while this or one of the next three waits, and then run again from its start, so it
-        must be declared idempotent.
+        must be declared idempotent. The child is given `files`, or else this job's.
         """
 
     @abstractmethod

@@ -126,6 +126,7 @@ class _RemoteContext(Context):
 
     emit, call_agent, sleep, wait_for = map(_forwarded, ("emit", "call_agent", "sleep", "wait_for"))
     ask, now, uuid = map(_forwarded, ("ask", "now", "uuid"))
+    read_file, save_file = map(_forwarded, ("read_file", "save_file"))
 
     @property
     def state(self) -> Any:

@@ -46,6 +46,10 @@ def recognised(start: bytes) -> str | None:
     return next((kind for kind, mark in _SIGNATURES.items() if re.match(mark, start, re.DOTALL)), None)
 
 
+def suffix(picture: bytes) -> str:
+    return (recognised(picture[:START_BYTES]) or "/bin").partition("/")[2]
+
+
 def media_type(start: bytes, name: str, declared: str | None) -> str:
     if known := recognised(start):
         return known

@@ -7,6 +7,7 @@ A user's message has a content part for each. The pictures that go with a tool's
 import re
 from collections.abc import Iterable
 
+from taskhand._core.files import media
 from taskhand._core.jsonio import JsonObject, Message
 
 MAX_FILES_OF_JOB = 100
@@ -14,6 +15,15 @@ PICTURES = "files"
 
 ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
 """Any other `file_id` is a provider's own, and goes to it as it is."""
+_PICTURE = re.compile(
+    rf'"id":"({ID.pattern})","name":"(?:[^"\\]|\\.){{1,200}}","media_type":"(?:{"|".join(sorted(media.PICTURES))})"'
+)
+
+
+def pictures_in(text: str) -> JsonObject:
+    """For the message of a result, which shows each file in it as JSON."""
+    ids = list(dict.fromkeys(_PICTURE.findall(text)))
+    return {PICTURES: ids} if ids else {}
 
 
 def part(file: JsonObject) -> JsonObject:

@@ -31,7 +31,7 @@ async def test_shell_run_shares_the_folder_of_the_file_tools(call):
 
 
 async def test_agent_call_passes_a_text_or_a_file(call, ctx):
-    async def call_agent(agent, input=None, *, input_file=None, encoding=None):
+    async def call_agent(agent, input=None, *, input_file=None, encoding=None, files=None):
         return agent, input, input_file
 
     ctx.call_agent = call_agent

@@ -17,6 +17,7 @@ async def agent_call(
     input_text: str | None = None,
     input_file: str | None = None,
     encoding: str | None = None,
+    file_ids: list[str] | None = None,
 ) -> Any:
     """Run another agent on a text or on a file, and return its result.
 
@@ -25,6 +26,7 @@ async def agent_call(
         input_text: The text to give it.
         input_file: Instead of text, a file's path. {base_directory} is the folder of your own input file.
         encoding: Only for a file that is not UTF-8, such as cp1252.
+        file_ids: The attached or saved files to give it. By default, those that you were given.
     """
     # Models often fill the argument that they do not mean with an empty string.
     if bool(input_text) == bool(input_file):
@@ -33,7 +35,11 @@ async def agent_call(
         folder = PurePosixPath(ctx.input_file or ".").parent
         input_file = str(PurePosixPath(input_file.replace(_BASE_DIRECTORY, str(folder))))
     return await ctx.call_agent(
-        agent, input_text or None, input_file=input_file or None, encoding=encoding or None
+        agent,
+        input_text or None,
+        input_file=input_file or None,
+        encoding=encoding or None,
+        files=file_ids or None,
     )
 
 

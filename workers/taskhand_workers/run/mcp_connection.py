@@ -3,6 +3,8 @@
 import asyncio
 import logging
 import re
+from base64 import b64decode
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,6 +24,8 @@ LIST_SECONDS = 15
 MAX_TOOLS_PER_SERVER = 500
 
 log = logging.getLogger(__name__)
+
+Save = Callable[[bytes], Awaitable[JsonObject]]
 
 
 class McpConnection:
@@ -87,20 +91,25 @@ class McpConnection:
             chosen |= found if key == "approval" or len(found) == 1 else found & {given}
         return chosen
 
-    async def call(self, name: str, arguments: JsonObject, *, idempotent: bool) -> Any:
+    async def call(self, name: str, arguments: JsonObject, *, idempotent: bool, save: Save) -> Any:
+        """`save` is given each picture in the result, and gives what stands in its place."""
         from mcp import MCPError
         from mcp.types import CONNECTION_CLOSED
 
         for _ in range(2 if idempotent else 1):
             opened = self._open()
             try:
-                return _value(await (await asyncio.shield(opened)).call_tool(name, arguments))
-            except ToolError:
-                raise
+                result = await (await asyncio.shield(opened)).call_tool(name, arguments)
             except Exception as error:
                 if isinstance(error, MCPError) and error.code != CONNECTION_CLOSED:
                     raise ToolError(str(error)) from error
                 self._drop(opened)
+            else:
+                pictures = [
+                    await save(b64decode(part.data)) for part in result.content if part.type == "image"
+                ]
+                value = _value(result)
+                return {"result": value, "pictures": pictures} if pictures else value
         message = f'The MCP server "{self._name}" went away during the call.'
         if idempotent:
             raise ToolError(message)
@@ -161,7 +170,7 @@ def legal_name(name: str) -> str:
 
 
 def _value(result: "CallToolResult") -> Any:
-    parts = [_text(part) for part in result.content]
+    parts = [_text(part) for part in result.content if part.type != "image"]
     text, data = "\n".join(parts), result.structured_content
     if data is None or not parts or _repeats(parts, data):
         value = text if data is None else data

@@ -16,6 +16,7 @@ from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import ToolSpec
 from taskhand.errors import ToolError
 from taskhand_workers.sandbox import launch, limits
+from taskhand_workers.sandbox.folders import Folders
 from taskhand_workers.sandbox.launch import Confinement, SandboxUnavailableError
 
 DEFAULT_IMPORTS = (
@@ -71,7 +72,9 @@ class Interpreter:
         allow_unconfined: bool = False,
         timeout_seconds: float = limits.BLOCK_SECONDS,
         slots: limits.Slots = limits.INTERPRETERS,
+        folders: Folders | None = None,
     ) -> None:
+        self._folders = folders
         self._tools = {tool.name: tool for tool in tools}
         self._imports = [*DEFAULT_IMPORTS, *authorized_imports]
         self._seed = seed
@@ -151,11 +154,14 @@ class Interpreter:
     async def _start(self) -> None:
         await self._held.enter_async_context(self._slots.one())
         scratch = await self._held.enter_async_context(launch.scratch_folder())
+        if folders := self._folders:
+            folders.link_into(scratch)
         command = launch.confined_command(
             self._confinement,
             "repl",
             cwd=scratch,
-            writable=[scratch],
+            writable=[scratch, *([str(folders.outputs)] if folders else ())],
+            readable=[str(folders.files)] if folders else (),
             message_bytes=limits.MAX_MESSAGE_BYTES,
             out_of_memory_status=_OUT_OF_MEMORY_STATUS,
         )

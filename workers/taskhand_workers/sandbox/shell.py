@@ -7,6 +7,7 @@ from pathlib import Path
 
 from taskhand.errors import InvalidInputError
 from taskhand_workers.sandbox import launch, limits
+from taskhand_workers.sandbox.folders import Folders
 
 # UTF-8 takes up to four bytes a character; one more character shows that the text was cut.
 _KEPT_BYTES = 4 * (limits.MAX_OUTPUT_CHARACTERS + 1)
@@ -21,7 +22,13 @@ class ShellResult:
 
 
 async def run_shell(
-    command: str, *, folder: Path, cwd: Path, timeout_seconds: float, hidden: Path | None = None
+    command: str,
+    *,
+    folder: Path,
+    cwd: Path,
+    timeout_seconds: float,
+    hidden: Path | None = None,
+    folders: Folders | None = None,
 ) -> ShellResult:
     """Run `command` with `sh`, writing only in `folder`. Nothing that it starts outlives the call.
 
@@ -43,6 +50,7 @@ async def run_shell(
             "them. Give this agent a safe_dir of its own."
         )
     watch = {"processes": limits.MAX_SHELL_PROCESSES, "memory_bytes": limits.MAX_MEMORY_BYTES}
+    named = {name.upper(): str(path) for name, path in vars(folders).items()} if folders else {}
     async with limits.TOOL_PROCESSES.one(), launch.scratch_folder() as scratch:
         process = await asyncio.create_subprocess_exec(
             *launch.child_command("watchdog", watch),
@@ -50,8 +58,8 @@ async def run_shell(
                 confinement,
                 "shell",
                 cwd=str(cwd),
-                writable=[str(folder), scratch],
-                readable=launch.PROGRAMS,
+                writable=[str(folder), scratch, *([named["OUTPUTS"]] if named else ())],
+                readable=[*launch.PROGRAMS, *([named["FILES"]] if named else ())],
                 hidden=[str(hidden)] if hidden else [],
             ),
             command,
@@ -59,7 +67,7 @@ async def run_shell(
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
             cwd=cwd,
-            env=launch.environment(scratch) | {"PATH": "/usr/local/bin:/usr/bin:/bin"},
+            env=launch.environment(scratch) | named | {"PATH": "/usr/local/bin:/usr/bin:/bin"},
             start_new_session=True,
         )
         assert process.stdin and process.stdout and process.stderr

@@ -13,9 +13,11 @@ from taskhand._store import Transaction
 from taskhand._store.db.tables.jobs import JobRow
 from taskhand._store.jobs import lifecycle, retries
 from taskhand._store.jobs.submission import NewJob, spawn
+from taskhand._store.records.files import rows
 from taskhand.errors import InvalidInputError, TaskhandError
 from taskhand_workers.base.interruptions import LeaseLost, Suspend
 from taskhand_workers.run.run import Run
+from taskhand_workers.steps.files import access
 
 MAX_DEPTH = 8
 MAX_CHILDREN = 1000
@@ -40,6 +42,9 @@ async def start(run: Run, key: str, agent: str, input: Any, options: JobOptions)
     _check_allowed(run, agent)
     if options.input_file is not None:
         options.input_file = await asyncio.to_thread(_shared, run, options.input_file)
+    if options.files:
+        found = await access.find(run, [file["id"] for file in options.files])
+        options.files = [rows.document(file) for file in found]
     await _spawn(run, key, agent, input, options)
 
 

@@ -1,5 +1,6 @@
 """The calls that Python code makes through its `Context`. Each is a step that is known by what it is."""
 
+import hashlib
 import math
 import uuid
 from collections import Counter
@@ -13,9 +14,11 @@ from typing import Any
 from pydantic import PydanticUserError, ValidationError
 
 from taskhand._core import jsonio, validation, values
+from taskhand._core.files import media
 from taskhand._core.jobs import step_keys
 from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject
+from taskhand._core.schemas.files import File
 from taskhand._store.db.tables.jobs import StepRow
 from taskhand._tools import json_schema
 from taskhand.errors import InvalidInputError, TaskhandError, ToolError
@@ -23,6 +26,7 @@ from taskhand_workers.base import user_code
 from taskhand_workers.run.run import Run
 from taskhand_workers.steps import agent as agent_step
 from taskhand_workers.steps import wait
+from taskhand_workers.steps.files import access
 
 MAX_WAIT_SECONDS = 100 * 365 * 86400
 MAX_QUESTION_CHARACTERS = 20_000
@@ -77,6 +81,17 @@ def now(run: Run) -> Call:
 
 def new_uuid(run: Run) -> Call:
     return value(run, "uuid", lambda: str(uuid.uuid4()), uuid.UUID)
+
+
+def saved_file(run: Run, name: str, data: bytes, media_type: str | None) -> Call:
+    return Call(
+        "file",
+        media.clean_name(run.secrets.blank(name)),
+        {"sha256": hashlib.sha256(data).hexdigest()},
+        lambda key: access.save(run, key, name, data, media_type),
+        lambda step: File(**step.output["file"]),
+        lambda step: {"sha256": step.output["file"]["sha256"]},
+    )
 
 
 def agent(run: Run, name: str, input: Any, options: JobOptions) -> Call:

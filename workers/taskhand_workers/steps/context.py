@@ -4,7 +4,7 @@ import asyncio
 import copy
 import itertools
 import re
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from datetime import datetime
 from typing import Any, TypeVar
 from uuid import UUID
@@ -13,11 +13,13 @@ from taskhand._context import Context, ContextProvider
 from taskhand._core import jsonio, tenancy, values
 from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject
+from taskhand._core.schemas.files import File
 from taskhand._core.spec import ToolSpec
 from taskhand.errors import InvalidInputError, TaskhandError, TooLargeError, ToolError
 from taskhand_workers.base import threads
 from taskhand_workers.run.run import Run
 from taskhand_workers.steps import calls, writes
+from taskhand_workers.steps.files import access
 from taskhand_workers.steps.tool_calls import ToolCalls
 
 T = TypeVar("T")
@@ -27,6 +29,7 @@ MAX_WRITES_PER_CALL = 10_000
 RESERVED_EVENT_PREFIXES = ("job.", "step.", "approval.", "state.", "history.", "text.", "output.")
 RESERVED_EVENTS = (
     "a2a.message",
+    "file.saved",
     "question.asked",
     "question.answered",
     "signal.received",
@@ -58,6 +61,8 @@ class ToolContext(Context):
         self.client_metadata = copy.deepcopy(job.options.client_metadata)
         self.user, self.memory_scope = job.options.user, job.options.memory_scope
         self.input_file = job.options.input_file
+        self.files = [File(**file) for file in job.options.files or ()]
+        self._file_keys: access.Keys | None = None
         self.safe_dir, self._settings = run.safe_dir, run.host.settings
         self.provider_changes: dict[str, ContextProvider | None] = {}
         self.run = run
@@ -139,10 +144,27 @@ class ToolContext(Context):
             )
         return payload
 
+    def read_file(self, file: File | str) -> Awaitable[bytes]:
+        return threads.on_loop(self._loop, access.read(self.run, access.id_of(file)))
+
+    def save_file(self, name: str, data: access.Data, *, media_type: str | None = None) -> Awaitable[File]:
+        data = access.checked(name, data)
+        self.next_key("save")
+        self._file_keys = self._file_keys or access.Keys()
+        key = self._file_keys.next(self._step_key(), name)
+        return threads.on_loop(self._loop, access.save(self.run, key, name, data, media_type))
+
     def call_agent(
-        self, agent: str, input: Any = None, *, input_file: str | None = None, encoding: str | None = None
+        self,
+        agent: str,
+        input: Any = None,
+        *,
+        input_file: str | None = None,
+        encoding: str | None = None,
+        files: Sequence[File | str] | None = None,
     ) -> Awaitable[Any]:
         options = JobOptions(input_file=input_file, encoding=input_file and encoding)
+        options.files = None if files is None else [{"id": access.id_of(file)} for file in files]
         return self.make(calls.agent(self.run, agent, values.store(Any, input, strict=False), options))
 
     def sleep(self, duration: calls.Duration) -> Awaitable[None]:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from taskhand._core import jsonio
+from taskhand._core.files import media
 from taskhand._core.jobs import step_keys
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import ToolSpec
@@ -24,6 +25,7 @@ from taskhand_workers.steps import providers
 from taskhand_workers.steps.calling import apart, forks, mcp, results, turns
 from taskhand_workers.steps.calling.results import OUTCOME_UNKNOWN, Result
 from taskhand_workers.steps.context import ToolContext
+from taskhand_workers.steps.files import access
 
 MAX_SHOWN_CHARACTERS = 20_000
 PREDICATE_SECONDS = 60
@@ -217,6 +219,12 @@ class _Call:
                     context.close()
         if result is None:  # it shared the process that died, so it runs again, alone
             return await self._execute(spec, tool, tool.bind(self._arguments))
+        if isinstance(result.output, bytes):
+            name = f"{self._name}.{media.suffix(result.output)}"
+            saved = await access.save(
+                run, f"{self._key}/picture:{self._journal.tries(self._key)}", name, result.output
+            )
+            result = Result("succeeded", saved.model_dump())
         if run.job.kind == "action" or run.spec.strategy in ("code", "workflow"):
             result = results.whole(result)
         if result.error is not None:

@@ -4,6 +4,7 @@ from typing import Any
 
 from taskhand._core import jsonio
 from taskhand._core.chat.transcript import OBSERVATION
+from taskhand._core.files import references
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import ToolSpec
 from taskhand_workers.base import user_code
@@ -26,7 +27,8 @@ print(6 * 7)
 
 You are then shown what it printed and the value of its last line. Variables last from block to block, until \
 you answer. To answer, call `final_answer(value)` in a block; nothing else reaches the user. The code has no \
-network, and cannot open the user's files."""
+network. It can read only the files of this conversation, as files/NAME. What it writes as outputs/NAME is \
+saved for the user."""
 _NO_CODE = "Your reply has no code. Write a ```python block. To answer, call final_answer(value) in it."
 
 
@@ -76,7 +78,9 @@ async def _code_loop(thread: Thread, notebook: Notebook, schema: JsonObject | No
                     return _read_answer(run, result.answer, schema)
                 except ValueError as error:
                     observation = f"The answer does not fit the schema: {user_code.storable(str(error))}"
-        thread.say(f"{key}/observation", f"{OBSERVATION}\n{observation}")
+        shown = {"role": "user", "content": f"{OBSERVATION}\n{observation}"}
+        thread.record(f"{key}/observation", shown | references.pictures_in(observation))
+        thread.append(f"{key}/observation")
     raise out_of_rounds(run)
 
 

@@ -10,15 +10,18 @@ from itertools import count, takewhile
 from typing import Any, Self
 
 from taskhand._core import jsonio
+from taskhand._core.files import references
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import ToolSpec
 from taskhand.errors import ToolError
 from taskhand_workers.base.interruptions import LONGEST_IN_PLACE_SECONDS, Suspend
 from taskhand_workers.run.run import Run
 from taskhand_workers.sandbox import limits
+from taskhand_workers.sandbox.folders import folders
 from taskhand_workers.sandbox.interpreter import BlockResult, Interpreter
 from taskhand_workers.steps import wait
 from taskhand_workers.steps.calling.results import OUTCOME_UNKNOWN
+from taskhand_workers.steps.files.workspace import Workspace, readable
 from taskhand_workers.steps.tool import call_tool, result_text
 
 MAX_CALLS_RECALLED = 20
@@ -47,6 +50,7 @@ class Notebook:
         self._tools = {tool.name: tool for tool in tools}
         self._held = AsyncExitStack()
         self._python: Interpreter | None = None
+        self._workspace: Workspace
         self._behind: list[_Block] = []
         """The finished blocks on which the variables rest, and which this process has yet to run."""
 
@@ -76,18 +80,22 @@ class Notebook:
         if self._python is None:
             await self._take_slot()
         if f"{block.key}/start" not in self._journal.steps:
-            self._journal.note(f"{block.key}/start", {"clock": time.time(), "seed": secrets.randbits(32)})
+            start = {"clock": time.time(), "seed": secrets.randbits(32), "files": await readable(self._run)}
+            self._journal.note(f"{block.key}/start", start)
         await self._run.begin_step(block.key, "code", "python", {"code": block.code})
+        saved: list[str] = []
         try:
             while self._behind:
                 await self._replay(self._behind.pop(0))
             result = await self._play(block, is_new=True)
+            if not result.lost:
+                saved = [f"{jsonio.dumps(each)}\n" for each in await self._workspace.collect(block.key)]
         except _DivergedError:
             result = BlockResult(error=_VARIABLES_LOST, lost=True)
         remarks = await self._review_calls(block)
         if result.lost:
             result.error = "\n".join([result.error or "", *self._recall_calls(block)])
-        result.printed = "".join([*remarks, result.printed])
+        result.printed = "".join([*remarks, *saved, result.printed])
         error = None if result.error is None else {"code": "code_error", "message": result.error}
         self._journal.finish(
             block.key, "failed" if error else "succeeded", output=asdict(result), error=error
@@ -113,6 +121,7 @@ class Notebook:
         result = await self._play(block, is_new=False)
         if result.lost or (result.error is None) != (recorded.error is None):
             raise _DivergedError
+        await self._workspace.collect(None)
 
     async def _play(self, block: _Block, *, is_new: bool) -> BlockResult:
         """Run a block, whose calls must be the recorded ones. Only a new block may go on to make more."""
@@ -128,10 +137,15 @@ class Notebook:
             step = await call_tool(self._run, key, name, arguments, offered=self._tools)
             if step.status != "succeeded":
                 raise ToolError(result_text(step).removeprefix("Error: "))
+            if '"sha256":' in (text := jsonio.as_text(step.output)):  # it may have returned files
+                await self._workspace.fill(references.ID.findall(text)[: references.MAX_FILES_OF_JOB])
             return step.output
 
         if self._python is None:
+            places = await self._held.enter_async_context(folders())
+            self._workspace = Workspace(self._run, places)
             interpreter = Interpreter(
+                folders=places,
                 tools=self._tools.values(),
                 authorized_imports=self._run.spec.additional_authorized_imports,
                 seed=start["seed"],
@@ -139,6 +153,7 @@ class Notebook:
                 slots=limits.Slots(1),  # it holds one of the worker's already
             )
             self._python = await self._held.enter_async_context(interpreter)
+        await self._workspace.fill(start.get("files", ()))
         result = await self._python.run(block.code, clock=start["clock"], call_tool=call)
         if not result.lost and self._was_asked(next(keys)):
             raise _DivergedError

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 from taskhand._core import jsonio, validation, values
 from taskhand._core.chat.model_text import find_json
 from taskhand._core.chat.transcript import CORRECTION
+from taskhand._core.files import references
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import ToolSpec
 from taskhand.errors import TaskhandError
@@ -104,7 +105,8 @@ async def run_tools(thread: Thread, answer: Answer) -> None:
             thread.run.journal.warn("result_cut", seen)
         if step.input != arguments:
             text += f"\n[A person changed the arguments to {jsonio.dumps(step.input)}]"
-        thread.record(key, {"role": "tool", "tool_call_id": call["id"], "content": text})
+        result = {"role": "tool", "tool_call_id": call["id"], "content": text}
+        thread.record(key, result | references.pictures_in(text))
         return key
 
     for key in await settle(

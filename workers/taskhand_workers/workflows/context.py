@@ -6,15 +6,19 @@ import inspect
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import CancelledError, Future
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from taskhand._core.jsonio import JsonObject, Message
+from taskhand._core.schemas.files import File
 from taskhand._tools import Function
 from taskhand._workflow import shape_of
-from taskhand.errors import TaskhandError
+from taskhand.errors import InvalidInputError, TaskhandError
 from taskhand_workers.run.run import Run
+from taskhand_workers.steps import calls
 from taskhand_workers.steps.calls import Call
 from taskhand_workers.steps.context import ToolContext
+from taskhand_workers.steps.files import access
 from taskhand_workers.workflows import functions
 from taskhand_workers.workflows.client.exchanges import Exchanges
 from taskhand_workers.workflows.scheduler import Scheduler, in_step
@@ -108,6 +112,27 @@ class WorkflowContext(ToolContext):
 
         # Known by its type alone: what it tells may well hold the time.
         return self.make(Call("event", type, None, perform, details=payload))
+
+    def read_file(self, file: File | str) -> Awaitable[bytes]:
+        id = access.id_of(file)
+
+        def load() -> bytes:
+            return asyncio.run_coroutine_threadsafe(access.read(self.run, id), self._loop).result()
+
+        async def in_order() -> bytes:
+            data = await asyncio.to_thread(load)
+            # A file never changes, so a replay reads it again. Only the moment that it came is recorded.
+            await self._scheduler.make(calls.value(self.run, f"read:{id}", bool, bool))
+            return data
+
+        return self._on_own_loop(in_order())
+
+    def save_file(self, name: str, data: access.Data, *, media_type: str | None = None) -> Awaitable[File]:
+        if isinstance(data := access.checked(name, data), Path):
+            raise InvalidInputError(
+                "A replay may not find that Path. Save it inside the step that writes it."
+            )
+        return self.make(calls.saved_file(self.run, name, data, media_type))
 
     def _on_own_loop(self, work: Coroutine[Any, Any, T]) -> Awaitable[T]:
         loop = _running_loop()

@@ -126,7 +126,7 @@ class Place:
 
 _FACTS = (
     *("job_id", "conversation_id", "agent", "idempotency_key", "metadata", "client_metadata", "context"),
-    *("tenant", "secrets", "user", "memory_scope", "input_file", "safe_dir"),
+    *("tenant", "secrets", "user", "memory_scope", "input_file", "files", "safe_dir"),
 )
 
 

@@ -3,7 +3,9 @@
 import logging
 from typing import Any
 
+from taskhand._context import Context
 from taskhand._core import validation, values
+from taskhand._core.files import media
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import ToolSpec
 from taskhand._tools import Tool
@@ -47,10 +49,13 @@ async def find(run: Run, name: str) -> Tool | None:
                 raise InvalidInputError(fault)
         return {"arguments": arguments}
 
-    async def call(arguments: JsonObject) -> Any:
-        return await run.host.mcp[server].call(remote_name, arguments, idempotent=spec.idempotent)
+    async def call(ctx: Context, arguments: JsonObject) -> Any:
+        async def save(picture: bytes) -> JsonObject:
+            return (await ctx.save_file(f"{name}.{media.suffix(picture)}", picture)).model_dump()
 
-    return Tool(spec, call, True, None, bind, lambda _: spec.approval)
+        return await run.host.mcp[server].call(remote_name, arguments, idempotent=spec.idempotent, save=save)
+
+    return Tool(spec, call, True, "ctx", bind, lambda _: spec.approval)
 
 
 async def _list(run: Run, server: str, *, check_names: bool = False) -> list[JsonObject]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from taskhand._core import jsonio
+from taskhand._core.files import media
 from taskhand._core.jsonio import JsonObject
 from taskhand.errors import TaskhandError, ToolError
 from taskhand_workers.base import exceptions, user_code
@@ -29,6 +30,8 @@ async def of_call(
     """Raises `TimedOut`. With `to_raise`, an error is kept in a form that a workflow can have raised."""
     try:
         value = await user_code.call(function, bound, timeout_seconds=timeout_seconds)
+        if not to_raise and isinstance(value, bytes) and media.recognised(value[:16]) in media.PICTURES:
+            return Result("succeeded", value)  # its step saves it as a file
         return Result("succeeded", _bounded(_storable(value)))
     except user_code.TimedOut:
         raise

@@ -116,7 +116,7 @@ def _with_parts(messages: Sequence[Message], shown: Mapping[str, Shown]) -> Iter
     pictures: list[JsonObject] = []
     for message in messages:
         if pictures and message["role"] != "tool":
-            yield {"role": "user", "content": pictures}
+            yield {"role": "user", "content": _simplest(pictures)}
             pictures = []
         content = message.get("content")
         if isinstance(content, list):
@@ -128,10 +128,10 @@ def _with_parts(messages: Sequence[Message], shown: Mapping[str, Shown]) -> Iter
             if message["role"] == "tool":
                 pictures += own
             else:
-                message["content"] = [{"type": "text", "text": content}, *own]
+                message["content"] = _simplest([{"type": "text", "text": content}, *own])
         yield message
     if pictures:
-        yield {"role": "user", "content": pictures}
+        yield {"role": "user", "content": _simplest(pictures)}
 
 
 def _simplest(content: list[JsonObject]) -> str | list[JsonObject]:
