@@ -57,6 +57,7 @@ _EXAMPLE_BODIES: dict[str, object] = {
     "answer_question": {"answer": True},
     "send_signal": {"status": "paid"},
     "resume_batch": {},
+    "set_batch_budget": {"budget_usd": 40},
     "put_schedule": {"agent": "assistant", "input": "Plan my day.", "cron": "0 9 * * mon-fri"},
     "add_knowledge": {"content": "The shop opens at nine."},
     "put_tenant": {"weight": 1},

@@ -16,6 +16,11 @@ _NUMBERS = {
     ),
     "comma": re.compile(r"[-+]?(?=,?\d)(\d*|[1-9]\d{0,2}([. '’]\d{3})+)(,\d*)?(e[-+]?\d{1,3})?"),
 }
+_FIGURES = {
+    "point": re.compile(r"-?(0|[1-9]\d*|[1-9]\d{0,2}(,\d{3})+)(?:\.(\d+))?", re.ASCII),
+    "comma": re.compile(r"-?(0|[1-9]\d*|[1-9]\d{0,2}(\.\d{3})+)(?:,(\d+))?", re.ASCII),
+}
+_SPREADSHEET_DIGITS = 15
 _PLAIN = {"point": str.maketrans("", "", ", '’"), "comma": str.maketrans(",", ".", ". '’")}
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[T ]\s*(.+))?")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|(?<!-)\d\d)(?:,?\s+(.+))?")
@@ -58,6 +63,23 @@ class Notation:
             return float(number)
         # However it is written, as in a workbook. Only the likes of 1e30 are no count of anything.
         return float(number) if not whole and "e" in text.lower() and abs(number) >= 2**63 else int(number)
+
+    def figure(self, text: str) -> tuple[float, str] | None:
+        """The number in a cell of no known type, and a spreadsheet's format that shows it as it was written.
+
+        `None` for whatever would lose by it, such as `007`, `+49` or an id of 16 digits.
+        """
+        if len(text) > 2 * _SPREADSHEET_DIGITS or sum(map(str.isdigit, text)) > _SPREADSHEET_DIGITS:
+            return None
+        marks = [self.decimal] if self.decimal else _FIGURES
+        found = {mark: match for mark in marks if (match := _FIGURES[mark].fullmatch(text))}
+        if not found or (len(found) > 1 and ("," in text or ("." in text and not self.point_is_usual))):
+            return None
+        mark, match = next(iter(found.items()))
+        if match[2] and not match[3] and text.count(".") == 3:  # 192.168.100.200
+            return None
+        pattern = ("#,##0" if match[2] else "0") + (f".{'0' * len(match[3])}" if match[3] else "")
+        return float(text.translate(_PLAIN[mark])), pattern
 
     def moment(self, text: str) -> datetime:
         text = _normal(text)

@@ -15,6 +15,7 @@ from taskhand._datasets import limits
 from taskhand._datasets.delimited import read_delimited
 from taskhand._datasets.inputs import Converter, RowError, converter, find_column, wanted_names
 from taskhand._datasets.json_rows import opens_array, opens_object, read_json
+from taskhand._datasets.notation import Notation, decimal_shown
 from taskhand._datasets.options import FileFormat, ReadOptions
 from taskhand._datasets.source import Record, Source, listed, name_key, quoted, unreadable
 from taskhand.errors import TooLargeError
@@ -68,6 +69,10 @@ class Dataset:
     rows: Iterator[Row]
     notes: list[str]
     """Sentences for the user on what was left out, such as a title or other sheets."""
+    delimiter: str | None = None
+    """If it is one that spreadsheets know."""
+    decimal: str | None = None
+    """If it was given, or the first rows show it."""
 
 
 @contextmanager
@@ -101,7 +106,14 @@ def open_dataset(
         if file_format == "jsonl" and options.format is None and len(sample) == 1:
             _refuse_wrapped_rows(sample[0][1], wanted)
         convert = _converter(schema, options, source, [cells for _, cells, _ in sample], withheld)
-        yield Dataset(file_format, source.columns, _rows(chain(sample, records), convert), source.notes)
+        rows = _rows(chain(sample, records), convert)
+        if source.delimiter is None:
+            yield Dataset(file_format, source.columns, rows, source.notes)
+            return
+        delimiter = source.delimiter if source.delimiter in ",;|\t" else None
+        figures = filter(Notation().figure, (cell for _, cells, _ in sample for cell in cells.values()))
+        decimal = options.decimal or decimal_shown(figures)
+        yield Dataset(file_format, source.columns, rows, source.notes, delimiter, decimal)
 
 
 def _converter(

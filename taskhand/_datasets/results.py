@@ -12,6 +12,7 @@ from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import AgentSpec
 from taskhand._datasets.fields import alternatives
+from taskhand._datasets.notation import Notation
 
 ResultFormat: TypeAlias = Literal["csv", "jsonl", "xlsx"]
 
@@ -46,6 +47,19 @@ class Result:
     trial: JsonObject = field(default_factory=dict)
     """In an eval, by the names in `_TRIAL_KEYS`."""
 
+    def as_json(self) -> JsonObject:
+        return {
+            "input": self.input,
+            "status": self.status,
+            "output": self.output,
+            "error": self.error,
+            "cost_usd": self.cost_usd,
+            "job_id": self.job_id,
+            "row": self.number,
+            "cells": self.cells,
+            **self.trial,
+        }
+
 
 def output_schema_of(spec: AgentSpec) -> JsonObject | None:
     """With chunks or a handoff, the schema describes only a part of the work, and not the job's output."""
@@ -59,11 +73,14 @@ def write_results(
     results: Iterable[Result],
     *,
     source_format: str | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
     is_eval: bool = False,
 ) -> Iterator[bytes]:
     """Chunks of the file, made as `results` is read.
 
-    If `source_format` is "xlsx", the original dates are dates again in a workbook.
+    `source_format`, `delimiter` and `decimal` are the original file's. A CSV is written the same way, and in
+    a workbook the original numbers, and a workbook's dates, are numbers and dates.
     """
     if file_format == "jsonl":
         return _json_lines(results)
@@ -72,12 +89,14 @@ def write_results(
     header = _header(columns, fields, keys)
     rows = ([*_row(columns, fields, result), *map(result.trial.get, keys)] for result in results)
     if file_format == "csv":
-        return _csv(chain([header], rows))
-    from taskhand._datasets.workbook_writer import write_workbook
+        # A spreadsheet that expects semicolons would take 1.5 for the first of May.
+        has_comma = delimiter not in (None, ",") and (decimal == "comma" if decimal else delimiter == ";")
+        return _csv(chain([header], rows), delimiter or ",", "," if has_comma else ".")
+    from taskhand._datasets.workbook_writer import Original, write_workbook
 
-    return write_workbook(
-        header, rows, SCRATCH_PREFIX, dated_columns=len(columns) if source_format == "xlsx" else 0
-    )
+    notation = Notation(decimal, point_is_usual=delimiter != ";") if source_format in ("csv", "tsv") else None
+    original = Original(len(columns), has_dates=source_format == "xlsx", notation=notation)
+    return write_workbook(header, rows, SCRATCH_PREFIX, original)
 
 
 def output_fields(schema: JsonObject | None) -> list[str]:
@@ -110,18 +129,7 @@ def _row(columns: Sequence[str], fields: list[str], result: Result) -> list[Any]
 def _json_lines(results: Iterable[Result]) -> Iterator[bytes]:
     chunk = bytearray()
     for result in results:
-        line = {
-            "input": result.input,
-            "status": result.status,
-            "output": result.output,
-            "error": result.error,
-            "cost_usd": result.cost_usd,
-            "job_id": result.job_id,
-            "row": result.number,
-            "cells": result.cells,
-            **result.trial,
-        }
-        chunk += jsonio.dump_bytes(line) + b"\n"
+        chunk += jsonio.dump_bytes(result.as_json()) + b"\n"
         if len(chunk) >= _CHUNK_BYTES:
             yield bytes(chunk)
             chunk.clear()
@@ -129,12 +137,12 @@ def _json_lines(results: Iterable[Result]) -> Iterator[bytes]:
         yield bytes(chunk)
 
 
-def _csv(rows: Iterable[list[Any]]) -> Iterator[bytes]:
+def _csv(rows: Iterable[list[Any]], delimiter: str, decimal_mark: str) -> Iterator[bytes]:
     chunk = io.StringIO()
     chunk.write("\ufeff")  # without it Excel reads UTF-8 as the local code page
-    writer = csv.writer(chunk)
+    writer = csv.writer(chunk, delimiter=delimiter)
     for row in rows:
-        writer.writerow(map(_csv_text, row))
+        writer.writerow(_csv_text(cell, decimal_mark) for cell in row)
         if chunk.tell() >= _CHUNK_BYTES:
             yield chunk.getvalue().encode()
             chunk.seek(0)
@@ -143,7 +151,9 @@ def _csv(rows: Iterable[list[Any]]) -> Iterator[bytes]:
         yield chunk.getvalue().encode()
 
 
-def _csv_text(cell: Any) -> str:
+def _csv_text(cell: Any, decimal_mark: str) -> str:
+    if isinstance(cell, float):
+        return jsonio.dumps(cell).replace(".", decimal_mark)
     if not isinstance(cell, str):
         return "" if cell is None else jsonio.dumps(cell)
     return f"'{cell}" if _FORMULA.match(cell) and not _PLAIN_NUMBER.fullmatch(cell) else cell

@@ -2,10 +2,11 @@
 
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from math import isfinite
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Any
 from xlsxwriter import Workbook
 
 from taskhand._core import jsonio
+from taskhand._datasets.notation import Notation
 
 MAX_CELL_CHARACTERS = 32_767
 
@@ -24,33 +26,42 @@ _EXACT_INTEGERS = 10**15
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(T\d\d:\d\d:\d\d)?")
 _FIRST_DATE = "1900-03-01"
 """Excel counts a 29 February 1900, so programs disagree about the days before."""
-# With quote_prefix, text stays text even after someone edits the cell.
-_STYLES = {"date": {"num_format": 14}, "moment": {"num_format": 22}, "text": {"quote_prefix": True}}
+_DATE, _MOMENT = 14, 22
+"""Built-in formats, which follow the reader's locale."""
+
+
+@dataclass(frozen=True)
+class Original:
+    """The first columns, which are the uploaded file's, and what their text may stand for."""
+
+    columns: int
+    has_dates: bool
+    notation: Notation | None
 
 
 def write_workbook(
-    header: list[str], rows: Iterator[list[Any]], scratch_prefix: str, *, dated_columns: int
+    header: list[str], rows: Iterator[list[Any]], scratch_prefix: str, original: Original
 ) -> Iterator[bytes]:
-    """ISO dates in the first `dated_columns` become dates."""
     with tempfile.TemporaryDirectory(prefix=scratch_prefix) as folder:
         path = Path(folder, "results.xlsx")
         with Workbook(path, {"constant_memory": True, "tmpdir": folder, "use_zip64": True}) as book:
-            styles = {name: book.add_format(style) for name, style in _STYLES.items()}
+            style = cache(lambda **properties: book.add_format(properties))
             sheet = book.add_worksheet("Results")
             sheet.freeze_panes(1, 0)
             sheet.set_column(0, len(header) - 1, 20)
             for number, row in enumerate(chain([header], rows)):
                 for column, value in enumerate(row):
-                    _write(
-                        sheet, (number, column), value, styles, dated=number > 0 and column < dated_columns
-                    )
+                    is_original = number > 0 and column < original.columns
+                    _write(sheet, (number, column), value, style, original if is_original else None)
                 if number % _ROWS_PER_TURN == 0:
                     yield b""  # so that a download that was given up can stop
         with path.open("rb") as file:
             yield from iter(partial(file.read, _CHUNK_BYTES), b"")
 
 
-def _write(sheet: Any, at: tuple[int, int], value: Any, styles: dict[str, Any], *, dated: bool) -> None:
+def _write(
+    sheet: Any, at: tuple[int, int], value: Any, style: Callable[..., Any], original: Original | None
+) -> None:
     """Never by `sheet.write`, which makes formulas and links of text."""
     if isinstance(value, bool):
         sheet.write_boolean(*at, value)
@@ -59,12 +70,14 @@ def _write(sheet: Any, at: tuple[int, int], value: Any, styles: dict[str, Any], 
     ):
         sheet.write_number(*at, value)
     elif value is not None and (text := _fitted(jsonio.as_text(value))):
-        if dated and (moment := _moment(text)):
-            sheet.write_datetime(*at, moment, styles["moment" if "T" in text else "date"])
+        if original and original.has_dates and (moment := _moment(text)):
+            sheet.write_datetime(*at, moment, style(num_format=_MOMENT if "T" in text else _DATE))
+        elif original and original.notation and (figure := original.notation.figure(text)):
+            sheet.write_number(*at, figure[0], style(num_format=figure[1]))
         elif text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter 3.2 takes it for its own XML
             sheet.write_rich_string(*at, text[0], text[1], text[2:])
-        else:
-            sheet.write_string(*at, text, styles["text"] if text[0] in "=+-@" else None)
+        else:  # with quote_prefix, text stays text even after someone edits the cell
+            sheet.write_string(*at, text, style(quote_prefix=True) if text[0] in "=+-@" else None)
 
 
 def _fitted(text: str) -> str:

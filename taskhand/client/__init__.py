@@ -11,7 +11,7 @@ from taskhand._core.schemas.admin import (
     Webhook,
     WebhookAttempt,
 )
-from taskhand._core.schemas.batches import Batch, BatchCounts
+from taskhand._core.schemas.batches import Batch, BatchCounts, BatchPreview
 from taskhand._core.schemas.evals import Eval
 from taskhand._core.schemas.jobs import (
     AgentInfo,
@@ -65,6 +65,7 @@ __all__ = [
     "Batch",
     "BatchCounts",
     "BatchOptions",
+    "BatchPreview",
     "Batches",
     "Client",
     "Conversation",

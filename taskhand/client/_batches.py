@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, Unpack
 
 from taskhand._core.jsonio import JsonObject, clean_text, loads_exactly
-from taskhand._core.schemas.batches import Batch, BatchStatus, RowStatus
+from taskhand._core.schemas.batches import Batch, BatchPreview, BatchStatus, Delimiter, RowStatus
 from taskhand.client._session import Model, Resource, Session, route
 from taskhand.client._types import BatchOptions
 from taskhand.errors import InvalidInputError
@@ -25,6 +25,10 @@ class AsyncBatches(Resource):
     async def submit(self, agent: str, file: Path | str, **options: Unpack[BatchOptions]) -> Batch:
         """Upload the file and return once it is accepted. However often it is sent, it makes one batch."""
         return await upload(self._session, Batch, "batches", file, {"agent": agent, **options})
+
+    async def preview(self, agent: str, file: Path | str, **options: Unpack[BatchOptions]) -> BatchPreview:
+        """How `submit` would read the file: its first rows, and those that cannot run. Nothing runs."""
+        return await upload(self._session, BatchPreview, "batches/preview", file, {"agent": agent, **options})
 
     async def get(self, batch_id: str) -> Batch:
         """The batch as it stands."""
@@ -60,9 +64,11 @@ class AsyncBatches(Resource):
         *,
         format: Literal["csv", "jsonl", "xlsx"] = "csv",
         status: Sequence[RowStatus] = (),
+        delimiter: Delimiter | None = None,
     ) -> AsyncGenerator[bytes]:
         """The result file as it stands, in pieces. Raises `UnavailableError` if it is cut short."""
-        path, params = route("batches", batch_id, "results"), {"format": format, "status": status}
+        path = route("batches", batch_id, "results")
+        params = {"format": format, "status": status, "delimiter": delimiter}
         if format == "xlsx":  # its first byte comes only after its last row is written
             return self._session.download(path, params, UPLOAD_SECONDS)
         return self._session.download(path, params)
@@ -83,6 +89,11 @@ class AsyncBatches(Resource):
     async def resume(self, batch_id: str, *, budget_usd: float | None = None) -> Batch:
         """Go on after a pause or a sample. `budget_usd` replaces the budget, of a running batch too."""
         return await self._post(batch_id, "resume", {"budget_usd": budget_usd})
+
+    async def set_budget(self, batch_id: str, budget_usd: float) -> Batch:
+        """Replace the budget, which includes what is spent. A paused batch stays paused."""
+        path, body = route("batches", batch_id), {"budget_usd": budget_usd}
+        return await self._session.fetch(Batch, "PATCH", path, json=body, repeatable=True)
 
     async def cancel(self, batch_id: str) -> Batch:
         """Cancel every row that has not ended. The results so far are kept."""
@@ -110,7 +121,7 @@ async def upload(
     key = options.pop("idempotency_key", None)
     params = {"name": " ".join(clean_text(path.name).split())[:200] or None, **options}
     return await session.create(
-        shape, route(to), key, params=params, content=path, silence_seconds=UPLOAD_SECONDS
+        shape, route(*to.split("/")), key, params=params, content=path, silence_seconds=UPLOAD_SECONDS
     )
 
 

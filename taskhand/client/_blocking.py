@@ -109,6 +109,7 @@ class Batches(_Twin):
     """An agent on every row of a file."""
 
     submit = _blocking(AsyncBatches.submit)
+    preview = _blocking(AsyncBatches.preview)
     get = _blocking(AsyncBatches.get)
     list = _iterating(AsyncBatches.list)
     watch = _iterating(AsyncBatches.watch)
@@ -117,6 +118,7 @@ class Batches(_Twin):
     download = _iterating(AsyncBatches.download)
     pause = _blocking(AsyncBatches.pause)
     resume = _blocking(AsyncBatches.resume)
+    set_budget = _blocking(AsyncBatches.set_budget)
     cancel = _blocking(AsyncBatches.cancel)
     retry = _blocking(AsyncBatches.retry)
     delete = _blocking(AsyncBatches.delete)

@@ -67,6 +67,21 @@ def test_a_workbook_holds_text_as_text_and_dates_as_dates():
     assert "[cut" in long.value
 
 
+@pytest.mark.parametrize(
+    ("delimiter", "decimal", "numbers", "words"),
+    [
+        (",", "point", {"12": 12, "-0.50": -0.5, "1,234.5": 1234.5, "1,234": 1234}, ["1,2", "007", "+49"]),
+        (",", None, {"1.234": 1.234}, ["1,234", "1" * 16, "1e3", "555 123", "192.168.100.200", "٣"]),
+        (";", "comma", {"12,50": 12.5, "1.234": 1234}, ["1.5", "31.01.2024"]),
+        (";", None, {"7": 7}, ["1.234", "1,234"]),
+    ],
+)
+def test_a_csvs_numbers_are_numbers_in_a_workbook_unless_that_would_lose(delimiter, decimal, numbers, words):
+    notation = {"source_format": "csv", "delimiter": delimiter, "decimal": decimal}
+    book = openpyxl.load_workbook(io.BytesIO(written("xlsx", ["=a"], texts([*numbers, *words]), **notation)))
+    assert [cell.value for cell in book.active["A"][1:]] == [*numbers.values(), *words]
+
+
 def test_text_in_a_workbook_is_never_a_formula_a_link_or_markup():
     values = ["{=1+1}", "https://example.com", "<r><t>a</t></r>", "1e3"]
     cells = openpyxl.load_workbook(io.BytesIO(written("xlsx", ["=a"], texts(values)))).active["A"][1:]

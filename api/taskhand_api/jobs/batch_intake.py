@@ -2,8 +2,7 @@
 
 import asyncio
 import contextlib
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Annotated
 
@@ -12,12 +11,14 @@ from pydantic import Field, StringConstraints
 
 from taskhand._core import jsonio
 from taskhand._core.evals.plan import Plan
+from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.batches import MAX_SAMPLE_ROWS
 from taskhand._core.schemas.jobs import Dollars, Name, RetryRequest
 from taskhand._core.spec import AgentSpec, Pin
 from taskhand._datasets import ReadOptions, open_dataset
 from taskhand._store import Transaction
 from taskhand._store.batches import control, loading
+from taskhand._store.batches import reading as batches
 from taskhand._store.db.tables.batches import BatchRow
 from taskhand._store.db.tables.jobs import WholeJob
 from taskhand._store.jobs import reading
@@ -27,10 +28,6 @@ from taskhand.errors import UnavailableError
 from taskhand_api.access.auth import Caller
 from taskhand_api.jobs import uploads
 from taskhand_api.services import Services
-
-MAX_FILES_CHECKED_AT_ONCE = 2
-
-_checkers = ThreadPoolExecutor(MAX_FILES_CHECKED_AT_ONCE, thread_name_prefix="taskhand-upload")
 
 
 class UploadOptions(ReadOptions):
@@ -65,14 +62,53 @@ async def accept(
     api: Services, caller: Caller, request: Request, options: BatchOptions, idempotency_key: str | None
 ) -> tuple[BatchRow, bool]:
     """The batch, and whether it was there before. Once this returns, it survives any crash."""
+    return await take_in(api, caller, request, options, idempotency_key, await _work(api, caller, options))
+
+
+async def preview(api: Services, caller: Caller, request: Request, options: BatchOptions) -> JsonObject:
+    """A `taskhand._core.schemas.batches.BatchPreview`."""
+    work = await _work(api, caller, options)
+    with uploads.scratch_folder() as folder:
+        upload = await uploads.receive(request, folder, options.name)
+        checked = await uploads.check(request, upload, work.open_file, options, keep="none")
+    claim = replace(_claim(caller, upload, options, None, work), attach=True)
+    earlier = await api.store.read(loading.find_earlier, claim)
+    other_batches = [] if earlier else await api.store.read(loading.notes_on_earlier, claim)
+    dataset = checked.dataset
+    return {
+        "format": dataset.format,
+        "delimiter": dataset.delimiter,
+        "columns": dataset.columns,
+        "notes": dataset.notes + other_batches,
+        "total": checked.total,
+        "rows": [{"row": row.number, "cells": row.cells, "input": row.input} for row in checked.first_rows],
+        "bad_rows": checked.bad,
+        "errors": [asdict(problem) for problem in checked.problems],
+        "earlier": earlier and batches.document(earlier),
+    }
+
+
+async def _work(api: Services, caller: Caller, options: BatchOptions) -> Work:
     caller.require_access(options.agent)
     spec = await api.catalog.current(options.agent)
     if options.budget_usd is not None:
         budgets.require_price(spec)
     open_file = partial(open_dataset, schema=spec.input_schema)
     pin = api.catalog.pin(options.agent)
-    work = Work(spec=spec, identity=spec.name, open_file=open_file, pin=pin, sample=options.sample)
-    return await take_in(api, caller, request, options, idempotency_key, work)
+    return Work(spec=spec, identity=spec.name, open_file=open_file, pin=pin, sample=options.sample)
+
+
+def _claim(
+    caller: Caller, upload: uploads.Upload, options: UploadOptions, idempotency_key: str | None, work: Work
+) -> loading.Claim:
+    how = options.model_dump(include={*ReadOptions.model_fields, "skip_bad_rows"}, exclude_defaults=True)
+    return loading.Claim(
+        fingerprint=jsonio.fingerprint([upload.digest, work.identity, how, caller.identity]),
+        idempotency_key=idempotency_key and jsonio.fingerprint([caller.identity, idempotency_key]),
+        attach=options.attach,
+        spec_hash=work.spec.hash,
+        pin=work.pin,
+    )
 
 
 async def take_in(
@@ -89,19 +125,14 @@ async def take_in(
     await asyncio.to_thread(uploads.remove_leftovers)
     with uploads.scratch_folder() as folder:
         upload = await uploads.receive(request, folder, options.name)
-        how = options.model_dump(include={*ReadOptions.model_fields, "skip_bad_rows"}, exclude_defaults=True)
-        claim = loading.Claim(
-            fingerprint=jsonio.fingerprint([upload.digest, work.identity, how, caller.identity]),
-            idempotency_key=idempotency_key and jsonio.fingerprint([caller.identity, idempotency_key]),
-            attach=options.attach,
-            spec_hash=spec.hash,
-            pin=work.pin,
-        )
+        claim = _claim(caller, upload, options, idempotency_key, work)
         if earlier := await api.store.read(loading.find_earlier, claim):
             return await _attach(api, earlier.id, claim, options, work.sample), True
         await api.caps.require_money(caller.tenant, spec)
-        check = partial(uploads.check, upload, work.open_file, options, skip_bad_rows=options.skip_bad_rows)
-        checked = await asyncio.get_running_loop().run_in_executor(_checkers, check)
+        keep: uploads.Keep = "all" if options.skip_bad_rows else "while_good"
+        checked = await uploads.check(request, upload, work.open_file, options, keep=keep)
+        checked.require_fit(skip_bad_rows=options.skip_bad_rows)
+        dataset = checked.dataset
         columns = {
             "tenant": caller.tenant,
             "agent": spec.name,
@@ -114,16 +145,18 @@ async def take_in(
             "key_name": caller.name,
             "webhook_url": options.webhook_url,
             "name": upload.name,
-            "format": checked.format,
-            "columns": jsonio.dumps(checked.columns),
-            "notes": jsonio.clean(checked.notes) + await api.store.read(loading.notes_on_earlier, claim),
-            "total": checked.total,
-            "skipped": checked.skipped,
-            "new": checked.total - checked.skipped,
+            "format": dataset.format,
+            "delimiter": dataset.delimiter,
+            "decimal_mark": dataset.decimal,
+            "columns": jsonio.dumps(dataset.columns),
+            "notes": jsonio.clean(dataset.notes) + await api.store.read(loading.notes_on_earlier, claim),
+            "total": checked.total * checked.copies,
+            "skipped": checked.bad * checked.copies,
+            "new": (checked.total - checked.bad) * checked.copies,
         }
         batch_id = new_id()
         await api.store.write(partial(loading.create, id=batch_id, **columns))
-        batch = await _load(api, batch_id, checked, claim, options.budget_usd, work.sample)
+        batch = await _load(api, request, batch_id, checked, claim, options.budget_usd, work.sample)
     if batch.id != batch_id:  # another upload of the file got there first
         return await _attach(api, batch.id, claim, options, work.sample), True
     return batch, False
@@ -131,6 +164,7 @@ async def take_in(
 
 async def _load(
     api: Services,
+    request: Request,
     batch_id: str,
     checked: uploads.Checked,
     claim: loading.Claim,
@@ -142,6 +176,7 @@ async def _load(
         for rows in checked.chunks():
             add = partial(loading.add_rows, batch_id=batch_id, rows=rows)
             await loading.politely(store, partial(store.write, add))
+            await uploads.require_sender(request)
         return await control.write(store, lambda tx: loading.start(tx, batch_id, claim, budget_usd, sample))
     except Exception:
         with contextlib.suppress(UnavailableError):  # then a feeder gives it up, once it has been silent

@@ -5,32 +5,42 @@ import hashlib
 import pickle
 import shutil
 import tempfile
+import threading
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 from fastapi import Request
 
 from taskhand import _datasets as datasets
 from taskhand._core import jsonio
 from taskhand._store.db.dialect import Row
-from taskhand.errors import InvalidInputError, TaskhandError
+from taskhand.errors import BadRequestError, InvalidInputError, TaskhandError
 from taskhand_api.http import bodies
 
 LEFT_OVER_SECONDS = 86400
 MAX_PROBLEMS = 100
 """An error lists this many bad rows, and counts the rest."""
+PREVIEW_ROWS = 5
+MAX_FILES_CHECKED_AT_ONCE = 2
 CHUNK_ROWS = 1000
 CHUNK_CHARACTERS = 2**20
 
 Opener = Callable[..., AbstractContextManager[datasets.Dataset]]
 """Is given a path, `options` and `name`."""
+Keep = Literal["all", "while_good", "none"]
+"""Which rows are kept on disk, to be loaded."""
 
 _PROBLEMS_IN_MESSAGE = 3
 _ROWS_PER_TURN = 50
+_LOOK_SECONDS = 0.2
+
+_checkers = ThreadPoolExecutor(MAX_FILES_CHECKED_AT_ONCE, thread_name_prefix="taskhand-upload")
 
 
 @dataclass(frozen=True)
@@ -42,12 +52,19 @@ class Upload:
 
 @dataclass(frozen=True)
 class Checked:
-    format: str
-    columns: list[str]
-    notes: list[str]
+    dataset: datasets.Dataset
+    """It has been read, and is closed."""
     total: int
-    skipped: int
+    bad: int
+    copies: int
+    """How many of the batch's rows each of the file's makes."""
+    first_rows: list[datasets.Row]
+    problems: list[datasets.Problem]
     path: Path
+
+    def require_fit(self, *, skip_bad_rows: bool) -> None:
+        if self.bad and (self.bad == self.total or not skip_bad_rows):
+            raise _bad_rows(self.problems, self.bad, self.total)
 
     def chunks(self) -> Iterator[list[Row]]:
         """The rows as they are stored, a transaction's worth at a time."""
@@ -93,10 +110,33 @@ async def _save(pieces: AsyncIterator[bytes], folder: Path, name: str | None) ->
     return Upload(path, name and jsonio.clean_text(name[:200]), digest.hexdigest())
 
 
-def check(
-    upload: Upload, open_file: Opener, options: datasets.ReadOptions, *, skip_bad_rows: bool
+async def check(
+    request: Request, upload: Upload, open_file: Opener, options: datasets.ReadOptions, *, keep: Keep
 ) -> Checked:
-    """Read the whole file. It takes a while, so keep it off the event loop."""
+    """Read the whole file, in a thread, for as long as its sender waits."""
+    given_up = threading.Event()
+    read = partial(_check, upload, open_file, options, keep, given_up)
+    checking = asyncio.get_running_loop().run_in_executor(_checkers, read)
+    while not (await asyncio.wait([checking], timeout=_LOOK_SECONDS))[0]:
+        if await request.is_disconnected():
+            given_up.set()
+    return checking.result()
+
+
+async def require_sender(request: Request) -> None:
+    """To hang up is how a person stops an upload, so nothing may start after it."""
+    if await request.is_disconnected():
+        raise _stopped()
+
+
+def _stopped() -> BadRequestError:
+    return BadRequestError("The upload was stopped before it was accepted.")
+
+
+def _check(
+    upload: Upload, open_file: Opener, options: datasets.ReadOptions, keep: Keep, given_up: threading.Event
+) -> Checked:
+    first_rows: list[datasets.Row] = []
     problems: list[datasets.Problem] = []
     total = bad = 0
     copies = 1
@@ -107,20 +147,21 @@ def check(
     ):
         spool = _Spool(file)
         for row in dataset.rows:
+            first_rows += [row] if total < PREVIEW_ROWS else []
             if row.problem is not None:
                 bad += 1
                 problems += [row.problem] if bad <= MAX_PROBLEMS else []
-            if skip_bad_rows or not bad:
+            if keep == "all" or (keep == "while_good" and not bad):
                 copies = len(row.trials) or 1
                 for index, (input, expected) in enumerate(row.trials or [(row.input, None)]):
                     spool.add(_stored(total * copies + index, row, input) | {"expected": expected})
             total += 1
             if total % _ROWS_PER_TURN == 0:
                 time.sleep(0)  # or each step of every other request would wait out this thread's time slice
+                if given_up.is_set():
+                    raise _stopped()
         spool.flush()
-    if bad and (bad == total or not skip_bad_rows):
-        raise _bad_rows(problems, bad, total)
-    return Checked(dataset.format, dataset.columns, dataset.notes, total * copies, bad * copies, path)
+    return Checked(dataset, total, bad, copies, first_rows, problems, path)
 
 
 def _stored(position: int, row: datasets.Row, input: object) -> Row:
@@ -143,7 +184,7 @@ def _bad_rows(problems: list[datasets.Problem], bad: int, total: int) -> Invalid
         f"{bad:,} of {total:,} rows cannot run: {shown}{more}. {advice}.",
         code="invalid_rows",
         bad_rows=bad,
-        errors=[{"row": one.row, "column": one.column, "message": one.message} for one in problems],
+        errors=[asdict(one) for one in problems],
     )
 
 

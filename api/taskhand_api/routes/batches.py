@@ -9,8 +9,18 @@ from fastapi.responses import StreamingResponse
 
 from taskhand import _datasets as datasets
 from taskhand._core import jsonio
+from taskhand._core.evals.plan import Plan
 from taskhand._core.jsonio import JsonObject
-from taskhand._core.schemas.batches import Batch, BatchStatus, ResumeRequest, RowStatus
+from taskhand._core.schemas.batches import (
+    Batch,
+    BatchPreview,
+    BatchStatus,
+    BudgetRequest,
+    Delimiter,
+    ResumeRequest,
+    RowResult,
+    RowStatus,
+)
 from taskhand._core.schemas.jobs import Page
 from taskhand._core.spec import AgentSpec, differ_only_in_code, require_no_version
 from taskhand._store import Store, Transaction
@@ -41,6 +51,8 @@ RESULT_FILES: dict[int | str, dict[str, Any]] = {
     200: {"content": {media_type: {"schema": _BYTES} for media_type in datasets.MEDIA_TYPES.values()}}
 }
 
+Statuses = Annotated[list[RowStatus] | None, Query(description="Only these rows; repeatable.")]
+
 router = routing.router("/v1/batches", "batches")
 
 
@@ -57,6 +69,14 @@ async def submit_batch(
     changed = attached and await _agent_changed(api, batch)
     shown = await document(api, batch) | {"attached": attached, "agent_changed": changed}
     return Json(shown, 202, {"Location": f"/v1/batches/{batch.id}"})
+
+
+@router.post("/preview", response_model=BatchPreview, openapi_extra={"requestBody": FILE_BODY})
+async def preview_batch(
+    api: Api, caller: Submitter, request: Request, options: Annotated[batch_intake.BatchOptions, Query()]
+) -> Response:
+    """Read a file as an upload would, and neither store nor run it."""
+    return Json(await batch_intake.preview(api, caller, request, options))
 
 
 @router.get("", response_model=Page[Batch])
@@ -83,13 +103,42 @@ async def get_batch(api: Api, caller: Reader, batch_id: str) -> Response:
     return Json(await document(api, await find(api, caller, batch_id)))
 
 
+@router.patch("/{batch_id}", response_model=Batch)
+async def set_batch_budget(api: Api, caller: Submitter, batch_id: str, request: BudgetRequest) -> Response:
+    """Change its budget, and nothing else: a paused batch stays paused."""
+    await _require_prices(api, await find(api, caller, batch_id))
+    await _change(api, batch_id, partial(control.set_budget, budget_usd=request.budget_usd))
+    await feeding.advance(
+        api.store, api.catalog, ()
+    )  # so that it covers the rows under way from the answer on
+    return await get_batch(api, caller, batch_id)
+
+
+@router.get("/{batch_id}/rows", response_model=Page[RowResult])
+async def list_batch_rows(
+    api: Api,
+    caller: Reader,
+    batch_id: str,
+    status: Statuses = None,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: Annotated[int, Query(ge=-1, le=2**31, description="The last page's `next_cursor`.")] = -1,
+) -> Response:
+    """Its results, a page at a time."""
+    batch = await find(api, caller, batch_id)
+    found, more = await api.store.read(reading.rows, batch.id, _states(batch, status), cursor, limit)
+    plan = trials.plan_of(batch)
+    rows = [_result(batch, plan, row).as_json() | {"position": row.position} for row in found]
+    return page(rows, limit, "position", more=more)
+
+
 @router.get("/{batch_id}/results", response_class=StreamingResponse, responses=RESULT_FILES)
 async def get_batch_results(
     api: Api,
     caller: Reader,
     batch_id: str,
     format: datasets.ResultFormat = "csv",
-    status: Annotated[list[RowStatus] | None, Query(description="Only these rows; repeatable.")] = None,
+    status: Statuses = None,
+    delimiter: Annotated[Delimiter | None, Query(description="For CSV, in place of the upload's.")] = None,
 ) -> Response:
     """Every row as it stands, in the order of the file."""
     batch = await find(api, caller, batch_id)
@@ -104,6 +153,8 @@ async def get_batch_results(
         schemas[0] if schemas.count(schemas[0]) == len(schemas) else None,
         _results(api.store, batch, status),
         source_format=batch.format,
+        delimiter=delimiter.replace("tab", "\t") if delimiter and format == "csv" else batch.delimiter,
+        decimal=batch.decimal_mark,
         is_eval=plan is not None,
     )
     headers = {
@@ -115,27 +166,31 @@ async def get_batch_results(
 
 def _results(store: Store, batch: BatchRow, wanted: Collection[str] | None) -> Iterator[datasets.Result]:
     """Runs in a thread, and holds no connection between pages."""
-    statuses = reading.row_statuses(batch)
-    states = [state for state, status in statuses.items() if not wanted or status in wanted]
     start, plan = 0, trials.plan_of(batch)
     while start < batch.total:
-        rows, start = store.read_now(reading.results, batch.id, states, start)
-        for row in rows:
-            status = statuses[row.state]
-            trial = row.trial or {}
-            cost_usd = trial.get("cost_usd", row.usage and row.usage["cost_usd"])
-            yield datasets.Result(
-                cells=jsonio.loads_exactly(row.cells),
-                input=jsonio.loads_exactly(row.input),
-                status=status,
-                output=row.output,
-                error=None if status in ("pending", "running") else row.error,
-                cost_usd=cost_usd and round(cost_usd, 12),  # sums of floats end in noise
-                job_id=trial.get("job_id", row.job_id),
-                number=row.number,
-                trial=trials.in_results(plan, row) if plan else {},
-            )
+        rows, start = store.read_now(reading.results, batch.id, _states(batch, wanted), start)
+        yield from (_result(batch, plan, row) for row in rows)
     store.read_now(reading.get, batch.id)  # if it was deleted meanwhile, the file must not pass for whole
+
+
+def _states(batch: BatchRow, wanted: Collection[str] | None) -> list[str]:
+    return [state for state, status in reading.row_statuses(batch).items() if not wanted or status in wanted]
+
+
+def _result(batch: BatchRow, plan: Plan | None, row: Any) -> datasets.Result:
+    status, trial = reading.row_statuses(batch)[row.state], row.trial or {}
+    cost_usd = trial.get("cost_usd", row.usage and row.usage["cost_usd"])
+    return datasets.Result(
+        cells=jsonio.loads_exactly(row.cells),
+        input=jsonio.loads_exactly(row.input),
+        status=status,
+        output=row.output,
+        error=None if status in ("pending", "running") else row.error,
+        cost_usd=cost_usd and round(cost_usd, 12),  # sums of floats end in noise
+        job_id=trial.get("job_id", row.job_id),
+        number=row.number,
+        trial=trials.in_results(plan, row) if plan else {},
+    )
 
 
 @router.post("/{batch_id}/pause", response_model=Batch)
@@ -150,11 +205,11 @@ async def pause_batch(api: Api, caller: Submitter, batch_id: str) -> Response:
 async def resume_batch(
     api: Api, caller: Submitter, batch_id: str, request: ResumeRequest | None = None
 ) -> Response:
-    """Go on after a pause or a sample, or change the budget of a running batch."""
+    """Go on after a pause or a sample, with a new budget if one is given."""
     batch = await find(api, caller, batch_id)
     budget_usd = request.budget_usd if request else None
-    for hash in trials.on_own_models(batch) if budget_usd is not None else ():
-        budgets.require_price(await api.catalog.pinned(hash))
+    if budget_usd is not None:
+        await _require_prices(api, batch)
     current = await _current_spec(api, batch)
     await _change(api, batch_id, partial(control.resume, budget_usd=budget_usd, current=current))
     return await get_batch(api, caller, batch_id)
@@ -206,6 +261,11 @@ async def _change(api: Services, batch_id: str, change: Callable[[Transaction, B
             return change(tx, batch)
 
     return await control.write(api.store, apply)
+
+
+async def _require_prices(api: Services, batch: BatchRow) -> None:
+    for hash in trials.on_own_models(batch):
+        budgets.require_price(await api.catalog.pinned(hash))
 
 
 async def _agent_changed(api: Services, batch: BatchRow) -> bool:

@@ -8,7 +8,7 @@ from fastapi.responses import StreamingResponse
 
 from taskhand import _datasets as datasets
 from taskhand._core.jsonio import JsonObject
-from taskhand._core.schemas.batches import Batch, RowStatus
+from taskhand._core.schemas.batches import Batch
 from taskhand._core.schemas.evals import Eval
 from taskhand._core.schemas.jobs import Page
 from taskhand._store.batches import reading, trials
@@ -62,7 +62,7 @@ async def get_eval_results(
     caller: Reader,
     eval_id: str,
     format: datasets.ResultFormat = "csv",
-    status: Annotated[list[RowStatus] | None, Query(description="Only these rows; repeatable.")] = None,
+    status: batches.Statuses = None,
 ) -> Response:
     """A line for each run of a variant on a row, with its score."""
     await _find(api, caller, eval_id)

@@ -36,7 +36,7 @@ def follow(client: Client, batch_id: str, between: Callable[[Batch], None] | Non
 def _draw(updates: Iterable[Batch]) -> Batch:
     with Live(console=Console(stderr=True), auto_refresh=False, transient=True) as live:
         for batch in updates:
-            bar = ProgressBar(batch.total, rows_done(batch), width=60)
+            bar = ProgressBar(batch.total - batch.counts.skipped, rows_done(batch), width=60)
             live.update(Group(Text(summary(batch)), Text(_hindrance(batch), "dim"), bar), refresh=True)
     return batch
 
@@ -51,7 +51,7 @@ def _log(updates: Iterable[Batch]) -> Batch:
 
 
 def rows_done(batch: Batch) -> int:
-    return batch.total - batch.counts.pending - batch.counts.running
+    return batch.counts.succeeded + batch.counts.failed
 
 
 def summary(batch: Batch) -> str:
@@ -80,7 +80,8 @@ def report(client: Client, batch: Batch, *, err: bool) -> None:
         with closing(client.batches.results(batch.id, status=["failed"])) as failed:
             lines += [f"row {row['row']}: {_outcome(row)}" for row in islice(failed, FAILURES_SHOWN)]
         if batch.status != "cancelled":
-            lines.append(f"To retry the failed rows: taskhand batch retry {batch.id}")
+            when = ", once it is resumed" if batch.status == "paused" else ""
+            lines.append(f"To retry the failed rows{when}: taskhand batch retry {batch.id}")
     if reason := batch.pause_reason:
         budget = " --budget USD" if reason.code == "budget_exceeded" else ""
         lines += [reason.message, _projection(batch)]

@@ -17,13 +17,14 @@ from taskhand._cli.display.terminal import (
     echo_item,
     echo_json,
     echo_list,
+    echo_table,
     note,
     one_line,
 )
 from taskhand._cli.remote import batch_output
 from taskhand._cli.remote.connection import RemoteGroup
 from taskhand._cli.values import positive
-from taskhand._core.schemas.batches import MAX_SAMPLE_ROWS, Batch, BatchStatus, RowStatus
+from taskhand._core.schemas.batches import MAX_SAMPLE_ROWS, BadRow, Batch, BatchStatus, Delimiter, RowStatus
 from taskhand._datasets import MAX_FILE_BYTES, ReadOptions, ResultFormat
 from taskhand.client import Client
 from taskhand.errors import InvalidInputError, TooLargeError
@@ -94,6 +95,27 @@ def run(
         _follow(client, started.id, out, as_json, show_sample=options["sample"] is not None)
 
 
+@batch.command()
+@click.argument("agent")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@read_options
+def preview(client: Client, as_json: bool, agent: str, file: Path, **options: Any) -> None:
+    """Show what AGENT would get for the first rows of FILE, and the rows that cannot run."""
+    with uploading(file):
+        found = client.batches.preview(agent, file, **options)
+    if as_json:
+        echo_json(found)
+    else:
+        rows = [[str(row.row), one_line(row.input, 160)] for row in found.rows if row.input is not None]
+        echo_table(["ROW", "INPUT"], rows)
+        for remark in [f"{file} has {found.total:,} rows.", *found.notes]:
+            note(_name_flags(remark))
+    if found.earlier:
+        note(f"`batch run` would attach to batch {found.earlier.id}, which is {found.earlier.status}.")
+    if found.bad_rows:
+        raise _bad_rows(file, found.errors, found.bad_rows)
+
+
 @contextmanager
 def uploading(file: Path) -> Iterator[None]:
     """Around an upload: says what is wrong with the file in the command's own terms."""
@@ -103,19 +125,22 @@ def uploading(file: Path) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        echo("\nIf the whole file had been sent, the batch starts: see `taskhand batch list`.", err=True)
+        echo("\nThe upload is stopped. If it had just been accepted, `taskhand batch list` has it.", err=True)
         sys.exit(EXIT_INTERRUPTED)
     except InvalidInputError as error:
         if error.code != "invalid_rows":
             error.message = _name_flags(error.message)
             raise
-        for fault in error.details["errors"][:_BAD_ROWS_SHOWN]:
-            column = "" if fault["column"] is None else f', column "{fault["column"]}"'
-            echo(one_line(f"{file}: row {fault['row']}{column}: {_name_flags(fault['message'])}"), err=True)
-        message = (
-            f"{error.details['bad_rows']:,} of the rows cannot run. Correct them, or add --skip-bad-rows."
-        )
-        raise InvalidInputError(message, code=error.code) from None
+        listed = [BadRow(**fault) for fault in error.details["errors"]]
+        raise _bad_rows(file, listed, error.details["bad_rows"]) from None
+
+
+def _bad_rows(file: Path, listed: list[BadRow], count: int) -> InvalidInputError:
+    for fault in listed[:_BAD_ROWS_SHOWN]:
+        column = "" if fault.column is None else f', column "{fault.column}"'
+        echo(one_line(f"{file}: row {fault.row}{column}: {_name_flags(fault.message)}"), err=True)
+    message = f"{count:,} of the rows cannot run. Correct them, or add --skip-bad-rows."
+    return InvalidInputError(message, code="invalid_rows")
 
 
 def _submit(client: Client, agent: str, file: Path, **options: Any) -> Batch:
@@ -183,6 +208,7 @@ def watch(client: Client, as_json: bool, batch_id: str, out: Path | None) -> Non
 @out_option
 @click.option("--format", type=click.Choice(get_args(ResultFormat)), help="[default: that of --out, or csv]")
 @click.option("--status", type=click.Choice(get_args(RowStatus)), multiple=True, help="Only these rows.")
+@click.option("--delimiter", type=click.Choice(get_args(Delimiter)), help="[default: that of the upload]")
 def results(client: Client, as_json: bool, batch_id: str, out: Path | None, **wanted: Any) -> None:
     """Write every row as it stands, to --out or to standard output."""
     if out is not None:
@@ -230,8 +256,16 @@ def pause(client: Client, as_json: bool, batch_id: str) -> None:
 @_id
 @budget_option
 def resume(client: Client, as_json: bool, batch_id: str, budget_usd: float | None) -> None:
-    """Go on after a pause or a sample, or change the budget."""
+    """Go on after a pause or a sample."""
     _print(client, client.batches.resume(batch_id, budget_usd=budget_usd), as_json)
+
+
+@batch.command()
+@_id
+@click.argument("budget_usd", metavar="USD", type=positive)
+def budget(client: Client, as_json: bool, batch_id: str, budget_usd: float) -> None:
+    """Replace the budget, which includes what is spent. A paused batch stays paused."""
+    _print(client, client.batches.set_budget(batch_id, budget_usd), as_json)
 
 
 @batch.command()

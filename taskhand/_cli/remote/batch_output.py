@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from taskhand._cli.display.terminal import note
-from taskhand._core.schemas.batches import RowStatus
+from taskhand._core.schemas.batches import Delimiter, RowStatus
 from taskhand._datasets import ResultFormat
 from taskhand.client import Client
 from taskhand.errors import InvalidInputError, TaskhandError
@@ -31,13 +31,16 @@ def save(
     *,
     format: ResultFormat | None = None,
     status: Sequence[RowStatus] = (),
+    delimiter: Delimiter | None = None,
 ) -> None:
     """An earlier file of this name stays until the new one is whole."""
     format = format or _FORMATS[out.suffix.lower()]
     unfinished = out.with_name(f".{out.name}.{os.getpid()}.part")
     try:
         with unfinished.open("wb") as file:
-            file.writelines(client.batches.download(batch_id, format=format, status=status))
+            file.writelines(
+                client.batches.download(batch_id, format=format, status=status, delimiter=delimiter)
+            )
         unfinished.replace(out)
     except OSError as error:
         raise TaskhandError(f"cannot write {out}: {error.strerror}. The results are kept.") from error

@@ -62,7 +62,7 @@ def collect(tx: Transaction, batch: BatchRow, row: Any) -> None:
     _set(tx, batch, row.position, state, **result)
     if state == "failed" and batch.status != "cancelled":
         _judge_failure(tx, batch, row, result["error"])
-    elif state == "succeeded":
+    elif state == "succeeded" and batch.pause_code != "failures":
         batch.streak = []
     return None
 
@@ -77,32 +77,17 @@ def _note_other_code(batch: BatchRow, spec_hash: str) -> None:
 
 def _judge_failure(tx: Transaction, batch: BatchRow, row: Any, error: JsonObject) -> None:
     if error["code"] in NOT_THE_ROWS_FAULT:
-        _hold(tx, batch, row.position)
+        control.put_back(tx, batch, [row.position])
         control.pause(tx, batch, error["code"], error["message"])
-    elif batch.pause_code == "failures":
-        _hold_once(tx, batch, [row.position])
-    else:
-        batch.streak = [*batch.streak, row.position]
-        if len(batch.streak) >= MAX_FAILURES_IN_A_ROW:
-            _hold_once(tx, batch, batch.streak)
+        return
+    batch.streak = [*batch.streak, row.position]
+    if batch.status == "running" and len(batch.streak) >= MAX_FAILURES_IN_A_ROW:
+        if batch.new or batch.next or control.first_failures(tx, batch):
+            last = f"{error['code']}: {error['message']}"
+            message = f"{MAX_FAILURES_IN_A_ROW} rows failed one after another, the last with {last}"
+            control.pause(tx, batch, "failures", message)
+        else:
             batch.streak = []
-            if batch.new or batch.next:
-                last = f"{error['code']}: {error['message']}"
-                message = f"{MAX_FAILURES_IN_A_ROW} rows failed one after another, the last with {last}"
-                control.pause(tx, batch, "failures", message)
-
-
-def _hold_once(tx: Transaction, batch: BatchRow, positions: list[int]) -> None:
-    """Rows that have had a second attempt stay failed, or a run of bad rows could never be passed."""
-    first_failures = sa.select(BATCH_ROW.c.position).filter_by(batch_id=batch.id, attempt=1)
-    for position in tx.execute(first_failures.where(BATCH_ROW.c.position.in_(positions))).scalars().all():
-        _hold(tx, batch, position)
-
-
-def _hold(tx: Transaction, batch: BatchRow, position: int) -> None:
-    """Have a failed row go on when the batch does."""
-    batch.failed -= 1
-    _set(tx, batch, position, "next")
 
 
 def _set(tx: Transaction, batch: BatchRow, position: int, state: str, **result: Any) -> None:
@@ -112,7 +97,7 @@ def _set(tx: Transaction, batch: BatchRow, position: int, state: str, **result: 
 
 def conclude(tx: Transaction, batch: BatchRow) -> None:
     """End or pause the batch if it has nothing more that it may run."""
-    if batch.finished_at is not None:
+    if batch.finished_at is not None or (batch.pause_code == "failures" and batch.streak):
         return
     if not (batch.active or batch.next or batch.new):
         control.end(tx, batch, "finished")

@@ -12,15 +12,15 @@ import sqlalchemy as sa
 
 from taskhand._core.schemas.jobs import RetryRequest
 from taskhand._core.spec import AgentSpec, version_of
-from taskhand._store.batches import reading
-from taskhand._store.batches.holding import AT_CAP
+from taskhand._store.batches import covering, reading
+from taskhand._store.batches.holding import AT_CAP, WAITS
 from taskhand._store.db.database import Store
 from taskhand._store.db.tables.batches import BATCH, BATCH_ROW, FAILED, BatchRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import retries
 from taskhand._store.records import budgets, webhooks
 from taskhand._store.records.customers import monthly
-from taskhand.errors import ConflictError
+from taskhand.errors import ConflictError, InvalidInputError
 
 T = TypeVar("T")
 
@@ -70,7 +70,7 @@ def resume(tx: Transaction, batch: BatchRow, budget_usd: float | None, current: 
     _require(batch, "resumed", "running", "paused")
     if batch.pause_code == AT_CAP and monthly.holds_batches(tx, batch.tenant):
         raise monthly.refusal()
-    if budget_usd is not None:
+    if budget_usd is not None and budget_usd != batch.budget_usd:
         set_budget(tx, batch, budget_usd)
     elif is_out_of_money(tx, batch):
         raise ConflictError(
@@ -79,6 +79,8 @@ def resume(tx: Transaction, batch: BatchRow, budget_usd: float | None, current: 
     if batch.status == "paused":
         if batch.pause_code == "sample":
             batch.sampling = False
+        elif batch.pause_code == "failures":
+            put_back(tx, batch, first_failures(tx, batch))
         _run(batch, None if batch.pause_code in _BY_CHOICE else current)
 
 
@@ -132,8 +134,16 @@ def follow_cap(tx: Transaction, batch: BatchRow, *, may_be_held: bool) -> None:
 
 
 def set_budget(tx: Transaction, batch: BatchRow, budget_usd: float) -> None:
-    if batch.budget_usd is None:
-        spent_usd = (batch.usage or {}).get("cost_usd") or 0.0
+    """The next pass of a feeder brings the rows that are under way within a first one: see `covering`."""
+    _require(batch, "given a budget", "running", "paused", "finished")
+    tx.flush()
+    budget = budgets.get(tx.connection, batch.id)
+    spent_usd = budget.spent_usd if budget else (batch.usage or {}).get("cost_usd") or 0.0
+    if budget_usd <= spent_usd:
+        message = f"The batch has already spent ${spent_usd:.6g}. Give a budget above that."
+        errors = [{"field": "budget_usd", "message": message}]
+        raise InvalidInputError(message, code="budget_too_low", errors=errors)
+    if budget is None:
         budgets.open_shared(tx, batch.id, budget_usd, spent_usd=spent_usd)
     else:
         budgets.set_limit(tx, batch.id, budget_usd)
@@ -156,6 +166,10 @@ def end(tx: Transaction, batch: BatchRow, status: str) -> None:
 def retry_failed(tx: Transaction, batch: BatchRow, start: int, current: AgentSpec | None) -> int | None:
     """Put some failed rows back in line, from the position `start`. Gives the next start, if any."""
     _require(batch, "retried", "running", "paused", "finished")
+    if batch.pause_code in WAITS and not start:
+        raise ConflictError(
+            "The batch is paused, so no row would run. Resume it, and then retry.", code="batch_paused"
+        )
     failed = (BATCH_ROW.c.batch_id == batch.id, sa.text(FAILED), BATCH_ROW.c.position >= start)
     some = sa.select(BATCH_ROW.c.position).where(*failed).order_by(BATCH_ROW.c.position)
     positions = tx.execute(some.limit(RETRY_STEP_ROWS)).scalars().all()
@@ -165,9 +179,23 @@ def retry_failed(tx: Transaction, batch: BatchRow, start: int, current: AgentSpe
     batch.failed -= len(positions)
     batch.next += len(positions)
     batch.streak = []
-    if batch.pause_code not in ("requested", "budget_exceeded", AT_CAP):
+    if batch.pause_code not in WAITS:
         _run(batch, current)
     return int(positions[-1]) + 1
+
+
+def first_failures(tx: Transaction, batch: BatchRow) -> list[int]:
+    """Of its streak. Rows that have had a second attempt stay failed, or bad rows could never be passed."""
+    first = sa.select(BATCH_ROW.c.position).filter_by(batch_id=batch.id, state="failed", attempt=1)
+    return list(tx.execute(first.where(BATCH_ROW.c.position.in_(batch.streak))).scalars())
+
+
+def put_back(tx: Transaction, batch: BatchRow, positions: list[int]) -> None:
+    """Have these failed rows go on when the batch does."""
+    batch.failed -= len(positions)
+    batch.next += len(positions)
+    for position in positions:
+        tx.update(BATCH_ROW, {"batch_id": batch.id, "position": position, "state": "next"})
 
 
 def retry_job(tx: Transaction, job_id: str, position: int, limits: RetryRequest) -> None:
@@ -176,6 +204,7 @@ def retry_job(tx: Transaction, job_id: str, position: int, limits: RetryRequest)
     assert job.batch_id is not None
     with changing(tx, job.batch_id) as batch:
         _require(batch, "retried", "running", "paused", "finished")
+        covering.cover(tx, batch, job, position)
         retries.retry(tx, job, limits)
         key = {"batch_id": batch.id, "position": position}
         state = tx.execute(sa.select(BATCH_ROW.c.state).filter_by(job_id=job_id, **key)).scalar()

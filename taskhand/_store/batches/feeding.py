@@ -21,7 +21,7 @@ from taskhand._core.jobs.options import JobOptions
 from taskhand._core.schemas.jobs import RetryRequest
 from taskhand._core.spec import AgentSpec, differ_only_in_code
 from taskhand._core.turns import in_turns
-from taskhand._store.batches import collecting, control, holding, reading, trials
+from taskhand._store.batches import collecting, control, covering, holding, reading, trials
 from taskhand._store.batches.reading import Window
 from taskhand._store.db.database import Store
 from taskhand._store.db.tables.batches import ACTIVE, BATCH_ROW, NEXT, BatchRow
@@ -47,6 +47,7 @@ _ACTIVE_JOBS = sa.select(*BATCH_ROW.c["batch_id", "job_id"]).where(sa.text(ACTIV
 class _FollowUp:
     """What needs each job's own lock. Should it be lost, the next pass finds the same to do."""
 
+    cover: list[tuple[str, int, str]] = field(default_factory=list)
     retry: list[tuple[str, int, str]] = field(default_factory=list)
     cancel: list[str] = field(default_factory=list)
     wake: list[str] = field(default_factory=list)
@@ -59,6 +60,7 @@ async def advance(store: Store, catalog: Catalog, batches: Sequence[BatchRow]) -
         with suppress(UnreadableSpecError):  # a newer worker feeds it
             specs[hash] = await catalog.pinned(hash)
     follow_up = await control.write(store, partial(_pass, specs=specs))
+    await asyncio.gather(*(control.write(store, partial(_cover, due=due), due[2]) for due in follow_up.cover))
     retrying = [
         control.write(store, partial(_retry, due=due, specs=specs), due[2]) for due in follow_up.retry
     ]
@@ -80,7 +82,11 @@ def _pass(tx: Transaction, specs: Mapping[str, AgentSpec]) -> _FollowUp:
             for batch in reading.unsettled(tx.connection)
             if batch.status not in ("preparing", "discarded")
         }
+        uncovered = covering.uncovered(tx, list(batches.values()))
+        follow_up.cover = [(row.batch_id, row.position, row.job_id) for row in uncovered]
         for row in ended:
+            if (row.batch_id, row.position, row.job_id) in follow_up.cover:
+                continue
             batch = batches[row.batch_id]
             if collecting.awaits_retry(row) and batch.status != "cancelled":
                 follow_up.retry.append((batch.id, row.position, row.job_id))
@@ -97,7 +103,8 @@ def _pass(tx: Transaction, specs: Mapping[str, AgentSpec]) -> _FollowUp:
             if batch.status == "running" and (window.children or window.waiting.keys() & _HELD):
                 follow_up.wake += holding.held(tx.connection, batch.id)
         for batch_id, rows in _share_out(tx, list(batches.values()), windows, specs).items():
-            _feed(tx, batches[batch_id], specs, rows, follow_up)
+            if all(row.batch_id != batch_id for row in uncovered):
+                _feed(tx, batches[batch_id], specs, rows, follow_up)
         if cancelled := {batch.id for batch in batches.values() if batch.status == "cancelled"}:
             follow_up.cancel = [row.job_id for row in tx.execute(_ACTIVE_JOBS) if row.batch_id in cancelled]
     return follow_up
@@ -210,6 +217,13 @@ def _submit(tx: Transaction, batch: BatchRow, new: submission.NewJob, row: Any) 
     tx.update(BATCH_ROW, {"batch_id": batch.id, "position": row.position, **afresh})
 
 
+def _cover(tx: Transaction, due: tuple[str, int, str]) -> None:
+    batch_id, position, job_id = due
+    if (batch := reading.find(tx.connection, batch_id)) is not None and tx.has_job(job_id):
+        covering.cover(tx, batch, tx.job(job_id), position)
+        tx.outbox.topics.add(control.TOPIC)
+
+
 def _retry(tx: Transaction, due: tuple[str, int, str], specs: Mapping[str, AgentSpec]) -> None:
     batch_id, position, job_id = due
     # Look again under the locks: another feeder may have been here first.
@@ -225,8 +239,7 @@ def _retry(tx: Transaction, due: tuple[str, int, str], specs: Mapping[str, Agent
         return None
     afresh = _job_for(batch, specs, row)
     if job is not None and _goes_on(tx, job, afresh.spec):
-        if job.budget_id is None and batch.budget_usd is not None:
-            job.budget_id = batch.id
+        covering.cover(tx, batch, job, position)
         with suppress(ConflictError):  # someone has carried its conversation on
             return retries.retry(tx, job, RetryRequest.model_validate({}))
     return _submit(tx, batch, afresh, row)

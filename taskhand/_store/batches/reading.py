@@ -13,7 +13,7 @@ from taskhand._core.spec import version_of
 from taskhand._store.batches import holding
 from taskhand._store.db import paging
 from taskhand._store.db.dialect import Dialect
-from taskhand._store.db.tables.batches import ACTIVE, BATCH, BATCH_ROW, UNSETTLED, BatchRow
+from taskhand._store.db.tables.batches import ACTIVE, BATCH, BATCH_ROW, UNSETTLED, BatchRow, ItemRow
 from taskhand._store.db.tables.columns import one_record, records
 from taskhand._store.db.tables.fleet import WORKER
 from taskhand._store.db.tables.jobs import JOB
@@ -132,7 +132,8 @@ def documents(connection: sa.Connection, dialect: Dialect, batches: Sequence[Bat
     """`document`, with what its active rows are doing."""
     found = [document(batch) for batch in batches]
     if any(batch.active or batch.status == "running" for batch in batches):
-        window_of, slots = windows(connection), live_slots(connection, dialect.now(connection))
+        window_of = windows(connection)
+        live = connection.execute(_LIVE.add_columns(WORKER.c.agents), {"now": dialect.now(connection)}).all()
         for batch, shown in zip(batches, found, strict=True):
             window = window_of[batch.id]
             if batch.pause_code in holding.WAITS:
@@ -140,15 +141,19 @@ def documents(connection: sa.Connection, dialect: Dialect, batches: Sequence[Bat
                 shown["counts"]["running"] -= held
                 shown["counts"]["pending"] += held
             else:
-                shown |= _waiting(batch, window, slots[batch.queue])
+                shown |= _waiting(batch, window, live)
             if batch.active and batch.budget_usd and (budget := budgets.get(connection, batch.id)):
                 shown["spent_usd"] = budget.spent_usd
     return found
 
 
-def _waiting(batch: BatchRow, window: Window, slots: int) -> JsonObject:
-    if batch.status == "running" and not slots:
-        return {"waiting_on": "worker", "waiting_reason": f'No worker serves the queue "{batch.queue}".'}
+def _waiting(batch: BatchRow, window: Window, workers: Sequence[Any]) -> JsonObject:
+    serving = [worker for worker in workers if batch.queue in worker.queues and worker.concurrency]
+    if batch.status == "running" and not any(batch.agent in worker.agents for worker in serving):
+        reason = f'No worker serves the queue "{batch.queue}"'
+        reason += f' and has the agent "{batch.agent}"' if serving else ""
+        fix = f"Start one with `taskhand worker --queues {batch.queue}`."
+        return {"waiting_on": "worker", "waiting_reason": f"{reason}. {fix}", "remaining_seconds": None}
     if not window.waiting or 2 * window.waiting.total() <= batch.active:
         return {}
     ((what, _),) = window.waiting.most_common(1)
@@ -189,6 +194,7 @@ def document(batch: BatchRow) -> JsonObject:
         "projected_cost_usd": cost * (done + left) / done if done and cost is not None else None,
         "remaining_seconds": batch.busy_seconds * to_go / done if done else None,
         "format": batch.format,
+        "delimiter": batch.delimiter,
         "columns": jsonio.loads(batch.columns),
         "notes": batch.notes,
         "spec_hash": batch.spec_hash,
@@ -205,6 +211,15 @@ def row_statuses(batch: BatchRow) -> dict[str, str]:
     final = {state: state for state in ("succeeded", "failed", "cancelled", "skipped")}
     active = "pending" if batch.pause_code in holding.WAITS else "running"
     return final | {"new": not_begun, "next": not_begun, "active": active}
+
+
+def rows(
+    connection: sa.Connection, batch_id: str, states: Collection[str], after: int, limit: int
+) -> paging.Page[ItemRow]:
+    """A page of the rows in these states, wherever in the file they are."""
+    wanted = (BATCH_ROW.c.batch_id == batch_id, BATCH_ROW.c.state.in_(states), BATCH_ROW.c.position > after)
+    query = sa.select(BATCH_ROW).where(*wanted).order_by(BATCH_ROW.c.position)
+    return paging.read(connection, ItemRow, query, limit, *BATCH_ROW.c["cells", "input", "output", "error"])
 
 
 def results(

@@ -121,12 +121,34 @@ def cover(tx: Transaction, job: JobRow) -> None:
 def _move_within(tx: Transaction, job: JobRow, budget_id: str) -> None:
     job.budget_id = budget_id
     for child in tx.jobs(JOB.c.parent_id == job.id) if job.children else ():
-        if child.budget_id == child.id:
-            own = _locked(tx, child.id)
-            own.parent_id = budget_id
-            _save(tx, own)
-        else:
-            _move_within(tx, child, budget_id)
+        _put_under(tx, child, budget_id)
+
+
+def _put_under(tx: Transaction, job: JobRow, budget_id: str) -> None:
+    if job.budget_id == job.id:
+        own = _locked(tx, job.id)
+        own.parent_id = budget_id
+        _save(tx, own)
+    else:
+        _move_within(tx, job, budget_id)
+
+
+def take_in(tx: Transaction, root: JobRow, budget_id: str, *, counted_usd: float) -> None:
+    """Have a shared budget cover a tree that began without it: its cost so far, and its calls under way."""
+    if budget_id in (budget.id for budget in _own(tx, root)):
+        return
+    budget = _locked(tx, budget_id)
+    budget.spent_usd -= counted_usd
+    for job in tx.jobs(JOB.c.conversation_id == root.conversation_id):
+        if _root(tx, job) is not root or (job is not root and job.finished_at is not None):
+            continue  # a child that has ended is in its parent's cost
+        budget.spent_usd += job.cost_usd or 0.0
+        held = {key: call | {"usd": monthly.most_usd(call)} for key, call in (job.reserved or {}).items()}
+        job.reserved = held or None
+        budget.reserved_usd += sum(call["usd"] for call in held.values())
+        budget.reservations += len(held)
+    _save(tx, budget)
+    _put_under(tx, root, budget_id)
 
 
 def reserve(tx: Transaction, job: JobRow, key: str, quote: Quote) -> Reservation | Refusal:
@@ -239,12 +261,16 @@ def lost_usage(estimate: JsonObject, most_usd: float) -> JsonObject:
     return estimate | {"cost_usd": cost_usd, "unconfirmed_usd": most_usd - (cost_usd or 0.0)}
 
 
-def _covering(tx: Transaction, job: JobRow) -> list[BudgetRow | MonthlyBudgetRow]:
+def _own(tx: Transaction, job: JobRow) -> list[BudgetRow]:
     budgets, budget_id = [], job.budget_id
     while budget_id is not None:
         budgets.append(_locked(tx, budget_id))
         budget_id = budgets[-1].parent_id
-    of_month = monthly.locked(tx, job.tenant)
+    return budgets
+
+
+def _covering(tx: Transaction, job: JobRow) -> list[BudgetRow | MonthlyBudgetRow]:
+    budgets, of_month = _own(tx, job), monthly.locked(tx, job.tenant)
     return [*budgets] if of_month is None else [*budgets, of_month]
 
 

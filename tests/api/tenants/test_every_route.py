@@ -15,6 +15,8 @@ NOT_FOUND = {
     "steer_job": {"content": "Stop."},
     "fork_job": {"from_step": "round:0/model"},
     "send_signal": {},
+    "set_batch_budget": {"budget_usd": 40},
+    "list_batch_rows": None,
     **dict.fromkeys(("get_file", "download_file", "delete_file", "list_job_files")),
     **dict.fromkeys(("get_history", "reset_history", "get_state", "erase_conversation")),
     **dict.fromkeys(("list_conversation_events", "mint_token", "run_action")),
@@ -54,6 +56,7 @@ OWN = {
     "replace_state": {"a": 1},
     "submit_job": {"agent": "handy", "input": "recall", "conversation_id": "main"},
     "submit_batch": [{"q": "Hello"}],
+    "preview_batch": [{"q": "Hello"}],
     "submit_eval": [{"q": "Hello", "a": "Hello"}],
     "put_schedule": {"agent": "support", "input": "Hello", "cron": "0 0 2 2 *"},
     "add_knowledge": {"content": "Hello"},
@@ -61,6 +64,7 @@ OWN = {
 }
 QUERIES = {
     "submit_batch": {"agent": "support"},
+    "preview_batch": {"agent": "support"},
     "submit_eval": {"agent": "support", "expect": "a"},
     "submit_job": {"wait": 30},
     "list_memory": {"all_scopes": True},

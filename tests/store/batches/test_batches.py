@@ -132,8 +132,8 @@ def hold(stack, held=lambda request: True):
     return gate
 
 
-def read_csv(text):
-    return list(csv.DictReader(io.StringIO(text.removeprefix("\ufeff"), newline="")))
+def read_csv(text, **dialect):
+    return list(csv.DictReader(io.StringIO(text.removeprefix("\ufeff"), newline=""), **dialect))
 
 
 def test_results_keep_the_order_and_the_text_of_the_file(stack):
@@ -143,7 +143,7 @@ def test_results_keep_the_order_and_the_text_of_the_file(stack):
     batch = until(stack, path, "finished")
     assert (batch["total"], batch["columns"], len(batch["notes"])) == (3, ["Id", "Text"], 1)
     assert batch["spent_usd"] == pytest.approx(0.03)
-    rows = read_csv(stack.http.get(f"{path}/results").text)
+    rows = read_csv(stack.http.get(f"{path}/results").text, delimiter=";")
     assert [(row["Id"], row["output.category"], row["job.status"]) for row in rows] == [
         ("007", "two\nlines", "succeeded"),
         ("008", "'=1+1", "succeeded"),
@@ -288,8 +288,47 @@ def test_the_budget_pauses_without_overshoot_and_a_higher_one_goes_on(stack):
     assert (batch["pause_reason"]["code"], batch["counts"]["failed"]) == ("budget_exceeded", 0)
     assert batch["spent_usd"] == pytest.approx(0.05)
     assert stack.http.post(f"{path}/resume").json()["code"] == "budget_exceeded"
+    for budget, code in {0.055: "budget_exceeded", 0.04: "budget_too_low"}.items():
+        assert stack.http.post(f"{path}/resume", json={"budget_usd": budget}).json()["code"] == code
+    assert stack.http.post(f"{path}/retry").json()["code"] == "batch_paused"
+    assert stack.http.patch(path, json={"budget_usd": 0.5}).json()["status"] == "paused"
     stack.post(f"{path}/resume", {"budget_usd": 1})
     assert until(stack, path, "finished")["counts"]["succeeded"] == stack.model.calls == 12
+
+
+def test_a_budget_first_set_on_a_running_batch_covers_the_rows_under_way(stack, cli):
+    gate = hold(stack)
+    path = upload(stack, table(12))
+    gate.wait(WINDOW)
+    assert "of $0.095 spent" in cli("budget", path.rpartition("/")[2], 0.095).output
+    gate.release()
+    batch = until(stack, path, "paused")
+    assert (stack.model.calls, batch["spent_usd"]) == (9, pytest.approx(0.09))
+
+
+def test_a_preview_runs_nothing_and_names_bad_rows_and_the_earlier_batch(stack, cli, file):
+    file.write_text("text;amount\npreviewed;1.000,0\nbad;n/a\n")
+    shown = cli("preview", "triage", file)
+    assert '{"text":"previewed","amount":1000}' in shown.output.replace(" ", "")
+    assert 'row 3, column "amount": "n/a" is not a number' in shown.output
+    assert (shown.exception.code, stack.model.calls) == ("invalid_rows", 0)
+    with Client(stack.url, api_key=KEY) as client:
+        batch = client.batches.wait(client.batches.submit("triage", file, skip_bad_rows=True).id)
+        assert client.batches.preview("triage", file, skip_bad_rows=True).earlier.id == batch.id
+        assert b";0,01;" in b"".join(client.batches.download(batch.id))
+        assert b",0.01," in b"".join(client.batches.download(batch.id, delimiter=","))
+    rows = stack.list(f"/v1/batches/{batch.id}/rows", limit=1)
+    assert [(row["row"], row["status"]) for row in rows] == [(2, "succeeded"), (3, "skipped")]
+
+
+def test_hanging_up_after_the_whole_file_is_sent_starts_nothing(stack):
+    body = table(20_000, "hung up").encode()
+    head = f"POST /v1/batches?agent=triage HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {KEY}\r\n"
+    with socket.create_connection(("127.0.0.1", stack.port)) as sender:
+        sender.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
+        (loading,) = eventually(lambda: stack.list("/v1/batches", status="preparing"))
+    eventually(lambda: stack.http.get(f"/v1/batches/{loading['id']}").status_code == 404)
+    assert stack.model.calls == 0
 
 
 def test_failed_rows_are_retried_together_or_alone(stack):

@@ -16,6 +16,7 @@ from taskhand._store.db.tables.batches import BATCH, BATCH_ROW
 from taskhand._store.db.tables.jobs import JOB, STEP
 from taskhand._store.jobs import lifecycle, runs
 from taskhand._store.jobs.submission import new_id
+from taskhand._store.records import budgets
 from taskhand._store.records.agents import fleet
 from taskhand._store.records.agents.catalog import Catalog
 from taskhand._store.records.customers import tenants
@@ -175,7 +176,7 @@ async def test_a_run_of_failures_pauses_and_those_rows_go_on_at_resume(bench):
     batch = await bench.get(batch_id)
     assert batch["pause_reason"]["code"] == "failures"
     assert "invalid_output: Why." in batch["pause_reason"]["message"]
-    assert (batch["counts"]["pending"], batch["spent_usd"]) == (60, 24)
+    assert (batch["counts"]["failed"], batch["counts"]["pending"], batch["spent_usd"]) == (24, 36, 24)
     await bench.resume(batch_id)
     await bench.run_out()
     batch = await bench.get(batch_id)
@@ -191,6 +192,37 @@ async def test_rows_that_always_fail_do_not_pause_the_batch_for_ever(bench):
     await bench.run_out("invalid_output")
     batch = await bench.get(batch_id)
     assert (batch["status"], batch["counts"]["failed"]) == ("finished", batch["total"])
+
+
+async def test_a_first_budget_counts_each_row_once_whenever_it_began_or_ended(bench):
+    await bench.add_worker(5)
+    batch_id = await bench.start(9)
+    await bench.advance()
+    collected, ended, calling, own = await bench.open_jobs()
+    await bench.end([collected], "invalid_output")
+    await bench.change(batch_id, control.pause)
+    await bench.advance()
+    await bench.end([ended])
+
+    def call(tx, job_id):
+        job = tx.job(job_id)
+        job.cost_usd, job.budget_usd = 0.5, 7 if job_id == own.id else None
+        budgets.cover(tx, job)
+        budgets.reserve(tx, job, "call", budgets.Quote("m", 2, 0, 1, 1))
+
+    await bench.each([calling, own], call)
+    await bench.change(batch_id, control.resume, budget_usd=10, current=None)
+    await control.write(bench.store, partial(feeding._pass, specs={SPEC.hash: SPEC}))  # and its feeder dies
+    assert len(await bench.open_jobs()) == 2
+    await asyncio.gather(bench.advance(), bench.advance())
+    await bench.change(batch_id, control.retry_failed, start=0, current=None)
+    await bench.advance()
+    budget = await bench.store.read(budgets.get, batch_id)
+    assert (budget.spent_usd, budget.reserved_usd, budget.reservations) == (3, 4, 2)
+    await bench.each([calling, own], lambda tx, job_id: budgets.settle(tx, tx.job(job_id), "call", 1))
+    budget = await bench.store.read(budgets.get, batch_id)
+    assert (budget.spent_usd, budget.reserved_usd, budget.reservations) == (5, 0, 0)
+    assert {job.budget_id for job in await bench.open_jobs()} == {batch_id, own.id}
 
 
 async def test_resume_takes_up_an_agent_that_was_mended(bench):

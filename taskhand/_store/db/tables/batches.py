@@ -30,6 +30,9 @@ class BatchRow:
     format: str
     columns: str
     """JSON, kept as text because a name may hold NUL."""
+    delimiter: str | None = None
+    decimal_mark: str | None = None
+    """This and `delimiter` are the file's, where it showed them."""
     notes: list[str]
     total: int
     skipped: int = 0
@@ -61,7 +64,7 @@ class BatchRow:
     cancelled: int = 0
     usage: JsonObject | None = None
     streak: list[int] = field(default_factory=list)
-    """The positions of the rows that have failed since the last success."""
+    """The positions of the rows that have failed since the last success. A pause for them keeps them."""
     busy_seconds: float = 0.0
     busy_until: float = 0.0
     touched_at: float
