@@ -11,7 +11,7 @@ RUN pip install --constraint /src/constraints.txt "/src[mcp,otel,search]"
 
 # A new volume takes the owner of the folder that it is mounted on.
 RUN useradd --create-home --uid 1000 taskhand \
-    && install -d -o taskhand -g taskhand /app /app/safe /app/.taskhand
+    && install -d -o taskhand -g taskhand /app /app/safe /app/.taskhand /app/.taskhand/files
 WORKDIR /app
 COPY --chown=taskhand config config
 USER taskhand

@@ -24,7 +24,7 @@ services:
       TASKHAND_ADMIN_KEY: ${TASKHAND_ADMIN_KEY:?run taskhand init to write .env}
       TASKHAND_FLOWER_URL: ${TASKHAND_FLOWER_URL:-http://127.0.0.1:5555}
     ports: ["127.0.0.1:8000:8000"]
-    volumes: ["./config:/app/config:ro", "safe:/app/safe"]
+    volumes: ["./config:/app/config:ro", "safe:/app/safe", "files:/app/.taskhand/files"]
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/readyz')"]
       interval: 10s
@@ -36,7 +36,7 @@ services:
     command: [taskhand, worker, --health-file, /tmp/worker-health]
     env_file: .env
     environment: *servers
-    volumes: ["./config:/app/config:ro", "safe:/app/safe"]
+    volumes: ["./config:/app/config:ro", "safe:/app/safe", "files:/app/.taskhand/files"]
     # So that a model server on this machine, such as Ollama, has a name.
     extra_hosts: ["host.docker.internal:host-gateway"]
     # Longer than TASKHAND_GRACE_SECONDS, or Docker would kill a worker that is still draining.
@@ -100,5 +100,6 @@ services:
       retries: 30
 
 volumes:
+  files:
   postgres:
   safe:

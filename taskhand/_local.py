@@ -40,6 +40,8 @@ class Hooks:
     """What the caller of `run` puts around the engine."""
 
     tools: Sequence[str]
+    files: Sequence[Path]
+    output_dir: Path | None
     history: Sequence[Message]
     rehearsal: Rehearsal | None
     state: JsonObject | None
@@ -66,6 +68,8 @@ def run(
     safe_dir: str | Path | None = None,
     tools: Sequence[str] = (),
     history: Sequence[Message] = (),
+    files: Sequence[str | Path] = (),
+    output_dir: str | Path | None = None,
     state: JsonObject | None = None,
     approve: Callable[[str, JsonObject], bool] | None = None,
     answer: Callable[[str, JsonObject], Any] | None = None,
@@ -86,6 +90,7 @@ def run(
         config: This and the next three are the settings of those names.
         tools: Tools of the registry that the agent gets besides its own.
         history: The conversation so far; `state` is its state.
+        files: The paths of those that the job is given. Those that it makes are written to `output_dir`.
         approve: Given a tool's name and arguments when a call needs approval. By default all are rejected.
         answer: Given a question and its JSON Schema. Without it, a question fails the job as `unanswered`.
         on_event: Given each of the job's stored events.
@@ -100,8 +105,18 @@ def run(
         request = JobRequest.model_validate(jsonio.clean({"agent": agent, "input": given, **fields}))
     except ValidationError as error:
         raise InvalidInputError(validation.describe(error), code="invalid_request") from error
+    for file in files:
+        if not Path(file).is_file():
+            raise InvalidInputError(f"{file} is not a file", code="file_not_found")
+    if output_dir is not None:
+        try:
+            Path(output_dir).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InvalidInputError(f"cannot make the folder {output_dir}: {error.strerror}") from error
     hooks = Hooks(
         tools=tools,
+        files=[Path(file) for file in files],
+        output_dir=None if output_dir is None else Path(output_dir),
         rehearsal=_rehearsal,
         history=read_history(list(history)),
         state=state,
@@ -117,7 +132,7 @@ def run(
         if not keep:
             scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="taskhand-")))
             settings = settings.model_copy(
-                update={"data_dir": scratch, "database_url": None, "redis_url": None}
+                update={"data_dir": scratch, "database_url": None, "redis_url": None, "files_url": None}
             )
         if _rehearsal is not None:  # its clock skips, and the reaper must not take that for a dead worker
             settings = settings.model_copy(update={"lease_seconds": 86400})

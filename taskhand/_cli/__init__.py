@@ -31,6 +31,7 @@ COMMANDS = {
         "submit": ("remote.submit", "Submit a job."),
         "chat": ("remote.chat", "Chat with an agent."),
         "jobs": ("remote.jobs", "List, show, steer, signal, cancel, retry, fork and export jobs."),
+        "files": ("remote.files", "Upload, list, download and delete files."),
         "approvals": ("remote.approvals", "List and decide the tool calls that wait for a person."),
         "questions": ("remote.questions", "List and answer the questions that jobs have asked."),
         "batch": ("remote.batch", "Run an agent on every row of a file."),

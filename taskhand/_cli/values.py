@@ -6,8 +6,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import reduce
+from pathlib import Path
 from typing import Any
 
+import click
 from click import BadParameter
 
 from taskhand._core.jsonio import JsonObject, parse
@@ -75,3 +77,6 @@ def moment(direction: int) -> Callable[[str], datetime]:
             ) from None
 
     return read
+
+
+local_file = click.Path(exists=True, dir_okay=False, path_type=Path)

@@ -25,6 +25,7 @@ def private_system(settings: Settings, data_dir: Path) -> Iterator[tuple[Client,
             "data_dir": data_dir,
             "database_url": f"sqlite:///{data_dir.absolute()}/taskhand.db",
             "redis_url": redis.url,
+            "files_url": None,
             "admin_key": key,
         }
         settings = settings.model_copy(update=own)

@@ -35,6 +35,7 @@ from taskhand.client._blocking import (
     Client,
     Conversation,
     Evals,
+    Files,
     Keys,
     Memory,
     Schedules,
@@ -44,6 +45,7 @@ from taskhand.client._blocking import (
 )
 from taskhand.client._conversation import AsyncConversation, AsyncTurn
 from taskhand.client._evals import AsyncEvals
+from taskhand.client._files import AsyncFiles
 from taskhand.client._schedules import AsyncSchedules
 from taskhand.client._tenants import AsyncTenants, TenantTerms
 from taskhand.client._types import BatchOptions, EvalOptions, JobOptions, Reply, TypedJob
@@ -56,6 +58,7 @@ __all__ = [
     "AsyncClient",
     "AsyncConversation",
     "AsyncEvals",
+    "AsyncFiles",
     "AsyncKeys",
     "AsyncMemory",
     "AsyncSchedules",
@@ -74,6 +77,7 @@ __all__ = [
     "EvalOptions",
     "Evals",
     "Failure",
+    "Files",
     "Identity",
     "JobWarning",
     "JobOptions",

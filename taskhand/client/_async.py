@@ -15,6 +15,7 @@ from taskhand.client._admin import AsyncKeys, AsyncMemory, AsyncWebhooks
 from taskhand.client._batches import AsyncBatches
 from taskhand.client._conversation import AsyncConversation
 from taskhand.client._evals import AsyncEvals
+from taskhand.client._files import AsyncFiles
 from taskhand.client._jobs import AsyncJobs
 from taskhand.client._schedules import AsyncSchedules
 from taskhand.client._session import Session, given, route
@@ -52,6 +53,7 @@ class AsyncClient(AsyncJobs):
         self.url = self._session.url
         self.batches = AsyncBatches(self._session)
         self.evals = AsyncEvals(self._session)
+        self.files = AsyncFiles(self._session)
         self.keys = AsyncKeys(self._session)
         self.memory = AsyncMemory(self._session)
         self.schedules = AsyncSchedules(self._session)

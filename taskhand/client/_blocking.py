@@ -9,6 +9,7 @@ from taskhand.client._async import RECONNECT_SECONDS, RETRY_SECONDS, AsyncClient
 from taskhand.client._batches import AsyncBatches
 from taskhand.client._conversation import AsyncConversation, AsyncTurn
 from taskhand.client._evals import AsyncEvals
+from taskhand.client._files import AsyncFiles
 from taskhand.client._schedules import AsyncSchedules
 from taskhand.client._tenants import AsyncTenants
 from taskhand.client._types import JobOptions
@@ -133,6 +134,18 @@ class Evals(_Twin):
     wait = _blocking(AsyncEvals.wait)
 
 
+class Files(_Twin):
+    """Stored bytes: what jobs are given, and what they make."""
+
+    upload = _blocking(AsyncFiles.upload)
+    get = _blocking(AsyncFiles.get)
+    list = _iterating(AsyncFiles.list)
+    stream = _iterating(AsyncFiles.stream)
+    read = _blocking(AsyncFiles.read)
+    download = _blocking(AsyncFiles.download)
+    delete = _blocking(AsyncFiles.delete)
+
+
 class Keys(_Twin):
     """API keys. Every method but `current` needs the scope `admin`."""
 
@@ -209,6 +222,7 @@ class Client:
         self.url = self._inner.url
         self.batches = Batches(self._inner.batches)
         self.evals = Evals(self._inner.evals)
+        self.files = Files(self._inner.files)
         self.keys = Keys(self._inner.keys)
         self.memory = Memory(self._inner.memory)
         self.schedules = Schedules(self._inner.schedules)

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from taskhand._core.schemas.jobs import FINAL_STATUSES, Event, Job, Question, Status, Step, Turns
 from taskhand.client._events import EventStream
+from taskhand.client._files import ids_of
 from taskhand.client._session import Session, given, route
 from taskhand.client._types import JobOptions, Output, TypedJob, raise_unless_succeeded, with_output_type
 
@@ -21,6 +22,8 @@ class AsyncJobs:
     async def submit(self, agent: str | None, input: Any = None, **options: Unpack[JobOptions]) -> Job:
         """Queue a job and return at once. However often the request is sent, it makes one job."""
         key = options.pop("idempotency_key", None)
+        if files := options.pop("files", None):
+            options["files"] = await ids_of(self._session, files, key)
         body = given(agent=agent, input=input, **options)
         return await self._session.create(Job, route("jobs"), key, json=body)
 

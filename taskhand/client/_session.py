@@ -179,8 +179,9 @@ class Session:
         key = key or str(uuid.uuid4())
         if not (key.isascii() and key.isprintable() and key == key.strip()):
             raise InvalidInputError("an idempotency key must be printable ASCII, with no space at either end")
+        options["headers"] = options.get("headers", {}) | {"Idempotency-Key": key}
         try:
-            return await self.fetch(shape, "POST", path, headers={"Idempotency-Key": key}, **options)
+            return await self.fetch(shape, "POST", path, **options)
         except UnavailableError as error:
             error.details["idempotency_key"] = key  # it may have taken effect; this key finds it
             raise

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import Any, Generic, Literal, TypedDict
 
 from pydantic import BaseModel, ValidationError
@@ -10,6 +11,7 @@ from typing_extensions import TypeVar  # has defaults, which `typing` gains in P
 
 from taskhand._core import values
 from taskhand._core.jsonio import JsonObject, as_text
+from taskhand._core.schemas.files import File
 from taskhand._core.schemas.jobs import Failure, Job, Priority, Question, Step, Usage
 from taskhand.errors import InvalidInputError, JobFailedError
 
@@ -22,6 +24,8 @@ class JobOptions(TypedDict, total=False):
     idempotency_key: str | None
     input_file: str | None
     encoding: str | None
+    files: Sequence[File | str | Path]
+    """Stored files or their ids; a `Path` is uploaded first."""
     attachments: Sequence[JsonObject]
     context: JsonObject
     metadata: JsonObject

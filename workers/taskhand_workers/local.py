@@ -7,15 +7,18 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from redis.asyncio import Redis
 
-from taskhand._core import values
+from taskhand._core import tenancy, values
+from taskhand._core.files import copies
 from taskhand._core.jobs import answers
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.messaging import broker
 from taskhand._core.messaging.notices import Doorbell, Outbox
+from taskhand._core.schemas.files import File
 from taskhand._core.schemas.jobs import Event, Job, JobRequest
 from taskhand._core.settings import Settings
 from taskhand._core.spec import AgentSpec, name_in
@@ -30,6 +33,7 @@ from taskhand._store.jobs.requests import check_input_file, new_job
 from taskhand._store.jobs.waiting import approvals, waits
 from taskhand._store.records import conversations, events, steps
 from taskhand._store.records.documents import job_document
+from taskhand._store.records.files import contents, rows
 from taskhand.errors import ConfigError, ConflictError
 from taskhand_workers import rehearsal, startup
 from taskhand_workers.base import tasks
@@ -77,6 +81,7 @@ async def run_job(settings: Settings, request: JobRequest, hooks: Hooks) -> Job:
             host.endpoints(
                 new.spec, project.agents[new.spec.name]
             )  # a missing model fails before a job is made
+        new = replace(new, files=[*new.files, *[await _upload(host, path) for path in hooks.files]])
         await engine.start()
         engine.tasks.start(_deliver(engine, outboxes, news))
         job = await host.store.write(
@@ -85,14 +90,31 @@ async def run_job(settings: Settings, request: JobRequest, hooks: Hooks) -> Job:
             create=True,
         )
         try:
-            return Job.model_validate(job_document(await _watch(host, job, hooks, news)))
+            job = await _watch(host, job, hooks, news)
         except BaseException:
             engine.cancel(job.id, "The command that ran it was interrupted.")
             raise
+        if hooks.output_dir is not None:
+            await _write_out(host, job, hooks.output_dir)
+        return Job.model_validate(job_document(job))
     finally:
         host.draining = True
         await engine.close()
         await redis.aclose()
+
+
+async def _upload(host: Host, path: Path) -> str:
+    file = await contents.write(host.store, tenancy.DEFAULT, path.name, path)
+    await host.store.write(lambda tx: contents.complete(tx, file))
+    return file.id
+
+
+async def _write_out(host: Host, job: WholeJob, folder: Path) -> None:
+    after = None
+    while made := (await host.store.read(rows.of_job, job, after=after, limit=_PAGE_SIZE)).items:
+        for file in made:
+            await copies.write(File(**rows.document(file)), contents.read(host.store, file), folder)
+        after = made[-1].id
 
 
 async def _deliver(engine: Engine, outboxes: "asyncio.Queue[Outbox]", news: asyncio.Event) -> None:

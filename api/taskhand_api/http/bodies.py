@@ -20,7 +20,7 @@ _FORM_BYTES = 2**16
 _PIECE_BYTES = 2**20
 _TOO_LARGE = (
     f"The body is over {MAX_BODY_BYTES:,} bytes. Upload a large file with POST /v1/files and give its id "
-    'in "files"; send many inputs as a batch.'
+    'in "files", as --file does; send many inputs as a batch.'
 )
 
 

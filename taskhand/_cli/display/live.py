@@ -79,6 +79,8 @@ def _follow(client: Client, job: Job) -> Job:
             for event in client.events(job.id):
                 if line := progress(event):
                     note(line)
+                elif event.type == "file.saved":
+                    note(f"[saved {event.data['name']}: taskhand files download {event.data['id']}]")
                 elif event.type == "approval.requested":
                     call = f"{event.data['tool']} {one_line(event.data['arguments'], 200)}"
                     note(f"[{call} needs approval: taskhand approvals approve {event.data['id']}]")

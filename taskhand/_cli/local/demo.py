@@ -75,6 +75,7 @@ def _isolated(settings: Settings, folder: Path) -> Settings:
         "data_dir": folder,
         "database_url": f"sqlite:///{folder}/taskhand.db",
         "redis_url": None,
+        "files_url": None,
         "flower_url": None,
         "model_retry_seconds": MODEL_RETRY_SECONDS,
     }

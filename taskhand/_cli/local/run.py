@@ -9,6 +9,7 @@ import click
 
 from taskhand import _local as local
 from taskhand._cli.display import asking, terminal
+from taskhand._cli.values import local_file
 from taskhand._core import logs
 from taskhand._core.files import safe_folder
 from taskhand._core.files.decoding import decode
@@ -25,6 +26,10 @@ from taskhand._core.settings import load_settings
 @click.option(
     "--encoding", metavar="NAME", help="If the file or standard input is not UTF-8, such as cp1252."
 )
+@click.option(
+    "--file", "files", type=local_file, multiple=True, metavar="PATH", help="Give it to the job; repeatable."
+)
+@click.option("--out", "output_dir", metavar="DIR", help="Write the files that the job makes here.")
 @click.option("--tool", "tools", multiple=True, metavar="NAME", help="Give the agent this tool as well.")
 @click.option("--conversation", "conversation_id", metavar="ID", help="Go on with this conversation.")
 @click.option("--config", metavar="DIR", help="The folder of agents and tools.  [default: config]")
@@ -46,7 +51,8 @@ def run(
         if not words:
             raise click.UsageError("Name the agent: taskhand run AGENT TEXT.")
         agent, words = words[0], words[1:]
-    if bool(words) + (input_text is not None) + (input_file is not None) != 1:
+    inputs = bool(words) + (input_text is not None) + (input_file is not None)
+    if inputs > 1 or not (inputs or options["files"]):
         raise click.UsageError("Give the input once: as TEXT, --input-text or --input FILE.")
     text = " ".join(words) or input_text
     settings = load_settings(config=options["config"], safe_dir=options["safe_dir"])
@@ -89,6 +95,8 @@ def _show_progress(event: Event) -> None:
     data = event.data
     if event.type == "step.finished":
         terminal.note(f"{data['kind']} {data['name']}: {data['status']}")
+    elif event.type == "file.saved":
+        terminal.note(f"saved {data['name']} ({data['id']})")
     elif event.type == "job.waiting" and data["reason"] and data["waiting_on"] != "question":
         terminal.note(data["reason"])
 

@@ -9,7 +9,7 @@ import click
 
 from taskhand._cli.display.live import print_job
 from taskhand._cli.display.report import print_jobs, print_report, print_step
-from taskhand._cli.display.terminal import echo, echo_item, echo_json, note, one_line
+from taskhand._cli.display.terminal import echo, echo_item, echo_json, echo_table, note, one_line
 from taskhand._cli.remote.connection import RemoteGroup
 from taskhand._cli.remote.export import replay_script
 from taskhand._cli.values import json_value, key_value, moment, positive, stacked
@@ -77,6 +77,10 @@ def show(client: Client, as_json: bool, job_id: str, key: str | None, full: bool
         return
     children = list(client.jobs(parent_id=job.id))[::-1]
     print_report(job, client.steps(job_id), children, client.approvals(job_id=job.id), full=full)
+    files = [[id, "given"] for id in job.files]
+    if files := files + [[file.id, f"made {file.name}"] for file in client.files.list(job_id=job.id)]:
+        echo("\nFiles", bold=True)
+        echo_table(["ID", "WHAT"], files)
 
 
 @jobs.command()

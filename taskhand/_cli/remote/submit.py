@@ -10,7 +10,7 @@ import click
 
 from taskhand._cli.display.live import print_job
 from taskhand._cli.remote.connection import RemoteCommand
-from taskhand._cli.values import json_object, key_value, moment, positive, stacked
+from taskhand._cli.values import json_object, key_value, local_file, moment, positive, stacked
 from taskhand._core.files.decoding import decode
 from taskhand._core.files.safe_folder import MAX_FILE_BYTES
 from taskhand._core.jsonio import JsonObject, parse
@@ -26,7 +26,16 @@ job_flags = stacked(
         "--encoding", metavar="NAME", help="If the file or standard input is not UTF-8, such as cp1252."
     ),
     click.option(
-        "--attachment", "attach", type=click.File("rb"), multiple=True, help="An image or a PDF; repeatable."
+        "--file",
+        "paths",
+        type=local_file,
+        multiple=True,
+        metavar="PATH",
+        help="Upload it for the job; repeatable.",
+    ),
+    click.option("--file-id", "file_ids", multiple=True, metavar="ID", help="A stored file; repeatable."),
+    click.option(
+        "--attachment", "attach", type=click.File("rb"), multiple=True, help="A small image or PDF, inline."
     ),
     click.option("--conversation", "conversation_id", metavar="ID", help="Make it a turn of this one."),
     click.option(
@@ -60,6 +69,8 @@ def job_from_flags(
     text: str | None,
     file: BinaryIO | None,
     attach: tuple[BinaryIO, ...],
+    paths: tuple[Path, ...],
+    file_ids: tuple[str, ...],
     encoding: str | None,
     metadata: tuple[tuple[str, str], ...],
     **options: Any,
@@ -67,9 +78,12 @@ def job_from_flags(
     if sum(source is not None for source in (text, file, options["input_file"])) > 1:
         raise InvalidInputError("give the input once: as TEXT, with --input or with --input-file")
     input: Any = text
+    options["files"] = [*paths, *file_ids]
     if file is not None:
         input = _read_input(file, encoding)
-    elif text == "-" or (text is None and not (options["input_file"] or attach or sys.stdin.isatty())):
+    elif text == "-" or (
+        text is None and not (options["input_file"] or options["files"] or attach or sys.stdin.isatty())
+    ):
         input = _read_input(sys.stdin.buffer, encoding)
     input = None if input == "" else input
     options["encoding"] = options["input_file"] and encoding
@@ -80,7 +94,9 @@ def job_from_flags(
 def _read(file: BinaryIO) -> bytes:
     data = file.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
-        raise TooLargeError(f"the file is over {MAX_FILE_BYTES >> 20} MB. Split it, or use a batch.")
+        raise TooLargeError(
+            f"the file is over {MAX_FILE_BYTES >> 20} MB. Give it with --file, or use a batch."
+        )
     return data
 
 

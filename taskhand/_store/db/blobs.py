@@ -33,13 +33,16 @@ class Blobs:
 
     @cached_property
     def _objects(self) -> "ObjectStore":
-        from obstore import store
+        from obstore import exceptions, store
 
-        if self._folder is not None:
-            return store.LocalStore(self._folder, mkdir=True)
-        return store.from_url(
-            self._url, retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=30)}
-        )
+        try:
+            if self._folder is not None:
+                return store.LocalStore(self._folder, mkdir=True)
+            return store.from_url(
+                self._url, retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=30)}
+            )
+        except (exceptions.BaseError, OSError, ValueError) as error:
+            raise self._refusal(error) from None
 
     async def put(self, id: str, pieces: AsyncIterator[bytes]) -> None:
         """Once this returns, the bytes survive a loss of power."""

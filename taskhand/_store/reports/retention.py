@@ -88,12 +88,14 @@ async def prune(store: Store, age_seconds: float, *, dry_run: bool = False) -> P
                 gone = await store.read(_prune_some, store.dialect, ids, cutoff)
             conversations, jobs = conversations + gone.conversations, jobs + gone.jobs
         await asyncio.sleep(time.monotonic() - began)  # half the time is left to other work
-    if not dry_run:
-        while await store.write(lambda tx: uses.delete_unused(tx, FILE.c.created_at < cutoff)):
-            pass
-        await contents.sweep(store)
     ended = await store.read(reading.ended_before, cutoff)
-    return Pruned(conversations, jobs, len(ended) if dry_run else await _prune_batches(store, ended))
+    if dry_run:
+        return Pruned(conversations, jobs, len(ended))
+    batches = await _prune_batches(store, ended)
+    while await store.write(lambda tx: uses.delete_unused(tx, FILE.c.created_at < cutoff)):
+        pass
+    await contents.sweep(store)
+    return Pruned(conversations, jobs, batches)
 
 
 async def _prune_batches(store: Store, ids: Sequence[str]) -> int:

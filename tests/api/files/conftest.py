@@ -4,10 +4,15 @@ from pathlib import Path
 import pytest
 
 from harness import Stack
+from harness.docs import examples
 from harness.servers import S3Server
 from taskhand.testing import ScriptedModel
 
 ADMIN_KEY = "an-admin-key-for-the-tests-of-files"
+
+_FOLDER = Path(__file__).parent / "config"
+CONFIG = {name: (_FOLDER / name).read_text() for name in ("taskhand.toml", "agents/subjects.py")}
+CONFIG["agents/clerk.py"] = examples("docs/files.md", "python")[0]
 
 
 class FileStack(Stack):
@@ -37,7 +42,7 @@ def shared_stack(request):
             s3 = cleanup.enter_context(S3Server())
             url = request.getfixturevalue("postgres_server").new_database()
         env = {"TASKHAND_ADMIN_KEY": ADMIN_KEY, **(s3.env if s3 else {})}
-        stack = FileStack(Path(__file__).parent / "config", ScriptedModel(), database_url=url, env=env)
+        stack = FileStack(CONFIG, ScriptedModel(), database_url=url, env=env)
         stack.s3 = s3
         yield cleanup.enter_context(stack).start()
         assert "Traceback" not in stack.api.log

@@ -47,7 +47,15 @@ def test_a_model_that_takes_no_pdfs_gets_their_text(stack):
     assert isinstance(stack.model.requests[0].messages[-1]["content"], str)
 
     stack.model.reset([http_error(400), lambda request: request.user_text])
-    assert run(stack, "sighted", file)["output"] == job["output"]
+    refused = run(stack, "sighted", file)
+    assert refused["output"] == job["output"] and "only the text" in refused["warnings"][0]["message"]
+
+
+def test_more_files_than_a_worker_has_room_for_take_turns(stack):
+    file = stack.upload("large.pdf", pdf("Sales rose.", padding=os.urandom(21 * 2**20)))
+    jobs = [stack.submit("sighted", files=[file["id"]]) for _ in range(12)]
+    for job in map(stack.wait, jobs):
+        assert "Sales rose." in job["output"] and "one call takes" in job["warnings"][0]["message"]
 
 
 def test_what_a_model_cannot_see_is_said_to_it_and_on_the_job(stack):

@@ -37,9 +37,9 @@ async def tidy_forever(settings: Settings, store: Store) -> None:
 
     async def tidy() -> float:
         await store.write(counters.merge_tallies)
-        await contents.sweep(store)
         if age is not None and any(pruned := await retention.prune(store, age)):
             log.info("Pruned %s.", pruned)
+        await contents.sweep(store)
         return random.uniform(0, period)  # so that workers seldom meet
 
     await asyncio.sleep(random.uniform(0, period))

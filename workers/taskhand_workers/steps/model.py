@@ -85,6 +85,12 @@ class ModelCall:
         """The start of a reply that a server has paused. No other can go on with it."""
 
     async def complete(self) -> None:
+        try:
+            await self._until_answered()
+        finally:
+            self._files.release()
+
+    async def _until_answered(self) -> None:
         outages = self._run.host.outages
         while True:
             self._run.before_step()

@@ -17,6 +17,7 @@ from taskhand._store.records.files import contents
 from taskhand_workers.models.endpoints import is_ollama
 from taskhand_workers.models.exchange import Endpoint
 from taskhand_workers.models.files import pdf_text
+from taskhand_workers.models.files.room import Room
 
 MAX_CACHED_BYTES = 64 * 1024 * 1024
 MAX_PDF_PROCESSES = 2
@@ -49,7 +50,7 @@ class FileParts:
     """Keeps the latest, since each round of a job sends its files again, and jobs share them."""
 
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self._store, self.room = store, Room()
         self._cache: dict[tuple[str, int | None], Shown] = {}
         self._loading: dict[tuple[str, int | None], asyncio.Task[Shown]] = {}
         self._processes = asyncio.Semaphore(MAX_PDF_PROCESSES)

@@ -78,6 +78,7 @@ async def save(run: Run, key: str, name: str, data: bytes | Path, media_type: st
     if refusal := await run.journal.commit(
         partial(_record, key=key, file=file, value=value, replaced=earlier)
     ):
+        await contents.abandon(store, file.id)
         raise refusal
     run.journal.mirror(key, output=value)
     return File(**rows.document(file))

@@ -25,6 +25,7 @@ PREVIEW_CHARACTERS = 20_000
 OUTAGE_SECONDS = 5
 
 _ABOUT_PICTURES = re.compile(r"(?<![a-z])(image|vision|multimodal)", re.I)
+_TOO_MUCH = f"one call takes {MAX_SENT_BYTES:,} bytes of pictures and PDFs"
 _GONE = "[A file was here. It has been deleted. If your answer depends on it, say so.]"
 
 
@@ -35,6 +36,7 @@ class Showing:
         self._run = run
         self._whole: list[FileRow] = []
         self._endpoint: Endpoint | None = None
+        self._held = 0
 
     async def resolve(self, endpoint: Endpoint, request: ModelRequest) -> ModelRequest:
         self._whole, self._endpoint = [], endpoint
@@ -42,6 +44,12 @@ class Showing:
             return request
         run = self._run
         found = await run.host.read(rows.find, ids, rows.in_conversation(run.job.conversation_id))
+        if not self._held:
+            size = min(MAX_SENT_BYTES, sum(map(_weight, found.values())))
+            with run.off_the_clock():
+                await run.host.file_parts.room.take(size)
+            self._held = size
+            run.before_step()
         shown: dict[str, Shown] = {}
         for id in reversed(ids):
             if id in found:
@@ -56,6 +64,11 @@ class Showing:
             run.journal.warn("file_not_shown", " ".join(losses[:3]) + more)
         return replace(request, messages=list(_with_parts(request.messages, shown)))
 
+    def release(self) -> None:
+        if self._held:
+            self._run.host.file_parts.room.give_back(self._held)
+            self._held = 0
+
     def adapts_to(self, error: ModelError) -> bool:
         """Whether a refusal may be about files that can be sent otherwise, for the rest of this run."""
         if not self._whole or error.usage is not None or self._endpoint is None:
@@ -63,7 +76,11 @@ class Showing:
         # A picture that the job was given is what it is about, so a model that takes none fails it.
         pictures = {f.id for f in self._whole if f.media_type != media.PDF and not self._is_given(f.id)}
         pdfs = {file.id for file in self._whole if file.media_type == media.PDF}
-        if error.code == "model_bad_request" and pdfs and self._endpoint.spec.native_pdf is None:
+        if (
+            error.code in ("model_bad_request", "context_overflow")
+            and pdfs
+            and self._endpoint.spec.native_pdf is None
+        ):
             refused = pdfs
         elif error.code in ("model_bad_request", "model_unavailable") and _ABOUT_PICTURES.search(
             error.message
@@ -89,8 +106,7 @@ class Showing:
         ):
             self._whole.append(file)
         elif is_picture:
-            too_much = f"one call takes {MAX_SENT_BYTES:,} bytes of pictures and PDFs"
-            return parts.left_out(file, "the model's server refused the picture" if is_refused else too_much)
+            return parts.left_out(file, "the model's server refused the picture" if is_refused else _TOO_MUCH)
         else:
             has_code = run.spec.strategy == "code" or any(
                 t.name == "python_interpreter" for t in run.spec.tools
@@ -98,9 +114,18 @@ class Showing:
             limit = PREVIEW_CHARACTERS if has_code and file.media_type != media.PDF else MAX_CHARACTERS
         try:
             with waiting_for_database():
-                return await run.host.file_parts.get(file, limit)
+                shown = await run.host.file_parts.get(file, limit)
         except UnavailableError as error:
             raise Suspend("retry", error.message, delay_seconds=OUTAGE_SECONDS) from error
+        if limit and not shown.loss and file.media_type == media.PDF and parts.takes_pdfs(endpoint):
+            why = "its server refused the PDF" if is_refused else _TOO_MUCH
+            return replace(shown, loss=f'The model saw only the text of "{file.name}": {why}.')
+        return shown
+
+
+def _weight(file: FileRow) -> int:
+    is_whole = file.media_type == media.PDF or file.media_type in media.PICTURES
+    return file.size if is_whole else min(file.size, MAX_CHARACTERS)
 
 
 def _with_parts(messages: Sequence[Message], shown: Mapping[str, Shown]) -> Iterator[Message]:

@@ -4,10 +4,10 @@ import asyncio
 import hashlib
 from collections.abc import Sequence
 from functools import partial
-from itertools import count
 from pathlib import Path
 
 from taskhand._core import jsonio
+from taskhand._core.files import copies
 from taskhand._core.files.references import MAX_FILES_OF_JOB
 from taskhand._core.jsonio import JsonObject
 from taskhand._store.db.tables.files import FileRow
@@ -81,6 +81,5 @@ async def readable(run: Run) -> list[str]:
 
 def _make_way(path: Path) -> Path:
     if path.exists():
-        others = (path.with_name(f"{path.stem}.{number}{path.suffix}") for number in count(1))
-        path.rename(next(other for other in others if not other.exists()))
+        path.rename(copies.free_path(path.parent, path.name))
     return path
