@@ -310,6 +310,20 @@ async def test_files_come_in_as_bytes_or_addresses_once(stack, company):
         await send(await company().hire(), message("Theirs", given[0]))
 
 
+async def test_saved_files_go_out_as_artifacts(company):
+    one = company()
+    agent, streaming = await one.hire("shouter"), await one.hire("shouter", streaming=True)
+    task = await send(agent, message({"raw": base64.b64encode(b"quiet").decode(), "filename": "a.txt"}))
+    watching = streaming.subscribe(types.SubscribeToTaskRequest(id=task["id"]))
+    await anext(watching)
+    result, file = (await send(agent, message("Yes", taskId=task["id"])))["artifacts"]
+    assert (result["parts"][0]["data"], file["name"]) == (["text/plain"], "loud-a.txt")
+    updates = [event["artifactUpdate"] for event in await collect(watching) if "artifactUpdate" in event]
+    assert [update["artifact"] for update in updates] == [file, result]
+    assert (await one.http.get(file["parts"][0]["url"])).content == b"QUIET"
+    assert (await company().http.get(file["parts"][0]["url"])).status_code == 404
+
+
 async def test_a_sub_agents_question_is_the_tasks(company):
     agent = await company().hire("boss")
     task = await send(agent, message("Go"))
