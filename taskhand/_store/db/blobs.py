@@ -97,16 +97,20 @@ class Blobs:
                 raise self._refusal(error) from None
             if not isinstance(error, OSError | exceptions.BaseError):
                 raise
+            if "builder error" in str(error):  # no request was made, and none ever will be
+                raise self._refusal(
+                    f"{error}".partition("\n")[0] + ". For http://, set AWS_ALLOW_HTTP=true."
+                ) from None
             self._log(error)
             message = "The file store is away or full. Check it and TASKHAND_FILES_URL; the log has more."
             raise UnavailableError(message, code="files_unavailable") from None
 
-    def _refusal(self, error: Exception) -> TaskhandError:
+    def _refusal(self, error: object) -> TaskhandError:
         self._log(error)
         message = "The file store refuses. Check TASKHAND_FILES_URL and its credentials; the log has more."
         return ConfigError(message, code="files_misconfigured")
 
-    def _log(self, error: Exception) -> None:
+    def _log(self, error: object) -> None:
         """Its address is not for tenants to see."""
         log.warning("The file store at %s: %s", self._url, " ".join(str(error).split())[:1000])
 

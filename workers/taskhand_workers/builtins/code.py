@@ -84,7 +84,7 @@ async def shell_run(
 async def _with_files(ctx: Context) -> AsyncIterator[tuple[Folders, list[JsonObject]]]:
     """Once the block has ended, the list tells what was saved."""
     saved: list[JsonObject] = []
-    async with folders() as places:
+    async with limits.TOOL_FOLDERS.one(), folders() as places:
         if not isinstance(ctx, ToolContext):  # it belongs to no job
             yield places, saved
             return
