@@ -7,6 +7,7 @@ import argparse
 import itertools
 import json
 import os
+import signal
 import statistics
 import subprocess
 import sys
@@ -23,7 +24,17 @@ from workload import CONFIG, MODEL_CALLS_PER_JOB, answer_to, cpu_seconds, harnes
 from taskhand.testing import Reply, Request, ScriptedModel
 
 PEERS = Path(__file__).parent / "peers"
-PEER_SCRIPTS = {"plain Celery": "plain_celery", "DBOS": "dbos_queue", "LangGraph": "langgraph_postgres"}
+PEER_SCRIPTS = {
+    "async queue": "async_queue",
+    "plain Celery": "plain_celery",
+    "DBOS": "dbos_queue",
+    "LangGraph": "langgraph_postgres",
+}
+PEER_WORKERS = {
+    "async_queue": "taskiq worker async_queue:broker --workers=1 --max-async-tasks=20 --log-level=ERROR",
+    "plain_celery": "celery -q -A plain_celery worker -P threads -c 20 --without-gossip --without-mingle",
+}
+"""Of those that work in a process of their own."""
 SETTLE_SECONDS = 0.3
 
 
@@ -58,16 +69,15 @@ class Peer:
     def __init__(self, cleanup: ExitStack, python: Path, script: str, env: dict[str, str]) -> None:
         def spawn(*arguments: str, **pipes: Any) -> "subprocess.Popen[str]":
             process = subprocess.Popen(
-                [python, *arguments], cwd=PEERS, env=os.environ | env, text=True, **pipes
+                [python, *arguments], cwd=PEERS, env=os.environ | env, text=True, process_group=0, **pipes
             )
-            cleanup.callback(process.kill)
+            cleanup.callback(os.killpg, process.pid, signal.SIGKILL)
             return process
 
         self._client = spawn(f"{script}.py", stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.pids = [self._client.pid]
-        if script == "plain_celery":
-            options = ("--pool=threads", "--concurrency=20", "--without-gossip", "--without-mingle")
-            self.pids.append(spawn("-m", "celery", "-q", "-A", script, "worker", *options).pid)
+        if script in PEER_WORKERS:
+            self.pids.append(spawn("-m", *PEER_WORKERS[script].split()).pid)
         self._reply()
 
     def submit(self, texts: list[str]) -> None:
