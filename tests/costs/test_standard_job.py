@@ -10,7 +10,7 @@ from taskhand.testing import ScriptedModel, call, http_error, say
 
 # Three model calls and two tool calls, from the submission to the result, in the API and the worker.
 COMMITS = 8
-STATEMENTS = 34
+STATEMENTS = 11
 REDIS_ROUND_TRIPS = 5
 
 CONFIG = {
@@ -58,7 +58,8 @@ def test_the_standard_job_keeps_to_its_statements_and_round_trips(stack, postgre
         assert stack.post("/v1/jobs?wait=60", {"agent": "adder", "input": "3"})["output"] == "Done."
         time.sleep(0.1)  # Flower's last event follows the result
         sent = [statement.strip() for statement in statements(postgres.log[log:])]
-        return sent.count("COMMIT"), len(sent), redis.info("stats")["total_reads_processed"] - reads - 1
+        commits = sum(statement == "COMMIT" or "AS passed" in statement for statement in sent)
+        return commits, len(sent), redis.info("stats")["total_reads_processed"] - reads - 1
 
     # The least of many, since the reaper's pass or a slow moment adds to some.
     least = [min(counts) for counts in zip(*(count() for _ in range(30)), strict=True)]

@@ -8,7 +8,7 @@ import pytest
 from redis import Redis
 
 from harness import PostgresServer, RedisServer, Stack, eventually
-from harness.relay import Relay
+from harness.relay import Relay, is_commit
 from taskhand._core.messaging import envelope
 from taskhand._store.db.tables.jobs import PRIORITIES
 from taskhand_workers.background.reaper import MESSAGE_GRACE_SECONDS, PASS_SECONDS
@@ -193,8 +193,7 @@ def test_a_worker_whose_every_commit_is_in_doubt_writes_each_thing_once(stage, p
 
     def lose_commits(link, to_server, data):
         """By turns a commit that happens unheard of, and one that never arrives."""
-        link["writes"] = link.get("writes") or b"FOR UPDATE" in data
-        if link["writes"] and b"COMMIT" in data and to_server == (losses[-1] == "request"):
+        if is_commit(link, to_server, data) and to_server == (losses[-1] == "request"):
             losses.append("answer" if to_server else "request")
             return "cut"
         return None

@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 
 from faults.rig import until
-from harness.relay import Relay
+from harness.relay import Relay, is_commit
 from taskhand._core.schemas.jobs import ForkRequest, RetryRequest
 from taskhand._store.jobs import forks, lifecycle, recovery, retries, runs, submission
 from taskhand._store.records import inbox
@@ -169,8 +169,7 @@ async def test_the_api_never_repeats_writes_whose_commit_is_in_doubt(rig, postgr
     job_id, answers, gathered = await rig.submit(), [], threading.Event()
 
     def lose_second_answer(link, to_server, data):
-        link["writes"] = link.get("writes") or b"FOR UPDATE" in data
-        if link["writes"] and not to_server and b"COMMIT" in data:
+        if is_commit(link, to_server, data) and not to_server:
             answers.append(data)
             return "cut" if len(answers) == 2 else None
         return None

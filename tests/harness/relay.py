@@ -53,6 +53,15 @@ class Relay:
         _hang_up(source, target)
 
 
+def is_commit(link, to_server, data):
+    """Whether this is a writer's commit or its answer: a COMMIT, or a statement that checks and writes."""
+    link["writes"] = link.get("writes") or b"FOR UPDATE" in data
+    if to_server:
+        link["checks"] = link.get("checks") or b"AS passed" in data
+        return link["checks"] or (link["writes"] and b"COMMIT" in data)
+    return link.pop("checks", False) or (link["writes"] and b"COMMIT" in data)
+
+
 def _hang_up(*sockets):
     for one in sockets:
         with suppress(OSError):

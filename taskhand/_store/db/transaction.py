@@ -42,6 +42,10 @@ def _as_record(kind: type[T], row: Row) -> T:
     return record
 
 
+class NeedsLocks(BaseException):
+    """A transaction that only assumes its rows cannot go on. No write may catch it."""
+
+
 class Transaction:
     """Shared by a group of writes, which run one after another and then commit together.
 
@@ -51,7 +55,8 @@ class Transaction:
     """
 
     def __init__(self, connection: sa.Connection, dialect: Dialect) -> None:
-        self.connection = connection
+        self._connection = connection
+        self._assumes = False
         self.dialect = dialect
         self.now = 0.0
         self.outbox = Outbox()
@@ -63,6 +68,17 @@ class Transaction:
         self._pending: dict[tuple[sa.Table, Any], tuple[Mode, Row]] = {}
         self._shared: dict[Hashable, Any] = {}
         self._increments: dict[tuple[sa.Table, Any], Row] = {}
+
+    @property
+    def connection(self) -> sa.Connection:
+        if self._assumes:
+            raise NeedsLocks
+        return self._connection
+
+    def assume(self, now: float, conversations: list[Row], jobs: list[Row]) -> None:
+        """In place of `lock`, for a writer that will check these rows as it writes `last_changes`."""
+        self.now, self._assumes = now, True
+        self._take(conversations, jobs)
 
     def lock(
         self, conversation_ids: Collection[str], job_ids: Collection[str], create: Collection[str]
@@ -77,17 +93,20 @@ class Transaction:
         self.now, conversations, jobs = self.dialect.lock(self.connection, conversation_ids, job_ids)
         if not {row["id"] for row in conversations}.issuperset(create):
             return self.lock(conversation_ids, job_ids, create)  # it was erased while we waited for it
+        self._take(conversations, jobs)
+        if capped := [tenant for tenant, terms in self.terms.items() if terms.is_capped]:
+            self.dialect.lock_tenants(self.connection, capped)
+        if new := [row["id"] for row in conversations if not row["created_at"]]:
+            self.execute(CONVERSATION.update().where(CONVERSATION.c.id.in_(new)).values(created_at=self.now))
+        return None
+
+    def _take(self, conversations: list[Row], jobs: list[Row]) -> None:
         for row in conversations:
             self.terms[tenancy.owner(row["id"])] = Terms(row.pop("is_capped"), row.pop("secrets_set_at"))
             self._conversations[row["id"]] = _as_record(ConversationRow, row)
             self._stored[CONVERSATION, row["id"]] = _MUTABLE_VALUES[CONVERSATION](row)
-        if capped := [tenant for tenant, terms in self.terms.items() if terms.is_capped]:
-            self.dialect.lock_tenants(self.connection, capped)
         for row in jobs:
             self._adopt(row)
-        if new := [row["id"] for row in conversations if not row["created_at"]]:
-            self.execute(CONVERSATION.update().where(CONVERSATION.c.id.in_(new)).values(created_at=self.now))
-        return None
 
     def conversation(self, conversation_id: str) -> ConversationRow:
         if conversation_id not in self._conversations:
@@ -149,6 +168,10 @@ class Transaction:
         self.flush()
         return self.connection.execute(statement, parameters)
 
+    def peek(self, query: sa.Executable, parameters: Any) -> sa.CursorResult[Any]:
+        """Read what no lock guards and this transaction does not change."""
+        return self._connection.execute(query, parameters)
+
     def shared(self, key: Hashable, make: Callable[[], T]) -> T:
         """A value that is made once for the whole group."""
         if key not in self._shared:
@@ -157,12 +180,22 @@ class Transaction:
         return value
 
     def finish(self) -> None:
+        self._write(self.last_changes())
+
+    def flush(self) -> None:
+        self._write(self._changes())
+
+    def _write(self, changes: dict[Change, list[Row]]) -> None:
+        if changes:
+            self.dialect.write(self.connection, changes)
+
+    def last_changes(self) -> dict[Change, list[Row]]:
         # Last and in order, so that two processes that add to the same rows cannot deadlock.
         for place in sorted(self._increments, key=lambda place: (place[0].name, place[1])):
             self._pending[place] = ("increment", self._increments[place])
-        self.flush()
+        return self._changes()
 
-    def flush(self) -> None:
+    def _changes(self) -> dict[Change, list[Row]]:
         changes: dict[Change, list[Row]] = defaultdict(list)
         for table, records in ((CONVERSATION, self._conversations), (JOB, self._jobs)):
             for record_id, record in records.items():
@@ -180,8 +213,7 @@ class Transaction:
         for (table, _), (mode, row) in self._pending.items():
             changes[Change(table, mode, tuple(row))].append(row)
         self._pending = {}
-        if changes:
-            self.dialect.write(self.connection, changes)
+        return changes
 
     def emit(
         self, source: JobRow | ConversationRow, type: str, data: JsonObject, step: str | None = None

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,8 +15,10 @@ import sqlalchemy as sa
 from taskhand._core.messaging.notices import Outbox
 from taskhand._store.db.backlog import Backlog
 from taskhand._store.db.dialect import Dialect
+from taskhand._store.db.dialect.postgres import Postgres
+from taskhand._store.db.optimistic import Optimist
 from taskhand._store.db.tables.fleet import RECEIPT
-from taskhand._store.db.transaction import Transaction
+from taskhand._store.db.transaction import NeedsLocks, Transaction
 from taskhand.errors import UnavailableError
 
 _PAUSE_SECONDS = 0.25
@@ -57,6 +60,7 @@ class Writer:
         self._loop = asyncio.get_running_loop()
         self._waiting: Backlog[Write] = Backlog()
         self._connection: sa.Connection | None = None
+        self._optimist: Optimist | None = None
         self._serial = 0
         self._closing = False
         self._thread = threading.Thread(target=self._serve, name="taskhand-writer", daemon=True)
@@ -115,23 +119,30 @@ class Writer:
 
     def _commit(self, group: list[Write]) -> Outbox:
         connection = self._connect()
+        if self._optimist is not None and (outbox := self._commit_at_once(self._optimist, group)):
+            return outbox
         try:
             self._dialect.begin(connection, by_key=True)
             tx = self._apply(connection, group)
         except BaseException:
             self._roll_back(connection)
             raise
+        self._conclude(partial(connection.exec_driver_sql, "COMMIT"))
+        return tx.outbox
+
+    def _commit_at_once(self, optimist: Optimist, group: list[Write]) -> Outbox | None:
+        job_ids = {write.job_id for write in group if write.job_id}
+        tx = optimist.begin(job_ids, is_simple=not any(write.conversation_id for write in group))
+        if tx is None:
+            return None
         try:
-            connection.exec_driver_sql("COMMIT")
-        except Exception as error:
-            self._disconnect()
-            if not self._dialect.is_outage(error):
-                raise
-            if self._worker_id is None:
-                # It may have committed, so it must not run again: the caller has to look.
-                raise database_unavailable(error) from error
-            if not self._did_commit():
-                raise
+            self._run(tx, group)
+            self._conclude(partial(optimist.commit, tx, self._serial))
+        except (NeedsLocks, _WriteFailed):  # a write may have failed only since its rows were out of date
+            for write in group:
+                write.error = None
+            optimist.rest()
+            return None
         return tx.outbox
 
     def _apply(self, connection: sa.Connection, group: list[Write]) -> Transaction:
@@ -141,6 +152,11 @@ class Writer:
             {write.job_id for write in group if write.job_id},
             {write.conversation_id for write in group if write.conversation_id and write.create},
         )
+        self._run(tx, group)
+        tx.finish()
+        return tx
+
+    def _run(self, tx: Transaction, group: list[Write]) -> None:
         for write in group:
             try:
                 write.result = write.apply(tx)
@@ -152,16 +168,30 @@ class Writer:
         if self._worker_id is not None:
             self._serial += 1
             tx.upsert(RECEIPT, {"worker_id": self._worker_id, "serial": self._serial})
-        tx.finish()
-        return tx
+
+    def _conclude(self, commit: Callable[[], object]) -> None:
+        try:
+            commit()
+        except Exception as error:
+            self._disconnect()
+            if not self._dialect.is_outage(error):
+                raise
+            if self._worker_id is None:
+                # It may have committed, so it must not run again: the caller has to look.
+                raise database_unavailable(error) from error
+            if not self._did_commit():
+                raise
 
     def _did_commit(self) -> bool:
-        # Writing the row waits for the transaction in doubt, should the server still be running it.
-        insert = self._dialect.insert(RECEIPT).values(worker_id=self._worker_id, serial=0)
-        ask = insert.on_conflict_do_update(index_elements=["worker_id"], set_={"serial": RECEIPT.c.serial})
+        # Writing the row waits for the transaction in doubt, should the server still be running it. And one
+        # that has not come as far as the row will find a later serial there, and write nothing.
+        doubted, self._serial = self._serial, self._serial + 1
+        insert = self._dialect.insert(RECEIPT).values(worker_id=self._worker_id, serial=self._serial)
+        serial = sa.case((RECEIPT.c.serial == doubted, doubted), else_=self._serial)
+        ask = insert.on_conflict_do_update(index_elements=["worker_id"], set_={"serial": serial})
         while True:
             try:
-                return bool(self._connect().execute(ask.returning(RECEIPT.c.serial)).scalar() == self._serial)
+                return bool(self._connect().execute(ask.returning(RECEIPT.c.serial)).scalar() == doubted)
             except sa.exc.DBAPIError as error:
                 self._disconnect()
                 if not self._wait_for_database(error, first=False):
@@ -170,6 +200,8 @@ class Writer:
     def _connect(self) -> sa.Connection:
         if self._connection is None:
             self._connection = self._dialect.engine.connect()
+            if isinstance(self._dialect, Postgres) and self._dialect.dedicate(self._connection):
+                self._optimist = Optimist(self._connection, self._dialect, self._worker_id)
         return self._connection
 
     def _roll_back(self, connection: sa.Connection) -> None:
@@ -183,7 +215,7 @@ class Writer:
             with contextlib.suppress(sa.exc.SQLAlchemyError):
                 self._connection.invalidate()  # it may be inside a transaction
                 self._connection.close()
-            self._connection = None
+            self._connection = self._optimist = None
 
     def _fail(self, group: list[Write], error: BaseException) -> None:
         for write in group:

@@ -81,9 +81,9 @@ def claim(tx: Transaction, job_id: str, worker_id: str) -> Claim | str:
 
 
 def _read_requests(tx: Transaction) -> dict[str, sa.Row[Any]]:
-    # One query for all the claims of the group. These columns never change, so nothing is flushed.
+    # One query for all the claims of the group. No lock guards these columns.
     queued = [job.id for job in tx.locked_jobs() if job.status == "queued"]
-    return {row.id: row for row in tx.connection.execute(_REQUESTS, {"ids": queued})}
+    return {row.id: row for row in tx.peek(_REQUESTS, {"ids": queued})}
 
 
 def record(
