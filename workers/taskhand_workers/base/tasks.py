@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any, NoReturn, TypeVar
 
@@ -75,7 +75,7 @@ async def nap(seconds: float, news: asyncio.Event) -> None:
 
 async def patiently(ask: Callable[[], Awaitable[T]]) -> T:
     """Wait out an outage of the database."""
-    with waiting_for_database():
+    with DatabaseWait():
         while True:
             try:
                 return await ask()
@@ -83,14 +83,19 @@ async def patiently(ask: Callable[[], Awaitable[T]]) -> T:
                 await asyncio.sleep(OUTAGE_PAUSE_SECONDS)
 
 
-@contextlib.contextmanager
-def waiting_for_database() -> Iterator[None]:
+class DatabaseWait:
     """Only a long wait stops the job's clock, or a job that does nothing but write would never time out."""
-    with contextlib.ExitStack() as stopped:
-        timer = asyncio.get_running_loop().call_later(
-            USUAL_DATABASE_SECONDS, lambda: stopped.enter_context(stop_clock.get()())
-        )
-        try:
-            yield
-        finally:
-            timer.cancel()
+
+    _stopped: contextlib.AbstractContextManager[None] | None = None
+
+    def __enter__(self) -> None:
+        self._timer = asyncio.get_running_loop().call_later(USUAL_DATABASE_SECONDS, self._stop_clock)
+
+    def _stop_clock(self) -> None:
+        self._stopped = stop_clock.get()()
+        self._stopped.__enter__()
+
+    def __exit__(self, *_: object) -> None:
+        self._timer.cancel()
+        if self._stopped is not None:
+            self._stopped.__exit__(None, None, None)

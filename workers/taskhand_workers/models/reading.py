@@ -1,13 +1,11 @@
 """A response's body into a partial reply, as a stream or whole, whichever the server chose to send."""
 
 import asyncio
-import codecs
 import json
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import aiohttp
-import httpx2
 
 from taskhand._core.jsonio import JsonObject, loads
 from taskhand_workers.models import failures
@@ -21,10 +19,8 @@ MAX_RESPONSE_BYTES = 64 * 2**20
 MAX_ERROR_BYTES = 64 * 1024
 
 _DRAIN_SECONDS = 1
+_DATA = (b"data", "\ufeffdata".encode())
 _SHAPE_ERRORS = (ValueError, LookupError, TypeError, AttributeError)
-_Utf8Decoder = codecs.getincrementaldecoder("utf-8")
-_EVENTS = httpx2.Headers({"content-type": "text/event-stream"})
-_ANY_REQUEST = httpx2.Request("POST", "/")  # `EventSource` wants one for its errors
 
 
 async def refusal(endpoint: Endpoint, wire: Wire, response: aiohttp.ClientResponse) -> ModelError:
@@ -32,24 +28,35 @@ async def refusal(endpoint: Endpoint, wire: Wire, response: aiohttp.ClientRespon
     body = b""
     while len(body) < MAX_ERROR_BYTES and (chunk := await response.content.read(MAX_ERROR_BYTES)):
         body += chunk
-    text = body.decode(errors="replace").strip()
     try:
-        said = _decode(text)
+        said = _decode(body)
     except ValueError:
-        said = text
+        said = body.decode(errors="replace").strip()
     return failures.refused(endpoint, response.status, said, response.headers, wire.hints)
 
 
-class _TextResponse(httpx2.Response):
-    """Text for `EventSource`, past httpx2's layers of decoding: they add a fifth to the CPU of each token."""
+class _Events:
+    """The data of server-sent events. httpx2's parser would be a tenth of a worker's CPU."""
 
-    def __init__(self, text: AsyncIterator[str]) -> None:
-        content = (piece.encode() async for piece in text)
-        super().__init__(200, headers=_EVENTS, content=content, request=_ANY_REQUEST)
-        self._arriving = text
+    def __init__(self) -> None:
+        self._unended: list[bytes] = []
+        self._data: list[bytes] = []
 
-    def aiter_text(self, chunk_size: int | None = None) -> AsyncIterator[str]:
-        return self._arriving
+    def feed(self, chunk: bytes) -> list[bytes]:
+        lines, end, rest = chunk.rpartition(b"\n")
+        if not end:
+            self._unended.append(chunk)
+            return []
+        events, whole, self._unended = [], b"".join([*self._unended, lines, end]), [rest]
+        for line in whole.splitlines():
+            name, _, value = line.partition(b":")
+            if name in _DATA:
+                self._data.append(value)
+            elif not line:
+                if data := b"\n".join(self._data).strip():
+                    events.append(data)
+                self._data = []
+        return events
 
 
 class Reading:
@@ -58,58 +65,63 @@ class Reading:
         self._reader = wire.reader(partial, response.headers)
 
     async def run(self) -> None:
-        if "text/event-stream" in self._response.headers.get("content-type", ""):
-            return await self._stream(_TextResponse(self._text()))
-        body = "".join([piece async for piece in self._text()])
-        if body.lstrip().startswith(("data:", "event:")):  # a stream under another label
-            return await self._stream(httpx2.Response(200, headers=_EVENTS, text=body, request=_ANY_REQUEST))
-        return self._take(body, self._reader.read_whole)
+        body = b""
+        if "text/event-stream" not in self._response.headers.get("content-type", ""):
+            body = b"".join([chunk async for chunk in self._chunks()])
+            if not body.lstrip().startswith((b"data:", b"event:")):  # as a stream under another label does
+                return self._take(body, self._reader.read_whole)
+        chunks, events = self._chunks(), _Events()
+        is_over = self._take_events(events.feed(body))
+        while not is_over and (chunk := await anext(chunks, None)):
+            is_over = self._take_events(events.feed(chunk))
+        if not is_over:
+            self._take_events(events.feed(b"\n\n"))  # some servers leave their last event open
+        elif not self._response.content.at_eof():
+            # Only a body read to its end leaves the connection fit for the next call.
+            async with asyncio.timeout(_DRAIN_SECONDS):
+                async for _ in chunks:
+                    pass
+        return None
 
-    async def _text(self) -> AsyncIterator[str]:
-        received, decoder = 0, _Utf8Decoder("replace")
+    async def _chunks(self) -> AsyncIterator[bytes]:
+        received = 0
         while chunk := await self._response.content.readany():
             received += len(chunk)
             if received > MAX_RESPONSE_BYTES:
                 raise self._partial.too_large(f"{MAX_RESPONSE_BYTES:,} bytes")
-            yield decoder.decode(chunk)
-        yield "\n\n"  # some servers leave their last event open
+            yield chunk
 
-    async def _stream(self, response: httpx2.Response) -> None:
-        events = aiter(httpx2.EventSource(response, None))
-        async for event in events:
-            data = event.data.strip()
-            if data == "[DONE]":
-                break
-            if data:
-                self._take(data, self._reader.read_event)
+    def _take_events(self, events: list[bytes]) -> bool:
+        """Whether the reply is over."""
+        for data in events:
+            if data == b"[DONE]":
+                return True
+            self._take(data, self._reader.read_event)
             if self._partial.finish_reason and not self._wire.ends_with_done:
-                break
-        # Only a body read to its end leaves the connection fit for the next call.
-        async with asyncio.timeout(_DRAIN_SECONDS):
-            async for _ in events:
-                pass
+                return True
+        return False
 
-    def _take(self, text: str, read: Callable[[JsonObject], None]) -> None:
+    def _take(self, body: bytes, read: Callable[[JsonObject], None]) -> None:
         endpoint = self._partial.endpoint
         try:
-            document = _decode(text)
+            document = _decode(body)
             if isinstance(document, list):
                 document = document[0]
             if error := self._reader.error_in(document):
                 raise failures.refused(endpoint, 200, error, self._response.headers, self._wire.hints)
             read(document)
         except _SHAPE_ERRORS:
-            said = failures.quote(endpoint, text)
+            said = failures.quote(endpoint, body.decode(errors="replace"))
             what = f"sent something other than a reply: {said} Check {url_setting(endpoint)}."
             raise failures.unavailable(endpoint, what) from None
 
 
-def _decode(text: str) -> Any:
+def _decode(body: bytes) -> Any:
     """Raises `ValueError`. The slow parser takes what the fast one refuses, such as a lone surrogate."""
     try:
-        return loads(text)
+        return loads(body)
     except ValueError:
         try:
-            return json.loads(text.removeprefix("\ufeff"), strict=False)
+            return json.loads(body.decode("utf-8-sig", "replace"), strict=False)
         except RecursionError:
             raise ValueError("the JSON is nested too deeply") from None

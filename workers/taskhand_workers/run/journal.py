@@ -16,7 +16,7 @@ from taskhand._store.jobs import runs
 from taskhand._store.jobs.waiting import waits
 from taskhand._store.records import messages, steps
 from taskhand_workers.base.interruptions import LeaseLost
-from taskhand_workers.base.tasks import waiting_for_database
+from taskhand_workers.base.tasks import DatabaseWait
 
 T = TypeVar("T")
 
@@ -84,7 +84,7 @@ class Journal:
         self._entries.append(entry)
         self.writes_in_flight += 1  # until this task has heard of it, not only until it is written
         try:
-            with waiting_for_database():
+            with DatabaseWait():
                 recorded = await asyncio.shield(self._send())
             if not isinstance(recorded, str) and recorded.secrets_set_at != self.secrets_set_at:
                 if self.on_secrets is not None:

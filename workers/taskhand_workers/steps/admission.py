@@ -126,6 +126,8 @@ class Admission:
 
     async def _bound_prices(self, endpoint: Endpoint, request: ModelRequest) -> tuple[float, float] | None:
         await pricing.load_prices(endpoint)
+        if not pricing.is_priced(endpoint):
+            return None
         bound = partial(pricing.bound_prices, endpoint, request)
         return await asyncio.to_thread(bound) if sizing.has_files(request) else bound()
 
