@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from taskhand._core import tenancy
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.messaging.notices import Doorbell, Outbox
+from taskhand._store.db import trails
 from taskhand._store.db.dialect.base import Change, Dialect, Mode, Row, Terms, as_rows
 from taskhand._store.db.tables.columns import unknown
 from taskhand._store.db.tables.conversations import (
@@ -215,30 +216,46 @@ class Transaction:
         self._pending = {}
         return changes
 
-    def emit(
-        self, source: JobRow | ConversationRow, type: str, data: JsonObject, step: str | None = None
-    ) -> Row:
+    def emit(self, source: JobRow | ConversationRow, type: str, data: JsonObject) -> None:
         """Add an event. Its ids come from counters under the lock, so no reader ever sees a gap."""
-        conversation_id = getattr(source, "conversation_id", source.id)
-        conversation = self._conversations[conversation_id]
+        conversation = self._conversations[
+            source.conversation_id if isinstance(source, JobRow) else source.id
+        ]
         conversation.events += 1
-        of_job = source is not conversation
-        if of_job:
-            source.events += 1
-        event = {
-            "conversation_id": conversation_id,
-            "seq": conversation.events,
-            "job_id": source.id if of_job else NO_JOB,
-            "job_seq": source.events if of_job else None,
-            "origin_id": None,
-            "type": type,
-            "step": step,
-            "data": data,
-            "created_at": self.now,
-        }
-        self.insert(EVENT, event)
-        self.outbox.conversations.add(conversation_id)
-        return event
+        self.outbox.conversations.add(conversation.id)
+        if source is conversation:
+            return self._add_event(conversation, NO_JOB, None, type, data)
+        source.events += 1
+        if (entry := trails.entry(type, data, self.now)) is None:
+            return self._add_event(conversation, source.id, source.events, type, data)
+        entries = [entry]
+        if (trail := conversation.trail) is not None:
+            if trails.can_take(trail, source.id, conversation.events, source.events):
+                entries = [*trail["events"], entry]
+            else:
+                self.insert(EVENT, vars(trails.as_row(conversation.id, trail)))
+        place = {"job_id": source.id, "seq": conversation.events, "job_seq": source.events}
+        conversation.trail = place | {"events": entries}
+        return None
+
+    def repeat_event(self, ancestor: JobRow, origin: JobRow, type: str, data: JsonObject) -> None:
+        """Copy the event that a descendant has just added into this job's stream."""
+        ancestor.events += 1
+        conversation = self._conversations[ancestor.conversation_id]
+        self._add_event(conversation, ancestor.id, ancestor.events, type, data, origin.id)
+
+    def _add_event(
+        self,
+        conversation: ConversationRow,
+        job_id: str,
+        job_seq: int | None,
+        type: str,
+        data: JsonObject,
+        origin_id: str | None = None,
+    ) -> None:
+        place = {"conversation_id": conversation.id, "seq": conversation.events, "job_id": job_id}
+        event = {"job_seq": job_seq, "origin_id": origin_id, "type": type, "step": None, "data": data}
+        self.insert(EVENT, place | event | {"created_at": self.now})
 
     def ring(self, job: JobRow) -> None:
         """Send the job's id to its queue once this commits. If the message is lost, the reaper sees it."""

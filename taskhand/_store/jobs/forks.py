@@ -16,12 +16,12 @@ from taskhand._core.schemas.jobs import ForkRequest
 from taskhand._core.spec import AgentSpec
 from taskhand._core.spelling import did_you_mean
 from taskhand._store.db.tables.columns import records
-from taskhand._store.db.tables.conversations import EVENT, MESSAGE
+from taskhand._store.db.tables.conversations import MESSAGE
 from taskhand._store.db.tables.jobs import JOB, SET_ASIDE, STEP, JobRow, StepRow, WholeJob
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import runs, submission
 from taskhand._store.jobs.submission import NewJob
-from taskhand._store.records import conversations, history, inbox, messages, states, steps
+from taskhand._store.records import conversations, events, history, inbox, messages, states, steps
 from taskhand._store.records.agents import catalog, fleet
 from taskhand._store.records.files import uses
 from taskhand.errors import InvalidInputError
@@ -186,8 +186,8 @@ def _needed_messages(stored: Mapping[str, JsonObject], kept: Mapping[str, StepRo
 
 
 def _state_before(connection: sa.Connection, source: JobRow, cut: StepRow) -> JsonObject | None:
-    began = sa.select(EVENT.c.seq).where(EVENT.c.job_id == source.id, EVENT.c.job_seq == max(cut.position, 1))
-    return states.before(connection, source.conversation_id, connection.scalar(began) or 0)
+    began = events.seq_of(connection, source.id, max(cut.position, 1))
+    return states.before(connection, source.conversation_id, began)
 
 
 def create(tx: Transaction, plan: Plan, key_name: str | None) -> WholeJob:

@@ -15,7 +15,6 @@ import sqlalchemy as sa
 from taskhand._core.jobs import step_keys
 from taskhand._core.jobs.waiting import BEFORE_A_RUN, FOR_NEWS, WaitingOn
 from taskhand._core.jsonio import JsonObject
-from taskhand._store.db.tables.conversations import EVENT
 from taskhand._store.db.tables.jobs import APPROVAL, JOB, PENDING, JobRow
 from taskhand._store.db.tables.waits import OPEN, WAIT
 from taskhand._store.db.transaction import Transaction
@@ -129,11 +128,11 @@ def close_what_is_open(tx: Transaction, job: JobRow, key: str | None = None) -> 
 
 def tell_ancestors(tx: Transaction, job: JobRow, type: str, data: JsonObject) -> JobRow:
     """Add an event of which whoever watches the root must hear. Gives the root."""
-    event, ancestor = tx.emit(job, type, data), job
+    tx.emit(job, type, data)
+    ancestor = job
     while ancestor.parent_id is not None:
         ancestor = tx.job(ancestor.parent_id)
-        ancestor.events += 1
-        tx.insert(EVENT, event | {"job_id": ancestor.id, "job_seq": ancestor.events, "origin_id": job.id})
+        tx.repeat_event(ancestor, job, type, data)
     return ancestor
 
 

@@ -1,60 +1,64 @@
 """Reading the event stream of a job or of a conversation."""
 
 from collections.abc import Iterator, Sequence
-from types import SimpleNamespace
+from itertools import islice
+from operator import attrgetter
 from typing import Any, Literal
 
 import sqlalchemy as sa
 
 from taskhand._core.jsonio import JsonObject, timestamp
-from taskhand._store.db import paging, scope
-from taskhand._store.db.tables.conversations import CONVERSATION, EVENT, MESSAGE
+from taskhand._store.db import paging, scope, trails
+from taskhand._store.db.tables.columns import records
+from taskhand._store.db.tables.conversations import CONVERSATION, EVENT, MESSAGE, EventRow
 from taskhand._store.db.tables.jobs import JOB
 from taskhand._store.records import states
 
-_Row = sa.Row[Any] | SimpleNamespace
+Of = Literal["job", "conversation"]
 
-# A model's text and a job's output are stored once, and joined to their events here.
-_TEXT = sa.select(MESSAGE.c.body).where(
-    MESSAGE.c.conversation_id == EVENT.c.conversation_id,
-    MESSAGE.c.job_id == EVENT.c.job_id,
-    MESSAGE.c.key == EVENT.c.step,
-)
-_OUTPUT = sa.select(JOB.c.output).where(JOB.c.id == EVENT.c.job_id, EVENT.c.type == "job.succeeded")
-_MESSAGE = _TEXT.correlate(EVENT).scalar_subquery()
-_RESULT = _OUTPUT.correlate(EVENT).scalar_subquery()
-_EVENTS = sa.select(EVENT, _MESSAGE.label("message"), _RESULT.label("output"))
 _ID: sa.BindParameter[str] = sa.bindparam("id")
 _AFTER: sa.BindParameter[int] = sa.bindparam("after")
 _LIMIT: sa.BindParameter[int] = sa.bindparam("limit")
-_ALL_OF_JOB = _EVENTS.where(EVENT.c.job_id == _ID, EVENT.c.job_seq > _AFTER).order_by(EVENT.c.job_seq)
-_ALL_OF_CONVERSATION = _EVENTS.where(
-    EVENT.c.conversation_id == _ID, EVENT.c.seq > _AFTER, EVENT.c.origin_id.is_(None)
-).order_by(EVENT.c.seq)
-_OF_JOB, _OF_CONVERSATION = _ALL_OF_JOB.limit(_LIMIT), _ALL_OF_CONVERSATION.limit(_LIMIT)
+_HEAD = sa.select(*CONVERSATION.c["id", "events", "trail"])
+_HEADS = {
+    "job": _HEAD.join(JOB, JOB.c.conversation_id == CONVERSATION.c.id).where(JOB.c.id == _ID),
+    "conversation": _HEAD.where(CONVERSATION.c.id == _ID),
+}
+# No further than the trail was read, or an event that has since joined it would be passed over.
+_KNOWN = sa.select(EVENT).where(EVENT.c.seq <= sa.bindparam("through"))
+_ROWS = {
+    "job": _KNOWN.where(EVENT.c.job_id == _ID, EVENT.c.job_seq > _AFTER).order_by(EVENT.c.job_seq),
+    "conversation": _KNOWN.where(
+        EVENT.c.conversation_id == _ID, EVENT.c.seq > _AFTER, EVENT.c.origin_id.is_(None)
+    ).order_by(EVENT.c.seq),
+}
+_SOME_ROWS = {of: query.limit(_LIMIT) for of, query in _ROWS.items()}
+_ID_IN = {"job": attrgetter("job_seq"), "conversation": attrgetter("seq")}
+# A model's text and a job's output are stored once, and put into their events here.
+_MESSAGE = sa.select(MESSAGE.c.body).where(
+    *(MESSAGE.c[name] == sa.bindparam(name) for name in ("conversation_id", "job_id", "key"))
+)
+_OUTPUT = sa.select(JOB.c.output).where(JOB.c.id == _ID)
 _LAST_ID = sa.select(CONVERSATION.c.events).where(CONVERSATION.c.id == _ID)
 
 
 def of_job(connection: sa.Connection, job_id: str, after: int, limit: int) -> list[JsonObject]:
-    rows = connection.execute(_OF_JOB, {"id": job_id, "after": after, "limit": limit})
-    return [_event(row, row.job_seq) for row in _with_states(connection, rows.all())]
+    return _documents(connection, "job", _read(connection, "job", job_id, after, limit).items)
 
 
 def of_conversation(
     connection: sa.Connection, conversation_id: str, after: int, limit: int
 ) -> list[JsonObject]:
-    rows = connection.execute(_OF_CONVERSATION, {"id": conversation_id, "after": after, "limit": limit})
-    return [_event(row, row.seq) for row in _with_states(connection, rows.all())]
+    found = _read(connection, "conversation", conversation_id, after, limit)
+    return _documents(connection, "conversation", found.items)
 
 
-def page(
-    connection: sa.Connection, of: Literal["job", "conversation"], id: str, after: int, limit: int
-) -> paging.Page[JsonObject]:
+def page(connection: sa.Connection, of: Of, id: str, after: int, limit: int) -> paging.Page[JsonObject]:
     """For a list. A stream asks for few events at a time, and so needs no measuring."""
-    query = (_ALL_OF_JOB if of == "job" else _ALL_OF_CONVERSATION).params(id=id, after=after)
-    rows, more = paging.read(connection, SimpleNamespace, query, limit, EVENT.c.data, _MESSAGE, _RESULT)
-    whole = (_event(row, row.job_seq if of == "job" else row.seq) for row in _with_states(connection, rows))
-    found, left_off = paging.take(whole, limit)
+    rows, more = _read(connection, of, id, after, limit, is_measured=True)
+    found, left_off = paging.take(
+        (_event(connection, of, row) for row in _with_states(connection, rows)), limit
+    )
     return paging.Page(found, more or left_off)
 
 
@@ -63,7 +67,36 @@ def last_id(connection: sa.Connection, conversation_id: str) -> int:
     return connection.scalar(_LAST_ID, {"id": conversation_id}) or 0
 
 
-def _with_states(connection: sa.Connection, rows: Sequence[_Row]) -> Iterator[_Row]:
+def seq_of(connection: sa.Connection, job_id: str, job_seq: int) -> int:
+    """The id that a job's event has in its conversation; 0 if there is none."""
+    return next((row.seq for row in _read(connection, "job", job_id, job_seq - 1, 1).items), 0)
+
+
+def _read(
+    connection: sa.Connection, of: Of, id: str, after: int, limit: int, *, is_measured: bool = False
+) -> paging.Page[EventRow]:
+    if (head := connection.execute(_HEADS[of], {"id": id}).first()) is None:
+        return paging.Page([], more=False)
+    wanted: dict[str, Any] = {"id": id, "after": after, "through": head.events}
+    if is_measured:
+        rows, more = paging.read(connection, EventRow, _ROWS[of].params(wanted), limit, EVENT.c.data)
+    else:
+        rows = records(EventRow, connection.execute(_SOME_ROWS[of], wanted | {"limit": limit}))
+        more = len(rows) == limit
+    id_of = _ID_IN[of]
+    if head.trail is not None and (of == "conversation" or head.trail["job_id"] == id):
+        trail = trails.as_row(head.id, head.trail)
+        if not more or id_of(trail) < id_of(rows[-1]):  # it may be among the rows too, if it has just moved
+            rows = sorted({id_of(row): row for row in (*rows, trail)}.values(), key=id_of)
+    found = (event for row in rows for event in trails.unpack(row) if id_of(event) > after)
+    return paging.Page(list(islice(found, limit)), more or next(found, None) is not None)
+
+
+def _documents(connection: sa.Connection, of: Of, rows: Sequence[EventRow]) -> list[JsonObject]:
+    return [_event(connection, of, row) for row in _with_states(connection, rows)]
+
+
+def _with_states(connection: sa.Connection, rows: Sequence[EventRow]) -> Iterator[EventRow]:
     """With the whole state in each event that stores only its changes."""
     last = {row.data["since"]: row.seq for row in rows if _has_changes(row)}
     replays = {
@@ -74,31 +107,31 @@ def _with_states(connection: sa.Connection, rows: Sequence[_Row]) -> Iterator[_R
             state = next((state for seq, state in replays[row.data["since"]] if seq == row.seq), None)
             if state is None:
                 return  # the conversation has just been erased
-            row.data.clear()
-            row.data["state"] = state
+            row.data = {"state": state}
         yield row
 
 
-def _has_changes(row: _Row) -> bool:
+def _has_changes(row: EventRow) -> bool:
     return row.type == states.CHANGED and "state" not in row.data
 
 
-def _event(row: _Row, id: int) -> JsonObject:
+def _event(connection: sa.Connection, of: Of, row: EventRow) -> JsonObject:
     data = row.data
     if row.type == "job.succeeded":
-        data["output"] = row.output
-    elif row.message is not None and (data["kind"], data["status"]) == ("model", "succeeded"):
-        data["text"] = row.message.get("content") or ""
+        data["output"] = connection.scalar(_OUTPUT, {"id": row.job_id})
+    elif row.type == "step.finished" and (data["kind"], data["status"]) == ("model", "succeeded"):
+        place = {"conversation_id": row.conversation_id, "job_id": row.job_id, "key": data["step"]}
+        if (message := connection.scalar(_MESSAGE, place)) is not None:
+            data["text"] = message.get("content") or ""
     elif scope.TENANT.get() is not None:  # a tenant learns nothing of workers
         if row.type == "job.started":
             data["worker"] = None
         elif row.type == "job.queued" and "crashes" in data:
             data["reason"] = "Its worker fell silent."
-    job_id = row.origin_id or row.job_id or None
     return {
-        "id": id,
+        "id": _ID_IN[of](row),
         "type": row.type,
-        "job_id": job_id,
+        "job_id": row.origin_id or row.job_id or None,
         "data": data,
         "created_at": timestamp(row.created_at),
     }

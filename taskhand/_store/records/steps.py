@@ -17,6 +17,7 @@ INTERRUPTED = "interrupted"
 NO_USAGE: Mapping[str, Any] = Usage.model_validate({}).model_dump()
 WITHDRAWN = {"code": INTERRUPTED, "message": "The workflow cancelled this step."}
 
+_ALWAYS = ("input_tokens", "output_tokens")
 _CUT_SHORT = {"code": INTERRUPTED, "message": "The job ended before this step did."}
 
 
@@ -54,8 +55,8 @@ def finish(
     usage: JsonObject | None = None,
 ) -> None:
     row = {"job_id": job.id, "key": key, "status": status, "output": output, "error": error}
-    tx.update(STEP, row | {"usage": usage, "finished_at": tx.now})
-    tx.emit(job, "step.finished", {"step": key, "kind": kind, "name": name, "status": status}, step=key)
+    tx.update(STEP, row | {"usage": usage and _in_brief(usage), "finished_at": tx.now})
+    tx.emit(job, "step.finished", {"step": key, "kind": kind, "name": name, "status": status})
     job.strikes = 0
 
 
@@ -123,6 +124,11 @@ def usage_of(job: JobRow) -> JsonObject:
 def whole_usage(stored: Mapping[str, Any] | None) -> JsonObject:
     """With the amounts that its writer left out or did not know of."""
     return {**NO_USAGE, **(stored or {})}
+
+
+def _in_brief(usage: JsonObject) -> JsonObject:
+    """`whole_usage` puts the rest back."""
+    return {name: amount for name, amount in usage.items() if name in _ALWAYS or amount != NO_USAGE[name]}
 
 
 def add_usage(total: Mapping[str, Any] | None, more: Mapping[str, Any], sign: int = 1) -> JsonObject:

@@ -29,6 +29,8 @@ class ConversationRow:
     """A reset or a load moves this on, so that older jobs still have what they saw."""
     history_loaded: bool = False
     """The history was loaded whole, so the agent's initial history does not precede it."""
+    trail: JsonObject | None = None
+    """Its latest routine events: see `trails.py`."""
 
     @property
     def tenant(self) -> str:
@@ -77,6 +79,7 @@ class EventRow:
     """Set on the copy of a descendant's event in an ancestor's stream."""
     type: str
     step: Id | None = None
+    """Only in rows of format 1, and never read."""
     data: JsonObject
     created_at: float
 
