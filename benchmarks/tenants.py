@@ -7,6 +7,7 @@ import asyncio
 import statistics
 import sys
 import time
+from bisect import bisect
 from collections import Counter
 from datetime import datetime
 from functools import partial
@@ -32,6 +33,7 @@ class Bench:
         self.postgres, self.redis = postgres, redis
         self.callers: list[str] = []
         """The tenant of each call, in the order in which the model server got them."""
+        self.called_at: list[float] = []
         config = CONFIG | {f"agents/{name}.md": f"---\nmodel: {name}\n---\nAnswer." for name in SECONDS}
         entries = "".join(f"[models.{name}]\n" for name in SECONDS)
         config["taskhand.toml"] = f"{entries}requests_per_minute = {CALLS_PER_MINUTE}\n"
@@ -41,6 +43,7 @@ class Bench:
     def _script(self, request: Request) -> Reply:
         if request.model not in SECONDS:
             return standard_script(request)
+        self.called_at.append(time.time())
         self.callers.append(request.user_text)
         return say("Done.").delayed(SECONDS[request.model])
 
@@ -84,14 +87,14 @@ def newcomer(bench: Bench, backlog: int = 20_000) -> None:
         for number in range(8):
             name = bench.tenant(f"newcomer-{number}")
             job = bench.stack.submit(agent, name, headers={"Taskhand-Tenant": name})
-            calls = len(bench.callers)
             job = bench.stack.wait(job, "succeeded")
             started, created = (datetime.fromisoformat(job[key]) for key in ("started_at", "created_at"))
             waits.append(f"{(started - created).total_seconds():.2f}")
-            passed.append(bench.callers[calls:].index(name) if name in bench.callers[calls:] else 0)
+            own = len(bench.callers) - 1 - bench.callers[::-1].index(name)
+            passed.append([own - bisect(bench.called_at, at.timestamp()) for at in (created, started)])
         print(f"newcomer, {agent}: behind {queued:,} jobs, started after {', '.join(waits)} s")
         if agent == "limited":
-            print(f"newcomer, {agent}: other calls between its submit and its own: {passed}")
+            print(f"newcomer, {agent}: other calls before its own, since its submit and its start: {passed}")
         bench.clear()
 
 

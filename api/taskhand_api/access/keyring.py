@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from dataclasses import dataclass, field
 from typing import Literal
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -32,35 +33,48 @@ def unknown_tenant(name: str) -> NotFoundError:
     return NotFoundError(f'There is no tenant "{name[:100]}".', code="unknown_tenant")
 
 
+@dataclass
+class _Known:
+    """What was read after this mark was."""
+
+    mark: object = None
+    fresh_until: float = float("-inf")
+    keys: dict[tuple[str, str], KeyRow] = field(default_factory=dict)
+    tenants: dict[str, TenantRow] = field(default_factory=dict)
+
+
 class Keyring:
     def __init__(self, store: Store, settings: Settings) -> None:
         self.settings = settings
         self._store = store
-        self._known: dict[tuple[str, str], tuple[float, KeyRow]] = {}
-        self._tenants: dict[str, tuple[float, TenantRow]] = {}
+        self._known = _Known()
         self._open: dict[asyncio.Timeout, set[tuple[str, str]]] = {}
         self._watcher: asyncio.Task[None] | None = None
 
-    async def find(self, by: Literal["hash", "name"], value: str) -> KeyRow | None:
+    async def _still_known(self) -> _Known:
+        """One query vouches for every key and tenant, so a request costs no more when there are thousands."""
         now = time.monotonic()
-        fresh_until, known = self._known.get((by, value), (now, None))
-        if now < fresh_until:
-            return known
-        key = await self._store.read(keys.find, by, value)
+        if now >= self._known.fresh_until:
+            mark = await self._store.read(keys.mark_of_rights)
+            if mark != self._known.mark:
+                self._known = _Known(mark)
+            self._known.fresh_until = now + FRESH_SECONDS
+        return self._known
+
+    async def find(self, by: Literal["hash", "name"], value: str) -> KeyRow | None:
+        known = (await self._still_known()).keys
+        key = known.get((by, value)) or await self._store.read(keys.find, by, value)
         if key is not None:  # so strangers cannot fill the memory
-            self._known[by, value] = (now + FRESH_SECONDS, key)
+            known[by, value] = key
         return key
 
     async def tenant(self, name: str) -> TenantRow:
-        """One that can be acted as, as the database had it within `FRESH_SECONDS`."""
-        now = time.monotonic()
-        fresh_until, tenant = self._tenants.get(name, (now, None))
-        if now >= fresh_until:
-            tenant = await self._store.read(tenants.find, name)
+        """One that could be acted as within `FRESH_SECONDS`. Its terms may be older."""
+        known = (await self._still_known()).tenants
+        tenant = known.get(name) or await self._store.read(tenants.find, name)
         if tenant is None or tenant.erasing_at is not None:
             raise unknown_tenant(name)
-        if now >= fresh_until:
-            self._tenants[name] = (now + FRESH_SECONDS, tenant)
+        known[name] = tenant
         return tenant
 
     async def enter(self, scope: Scope, name: str) -> TenantRow:

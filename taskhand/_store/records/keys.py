@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from taskhand._store.db.tables.columns import first_record, records
 from taskhand._store.db.tables.keys import KEY, KeyRow
+from taskhand._store.db.tables.tenants import TENANT
 from taskhand._store.db.transaction import Transaction
 from taskhand.errors import ConflictError, NotFoundError
 
@@ -16,6 +17,11 @@ FORM = re.compile(r"thk_[0-9a-f]{48}")
 ADMIN_NAME = "admin"
 _RESERVED_NAMES = (ADMIN_NAME, "anonymous", "local")
 """These stand on jobs and approvals for callers that have no stored key."""
+_MARK = sa.select(
+    sa.select(sa.func.count(KEY.c.revoked_at)).scalar_subquery(),
+    sa.func.count(),
+    sa.func.max(TENANT.c.created_at),
+).where(TENANT.c.erasing_at.is_(None))
 
 
 def new_secret() -> str:
@@ -58,6 +64,11 @@ def revoke(tx: Transaction, name: str) -> KeyRow:
 
 def find(connection: sa.Connection, column: str, value: str) -> KeyRow | None:
     return first_record(KeyRow, connection.execute(sa.select(KEY).where(KEY.c[column] == value)))
+
+
+def mark_of_rights(connection: sa.Connection) -> object:
+    """It changes whenever a key is revoked or a tenant erased."""
+    return tuple(connection.execute(_MARK).one())
 
 
 def revoked_among(connection: sa.Connection, names: Collection[str]) -> list[str]:
