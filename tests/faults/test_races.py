@@ -6,6 +6,7 @@ import threading
 import time
 from ast import literal_eval
 from functools import partial
+from typing import NamedTuple
 
 import pytest
 import sqlalchemy as sa
@@ -24,32 +25,52 @@ from taskhand_workers.background import reaper
 
 OVERTAKING_SECONDS = 0.3
 
-both_orders = pytest.mark.parametrize("swapped", [False, True], ids=["in order", "swapped"])
+
+class Order(NamedTuple):
+    swapped: bool
+    overtakes: bool
+    """The side that commits first passes the other, which has been applied with no lock."""
+
+
+both_orders = pytest.mark.parametrize(
+    ("database_url", "order"),
+    [(url, Order(swapped, False)) for url in ("sqlite", "postgresql") for swapped in (False, True)]
+    + [("postgresql", Order(swapped, True)) for swapped in (False, True)],
+    indirect=["database_url"],
+    ids=str,
+)
 only_postgres = pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
 
 
-async def race(rig, one, other, swapped):
+async def race(rig, one, other, order):
     """Each side is (job id, write). Gives their results or errors, as (one's, other's)."""
-    (first_id, first), (second_id, second) = (other, one) if swapped else (one, other)
+    (first_id, first), (second_id, second) = (other, one) if order.swapped else (one, other)
     rival = rig.store()
     await rival.write(lambda tx: None)  # connected, so that only a lock can hold it back
     inside, go_on = threading.Event(), threading.Event()
 
-    def stop_inside(tx):
+    def stop_inside(write, tx):
+        if not order.overtakes:
+            assert tx.connection  # which takes the locks
         try:
-            return first(tx)
+            return write(tx)
         finally:
             inside.set()
             go_on.wait(60)
 
-    ahead = rig.api.write(stop_inside, job_id=first_id)
-    await until(inside.is_set)
-    behind = rival.write(second, job_id=second_id)
-    overtook, _ = await asyncio.wait([behind], timeout=OVERTAKING_SECONDS)
+    if order.overtakes:
+        behind = rival.write(partial(stop_inside, second), job_id=second_id)
+        await until(inside.is_set)
+        await asyncio.wait([ahead := rig.api.write(first, job_id=first_id)])
+    else:
+        ahead = rig.api.write(partial(stop_inside, first), job_id=first_id)
+        await until(inside.is_set)
+        behind = rival.write(second, job_id=second_id)
+    ended, _ = await asyncio.wait([behind], timeout=0 if order.overtakes else OVERTAKING_SECONDS)
     go_on.set()
     results = await asyncio.gather(ahead, behind, return_exceptions=True)
-    assert not overtook, "the second write did not wait for the lock"
-    return results[::-1] if swapped else results
+    assert not ended, "the second write did not wait for the lock"
+    return results[::-1] if order.swapped else results
 
 
 def by_run(job_id, epoch, entry):
@@ -81,50 +102,50 @@ finish = partial(lifecycle.succeed, output="result")
 
 @both_orders
 @pytest.mark.parametrize("delay_seconds", [None, 3600])
-async def test_a_parent_that_suspends_as_its_last_child_ends_is_woken(rig, swapped, delay_seconds):
+async def test_a_parent_that_suspends_as_its_last_child_ends_is_woken(rig, order, delay_seconds):
     parent = await running(rig)
     child = await running_child(rig, parent[0])
     suspend = partial(runs.suspend, on="children", reason=None, delay_seconds=delay_seconds)
-    await race(rig, by_run(*parent, suspend), by_run(*child, finish), swapped)
+    await race(rig, by_run(*parent, suspend), by_run(*child, finish), order)
     assert rig.job(parent[0]).status == "queued"
     assert rig.bells.rung[-1].job_id == parent[0]
 
 
 @both_orders
-async def test_a_job_that_suspends_as_its_approval_is_decided_is_woken(rig, swapped):
+async def test_a_job_that_suspends_as_its_approval_is_decided_is_woken(rig, order):
     job_id, epoch = await running(rig)
     asked = {"step": "call", "tool": "refund", "arguments": {}, "why": None, "timeout_seconds": None}
     await rig.change(job_id, partial(approvals.request, id="approval", tries=1, **asked))
     suspend = partial(runs.suspend, on="approval", reason=None)
     approve = (job_id, lambda tx: approvals.decide(tx, "approval", "approved"))
-    await race(rig, by_run(job_id, epoch, suspend), approve, swapped)
+    await race(rig, by_run(job_id, epoch, suspend), approve, order)
     assert rig.job(job_id).status == "queued"
 
 
 @both_orders
-async def test_of_cancel_and_finish_the_first_to_commit_wins(rig, swapped):
+async def test_of_cancel_and_finish_the_first_to_commit_wins(rig, order):
     job_id, epoch = await running(rig)
-    await race(rig, by_api(job_id, lifecycle.cancel), by_run(job_id, epoch, finish), swapped)
+    await race(rig, by_api(job_id, lifecycle.cancel), by_run(job_id, epoch, finish), order)
     job = rig.job(job_id)
-    assert (job.status, job.output) == (("succeeded", "result") if swapped else ("cancelled", None))
+    assert (job.status, job.output) == (("succeeded", "result") if order.swapped else ("cancelled", None))
     assert endings(rig, job_id) == [f"job.{job.status}"]
 
 
 @both_orders
-async def test_a_child_that_finishes_as_its_parent_is_cancelled_ends_once(rig, swapped):
+async def test_a_child_that_finishes_as_its_parent_is_cancelled_ends_once(rig, order):
     parent_id, _ = await running(rig)
     child = await running_child(rig, parent_id)
-    await race(rig, by_api(parent_id, lifecycle.cancel), by_run(*child, finish), swapped)
+    await race(rig, by_api(parent_id, lifecycle.cancel), by_run(*child, finish), order)
     assert endings(rig, parent_id) == ["job.cancelled"]
-    assert endings(rig, child[0]) == ["job.succeeded" if swapped else "job.cancelled"]
+    assert endings(rig, child[0]) == ["job.succeeded" if order.swapped else "job.cancelled"]
 
 
 @both_orders
-async def test_a_turn_submitted_as_the_last_one_ends_gets_its_turn(rig, swapped):
+async def test_a_turn_submitted_as_the_last_one_ends_gets_its_turn(rig, order):
     job_id, epoch = await running(rig, conversation_id="chat")
     following = rig.new_job(conversation_id="chat")
     submit = (job_id, partial(submission.submit, new=following))
-    await race(rig, submit, by_run(job_id, epoch, finish), swapped)
+    await race(rig, submit, by_run(job_id, epoch, finish), order)
     assert (rig.job(following.id).status, rig.job(following.id).turn) == ("queued", 2)
     assert rig.job(await rig.submit(conversation_id="chat")).waiting_on == "turn"
 
@@ -137,15 +158,15 @@ async def test_the_database_itself_refuses_two_active_turns(rig):
 
 
 @both_orders
-async def test_steering_at_the_last_step_is_either_kept_for_the_model_or_refused(rig, swapped):
+async def test_steering_at_the_last_step_is_either_kept_for_the_model_or_refused(rig, order):
     job_id, epoch = await running(rig)
     steer = by_api(job_id, partial(inbox.steer, content="One more thing."))
     conclude = partial(runs.take_steering, before_key="draft:0", first=0, otherwise=finish)
-    steered, _ = await race(rig, steer, by_run(job_id, epoch, conclude), swapped)
+    steered, _ = await race(rig, steer, by_run(job_id, epoch, conclude), order)
     job = rig.job(job_id)
-    assert isinstance(steered, ConflictError) == swapped
+    assert isinstance(steered, ConflictError) == order.swapped
     _, said = rig.api.read_now(runs.load_journal, job)
-    assert (job.status, list(said)) == (("succeeded", []) if swapped else ("running", ["draft:0/steer:0"]))
+    assert (job.status, list(said)) == (("succeeded", []) if order.swapped else ("running", ["draft:0/steer:0"]))
 
 
 async def test_steering_during_the_last_model_call_reaches_the_model(rig, stage):
@@ -161,11 +182,11 @@ async def test_steering_during_the_last_model_call_reaches_the_model(rig, stage)
 
 
 @both_orders
-async def test_a_zombie_that_writes_as_its_job_is_claimed_again_is_refused(rig, swapped):
+async def test_a_zombie_that_writes_as_its_job_is_claimed_again_is_refused(rig, order):
     job_id, epoch = await running(rig)
     await rig.change(job_id, partial(recovery.rescue, epoch=epoch))
     claim = (job_id, partial(runs.claim, job_id=job_id, worker_id="heir"))
-    await race(rig, claim, by_run(job_id, epoch, finish), swapped)
+    await race(rig, claim, by_run(job_id, epoch, finish), order)
     job = rig.job(job_id)
     assert (job.status, job.worker_id, job.output) == ("running", "heir", None)
 
@@ -244,7 +265,7 @@ async def test_the_jobs_of_a_worker_that_was_forgotten_are_found(rig):
 async def frozen_inside_a_transaction(rig, job_id, **settings):
     """Gives the event that thaws it."""
     inside, thaw = threading.Event(), threading.Event()
-    rig.store(**settings).write(lambda tx: inside.set() or thaw.wait(), job_id=job_id).cancel()
+    rig.store(**settings).write(lambda tx: (tx.connection, inside.set(), thaw.wait()), job_id=job_id).cancel()
     rig.callback(thaw.set)
     await until(inside.is_set)
     return thaw
@@ -312,5 +333,5 @@ async def test_a_lost_message_is_told_from_a_backlog_by_its_place(lists):
 async def test_two_reapers_send_a_lost_message_once(rig):
     job_id = await rig.submit()
     resend = by_api(job_id, partial(recovery.resend, before=rig.bells.rung.pop().sent_at + 1e-4))
-    await race(rig, resend, resend, swapped=False)
+    await race(rig, resend, resend, Order(False, False))
     assert len(rig.bells.rung) == 1
