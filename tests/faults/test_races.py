@@ -166,7 +166,9 @@ async def test_steering_at_the_last_step_is_either_kept_for_the_model_or_refused
     job = rig.job(job_id)
     assert isinstance(steered, ConflictError) == order.swapped
     _, said = rig.api.read_now(runs.load_journal, job)
-    assert (job.status, list(said)) == (("succeeded", []) if order.swapped else ("running", ["draft:0/steer:0"]))
+    assert (job.status, list(said)) == (
+        ("succeeded", []) if order.swapped else ("running", ["draft:0/steer:0"])
+    )
 
 
 async def test_steering_during_the_last_model_call_reaches_the_model(rig, stage):
