@@ -22,10 +22,14 @@ ASKED, ANSWERED = "question.asked", "question.answered"
 MAX_HISTORY = 100
 
 _IN_A_JOB = EVENT.c.job_seq.is_not(None)
-_LAST_CHANGE = sa.select(sa.func.max(EVENT.c.created_at)).where(
-    EVENT.c.job_id == JOB.c.id, _IN_A_JOB, EVENT.c.type.in_(("job.started", ASKED, ANSWERED))
+_CLAIMED_AT = sa.func.coalesce(JOB.c.claimed_at, JOB.c.created_at)
+_SINCE_CLAIM = sa.select(sa.func.max(EVENT.c.created_at)).where(
+    EVENT.c.job_id == JOB.c.id,
+    _IN_A_JOB,
+    EVENT.c.type.in_((ASKED, ANSWERED)),
+    EVENT.c.created_at > _CLAIMED_AT,
 )
-_CHANGED_AT = sa.func.coalesce(JOB.c.finished_at, _LAST_CHANGE.scalar_subquery(), JOB.c.created_at)
+_CHANGED_AT = sa.func.coalesce(JOB.c.finished_at, _SINCE_CLAIM.scalar_subquery(), _CLAIMED_AT)
 
 
 @dataclass(frozen=True)
