@@ -10,7 +10,7 @@ from taskhand._store.db.tables.files import FileRow
 from taskhand._store.records.files import rows
 from taskhand.errors import NotFoundError, UnavailableError
 from taskhand_workers.base.interruptions import Suspend
-from taskhand_workers.base.tasks import waiting_for_database
+from taskhand_workers.base.tasks import DatabaseWait
 from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest
 from taskhand_workers.models.files import parts
 from taskhand_workers.models.files.parts import Shown
@@ -113,7 +113,7 @@ class Showing:
             )
             limit = PREVIEW_CHARACTERS if has_code and file.media_type != media.PDF else MAX_CHARACTERS
         try:
-            with waiting_for_database():
+            with DatabaseWait():
                 shown = await run.host.file_parts.get(file, limit)
         except UnavailableError as error:
             raise Suspend("retry", error.message, delay_seconds=OUTAGE_SECONDS) from error
