@@ -63,7 +63,7 @@ class AsyncFiles(Resource):
         """Write it to a path, or into a folder, where it replaces no file. Gives the path."""
         file = await self.get(file) if isinstance(file, str) else file
         async with aclosing(self.stream(file)) as pieces:
-            return await copies.write(file, pieces, Path(to))
+            return await copies.write(pieces, Path(to), name=file.name, sha256=file.sha256)
 
     async def delete(self, file: File | str) -> None:
         """A conflict while a live job or a schedule has it."""

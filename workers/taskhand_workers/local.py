@@ -18,7 +18,6 @@ from taskhand._core.jobs import answers
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.messaging import broker
 from taskhand._core.messaging.notices import Doorbell, Outbox
-from taskhand._core.schemas.files import File
 from taskhand._core.schemas.jobs import Event, Job, JobRequest
 from taskhand._core.settings import Settings
 from taskhand._core.spec import AgentSpec, name_in
@@ -113,7 +112,7 @@ async def _write_out(host: Host, job: WholeJob, folder: Path) -> None:
     after = None
     while made := (await host.store.read(rows.of_job, job, after=after, limit=_PAGE_SIZE)).items:
         for file in made:
-            await copies.write(File(**rows.document(file)), contents.read(host.store, file), folder)
+            await copies.write(contents.read(host.store, file), folder, name=file.name, sha256=file.sha256)
         after = made[-1].id
 
 

@@ -7,11 +7,10 @@ from itertools import chain, count
 from pathlib import Path
 
 from taskhand._core.files import media
-from taskhand._core.schemas.files import File
 from taskhand.errors import TaskhandError
 
 
-async def write(file: File, pieces: AsyncIterable[bytes], to: Path) -> Path:
+async def write(pieces: AsyncIterable[bytes], to: Path, *, name: str, sha256: str) -> Path:
     """If `to` is a folder, the name, which a model may have chosen, replaces and hides nothing there."""
     in_folder = to.is_dir()
     unfinished = (to if in_folder else to.parent) / f".{secrets.token_hex(8)}.part"
@@ -21,9 +20,9 @@ async def write(file: File, pieces: AsyncIterable[bytes], to: Path) -> Path:
             async for piece in pieces:
                 digest.update(piece)
                 copy.write(piece)
-        if digest.hexdigest() != file.sha256:
-            raise TaskhandError(f"{file.name} did not arrive as it was stored", code="file_damaged")
-        return unfinished.replace(free_path(to, media.clean_name(file.name).lstrip(".")) if in_folder else to)
+        if digest.hexdigest() != sha256:
+            raise TaskhandError(f"{name} did not arrive as it was stored", code="file_damaged")
+        return unfinished.replace(free_path(to, media.clean_name(name).lstrip(".")) if in_folder else to)
     except OSError as error:
         raise TaskhandError(f"cannot write {to}: {error.strerror}", code="file_not_written") from error
     finally:
