@@ -7,11 +7,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from taskhand._core import jsonio
+from taskhand._core import jsonio, tenancy
 from taskhand._core.jsonio import JsonObject, timestamp
 from taskhand._core.spec import version_of
 from taskhand._store.batches import holding
-from taskhand._store.db import paging
+from taskhand._store.db import paging, scope
 from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.batches import ACTIVE, BATCH, BATCH_ROW, UNSETTLED, BatchRow, ItemRow
 from taskhand._store.db.tables.columns import one_record, records
@@ -152,8 +152,9 @@ def _waiting(batch: BatchRow, window: Window, workers: Sequence[Any]) -> JsonObj
     if batch.status == "running" and not any(batch.agent in worker.agents for worker in serving):
         reason = f'No worker serves the queue "{batch.queue}"'
         reason += f' and has the agent "{batch.agent}"' if serving else ""
-        fix = f"Start one with `taskhand worker --queues {batch.queue}`."
-        return {"waiting_on": "worker", "waiting_reason": f"{reason}. {fix}", "remaining_seconds": None}
+        if scope.TENANT.get() in (None, tenancy.DEFAULT):
+            reason += f". Start one with `taskhand worker --queues {batch.queue}`"
+        return {"waiting_on": "worker", "waiting_reason": f"{reason}.", "remaining_seconds": None}
     if not window.waiting or 2 * window.waiting.total() <= batch.active:
         return {}
     ((what, _),) = window.waiting.most_common(1)

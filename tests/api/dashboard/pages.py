@@ -28,6 +28,17 @@ def add_metadata_filter(page, key, value):
     page.keyboard.press("Enter")
 
 
+def lose_next_answer(page, address, **fetch):
+    """The API gets the request, and the page gets no answer."""
+
+    def lose(route):
+        route.fetch(**fetch)
+        route.abort()
+
+    page.refusals.append("ERR_FAILED")
+    page.route(address, lose, times=1)
+
+
 def download(page, name):
     with page.expect_download() as started:
         press(page, name)

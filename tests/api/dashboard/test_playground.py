@@ -8,7 +8,7 @@ from harness import eventually, free_port, write_files
 from taskhand import Client
 from taskhand.testing import Gate, call, say
 
-from .pages import card, expect, expect_no_sideways_scroll, press, refresh, visit
+from .pages import card, expect, expect_no_sideways_scroll, lose_next_answer, press, refresh, visit
 
 
 def send(page, text):
@@ -23,15 +23,6 @@ def field(page, name):
 
 def error_at(page, name):
     return page.locator(f'[data-key="input.{name}"] > .error')
-
-
-def lose_next_answer(page, address):
-    def lose(route):
-        route.fetch()
-        route.abort()
-
-    page.refusals.append("ERR_FAILED")
-    page.route(address, lose, times=1)
 
 
 def test_a_message_whose_answer_is_lost_runs_once_and_typing_is_kept(page, stack):

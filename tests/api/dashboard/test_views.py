@@ -1,6 +1,5 @@
 """The overview, the lists, the playground, and the key."""
 
-import csv
 import json
 import re
 from types import SimpleNamespace
@@ -12,7 +11,7 @@ from harness import eventually, free_port
 from taskhand.testing import Gate, call, http_error, say
 
 from .conftest import FLOWER_URL
-from .pages import card, download, expect, expect_no_sideways_scroll, expect_status, press, refresh, visit
+from .pages import card, expect, expect_no_sideways_scroll, expect_status, press, refresh, visit
 
 ADMIN_KEY = "an-admin-key-for-the-dashboard-tests"
 
@@ -51,70 +50,6 @@ def test_the_overview_shows_work_failures_backlog_and_workers(page, stack):
     expect(card(page, "Jobs per 3 h")).to_be_visible()
     page.get_by_role("link", name=failed["error"]["code"], exact=True).click()
     expect(card(page, "Jobs").locator("tbody tr")).to_have_text([re.compile("Fail me")])
-
-
-def test_a_batch_is_uploaded_paused_resumed_retried_and_downloaded(page, stack):
-    page.refusals.append("422")
-    gate = Gate()
-    stack.model.script = lambda asked: http_error(400) if asked.user_text == "tea" else say("CAFÉ").held(gate)
-    visit(page, stack, "batches")
-    press(page, "Upload a file")
-    file = {"name": "<b>é.csv", "mimeType": "text/csv", "buffer": "text\ncafé\ntea\n".encode("mac_roman")}
-    page.locator("[type=file]").set_input_files(file)
-    page.get_by_role("combobox", name="Agent").select_option("helper")
-    page.get_by_label("Only this column").fill("txet")
-    press(page, "Start batch")
-    expect(page.get_by_role("alert")).to_contain_text("line 2 of the file is not UTF-8")
-    page.get_by_text("How to read the file").click()
-    page.get_by_label("Encoding").fill("mac_roman")
-    press(page, "Start batch")
-    expect(page.get_by_role("alert")).to_contain_text("txet")
-    page.get_by_label("Only this column").fill("text")
-    press(page, "Start batch")
-    press(page, "Pause")
-    expect_status(page, "paused")
-    expect(page.locator("h1")).to_contain_text("<b>é.csv")
-    press(page, "Resume")
-    press(page, "Resume batch")
-    expect_status(page, "running")
-    gate.release()
-    expect_status(page, "finished")
-    expect(page.get_by_role("img", name="2 of 2 rows done")).to_be_visible()
-    stack.model.script = ["TEA"]
-    press(page, "Retry failed rows")
-    expect(card(page, "Progress")).to_contain_text("2 succeeded")
-
-    results = [("café", "CAFÉ"), ("tea", "TEA")]
-    rows = csv.DictReader(download(page, "CSV").path().read_text("utf-8-sig").splitlines())
-    assert [(row["text"], row["output"]) for row in rows] == results
-    lines = map(json.loads, download(page, "JSON Lines").path().read_bytes().splitlines())
-    assert [(line["input"], line["output"]) for line in lines] == results
-    workbook = download(page, "Excel")
-    assert workbook.suggested_filename.endswith("é-results.xlsx")
-    with workbook.path().open("rb") as file:
-        assert [row[:2] for row in pytest.importorskip("openpyxl").load_workbook(file).active.values] == [
-            ("text", "output"),
-            *results,
-        ]
-
-
-def test_an_eval_plots_its_variants_and_shows_where_they_disagree(page, stack):
-    stack.model.script = lambda asked: say("<b>tea" if asked.model == "gpt-5-nano" else asked.user_text)
-    query = "agent=helper&model=gpt-5-mini&model=gpt-5-nano&column=text&expect=right&name=drinks.csv"
-    stack.http.post(f"/v1/evals?{query}", content="text,right\nmilk,Milk\n<b>tea,<b>tea\n").raise_for_status()
-    visit(page, stack, "evals")
-    page.get_by_role("link", name="drinks.csv").click()
-    expect_status(page, "finished")
-    expect(card(page, "Summary")).to_contain_text("That could be chance")
-    plot = card(page, "Score against cost")
-    dear = plot.get_by_role("img", name="helper on gpt-5-mini: 100.0% (34.2% to 100.0%)").locator("b")
-    cheap = plot.get_by_role("img", name="helper on gpt-5-nano: 50.0% (9.5% to 90.5%)").locator("b")
-    assert dear.bounding_box()["x"] > cheap.bounding_box()["x"]
-    assert dear.bounding_box()["y"] < cheap.bounding_box()["y"]
-    answers = card(page, "Rows where the variants disagree").locator(".answer")
-    expect(answers).to_contain_text(["milk", "<b>tea"])
-    answers.last.get_by_role("link").click()
-    expect_status(page, "succeeded")
 
 
 def test_an_agent_is_stopped_and_started_and_its_batch_cancelled(page, stack):

@@ -34,7 +34,11 @@ export class Conversations {
     const open = ({ conversation_id: conversation, input }) =>
       h(
         "a",
-        { href: href(path`agents/${this.#name}`, { conversation }), "aria-current": conversation === current && "true" },
+        {
+          href: href(path`agents/${this.#name}`, { conversation }),
+          "aria-current": conversation === current && "true",
+          onclick: () => scrollTo(0, 0), // on a phone, the chat is far above
+        },
         h("bdi", gist(input) || shortId(conversation)),
       );
     const columns = [

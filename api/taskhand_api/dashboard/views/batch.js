@@ -1,53 +1,39 @@
 // One batch: its progress, its controls and its results.
 
-import { get, path, post, request } from "../lib/api.js";
+import { get, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import {
-  NONE,
-  count,
-  dateTime,
-  dollars,
-  duration,
-  isOpen,
-  shortId,
-  tokens,
-  took,
-  unconfirmed,
-} from "../lib/format.js";
-import { ask, button, field, numberInput, numbers } from "../lib/forms.js";
+import { NONE, count, dateTime, dollars, duration, isOpen, tokens, took, unconfirmed } from "../lib/format.js";
 import { agentLink, link, otherTenant } from "../lib/links.js";
 import { href } from "../lib/page.js";
-import { badge, card, facts, figures, heading, notice } from "../lib/parts.js";
-import { waitTitle } from "../job/standing.js";
-import { progress, rowsDone, spent } from "./batches.js";
+import { card, facts, figures, heading } from "../lib/parts.js";
+import { controls, downloads } from "../batch/controls.js";
+import { hindrance, nameOf, progress, rowsDone, spent, statusBadge } from "../batch/progress.js";
+import { Rows } from "../batch/rows.js";
 
 const TONES = { succeeded: "good", failed: "bad", cancelled: "idle", skipped: "idle", running: "faint" };
-const FORMATS = { csv: "CSV", xlsx: "Excel", jsonl: "JSON Lines" };
 
 export default function batch(page, id) {
-  page.show(
-    () => get(path`batches/${id}`),
-    (found) => view(page, found),
-    2000,
-  );
+  const rows = new Rows(page);
+  async function load() {
+    const found = await get(path`batches/${id}`);
+    await rows.load(found);
+    return found;
+  }
+  page.show(load, (found) => view(page, found, rows), 2000);
 }
 
-function view(page, batch) {
-  const { id, status, counts, pause_reason, waiting_on } = batch;
-  const name = (page.title = batch.name ?? shortId(id));
+function view(page, batch, rows) {
+  const { id, counts } = batch;
+  const name = (page.title = nameOf(batch));
   const jobs = (text, query) => link(text, "jobs", { batch_id: id, ...query });
-  const legend = ([state, rows]) =>
-    rows > 0 && h("span.legend", { class: TONES[state] }, `${count(rows)} ${state}`);
+  const legend = ([state, some]) => some > 0 && h("span.legend", { class: TONES[state] }, `${count(some)} ${state}`);
+  const notRun = ["cancelled", "skipped"].map((state) => counts[state] > 0 && `; ${count(counts[state])} ${state}`);
   return [
-    heading([h("a.crumb", { href: href("batches") }, "Batches"), name, badge(status)], controls(page, batch)),
-    pause_reason && notice("warn", "Paused", pause_reason.message),
-    status === "running" &&
-      waiting_on &&
-      waiting_on !== "worker" &&
-      notice("warn", waitTitle(waiting_on), batch.waiting_reason),
+    heading([h("a.crumb", { href: href("batches") }, "Batches"), name, statusBadge(batch)], controls(page, batch)),
+    hindrance(batch),
     figures(
-      ["Rows done", count(rowsDone(batch)), `of ${count(batch.total)}`],
-      ["Failed", count(counts.failed), counts.failed > 0 && jobs("See why", { status: "failed" })],
+      ["Rows done", count(rowsDone(batch)), [`of ${count(batch.total)}`, notRun]],
+      ["Failed", count(counts.failed), counts.failed > 0 && jobs("See their jobs", { status: "failed" })],
       isOpen(batch)
         ? ["Time left", duration(batch.remaining_seconds), "at the pace so far"]
         : ["Took", took(batch.created_at, batch.finished_at)],
@@ -88,40 +74,6 @@ function view(page, batch) {
         ]),
       ),
     ),
+    rows.view(batch),
   ];
-}
-
-export const downloads = (batch) =>
-  Object.entries(FORMATS).map(([format, label]) =>
-    button(label, () => download(batch, format), { disabled: batch.status === "preparing" }),
-  );
-
-export function controls(page, batch) {
-  const act = (verb, body) => post(path`batches/${batch.id}/${verb}`, body).then(page.refresh);
-  function resume() {
-    const input = numberInput("budget_usd", { value: batch.budget_usd, placeholder: "none" });
-    const budget = field("Budget in USD", input, "It includes what is already spent.");
-    ask("Resume this batch", "Resume batch", (values) => act("resume", numbers(values)), budget);
-  }
-  function cancel() {
-    const effect = h("p", "Rows that have ended keep their results.");
-    ask("Cancel this batch?", "Cancel batch", () => act("cancel"), effect);
-  }
-  return [
-    batch.counts.failed > 0 &&
-      batch.status !== "cancelled" &&
-      button("Retry failed rows", () => act("retry")),
-    batch.status === "running" && button("Pause", () => act("pause")),
-    batch.status === "paused" && button("Resume", resume, { class: "primary" }),
-    isOpen(batch) && button("Cancel", cancel),
-  ];
-}
-
-// A plain link could not send the key.
-async function download(batch, format) {
-  const response = await request(path`batches/${batch.id}/results`, { query: { format } });
-  const url = URL.createObjectURL(await response.blob());
-  const stem = batch.name?.replace(/\.[^.]*$/, "") ?? shortId(batch.id);
-  h("a", { href: url, download: `${stem}-results.${format}` }).click();
-  setTimeout(() => URL.revokeObjectURL(url), 60_000);
 }

@@ -2,13 +2,14 @@
 
 import { fullPage, get, path } from "../lib/api.js";
 import { each, h } from "../lib/dom.js";
-import { NONE, count, dollars, duration, isOpen, percent, plural, shortId } from "../lib/format.js";
+import { NONE, count, dollars, duration, percent, plural } from "../lib/format.js";
 import { agentLink, jobLink, link } from "../lib/links.js";
 import { href } from "../lib/page.js";
-import { badge, card, empty, heading, notice, pager, table, withCode } from "../lib/parts.js";
+import { card, empty, heading, pager, table, withCode } from "../lib/parts.js";
 import { scatter } from "../lib/scatter.js";
-import { controls, downloads } from "./batch.js";
-import { COLUMNS, progress, rowsDone, spent } from "./batches.js";
+import { controls, downloads } from "../batch/controls.js";
+import { COLUMNS, hindrance, nameOf, progress, rowsDone, spent, statusBadge } from "../batch/progress.js";
+import { Rows, rowTable } from "../batch/rows.js";
 
 const TONES = ["active", "agent", "good", "warn", "idle"];
 
@@ -29,26 +30,29 @@ export function evals(page) {
 
 export function evaluation(page, id) {
   let report;
+  const skipped = new Rows(page, ["skipped"]);
   const standing = (batch) => JSON.stringify([batch.status, batch.counts]);
   // A report reads every row, so it is asked for only when some have changed.
   async function load() {
     const batch = report && (await get(path`batches/${id}`));
     const isCurrent = batch && standing(batch) === standing(report.batch);
-    return (report = isCurrent ? { ...report, batch } : await get(path`evals/${id}`));
+    report = isCurrent ? { ...report, batch } : await get(path`evals/${id}`);
+    await skipped.load(report.batch);
+    return report;
   }
-  page.show(load, (found) => view(page, found), 3000);
+  page.show(load, (found) => [view(page, found), skipped.view(found.batch)], 3000);
 }
 
 function view(page, report) {
   const { batch } = report;
-  const name = (page.title = batch.name ?? shortId(batch.id));
+  const name = (page.title = nameOf(batch));
   const crumb = h("a.crumb", { href: href("evals") }, "Evals");
-  const done = `${count(rowsDone(batch))} of ${plural(batch.total, "run")} done; spent ${spent(batch)}`;
+  const budget = batch.budget_usd ? ` of a budget of ${dollars(batch.budget_usd)}` : "";
+  const done = `${count(rowsDone(batch))} of ${plural(batch.total, "run")} done; spent ${spent(batch)}${budget}`;
   return [
-    heading([crumb, name, badge(batch.status)], controls(page, batch)),
-    batch.pause_reason && notice("warn", "Paused", batch.pause_reason.message),
-    isOpen(batch) &&
-      card("Progress", h(".stack.padded", progress(batch), each("p.muted", [done, batch.waiting_reason]))),
+    heading([crumb, name, statusBadge(batch)], controls(page, batch)),
+    hindrance(batch),
+    batch.status !== "finished" && card("Progress", h(".stack.padded", progress(batch), h("p.muted", done))),
     h(".grid", plot(report), summary(report)),
     card("Variants", variants(report), link("See its jobs", "jobs", { batch_id: batch.id })),
     confusions(report),
@@ -83,31 +87,32 @@ function summary({ summary, judge, judge_cost_usd, batch }) {
 
 function variants(report) {
   const columns = [
-    ["Variant", (one) => [mark(one.index), agentLink(one.agent, one.label)], "fill"],
-    ["Version", (one) => h("code", one.agent_version), "wide"],
+    ["Variant", (one) => [mark(one.index), agentLink(one.agent, one.label)], "name"],
+    ["Version", (one) => h("code", one.agent_version), "wide terse"],
     [report.judge ? "Model-judged score" : "Score", (one) => percent(one.score), "number"],
-    ["95% interval", (one) => one.interval?.map(percent).join(" to ") ?? NONE, "number wide"],
-    ["Failed", (one) => count(one.failed), "number wide"],
+    ["95% interval", (one) => one.interval?.map(percent).join(" to ") ?? NONE, "number"],
+    ["Failed", (one) => count(one.failed), "number"],
     ["Cost", (one) => dollars(one.cost_usd), "number"],
-    ["Median time", (one) => duration(one.median_seconds), "number wide"],
+    ["Median time", (one) => duration(one.median_seconds), "number"],
   ];
-  return table(columns, numbered(report.variants), ({ index }) => index);
+  return rowTable("Each variant's figures", columns, numbered(report.variants), ({ index }) => index);
 }
 
 const numbered = (items) => items.map((item, index) => ({ ...item, index }));
 const named = (report, index) => [mark(index), report.variants[index].label];
+const brief = (report, index) => [mark(index), h("span.wide", report.variants[index].label)];
 const problem = ({ error }) => error && `${error.code}: ${error.message}`;
 
 function confusions(report) {
   const all = report.variants.flatMap((one, variant) => one.confusions.map((found) => ({ ...found, variant })));
   const columns = [
-    ["Variant", (one) => named(report, one.variant)],
+    ["Variant", (one) => brief(report, one.variant), "terse"],
     ["Expected", (one) => one.expected],
     ["Output", (one) => one.output],
     ["Rows", (one) => count(one.count), "number"],
     ["Jobs", (one) => h(".actions.in-row", one.job_ids.map(jobLink)), "number"],
   ];
-  return all.length > 0 && card("Commonest confusions", table(columns, numbered(all), ({ index }) => index));
+  return all.length > 0 && card("Commonest confusions", rowTable("Confusions", columns, numbered(all), ({ index }) => index));
 }
 
 function disagreements(report) {
@@ -139,10 +144,10 @@ function disagreements(report) {
 
 function failures(report) {
   const columns = [
-    ["Variant", (one) => named(report, one.variant)],
+    ["Variant", (one) => brief(report, one.variant), "terse"],
     ["Row", (one) => one.row, "number"],
-    ["Error", (one) => h("span", { title: problem(one) }, problem(one)), "fill"],
-    ["Job", (one) => jobLink(one.job_id)],
+    ["Error", problem, "long"],
+    ["Job", (one) => jobLink(one.job_id), "terse"],
   ];
-  return report.failures.length > 0 && card("First failures", table(columns, report.failures, (one) => one.job_id));
+  return report.failures.length > 0 && card("First failures", rowTable("Failures", columns, report.failures, (one) => one.job_id));
 }

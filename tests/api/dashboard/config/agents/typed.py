@@ -42,3 +42,16 @@ noter = Agent(
         "required": ["remark", "stars"],
     },
 )
+
+
+class Sale(BaseModel):
+    item: str
+    price: float
+
+
+class Tax(BaseModel):
+    tax: float
+    remark: str
+
+
+taxer = Agent(name="taxer", instructions="Tax.", input_schema=Sale, output_schema=Tax)
