@@ -15,7 +15,7 @@ from harness import Stack
 from taskhand._loading import example_config
 
 URL = os.environ.get("REAL_MODEL_URL")
-WIRES = ["chat", "responses"]
+WIRES = ["chat", "responses", "anthropic"]
 QUESTIONS = [
     "I was charged twice for March. Please refund one of the payments.",
     "The app crashes whenever I open the settings page.",
@@ -31,7 +31,7 @@ pytestmark = [
 
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):
-    """The example agent twice, once on each wire."""
+    """The example agent once on each wire."""
     examples = example_config()
     triage = (examples / "agents/triage.md").read_text()
     files = {"schemas.py": (examples / "schemas.py").read_text()}
@@ -41,6 +41,8 @@ def stack(tmp_path_factory):
     env = {
         "OPENAI_BASE_URL": URL,
         "OPENAI_API_KEY": os.environ.get("REAL_MODEL_KEY"),
+        "ANTHROPIC_BASE_URL": URL,
+        "ANTHROPIC_API_KEY": os.environ.get("REAL_MODEL_KEY"),
         "TASKHAND_MODEL": os.environ.get("REAL_MODEL_NAME", "smol"),
     }
     with Stack(files, env=env) as stack:

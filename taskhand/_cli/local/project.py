@@ -27,6 +27,10 @@ REDIS_PASSWORD={redis_password}
 # TASKHAND_MODEL=gpt-6-luna
 # OPENAI_API_KEY=
 
+# For Claude, with the extra taskhand[anthropic]:
+# TASKHAND_MODEL=claude-sonnet-5-5
+# ANTHROPIC_API_KEY=
+
 # For Ollama, or any other OpenAI-compatible server:
 # TASKHAND_MODEL=llama3.2
 # OPENAI_BASE_URL=http://localhost:11434/v1

@@ -1,6 +1,7 @@
 """What some servers demand of a Chat Completions request, learnt from their refusals.
 
 A refusal is unpaid and comes through any proxy, which a table of hosts would not see past.
+A proxy for OpenAI's models may also demand the Responses API: `table.py` learns that.
 """
 
 import re

@@ -1,4 +1,7 @@
-"""An output schema in the form that servers enforce, and the way back from it."""
+"""An output schema in the form that servers enforce, and the way back from it.
+
+One with open dictionaries, tuples or untyped values has no such form, and is sent as not strict.
+"""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -28,7 +31,7 @@ class OutputFormat:
     schema: JsonObject
     strict: bool
     wrapped: bool
-    """The root is not an object, so the answer comes as the only member of one."""
+    """The root is not an object, so the answer comes as the only member of one, and not as live text."""
     adds_nulls: bool
     """Optional fields became required ones that may be null."""
 
