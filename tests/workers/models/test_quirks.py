@@ -211,3 +211,11 @@ async def test_a_whole_reply_with_no_finish_reason_passes_only_while_nothing_spe
     await chat("A reply with a reason.")
     error = await chat.error(unstated)
     assert (error.code, error.remedy, error.usage.output_tokens) == ("no_answer", "resample", 20)
+
+    def calling(arguments):
+        called = {"id": "1", "type": "function", "function": {"name": "add", "arguments": arguments}}
+        return raw({"choices": [{"message": {"tool_calls": [called]}, "finish_reason": None}]})
+
+    assert not (await chat(calling('{"a": 1}'))).invalid_calls
+    assert (await chat(calling('{"a": 1'))).invalid_calls
+    assert (await chat.error(calling(""))).code == "no_answer"

@@ -173,7 +173,9 @@ class PartialReply:
         cap = self.prepared.cap
         if cap and self.reported and self.reported.output_tokens >= cap:
             return "length"
-        if states_endings:  # as a gateway does when its upstream breaks off
+        # Arguments that were cut short are not JSON, and such a call never runs.
+        calls_show_their_end = self.calls and all(any(call.arguments) for call in self.calls)
+        if states_endings and not calls_show_their_end:  # as a gateway does when its upstream breaks off
             raise failures.no_answer(
                 self.endpoint, "may not have finished its reply: it gave no reason for its end."
             )
