@@ -382,8 +382,8 @@ ENDINGS = {
 
 
 async def test_every_stop_reason_has_its_meaning_and_is_charged(claude):
-    assert set(get_args(types.StopReason)) <= ENDINGS.keys()
-    for stop, expected in ENDINGS.items():
+    for stop in get_args(types.StopReason):
+        expected = ENDINGS[stop]
         reply = message(text("Well"), SEARCH if stop == "pause_turn" else use(1), stop=stop)
         outcome = await (claude.error if expected else claude)(reply)
         assert outcome.usage.output_tokens == 5
