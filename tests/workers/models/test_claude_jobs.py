@@ -25,7 +25,7 @@ CONFIG = {
         [models.spare]
         model_name = "claude-opus-5-5"
     """,
-    "agents/adder.md": "---\nmodel: claude-sonnet-5-5\ntools: [add]\n---\nAdd.",
+    "agents/adder.md": "---\nmodel: claude-sonnet-5-5\ntools: [add, draw]\n---\nAdd.",
     "agents/hardy.md": "---\nmodel: claude\ntools: [add]\n---\nAdd.",
     "tools/add.py": """
         from taskhand import tool
@@ -33,6 +33,10 @@ CONFIG = {
         @tool
         def add(a: int, b: int) -> int:
             return a + b
+
+        @tool
+        def draw() -> bytes:
+            return b"GIF89a" + bytes(20)
     """,
 }
 ADDING = say("Adding.", reasoning="A sum.") + call("add", a=1, b=2)
@@ -85,6 +89,14 @@ def test_fallbacks_take_over_across_wires_in_the_midst_of_a_turn(stack, model):
     assert [one.api for one in model.requests] == ["anthropic", "anthropic", "chat", "chat", "anthropic"]
     assert ["A sum." in str(one.body) for one in model.requests] == [False, True, False, False, False]
     assert model.requests[-1].tool_results == ["3", "7"]
+
+
+def test_a_tools_picture_follows_the_results_in_their_turn(stack, model):
+    model.script = [call("draw") + call("add", a=1, b=2), "A dot."]
+    assert stack.run("adder", "Draw")["output"] == "A dot."
+    *results, _, picture = model.requests[-1].body["messages"][-1]["content"]
+    assert [block["type"] for block in results] == ["tool_result"] * 2
+    assert (picture["type"], picture["source"]["media_type"]) == ("image", "image/gif")
 
 
 def test_a_paused_turn_goes_on_and_each_part_is_charged(stack, model):
