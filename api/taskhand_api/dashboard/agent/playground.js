@@ -2,6 +2,7 @@
 
 import { path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { Attachments } from "../lib/files.js";
 import { button, composer, errorLine, form } from "../lib/forms.js";
 import { href } from "../lib/page.js";
 import { card, empty, toast } from "../lib/parts.js";
@@ -14,9 +15,11 @@ export class Playground {
   #name;
   #onChange;
   #turns;
+  #files;
 
   constructor(page, name, onChange) {
     [this.#page, this.#name, this.#onChange] = [page, name, onChange];
+    this.#files = new Attachments(page);
     this.#turns = page.query.conversation && new Turns(page, page.query.conversation);
   }
 
@@ -47,12 +50,15 @@ export class Playground {
   /** `request` has the job's `input`, and any more of its fields. */
   async #submit(request) {
     const { conversation } = this;
-    const job = await post("jobs", {
-      agent: this.#name,
-      conversation_id: conversation,
-      metadata: { source: "playground" },
-      ...request,
-    });
+    const job = await this.#files.send((files) =>
+      post("jobs", {
+        agent: this.#name,
+        conversation_id: conversation,
+        metadata: { source: "playground" },
+        files,
+        ...request,
+      }),
+    );
     this.#onChange();
     if (conversation === this.conversation) this.#enter(job.conversation_id);
     return job;
@@ -71,7 +77,7 @@ export class Playground {
       : empty("Say something to start", "Each message is a real job, and the agent remembers the conversation.");
     const body = [
       h(".chat", { role: "log", "aria-label": "Conversation", tabindex: 0 }, turns),
-      needing("submit", composer("Message", `Message ${this.#name}`, send)),
+      needing("submit", composer("Message", `Message ${this.#name}`, send, this.#files.view())),
     ];
     return card("Playground", body, this.#turns && button("New chat", () => this.#enter(), { class: "quiet" }));
   }
@@ -82,7 +88,8 @@ export class Playground {
       this.#enter(); // the last result must not pass for this one's
       return this.#submit({ input: read(values) });
     };
-    const inputs = form(".stack.padded", run, fields, errorLine(), h(".actions", h("button.primary", "Run")));
+    const actions = h(".actions", h("button.primary", "Run"), this.#files.view());
+    const inputs = form(".stack.padded", run, fields, errorLine(), actions);
     return [
       card("Playground", needing("submit", inputs)),
       this.#turns?.jobs.length > 0 && card("Result", this.#turns.view()),

@@ -1,6 +1,7 @@
 // What was said and done in a job, in order, with the model's words as they arrive.
 
 import { h } from "../lib/dom.js";
+import { fileLink } from "../lib/files.js";
 import { count, dateTime, isOpen } from "../lib/format.js";
 import { jobLink } from "../lib/links.js";
 import { badge } from "../lib/parts.js";
@@ -12,7 +13,7 @@ import { MAX_STEPS, modelTries, pastFailures } from "./watch.js";
 export const entry = (key, label, tone, ...body) =>
   h(".entry", { "data-key": key }, h("span.kind", { class: tone }, label), h(".body", body));
 
-export function transcript({ job, steps, events, liveText, hasMoreSteps }) {
+export function transcript({ job, files, steps, events, liveText, hasMoreSteps }) {
   const firstModel = !isWorkflow({ steps }) && steps.find((step) => step.kind === "model");
   const tries = modelTries(events);
   const timed = [
@@ -25,8 +26,9 @@ export function transcript({ job, steps, events, liveText, hasMoreSteps }) {
   ].sort(([a], [b]) => new Date(a) - new Date(b));
   const lastSaid = steps.findLast((step) => step.kind === "model")?.output?.content;
   return [
-    job.input != null && entry("input", "input", null, prose(job.input)),
+    job.input != null && job.input !== "" && entry("input", "input", null, prose(job.input)),
     job.input_file && entry("file", "file", null, code(job.input_file)),
+    files.length > 0 && entry("files", "files", null, files.map(fileLink)),
     Object.keys(job.context).length > 0 && entry("context", "context", null, code(job.context)),
     timed.map(([, entries]) => entries),
     hasMoreSteps && entry("more", "", null, h("p.muted", `These are the first ${count(MAX_STEPS)} steps.`)),
@@ -58,7 +60,7 @@ function stepEntries(job, step, isFirstModel, liveText) {
   // The first user message only repeats the input, which is shown above.
   const told = step.input.messages
     .filter((message) => message.role === "user")
-    .slice(isFirstModel && job.input != null ? 1 : 0);
+    .slice(isFirstModel && (job.input != null || job.files.length) ? 1 : 0);
   const system = step.input.messages.find((message) => message.role === "system");
   return [
     told.map((message, index) => entry(`${step.key} ${index}`, "user", null, prose(contentOf(message)))),
@@ -123,6 +125,7 @@ function eventEntry({ id, type, data }, events, index) {
   }
   if (type === "job.queued" && data.attempt)
     return line("retry", "idle", h("p", `Attempt ${data.attempt} goes on from the last good step.`));
+  if (type === "file.saved") return line("saved", "good", fileLink(data));
   if (type === "state.changed") return line("state", "idle", folded("The state changed", code(data.state)));
   const isOwn = /^((job|step|approval|plan)\.|question\.(asked|answered)$|signal\.received$)/.test(type);
   return !isOwn && line("event", "idle", folded(type, code(data)));

@@ -1,6 +1,7 @@
 // Everything known about one job, kept up to date from its event stream.
 
 import { follow, get, list, path } from "../lib/api.js";
+import { describeFiles } from "../lib/files.js";
 import { isOpen } from "../lib/format.js";
 import { Inbox } from "./inbox.js";
 
@@ -89,6 +90,7 @@ export class JobWatch {
   async load() {
     const job = await get(path`jobs/${this.id}`);
     if (!this.#isFollowing) this.#follow();
+    this.files ??= await describeFiles(job.files);
     if (!this.job || isOpen(job) || job.finished_at !== this.job.finished_at) {
       // Steps may be large, and change only with an event. The job itself is the witness if the stream is down.
       const version = JSON.stringify([

@@ -133,7 +133,7 @@ export function composer(label, placeholder, send, ...more) {
   async function work(values, element) {
     const box = element.querySelector("textarea");
     const sent = box.value;
-    if (!sent.trim()) return;
+    if (!sent.trim() && !element.querySelector(".attached")) return;
     await send(sent, element);
     // What was typed meanwhile stays.
     if (box.value.startsWith(sent)) box.value = box.value.slice(sent.length).trimStart();
