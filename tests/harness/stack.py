@@ -118,9 +118,10 @@ class Stack:
             for process in (self.api, *needed):
                 if not process.alive:
                     pytest.fail(f"`{process.args[0]}` exited with {process.returncode}:\n{process.log}")
-            self.get("/readyz" if expected else "/healthz")
             if expected:
                 assert sum(worker["status"] == "alive" for worker in self.list("/v1/workers")) >= expected
+            # Only now: it has the API read the agents again, so those of the newest worker are among them.
+            self.get("/readyz" if expected else "/healthz")
             return self.flower not in needed or self.flower_http.get("/healthcheck").is_success
 
         eventually(ready, interval=0.1)
