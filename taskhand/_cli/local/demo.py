@@ -30,6 +30,7 @@ _CURL_BODY = json.dumps({"agent": "triage", "input": "My parcel has not arrived.
 _STAND_IN = """\
 [yellow]No model is configured, so a scripted stand-in answers. All the rest is real. For a real model:[/]
   OpenAI  export TASKHAND_MODEL=gpt-6-luna OPENAI_API_KEY=sk-...
+  Claude  export TASKHAND_MODEL=claude-sonnet-5-5 ANTHROPIC_API_KEY=sk-ant-...
   Ollama  export TASKHAND_MODEL=llama3.2 OPENAI_BASE_URL=http://localhost:11434/v1"""
 
 

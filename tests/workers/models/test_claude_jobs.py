@@ -8,7 +8,7 @@ import pytest
 from cryptography.fernet import Fernet
 
 from harness import Stack
-from taskhand.testing import Gate, call, http_error, raw, say
+from taskhand.testing import Gate, call, http_error, raw, raw_stream, say
 
 pytest.importorskip("anthropic", reason="the anthropic extra is not installed")
 
@@ -20,12 +20,20 @@ CONFIG = {
 
         [models.other]
         model_name = "second"
+        base_url = "{mock}"
         fallback = "spare"
 
         [models.spare]
         model_name = "claude-opus-5-5"
     """,
-    "agents/adder.md": "---\nmodel: claude-sonnet-5-5\ntools: [add, draw]\n---\nAdd.",
+    "agents/adder.md": "---\ntools: [add, draw]\n---\nAdd.",
+    "agents/typed.md": "---\ntools: [add]\noutput_schema: schemas:Sum\n---\nAdd.",
+    "schemas.py": """
+        from pydantic import BaseModel
+
+        class Sum(BaseModel):
+            sum: int
+    """,
     "agents/hardy.md": "---\nmodel: claude\ntools: [add]\n---\nAdd.",
     "tools/add.py": """
         from taskhand import tool
@@ -45,11 +53,15 @@ ADDING = say("Adding.", reasoning="A sum.") + call("add", a=1, b=2)
 @pytest.fixture(scope="module")
 def stack(shared_model):
     env = {
+        "TASKHAND_MODEL": "claude-sonnet-5-5",
         "ANTHROPIC_API_KEY": "operators-key",
+        "OPENAI_API_KEY": None,
+        "OPENAI_BASE_URL": None,
         "TASKHAND_SECRETS_KEY": Fernet.generate_key().decode(),
         "TASKHAND_LEASE_SECONDS": "3",
     }
-    with Stack(CONFIG, shared_model, env=env) as stack:
+    config = CONFIG | {"taskhand.toml": CONFIG["taskhand.toml"].format(mock=shared_model.base_url)}
+    with Stack(config, shared_model, env=env) as stack:
         yield stack.start()
 
 
@@ -81,6 +93,21 @@ def test_a_job_resumes_after_a_crash_with_its_thinking_its_pdf_and_its_tenants_k
     (document,) = (block for block in asked if block["type"] == "document")
     assert base64.b64decode(document["source"]["data"]) == pdf.getvalue()
     assert "A sum." not in str([job, stack.events(job)])
+
+
+def test_a_typed_answer_follows_a_tool_and_an_overload_inside_the_stream(stack, model):
+    broken = raw_stream(
+        {"type": "message_start", "message": {"usage": {"input_tokens": 100, "output_tokens": 1}}},
+        {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": '{"sum": 9'}},
+        {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}},
+    )
+    model.script = [ADDING.with_usage(10, 5), broken, say({"sum": 3}).with_usage(20, 5)]
+    job = stack.run("typed", "1 + 2?")
+    assert (job["output"], job["attempt"], job["usage"]["input_tokens"]) == ({"sum": 3}, 1, 130), job["error"]
+    for sent in model.requests:
+        assert (sent.api, sent.headers["authorization"]) == ("anthropic", "Bearer operators-key")
+        assert sent.body["output_config"]["format"]["schema"]["required"] == ["sum"]
+        assert sent.stream and sent.body["cache_control"] == {"type": "ephemeral"}
 
 
 def test_fallbacks_take_over_across_wires_in_the_midst_of_a_turn(stack, model):

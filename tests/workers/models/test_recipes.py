@@ -1,11 +1,12 @@
 """The manual's entry for each provider, against a mock that holds it to that provider's own reference."""
 
+import re
 from dataclasses import replace
 from urllib.parse import urlsplit
 
 import pytest
 
-from harness.docs import examples
+from harness.docs import ROOT, examples
 from taskhand._core.settings import Settings
 from taskhand._core.spec import ToolSpec
 from taskhand._loading import load_project
@@ -48,6 +49,22 @@ def entries(tmp_path):
     assert [problem for problem in project.problems if "taskhand.toml" in str(problem)] == []
     assert project.models.keys() == PROVIDERS.keys()
     return project.models
+
+
+def test_two_variables_are_enough(monkeypatch):
+    pytest.importorskip("anthropic", reason="the anthropic extra is not installed")
+    page, found = (ROOT / "docs/models.md").read_text(), []
+    for name, variable, value in re.findall(r"^- `TASKHAND_MODEL=(.+?)` and `(\w+)=?(.*?)`", page, re.M):
+        for other in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"):
+            monkeypatch.delenv(other, raising=False)
+        monkeypatch.setenv(variable, value or "its-key")
+        endpoint = resolve(None, entries={}, default_model=name, extra_headers={})
+        found.append((endpoint.base_url, endpoint.api_key, endpoint.spec.api == "anthropic"))
+    assert found == [
+        ("https://api.openai.com/v1", "its-key", False),
+        ("https://api.anthropic.com/v1", "its-key", True),
+        ("http://localhost:11434/v1", "no-key", False),
+    ]
 
 
 @pytest.mark.parametrize("name", PROVIDERS)
