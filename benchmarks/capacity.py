@@ -1,6 +1,6 @@
 """How much one worker holds, how workers add up, what a long job stores, and what idling and starting cost.
 
-uv run --group ci benchmarks/capacity.py [in-flight] [scale-out] [long-jobs] [redis] [idle] [start]
+uv run --group ci benchmarks/capacity.py [in-flight] [scale-out] [long-jobs] [turns] [redis] [idle] [start]
 """
 
 import statistics
@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -104,6 +104,51 @@ def long_jobs(postgres: Any) -> None:
             tables = ("step", "message", "event")
             stored = sum(postgres.query(size.format(table), (job["id"],), url)[0][0] for table in tables)
             print(f"long jobs: {rounds} rounds, {stored / rounds:.0f} bytes a round")
+
+
+def turns(postgres: Any, rounds: int = 5, each: int = 20) -> None:
+    """The turns around the 10th, the 100th and the 1,000th, measured by turns.
+
+    Beside them are 10th turns whose prompt is as large, since their first message holds as much text.
+    """
+    said, url = "Please tell me more about that, in a sentence or two. " * 2, postgres.new_database()
+    model, count = ScriptedModel(lambda _: say(said * 2), record=False), rounds * each
+
+    def talk(conversation: str, text: str = said) -> None:
+        body = {"agent": "talker", "input": text, "conversation_id": conversation}
+        job = stack.post("/v1/jobs?wait=60", body)
+        assert job["status"] == "succeeded", job["error"]
+
+    def begin(name: str, turns: int, first: str = said) -> str:
+        for turn in range(turns):
+            talk(name, said if turn else first)
+        return name
+
+    def early(size: int) -> list[str]:
+        """Turns 6 to 15 of many conversations. The JSON around a turn's text takes about 62 bytes."""
+        first = said * (1 + (size - 10) * (3 * len(said) + 62) // len(said))
+        return [name for n in range(count // 10) for name in [begin(f"early-{size}-{n}", 5, first)] * 10]
+
+    with harness.Stack({"agents/talker.md": "Talk."}, model, database_url=url) as stack:
+        stack.start()
+        parts = {"API": stack.api.pid, "worker": stack.workers[0].pid, "PostgreSQL": postgres.pid}
+        kinds = {
+            "turn 10": early(10),
+            "turn 100": [begin("long", 100 - count // 2)] * count,
+            "turn 10, with as large a prompt": early(100),
+            "turn 1,000": [begin("longer", 1000 - count)] * count,
+            "turn 10, with as large a prompt as that": early(1000 - count // 2),
+        }
+        spent: dict[str, Counter[str]] = {kind: Counter() for kind in kinds}
+        for start in range(0, count, each):
+            for kind, conversations in kinds.items():
+                spent[kind].subtract({name: cpu_seconds([pid]) for name, pid in parts.items()})
+                for conversation in conversations[start : start + each]:
+                    talk(conversation)
+                spent[kind].update({name: cpu_seconds([pid]) for name, pid in parts.items()})
+    for kind, by_part in spent.items():
+        shares = ", ".join(f"{name} {taken * 1000 / count:.1f}" for name, taken in by_part.items())
+        print(f"turns: {kind}: {by_part.total() * 1000 / count:.1f} ms of CPU ({shares})")
 
 
 def footprint(postgres: Any, jobs: int = 2000) -> None:
@@ -203,6 +248,7 @@ MEASURES = {
     "in-flight": in_flight,
     "scale-out": scale_out,
     "long-jobs": long_jobs,
+    "turns": turns,
     "footprint": footprint,
     "redis": redis_commands,
     "idle": idle,
