@@ -1,55 +1,55 @@
-"""Jobs with side effects, under seeded kills, freezes and restarts of every process and both servers.
+"""Jobs of every kind, with side effects, under seeded kills, freezes and restarts of processes and servers.
 
     uv run --group frameworks benchmarks/chaos.py
 
 Work is counted from outside, at the model server and in the tools' own log. It exits with 1 if a promise
 was broken. The seed fixes the faults and their order; where each one lands depends on the machine.
+After SIGTERM or Ctrl-C it begins nothing new, waits for the jobs under way, and reports on those that it ran.
 """
 
 import argparse
-import itertools
+import asyncio
 import json
-import random
+import os
+import signal
+import statistics
 import sys
-import threading
 import time
-from collections import Counter, defaultdict
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from datetime import datetime
-from pathlib import Path
+from collections import defaultdict, deque
+from contextlib import closing, suppress
 from typing import Any
 
-import chaos_workflows
-import httpx2
-from chaos_work import CONFIG, Call, Model, check_bill, count_repeats, has_gap, logged_call
+import aiohttp
+import psutil
+import uvloop
+from chaos_parts import agents, workflows
+from chaos_parts.clients import TENANTS, Clients, orders_with, tenant_of
+from chaos_parts.counts import Ledger, check_bill
+from chaos_parts.faults import DECK, RECOVERY_LIMIT_SECONDS, Faults
+from workload import harness
 
-sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
-
-import harness
 from taskhand.testing import ScriptedModel
 
-DECK = [
-    *itertools.product(("worker", "api", "flower", "redis", "postgresql"), ("kill", "freeze", "restart")),
-    ("redis", "flush"),
-    *[("worker", "kill"), ("worker", "freeze")] * 2,
-]
-OVERLAP_CHANCE = 0.3
-"""How often the next fault does not wait for the recovery from this one."""
-RECOVERY_LIMIT_SECONDS = 90
-WORKFLOW_EVERY = 5
+JOBS_PER_FAULT = 500
+WARM_JOBS = 50_000
+"""With fewer, caches are still filling after the first tenth."""
+PROGRESS_SECONDS = 30
+ADMIN_KEY = "the-chaos-runs-admin-key"
 
 MUST_BE_ZERO = (
     "jobs lost",
     "jobs made twice",
+    "jobs left open",
     "recorded steps repeated",
     "unsafe tools run twice",
     "idempotency keys changed",
+    "results of another job used",
+    "calls for the wrong tenant",
     "signals lost",
     "signals doubled",
     "signals out of order",
     "gaps in events",
+    "batches miscounted",
     "processes that died unasked",
     "dollars billed and not shown",
     "dollars between jobs and usage",
@@ -57,221 +57,199 @@ MUST_BE_ZERO = (
 
 
 class Chaos:
-    def __init__(self, options: argparse.Namespace, stack: Any, postgres: Any, model: Model) -> None:
-        self.options, self.stack, self.model = options, stack, model
-        self.servers = {"redis": stack.redis, "postgresql": postgres}
-        self.chance = random.Random(options.seed)
-        self.deadline = time.monotonic() + options.limit_seconds
-        self.log = stack.folder / "tools.log"
-        self.log.touch()
-        self.accepted: dict[int, str] = {}
-        self.freezes: list[tuple[str, float, float]] = []
-        self.recoveries: dict[str, list[float]] = defaultdict(list)
-        self.workers: dict[str, Any] = {}
-        self.died_unasked = 0
-        self.stopping = threading.Event()
+    def __init__(self, options: argparse.Namespace, faults: Faults, ledger: Ledger) -> None:
+        self.options, self.faults, self.ledger = options, faults, ledger
+        self.began, self.is_stopping = time.monotonic(), False
+        self.submitted = self.ended = self.inflicted = 0
+        self.memory: dict[str, list[tuple[int, int]]] = defaultdict(list)
+        """By process: how many jobs had ended, and its resident bytes then."""
+        self._unjudged: deque[tuple[float, range]] = deque()
+        # A worker that was frozen may make its call long after another has ended the job.
+        self._late_seconds = 2 * options.lease_seconds + 4
 
-    def run(self) -> dict[str, Any]:
-        options, stack = self.options, self.stack
-        decks = (self.chance.sample(DECK, len(DECK)) for _ in itertools.count())
-        faults = list(itertools.islice(itertools.chain.from_iterable(decks), options.faults))
-        stack.start_api()
-        for _ in range(options.workers):
-            self.start_worker()
-        if any(target == "flower" for target, _ in faults):
-            stack.start_flower()
-        stack.wait_ready()
+    async def run(self, planned: list[tuple[str, str]]) -> None:
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, self._stop)
+        if self.options.limit_seconds:
+            loop.call_later(self.options.limit_seconds, self._stop)
+        self._room = asyncio.Semaphore(self.options.at_once)
+        connector, headers = aiohttp.TCPConnector(limit=0), {"Authorization": f"Bearer {ADMIN_KEY}"}
+        async with aiohttp.ClientSession(connector=connector, headers=headers) as session:
+            self.clients = Clients(session, self.faults.urls, self.ledger)
+            async with asyncio.TaskGroup() as chores:
+                watching = chores.create_task(self._watch())
+                async with asyncio.TaskGroup() as self._serving:
+                    await self._submit_under(planned)
+                watching.cancel()
+        self._sample_memory()
+        await asyncio.sleep(2)  # for the calls of a worker that has only just thawed
+        self._judge(float("inf"))
+
+    def _stop(self) -> None:
+        self.is_stopping = True
+        self._say("stopping, once the jobs under way have ended")
+
+    async def _submit_under(self, planned: list[tuple[str, str]]) -> None:
+        """Each fault gets its share of the jobs, so that each finds some in every state."""
+        jobs = self.options.jobs
+        for number, (target, fault) in enumerate(planned):
+            if self.is_stopping:
+                return
+            self._say(f"{fault} {target}")
+            share = range(jobs * number // len(planned), jobs * (number + 1) // len(planned))
+            inflicting = asyncio.to_thread(self.faults.inflict, target, fault, self.clients.under_way)
+            await asyncio.gather(inflicting, self._submit(share))
+            self.inflicted += 1
+
+    async def _submit(self, share: range) -> None:
         began = time.monotonic()
-        with ThreadPoolExecutor(64) as self.signallers, ThreadPoolExecutor(16) as clients:
-            try:
-                for number, (target, fault) in enumerate(faults):
-                    # Each fault gets its share of the jobs, so that each finds some in every state.
-                    orders = range(number, options.jobs, len(faults))
-                    for place, order in enumerate(orders):
-                        clients.submit(self.submit, order, time.monotonic() + 2 * place / len(orders))
-                    time.sleep(self.chance.uniform(0.7, 1.7))
-                    print(f"{time.monotonic() - began:4.0f} s  {fault} {target}", file=sys.stderr)
-                    self.inflict(target, fault)
-                self.wait_for(self.all_ended, RECOVERY_LIMIT_SECONDS)
-            finally:
-                self.stopping.set()
-        return {"jobs": options.jobs, "faults": len(faults), "seconds": round(time.monotonic() - began)}
+        for place, order in enumerate(share):
+            await asyncio.sleep(max(0, began + 2 * place / len(share) - time.monotonic()))
+            if not self.is_stopping and (orders := orders_with(order, self.options.jobs)):
+                await self._room.acquire()
+                self.submitted += len(orders)
+                self._serving.create_task(self._serve(orders))
 
-    def start_worker(self) -> None:
-        name = f"worker-{len(self.stack.workers)}"
-        env = {"OPENAI_API_KEY": name, "CHAOS_WORKER": name, "CHAOS_LOG": self.log}
-        self.workers[name] = self.stack.start_worker(env=env)
+    async def _serve(self, orders: range) -> None:
+        await self.clients.serve(orders)
+        self.ended += len(orders)
+        self._unjudged.append((time.monotonic(), orders))
+        self._room.release()
 
-    def submit(self, order: int, not_before: float) -> None:
-        agent = "clerk" if order % WORKFLOW_EVERY else "fulfil"
-        body = {"agent": agent, "input": str(order), "budget_usd": 0.02 if order % 2 else None}
-        if response := self.insist("/v1/jobs", body, str(order), max(0.0, not_before - time.monotonic())):
-            self.accepted[order] = response.json()["id"]
-            if agent == "fulfil":
-                self.signallers.submit(self.signal, order)
+    async def _watch(self) -> None:
+        said_at = time.monotonic()
+        while True:
+            self._sample_memory()
+            self._judge(time.monotonic() - self._late_seconds)
+            if time.monotonic() - said_at > PROGRESS_SECONDS:
+                said_at, totals = time.monotonic(), self.ledger.totals
+                broken = {name: totals[name] for name in MUST_BE_ZERO if totals[name]} | self.clients.errors
+                held = ", ".join(f"{name} {sizes[-1][1] / 1e6:.0f} MB" for name, sizes in self.memory.items())
+                self._say(f"{held}; broken: {broken or 'nothing'}")
+            await asyncio.sleep(0.5)
 
-    def signal(self, order: int) -> None:
-        """Some come early, some race a timeout, and some find the job without a worker."""
-        chance, path = random.Random(order), f"/v1/jobs/{self.accepted[order]}/signals/news"
-        for data in chaos_workflows.SIGNALS:
-            self.insist(path, data, data, chance.choice((0, 0, 0.2, 0.2, 0.4, 2.5)))
+    def _judge(self, ended_before: float) -> None:
+        self.ledger.read_log()
+        while self._unjudged and self._unjudged[0][0] < ended_before:
+            for order in self._unjudged.popleft()[1]:
+                self.ledger.judge(order, tenant_of(order))
 
-    def insist(self, path: str, body: Any, key: str, pause: float) -> httpx2.Response | None:
-        """As a careful client would: again and again under one key, until it is accepted."""
-        while not self.stopping.wait(pause):
-            pause = 0.25
-            with suppress(httpx2.TransportError):
-                response = self.stack.http.post(path, json=body, headers={"Idempotency-Key": key}, timeout=2)
-                if response.is_success or response.status_code == 409:  # its job has failed
-                    return response
-        return None
+    def _sample_memory(self) -> None:
+        pids = {"steady worker": self.faults.steady_worker.pid, "steady API": self.faults.steady_api.pid}
+        for name, pid in (pids | {"this script": os.getpid()}).items():
+            with suppress(psutil.NoSuchProcess):
+                self.memory[name].append((self.ended, psutil.Process(pid).memory_info().rss))
 
-    def inflict(self, target: str, fault: str) -> None:
-        if time.monotonic() > self.deadline:
-            raise TimeoutError(f"The run took over {self.options.limit_seconds} s.")
-        # Drawn whatever the fault, so that the seed alone decides the sequence.
-        pick, length, overlap = self.chance.random(), self.chance.uniform(0.3, 2), self.chance.random()
-        seconds = length * self.options.lease_seconds
-        if target in self.servers:
-            since = self.disturb_server(self.servers[target], fault, seconds)
-        else:
-            since = self.disturb_process(target, fault, seconds, pick)
-        if overlap >= OVERLAP_CHANCE and target != "flower":
-            waiting = [order for order in list(self.accepted) if order not in self.model.answered]
-            self.wait_for(lambda: self.have_moved(waiting, since), RECOVERY_LIMIT_SECONDS)
-            if waiting or target == "api":
-                moved_at = time.time() if target == "api" else self.first_calls_after(since, waiting)
-                self.recoveries[f"{fault} {target}"].append(moved_at - since)
+    def _say(self, text: str) -> None:
+        print(f"{time.monotonic() - self.began:5.0f} s {self.ended:7,} jobs  {text}", file=sys.stderr)
 
-    def disturb_server(self, server: Any, fault: str, seconds: float) -> float:
-        """Gives the time at which it was back."""
-        if fault == "flush":
-            server.flush()
-        else:
-            {"kill": server.kill, "freeze": server.freeze, "restart": server.stop}[fault]()
-            time.sleep(seconds)
-            (server.thaw if fault == "freeze" else server.start)()
-        return time.time()
-
-    def disturb_process(self, target: str, fault: str, seconds: float, pick: float) -> float:
-        """Gives the time of the fault, or for a frozen API that of its thaw."""
-        name = list(self.workers)[int(pick * len(self.workers))]
-        process = self.workers[name] if target == "worker" else getattr(self.stack, target)
-        if target == "worker":  # one that is still starting has no jobs to lose
-            self.wait_for(lambda: " agents, on " in process.log or not process.alive, RECOVERY_LIMIT_SECONDS)
-        self.died_unasked += not process.alive
-        began = time.time()
-        if fault == "freeze":
-            process.freeze()
-            time.sleep(seconds)
-            process.thaw()
-            if target == "worker":
-                self.freezes.append((name, began, time.time()))
-            return began if target == "worker" else time.time()
-        (process.kill if fault == "kill" else process.terminate)()
-        if target == "worker":
-            del self.workers[name]
-            self.start_worker()
-        else:
-            getattr(self.stack, f"start_{target}")()
-        return began
-
-    def have_moved(self, orders: list[int], since: float) -> bool:
-        model = self.model
-        moved = all(order in model.answered or model.last_call_at.get(order, 0) > since for order in orders)
-        return moved and self.stack.http.get("/readyz").is_success
-
-    def first_calls_after(self, since: float, orders: list[int]) -> float:
-        """When the last of these jobs was next seen at the model; now, if one still has not been."""
-        first = {one.order: one.at for one in reversed(self.model.calls) if one.at > since}
-        return max(
-            first.get(order, since if order in self.model.answered else time.time()) for order in orders
-        )
-
-    def all_ended(self) -> bool:
-        statuses = ("waiting", "queued", "running") * 2
-        unfinished = (self.stack.get("/v1/jobs", status=status)["data"] for status in statuses)
-        return len(self.accepted) == self.options.jobs and not any(unfinished)
-
-    def wait_for(self, check: Callable[[], bool], seconds: float) -> None:
-        """Giving up is no error here: the counts at the end say what went wrong."""
-        with suppress(AssertionError):
-            harness.eventually(check, min(seconds, self.deadline - time.monotonic()), interval=0.1)
-
-    def tally(self) -> dict[str, Any]:
-        stack = self.stack
-        jobs = {job["id"]: job for job in stack.list("/v1/jobs", limit=100)}
-        succeeded = {
-            order: jobs[id]
-            for order, id in self.accepted.items()
-            if jobs.get(id, {}).get("output") is not None
-        }
-        calls = [*self.model.calls, *map(logged_call, self.log.read_text().splitlines())]
-        calls += [Call(_epoch(job), "", order, "end", "", _results(job)) for order, job in succeeded.items()]
-        signals = {"clerk": 0, "fulfil": len(chaos_workflows.SIGNALS)}
-        usages = [job["usage"] for job in jobs.values() if job["parent_id"] is None]
-        processes = [stack.api, *self.workers.values(), *filter(None, [stack.flower])]
+    def report(self) -> dict[str, Any]:
+        by_tenth = {name: self._by_tenth(sizes) for name, sizes in self.memory.items()}
         return {
-            "jobs lost": self.options.jobs - len(succeeded),
-            "errors": dict(Counter(job["error"]["message"] for job in jobs.values() if job["error"])),
-            "jobs made twice": len(jobs) - len({job["input"] for job in jobs.values()}),
-            "gaps in events": sum(
-                has_gap(stack.events(job), signals[job["agent"]]) for job in succeeded.values()
-            ),
-            "processes that died unasked": self.died_unasked + sum(not one.alive for one in processes),
-            **count_repeats(calls, self.freezes),
-            **chaos_workflows.count_signals(
-                [job["output"] for job in succeeded.values() if signals[job["agent"]]]
-            ),
-            **check_bill(self.model.bill_usd, usages, stack.get("/v1/usage")["total"]),
-            "tool outcomes unknown": sum(self.model.unknown_outcomes.values()),
-            "jobs moved off a dead worker": sum(job["crashes"] > 0 for job in jobs.values()),
-            "seconds to recover": {
-                fault: [round(seconds, 1) for seconds in times]
-                for fault, times in sorted(self.recoveries.items())
+            "seed": self.options.seed,
+            "jobs": self.submitted,
+            "stopped early": self.is_stopping,
+            "faults": self.inflicted,
+            "seconds": round(time.monotonic() - self.began),
+            "succeeded": dict(self.clients.succeeded),
+            "errors": dict(self.clients.errors),
+            **dict.fromkeys(MUST_BE_ZERO, 0),
+            **self.ledger.totals,
+            "jobs lost": self.submitted - self.clients.succeeded.total(),
+            "processes that died unasked": self.faults.died_unasked,
+            "MB in each tenth": by_tenth,
+            "percent more memory in the last tenth": {
+                name: round(100 * (by_tenth[name][-1] / by_tenth[name][0] - 1), 1)
+                for name in ("steady worker", "steady API")
+            },
+            "seconds to recover, median and most": {
+                fault: [round(statistics.median(times), 1), round(max(times), 1)]
+                for fault, times in sorted(self.faults.recoveries.items())
             },
         }
 
+    def _by_tenth(self, sizes: list[tuple[int, int]]) -> list[int]:
+        """The most, in each tenth of the jobs in which it was looked at."""
+        most: dict[int, int] = defaultdict(int)
+        for ended, size in sizes:
+            tenth = min(9, 10 * ended // max(1, self.ended))
+            most[tenth] = max(most[tenth], round(size / 1e6))
+        return list(most.values())
 
-def _results(job: dict[str, Any]) -> tuple[str, ...]:
-    """Of the last calls, on which its output builds."""
-    return (job["output"],) if job["agent"] == "clerk" else tuple(job["output"]["results"])
+
+def count_stored(postgres: Any) -> dict[str, int]:
+    def left_open() -> int:
+        return int(postgres.query("SELECT count(*) FROM job WHERE finished_at IS NULL")[0][0])
+
+    with suppress(AssertionError):  # an action goes on when its API process has died
+        harness.eventually(lambda: not left_open(), RECOVERY_LIMIT_SECONDS, interval=1)
+    twice = "SELECT count(*) - count(DISTINCT (agent, input::text)) FROM job"
+    return {"jobs made twice": postgres.query(twice)[0][0], "jobs left open": left_open()}
 
 
-def _epoch(job: dict[str, Any]) -> float:
-    return datetime.fromisoformat(job["finished_at"]).timestamp()
-
-
-def main() -> int:
+def read_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--jobs", type=int, default=2000)
-    parser.add_argument("--agent", choices=chaos_workflows.FOREIGN_AGENTS, default="pydantic-ai")
+    parser.add_argument("--at-once", type=int, default=300, help="the most requests that are under way")
+    parser.add_argument("--agent", choices=workflows.FOREIGN_AGENTS, default="pydantic-ai")
     parser.add_argument("--workers", type=int, default=3)
-    parser.add_argument("--faults", type=int, default=2 * len(DECK), help=f"{len(DECK)} cover every kind")
+    parser.add_argument("--faults", type=int, help=f"{len(DECK)} cover every kind; by default, as jobs need")
     parser.add_argument("--lease-seconds", type=float, default=3)
-    parser.add_argument("--limit-seconds", type=float, default=900, help="give up after this long")
+    parser.add_argument("--limit-seconds", type=float, help="stop after this long, as for SIGTERM")
     parser.add_argument("--cost-percent", type=float, default=2, help="how far the cost may be off the bill")
+    parser.add_argument(
+        "--memory-percent",
+        type=float,
+        help=f"how far memory may grow from the first tenth to the last; 10 from {WARM_JOBS:,} jobs on",
+    )
     options = parser.parse_args()
-    if min(options.jobs, options.workers, options.faults, options.lease_seconds) < 1:
-        parser.error("--jobs, --workers, --faults and --lease-seconds must each be at least 1")
-    model, env = Model(options.seed), {"TASKHAND_LEASE_SECONDS": options.lease_seconds}
-    config = CONFIG | chaos_workflows.config(options.agent)
+    if options.memory_percent is None:
+        options.memory_percent = 10 if options.jobs >= WARM_JOBS else float("inf")
+    if options.faults is None:
+        options.faults = max(len(DECK), options.jobs // JOBS_PER_FAULT)
+    if min(options.jobs, options.at_once, options.workers - 1, options.faults, options.lease_seconds) < 1:
+        parser.error("--jobs, --at-once, --faults and --lease-seconds must be at least 1, and --workers 2")
+    return options
+
+
+def main() -> int:
+    options = read_options()
+    env = {"TASKHAND_LEASE_SECONDS": options.lease_seconds, "TASKHAND_ADMIN_KEY": ADMIN_KEY}
+    config = agents.CONFIG | workflows.config(options.agent)
     with (
         harness.PostgresServer(fsync=True) as postgres,
         harness.RedisServer(real=True) as redis,
-        ScriptedModel(model, record=False) as server,
+        ScriptedModel(record=False) as server,
         harness.Stack(config, server, database_url=postgres.url, redis=redis, env=env) as stack,
+        closing(Ledger(stack.folder / "tools.log")) as ledger,
     ):
-        chaos = Chaos(options, stack, postgres, model)
-        report = {"seed": options.seed} | chaos.run() | chaos.tally()
+        stack.env["TMPDIR"] = str(stack.folder)  # so that what killed processes leave is removed
+        server.script = model = agents.Model(options.seed, ledger)
+        faults = Faults(options.seed, options.lease_seconds, stack, postgres, ledger)
+        planned = faults.start(options.workers, options.faults)
+        for name, terms in TENANTS.items():
+            stack.http.put(f"/v1/tenants/{name}", json=terms).raise_for_status()
+        chaos = Chaos(options, faults, ledger)
+        uvloop.run(chaos.run(planned))
+        report = chaos.report() | count_stored(postgres)
+        usage = harness.eventually(lambda: stack.get("/v1/usage")["total"])
+        report |= check_bill(model.bill_usd, chaos.clients.usage, usage)
         is_off = abs(report["percent off the bill"]) > options.cost_percent
-        if broken := is_off or any(report[name] for name in MUST_BE_ZERO):
+        has_grown = max(report["percent more memory in the last tenth"].values()) > options.memory_percent
+        if broken := is_off or has_grown or any(report[name] for name in MUST_BE_ZERO):
             for title, lines in harness.process.take_logs():
                 print(f"== {title}\n{lines}", file=sys.stderr)
-    print(json.dumps(report, indent=2))
+        living = sum(sum(one.cpu_times()[:4]) for one in psutil.Process().children(recursive=True))
+        own = os.times()
+        spent = {"this script": sum(own[:2]), "all": sum(own[:4]) + living}
+        report["CPU seconds per 1,000 jobs"] = {
+            name: round(1000 * seconds / max(1, chaos.submitted), 1) for name, seconds in spent.items()
+        }
+        print(json.dumps(report, indent=2), flush=True)
     return 1 if broken else 0
 
 
