@@ -1,6 +1,6 @@
 """How much one worker holds, how workers add up, what a long job stores, and what idling and starting cost.
 
-uv run --group ci benchmarks/capacity.py [in-flight] [scale-out] [long-jobs] [turns] [redis] [idle] [start]
+uv run --group ci benchmarks/capacity.py [MEASURE ...]
 """
 
 import statistics
@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -38,25 +38,37 @@ def seconds(job: dict[str, Any], field: str) -> float:
     return datetime.fromisoformat(job[field]).timestamp()
 
 
-def in_flight(postgres: Any, jobs: int = 2000) -> None:
+def in_flight(postgres: Any, jobs: int) -> None:
     """Every job is mid-answer at once, and gets a chunk a second for over two leases."""
     gate = Gate()
     reply = say("word " * 40).chunked(5, delay_seconds=1).held(gate, after=1)
     model = ScriptedModel(lambda _: reply, record=False)
-    with harness.Stack(CONFIG, model, database_url=postgres.new_database()) as stack:
+    url = postgres.new_database()
+
+    def query(sql: str) -> Any:
+        return postgres.query(sql, url=url)[0][0]
+
+    with harness.Stack(CONFIG, model, database_url=url) as stack:
         stack.start_api()
         worker = psutil.Process(stack.start_worker(concurrency=jobs).pid)
         stack.wait_ready()
-        ids = submit_all(stack.url, bodies(jobs))
+        submit_all(stack.url, bodies(jobs))
         gate.wait(jobs, timeout_seconds=300)
         gate.release()
-        cpu, began, peak = cpu_seconds([worker.pid]), time.monotonic(), 0
-        while time.monotonic() - began < 35:
+        cpu, began, peak, least_left = cpu_seconds([worker.pid]), time.monotonic(), 0, float("inf")
+        calls, share = model.calls, None
+        while query("SELECT count(*) FROM job WHERE finished_at IS NULL"):
             peak = max(peak, worker.memory_info().rss)
+            least_left = min(least_left, query("SELECT expires_at - extract(epoch FROM now()) FROM worker"))
+            if share is None and time.monotonic() - began > 35:
+                share = (cpu_seconds([worker.pid]) - cpu) / (time.monotonic() - began)
             time.sleep(0.5)
-        share = (cpu_seconds([worker.pid]) - cpu) / (time.monotonic() - began)
-        crashes = sum(job["crashes"] for job in finished(stack, ids))
-    print(f"in flight: {jobs} streams, {peak / 1e6:.0f} MB, {share:.0%} of a core, {crashes} leases lost")
+        assert query("SELECT count(*) FROM job WHERE status = 'succeeded'") == calls == model.calls == jobs
+        crashes = query("SELECT sum(crashes) FROM job")
+    print(
+        f"in flight: {jobs:,} streams, {peak / 1e6:.0f} MB at most, {share:.0%} of a core, "
+        f"{crashes} leases lost; the lease always had {least_left:.1f} s left"
+    )
 
 
 def scale_out(postgres: Any, waves: int = 5) -> None:
@@ -245,7 +257,8 @@ def start(_: Any, times: int = 5) -> None:
 
 
 MEASURES = {
-    "in-flight": in_flight,
+    "in-flight": partial(in_flight, jobs=1000),
+    "many-in-flight": partial(in_flight, jobs=10_000),
     "scale-out": scale_out,
     "long-jobs": long_jobs,
     "turns": turns,

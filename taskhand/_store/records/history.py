@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from taskhand._core.chat.transcript import close_open_calls
-from taskhand._core.jsonio import Message
+from taskhand._core.jsonio import Message, loads_exactly
 from taskhand._core.spec import AgentSpec
 from taskhand._store.db.tables.conversations import MESSAGE, NO_JOB, ConversationRow
 from taskhand._store.db.tables.jobs import APPROVAL, PENDING, JobRow, Span
@@ -55,7 +55,10 @@ def seen_by_job(connection: sa.Connection, job: JobRow, spec: AgentSpec) -> list
 
 def read(connection: sa.Connection, conversation_id: str, after: int, through: int) -> list[Message]:
     inside = (MESSAGE.c.conversation_id == conversation_id, MESSAGE.c.seq > after, MESSAGE.c.seq <= through)
-    return list(connection.scalars(sa.select(MESSAGE.c.body).where(*inside).order_by(MESSAGE.c.seq)))
+    bodies = sa.select(sa.cast(MESSAGE.c.body, sa.Text)).where(*inside).order_by(MESSAGE.c.seq)
+    # As one document: parsing a long history message by message would cost more than the rest of its turn.
+    found: list[Message] = loads_exactly(f"[{','.join(connection.scalars(bodies).all())}]")
+    return found
 
 
 def replace(tx: Transaction, conversation: ConversationRow, messages: Sequence[Message] | None) -> None:
