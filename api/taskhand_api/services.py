@@ -27,6 +27,7 @@ from taskhand.errors import UnavailableError
 from taskhand_api.access.keyring import Keyring
 from taskhand_api.live.fleet_view import FleetWatch
 from taskhand_api.live.hub import Hub
+from taskhand_api.live.repeats import Repeats
 from taskhand_api.live.streams import Streams
 
 
@@ -40,6 +41,7 @@ class Services:
         self.caps = Caps(self.store)
         self.keyring = Keyring(self.store, settings)
         self.fleet = FleetWatch(self.store)
+        self.repeats = Repeats()
         self.hub = Hub(self.broker)
         self.streams = Streams(self.store, self.hub)
         self.traced: Callable[[NewJob], AbstractContextManager[object]] = contextlib.nullcontext

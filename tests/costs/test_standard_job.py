@@ -2,6 +2,7 @@
 
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -90,3 +91,11 @@ def test_a_resume_reads_its_journal_in_one_query(stack, postgres):
     eventually(lambda: stack.job(job)["status"] == "succeeded")
     [journal] = [sent for sent in statements(postgres.log[log:]) if "FROM step" in sent]
     assert "FROM message" in journal
+
+
+def test_repeats_of_a_request_spoil_no_commit(stack, postgres):
+    log, key = len(postgres.log), {"Idempotency-Key": "again"}
+    with ThreadPoolExecutor(10) as clients:
+        ids = set(clients.map(lambda _: stack.submit("adder", "1", headers=key)["id"], range(30)))
+    assert len(ids) == 1
+    assert "duplicate key" not in postgres.log[log:]

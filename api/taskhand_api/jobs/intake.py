@@ -56,13 +56,16 @@ async def accept(
         [caller.identity, caller.grant and caller.grant.conversation_id, idempotency_key]
     )
     request_hash = jsonio.fingerprint((identity or request).model_dump(mode="json", exclude_defaults=True))
-    try:
-        return await _deliver(api, caller, request, idempotency_key=key, request_hash=request_hash, **more)
-    except (TaskhandError, sa.exc.IntegrityError):
-        # A repeat is rare, so it is looked for only when the unique index, or anything else, refuses.
-        earlier = await api.store.read(reading.by_idempotency_key, key)
+    async with api.repeats.in_turn(key) as is_repeat:
+        earlier = await api.store.read(reading.by_idempotency_key, key) if is_repeat else None
         if earlier is None:
-            raise
+            try:
+                more |= {"idempotency_key": key, "request_hash": request_hash}
+                return await _deliver(api, caller, request, **more)
+            except (TaskhandError, sa.exc.IntegrityError):
+                # Any other repeat is looked for only when the unique index, or anything else, refuses.
+                if (earlier := await api.store.read(reading.by_idempotency_key, key)) is None:
+                    raise
     if earlier.request_hash != request_hash:
         message = "This Idempotency-Key was used with another body. Use a new key for a new job."
         raise InvalidInputError(message, code="idempotency_conflict")
