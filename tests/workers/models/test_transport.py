@@ -87,6 +87,21 @@ async def test_a_kept_connection_that_the_server_has_closed_costs_no_try(chat):
     assert len(heads) == 2
 
 
+async def test_not_even_the_first_connection_to_llama_cpp_is_used_again(chat):
+    async def serve_one(reader, writer):
+        await reader.readuntil(b"true}}")
+        writer.write(HELLO.replace(b"OK", b"OK\r\nServer: llama.cpp"))
+        await reader.read(1)  # it drops the connection too late for the client to notice
+        writer.close()
+
+    async with await asyncio.start_server(serve_one, "127.0.0.1", 0) as listener:
+        chat.base_url = f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}/v1"
+        try:
+            assert [(await chat()).message["content"] for _ in range(3)] == ["Hello"] * 3
+        finally:
+            await chat.client.close()
+
+
 def self_signed(path):
     x509 = pytest.importorskip("cryptography.x509")
     from cryptography.hazmat.primitives import hashes, serialization

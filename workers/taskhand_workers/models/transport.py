@@ -28,6 +28,7 @@ class _Route:
     url: URL
     headers: dict[str, str]
     timeout: aiohttp.ClientTimeout
+    keeps_connections: bool = True
     proxy: URL | None = None
     tunnel_headers: dict[str, str] | None = None
 
@@ -42,12 +43,18 @@ class Transport:
         connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS, ssl=self._tls)
         return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
 
+    @cached_property
+    def _unpooled(self) -> aiohttp.ClientSession:
+        connector = aiohttp.TCPConnector(limit=0, force_close=True, ssl=self._tls)
+        return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+
     async def post(self, endpoint: Endpoint, wire: Wire, body: bytes) -> aiohttp.ClientResponse:
         """The response, whatever its status, with its body unread."""
         spec, headers = endpoint.spec, endpoint.extra_headers
         key = (wire, endpoint.api_key, spec.base_url, spec.timeout_seconds, *headers.items())
         route = self._routes.get(key) or self._routes.setdefault(key, _route(endpoint, wire))
-        response = await self._session.post(
+        session = self._session if route.keeps_connections else self._unpooled
+        response = await session.post(
             route.url,
             data=body,
             headers=route.headers,
@@ -57,11 +64,12 @@ class Transport:
             allow_redirects=False,
         )
         if response.headers.get("server") == "llama.cpp":  # it offers to keep connections, then drops them
-            route.headers["connection"] = "close"
+            route.keeps_connections = False
         return response
 
     async def close(self) -> None:
         await self._session.close()
+        await self._unpooled.close()
 
 
 def _route(endpoint: Endpoint, wire: Wire) -> _Route:
