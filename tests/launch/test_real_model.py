@@ -1,20 +1,11 @@
-"""The example triage agent against a real model.
-
-scripts/real-model/serve 8080 &
-REAL_MODEL_URL=http://127.0.0.1:8080/v1 uv run pytest tests/launch/test_real_model.py
-
-For another server, set REAL_MODEL_NAME and REAL_MODEL_KEY too.
-"""
-
-import os
+"""The example triage agent against a real model."""
 
 import jsonschema
 import pytest
 
-from harness import Stack
+from harness import Stack, real_model
 from taskhand._loading import example_config
 
-URL = os.environ.get("REAL_MODEL_URL")
 WIRES = ["chat", "responses", "anthropic"]
 QUESTIONS = [
     "I was charged twice for March. Please refund one of the payments.",
@@ -22,11 +13,7 @@ QUESTIONS = [
     "My parcel was due on Monday and still has not arrived.",
 ]
 
-pytestmark = [
-    pytest.mark.may_skip,
-    pytest.mark.skipif(not URL, reason="no real model: set REAL_MODEL_URL (see scripts/real-model/serve)"),
-    pytest.mark.timeout(600),
-]
+pytestmark = real_model.MARKS
 
 
 @pytest.fixture(scope="module")
@@ -38,14 +25,7 @@ def stack(tmp_path_factory):
     for wire in WIRES:
         model = f"model: {{api: {wire}, temperature: 0}}"
         files[f"agents/{wire}.md"] = triage.replace("---", f"---\n{model}", 1)
-    env = {
-        "OPENAI_BASE_URL": URL,
-        "OPENAI_API_KEY": os.environ.get("REAL_MODEL_KEY"),
-        "ANTHROPIC_BASE_URL": URL,
-        "ANTHROPIC_API_KEY": os.environ.get("REAL_MODEL_KEY"),
-        "TASKHAND_MODEL": os.environ.get("REAL_MODEL_NAME", "smol"),
-    }
-    with Stack(files, env=env) as stack:
+    with Stack(files, env=real_model.ENV) as stack:
         yield stack.start()
 
 
