@@ -85,3 +85,6 @@ def test_a_click_lands_on_the_call_that_it_was_aimed_at(page, stack, address, wi
     assert centre(page.get_by_role("button", name="Approve")) == spots[2]
     decided = [stack.get(f"/v1/approvals/{one['id']}")["status"] for one in asked]
     assert decided == ["rejected", "approved", "pending"]
+
+    page.get_by_role("button", name="Approve").press("Enter")
+    expect(cards.last).to_be_focused()

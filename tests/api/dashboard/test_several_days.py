@@ -100,7 +100,7 @@ def test_a_job_that_lay_failed_for_hours_took_seconds(page, week):
     expect(row.get_by_role("cell", name="2 s", exact=True)).to_be_visible()
     row.get_by_role("link").click()
     expect(page.locator(".figures")).to_contain_text("Time2 sin attempt 2")
-    expect(card(page, "Timeline")).to_contain_text("no_credit, retried 9.5 h later")
+    expect(card(page, "Timeline")).to_contain_text("no_creditretried 9.5 h later")
     expect(page.locator(".axis")).to_have_text("04 s")
 
 

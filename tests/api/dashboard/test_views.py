@@ -134,10 +134,15 @@ def test_keyboard_themes_and_a_narrow_screen(page, stack):
     expect(columns.nth(58).locator(".tip")).to_be_visible()
 
     page.set_viewport_size({"width": 360, "height": 700})
-    for section in ("Jobs", "Approvals", "Batches", "Agents"):
-        page.get_by_role("link", name=section, exact=True).press("Enter")
+    for section in ("Jobs", "Approvals", "Batches", "Evals", "Schedules", "Tenants", "Agents"):
+        link = page.get_by_role("link", name=section, exact=True)
+        expect(link).to_be_in_viewport(ratio=1)
+        link.press("Enter")
         expect(page.locator("h1")).to_have_text(section)
         expect_no_sideways_scroll(page)
+        if section == "Tenants":
+            expect(page.get_by_role("link", name="default")).to_be_in_viewport(ratio=1)
+            expect(page.get_by_role("button", name="Erase")).to_be_in_viewport(ratio=1)
     page.keyboard.press("Tab")  # the focus has moved to the new view
     page.keyboard.press("Enter")
     expect(card(page, "Playground")).to_be_visible()

@@ -48,7 +48,7 @@ function frame(approval, jobInput, actions, call, remark) {
   const { id, tool, agent, status, job_id, why, created_at } = approval;
   return h(
     "section.card.approval",
-    { "data-key": id, "aria-label": `Approval of ${tool}`, class: status === "pending" && "pending" },
+    { "data-key": id, "aria-label": `Approval of ${tool}`, tabindex: -1, class: status === "pending" && "pending" },
     h("header", h("h2", `Approval for ${agent} to call `, h("code", tool)), h(".actions", actions)),
     h(
       ".stack.padded",

@@ -32,7 +32,7 @@ export function timeline({ job, steps, events, children }) {
   const secondsOf = (row) => clock(row.to ?? job.finished_at) - clock(row.from);
 
   function bar(row) {
-    if (row.isReused) return h("span.muted", "reused from the original");
+    if (row.remark) return h("span.muted", row.remark);
     const style = { left: percent(clock(row.from)), width: percent(secondsOf(row)) };
     return h(".track", h("i", { class: row.tone, style }));
   }
@@ -40,7 +40,7 @@ export function timeline({ job, steps, events, children }) {
   const columns = [
     ["Step", (row) => row.label, "label"],
     [h(".axis", h("span", "0"), h("span", duration(total))), bar, "fill"],
-    ["Time", (row) => !row.isReused && !row.isInstant && duration(secondsOf(row)), "number"],
+    ["Time", (row) => !row.remark && duration(secondsOf(row)), "number"],
     ["Tokens", ({ usage }) => usage && tokens(usage), "number wide"],
     ["Cost", ({ usage }) => usage && dollars(usage.cost_usd), "number wide"],
     [h("span.unseen", "Actions"), ({ step }) => step && forkButton(job, step), "number"],
@@ -52,9 +52,9 @@ export function timeline({ job, steps, events, children }) {
 }
 
 function failureRow({ id, error, from, to }) {
-  const text = h("span.muted", { title: error.message }, `${error.code}, retried ${took(from, to)} later`);
+  const text = h("span.muted", { title: error.message }, error.code);
   const label = [h("span.kind.bad", "failed"), text];
-  return { key: `failure ${id}`, label, tone: "bad", from, to, isInstant: true };
+  return { key: `failure ${id}`, label, from, to, remark: `retried ${took(from, to)} later` };
 }
 
 /** The step's row, after one for each earlier try of it. */
@@ -84,7 +84,7 @@ function stepRows(job, step, usage, tries = []) {
     tone,
     from: earlier.length ? tries.at(-1).from : step.started_at,
     to: step.finished_at ?? tries.at(-1)?.to,
-    isReused: isReused(job, step),
+    remark: isReused(job, step) && "reused from the original",
   };
   return [...earlier, own];
 }

@@ -46,7 +46,7 @@ export function questionCard(asked, onAnswered) {
   );
   return h(
     "section.card.approval",
-    { "data-key": id, "aria-label": `Question from ${agent}`, class: isOpen && "pending" },
+    { "data-key": id, "aria-label": `Question from ${agent}`, tabindex: -1, class: isOpen && "pending" },
     h("header", h("h2", `${agent} asks`), h(".actions", isYesOrNo && actions)),
     body,
   );

@@ -78,10 +78,13 @@ export class Page {
   }
 
   #drawNow() {
+    // If what has the focus goes, the keyboard carries on from the nearest thing that stays.
     const hadFocus = this.#main.contains(document.activeElement);
+    const around = hadFocus && document.activeElement.parentElement.closest("[tabindex]");
     render(this.#main, this.#problem(), this.#data && this.#view(this.#data));
     this.#main.ariaBusy = null;
-    if (hadFocus && document.activeElement === document.body) this.#main.focus({ preventScroll: true });
+    if (hadFocus && document.activeElement === document.body)
+      (around?.isConnected ? around : this.#main).focus({ preventScroll: true });
   }
 
   #problem() {

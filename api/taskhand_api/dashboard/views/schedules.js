@@ -92,8 +92,8 @@ export function schedule(page, name) {
     figures(
       ["Next tick", soon(found.next_at), found.next_at && dateTime(found.next_at)],
       ["Last tick", found.last_tick_at ? when(found.last_tick_at) : NONE, found.last_outcome],
-      ["Skipped ticks", count(found.skipped_ticks), "an earlier job had not ended"],
-      ["Failed ticks", count(found.failed_ticks), "the job was refused"],
+      ["Skipped ticks", count(found.skipped_ticks), found.skipped_ticks > 0 && "an earlier job had not ended"],
+      ["Failed ticks", count(found.failed_ticks), found.failed_ticks > 0 && "the job was refused"],
     ),
     h(
       ".split",
@@ -121,7 +121,7 @@ function details(found) {
   return facts([
     ["Agent", agentLink(found.agent)],
     ["When", timetable(found)],
-    ["Upcoming", !found.paused && found.upcoming.map((time) => h("div", dateTime(time)))],
+    ["Upcoming, in your time zone", !found.paused && found.upcoming.map((time) => h("div", dateTime(time)))],
     ["If running", found.if_running],
     ["Input", input != null && prose(input)],
     ["Conversation", found.conversation_id],

@@ -20,12 +20,11 @@ export default function tenants(page) {
     ];
   const columns = [
     ["Tenant", (one) => link(one.name, "jobs", { tenant: one.name }), "fill"],
-    ["Status", (one) => badge(one.status), "wide"],
     ["Weight", (one) => count(one.weight), "number wide"],
     ["Most running", (one) => (one.max_running ? count(one.max_running) : NONE), "number wide"],
     ["Monthly budget", (one) => dollars(one.monthly_budget_usd), "number wide"],
     ["Spent this month", (one) => dollars(one.spent_usd), "number"],
-    [h("span.unseen", "Actions"), (one) => h(".actions.in-row", controls(one))],
+    [h("span.unseen", "Actions"), (one) => h(".actions.in-row", controls(one) || badge(one.status))],
   ];
   const view = (listed) => [
     heading(
@@ -33,7 +32,7 @@ export default function tenants(page) {
       button("Export usage", exportUsage),
       button("New tenant", () => edit(page), { class: "primary" }),
     ),
-    h(".card", table(columns, listed.data, (one) => one.name)),
+    h(".card.two-line", table(columns, listed.data, (one) => one.name)),
     pager(listed, (next) => href("tenants", { cursor: next }), cursor, ["First", "Next"]),
   ];
   page.show(() => fullPage("tenants", { cursor, limit: 50 }), view);

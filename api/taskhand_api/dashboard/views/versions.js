@@ -1,11 +1,12 @@
 // An agent's versions with their figures, and the split of its traffic.
 
-import { get, isAdmin, list, path, request } from "../lib/api.js";
+import { get, list, me, path, request } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { NONE, count, dollars, duration } from "../lib/format.js";
 import { ask, button, field, numberInput, numbers } from "../lib/forms.js";
 import { link } from "../lib/links.js";
 import { card, notice, table, when } from "../lib/parts.js";
+import { needing } from "../lib/rights.js";
 
 const NEWEST_SHOWN = 10;
 
@@ -43,7 +44,7 @@ export function versionsCard(page, name, { shown, older, traffic }) {
   const columns = [
     ["Version", ({ version }) => link(h("span.mono", version), "jobs", { agent: `${name}@${version}` })],
     ["First seen", ({ first_seen_at }) => when(first_seen_at), "wide"],
-    ["", ({ runnable }) => !runnable && h("span.muted", "No worker can run it"), "fill wide"],
+    [h("span.unseen", "Remark"), ({ runnable }) => !runnable && h("span.muted", "No worker can run it"), "fill wide"],
     ["Share", ({ share }) => (share ? h("b", percent(share)) : NONE), "number"],
     ["Jobs", ({ jobs }) => count(jobs), "number"],
     ["Failed", ({ jobs, failures }) => (jobs ? percent((100 * failures) / jobs) : NONE), "number"],
@@ -51,7 +52,7 @@ export function versionsCard(page, name, { shown, older, traffic }) {
     ["Cost a job", ({ mean_cost_usd }) => dollars(mean_cost_usd), "number"],
     ["Time a job", ({ mean_seconds }) => duration(mean_seconds), "number wide"],
   ];
-  const controls = [traffic && button("Clear", clear, { class: "quiet" }), button("Split traffic", split)];
+  const controls = [traffic && button("Clear", clear), button("Split traffic", split)];
   const stuck = traffic && shown.find(({ share, runnable }) => share && !runnable);
   const rule = traffic
     ? "Traffic is set, so a new worker changes nothing by itself."
@@ -62,6 +63,6 @@ export function versionsCard(page, name, { shown, older, traffic }) {
   ];
   return [
     stuck && notice("bad", `No worker can run ${stuck.version}`, "Start one with its code, or change the split."),
-    card("Versions", body, isAdmin() && controls),
+    card("Versions", body, !me.tenant && needing("admin", controls)),
   ];
 }

@@ -85,9 +85,12 @@ export function filterForm(filters, agents) {
     field("Status", select("status", [["", "All"], ...STATUSES], status)),
     field("Created", select("period", [["", "Any time"], ...periods, ["between", "Between…"]], period)),
     period === "between" && [field("From", time("from")), field("To", time("to"))],
-    field("Metadata key", h("input", { name: "key", pattern: "[^:]*", title: "A key without a colon" })),
-    field("Value", h("input", { name: "value" })),
-    h("button", "Add filter"),
+    h(
+      ".pair",
+      field("Metadata key", h("input", { name: "key", pattern: "[^:]*", title: "A key without a colon" })),
+      field("Value", h("input", { name: "value" })),
+      h("button", "Add filter"),
+    ),
     h(".chips", chips(filters)),
   );
 }
