@@ -32,7 +32,7 @@ export function timeline({ job, steps, events, children }) {
   const secondsOf = (row) => clock(row.to ?? job.finished_at) - clock(row.from);
 
   function bar(row) {
-    if (row.remark) return h("span.muted", row.remark);
+    if (row.remark) return h("span.muted.wide", row.remark);
     const style = { left: percent(clock(row.from)), width: percent(secondsOf(row)) };
     return h(".track", h("i", { class: row.tone, style }));
   }
