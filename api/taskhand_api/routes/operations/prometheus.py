@@ -69,7 +69,7 @@ def _jobs(measured: Measures) -> Iterator[Metric]:
         ended.add_metric(key, sum(jobs for jobs, _ in measured.tallies.get(key, {}).values()))
     yield ended
     for name, meaning, measures in (
-        ("job_duration_seconds", "From a job's submission to its end.", FINAL_STATUSES),
+        ("job_duration_seconds", "From a job's submission or retry to its end.", FINAL_STATUSES),
         ("job_queue_wait_seconds", "How long an ended job's last run waited for a worker.", (QUEUE_WAIT,)),
     ):
         histogram = HistogramMetricFamily(f"taskhand_{name}", meaning, labels=("agent",))
