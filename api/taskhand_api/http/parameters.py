@@ -54,7 +54,7 @@ def refuse_unknown(connection: HTTPConnection, known: dict[str, bool]) -> None:
         if name == "token":  # which any route takes in place of a key
             continue
         if name not in known:
-            hint = did_you_mean(name, known) or f" The route takes {', '.join(known) or 'none'}."
+            hint = did_you_mean(name, known) or f" The route takes {', '.join(sorted(known)) or 'none'}."
             raise RequestValidationError([{"loc": ("query", name), "msg": f"Unknown parameter.{hint}"}])
         if not known[name] and len(set(connection.query_params.getlist(name))) > 1:
             raise RequestValidationError([{"loc": ("query", name), "msg": "It takes only one value."}])

@@ -97,7 +97,7 @@ def test_an_unknown_query_parameter_is_refused_with_the_nearest_name(stack):
         return refused(stack.http.request(*request_line.split(), **options), 422, "invalid_request")
 
     assert detail("GET /v1/jobs?agnet=plain") == 'agnet: Unknown parameter. Did you mean "agent"?'
-    assert "The route takes status, agent, parent_id" in detail("GET /v1/jobs?key_name=x")
+    assert "The route takes agent, batch_id, conversation_id," in detail("GET /v1/jobs?key_name=x")
     assert detail("GET /v1/jobs?agent=plain&agent=other") == "agent: It takes only one value."
     for lists in (
         "jobs?metadata=a:1&metadata=b:2",
