@@ -93,7 +93,8 @@ def shared_stack(request):
         eventually(lambda: stack.other.get("/readyz").json().get("redis") == "ok")
         yield stack
         for process in (stack.api, stack.other_api, *stack.workers):
-            assert "Traceback" not in process.log
+            # One test breaks a provider, whose traceback belongs in the log.
+            assert process.log.count("Traceback") == process.log.count('context provider "note" failed.')
 
 
 @pytest.fixture
