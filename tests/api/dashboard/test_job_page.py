@@ -213,7 +213,7 @@ def test_a_workflow_is_answered_in_the_inbox_and_the_chat_and_signalled_on_its_p
     page.get_by_label("kilos").fill("2")
     press(page, "Answer")
     page.goto(chat)
-    expect(card(page, "Question from shipper")).to_contain_text("Pay 600 cents?")
+    expect(card(page, "Question from shipper").last).to_contain_text("Pay 600 cents?")
     page.get_by_label("Message").fill("yes")
     press(page, "Send")
     [job] = stack.list("/v1/jobs", agent="shipper")
