@@ -2,18 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
+from taskhand._core import validation
 from taskhand._core.jsonio import JsonObject
+from taskhand._core.schemas.jobs import Decision
 from taskhand._core.spec import AgentSpec, version_of
 from taskhand._store import Transaction
-from taskhand._store.db.tables.conversations import WholeConversation
-from taskhand._store.db.tables.jobs import JobRow, WholeJob
+from taskhand._store.db.tables.conversations import ConversationRow, WholeConversation
+from taskhand._store.db.tables.jobs import ApprovalRow, JobRow, WholeJob
 from taskhand._store.jobs import reading
+from taskhand._store.jobs.waiting import approvals
 from taskhand._store.records import conversations
 from taskhand._store.records.agents import fleet
 from taskhand._store.records.documents import job_document
+from taskhand.errors import InvalidInputError
 from taskhand_api.access.auth import Caller
 from taskhand_api.services import Services
+
+T = TypeVar("T")
 
 _SILENT = "Its worker is silent. The next live one will resume it at its last recorded step."
 
@@ -64,6 +72,25 @@ async def change_job(
     return replace(job, **await api.store.write(apply, job_id=job_id))
 
 
+async def decide_approval(api: Services, caller: Caller, approval_id: str, decision: Decision) -> ApprovalRow:
+    caller.require("approve")
+    approval = await api.store.read(approvals.get, approval_id)
+    job = await find_job(api, caller, approval.job_id)
+    arguments = decision.arguments if decision.approve else None
+    for tool in (await api.catalog.pinned(job.spec_hash)).tools if arguments is not None else ():
+        if tool.name == approval.tool and (fault := validation.violation(tool.parameters, arguments)):
+            raise InvalidInputError(f"Invalid arguments: {fault}", code="invalid_arguments")
+    decide = partial(
+        approvals.decide,
+        approval_id=approval_id,
+        status="approved" if decision.approve else "rejected",
+        arguments=arguments,
+        reason=decision.reason,
+        decided_by=caller.name or "anonymous",
+    )
+    return await api.store.write(decide, job_id=approval.job_id)
+
+
 async def _spec_of(api: Services, agent: str, conversation: WholeConversation | None) -> AgentSpec:
     """Under a split, that of the conversation's side."""
     spec = await api.catalog.stored(agent)
@@ -88,3 +115,37 @@ async def find_conversation(
     if conversation and conversation.spec_hash and name == stored and name not in await api.catalog.agents():
         return conversation, await api.catalog.pinned(conversation.spec_hash)  # the agent has been removed
     return conversation, await _spec_of(api, name, conversation)
+
+
+def state_of(conversation: WholeConversation | None, spec: AgentSpec | None) -> JsonObject:
+    if conversation is not None and conversation.state is not None:
+        return conversation.state
+    return spec.initial_state if spec else {}
+
+
+async def change_conversation(
+    api: Services,
+    conversation_id: str,
+    spec: AgentSpec | None,
+    change: Callable[[Transaction, ConversationRow], T],
+) -> T:
+    def apply(tx: Transaction) -> T:
+        conversation = tx.conversation(conversation_id)
+        if spec is not None and not conversation.turns:
+            conversation.agent, conversation.spec_hash = spec.name, spec.hash
+        return change(tx, conversation)
+
+    return await api.store.write(apply, conversation_id=conversation_id, create=True)
+
+
+async def update_state(
+    api: Services, conversation_id: str, spec: AgentSpec | None, change: Callable[[JsonObject], JsonObject]
+) -> JsonObject:
+    def apply(tx: Transaction, conversation: ConversationRow) -> JsonObject:
+        tx.flush()
+        state = change(state_of(conversations.get(tx.connection, conversation_id), spec))
+        conversations.check_state(spec, state)
+        conversations.set_state(tx, conversation, state, version=conversation.state_version)
+        return state
+
+    return await change_conversation(api, conversation_id, spec, apply)

@@ -56,6 +56,19 @@ async def accept(
         [caller.identity, caller.grant and caller.grant.conversation_id, idempotency_key]
     )
     request_hash = jsonio.fingerprint((identity or request).model_dump(mode="json", exclude_defaults=True))
+    return await _once(api, caller, request, key, request_hash, **more)
+
+
+async def accept_once(
+    api: Services, caller: Caller, request: JobRequest, key: str, request_hash: str, **more: Any
+) -> WholeJob:
+    """`accept`, under a key as it is stored. Whoever can name that key gets its job."""
+    return await _once(api, caller, _within_grant(caller, request), key, request_hash, **more)
+
+
+async def _once(
+    api: Services, caller: Caller, request: JobRequest, key: str, request_hash: str, **more: Any
+) -> WholeJob:
     async with api.repeats.in_turn(key) as is_repeat:
         earlier = await api.store.read(reading.by_idempotency_key, key) if is_repeat else None
         if earlier is None:

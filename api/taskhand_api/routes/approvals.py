@@ -1,15 +1,12 @@
 """/v1/approvals"""
 
-from functools import partial
 from typing import Literal
 
 from fastapi import Response
 
-from taskhand._core import validation
 from taskhand._core.schemas.jobs import Approval, Decision, Page
 from taskhand._store.jobs.waiting import approvals
 from taskhand._store.records.documents import approval_document
-from taskhand.errors import InvalidInputError
 from taskhand_api.access import routing
 from taskhand_api.access.auth import Approver, Reader
 from taskhand_api.access.names import ConversationFilter
@@ -57,18 +54,4 @@ async def get_approval(api: Api, caller: Reader, approval_id: str) -> Response:
 @router.post("/{approval_id}", response_model=Approval)
 async def decide_approval(api: Api, caller: Approver, approval_id: str, decision: Decision) -> Response:
     """Approve the call, perhaps with other arguments, or reject it with a reason that the model sees."""
-    approval = await api.store.read(approvals.get, approval_id)
-    job = await control.find_job(api, caller, approval.job_id)
-    arguments = decision.arguments if decision.approve else None
-    for tool in (await api.catalog.pinned(job.spec_hash)).tools if arguments is not None else ():
-        if tool.name == approval.tool and (fault := validation.violation(tool.parameters, arguments)):
-            raise InvalidInputError(f"Invalid arguments: {fault}", code="invalid_arguments")
-    decide = partial(
-        approvals.decide,
-        approval_id=approval_id,
-        status="approved" if decision.approve else "rejected",
-        arguments=arguments,
-        reason=decision.reason,
-        decided_by=caller.name or "anonymous",
-    )
-    return Json(approval_document(await api.store.write(decide, job_id=approval.job_id)))
+    return Json(approval_document(await control.decide_approval(api, caller, approval_id, decision)))

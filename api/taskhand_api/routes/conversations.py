@@ -1,7 +1,7 @@
 """/v1/conversations: history, state, actions, tokens and erasure."""
 
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any
@@ -19,7 +19,7 @@ from taskhand._core.spec import AgentSpec, name_in
 from taskhand._store import Transaction
 from taskhand._store.db.tables.conversations import ConversationRow, WholeConversation
 from taskhand._store.db.tables.files import FILE
-from taskhand._store.records import conversations, history
+from taskhand._store.records import history
 from taskhand._store.records.files import contents, uses
 from taskhand._store.reports import histories, retention
 from taskhand.errors import NotFoundError, TaskhandError
@@ -87,7 +87,7 @@ async def load_history(
         history.replace(tx, conversation, messages)
         uses.keep(tx, conversation.tenant, conversation.id, file_ids)
 
-    await _change(api, conversation_id, spec, load)
+    await control.change_conversation(api, conversation_id, spec, load)
     return Json({"data": [public(message) for message in messages], "next_cursor": None})
 
 
@@ -97,7 +97,7 @@ async def reset_history(
 ) -> None:
     """Go back to the agent's initial history. The state stays, and earlier jobs keep their steps."""
     _, spec = await _existing(api, caller, conversation_id, agent)
-    await _change(api, conversation_id, spec, partial(history.replace, messages=None))
+    await control.change_conversation(api, conversation_id, spec, partial(history.replace, messages=None))
 
 
 @router.get("/state", response_model=JsonObject)
@@ -105,7 +105,7 @@ async def get_state(
     api: Api, caller: ChatReader, conversation_id: ConversationId, agent: ConversationAgent = None
 ) -> Response:
     """The bare state object; before any change, the agent's initial state."""
-    return Json(_state_of(*await _existing(api, caller, conversation_id, agent)))
+    return Json(control.state_of(*await _existing(api, caller, conversation_id, agent)))
 
 
 @router.put("/state", response_model=JsonObject)
@@ -118,7 +118,7 @@ async def replace_state(
 ) -> Response:
     """The body is the whole new state. It must fit the agent's state schema."""
     _, spec = await control.find_conversation(api, caller, conversation_id, agent)
-    return await _update_state(api, conversation_id, spec, lambda _: state)
+    return Json(await control.update_state(api, conversation_id, spec, lambda _: state))
 
 
 @router.patch("/state", response_model=JsonObject)
@@ -131,20 +131,7 @@ async def update_state(
 ) -> Response:
     """Set the given top-level fields, and leave the others."""
     _, spec = await _existing(api, caller, conversation_id, agent)
-    return await _update_state(api, conversation_id, spec, lambda state: state | fields)
-
-
-async def _update_state(
-    api: Services, conversation_id: str, spec: AgentSpec | None, change: Callable[[JsonObject], JsonObject]
-) -> Json:
-    def apply(tx: Transaction, conversation: ConversationRow) -> JsonObject:
-        tx.flush()
-        state = change(_state_of(conversations.get(tx.connection, conversation_id), spec))
-        conversations.check_state(spec, state)
-        conversations.set_state(tx, conversation, state, version=conversation.state_version)
-        return state
-
-    return Json(await _change(api, conversation_id, spec, apply))
+    return Json(await control.update_state(api, conversation_id, spec, lambda state: state | fields))
 
 
 @router.post("/actions/{name}", response_model=ActionResult)
@@ -204,24 +191,3 @@ async def _existing(
         message = f'There is no conversation "{name}". Before its first job, add ?agent=NAME.'
         raise NotFoundError(message, code="unknown_conversation")
     return conversation, spec
-
-
-def _state_of(conversation: WholeConversation | None, spec: AgentSpec | None) -> JsonObject:
-    if conversation is not None and conversation.state is not None:
-        return conversation.state
-    return spec.initial_state if spec else {}
-
-
-async def _change(
-    api: Services,
-    conversation_id: str,
-    spec: AgentSpec | None,
-    change: Callable[[Transaction, ConversationRow], Any],
-) -> Any:
-    def apply(tx: Transaction) -> Any:
-        conversation = tx.conversation(conversation_id)
-        if spec is not None and not conversation.turns:
-            conversation.agent, conversation.spec_hash = spec.name, spec.hash
-        return change(tx, conversation)
-
-    return await api.store.write(apply, conversation_id=conversation_id, create=True)
