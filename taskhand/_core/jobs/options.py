@@ -29,6 +29,8 @@ class JobOptions:
     user: Annotated[str | None, _ALL] = None
     client_metadata: Annotated[JsonObject, _ALL] = field(default_factory=dict)
     """What a conversation's token sent as `metadata`."""
+    client_tools: Annotated[list[JsonObject], _FORK] = field(default_factory=list)
+    """Tools that the caller runs. A call of one ends the turn, and the next turn brings its result."""
     shares_memory: bool = False
     """Its agent has `memory_scope: shared`, which is that agent's choice alone."""
     in_fork: Annotated[bool, _ALL] = False

@@ -59,6 +59,11 @@ def active_turn(connection: sa.Connection, conversation_id: str) -> str | None:
     return job_id
 
 
+def turn(connection: sa.Connection, conversation_id: str, number: int) -> WholeJob | None:
+    query = sa.select(JOB).filter_by(conversation_id=conversation_id, turn=number)
+    return first_record(WholeJob, connection.execute(query))
+
+
 def page(
     connection: sa.Connection, dialect: Dialect, wanted: JobFilter, *, before: str | None, limit: int
 ) -> paging.Page[WholeJob]:

@@ -47,6 +47,8 @@ class NewJob:
     """The ids of those that it is given, which must exist."""
     history_files: Sequence[str] = ()
     """Of those that its conversation may read besides, if they still exist."""
+    results: Sequence[Message] = ()
+    """Of the calls that the turn before left to the caller. They are added to the history first."""
     follows_turn: int | None = None
     """Refuse the job unless this is the conversation's latest turn."""
     queue: str | None = None
@@ -89,6 +91,7 @@ def submit(tx: Transaction, new: NewJob) -> WholeJob:
         given = uses.give(tx, new.tenant, conversation.id, new.files)
         new = replace(new, options=replace(new.options, files=[rows.document(file) for file in given]))
     uses.keep(tx, new.tenant, conversation.id, new.history_files)
+    history.append(tx, conversation, new.results)
     if conversation.open_turns:
         _make_room(tx, new, conversation.id, conversation.open_turns)
     if conversation.turns:

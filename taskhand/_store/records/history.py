@@ -70,7 +70,13 @@ def replace(tx: Transaction, conversation: ConversationRow, messages: Sequence[M
         )
     conversation.history_after = conversation.messages
     conversation.history_loaded = messages is not None
-    for body in messages or ():
+    append(tx, conversation, messages or ())
+    tx.emit(conversation, "history.replaced", {})
+
+
+def append(tx: Transaction, conversation: ConversationRow, messages: Sequence[Message]) -> None:
+    """Add messages that belong to no job."""
+    for body in messages:
         seq = conversation.messages = conversation.messages + 1
         row = {
             "conversation_id": conversation.id,
@@ -80,7 +86,6 @@ def replace(tx: Transaction, conversation: ConversationRow, messages: Sequence[M
             "body": body,
         }
         tx.insert(MESSAGE, row)
-    tx.emit(conversation, "history.replaced", {})
 
 
 def close_unapproved_calls(tx: Transaction, job: JobRow) -> None:

@@ -5,9 +5,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from taskhand._core.jsonio import JsonObject
+from taskhand._core.jsonio import JsonObject, as_text
 from taskhand._core.schemas.jobs import Usage
-from taskhand._store.db.tables.jobs import STEP, JobRow
+from taskhand._store.db.tables.columns import first_record
+from taskhand._store.db.tables.jobs import STEP, JobRow, StepRow
 from taskhand._store.db.transaction import Transaction
 
 NOTE = "note"
@@ -109,6 +110,16 @@ def interrupt_open(tx: Transaction, job: JobRow, key: str | None) -> None:
             error=_CUT_SHORT if key is None else WITHDRAWN,
             usage=step.usage,
         )
+
+
+def find(connection: sa.Connection, job_id: str, key: str) -> StepRow | None:
+    return first_record(StepRow, connection.execute(sa.select(STEP).filter_by(job_id=job_id, key=key)))
+
+
+def outcome_text(step: StepRow) -> str:
+    if step.status == "succeeded":
+        return as_text(step.output)
+    return f"{'Outcome unknown' if step.status == 'unknown' else 'Error'}: {step.failure['message']}"
 
 
 def error_of(connection: sa.Connection, job_id: str, key: str) -> JsonObject | None:

@@ -50,6 +50,8 @@ class Run:
         self.made_providers: dict[str, ContextProvider] = {}
         self.mcp_tools: dict[str, tuple[str, str, ToolSpec]] = {}
         """By the name that the model knows: the server, the tool's name there, and its spec."""
+        self.client_tools: dict[str, ToolSpec] = {}
+        """Those of the caller's tools that the model is offered."""
         self.uncertain_calls: set[str] = set()
         """Fingerprints of the tool calls whose outcome is unknown."""
         self.earlier_calls: dict[str, list[str]] | None = None

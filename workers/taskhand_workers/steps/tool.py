@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from taskhand._core import jsonio
 from taskhand._core.files import media
 from taskhand._core.jobs import step_keys
 from taskhand._core.jsonio import JsonObject
@@ -15,7 +14,7 @@ from taskhand._core.spelling import did_you_mean
 from taskhand._store.db.tables.jobs import SET_ASIDE, StepRow
 from taskhand._store.jobs.submission import new_id
 from taskhand._store.jobs.waiting import approvals
-from taskhand._store.records.steps import INTERRUPTED
+from taskhand._store.records.steps import INTERRUPTED, outcome_text
 from taskhand._tools import Tool
 from taskhand.errors import InvalidInputError
 from taskhand_workers.base import user_code
@@ -36,7 +35,13 @@ log = logging.getLogger(__name__)
 
 
 async def offered_tools(run: Run) -> Sequence[ToolSpec]:
-    return () if run.spec.tool_mode == "no_tools" else [*run.spec.tools, *await mcp.offer(run)]
+    if run.spec.tool_mode == "no_tools":
+        return ()
+    own = [*run.spec.tools, *await mcp.offer(run)]
+    for given in run.job.options.client_tools:
+        if all(tool.name != given["name"] for tool in own):  # a caller cannot stand in for the agent's
+            run.client_tools[given["name"]] = ToolSpec(**given)
+    return [*own, *run.client_tools.values()]
 
 
 async def _find(run: Run, name: str) -> Tool | None:
@@ -88,10 +93,7 @@ async def call_function(run: Run, key: str, tool: Tool, arguments: JsonObject) -
 
 def result_text(step: StepRow) -> str:
     """What the model is told."""
-    if step.status == "succeeded":
-        text = jsonio.as_text(step.output)
-    else:
-        text = f"{'Outcome unknown' if step.status == 'unknown' else 'Error'}: {step.failure['message']}"
+    text = outcome_text(step)
     if len(text) <= MAX_SHOWN_CHARACTERS:
         return text
     half = MAX_SHOWN_CHARACTERS // 2

@@ -23,11 +23,26 @@ MAX_CORRECTIONS = 2
 """How often invalid output goes back to the model, per attempt."""
 MAX_CALLS_PER_ROUND = 128
 
+_WITHDRAWN = "The call was not made: a new message came first."
+
 
 async def drafts(run: Run, brief: Brief) -> Drafts:
     thread = brief.thread(run, output_schema=brief.output_schema, writes_history=True)
     while True:
         yield Draft(await tool_loop(thread), in_history=True)
+        _withdraw_open_calls(thread)
+
+
+def _withdraw_open_calls(thread: Thread) -> None:
+    """Steering has kept the turn from ending, so the caller never gets the calls that were left to it."""
+    asked_at = max(index for index, message in enumerate(thread.messages) if message["role"] == "assistant")
+    asked, *results = thread.messages[asked_at:]
+    answered = {result.get("tool_call_id") for result in results}
+    for index, call in enumerate(asked.get("tool_calls") or ()):
+        if call["id"] not in answered:
+            key = f"round:{thread.round - 1}/tool:{index}"
+            thread.record(key, {"role": "tool", "tool_call_id": call["id"], "content": _WITHDRAWN})
+            thread.append(key)
 
 
 async def tool_loop(thread: Thread) -> Any:
@@ -37,8 +52,9 @@ async def tool_loop(thread: Thread) -> Any:
     for _ in range(job.max_steps):
         answer = await call_model(thread)
         if answer.message.get("tool_calls"):
-            await run_tools(thread, answer)
-            continue
+            if await run_tools(thread, answer):
+                continue
+            return answer.text
         try:
             return read_output(thread.run, answer.text, thread.output_schema)
         except ValueError as error:
@@ -88,16 +104,21 @@ def _checked(run: Run, value: Any, schema: JsonObject) -> Any:
     return value
 
 
-async def run_tools(thread: Thread, answer: Answer) -> None:
+async def run_tools(thread: Thread, answer: Answer) -> bool:
+    """Whether every call has its result. A valid call of one of the caller's tools is left open."""
     offered: dict[str, ToolSpec] = {tool.name: tool for tool in thread.tools}
     round_key = answer.key.removesuffix("/model")
 
-    async def run_one(index: int, call: JsonObject) -> str:
+    async def run_one(index: int, call: JsonObject) -> str | None:
         key, function = f"{round_key}/tool:{index}", call["function"]
         invalid = answer.invalid_calls.get(call["id"])
         if index >= MAX_CALLS_PER_ROUND:
             invalid = f"At most {MAX_CALLS_PER_ROUND} tools may be called at once."
         arguments = jsonio.parse(function["arguments"])
+        if (theirs := thread.run.client_tools.get(function["name"])) is not None and invalid is None:
+            if (fault := validation.violation(theirs.parameters, arguments)) is None:
+                return None
+            invalid = f"Invalid arguments: {fault}"
         step = await call_tool(thread.run, key, function["name"], arguments, offered=offered, invalid=invalid)
         text = result_text(step)
         if len(text) > MAX_SHOWN_CHARACTERS:
@@ -109,7 +130,7 @@ async def run_tools(thread: Thread, answer: Answer) -> None:
         thread.record(key, result | references.pictures_in(text))
         return key
 
-    for key in await settle(
-        [run_one(index, call) for index, call in enumerate(answer.message["tool_calls"])]
-    ):
+    keys = await settle([run_one(index, call) for index, call in enumerate(answer.message["tool_calls"])])
+    for key in filter(None, keys):
         thread.append(key)
+    return None not in keys
