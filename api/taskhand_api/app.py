@@ -72,7 +72,7 @@ _ROUTERS = [
     health.router,
     dashboard.router,
 ]
-_EXTRAS = ["a2a"]
+_EXTRAS = ["a2a", "ag-ui"]
 
 
 def create_app(settings: Settings) -> FastAPI:

@@ -50,12 +50,15 @@ class Caller:
         """Whose idempotency keys it uses."""
         return self.name if self.tenant == tenancy.DEFAULT else self.qualified(self.name or "")
 
+    def may(self, scope: Scope) -> bool:
+        return scope in self.scopes or "admin" in self.scopes
+
     def require(self, scope: Scope, *, token: bool = False) -> None:
         if self.grant is not None and not token:
             raise ForbiddenError("A conversation token can only chat and read in its conversation.")
         if scope == "admin":
             self.require_operator()
-        if scope not in self.scopes and "admin" not in self.scopes:
+        if not self.may(scope):
             raise ForbiddenError(f'This needs a key with the scope "{scope}".')
 
     def require_operator(self) -> None:
