@@ -100,9 +100,12 @@ def test_a_failure_is_the_runs_error_and_the_thread_goes_on(stack, page):
 def test_the_page_runs_its_own_tools_and_the_model_goes_on_from_their_results(stack, page):
     both = call("set_theme", theme="dark") + call("add_item", item="lamp")
     stack.model.reset([call("set_theme", theme="pink"), both, say("Done.")])
-    page.open(key=page.token()).run("Go dark.", tools=[THEME, THEME | {"name": "add_item"}])
+    page.open(key=page.token()).run(
+        "Go dark.", tools=[THEME, THEME | {"name": "add_item"}, THEME | {"name": "agent_call"}]
+    )
     assert page.shown[-2:] == ["Added lamp.", 'set_theme({"theme":"dark"})']
     assert stack.model.requests[0].tool_names.count("add_item") == 1
+    assert "booking" not in stack.model.requests[0].system  # which the real agent_call would list
 
     page.run(result(page, "It is dark."), tools=[THEME])
     refused, *results = stack.model.requests[-1].tool_results

@@ -89,7 +89,7 @@ async def prepare(run: Run) -> Brief:
     input_key = prompts.record_request(run, input)
     tools = await offered_tools(run)
     sections = [spec.system_prompt, prompts.input_fields(run)]
-    if any(tool.name == "agent_call" for tool in tools):
+    if any(tool.name == "agent_call" for tool in tools) and "agent_call" not in run.client_tools:
         sections.append(await describe_agents(run))
     if spec.memory_enabled:
         await memory.consult(run, input)
