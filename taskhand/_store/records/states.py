@@ -13,7 +13,6 @@ import sqlalchemy as sa
 from taskhand._core import json_changes, jsonio
 from taskhand._core.jsonio import JsonObject
 from taskhand._store.db.tables.conversations import CONVERSATION, EVENT, ConversationRow
-from taskhand._store.db.tables.jobs import JobRow
 from taskhand._store.db.transaction import Transaction
 
 CHANGED = "state.changed"
@@ -59,12 +58,6 @@ def replay(
     ).all():
         state = data["state"] if "state" in data else json_changes.apply(state, data["changes"])
         yield seq, state
-
-
-def left_by(connection: sa.Connection, job: JobRow) -> JsonObject | None:
-    """The state as of the job's latest event, or `None` if it had never been changed."""
-    seq = connection.scalar(sa.select(EVENT.c.seq).filter_by(job_id=job.id, job_seq=job.events))
-    return before(connection, job.conversation_id, (seq or 0) + 1)
 
 
 def before(connection: sa.Connection, conversation_id: str, seq: int) -> JsonObject | None:

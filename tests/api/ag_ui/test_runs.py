@@ -3,6 +3,7 @@
 import base64
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from harness import eventually
 from harness.docs import examples
 from taskhand.testing import Gate, call, http_error, say
 
+PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
 THEME = {
     "name": "set_theme",
     "description": "Change the page's theme.",
@@ -78,15 +80,20 @@ def test_a_dropped_connection_loses_nothing_and_pays_nothing_twice(stack, page):
 def test_a_run_outlives_its_worker_and_its_api(stack, page):
     gate = Gate()
     stack.model.reset([say("First try at it").chunked(5).held(gate, after=2), say("Second try.")])
+    brief = {"TASKHAND_LEASE_SECONDS": "2"}
     stack.workers[-1].terminate()
-    stack.start_worker(env={"TASKHAND_LEASE_SECONDS": "2"})
+    stack.start_worker(env=brief)
     page.start("Hi").until(type="TEXT_MESSAGE_CONTENT")
     stack.api.terminate()
     assert page.finish().events[-1]["code"] == "server_stopping"
     stack.workers[-1].kill()
-    stack.start()
+    heir = stack.start_worker(env=brief)
+    stack.start(workers=0)
     assert page.run().shown == ["Hi", "Second try."]
     gate.release()
+    stack.start_worker()  # on a busy machine, so brief a lease could run out in another test
+    heir.terminate()
+    stack.wait_ready()
 
 
 def test_a_failure_is_the_runs_error_and_the_thread_goes_on(stack, page):
@@ -161,6 +168,16 @@ def test_a_key_stores_the_pages_edits_but_never_its_stale_state(stack, page):
     assert page.refusal("Five", state={"items": 3})["code"] == "invalid_state"
 
 
+def test_a_state_that_changed_behind_a_running_turn_is_no_edit_of_the_page(stack, page):
+    gate = Gate()
+    stack.model.reset([say("Oui, oui.").chunked(3).held(gate, after=2)])
+    page.start("One", state={"language": "French"}).until(type="TEXT_MESSAGE_CONTENT").drop()
+    stack.http.patch(f"{page.path}/state", json={"language": "Dutch"})
+    page.start().until(type="STATE_SNAPSHOT")
+    gate.release()
+    assert (page.finish().state["language"], page.custom("job.warning")) == ("Dutch", [])
+
+
 def test_a_tokens_state_is_shown_to_the_model_and_not_stored(stack, page):
     stack.model.reset([say("A.")])
     page.open(key=page.token()).run("One", state={"language": "French"})
@@ -186,6 +203,27 @@ def test_attachments_become_files_once(stack, page):
     others = stack.http.post("/v1/files?name=secret.txt", content=b"Not theirs.").json()["id"]
     parts[2]["source"]["value"] = others
     assert page.refusal(parts)["code"] == "unknown_file"
+
+
+def test_a_picture_reaches_the_model_and_a_saved_file_the_page(stack, page):
+    stack.model.reset([call("write_note", text="A dot."), say("Noted.")])
+    picture = {"type": "image", "source": {"type": "data", "value": PIXEL, "mimeType": "image/png"}}
+    page.open(key=(token := page.token())).run([picture])
+    assert f"data:image/png;base64,{PIXEL}" in str(stack.model.requests[0].messages)
+    [saved] = page.custom("file.saved")
+    assert stack.http.get(f"/v1/files/{saved['id']}/content", params={"token": token}).text == "A dot."
+
+
+def test_the_same_run_sent_many_times_at_once_is_one_job(stack, page):
+    stack.model.reset([say("Once.")])
+    body = {"threadId": page.thread, "messages": [{"id": "1", "role": "user", "content": "Hi"}]}
+
+    def send(number):
+        return stack.http.post("/ag-ui/assistant", json=body | {"runId": str(number)}).text
+
+    with ThreadPoolExecutor(10) as pool:
+        assert all('"result":"Once."' in events for events in pool.map(send, range(10)))
+    assert (len(page.jobs()), len(stack.model.requests)) == (1, 1)
 
 
 def test_what_cannot_be_honoured_is_refused_with_its_cause(stack, page):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
+import sqlalchemy as sa
 from ag_ui import core as ag
 
 from taskhand._core import jsonio
@@ -11,7 +12,7 @@ from taskhand._core.spec import AgentSpec, name_in
 from taskhand._store.db.tables.conversations import WholeConversation
 from taskhand._store.db.tables.jobs import WholeJob
 from taskhand._store.jobs import reading
-from taskhand._store.records import states
+from taskhand._store.records import events, states
 from taskhand.errors import ForbiddenError, InvalidInputError
 from taskhand_api.access.auth import Caller
 from taskhand_api.adapters.ag_ui import ids
@@ -57,7 +58,7 @@ class Thread:
         if not (edits := _unlike(sent, stored)):
             return {}
         if last is not None:
-            left = await self.api.store.read(states.left_by, last)
+            left = await self.api.store.read(_state_left_by, last)
             edits = _unlike(edits, self.spec.initial_state if left is None else left)
         if not edits or self.caller.grant is not None or (last is not None and not self._has_seen(last)):
             return edits
@@ -73,6 +74,13 @@ class Thread:
             and (one.content == jsonio.as_text(turn.output) or ids.is_client_call(one.id))
             for one in said
         )
+
+
+def _state_left_by(connection: sa.Connection, turn: WholeJob) -> JsonObject | None:
+    """As of its latest event, or `None` if the state had never been changed."""
+    return states.before(
+        connection, turn.conversation_id, events.seq_of(connection, turn.id, turn.events) + 1
+    )
 
 
 def _unlike(state: JsonObject, other: JsonObject) -> JsonObject:

@@ -24,7 +24,14 @@ async def refund(cents: int) -> str:
     return f"Refunded {cents}."
 
 
-assistant = Agent(name="assistant", tools=[add_item, refund, "ask_user"], state_schema=Cart)
+@tool
+async def write_note(ctx: Context, text: str) -> str:
+    """Write a note."""
+    await ctx.save_file("note.txt", text)
+    return "Written."
+
+
+assistant = Agent(name="assistant", tools=[add_item, refund, write_note, "ask_user"], state_schema=Cart)
 
 
 async def look_up_margin(guest: str) -> str:
