@@ -151,6 +151,24 @@ def test_an_upload_runs_once_if_its_answer_is_lost_and_not_at_all_if_it_is_stopp
     stack.post(f"/v1/batches/{batch_id}/cancel")
 
 
+def test_a_samples_results_are_on_the_page_before_the_rest_is_paid_for(page, stack, tmp_path):
+    stack.model.script = lambda asked: say(f"Heard {asked.user_text}")
+    file = tmp_path / "sample.csv"
+    file.write_text("text\na\nb\nc\n")
+    page.set_viewport_size({"width": 360, "height": 700})
+    choose(page, stack, file, "helper")
+    page.get_by_label("Pause after rows").fill("2")
+    press(page, "Start batch")
+    expect(page.locator("h1")).to_contain_text("sample.csv")
+    until(page, stack, page.url.rpartition("/")[2], "paused")
+    expect(rows(page, "Succeeded rows")).to_contain_text(["Heard", "Heard"])
+    expect_no_sideways_scroll(page)
+    assert stack.model.calls == 2
+    press(page, "Resume")
+    press(page, "Resume batch")
+    expect(rows(page, "Succeeded rows")).to_have_count(3)
+
+
 def test_a_paused_batch_shows_its_failures_and_a_retry_runs_them(page, stack):
     stack.model.script = lambda _: http_error(400)
     batch_id = start(stack, "text\n" + "row\n" * 20, agent="helper")

@@ -54,6 +54,7 @@ def test_a_second_message_leaves_the_first_turn_live_and_past_turns_keep_their_c
         call("pay", account=7, cents=1250),
         say("It is paid, and").chunked(10).held(Gate(), after=1),
         "You are welcome.",
+        "Goodbye.",
     ]
     visit(page, stack, "agents/helper")
     send(page, "Pay")
@@ -64,8 +65,11 @@ def test_a_second_message_leaves_the_first_turn_live_and_past_turns_keep_their_c
     press(card(page, "Approval of pay"), "Approve")
     expect(page.locator(".streaming")).to_have_text("It is paid")
     second, first = stack.list("/v1/jobs", agent="helper")[:2]
+    send(page, "Bye")
+    expect(log.get_by_text("Waiting for the turn before it")).to_have_count(2)
+    expect(page.locator(".streaming")).to_have_text("It is paid")
     stack.post(f"/v1/jobs/{first['id']}/cancel")
-    expect(log).to_contain_text("You are welcome.")
+    expect(log).to_contain_text(re.compile("You are welcome.*Goodbye", re.DOTALL))
 
     visit(page, stack, f"jobs/{second['id']}")
     page.get_by_role("link", name="Open the conversation").click()
