@@ -47,6 +47,7 @@ def test_a_tenant_meets_no_dead_end_and_the_operator_can_act_as_it(page, stack, 
         visit(page, stack, address)
         expect(page.locator("main")).to_contain_text(text)
         expect(page.locator("main")).not_to_contain_text("operator")
+        expect(page.get_by_title('the scope "admin"')).to_have_count(0)
     for operators in ("Stop", "Split traffic"):
         expect(page.get_by_role("button", name=operators)).to_have_count(0)
 

@@ -12,6 +12,7 @@ const may = (scope) => me.scopes.includes(scope) || me.scopes.includes("admin");
  */
 export function needing(scope, ...elements) {
   if (may(scope)) return elements;
+  if (scope === "admin" && me.tenant) return []; // no key of a tenant's can have it
   for (const element of elements.flat(Infinity).filter(Boolean))
     for (const control of element.matches(CONTROLS) ? [element] : element.querySelectorAll(CONTROLS))
       Object.assign(control, { disabled: true, title: `This needs a key with the scope "${scope}".` });
