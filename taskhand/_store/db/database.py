@@ -80,6 +80,7 @@ class Store:
                 may_repeat = False
 
     async def close(self) -> None:
+        await asyncio.sleep(0)  # for the last writes to reach the writer
         await asyncio.to_thread(self._writer.close)
         self._readers.shutdown(wait=False, cancel_futures=True)
         self.dialect.engine.dispose()

@@ -61,13 +61,22 @@ class Writer:
         self._waiting: Backlog[Write] = Backlog()
         self._connection: sa.Connection | None = None
         self._optimist: Optimist | None = None
+        self._gathered: list[Write] = []
         self._serial = 0
         self._closing = False
         self._thread = threading.Thread(target=self._serve, name="taskhand-writer", daemon=True)
         self._thread.start()
 
     def submit(self, write: Write) -> None:
-        self._waiting.put(write)
+        if not self._gathered:
+            self._loop.call_soon(self._hand_over)
+        self._gathered.append(write)
+
+    def _hand_over(self) -> None:
+        """Once the loop has run all that was ready, so that their writes share a commit."""
+        gathered, self._gathered = self._gathered, []
+        for write in gathered:
+            self._waiting.put(write)
 
     def close(self) -> None:
         """Commit what is waiting, unless the database is away, and stop."""
