@@ -126,7 +126,9 @@ class Transaction:
     def locked_jobs(self) -> Collection[JobRow]:
         return self._jobs.values()
 
-    def jobs(self, *conditions: sa.ColumnElement[bool], limit: int | None = None) -> list[JobRow]:
+    def jobs(
+        self, *conditions: sa.ColumnElement[bool] | sa.TextClause, limit: int | None = None
+    ) -> list[JobRow]:
         """The matching jobs of a locked conversation, in the order of their turns."""
         found = self.execute(_SELECT_JOBS.where(*conditions).order_by(JOB.c.turn, JOB.c.id).limit(limit))
         return [self._jobs.get(row["id"]) or self._adopt(row) for row in as_rows(found)]

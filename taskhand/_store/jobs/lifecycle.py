@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from taskhand._core.jobs import step_keys
 from taskhand._core.jobs.waiting import BEFORE_A_RUN, FOR_NEWS, WaitingOn
 from taskhand._core.jsonio import JsonObject
-from taskhand._store.db.tables.jobs import APPROVAL, JOB, PENDING, JobRow
+from taskhand._store.db.tables.jobs import APPROVAL, AWAITS_TURN, JOB, PENDING, JobRow
 from taskhand._store.db.tables.waits import OPEN, WAIT
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.records import budgets, counters, history, inbox, steps, webhooks
@@ -160,8 +160,6 @@ def _pass_turn(tx: Transaction, job: JobRow, held_turn: bool) -> None:
     conversation = tx.conversation(job.conversation_id)
     conversation.open_turns -= 1
     if held_turn and conversation.open_turns:
-        for following in tx.jobs(
-            JOB.c.conversation_id == conversation.id, JOB.c.waiting_on == "turn", limit=1
-        ):
+        for following in tx.jobs(JOB.c.conversation_id == conversation.id, sa.text(AWAITS_TURN), limit=1):
             enqueue(tx, following)
             tx.emit(following, "job.queued", {})

@@ -11,11 +11,20 @@ from taskhand._store.db import paging, scope
 from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.columns import first_record, one_record
 from taskhand._store.db.tables.conversations import CONVERSATION
-from taskhand._store.db.tables.jobs import JOB, RUNNING, SENT, WholeJob
-from taskhand._store.records.agents import fleet, versions
+from taskhand._store.db.tables.jobs import (
+    FINISHED,
+    HOLDS_TURN,
+    JOB,
+    RUNNING,
+    SENT,
+    SHORT_ID,
+    VERSION,
+    WholeJob,
+)
+from taskhand._store.records.agents import fleet
 
 CLOCK_SLACK_SECONDS = 600
-MAX_SHORT_ID_MATCHES = 100
+OPEN_STATUSES = ("queued", "running", "waiting")
 
 _CLIENT_METADATA = sa.type_coerce(JOB.c.options, sa.JSON)["client_metadata"]
 _LAST_TURN = sa.select(CONVERSATION.c.turns).filter_by(id=JOB.c.conversation_id).correlate(JOB)
@@ -49,12 +58,7 @@ def by_idempotency_key(connection: sa.Connection, key: str) -> WholeJob | None:
 
 
 def active_turn(connection: sa.Connection, conversation_id: str) -> str | None:
-    unfinished = (
-        JOB.c.conversation_id == conversation_id,
-        JOB.c.turn.is_not(None),
-        JOB.c.finished_at.is_(None),
-    )
-    first = sa.select(JOB.c.id).where(*unfinished).order_by(JOB.c.turn).limit(1)
+    first = sa.select(JOB.c.id).where(JOB.c.conversation_id == conversation_id, sa.text(HOLDS_TURN))
     job_id: str | None = connection.scalar(first)
     return job_id
 
@@ -68,22 +72,32 @@ def page(
     connection: sa.Connection, dialect: Dialect, wanted: JobFilter, *, before: str | None, limit: int
 ) -> paging.Page[WholeJob]:
     """Newest first."""
-    query = matching(connection, dialect, sa.select(JOB), wanted)
+    query = matching(dialect, sa.select(JOB), wanted)
     if before is not None:
         query = query.where(JOB.c.id < before)
+    if wanted.version is not None or wanted.short_id is not None or wanted.metadata:
+        query = _finished_and_open(query, limit + 1)
     large = JOB.c["input", "output", "meta", "options", "error_message"]
     return paging.read(connection, WholeJob, query.order_by(JOB.c.id.desc()), limit, *large)
 
 
-def matching(connection: sa.Connection, dialect: Dialect, query: Query, wanted: JobFilter) -> Query:
+def _finished_and_open(query: sa.Select[Any], limit: int) -> sa.Select[Any]:
+    """The same first rows, for a filter whose index has only finished jobs."""
+    ids = query.with_only_columns(JOB.c.id).where(*scope.only(JOB)).limit(limit)
+    finished = ids.where(sa.text(FINISHED)).order_by(JOB.c.id.desc())
+    # Not in an index's order, or the database might look for them among all jobs.
+    others = ids.where(JOB.c.status.in_(OPEN_STATUSES)).order_by(JOB.c.id.concat("").desc())
+    both = sa.union_all(*(sa.select(part.correlate(None).subquery()) for part in (finished, others)))
+    return sa.select(JOB).where(JOB.c.id.in_(both))
+
+
+def matching(dialect: Dialect, query: Query, wanted: JobFilter) -> Query:
     query = query.where(JOB.c.kind == "agent")
     query = query.where(*(JOB.c[name] == value for name, value in wanted.equal.items() if value is not None))
     metadata = _CLIENT_METADATA if wanted.is_clients_metadata else JOB.c.meta
-    query = query.where(
-        *(dialect.json_text(metadata, key) == value for key, value in wanted.metadata.items())
-    )
+    query = query.where(*(dialect.json_has(metadata, key, value) for key, value in wanted.metadata.items()))
     if wanted.version is not None:
-        query = query.where(versions.is_of(JOB.c.spec_hash, wanted.version))
+        query = query.where(sa.literal_column(VERSION) == wanted.version)
     if wanted.turns is not None:
         query = query.where(JOB.c.turn.is_not(None), JOB.c.batch_id.is_(None))
     if wanted.turns == "last":
@@ -100,9 +114,8 @@ def matching(connection: sa.Connection, dialect: Dialect, query: Query, wanted: 
     if wanted.finished_after is not None:
         query = query.where(JOB.c.finished_at >= wanted.finished_after)
     if wanted.short_id is not None:
-        # One pass over an index of ids. An index of their ends would cost every job a write.
-        ids = sa.select(JOB.c.id).where(*scope.only(JOB), JOB.c.id.endswith(wanted.short_id, autoescape=True))
-        query = query.where(JOB.c.id.in_(connection.scalars(ids.limit(MAX_SHORT_ID_MATCHES)).all()))
+        query = query.where(sa.literal_column(SHORT_ID) == wanted.short_id[-8:])
+        query = query.where(JOB.c.id.endswith(wanted.short_id, autoescape=True))
     return query
 
 

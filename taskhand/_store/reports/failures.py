@@ -15,7 +15,7 @@ MAX_CAUSES = 20
 def by_cause(connection: sa.Connection, dialect: Dialect, wanted: reading.JobFilter) -> JsonObject:
     """Of the matching jobs that are failed now, and so not of those that were retried."""
     failed = sa.select(*JOB.c["id", "agent", "error_code"]).where(*scope.only(JOB), sa.text(FAILED))
-    failed = reading.matching(connection, dialect, failed, wanted)
+    failed = reading.matching(dialect, failed, wanted)
     order = JOB.c.id if wanted.finished_after is None else JOB.c.finished_at  # whichever an index bounds
     newest = failed.order_by(order.desc()).limit(MAX_READ).subquery()
     cause = (newest.c.error_code.label("code"), newest.c.agent)

@@ -10,10 +10,9 @@ from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.jobs import APPROVAL, JOB, PENDING, PRIVATE_QUEUE_PREFIX
 from taskhand._store.db.tables.schedules import SCHEDULE
 from taskhand._store.db.tables.webhooks import WEBHOOK
+from taskhand._store.jobs.reading import OPEN_STATUSES
 from taskhand._store.records import counters, webhooks
 from taskhand._store.records.agents import fleet
-
-OPEN_STATUSES = ("queued", "running", "waiting")
 
 _GROUPS = JOB.c["status", "agent", "queue", "waiting_on"]
 OPEN_JOBS = (

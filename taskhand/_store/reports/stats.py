@@ -33,7 +33,7 @@ _PERIODS = {
     "30d": (30 * _DAY, 12 * _HOUR),
 }
 _USED = ("input_tokens", "output_tokens", "unpriced_calls")
-_OPEN = (*metrics.OPEN_STATUSES, "stalled", "backlog")
+_OPEN = (*reading.OPEN_STATUSES, "stalled", "backlog")
 _Totals = dict[str, dict[str, int]]
 _Agents = Collection[str] | None
 

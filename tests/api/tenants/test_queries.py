@@ -3,7 +3,8 @@
 import pytest
 import sqlalchemy as sa
 
-from harness.rows import add_job
+from harness.rows import SPEC, add_job
+from taskhand._core.spec import version_of
 from taskhand._store.batches import reading as batches
 from taskhand._store.db import scope
 from taskhand._store.jobs import reading, schedules
@@ -61,6 +62,43 @@ async def test_recent_failures_and_decisions_are_read_by_an_index(store):
 
     assert "approval_decided" in await store.read(plan, decided)
     assert "job_failed" in await store.read(plan, failed, -2)
+
+
+async def test_rare_jobs_and_the_next_turn_are_found_by_an_index(store):
+    def jobs(**wanted):
+        return lambda db: reading.page(db, store.dialect, reading.JobFilter(**wanted), before=None, limit=9)
+
+    assert "job_version" in await store.read(plan, jobs(version="0" * 12))
+    assert "job_error" in await store.read(plan, jobs(equal={"error_code": "broken"}))
+    assert "job_active_turn" in await store.read(plan, lambda db: reading.active_turn(db, "a"))
+
+
+async def test_a_filter_gives_finished_and_open_jobs_in_one_order(store):
+    statuses = ("succeeded", "queued", "failed", "running", "succeeded")
+    ids = [await add_job(store, status, metadata={"kind": "a"}) for status in statuses]
+    await add_job(store, metadata={"kind": "b"}, tenant="acme")
+    await add_job(store, metadata={"kind": "a"}, tenant="globex")
+    scope.TENANT.set("default")
+    for wanted in (
+        reading.JobFilter(metadata={"kind": "a"}),
+        reading.JobFilter(version=version_of(SPEC.hash)),
+    ):
+        found, more = [], True
+        while more:
+            before = found[-1].id if found else None
+            some, more = await store.read(reading.page, store.dialect, wanted, before=before, limit=2)
+            found += some
+        assert [job.id for job in found] == ids[::-1]
+
+
+async def test_metadata_is_matched_by_its_text(store):
+    values = ("17", 17, 17.5, True, "true", None, "null", [1, 2], [1], {"k": "17"}, 'é"', '"17"', 2**70)
+    ids = [await add_job(store, metadata={"k": value}) for value in values]
+    expected = {"17": [0, 1], "17.5": [2], "17.50": [], "true": [3, 4], "null": [6], "[1]": [8], "1": []}
+    for text, places in (expected | {'é"': [10], '"17"': [11], "1e999": []}).items():
+        wanted = reading.JobFilter(metadata={"k": text})
+        found, _ = await store.read(reading.page, store.dialect, wanted, before=None, limit=20)
+        assert [ids.index(job.id) for job in reversed(found)] == places, text
 
 
 async def test_a_short_id_finds_only_the_tenants_own_job(store):

@@ -15,7 +15,7 @@ from taskhand._store.db.tables import metadata
 
 def differences(database_url):
     def is_ours(name, *_):
-        return not (name or "").startswith("memory_terms")  # the full-text index, which the metadata lacks
+        return not (name or "").startswith(("memory_terms", "job_metadata"))  # each database has its own
 
     engine = open_dialect(Settings(database_url=database_url)).engine
     with engine.connect() as connection, warnings.catch_warnings(action="ignore"):

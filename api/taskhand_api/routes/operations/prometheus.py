@@ -14,8 +14,9 @@ from prometheus_client.metrics_core import (
 )
 
 from taskhand._core.schemas.jobs import FINAL_STATUSES
+from taskhand._store.jobs.reading import OPEN_STATUSES
 from taskhand._store.records.counters import BOUNDS_MS, QUEUE_WAIT
-from taskhand._store.reports.metrics import OPEN_STATUSES, Measures
+from taskhand._store.reports.metrics import Measures
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

@@ -74,6 +74,10 @@ class Dialect(ABC):
     def json_text(self, column: sa.ColumnElement[Any], key: str) -> sa.ColumnElement[str]:
         """A member of a JSON object: a string's content, or the JSON of any other value."""
 
+    def json_has(self, column: sa.ColumnElement[Any], key: str, text: str) -> sa.ColumnElement[bool]:
+        """Whether `json_text` gives this, in a form that an index can serve."""
+        return self.json_text(column, key) == text
+
     @abstractmethod
     def is_outage(self, error: BaseException) -> bool:
         """Whether the same statement may work later."""

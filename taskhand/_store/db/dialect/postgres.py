@@ -1,6 +1,7 @@
 """PostgreSQL: a lock for each conversation, and a group's changes in one statement."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -166,6 +167,17 @@ class Postgres(Dialect):
 
     def json_text(self, column: sa.ColumnElement[Any], key: str) -> sa.ColumnElement[str]:
         return column.op("->>", return_type=sa.Text)(sa.cast(key, sa.Text))
+
+    def json_has(self, column: sa.ColumnElement[Any], key: str, text: str) -> sa.ColumnElement[bool]:
+        same_text = super().json_has(column, key, text)
+        if text.startswith(("{", "[")):
+            return same_text
+        document = sa.cast(column, postgresql.JSONB)
+        has = document.contains({key: text})
+        with suppress(ValueError):
+            if isinstance(value := jsonio.loads_exactly(text), bool | int | float):
+                has |= document.contains({key: value}) & same_text
+        return has & (sa.cast(column, sa.Text) != sa.literal_column("'{}'"))  # as `job_metadata` has it
 
     def is_outage(self, error: BaseException) -> bool:
         if not isinstance(error, sa.exc.DBAPIError):

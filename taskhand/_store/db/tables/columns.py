@@ -67,7 +67,7 @@ def unknown(noun: str, id: str) -> NotFoundError:
     return NotFoundError(f'There is no {noun} "{tenancy.plain(id)}".', code=f"unknown_{noun}")
 
 
-def partial_index(name: str, *columns: str, where: str, unique: bool = False) -> sa.Index:
+def partial_index(name: str, *columns: str | sa.TextClause, where: str, unique: bool = False) -> sa.Index:
     """A query uses it only if it repeats `where` as literal text."""
     condition = sa.text(where)
     return sa.Index(name, *columns, unique=unique, postgresql_where=condition, sqlite_where=condition)

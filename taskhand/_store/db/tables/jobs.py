@@ -25,7 +25,12 @@ FAILED = "status = 'failed'"
 PARKED = "waiting_on = 'agent_stopped'"
 PENDING = "status = 'pending'"
 OPEN_OF_SCHEDULE = "schedule IS NOT NULL AND finished_at IS NULL"
-_HOLDS_TURN = "turn IS NOT NULL AND finished_at IS NULL AND (waiting_on IS NULL OR waiting_on <> 'turn')"
+FINISHED = "finished_at IS NOT NULL"
+AWAITS_TURN = "waiting_on = 'turn'"
+VERSION = "substr(spec_hash, 1, 12)"
+SHORT_ID = "substr(id, 29)"
+"""Its last eight characters."""
+HOLDS_TURN = "turn IS NOT NULL AND finished_at IS NULL AND (waiting_on IS NULL OR waiting_on <> 'turn')"
 
 
 class Span(TypedDict):
@@ -142,7 +147,7 @@ JOB = table(
     # Invariants: one job per idempotency key, one child per step, one active turn per conversation.
     partial_index("job_idempotency", "idempotency_key", where="idempotency_key IS NOT NULL", unique=True),
     partial_index("job_child", "parent_id", "parent_key", where="parent_id IS NOT NULL", unique=True),
-    partial_index("job_active_turn", "conversation_id", where=_HOLDS_TURN, unique=True),
+    partial_index("job_active_turn", "conversation_id", where=HOLDS_TURN, unique=True),
     sa.Index("job_conversation", "conversation_id", "id"),
     sa.Index("job_status", "status", "id"),
     sa.Index("job_agent", "agent", "id"),
@@ -150,7 +155,12 @@ JOB = table(
     partial_index("job_batch", "batch_id", "id", where="batch_id IS NOT NULL"),
     partial_index("job_schedule", "schedule", "id", where="schedule IS NOT NULL"),
     partial_index("job_schedule_open", "schedule", where=OPEN_OF_SCHEDULE),
-    partial_index("job_finished", "finished_at", where="finished_at IS NOT NULL"),
+    partial_index("job_finished", "finished_at", where=FINISHED),
+    # Of finished jobs alone, to be written once and not at every step. PostgreSQL has `job_metadata` too.
+    partial_index("job_version", sa.text(VERSION), "id", where=FINISHED),
+    partial_index("job_short_id", sa.text(SHORT_ID), where=FINISHED),
+    partial_index("job_error", "error_code", "id", where="error_code IS NOT NULL"),
+    partial_index("job_next_turn", "conversation_id", "turn", where=AWAITS_TURN),
     partial_index("job_failed", "status", "finished_at", where=FAILED),  # SQLite picks it only with status
     partial_index("job_sent", "queue", "priority", "sent_at", where=SENT),
     partial_index("job_running", "worker_id", where=RUNNING),
