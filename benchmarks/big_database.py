@@ -79,6 +79,7 @@ def fill(postgres: Any, url: str, job_id: str, copies: int, now: float) -> None:
         key = next(name for name in ("job_id", "conversation_id", "id") if name in table.c)
         source = f"copies, {table.name} WHERE {key} = '{job_id}' AND n < {copies if own else FEW}"
         postgres.query(f"INSERT INTO {table.name} ({names}) SELECT {columns} FROM {source}", url=url)
+    postgres.query("UPDATE endings_mark SET summed_through = 0", url=url)
     postgres.query("VACUUM ANALYZE", url=url)
 
 
@@ -127,9 +128,8 @@ async def one_round(store: Store, wanted: dict[str, Any], taken: dict[str, list[
         assert found, f"The {name} is empty."
     for period in ("1h", "24h", "30d"):
         for whose, tenant in (("", None), (", of a small tenant", "tenant-1"), (", of a large", "default")):
-            if not tenant or len(taken["submit"]) <= 3:  # these may be slow
-                read_stats = partial(store.read, stats.read, store.dialect, period, None)
-                await timed(f"Overview of {period}{whose}", read_stats, tenant)
+            read_stats = partial(store.read, stats.read, store.dialect, period, None)
+            await timed(f"Overview of {period}{whose}", read_stats, tenant)
 
 
 async def prune(store: Store, postgres: Any, size: int, now: float) -> None:
@@ -148,6 +148,12 @@ async def compare(postgres: Any, urls: dict[int, str], version: str, now: float)
     taken: dict[int, dict[str, list[float]]] = {size: defaultdict(list) for size in stores}
     oldest = "SELECT right(min(id), 8) FROM job"
     wanted = {size: lists(now, postgres.query(oldest, url=url)[0][0], version) for size, url in urls.items()}
+    for size, store in stores.items():
+        began = time.monotonic()
+        while await store.read(stats.sum_endings, store.dialect):  # as workers would have, meanwhile
+            pass
+        print(f"summing {size:,} jobs for tenants' overviews: {time.monotonic() - began:.1f} s")
+        postgres.query("VACUUM ANALYZE endings", url=urls[size])
     for _ in range(SAMPLES):
         for size, store in stores.items():
             await one_round(store, wanted[size], taken[size])

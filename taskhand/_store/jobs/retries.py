@@ -8,7 +8,7 @@ from taskhand._store.db.tables.conversations import MESSAGE
 from taskhand._store.db.tables.jobs import JOB, PRIVATE_QUEUE_PREFIX, STEP, JobRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import lifecycle
-from taskhand._store.records import budgets, counters, inbox, messages, steps
+from taskhand._store.records import budgets, counters, endings, inbox, messages, steps
 from taskhand._store.records.agents import versions
 from taskhand.errors import ConflictError
 
@@ -57,6 +57,7 @@ def _failed_children(tx: Transaction, parent: JobRow, *only: sa.ColumnElement[bo
 def _reopen(tx: Transaction, job: JobRow) -> None:
     versions.count(tx, job, sign=-1)
     counters.count_reopening(tx, job)
+    endings.take_back(tx, job)
     job.retried_at = tx.now
     job.error_code = job.error_message = job.finished_at = None
     _restore_unread(tx, job)

@@ -22,6 +22,8 @@ DIMENSIONS: tuple[Dimension, ...] = ("day", "agent", "model")
 AMOUNTS = tuple(column.name for column in USAGE.c if not column.primary_key)
 QUEUE_WAIT = "queue_wait"
 BOUNDS_MS = (10, 50, 250, 1000, 2500, 5000, 10_000, 30_000, 60_000, 300_000, 900_000, 3_600_000)
+KEPT_SECONDS = {60: 7 * 3600, 3600: 31 * 86400}
+"""For how long the figures of each minute are kept, and those of each hour."""
 
 _SHARD = 1 + secrets.randbelow(2**31)
 _USAGE_SHARDS = 1024

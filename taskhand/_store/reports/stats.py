@@ -16,14 +16,13 @@ from taskhand._store.db.tables.counters import REOPENED, SAMPLE
 from taskhand._store.db.tables.jobs import JOB, PRIVATE_QUEUE_PREFIX, RUNNING
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import reading
-from taskhand._store.records import counters
+from taskhand._store.records import counters, endings
 from taskhand._store.records.agents import fleet
-from taskhand._store.reports import failures, metrics
+from taskhand._store.reports import failures, metrics, retention
 
 Period = Literal["1h", "6h", "24h", "7d", "30d"]
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86400
-_KEPT_SECONDS = {_MINUTE: 7 * _HOUR, _HOUR: 31 * _DAY}
 # The length of each period, and of its intervals.
 _PERIODS = {
     "1h": (_HOUR, _MINUTE),
@@ -40,7 +39,7 @@ _Agents = Collection[str] | None
 
 def sample(tx: Transaction) -> float:
     """Record the totals, unless this minute has them. Gives the seconds until the next is due."""
-    for every, kept in _KEPT_SECONDS.items():
+    for every, kept in counters.KEPT_SECONDS.items():
         series, at = SAMPLE.c.every_seconds == every, int(tx.now // every * every)
         latest = tx.execute(sa.select(sa.func.max(SAMPLE.c.at)).where(series)).scalar()
         if latest is None or latest < at:
@@ -51,6 +50,14 @@ def sample(tx: Transaction) -> float:
             if every == _HOUR:
                 tx.execute(REOPENED.delete().where(REOPENED.c.minute < (at - kept) // _MINUTE))
     return _MINUTE - tx.now % _MINUTE
+
+
+def sum_endings(connection: sa.Connection, dialect: Dialect) -> bool:
+    """Whether there are more to sum. Apart from the group commit, which it would hold up."""
+    with retention.locking(connection, dialect, ()) as tx:
+        has_more = endings.advance(tx)
+        tx.finish()
+        return has_more
 
 
 def _totals(connection: sa.Connection) -> _Totals:
@@ -73,11 +80,12 @@ def read(connection: sa.Connection, dialect: Dialect, period: Period, agents: _A
     length, interval = _PERIODS[period]
     last = int(now // interval * interval)
     starts = range(last - length + interval, last + 1, interval)
-    if scope.TENANT.get() is None:
+    if (tenant := scope.TENANT.get()) is None:
         marks = [_sum(totals, agents) for totals in _totals_at(connection, starts)]
         _take_back_retried(connection, starts, marks, agents)
     else:
-        marks = _marks_of_tenant(connection, starts, agents)
+        within = endings.by_interval(connection, tenant, starts, _series(starts), agents)
+        marks = list(accumulate((within[at] for at in starts), initial=Counter()))
     ended = reading.JobFilter(agents=None if agents is None else frozenset(agents), finished_after=starts[0])
     return {
         "interval_seconds": interval,
@@ -90,7 +98,7 @@ def read(connection: sa.Connection, dialect: Dialect, period: Period, agents: _A
 
 def _totals_at(connection: sa.Connection, starts: range) -> list[_Totals]:
     """At each start, and now. While no worker ran they stood still, so the next sample serves."""
-    series = SAMPLE.c.every_seconds == (_MINUTE if starts.step < _HOUR else _HOUR)
+    series = SAMPLE.c.every_seconds == _series(starts)
     times = connection.scalars(sa.select(SAMPLE.c.at).where(series).order_by(SAMPLE.c.at)).all()
     chosen = [times[index] for start in starts if (index := bisect_left(times, start)) < len(times)]
     rows = connection.execute(sa.select(SAMPLE).where(series, SAMPLE.c.at.in_(chosen)))
@@ -118,28 +126,8 @@ def _take_back_retried(
             mark[status] = min(mark[status], later[status])
 
 
-def _marks_of_tenant(connection: sa.Connection, starts: range, agents: _Agents) -> list[Counter[str]]:
-    """Samples for each tenant would cost more than they save, so these are summed from its stored jobs."""
-    milliseconds = (JOB.c.finished_at - sa.func.coalesce(JOB.c.retried_at, JOB.c.created_at)) * 1000
-    is_root = JOB.c.parent_id.is_(None)  # whose usage includes its descendants'
-    spent = {name: JOB.c[name] for name in ("input_tokens", "output_tokens")}
-    ended = sa.select(
-        sa.case(*((JOB.c.finished_at >= at, at) for at in reversed(starts))).label("at"),
-        JOB.c.status,
-        sa.case(*((milliseconds <= ms, ms) for ms in counters.BOUNDS_MS), else_=2**30).label("bound"),
-        milliseconds.label("ms"),
-        *(sa.case((is_root, amount), else_=0).label(name) for name, amount in spent.items()),
-        sa.case((is_root, sa.func.coalesce(JOB.c.cost_usd, 0) * 1e9), else_=0).label("nano_usd"),
-    ).where(*scope.only(JOB), JOB.c.kind == "agent", JOB.c.finished_at >= starts[0])
-    jobs = (ended if agents is None else ended.where(JOB.c.agent.in_(agents))).subquery()
-    group, amounts = jobs.c["at", "status", "bound"], (*spent, "nano_usd")
-    sums = sa.select(*group, sa.func.count(), *(sa.func.sum(jobs.c[name]) for name in ("ms", *amounts)))
-    within: dict[int, Counter[str]] = {at: Counter() for at in starts}
-    for at, status, bound, count, ms, *used in connection.execute(sums.group_by(*group)):
-        within[at].update({status: count, **dict(zip(amounts, map(round, used), strict=True))})
-        if status == "succeeded":
-            within[at].update({f"jobs:{bound}": count, f"ms:{bound}": round(ms)})
-    return list(accumulate(within.values(), initial=Counter()))
+def _series(starts: range) -> int:
+    return _MINUTE if starts.step < _HOUR else _HOUR
 
 
 def _sum(totals: _Totals, agents: _Agents) -> Counter[str]:

@@ -23,6 +23,7 @@ OUTLIVE_CONVERSATIONS = {
     *("batch", "batch_row"),  # pruned with their batch
     *("file", "file_use"),  # a file goes with the last conversation that has it
     *("monthly_budget", "reopened", "tenant_usage", "version_total"),  # totals too
+    *("endings", "endings_mark"),
     *("memory", "schedule", "secret", "tenant"),  # erased on request, never pruned
 }
 

@@ -9,11 +9,12 @@ from taskhand._core.schemas.jobs import RetryRequest
 from taskhand._core.settings import Settings
 from taskhand._core.spec import AgentSpec
 from taskhand._store import Store
+from taskhand._store.db import scope
 from taskhand._store.db.migrations import migrate
-from taskhand._store.db.tables.counters import SAMPLE
+from taskhand._store.db.tables.counters import ENDINGS, SAMPLE
 from taskhand._store.db.tables.jobs import JOB
 from taskhand._store.jobs import lifecycle, retries, submission
-from taskhand._store.records import counters
+from taskhand._store.records import counters, endings
 from taskhand._store.reports import failures, stats
 from taskhand_api.routes.operations.stats import Stats
 
@@ -135,3 +136,41 @@ async def test_a_retried_job_counts_once_and_takes_the_time_of_its_last_attempt(
         assert (found.total.succeeded, found.total.failed, found.total.p50_seconds) == (1, 1, 2)
         assert [one.failed for one in found.intervals if one.failed] == [found.intervals[-1].failed] == [1]
         assert [(cause.code, cause.jobs) for cause in found.failures] == [("budget", 1)]
+
+
+async def test_a_tenants_figures_are_the_same_before_during_and_after_their_summing(fleet, monkeypatch):
+    monkeypatch.setattr(endings, "JOBS_AT_ONCE", 2)
+    mended = await fleet.end(59.9, error="timeout", cost=0.25)
+    for at, took in ((60, 0.5), (60, 0.5), (60, 20), (3599.7, 0.5), (3600, 0.5), (3690, 0.5)):
+        await fleet.end(at, took=took, agent="b" if took == 20 else "a")
+    lately = await fleet.end(3695, error="timeout")
+    await fleet.write(3696, lambda tx: tx.execute(JOB.update().values(cost_usd=0.25)).close())
+    scope.TENANT.set("default")
+
+    async def figures():
+        asked = (("1h", None), ("6h", None), ("24h", None), ("30d", ["b"]))
+        return [(await fleet.read(3710, *one)).intervals for one in asked]
+
+    before, rounds = await figures(), 1
+    assert [one.succeeded for one in before[0][-3:]] == [1, 1, 1]
+    assert [(one.succeeded, one.failed, one.cost_usd) for one in before[2][-2:]] == [
+        (4, 1, 1.25),
+        (2, 1, 0.75),
+    ]
+    assert (before[3][-1].succeeded, before[3][-1].p50_seconds) == (1, 20)
+    while await fleet.write(3700, endings.advance):
+        rounds += 1
+        assert await figures() == before
+    assert (rounds, await figures()) == (2, before)
+    for job_id in (mended, lately):
+        await fleet.retry(3705, job_id)
+    await fleet.write(3800, endings.advance)
+    while await fleet.write(3900, endings.advance):
+        pass
+    await fleet.write(3900, lambda tx: tx.execute(JOB.delete()).close())
+    total = (await fleet.read(3900, "24h")).total
+    assert (total.succeeded, total.failed, total.cost_usd) == (8, 0, 2)
+    scope.TENANT.set("acme")
+    assert (await fleet.read(3900, "24h")).total.succeeded == 0
+    assert not await fleet.store.read(stats.sum_endings, fleet.store.dialect)  # years later
+    assert not await fleet.store.read(lambda connection: connection.execute(ENDINGS.select()).all())

@@ -12,12 +12,17 @@ from taskhand._store.reports import erasure, retention, stats
 from taskhand_workers.base import tasks
 
 MAX_PERIOD_SECONDS = 3600
+CATCH_UP_SECONDS = 0.1
 
 log = logging.getLogger(__name__)
 
 
 async def sample_forever(store: Store) -> None:
-    await tasks.repeat("Sampling the totals", lambda: store.write(stats.sample), retry_seconds=10)
+    async def sample() -> float:
+        seconds = await store.write(stats.sample)
+        return CATCH_UP_SECONDS if await store.read(stats.sum_endings, store.dialect) else seconds
+
+    await tasks.repeat("Sampling the totals", sample, retry_seconds=10)
 
 
 async def erase_forever(settings: Settings, store: Store) -> None:

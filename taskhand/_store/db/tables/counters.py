@@ -108,3 +108,39 @@ class SampleRow:
 
 
 SAMPLE = table("sample", SampleRow, "every_seconds at")
+
+
+@dataclass(kw_only=True)
+class EndingsRow:
+    """A tenant's jobs that ended in one minute or hour: see `records/endings.py`."""
+
+    tenant: Id
+    every_seconds: int
+    at: int
+    agent: Id
+    status: Id
+    up_to_ms: int
+    jobs: int = 0
+    total_ms: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    nano_usd: int = 0
+
+
+ENDINGS = table(
+    "endings",
+    EndingsRow,
+    "tenant every_seconds at agent status up_to_ms",
+    sa.Index("endings_age", "every_seconds", "at"),
+)
+
+
+@dataclass(kw_only=True)
+class EndingsMarkRow:
+    """There is one."""
+
+    id: Id
+    summed_through: float
+
+
+ENDINGS_MARK = table("endings_mark", EndingsMarkRow, "id")
