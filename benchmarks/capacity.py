@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from collections import Counter
 from collections.abc import Callable
 from datetime import datetime
@@ -121,35 +122,40 @@ def long_jobs(postgres: Any) -> None:
 def turns(postgres: Any, rounds: int = 5, each: int = 20) -> None:
     """The turns around the 10th, the 100th and the 1,000th, measured by turns.
 
-    Beside them are 10th turns whose prompt is as large, since their first message holds as much text.
+    Beside them are 10th turns with as long a history, which was loaded and not talked.
     """
     said, url = "Please tell me more about that, in a sentence or two. " * 2, postgres.new_database()
     model, count = ScriptedModel(lambda _: say(said * 2), record=False), rounds * each
 
-    def talk(conversation: str, text: str = said) -> None:
-        body = {"agent": "talker", "input": text, "conversation_id": conversation}
+    def talk(conversation: str) -> None:
+        body = {"agent": "talker", "input": said, "conversation_id": conversation}
         job = stack.post("/v1/jobs?wait=60", body)
         assert job["status"] == "succeeded", job["error"]
 
-    def begin(name: str, turns: int, first: str = said) -> str:
-        for turn in range(turns):
-            talk(name, said if turn else first)
+    def begin(name: str, turns: int) -> str:
+        for _ in range(turns):
+            talk(name)
         return name
 
-    def early(size: int) -> list[str]:
-        """Turns 6 to 15 of many conversations. The JSON around a turn's text takes about 62 bytes."""
-        first = said * (1 + (size - 10) * (3 * len(said) + 62) // len(said))
-        return [name for n in range(count // 10) for name in [begin(f"early-{size}-{n}", 5, first)] * 10]
+    def early(history: list[dict[str, str]]) -> list[str]:
+        """Turns 6 to 15 of many conversations."""
+        names = [str(uuid.uuid4()) for _ in range(count // 10)]
+        for name in names:
+            stack.http.put(f"/v1/conversations/{name}/messages?agent=talker", json=history).raise_for_status()
+        return [name for name in names for name in [begin(name, 5)] * 10]
 
     with harness.Stack({"agents/talker.md": "Talk."}, model, database_url=url) as stack:
         stack.start()
         parts = {"API": stack.api.pid, "worker": stack.workers[0].pid, "PostgreSQL": postgres.pid}
+        turn = [{"role": "user", "content": said}, {"role": "assistant", "content": said * 2}]
+        as_one = [{"role": "user", "content": str(turn * 940)}, turn[1]]
         kinds = {
-            "turn 10": early(10),
+            "turn 10": early([]),
             "turn 100": [begin("long", 100 - count // 2)] * count,
-            "turn 10, with as large a prompt": early(100),
+            "turn 10, with the prompt of turn 100": early(turn * 90),
             "turn 1,000": [begin("longer", 1000 - count)] * count,
-            "turn 10, with as large a prompt as that": early(1000 - count // 2),
+            "turn 10, with the prompt of turn 1,000": early(turn * 940),
+            "turn 10, with as much text in one message": early(as_one),
         }
         spent: dict[str, Counter[str]] = {kind: Counter() for kind in kinds}
         for start in range(0, count, each):
