@@ -73,8 +73,11 @@ def erase(
         delete(connection, [conversation_id])
 
 
-async def prune(store: Store, age_seconds: float, *, dry_run: bool = False) -> Pruned:
-    """Delete what has been finished and untouched for this long. It is safe beside any other work."""
+async def prune(store: Store, age_seconds: float, *, dry_run: bool = False, shares: bool = False) -> Pruned:
+    """Delete what has been finished and untouched for this long. It is safe beside any other work.
+
+    One that `shares` the work passes over what is locked, so that the rates of many workers add up.
+    """
     cutoff = await store.read(store.dialect.now) - age_seconds
     conversations = jobs = 0
     after = ""
@@ -85,7 +88,7 @@ async def prune(store: Store, age_seconds: float, *, dry_run: bool = False) -> P
             if dry_run:
                 gone = Pruned(len(ids), await store.read(_count_jobs, ids))
             else:
-                gone = await store.read(_prune_some, store.dialect, ids, cutoff)
+                gone = await store.read(_prune_some, store.dialect, ids, cutoff, shares)
             conversations, jobs = conversations + gone.conversations, jobs + gone.jobs
         await asyncio.sleep(time.monotonic() - began)  # half the time is left to other work
     ended = await store.read(reading.ended_before, cutoff)
@@ -155,8 +158,12 @@ def _count_jobs(connection: sa.Connection, ids: Sequence[str]) -> int:
     return connection.execute(sa.select(sa.func.count()).where(JOB.c.conversation_id.in_(ids))).scalar_one()
 
 
-def _prune_some(connection: sa.Connection, dialect: Dialect, ids: Sequence[str], cutoff: float) -> Pruned:
-    with locking(connection, dialect, ids):
+def _prune_some(
+    connection: sa.Connection, dialect: Dialect, ids: Sequence[str], cutoff: float, shares: bool
+) -> Pruned:
+    with locking(connection, dialect, ()):
+        wanted = sa.select(CONVERSATION.c.id).where(CONVERSATION.c.id.in_(ids)).order_by(CONVERSATION.c.id)
+        ids = connection.scalars(wanted.with_for_update(skip_locked=shares)).all()
         # Look again under the lock: a turn or a retry may have come since.
         still = _expired(connection, ids, cutoff)
         pruned = Pruned(len(still), _count_jobs(connection, still))

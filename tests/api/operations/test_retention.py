@@ -49,7 +49,8 @@ def test_no_table_is_forgotten():
 def test_every_delete_has_an_index():
     for column, tables in (("job_id", retention.BY_JOB), ("conversation_id", retention.BY_CONVERSATION)):
         for table in tables:
-            assert column in {index.columns[0].name for index in (table.primary_key, *table.indexes)}, table
+            firsts = [table.primary_key.columns[0], *(index.expressions[0] for index in table.indexes)]
+            assert any(first is table.c[column] for first in firsts), table
 
 
 def test_erasure_leaves_no_trace_and_spares_the_neighbours(stack, receiver):
@@ -174,6 +175,17 @@ async def test_a_turn_that_comes_after_the_search_keeps_its_conversation(store, 
     monkeypatch.setattr(retention, "_prune_some", submit_then_prune)
     assert await retention.prune(store, 30 * DAY) == (0, 0, 0)
     assert await store.read(reading.get, first)
+
+
+async def test_a_worker_passes_over_what_another_is_pruning(store):
+    if store.dialect.engine.name == "sqlite":
+        pytest.skip("SQLite has one lock for all.")
+    for name in ("taken", "free"):
+        await add_job(store, conversation_id=name)
+    await grow_old(store, 31)
+    with store.dialect.engine.connect() as other, retention.locking(other, store.dialect, ["taken"]):
+        assert await retention.prune(store, 30 * DAY, shares=True) == (1, 1, 0)
+    assert await conversations(store) == {"taken"}
 
 
 async def test_a_turn_that_waits_for_an_erasure_begins_a_new_conversation(store, monkeypatch):

@@ -42,7 +42,7 @@ async def tidy_forever(settings: Settings, store: Store) -> None:
 
     async def tidy() -> float:
         await store.write(counters.merge_tallies)
-        if age is not None and any(pruned := await retention.prune(store, age)):
+        if age is not None and any(pruned := await retention.prune(store, age, shares=True)):
             log.info("Pruned %s.", pruned)
         await contents.sweep(store)
         return random.uniform(0, period)  # so that workers seldom meet
