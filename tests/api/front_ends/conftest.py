@@ -17,7 +17,7 @@ ADMIN = "admin-key-for-tests"
 def node():
     pytest.importorskip("ag_ui")
     if not (shutil.which("node") and (HERE / "node_modules/@ag-ui/client").is_dir()):
-        pytest.skip("It needs Node, and `npm install --no-package-lock --prefix tests/api/ag_ui`.")
+        pytest.skip("It needs Node, and `npm install --no-package-lock --prefix tests/api/front_ends`.")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8", "bufsize": 1}
     with subprocess.Popen(["node", HERE / "page.mjs"], **pipes) as process:
         yield process
