@@ -10,6 +10,7 @@ from typing import Annotated
 from fastapi import Depends
 from starlette.requests import HTTPConnection
 
+from taskhand._core.files import scratch
 from taskhand._core.messaging import broker
 from taskhand._core.messaging.notices import Outbox
 from taskhand._core.settings import Settings
@@ -48,6 +49,7 @@ class Services:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        await asyncio.to_thread(scratch.remove_leftovers)
         chores = [
             asyncio.create_task(work)
             for work in (self.broker.listen("api", self._on_notice), self.broker.watch(), self.hub.tick())

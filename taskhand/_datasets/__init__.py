@@ -6,7 +6,6 @@ from taskhand._datasets.options import ReadOptions
 from taskhand._datasets.reading import Dataset, Problem, Row, open_dataset
 from taskhand._datasets.results import (
     MEDIA_TYPES,
-    SCRATCH_PREFIX,
     Result,
     ResultFormat,
     output_schema_of,
@@ -17,7 +16,6 @@ __all__ = [
     "MAX_FILE_BYTES",
     "MAX_ROWS",
     "MEDIA_TYPES",
-    "SCRATCH_PREFIX",
     "Dataset",
     "Problem",
     "ReadOptions",

@@ -22,9 +22,6 @@ MEDIA_TYPES: dict[ResultFormat, str] = {
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
 }
 
-SCRATCH_PREFIX = "taskhand-upload-"
-"""Of the temporary folders that hold a batch's file or its results."""
-
 _CHUNK_BYTES = 2**16
 _JOB_COLUMNS = ("job.status", "job.error", "job.cost_usd", "job.id")
 _TRIAL_KEYS = ("variant", "label", "repeat", "score", "reason", "judge_cost_usd")
@@ -96,7 +93,7 @@ def write_results(
 
     notation = Notation(decimal, point_is_usual=delimiter != ";") if source_format in ("csv", "tsv") else None
     original = Original(len(columns), has_dates=source_format == "xlsx", notation=notation)
-    return write_workbook(header, rows, SCRATCH_PREFIX, original)
+    return write_workbook(header, rows, original)
 
 
 def output_fields(schema: JsonObject | None) -> list[str]:

@@ -1,7 +1,6 @@
 """Writing xlsx. The rows wait in temporary files, since the zip is made only after the last."""
 
 import re
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,12 +8,12 @@ from datetime import datetime
 from functools import cache, partial
 from itertools import chain
 from math import isfinite
-from pathlib import Path
 from typing import Any
 
 from xlsxwriter import Workbook
 
 from taskhand._core import jsonio
+from taskhand._core.files import scratch
 from taskhand._datasets.notation import Notation
 
 MAX_CELL_CHARACTERS = 32_767
@@ -39,12 +38,10 @@ class Original:
     notation: Notation | None
 
 
-def write_workbook(
-    header: list[str], rows: Iterator[list[Any]], scratch_prefix: str, original: Original
-) -> Iterator[bytes]:
-    with tempfile.TemporaryDirectory(prefix=scratch_prefix) as folder:
-        path = Path(folder, "results.xlsx")
-        with Workbook(path, {"constant_memory": True, "tmpdir": folder, "use_zip64": True}) as book:
+def write_workbook(header: list[str], rows: Iterator[list[Any]], original: Original) -> Iterator[bytes]:
+    with scratch.folder() as folder:
+        path = folder / "results.xlsx"
+        with Workbook(path, {"constant_memory": True, "tmpdir": str(folder), "use_zip64": True}) as book:
             style = cache(lambda **properties: book.add_format(properties))
             sheet = book.add_worksheet("Results")
             sheet.freeze_panes(1, 0)

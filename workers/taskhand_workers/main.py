@@ -12,6 +12,7 @@ from typing import NoReturn
 
 import uvloop
 
+from taskhand._core.files import scratch
 from taskhand._core.messaging import broker
 from taskhand._core.settings import Settings
 from taskhand._core.spec import DEFAULT_QUEUE
@@ -32,6 +33,7 @@ def serve(settings: Settings, *, queues: Sequence[str] | None, health_file: Path
     """Run until SIGTERM or SIGINT, then drain. A second signal cuts the grace period short."""
     broker.refuse_cluster(settings.redis_url)
     raise_open_file_limit()
+    scratch.remove_leftovers()
     project = startup.load(settings)
     migrate(settings, wait_seconds=DATABASE_WAIT_SECONDS)
     queues = queues or sorted({DEFAULT_QUEUE, *(agent.spec.queue for agent in project.agents.values())})

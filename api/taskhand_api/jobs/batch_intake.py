@@ -1,6 +1,5 @@
 """Accepting a batch: check the whole file, load its rows, and only then let it run."""
 
-import asyncio
 import contextlib
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -122,7 +121,6 @@ async def take_in(
     spec = work.spec
     if options.webhook_url is not None:
         webhooks.check_url(options.webhook_url, api.settings)
-    await asyncio.to_thread(uploads.remove_leftovers)
     with uploads.scratch_folder() as folder:
         upload = await uploads.receive(request, folder, options.name)
         claim = _claim(caller, upload, options, idempotency_key, work)

@@ -3,13 +3,11 @@
 import asyncio
 import hashlib
 import pickle
-import shutil
-import tempfile
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -19,11 +17,11 @@ from fastapi import Request
 
 from taskhand import _datasets as datasets
 from taskhand._core import jsonio
+from taskhand._core.files import scratch
 from taskhand._store.db.dialect import Row
 from taskhand.errors import BadRequestError, InvalidInputError, TaskhandError
 from taskhand_api.http import bodies
 
-LEFT_OVER_SECONDS = 86400
 MAX_PROBLEMS = 100
 """An error lists this many bad rows, and counts the rest."""
 PREVIEW_ROWS = 5
@@ -73,22 +71,11 @@ class Checked:
                 yield pickle.load(file)
 
 
-def remove_leftovers() -> None:
-    """Those of an API process that was killed during an upload, or while it wrote a workbook."""
-    for folder in Path(tempfile.gettempdir()).glob(f"{datasets.SCRATCH_PREFIX}*"):
-        with suppress(OSError):  # it is gone already, or is another user's
-            if (
-                max(file.stat().st_mtime for file in (folder, *folder.iterdir()))
-                < time.time() - LEFT_OVER_SECONDS
-            ):
-                shutil.rmtree(folder)
-
-
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     try:
-        with tempfile.TemporaryDirectory(prefix=datasets.SCRATCH_PREFIX) as folder:
-            yield Path(folder)
+        with scratch.folder() as folder:
+            yield folder
     except OSError as error:
         message = f"The API cannot keep the upload ({error.strerror}). Give it a TMPDIR with enough room."
         raise TaskhandError(message, code="no_room") from error

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 from taskhand._core import tenancy
+from taskhand._core.files import scratch
 from taskhand._core.files.decoding import decode
 from taskhand._core.jsonio import clean_text
 from taskhand.errors import InvalidInputError, TooLargeError
@@ -32,11 +33,7 @@ def erase_tenant(safe_dir: Path | None, tenant: str) -> None:
         return
     if folder.parent.is_symlink() or folder.is_symlink():
         return  # no job has used it
-    for parent, names, _ in os.walk(folder):  # a command may have locked its own folders
-        for path in (Path(parent, name) for name in names):
-            if not path.is_symlink() and not os.access(path, os.R_OK | os.W_OK | os.X_OK):
-                path.chmod(0o700)
-    shutil.rmtree(folder)
+    scratch.remove(folder)
 
 
 def resolve(safe_dir: Path | None, path: str) -> Path:

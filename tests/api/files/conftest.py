@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Stack
+from harness import Stack, eventually
 from harness.docs import examples
 from harness.servers import S3Server
 from taskhand.testing import ScriptedModel
@@ -27,6 +27,9 @@ class FileStack(Stack):
     def made(self, job):
         return self.list(f"/v1/jobs/{job['id']}/files")
 
+    def scratch(self):
+        return set(self.folder.glob("tmp/taskhand-*"))
+
     def objects(self):
         """The names of all that the store holds, whatever the database says."""
         if self.s3:
@@ -41,9 +44,11 @@ def shared_stack(request):
         if request.param == "postgresql-s3":
             s3 = cleanup.enter_context(S3Server())
             url = request.getfixturevalue("postgres_server").new_database()
-        env = {"TASKHAND_ADMIN_KEY": ADMIN_KEY, **(s3.env if s3 else {})}
+        env = {"TASKHAND_ADMIN_KEY": ADMIN_KEY, "ANTHROPIC_API_KEY": "scripted", **(s3.env if s3 else {})}
         stack = FileStack(CONFIG, ScriptedModel(), database_url=url, env=env)
         stack.s3 = s3
+        (stack.folder / "tmp").mkdir()
+        stack.env["TMPDIR"] = str(stack.folder / "tmp")
         yield cleanup.enter_context(stack).start()
         assert "Traceback" not in stack.api.log
 
@@ -54,6 +59,7 @@ def stack(shared_stack):
     shared_stack.model.reset(lambda request: request.user_text)
     yield shared_stack
     shared_stack.model.verify()
+    eventually(lambda: not shared_stack.scratch())
 
 
 on_a_folder = pytest.mark.parametrize("shared_stack", ["sqlite-folder"], indirect=True)

@@ -4,7 +4,9 @@ import base64
 import json
 import os
 
-from taskhand.testing import http_error
+import pytest
+
+from taskhand.testing import call, http_error, say
 
 from .conftest import on_a_folder
 from .samples import pdf, png
@@ -38,6 +40,31 @@ def test_each_wire_gets_pictures_and_pdfs_and_the_steps_hold_only_references(sta
         {"type": "input_image", "image_url": url("image/png", png()), "detail": "auto"},
         {"type": "input_file", "filename": "b.pdf", "file_data": url("application/pdf", report)},
     ]
+
+
+def test_claude_gets_them_as_blocks_and_a_tools_picture_too(stack):
+    def source(kind, data):
+        return {"type": "base64", "media_type": kind, "data": base64.b64encode(data).decode()}
+
+    pytest.importorskip("anthropic")
+    stack.model.reset([call("screenshot"), say("Seen.")])
+    report = pdf("Sales rose.")
+    assert not run(stack, "claude", stack.upload("a.png", png()), stack.upload("b.pdf", report))["warnings"]
+    given, _, returned = (turn["content"] for turn in stack.model.requests[1].body["messages"])
+    assert [(block["type"], block["source"]) for block in given + returned if "source" in block] == [
+        ("image", source("image/png", png())),
+        ("document", source("application/pdf", report)),
+        ("image", source("image/png", png()[:8] + b"screen")),
+    ]
+    assert returned[0]["type"] == "tool_result"
+
+
+def test_the_responses_wire_carries_a_tools_picture(stack):
+    stack.model.reset([call("screenshot"), say("Seen.")])
+    run(stack, "responses")
+    *_, result, shown = stack.model.requests[1].body["input"]
+    assert result["type"] == "function_call_output"
+    assert shown["content"][-1]["image_url"] == url("image/png", png()[:8] + b"screen")
 
 
 def test_a_model_that_takes_no_pdfs_gets_their_text(stack):

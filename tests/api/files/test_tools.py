@@ -4,6 +4,7 @@ import base64
 
 import pytest
 
+from harness import eventually
 from taskhand.testing import call, http_error, say
 from taskhand_workers.sandbox import launch
 
@@ -117,6 +118,19 @@ def test_a_link_among_the_outputs_is_not_followed(stack):
     (private := stack.folder / "private.txt").write_text("private")
     job = run(stack, "handy", call("shell_run", command=f'ln -s {private} "$OUTPUTS/a"'), result)
     assert made(stack, job) == []
+
+
+@confined
+@on_a_folder
+def test_the_copies_that_a_killed_worker_leaves_are_removed_by_the_next(stack):
+    stack.model.reset([call("shell_run", command="sleep 60")])
+    job = stack.submit("handy", files=[stack.upload("in.txt", b"tea")["id"]])
+    eventually(lambda: len(stack.scratch()) == 3)
+    stack.workers[-1].kill()
+    assert [path.read_text() for path in stack.folder.glob("tmp/*/in.txt")] == ["tea"]
+    stack.post(f"/v1/jobs/{job['id']}/cancel")
+    stack.start_worker()
+    eventually(lambda: not stack.scratch())
 
 
 @confined

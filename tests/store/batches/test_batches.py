@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import os
 import re
 import signal
 import socket
@@ -23,7 +22,7 @@ from taskhand._store.db.tables.jobs import PRIORITIES
 from taskhand.client._types import BatchOptions
 from taskhand.errors import InvalidInputError
 from taskhand.testing import Gate, ScriptedModel, http_error, say
-from taskhand_api.jobs import batch_intake, uploads
+from taskhand_api.jobs import batch_intake
 
 KEY = "batch-test-admin-key-0123456789abcdef"
 SLOTS, WINDOW = 10, 8
@@ -224,17 +223,6 @@ def test_a_file_over_the_limit_is_refused_before_it_is_sent(stack):
         head = f"POST /v1/batches?agent=triage HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {KEY}\r\n"
         connection.sendall(f"{head}Content-Length: {datasets.MAX_FILE_BYTES + 1}\r\n\r\n".encode())
         assert connection.recv(12) == b"HTTP/1.1 413"
-
-
-def test_only_old_files_of_a_killed_upload_are_removed(tmp_path, monkeypatch):
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    for name in ("taskhand-upload-old", "taskhand-upload-new", "other"):
-        (tmp_path / name).mkdir()
-        if "new" in name:
-            (tmp_path / name / "upload").touch()
-        os.utime(tmp_path / name, (0, 0))
-    uploads.remove_leftovers()
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["other", "taskhand-upload-new"]
 
 
 def test_an_idempotency_key_makes_one_batch(stack):

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import random
 
+from taskhand._core.files import scratch
 from taskhand._core.settings import Settings
 from taskhand._store import Store
 from taskhand._store.records import counters
@@ -44,6 +45,7 @@ async def tidy_forever(settings: Settings, store: Store) -> None:
         await store.write(counters.merge_tallies)
         if age is not None and any(pruned := await retention.prune(store, age, shares=True)):
             log.info("Pruned %s.", pruned)
+        await asyncio.to_thread(scratch.remove_leftovers)
         await contents.sweep(store)
         return random.uniform(0, period)  # so that workers seldom meet
 

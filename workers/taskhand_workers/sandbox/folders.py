@@ -10,7 +10,8 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from taskhand_workers.sandbox import launch, limits
+from taskhand._core.files import scratch
+from taskhand_workers.sandbox import limits
 
 
 @dataclass(frozen=True)
@@ -18,10 +19,10 @@ class Folders:
     files: Path
     outputs: Path
 
-    def link_into(self, folder: str) -> None:
+    def link_into(self, folder: Path) -> None:
         """Before any code has run there."""
         for name, target in vars(self).items():
-            Path(folder, name).symlink_to(target)
+            (folder / name).symlink_to(target)
 
     def output_names(self) -> list[str]:
         """One more than may be saved, if there are more."""
@@ -45,5 +46,5 @@ class Folders:
 
 @asynccontextmanager
 async def folders() -> AsyncIterator[Folders]:
-    async with launch.scratch_folder() as files, launch.scratch_folder() as outputs:
-        yield Folders(Path(files), Path(outputs))
+    async with scratch.async_folder() as files, scratch.async_folder() as outputs:
+        yield Folders(files, outputs)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from taskhand._core import jsonio
+from taskhand._core.files import scratch
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import ToolSpec
 from taskhand.errors import ToolError
@@ -153,14 +154,14 @@ class Interpreter:
 
     async def _start(self) -> None:
         await self._held.enter_async_context(self._slots.one())
-        scratch = await self._held.enter_async_context(launch.scratch_folder())
+        home = await self._held.enter_async_context(scratch.async_folder())
         if folders := self._folders:
-            folders.link_into(scratch)
+            folders.link_into(home)
         command = launch.confined_command(
             self._confinement,
             "repl",
-            cwd=scratch,
-            writable=[scratch, *([str(folders.outputs)] if folders else ())],
+            cwd=str(home),
+            writable=[str(home), *([str(folders.outputs)] if folders else ())],
             readable=[str(folders.files)] if folders else (),
             message_bytes=limits.MAX_MESSAGE_BYTES,
             out_of_memory_status=_OUT_OF_MEMORY_STATUS,
@@ -170,8 +171,8 @@ class Interpreter:
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.STDOUT,
-            cwd=scratch,
-            env=launch.environment(scratch) | {"PYTHONHASHSEED": str(self._seed % 2**32)},
+            cwd=str(home),
+            env=launch.environment(home) | {"PYTHONHASHSEED": str(self._seed % 2**32)},
             start_new_session=True,
             limit=limits.MAX_MESSAGE_BYTES,
         )

@@ -1,6 +1,5 @@
 """Which confinement this machine offers, and the command line that starts a process under it."""
 
-import asyncio
 import contextlib
 import json
 import os
@@ -9,8 +8,7 @@ import site
 import subprocess
 import sys
 import sysconfig
-import tempfile
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
@@ -102,20 +100,10 @@ def confined_command(
     return command
 
 
-def environment(scratch: str) -> dict[str, str]:
+def environment(home: Path) -> dict[str, str]:
     """Nothing of the worker's."""
     one_thread = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-    return {"HOME": scratch, "TMPDIR": scratch, "TZ": "UTC0", "LANG": "C.UTF-8", **one_thread}
-
-
-@contextlib.asynccontextmanager
-async def scratch_folder() -> AsyncIterator[str]:
-    folder = os.path.realpath(tempfile.mkdtemp(prefix="taskhand-scratch-"))
-    try:
-        yield folder
-    finally:
-        with contextlib.suppress(RecursionError):
-            await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+    return {"HOME": str(home), "TMPDIR": str(home), "TZ": "UTC0", "LANG": "C.UTF-8", **one_thread}
 
 
 def _packages() -> list[str]:

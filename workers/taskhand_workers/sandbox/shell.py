@@ -5,6 +5,7 @@ import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 
+from taskhand._core.files import scratch
 from taskhand.errors import InvalidInputError
 from taskhand_workers.sandbox import launch, limits
 from taskhand_workers.sandbox.folders import Folders
@@ -51,14 +52,14 @@ async def run_shell(
         )
     watch = {"processes": limits.MAX_SHELL_PROCESSES, "memory_bytes": limits.MAX_MEMORY_BYTES}
     named = {name.upper(): str(path) for name, path in vars(folders).items()} if folders else {}
-    async with limits.TOOL_PROCESSES.one(), launch.scratch_folder() as scratch:
+    async with limits.TOOL_PROCESSES.one(), scratch.async_folder() as home:
         process = await asyncio.create_subprocess_exec(
             *launch.child_command("watchdog", watch),
             *launch.confined_command(
                 confinement,
                 "shell",
                 cwd=str(cwd),
-                writable=[str(folder), scratch, *([named["OUTPUTS"]] if named else ())],
+                writable=[str(folder), str(home), *([named["OUTPUTS"]] if named else ())],
                 readable=[*launch.PROGRAMS, *([named["FILES"]] if named else ())],
                 hidden=[str(hidden)] if hidden else [],
             ),
@@ -67,7 +68,7 @@ async def run_shell(
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
             cwd=cwd,
-            env=launch.environment(scratch) | named | {"PATH": "/usr/local/bin:/usr/bin:/bin"},
+            env=launch.environment(home) | named | {"PATH": "/usr/local/bin:/usr/bin:/bin"},
             start_new_session=True,
         )
         assert process.stdin and process.stdout and process.stderr

@@ -4,12 +4,10 @@ import asyncio
 import base64
 import codecs
 import re
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 
 from taskhand._core import jsonio
-from taskhand._core.files import decoding, media
+from taskhand._core.files import decoding, media, scratch
 from taskhand._core.jsonio import JsonObject
 from taskhand._store import Store
 from taskhand._store.db.tables.files import FileRow
@@ -109,12 +107,11 @@ class FileParts:
         raise ValueError("it is neither text, a PDF, nor a PNG, JPEG, GIF or WebP picture")
 
     async def _pdf(self, file: FileRow, limit: int) -> tuple[str, str | None]:
-        async with self._processes:
-            with tempfile.NamedTemporaryFile(prefix="taskhand-pdf-") as copy:
+        async with self._processes, scratch.async_folder() as folder:
+            with (path := folder / "copy.pdf").open("wb") as copy:
                 async for piece in contents.read(self._store, file):
                     await asyncio.to_thread(copy.write, piece)
-                copy.flush()
-                pages, texts = await pdf_text.extract(Path(copy.name), limit)
+            pages, texts = await pdf_text.extract(path, limit)
         if not any(texts):
             raise ValueError(
                 "this PDF has no text, as with a scan, and the model was not sent its pages as pictures"

@@ -47,7 +47,8 @@ async def draft(ctx: Context) -> str:
 
 tools = [shout, shout_apart, peek, chart, screenshot, draft, "python_interpreter", "shell_run", "agent_call"]
 sighted = Agent(name="sighted", model="sighted")
-responses = Agent(name="responses", model="responses")
+responses = Agent(name="responses", model="responses", tools=[screenshot])
+claude = Agent(name="claude", model="claude", tools=[screenshot])
 local = Agent(name="local", model="local")
 handy = Agent(name="handy", model="local", tools=tools)
 coder = Agent(name="coder", model="local", strategy="code", tools=[shout])
