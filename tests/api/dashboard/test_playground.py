@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 from harness import eventually, free_port, write_files
 from taskhand import Client
+from taskhand._launch.ports import is_listening
 from taskhand.testing import Gate, call, say
 
 from .pages import card, expect, expect_no_sideways_scroll, lose_next_answer, press, refresh, visit
@@ -168,10 +169,10 @@ def test_an_agents_page_says_why_it_or_the_toml_did_not_load(page, stack, tmp_pa
     env, port = {"TASKHAND_CONFIG": str(write_files(tmp_path, files))}, free_port()
     own = SimpleNamespace(url=f"http://127.0.0.1:{port}")
     with (
-        stack.spawn("api", "--port", port, env=env) as api,
+        stack.spawn("api", "--port", port, env=env),
         stack.spawn("worker", "--queues", "broken", env=env) as worker,
     ):
-        api.wait_for("The API is at")
+        eventually(lambda: is_listening(port))
         worker.wait_for("on the queues")
         eventually(lambda: stack.get("/v1/agents/whole")["workers"])
         visit(page, own, "agents/typo")

@@ -1,6 +1,6 @@
 // One agent: why it cannot run, its playground and conversations, and what it is made of.
 
-import { get, me, path, post } from "../lib/api.js";
+import { get, path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { ask, button } from "../lib/forms.js";
 import { href } from "../lib/page.js";
@@ -39,7 +39,7 @@ export default function agent(page, name) {
     const problems = loadProblems(name, agent, workers);
     if (!agent) return [heading(title, jobs), problems];
     return [
-      heading([title, badge(agent.status)], jobs, !me.tenant && needing("admin", stopOrStart(page, agent))),
+      heading([title, badge(agent.status)], jobs, needing("admin", stopOrStart(page, agent))),
       agent.problem && notice("bad", "It cannot run", agent.problem),
       problems,
       agent.status === "offline" && !agent.problem && !problems && notice("warn", "No worker has it", withCode(OFFLINE)),
