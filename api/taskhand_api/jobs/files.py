@@ -65,7 +65,7 @@ def _complete(tx: Transaction, file: FileRow) -> None:
 
 
 def _require_room(connection: sa.Connection, conversation_id: str, more_bytes: int) -> None:
-    totals = sa.select(sa.func.count(), sa.func.sum(FILE.c.size))
+    totals = sa.select(sa.func.count(), sa.func.sum(FILE.c.size)).select_from(FILE)
     count, size = connection.execute(totals.filter_by(conversation_id=conversation_id, status="stored")).one()
     if count >= MAX_TOKEN_UPLOADS or (size or 0) + more_bytes > MAX_TOKEN_BYTES:
         raise TooLargeError(
