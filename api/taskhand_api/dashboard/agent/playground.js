@@ -77,7 +77,7 @@ export class Playground {
       : empty("Say something to start", "Each message is a real job, and the agent remembers the conversation.");
     const body = [
       h(".chat", { role: "log", "aria-label": "Conversation", tabindex: 0 }, turns),
-      needing("submit", composer("Message", `Message ${this.#name}`, send, this.#files.view())),
+      needing("submit", composer("Message", `Message ${this.#name}`, send, this.#files)),
     ];
     return card("Playground", body, this.#turns && button("New chat", () => this.#enter(), { class: "quiet" }));
   }

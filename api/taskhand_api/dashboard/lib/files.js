@@ -38,6 +38,10 @@ export class Attachments {
     this.#page = page;
   }
 
+  get count() {
+    return this.#chosen.length;
+  }
+
   /** Calls `submit` with their ids. They stay chosen if that fails. */
   async send(submit) {
     const sent = this.#chosen;

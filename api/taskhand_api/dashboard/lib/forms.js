@@ -117,7 +117,7 @@ function mark(element, { field = "", message }) {
 }
 
 /** One line to send: Enter sends it, and Shift+Enter breaks it. */
-export function composer(label, placeholder, send, ...more) {
+export function composer(label, placeholder, send, attachments) {
   function onkeydown(event) {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();
@@ -133,12 +133,12 @@ export function composer(label, placeholder, send, ...more) {
   async function work(values, element) {
     const box = element.querySelector("textarea");
     const sent = box.value;
-    if (!sent.trim() && !element.querySelector(".attached")) return;
+    if (!sent.trim() && !attachments?.count) return;
     await send(sent, element);
     // What was typed meanwhile stays.
     if (box.value.startsWith(sent)) box.value = box.value.slice(sent.length).trimStart();
   }
-  return form(".composer", work, errorLine(), text, more, h("button.primary", "Send"));
+  return form(".composer", work, errorLine(), text, attachments?.view(), h("button.primary", "Send"));
 }
 
 export function dialog(title, body, kind) {
