@@ -26,6 +26,8 @@ from taskhand._store.records.agents import fleet
 CLOCK_SLACK_SECONDS = 600
 OPEN_STATUSES = ("queued", "running", "waiting")
 
+_UNINDEXED_ID = JOB.c.id.concat("")
+"""To order a few jobs by. In an index's order, the database might look for them among all jobs."""
 _CLIENT_METADATA = sa.type_coerce(JOB.c.options, sa.JSON)["client_metadata"]
 _LAST_TURN = sa.select(CONVERSATION.c.turns).filter_by(id=JOB.c.conversation_id).correlate(JOB)
 _BY_ID = sa.select(JOB).where(JOB.c.id == sa.bindparam("id"))
@@ -78,15 +80,15 @@ def page(
     if wanted.version is not None or wanted.short_id is not None or wanted.metadata:
         query = _finished_and_open(query, limit + 1)
     large = JOB.c["input", "output", "meta", "options", "error_message"]
-    return paging.read(connection, WholeJob, query.order_by(JOB.c.id.desc()), limit, *large)
+    order = JOB.c.id if wanted.equal.get("parent_id") is None else _UNINDEXED_ID
+    return paging.read(connection, WholeJob, query.order_by(order.desc()), limit, *large)
 
 
 def _finished_and_open(query: sa.Select[Any], limit: int) -> sa.Select[Any]:
     """The same first rows, for a filter whose index has only finished jobs."""
     ids = query.with_only_columns(JOB.c.id).where(*scope.only(JOB)).limit(limit)
     finished = ids.where(sa.text(FINISHED)).order_by(JOB.c.id.desc())
-    # Not in an index's order, or the database might look for them among all jobs.
-    others = ids.where(JOB.c.status.in_(OPEN_STATUSES)).order_by(JOB.c.id.concat("").desc())
+    others = ids.where(JOB.c.status.in_(OPEN_STATUSES)).order_by(_UNINDEXED_ID.desc())
     both = sa.union_all(*(sa.select(part.correlate(None).subquery()) for part in (finished, others)))
     return sa.select(JOB).where(JOB.c.id.in_(both))
 

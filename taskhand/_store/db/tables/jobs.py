@@ -161,7 +161,10 @@ JOB = table(
     partial_index("job_short_id", sa.text(SHORT_ID), where=FINISHED),
     partial_index("job_error", "error_code", "id", where="error_code IS NOT NULL"),
     partial_index("job_next_turn", "conversation_id", "turn", where=AWAITS_TURN),
-    partial_index("job_failed", "status", "finished_at", where=FAILED),  # SQLite picks it only with status
+    # It holds all that the overview reads of a failure. SQLite picks it only with the status.
+    partial_index(
+        "job_failed", "status", "finished_at", "tenant", "kind", "agent", "error_code", "id", where=FAILED
+    ),
     partial_index("job_sent", "queue", "priority", "sent_at", where=SENT),
     partial_index("job_running", "worker_id", where=RUNNING),
     partial_index("job_tenant_sent", "queue", "tenant", "priority", "sent_at", where=SENT),

@@ -7,8 +7,9 @@ revision = "0014"
 down_revision = "0013"
 
 _ID = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+_OF_A_FAILURE = ["status", "finished_at", "tenant", "kind", "agent", "error_code", "id"]
 _INDEXES = {
-    "job_failed": ("job", ["status", "finished_at"], "status = 'failed'"),
+    "job_failed": ("job", _OF_A_FAILURE, "status = 'failed'"),
     "approval_decided": ("approval", ["status", "decided_at", "id"], "decided_at IS NOT NULL"),
 }
 
