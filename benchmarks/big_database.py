@@ -5,14 +5,19 @@
 The jobs are copies, made in SQL, of a standard job that really ran, spread over ten days and a hundred
 tenants. Only those that retention deletes have steps, messages and events. A rare value is on 120 of the
 oldest jobs, so a search that begins with the newest and has no index reads them all.
+It gives the CPU time of this process and of PostgreSQL, which other work on the machine hardly changes. It
+needs Linux.
 """
 
 import asyncio
+import statistics
 import sys
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from workload import CONFIG, cpu_seconds, harness, standard_script
@@ -108,14 +113,28 @@ def lists(now: float, short_id: str, version: str) -> dict[str, tuple[str | None
     }
 
 
-async def one_round(store: Store, wanted: dict[str, Any], taken: dict[str, list[float]]) -> None:
+async def one_round(
+    store: Store, postgres: Any, wanted: dict[str, Any], taken: dict[str, list[float]]
+) -> None:
+    def in_postgres() -> dict[int, int]:
+        """Nanoseconds by process: psutil counts in hundredths of a second."""
+        spent = {}
+        for pid in backends:
+            with suppress(OSError):
+                spent[pid] = int(Path(f"/proc/{pid}/schedstat").read_text().split()[0])
+        return spent
+
     async def timed(name: str, work: Callable[[], Awaitable[Any]], tenant: str | None = None) -> Any:
-        token, began = scope.TENANT.set(tenant), time.perf_counter()
+        token, before, began = scope.TENANT.set(tenant), in_postgres(), time.process_time()
         result = await work()
-        taken[name].append((time.perf_counter() - began) * 1000)
+        own = time.process_time() - began
+        await asyncio.sleep(0.002)  # the count is only brought up to date when a process stops running
+        taken[name].append(own * 1000 + sum(ns - before[pid] for pid, ns in in_postgres().items()) / 1e6)
         scope.TENANT.reset(token)
         return result
 
+    clients = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'client backend'"
+    backends = [pid for (pid,) in postgres.query(clients)]
     new = submission.NewJob(spec=SPEC, input="Add one and two.")
     await timed("submit", partial(store.write, partial(submission.submit, new=new)))
     await timed("the reaper's pass", partial(store.read, recovery.survey, store.dialect, ["default"]))
@@ -156,11 +175,11 @@ async def compare(postgres: Any, urls: dict[int, str], version: str, now: float)
         postgres.query("VACUUM ANALYZE endings", url=urls[size])
     for _ in range(SAMPLES):
         for size, store in stores.items():
-            await one_round(store, wanted[size], taken[size])
-    print(f"| Lower quartile, ms | {' | '.join(f'{size:,} jobs' for size in stores)} | Ratio |")
+            await one_round(store, postgres, wanted[size], taken[size])
+    print(f"| Median, ms of CPU | {' | '.join(f'{size:,} jobs' for size in stores)} | Ratio |")
     print("|---" * (len(stores) + 2) + "|")
     for name in taken[FEW]:
-        times = [sorted(each[name])[len(each[name]) // 4] for each in taken.values()]
+        times = [statistics.median(each[name]) for each in taken.values()]
         print(f"| {name} | {' | '.join(f'{ms:.1f}' for ms in times)} | {times[-1] / times[0]:.1f} |")
     for size, store in stores.items():
         await prune(store, postgres, size, now)
@@ -168,7 +187,7 @@ async def compare(postgres: Any, urls: dict[int, str], version: str, now: float)
 
 
 def main(sizes: list[int]) -> None:
-    with harness.PostgresServer(max_wal_size="8GB", shared_buffers="1GB") as postgres:
+    with harness.PostgresServer(max_wal_size="8GB", shared_buffers="1GB", max_parallel_workers=0) as postgres:
         template, now, urls = postgres.new_database(), time.time(), {}
         with harness.Stack(CONFIG, ScriptedModel(standard_script), database_url=template) as stack:
             job = stack.start().run("adder", "1")
