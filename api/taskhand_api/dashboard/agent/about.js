@@ -19,7 +19,7 @@ export function about(agent) {
     ["Strategy", agent.strategy],
     ["Queue", agent.queue],
     ["Workers", !me.tenant && count(agent.workers)],
-    ["Jobs", `${count(agent.running)} running, ${count(agent.queued)} queued`],
+    ["Jobs", `${count(agent.running)} running, ${count(agent.queued)} in the backlog`],
     ["Tools", agent.tools.join(", ")],
     ["Actions", agent.actions.map((action) => action.name).join(", ")],
     ["Capabilities", agent.capabilities.join(", ")],

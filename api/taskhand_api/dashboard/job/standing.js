@@ -42,7 +42,7 @@ function advice(job, agent, events) {
     case "worker":
       if (me.tenant) return null; // it can neither see workers nor start one
       if (agent?.workers)
-        return `${plural(agent.workers, "worker")} can run it. Its agent has ${agent.running} running and ${agent.queued} queued.`;
+        return `${plural(agent.workers, "worker")} can run it. Its agent has ${agent.running} running and ${agent.queued} in the backlog.`;
       return [
         `No live worker has "${job.agent}" and takes the queue "${job.queue}". Start one: `,
         h("code", `taskhand worker --queues ${job.queue}`),

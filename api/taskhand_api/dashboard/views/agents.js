@@ -13,7 +13,7 @@ const COLUMNS = [
   ["Strategy", (agent) => agent.strategy, "wide"],
   ["Queue", (agent) => agent.queue, "wide"],
   ["Running", (agent) => count(agent.running), "number wide"],
-  ["Queued", (agent) => count(agent.queued), "number wide"],
+  ["Backlog", (agent) => count(agent.queued), "number wide"],
 ];
 
 export const listWorkers = () => (me.tenant ? [] : list("workers"));
