@@ -184,6 +184,8 @@ def test_from_an_empty_server_through_a_crash_to_an_outage(page):
         expect_status(page, "stalled")
         expect(page.get_by_role("alert")).to_contain_text("Its worker is silent")
         expect(page.locator(".figures")).not_to_contain_text("no crashes")
+        visit(page, stack, "agents/clerk")
+        expect(card(page, "About")).to_contain_text("0 running")
         visit(page, stack)
         expect(page.locator(".figures")).to_contain_text("Running now01 stalled")
         stack.start_worker()  # which must live for a lease before it takes over another's jobs
@@ -216,7 +218,7 @@ def test_a_workflow_is_answered_in_the_inbox_and_the_chat_and_signalled_on_its_p
     expect(card(page, "Question from shipper").last).to_contain_text("Pay 600 cents?")
     page.get_by_label("Message").fill("yes")
     press(page, "Send")
-    [job] = stack.list("/v1/jobs", agent="shipper")
+    job = stack.list("/v1/jobs", agent="shipper")[0]
     visit(page, stack, f"jobs/{job['id']}")
     expect(page.get_by_role("status").filter(has_text='the signal "courier"')).to_be_visible()
     press(page, "Signal")

@@ -31,6 +31,19 @@ def test_the_files_come_under_a_strict_policy(stack):
     assert stack.http.get("/dashboard/%2e%2e/app.py").status_code == 404
 
 
+def test_a_scheduled_job_is_queued_on_every_page_and_in_no_backlog(page, stack):
+    job = stack.submit("helper", "Later", run_at="2999-01-01T00:00:00Z")
+    visit(page, stack, f"jobs/{job['id']}")
+    expect_status(page, "queued")
+    expect(page.locator(".notice")).to_contain_text("Queued until its scheduled time")
+    visit(page, stack, "jobs?status=queued")
+    expect(card(page, "Jobs").locator(".badge")).to_have_text(["queued"])
+    visit(page, stack)
+    expect(page.locator(".figures")).to_contain_text("1 queued, 0 waiting")
+    visit(page, stack, "agents/helper")
+    expect(card(page, "About")).to_contain_text("0 running, 0 in the backlog")
+
+
 def test_the_overview_shows_work_failures_backlog_and_workers(page, stack):
     stack.model.script = ["Fine", http_error(401)]
     stack.run("helper", "Go")
@@ -185,6 +198,15 @@ def test_it_asks_for_a_key_and_streams_with_it(page, stack, locked):
     stack.wait(stack.submit("clerk", "Pay"), "waiting")
     visit(page, locked, "approvals")
     expect(page.get_by_role("button", name="Approve")).to_be_disabled()
+    stack.http.put("/v1/schedules/watched", json={"agent": "clerk", "input": "Go", "cron": "0 9 29 2 *"})
+    for address, names in {
+        "schedules/watched": ("Pause", "Run now", "Delete"),
+        "agents/clerk": ("Stop", "Split traffic", "Send"),
+    }.items():
+        visit(page, locked, address)
+        for name in names:
+            expect(page.get_by_role("button", name=name, exact=True)).to_be_disabled()
+    stack.http.delete("/v1/schedules/watched")
     locked.admin.delete("/v1/keys/watcher").raise_for_status()
     refresh(page)
     expect(page.get_by_role("alert")).to_contain_text("revoked")
@@ -232,7 +254,7 @@ def test_a_schedule_is_paused_run_followed_to_its_jobs_and_deleted(page, stack):
     stack.http.put("/v1/schedules/leap", json=body)
     visit(page, stack, "schedules")
     row = page.get_by_role("row", name="leap")
-    expect(row).to_contain_text("0 9 29 2 *Europe/Paris")
+    expect(row).to_contain_text("0 9 29 2 * Europe/Paris")
     press(row, "Pause")
     expect(row.locator(".badge")).to_have_text("paused")
     press(row, "Run now")

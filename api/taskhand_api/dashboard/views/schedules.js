@@ -23,7 +23,7 @@ function statusOf({ paused, error, last_outcome, next_at }) {
 const remark = ({ error, last_outcome }) => error?.code ?? (last_outcome === "skipped" && "last tick skipped");
 
 function timetable({ cron, timezone, every_seconds: seconds }) {
-  if (cron) return [h("code", cron), h("span.why", timezone)];
+  if (cron) return [h("code", cron), " ", h("span.why", timezone)];
   const [unit, size] = Object.entries(UNITS).find(([, size]) => seconds % size === 0) ?? ["second", 1];
   return `every ${seconds === size ? unit : plural(seconds / size, unit)}`;
 }
