@@ -286,3 +286,14 @@ def test_an_agents_page_shows_its_versions_and_sets_the_split(page, stack):
     press(page, "Clear")
     press(page, "Clear the split")
     expect(card(page, "Versions")).to_contain_text("takes all")
+
+
+def test_a_late_answer_does_not_pull_its_sender_back_from_another_page(page, stack):
+    stack.model.script = ["Hello."]
+    visit(page, stack, "agents/helper")
+    page.get_by_label("Message").fill("Hi")
+    # The moment after a click on a link: the address has changed, and its event is still to come.
+    page.evaluate("() => history.pushState(null, '', '#/jobs')")
+    press(page, "Send")
+    expect(card(page, "Playground")).to_contain_text("Hello.")
+    assert page.url.endswith("/#/jobs")

@@ -4,7 +4,6 @@ import { path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { Attachments } from "../lib/files.js";
 import { button, composer, errorLine, form } from "../lib/forms.js";
-import { href } from "../lib/page.js";
 import { card, empty, toast } from "../lib/parts.js";
 import { needing } from "../lib/rights.js";
 import { schemaFields } from "../lib/schema-form.js";
@@ -42,7 +41,7 @@ export class Playground {
       this.#turns = conversation && new Turns(this.#page, conversation);
     }
     if (this.#page.signal.aborted) return;
-    history.replaceState(null, "", href(path`agents/${this.#name}`, { conversation }));
+    this.#page.replaceAddress(path`agents/${this.#name}`, { conversation });
     this.#page.draw();
     this.#page.refresh();
   }

@@ -41,6 +41,7 @@ export class Page {
   #view;
   #isDrawWanted;
   #restUntil = 0;
+  #address = location.hash;
 
   constructor(main, query, signal) {
     Object.assign(this, { query, signal });
@@ -49,6 +50,13 @@ export class Page {
 
   set title(text) {
     document.title = `${text} · taskhand`;
+  }
+
+  /** Unless the user has left, which the address shows a moment before `signal` does. */
+  replaceAddress(route, query) {
+    if (location.hash !== this.#address) return;
+    history.replaceState(null, "", href(route, query));
+    this.#address = location.hash;
   }
 
   /** Draw `view(await load())`, and keep doing so. If a load fails, the last good one stays in sight. */
