@@ -122,7 +122,7 @@ def weights(bench: Bench, seconds: int = 12) -> None:
         bench.clear()
 
 
-def cost(bench: Bench, tenants: int = 1000, rounds: int = 3) -> None:
+def cost(bench: Bench, tenants: int = 1000, rounds: int = 5) -> None:
     """CPU for each standard job in the API, the workers, PostgreSQL and Redis, in rounds that alternate."""
     stack = bench.stack
     many = [bench.tenant(f"tenant-{number}") for number in range(tenants)]
@@ -130,16 +130,16 @@ def cost(bench: Bench, tenants: int = 1000, rounds: int = 3) -> None:
     pids = [process.pid for process in (stack.api, *stack.workers)]
     pids += [int(server.split()[0]), bench.redis.client().info()["process_id"]]
 
-    def milliseconds(names: list[str], jobs: int = tenants) -> float:
+    def milliseconds(names: list[str]) -> float:
         before = cpu_seconds(pids)
-        ids = submit_all(stack.url, [{"agent": "adder", "input": str(n)} for n in range(jobs)], names)
+        ids = submit_all(stack.url, [{"agent": "adder", "input": str(n)} for n in range(tenants)], names)
         while bench.sql("SELECT 1 FROM job WHERE status IN ('queued', 'running') LIMIT 1"):
             time.sleep(0.5)
         used = cpu_seconds(pids) - before
         assert bench.sql(f"SELECT DISTINCT status FROM job WHERE id >= '{min(ids)}'") == [("succeeded",)]
-        return 1000 * used / jobs
+        return 1000 * used / tenants
 
-    milliseconds(many, 100)  # to warm up
+    milliseconds(many)  # to warm up
     pairs = [(milliseconds([]), milliseconds(many)) for _ in range(rounds)]
     shown = ", ".join(f"{one:.1f} and {all:.1f}" for one, all in pairs)
     ratio = statistics.median(all / one for one, all in pairs)

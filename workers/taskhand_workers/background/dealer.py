@@ -23,6 +23,8 @@ from taskhand_workers.base import tasks
 
 PASS_SECONDS = 0.2
 SHORTEST_PASS_SECONDS = 0.05
+CROWDED_PASSES = 3
+"""While more tenants wait than a hand holds, and hands last, deals are this many passes apart."""
 DEALT_SECONDS = 5
 """After a deal, for how long the reaper leaves the queue to the dealers."""
 LEAST_HAND, LARGEST_HAND = 128, 5000
@@ -136,7 +138,7 @@ class Dealer:
         gap_ms = int(900 * (SHORTEST_PASS_SECONDS if is_urgent else PASS_SECONDS))
         asking: Any = broker.redis.pipeline(transaction=False)
         asking.get(key).pttl(key).exists(*lists)
-        asking.set(f"{key}:turn:{gap_ms}", "", nx=True, px=gap_ms)
+        asking.set(turn := f"{key}:turn:{gap_ms}", "", nx=True, px=gap_ms)
         stored, ms_left, has_messages, is_our_turn = await asking.execute()
         (self._dealt.add if stored else self._dealt.discard)(queue)
         is_owed = queue in self._owed
@@ -166,6 +168,8 @@ class Dealer:
             await broker.redis.set(key, jsonio.dump_bytes(vars(table)), ex=DEALT_SECONDS)
             self._dealt.add(queue)
         # With thousands of tenants, dealing must not crowd out the work.
+        if len(waiting) > size and has_messages:  # a newcomer could not count on the next hand anyway
+            await broker.redis.pexpire(turn, CROWDED_PASSES * gap_ms)
         await asyncio.sleep(min(time.monotonic() - began, PASS_SECONDS) if is_urgent else 0)
 
 
