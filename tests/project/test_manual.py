@@ -43,6 +43,11 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
 
 
+def test_the_manual_stays_short():
+    assert len(PAGES[1:]) <= 38
+    assert sum(len(page.read_text().split()) for page in PAGES) <= 31_000
+
+
 def test_the_walk_through_the_source_names_files_that_exist():
     files = re.findall(r"^\| \d+ \| `(.+?)`", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
     assert 0 < len(files) <= 10
