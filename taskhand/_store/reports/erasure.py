@@ -124,7 +124,8 @@ class _Erasure:
     def _delete_conversations(self, connection: sa.Connection, dialect: Dialect) -> bool:
         """False once there are none, or if a job has come to life and must be cancelled first."""
         first, end = tenancy.bounds(self._name)
-        ids = retention.some_conversations(connection, CONVERSATION.c.id > first, CONVERSATION.c.id < end)
+        own = (CONVERSATION.c.id > first, CONVERSATION.c.id < end)
+        ids = [row.id for row in retention.some_conversations(connection, [CONVERSATION.c.id], *own)]
         if not ids:
             return False
         jobs = sa.select(JOB.c.id).where(JOB.c.conversation_id.in_(ids))

@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -80,11 +80,11 @@ async def prune(store: Store, age_seconds: float, *, dry_run: bool = False, shar
     """
     cutoff = await store.read(store.dialect.now) - age_seconds
     conversations = jobs = 0
-    after = ""
+    after = (0.0, "")
     while page := await store.read(_next_page, cutoff, after):
-        after, began = page[-1], time.monotonic()
+        after, began = (page[-1].created_at, page[-1].id), time.monotonic()
         # Without a lock first, so that conversations in use are not held up.
-        if ids := await store.read(_expired, page, cutoff):
+        if ids := await store.read(_expired, [row.id for row in page], cutoff):
             if dry_run:
                 gone = Pruned(len(ids), await store.read(_count_jobs, ids))
             else:
@@ -122,21 +122,25 @@ def _delete_orphaned_webhooks(tx: Transaction) -> int:
     return tx.execute(WEBHOOK.delete().where(WEBHOOK.c.id.in_(orphans.limit(MAX_WEBHOOKS)))).rowcount
 
 
-def _next_page(connection: sa.Connection, cutoff: float, after: str) -> list[str]:
-    # By key alone: given the other conditions too, PostgreSQL would join whole tables for each page.
-    return some_conversations(connection, CONVERSATION.c.id > after, CONVERSATION.c.created_at < cutoff)
+def _next_page(connection: sa.Connection, cutoff: float, after: tuple[float, str]) -> list[sa.Row[Any]]:
+    # By age alone: given the other conditions too, PostgreSQL would join whole tables for each page.
+    order = CONVERSATION.c["created_at", "id"]
+    old = (order.created_at >= after[0], order.created_at < cutoff, sa.tuple_(*order) > after)
+    return some_conversations(connection, order, *old)
 
 
-def some_conversations(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[str]:
+def some_conversations(
+    connection: sa.Connection, order: Iterable[sa.ColumnElement[Any]], *conditions: sa.ColumnElement[bool]
+) -> list[sa.Row[Any]]:
     """The first that match, as many as one transaction should delete."""
-    found = sa.select(CONVERSATION.c.id, CONVERSATION.c.events).where(*conditions)
-    ids: list[str] = []
+    found = sa.select(*CONVERSATION.c["id", "created_at", "events"]).where(*conditions)
+    rows: list[sa.Row[Any]] = []
     room = MAX_EVENTS
-    for id, events in connection.execute(found.order_by(CONVERSATION.c.id).limit(MAX_CONVERSATIONS)).all():
-        if (room := room - events) < 0 and ids:
+    for row in connection.execute(found.order_by(*order).limit(MAX_CONVERSATIONS)).all():
+        if (room := room - row.events) < 0 and rows:
             break
-        ids.append(id)
-    return ids
+        rows.append(row)
+    return rows
 
 
 def _expired(connection: sa.Connection, ids: Sequence[str], cutoff: float) -> Sequence[str]:

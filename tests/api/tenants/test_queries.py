@@ -10,7 +10,7 @@ from taskhand._store.db import scope
 from taskhand._store.jobs import reading, schedules
 from taskhand._store.jobs.waiting import approvals, questions
 from taskhand._store.records import counters, webhooks
-from taskhand._store.reports import failures, stats
+from taskhand._store.reports import failures, retention, stats
 
 
 def plan(connection, read, which=-1):
@@ -64,12 +64,13 @@ async def test_recent_failures_and_decisions_are_read_by_an_index(store):
     assert "job_failed" in await store.read(plan, failed, -2)
 
 
-async def test_rare_jobs_and_the_next_turn_are_found_by_an_index(store):
+async def test_rare_jobs_old_conversations_and_the_next_turn_are_found_by_an_index(store):
     def jobs(**wanted):
         return lambda db: reading.page(db, store.dialect, reading.JobFilter(**wanted), before=None, limit=9)
 
     assert "job_version" in await store.read(plan, jobs(version="0" * 12))
     assert "job_error" in await store.read(plan, jobs(equal={"error_code": "broken"}))
+    assert "conversation_age" in await store.read(plan, lambda db: retention._next_page(db, 1.0, (0.0, "")))
     assert "job_active_turn" in await store.read(plan, lambda db: reading.active_turn(db, "a"))
 
 

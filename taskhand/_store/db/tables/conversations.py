@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import sqlalchemy as sa
+
 from taskhand._core import tenancy
 from taskhand._core.jsonio import JsonObject
 from taskhand._store.db.tables.columns import Id, names_of, partial_index, table
@@ -46,7 +48,7 @@ class WholeConversation(ConversationRow):
 
 
 CONVERSATION_COLUMNS = names_of(ConversationRow)
-CONVERSATION = table("conversation", WholeConversation, "id")
+CONVERSATION = table("conversation", WholeConversation, "id", sa.Index("conversation_age", "created_at"))
 
 
 @dataclass(kw_only=True)

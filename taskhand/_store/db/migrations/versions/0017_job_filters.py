@@ -1,4 +1,4 @@
-"""Indexes for the filters of the list of jobs, and for a conversation's next turn."""
+"""Indexes for the filters of the list of jobs, for a conversation's next turn, and for retention."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -18,6 +18,7 @@ _INDEXES = {
 def upgrade() -> None:
     for name, (parts, where) in _INDEXES.items():
         op.execute(sa.text(f"CREATE INDEX {name} ON job ({', '.join(parts)}) WHERE {where}"))
+    op.create_index("conversation_age", "conversation", ["created_at"])
     dialect = op.get_bind().dialect
     if dialect.name == "postgresql":
         has_some = f"{_FINISHED} AND meta::text <> '{{}}'"
