@@ -292,6 +292,17 @@ async def test_a_models_own_limits_are_learnt_from_its_refusals(claude):
     assert "calling one of the tools" in claude.sent.system
 
 
+async def test_a_forced_tool_that_is_refused_beside_thinking_is_still_forced_without(claude):
+    forced, words = (
+        {"tool_choice": "required"},
+        "Thinking may not be enabled when tool_choice forces tool use.",
+    )
+    thinking = forced | {"thinking": {"type": "adaptive"}}
+    assert (await claude.error(refused(words), tools=[ADD], parameters=thinking)).remedy == "resend"
+    await claude(call("add"), tools=[ADD], parameters=forced)
+    assert claude.sent.body["tool_choice"] == {"type": "any"}
+
+
 async def test_sampling_is_sent_to_a_model_of_another_name_until_it_refuses(chat):
     chat.settings |= {"api": "anthropic", "temperature": 0.5}
     assert (await chat.error(refused("temperature: Extra inputs are not permitted"))).remedy == "resend"

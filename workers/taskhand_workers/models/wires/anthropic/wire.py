@@ -35,10 +35,10 @@ class MessagesWire(Wire):
 
     def __init__(self) -> None:
         self._longest_answer: int | None = None
-        self._samples = self._forces_tools = True
+        self._samples = True
         self._binds_thinking = False
         self._refused: dict[str, None] = {}
-        """The fingerprints of thinking blocks and of sets of schemas, oldest first."""
+        """The fingerprints of thinking blocks, sets of schemas and forced tools, oldest first."""
 
     def headers(self, endpoint: Endpoint) -> dict[str, str]:
         return {"authorization": f"Bearer {endpoint.api_key}", "anthropic-version": API_VERSION}
@@ -54,12 +54,14 @@ class MessagesWire(Wire):
         cap = prepared.cap or (CLAUDES_CAP if is_claude(endpoint) else OTHERS_CAP)
         cap = min(cap, self._longest_answer or cap)
         system, messages = history.convert(endpoint, prepared, self._binds_thinking, self._was_refused)
-        given, instructions = parameters.for_messages(
-            prepared.parameters,
-            samples=self._samples and not is_claude(endpoint),
-            forces_tools=self._forces_tools,
-        )
-        parameters.fit_thinking(given, cap, began_without=history.turn_began_without_thinking(messages))
+        samples = self._samples and not is_claude(endpoint)
+        for forces_tools in (True, False):
+            given, instructions = parameters.for_messages(
+                prepared.parameters, samples=samples, forces_tools=forces_tools
+            )
+            parameters.fit_thinking(given, cap, began_without=history.turn_began_without_thinking(messages))
+            if not self._was_refused(_forcing(given)):
+                break
 
         body: JsonObject = {"model": endpoint.model_name, "max_tokens": cap, "messages": messages}
         if endpoint.spec.stream:
@@ -85,7 +87,7 @@ class MessagesWire(Wire):
         elif longest := _LONGEST_ANSWER.search(said):
             self._longest_answer = int(longest[1])
         elif "tool_choice" in said and (body.get("tool_choice") or {}).get("type") in ("any", "tool"):
-            self._forces_tools = False
+            self._refuse(_forcing(body))
         elif _NO_SAMPLING.search(said):
             self._samples = False
         elif _HARD_SCHEMA.search(said):
@@ -101,6 +103,11 @@ class MessagesWire(Wire):
         self._refused |= dict.fromkeys(map(fingerprint, values))
         while len(self._refused) > _MAX_REFUSED:
             del self._refused[next(iter(self._refused))]
+
+
+def _forcing(body: JsonObject) -> list[object]:
+    """A model may refuse a forced tool only beside thinking, which must not cost other agents theirs."""
+    return [body.get("tool_choice"), body.get("thinking")]
 
 
 def _with_caching(body: JsonObject) -> JsonObject:
