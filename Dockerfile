@@ -7,7 +7,7 @@ COPY taskhand /src/taskhand
 COPY api /src/api
 COPY workers /src/workers
 COPY config /src/config
-RUN pip install --constraint /src/constraints.txt "/src[a2a,ag-ui,anthropic,mcp,otel,search]"
+RUN pip install --constraint /src/constraints.txt "/src[a2a,ag-ui,anthropic,images,mcp,otel,search]"
 
 # A new volume takes the owner of the folder that it is mounted on.
 RUN useradd --create-home --uid 1000 taskhand \

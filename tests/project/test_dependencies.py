@@ -41,7 +41,7 @@ def imported_modules():
 def test_the_imports_and_the_dependencies_match():
     modules = set(imported_modules()) - sys.stdlib_module_names - {package.name for package in PACKAGES}
     installed = packages_distributions()
-    modules = {"protobuf" if module == "google" else module for module in modules}  # a shared namespace
+    modules = {{"google": "protobuf", "PIL": "pillow"}.get(module, module) for module in modules}
     # An extra may not be installed. Its module is then known by the first words of its name.
     modules -= {"_".join(name_of(line).split("-")[:words]) for line in EXTRAS for words in (1, 2)}
     imported = {name_of(name) for module in modules for name in installed.get(module, [module])}

@@ -62,9 +62,9 @@ def test_the_pictures_that_tools_return_reach_the_model(stack):
     assert pictures(messages[-1]) == [PNG + b"chart", PNG + b"screen"]
     assert sorted(file["name"] for file in stack.made(job)) == ['a "chart".png', "screenshot.png"]
 
-    job = run(stack, "handy", http_error(400, "It takes no images."), say("No."), conversation_id="pictures")
+    job = run(stack, "handy", *[http_error(400, "Unsupported.")] * 2, say("No."), conversation_id="pictures")
     assert "refused the picture" in job["warnings"][0]["message"]
-    assert "refused the picture" in stack.model.requests[1].messages[-3]["content"]
+    assert "refused the picture" in stack.model.requests[2].messages[-3]["content"]
 
 
 @on_a_folder

@@ -9,6 +9,7 @@ import pytest
 from taskhand._core.spec import ModelSpec
 from taskhand_workers.models import pricing, sizing
 from taskhand_workers.models.exchange import Endpoint, ModelRequest, Tokens
+from taskhand_workers.models.files.pages import PageCounts
 
 
 def endpoint(name, base_url="http://127.0.0.1/v1", **settings):
@@ -85,19 +86,19 @@ def test_words_are_bounded_more_tightly_than_digits_and_rare_scripts(text, token
     assert bound == pytest.approx(tokens_per_byte, abs=0.03)
 
 
-def test_a_pdf_is_bounded_by_its_pages_and_a_damaged_one_by_its_bytes():
-    def bound(data):
+async def test_a_pdf_is_bounded_by_its_pages_and_a_damaged_one_by_its_bytes():
+    async def bound(data):
         file = {"file_data": "data:application/pdf;base64," + base64.b64encode(data).decode()}
         request = ModelRequest([{"role": "user", "content": [{"type": "file", "file": file}]}])
-        return sizing.bound_input_tokens(request)
+        return sizing.bound_input_tokens(request, await PageCounts().of(request))
 
     writer, pdf = pypdf.PdfWriter(), io.BytesIO()
     for _ in range(3):
         writer.add_blank_page(600, 800)
     writer.add_attachment("scan", bytes(600_000))
     writer.write(pdf)
-    assert 24_000 < bound(pdf.getvalue()) < 25_000
-    assert bound(pdf.getvalue()[:300_000]) > 400_000
+    assert 24_000 < await bound(pdf.getvalue()) < 25_000
+    assert await bound(pdf.getvalue()[:300_000]) > 400_000
 
 
 @pytest.mark.parametrize(

@@ -114,6 +114,8 @@ def _request_advice(endpoint: Endpoint, evidence: str, hints: Mapping[str, str])
     for word, key in hints.items():
         if word in evidence:
             return f"Set {setting(endpoint, key)}."
+    if re.search("(?<![a-z])image.{0,80}(exceed|too.large|below|above)", evidence):
+        return "Send fewer or smaller pictures. With taskhand[images], workers scale uploaded ones down."
     if re.search("(?<![a-z])image", evidence):
         return "Check the job's attachments, and that the model takes images."
     if re.search("response_format|json_schema|text.format|grammar", evidence):

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -114,9 +115,11 @@ def _look_up(model_name: str, base_url: str | None) -> "ModelInfo | None":
         return None
 
 
-def bound_prices(endpoint: Endpoint, request: ModelRequest) -> tuple[float, float] | None:
+def bound_prices(
+    endpoint: Endpoint, request: ModelRequest, pages: Mapping[str, int] | None = None
+) -> tuple[float, float] | None:
     """The most that the input can cost, and each token of output; `None` if the model has no price."""
-    sent, many = bound_input_tokens(request), 1_000_000
+    sent, many = bound_input_tokens(request, pages), 1_000_000
     given = given_parameters(endpoint, request)
     cost = partial(cost_usd, endpoint, service_tier=given.get("service_tier"), speed=given.get("speed"))
     input_usd = cost(Tokens(sent))

@@ -1,9 +1,8 @@
 """How many tokens a call is likely to take, and how many it can take at most."""
 
-import base64
-import io
 import string
 from collections import deque
+from collections.abc import Mapping
 from typing import Any
 
 from taskhand._core.jsonio import JsonObject, dump_bytes
@@ -68,19 +67,15 @@ def output_cap(endpoint: Endpoint, request: ModelRequest) -> int | None:
     return min(lower, default=None)
 
 
-def bound_input_tokens(request: ModelRequest) -> int:
-    """No less than the server will count. If the request `has_files`, this blocks while it reads them."""
+def bound_input_tokens(request: ModelRequest, pages: Mapping[str, int] | None = None) -> int:
+    """No less than the server will count. `pages` are those of its PDFs, by their `file_data`."""
     text, schema, attachments = _parts(request)
     items = len(request.messages) + len(request.tools)
     preambles = bool(request.tools) + (request.output_schema is not None)
     framing = _TEMPLATE_TOKENS + _TOKENS_PER_ITEM * items + _PREAMBLE_TOKENS * preambles
     # A schema may be sent twice, as a format and in the prompt, and grows when it is made strict.
-    return _bound_text(text) + 4 * _bound_text(schema) + framing + sum(map(_bound_attachment, attachments))
-
-
-def has_files(request: ModelRequest) -> bool:
-    contents = (message.get("content") for message in request.messages)
-    return any(part["type"] == "file" for parts in contents if isinstance(parts, list) for part in parts)
+    attached = sum(_bound_attachment(part, pages or {}) for part in attachments)
+    return _bound_text(text) + 4 * _bound_text(schema) + framing + attached
 
 
 def _bound_text(text: bytes) -> int:
@@ -91,23 +86,12 @@ def _bound_text(text: bytes) -> int:
     return len(text) - shapes.count(b"aa") - shapes.count(b" a") + 3 * unlike_words
 
 
-def _bound_attachment(part: JsonObject) -> int:
+def _bound_attachment(part: JsonObject, pages: Mapping[str, int]) -> int:
     if part["type"] == "image_url":
         return MAX_TOKENS_PER_ATTACHMENT
-    if part["type"] == "file" and (pages := _count_pages(part["file"].get("file_data") or "")):
-        return pages * MAX_TOKENS_PER_PAGE
+    if part["type"] == "file" and (count := pages.get(str(part["file"].get("file_data")))):
+        return count * MAX_TOKENS_PER_PAGE
     return max(len(dump_bytes(part)), MAX_TOKENS_PER_ATTACHMENT)
-
-
-def _count_pages(file_data: str) -> int | None:
-    """`None` for anything but a PDF that can be read."""
-    import pypdf  # slow to import, and seldom needed
-
-    try:
-        data = base64.b64decode(file_data.rpartition(",")[2])
-        return len(pypdf.PdfReader(io.BytesIO(data)).pages) if data.startswith(b"%PDF") else None
-    except Exception:  # a damaged file raises errors of many kinds
-        return None
 
 
 def estimate_input_tokens(request: ModelRequest) -> int:

@@ -27,6 +27,7 @@ from taskhand_workers.base.tasks import patiently
 from taskhand_workers.models import choice
 from taskhand_workers.models.client import ModelClient
 from taskhand_workers.models.exchange import Endpoint
+from taskhand_workers.models.files.pages import PageCounts
 from taskhand_workers.models.files.parts import FileParts
 from taskhand_workers.models.limits.absent import AbsentJobs
 from taskhand_workers.models.limits.queue import Limiter
@@ -79,6 +80,7 @@ class Host:
         self.lease = Lease(self.store, self.worker_id, settings.lease_seconds)
         self.models, self.outages, self.live_text = ModelClient(), Outages(), LiveText(send)
         self.file_parts = FileParts(self.store)
+        self.page_counts = PageCounts()
         self.recent_calls: defaultdict[tuple[str, str], RecentCalls] = defaultdict(RecentCalls)
         """By agent and model name."""
         self.limiter = Limiter(

@@ -57,7 +57,9 @@ class Run:
         self.earlier_calls: dict[str, list[str]] | None = None
         """In a fork, once read: the idempotency keys of the calls that it may make again."""
         self.refused_files: set[tuple[str, str]] = set()
-        """A model's name, and the id of a picture or a PDF that it did not take."""
+        """A model's name, and the id of a file, or the fingerprint of a part, that it did not take."""
+        self.scales_pictures_for: set[str] = set()
+        """The names of the models that have refused a picture as it was."""
         self.steering: list[str] = []
         """The keys of the steering messages seen so far."""
         self.clock = asyncio.timeout(max(0.0, job.timeout_seconds - job.run_seconds))

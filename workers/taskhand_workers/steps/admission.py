@@ -1,6 +1,5 @@
 """What a model call needs before it is sent, a turn at the rate limiter and money, and gives back after."""
 
-import asyncio
 import dataclasses
 import random
 import time
@@ -128,8 +127,7 @@ class Admission:
         await pricing.load_prices(endpoint)
         if not pricing.is_priced(endpoint):
             return None
-        bound = partial(pricing.bound_prices, endpoint, request)
-        return await asyncio.to_thread(bound) if sizing.has_files(request) else bound()
+        return pricing.bound_prices(endpoint, request, await self._run.host.page_counts.of(request))
 
     def _quote(
         self, endpoint: Endpoint, request: ModelRequest, prices: tuple[float, float] | None

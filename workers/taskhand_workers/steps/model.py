@@ -69,7 +69,7 @@ class ModelCall:
         self._thread, self._key = thread, key
         self._run, self._journal = thread.run, thread.run.journal
         self._admission = Admission(thread.run, key)
-        self._files = Showing(thread.run)
+        self._files = Showing(thread.run, is_verbatim=self.is_verbatim)
         step = self._journal.steps.get(key)
         latest = step or self._journal.steps.get(thread.last_model_key or "")
         self._system_key: str | None = latest.input["system"] if latest else None

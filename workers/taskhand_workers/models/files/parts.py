@@ -5,23 +5,31 @@ import base64
 import codecs
 import re
 from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Literal
 
 from taskhand._core import jsonio
-from taskhand._core.files import decoding, media, scratch
+from taskhand._core.files import decoding, media
 from taskhand._core.jsonio import JsonObject
 from taskhand._store import Store
 from taskhand._store.db.tables.files import FileRow
 from taskhand._store.records.files import contents
 from taskhand_workers.models.endpoints import is_ollama
 from taskhand_workers.models.exchange import Endpoint
-from taskhand_workers.models.files import pdf_text
+from taskhand_workers.models.files import readers
+from taskhand_workers.models.files.apart import Apart
 from taskhand_workers.models.files.room import Room
 
 MAX_CACHED_BYTES = 64 * 1024 * 1024
-MAX_PDF_PROCESSES = 2
+MAX_SIDE_PIXELS = 2000
+"""Of a picture that is scaled down: the most that Claude takes in a call with many."""
+CAN_SCALE = find_spec("PIL") is not None
 
 # A server that does not take PDFs may drop one without a word, so only these are sent one unasked.
 _READS_PDFS = re.compile(r"(^|[/.])(gpt-(4o|4\.|[5-9])|o\d|claude-|gemini-)")
+
+Form = int | Literal["whole", "scaled"]
+"""A number is for its text, up to that length."""
 
 
 @dataclass(frozen=True)
@@ -49,17 +57,15 @@ class FileParts:
 
     def __init__(self, store: Store) -> None:
         self._store, self.room = store, Room()
-        self._cache: dict[tuple[str, int | None], Shown] = {}
-        self._loading: dict[tuple[str, int | None], asyncio.Task[Shown]] = {}
-        self._processes = asyncio.Semaphore(MAX_PDF_PROCESSES)
+        self._cache: dict[tuple[str, Form], Shown] = {}
+        self._loading: dict[tuple[str, Form], asyncio.Task[Shown]] = {}
+        self._pdfs, self._pictures = Apart(readers.pdf_text), Apart(readers.small_picture)
 
-    async def get(self, file: FileRow, max_characters: int | None) -> Shown:
-        """Its text, up to that length; with `None`, the picture or the PDF itself."""
-        key = (file.id, max_characters)
+    async def get(self, file: FileRow, form: Form) -> Shown:
+        key = (file.id, form)
         if (shown := self._cache.pop(key, None)) is None:
             if key not in self._loading:
-                work = self._whole(file) if max_characters is None else self._as_text(file, max_characters)
-                self._loading[key] = asyncio.create_task(work)
+                self._loading[key] = asyncio.create_task(self._load(file, form))
                 self._loading[key].add_done_callback(lambda _: self._loading.pop(key))
             shown = await asyncio.shield(self._loading[key])
         self._cache[key] = shown
@@ -68,10 +74,24 @@ class FileParts:
             size -= self._cache.pop(next(iter(self._cache))).size + 1000
         return shown
 
+    async def _load(self, file: FileRow, form: Form) -> Shown:
+        try:
+            if isinstance(form, int):
+                return await self._as_text(file, form)
+            return await (self._whole if form == "whole" else self._scaled)(file)
+        except ValueError as error:
+            return left_out(file, str(error))
+
+    async def _scaled(self, file: FileRow) -> Shown:
+        width, height, data = await self._pictures.read(contents.read(self._store, file), MAX_SIDE_PIXELS)
+        label = _text(f"{_label(file)} It is shown at {width} by {height} pixels.")
+        part = {"type": "image_url", "image_url": {"url": f"data:image/jpeg;base64,{data}"}}
+        return Shown([label, part], len(data))
+
     async def _whole(self, file: FileRow) -> Shown:
         data = await contents.read_whole(self._store, file)
         if media.recognised(data[: media.START_BYTES]) != file.media_type:
-            return left_out(file, f"it is damaged, or is not {file.media_type}")
+            raise ValueError(f"it is damaged, or is not {file.media_type}")
         url = f"data:{file.media_type};base64,{base64.b64encode(data).decode()}"
         part: JsonObject = {"type": "image_url", "image_url": {"url": url}}
         if file.media_type == media.PDF:
@@ -79,10 +99,7 @@ class FileParts:
         return Shown([_text(_label(file)), part], len(url))
 
     async def _as_text(self, file: FileRow, limit: int) -> Shown:
-        try:
-            text, loss = await (self._pdf if file.media_type == media.PDF else self._plain)(file, limit)
-        except ValueError as error:
-            return left_out(file, str(error))
+        text, loss = await (self._pdf if file.media_type == media.PDF else self._plain)(file, limit)
         if len(text) > limit:
             text, loss = text[:limit], f"it is cut after {limit:,} characters"
         ending = f"[End of file. You do not see all of it: {loss}.]" if loss else "[End of file.]"
@@ -100,18 +117,16 @@ class FileParts:
             text = "\0"
         if "\0" not in text:
             return text, None
-        if file.media_type.startswith("text/"):
+        if file.media_type.startswith("text/") or b"\0" not in data:  # Windows calls a CSV a workbook
             raise ValueError(
                 'it is not UTF-8; save it as that, or give its type as in "text/csv; charset=cp1252"'
             )
-        raise ValueError("it is neither text, a PDF, nor a PNG, JPEG, GIF or WebP picture")
+        raise ValueError("it is neither text, a PDF, nor a PNG, JPEG, GIF or WebP picture; convert it to one")
 
     async def _pdf(self, file: FileRow, limit: int) -> tuple[str, str | None]:
-        async with self._processes, scratch.async_folder() as folder:
-            with (path := folder / "copy.pdf").open("wb") as copy:
-                async for piece in contents.read(self._store, file):
-                    await asyncio.to_thread(copy.write, piece)
-            pages, texts = await pdf_text.extract(path, limit)
+        if (found := await self._pdfs.read(contents.read(self._store, file), limit)) is None:
+            raise ValueError("it needs a password")
+        pages, texts = found
         if not any(texts):
             raise ValueError(
                 "this PDF has no text, as with a scan, and the model was not sent its pages as pictures"

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from taskhand._core.files import media, references
-from taskhand._core.jsonio import JsonObject, Message
+from taskhand._core.jsonio import JsonObject, Message, fingerprint
 from taskhand._store.db.tables.files import FileRow
 from taskhand._store.records.files import rows
 from taskhand.errors import NotFoundError, UnavailableError
@@ -13,11 +13,15 @@ from taskhand_workers.base.interruptions import Suspend
 from taskhand_workers.base.tasks import DatabaseWait
 from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest
 from taskhand_workers.models.files import parts
-from taskhand_workers.models.files.parts import Shown
+from taskhand_workers.models.files.parts import Form, Shown
 from taskhand_workers.run.run import Run
 
 MAX_SENT_BYTES = 20 * 1024 * 1024
 """Of the pictures and PDFs in one call, newest first. Encoded, they still fit what the providers take."""
+MAX_PICTURE_BYTES = 3_750_000
+"""A larger one is scaled down. Encoded, this is the 5 MB that every provider takes."""
+CROWDED_PICTURE_BYTES = 1_000_000
+"""The same, in a call whose files do not all fit."""
 MAX_CHARACTERS = 400_000
 """Of one file's text."""
 PREVIEW_CHARACTERS = 20_000
@@ -25,44 +29,60 @@ PREVIEW_CHARACTERS = 20_000
 OUTAGE_SECONDS = 5
 
 _ABOUT_PICTURES = re.compile(r"(?<![a-z])(image|vision|multimodal)", re.I)
+_ABOUT_PDFS = re.compile(r"(?<![a-z])(pdf|document)", re.I)
 _TOO_MUCH = f"one call takes {MAX_SENT_BYTES:,} bytes of pictures and PDFs"
 _GONE = "[A file was here. It has been deleted. If your answer depends on it, say so.]"
+_REFUSED = "[An attachment was here. You cannot see it. If your answer depends on it, say so.]"
 
 
 class Showing:
     """For the attempts at one model step."""
 
-    def __init__(self, run: Run) -> None:
-        self._run = run
-        self._whole: list[FileRow] = []
-        self._endpoint: Endpoint | None = None
-        self._held = 0
+    def __init__(self, run: Run, *, is_verbatim: bool) -> None:
+        self._run, self._is_verbatim = run, is_verbatim
+        self._whole: dict[str, FileRow] = {}
+        """The pictures and PDFs that were last sent."""
+        self._last: tuple[Endpoint, Sequence[Message]] | None = None
+        self._held = self._sent_bytes = 0
 
     async def resolve(self, endpoint: Endpoint, request: ModelRequest) -> ModelRequest:
-        self._whole, self._endpoint = [], endpoint
-        if not (ids := references.ids_in(request.messages)):
-            return request
+        run, messages = self._run, request.messages
+        self._whole, self._sent_bytes, losses = {}, 0, []
+        if run.refused_files and (messages := self._without_refused(endpoint, messages)) != request.messages:
+            losses.append("The model did not see an earlier attachment: its server refused it.")
+        self._last = endpoint, messages
+        if ids := references.ids_in(messages):
+            shown = await self._show_all(endpoint, ids)
+            losses += [each.loss for each in shown.values() if each.loss]
+            messages = list(_with_parts(messages, shown))
+        if losses:
+            more = f" And {len(losses) - 3} more." if len(losses) > 3 else ""
+            run.journal.warn("file_not_shown", " ".join(losses[:3]) + more)
+        return request if messages is request.messages else replace(request, messages=messages)
+
+    async def _show_all(self, endpoint: Endpoint, ids: list[str]) -> dict[str, Shown]:
         run = self._run
         found = await run.host.read(rows.find, ids, rows.in_conversation(run.job.conversation_id))
+        weight = sum(map(_weight, found.values()))
         if not self._held:
-            size = min(MAX_SENT_BYTES, sum(map(_weight, found.values())))
+            size = min(MAX_SENT_BYTES, weight)
             with run.off_the_clock():
                 await run.host.file_parts.room.take(size)
             self._held = size
             run.before_step()
+        largest = CROWDED_PICTURE_BYTES if weight > MAX_SENT_BYTES else MAX_PICTURE_BYTES
+        if endpoint.model_name in run.scales_pictures_for:
+            largest = 0
         shown: dict[str, Shown] = {}
         for id in reversed(ids):
             if id in found:
-                shown[id] = await self._show(endpoint, found[id])
+                shown[id] = await self._show(endpoint, found[id], largest)
             elif self._is_given(id):
                 raise NotFoundError(f"The job's file {id} has been deleted.", code="unknown_file")
             else:
                 loss = f"The model did not see the file {id}: it has been deleted."
                 shown[id] = Shown([{"type": "text", "text": _GONE}], 0, loss)
-        if losses := [each.loss for each in shown.values() if each.loss]:
-            more = f" And {len(losses) - 3} more." if len(losses) > 3 else ""
-            run.journal.warn("file_not_shown", " ".join(losses[:3]) + more)
-        return replace(request, messages=list(_with_parts(request.messages, shown)))
+        return shown
 
     def release(self) -> None:
         if self._held:
@@ -70,57 +90,99 @@ class Showing:
             self._held = 0
 
     def adapts_to(self, error: ModelError) -> bool:
-        """Whether a refusal may be about files that can be sent otherwise, for the rest of this run."""
-        if not self._whole or error.usage is not None or self._endpoint is None:
+        """Whether a refusal may be about files that can be sent otherwise, for the rest of this run.
+
+        Pictures are scaled down first. Then the older half goes, since few servers say which they mean, and
+        one bad file must not cost a conversation all its later ones.
+        """
+        said = error.message.partition(" answered ")[2]  # not the model's name, which may say "vision"
+        is_refusal = error.code in ("model_bad_request", "context_overflow")
+        is_about_pictures = bool(_ABOUT_PICTURES.search(said))
+        # llama.cpp refuses pictures with a 500.
+        if not (is_refusal or (error.code == "model_unavailable" and is_about_pictures)):
             return False
-        # A picture that the job was given is what it is about, so a model that takes none fails it.
-        pictures = {f.id for f in self._whole if f.media_type != media.PDF and not self._is_given(f.id)}
-        pdfs = {file.id for file in self._whole if file.media_type == media.PDF}
+        if error.usage is not None or self._last is None:
+            return False
+        run, (endpoint, messages) = self._run, self._last
         if (
-            error.code in ("model_bad_request", "context_overflow")
-            and pdfs
-            and self._endpoint.spec.native_pdf is None
+            parts.CAN_SCALE
+            and (is_about_pictures or error.code == "context_overflow")
+            and endpoint.model_name not in run.scales_pictures_for
+            and any(file.media_type != media.PDF for file in self._whole.values())
         ):
-            refused = pdfs
-        elif error.code in ("model_bad_request", "model_unavailable") and _ABOUT_PICTURES.search(
-            error.message
-        ):
-            refused = pictures
-        else:
-            return False
-        self._run.refused_files |= {(self._endpoint.model_name, id) for id in refused}
-        return bool(refused)
+            run.scales_pictures_for.add(endpoint.model_name)
+            return True
+        suspects = dict(self._dispensable(endpoint, messages))
+        if is_about_pictures != bool(_ABOUT_PDFS.search(said)):
+            named = {key: kind for key, kind in suspects.items() if kind == is_about_pictures}
+            suspects = named or (suspects if is_refusal else {})
+        older = list(suspects)[: (len(suspects) + 1) // 2]
+        run.refused_files |= {(endpoint.model_name, key) for key in older}
+        return bool(older)
+
+    def _dispensable(self, endpoint: Endpoint, messages: Sequence[Message]) -> Iterator[tuple[str, bool]]:
+        """Oldest first, with whether each is a picture. One that the job was given is what it is about."""
+        for message in messages:
+            for part in () if self._is_verbatim else _inline_parts(message):
+                if part not in self._run.job.options.attachments:
+                    yield fingerprint(part), part["type"] == "image_url"
+            for id in filter(self._whole.__contains__, references.ids_in([message])):
+                is_picture = self._whole[id].media_type != media.PDF
+                if not self._is_given(id) or not (is_picture or endpoint.spec.native_pdf):
+                    yield id, is_picture
+
+    def _without_refused(self, endpoint: Endpoint, messages: Sequence[Message]) -> Sequence[Message]:
+        def mended(message: Message) -> Message:
+            refused = self._run.refused_files
+            gone = [
+                part for part in _inline_parts(message) if (endpoint.model_name, fingerprint(part)) in refused
+            ]
+            if not gone:
+                return message
+            content = [
+                {"type": "text", "text": _REFUSED} if part in gone else part for part in message["content"]
+            ]
+            return message | {"content": _simplest(content)}
+
+        return list(map(mended, messages))
 
     def _is_given(self, id: str) -> bool:
         return any(file["id"] == id for file in self._run.job.options.files or ())
 
-    async def _show(self, endpoint: Endpoint, file: FileRow) -> Shown:
+    async def _show(self, endpoint: Endpoint, file: FileRow, largest_picture: int) -> Shown:
         run, is_picture = self._run, file.media_type in media.PICTURES
         is_refused = (endpoint.model_name, file.id) in run.refused_files
-        fits = sum(each.size for each in self._whole) + file.size <= MAX_SENT_BYTES
-        limit: int | None = None
-        if (
-            fits
-            and not is_refused
-            and (is_picture or (file.media_type == media.PDF and parts.takes_pdfs(endpoint)))
-        ):
-            self._whole.append(file)
-        elif is_picture:
-            return parts.left_out(file, "the model's server refused the picture" if is_refused else _TOO_MUCH)
-        else:
+        form: Form = "scaled" if is_picture and parts.CAN_SCALE and file.size > largest_picture else "whole"
+        size = min(file.size, CROWDED_PICTURE_BYTES) if form == "scaled" else file.size
+        is_sent = not is_refused and self._sent_bytes + size <= MAX_SENT_BYTES
+        is_native_pdf = file.media_type == media.PDF and parts.takes_pdfs(endpoint)
+        if is_picture and not is_sent:
+            advice = "" if parts.CAN_SCALE else ", and only taskhand[images] scales them down"
+            why = "the model's server refused the picture" if is_refused else _TOO_MUCH + advice
+            return parts.left_out(file, why)
+        if not is_picture and not (is_sent and is_native_pdf):
             has_code = run.spec.strategy == "code" or any(
                 t.name == "python_interpreter" for t in run.spec.tools
             )
-            limit = PREVIEW_CHARACTERS if has_code and file.media_type != media.PDF else MAX_CHARACTERS
+            form = PREVIEW_CHARACTERS if has_code and file.media_type != media.PDF else MAX_CHARACTERS
         try:
             with DatabaseWait():
-                shown = await run.host.file_parts.get(file, limit)
+                shown = await run.host.file_parts.get(file, form)
         except UnavailableError as error:
             raise Suspend("retry", error.message, delay_seconds=OUTAGE_SECONDS) from error
-        if limit and not shown.loss and file.media_type == media.PDF and parts.takes_pdfs(endpoint):
+        if isinstance(form, str) and not shown.loss:
+            self._whole[file.id] = file
+            self._sent_bytes += shown.size * 3 // 4
+        elif is_native_pdf and not shown.loss:
             why = "its server refused the PDF" if is_refused else _TOO_MUCH
             return replace(shown, loss=f'The model saw only the text of "{file.name}": {why}.')
         return shown
+
+
+def _inline_parts(message: Message) -> list[JsonObject]:
+    content = message.get("content")
+    every = content if isinstance(content, list) else ()
+    return [part for part in every if part["type"] != "text" and not references.id_in(part)]
 
 
 def _weight(file: FileRow) -> int:

@@ -49,6 +49,7 @@ tools = [shout, shout_apart, peek, chart, screenshot, draft, "python_interpreter
 sighted = Agent(name="sighted", model="sighted")
 responses = Agent(name="responses", model="responses", tools=[screenshot])
 claude = Agent(name="claude", model="claude", tools=[screenshot])
+vision = Agent(name="vision", model="vision", tools=[screenshot])
 local = Agent(name="local", model="local")
 handy = Agent(name="handy", model="local", tools=tools)
 coder = Agent(name="coder", model="local", strategy="code", tools=[shout])
