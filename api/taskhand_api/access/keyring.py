@@ -37,7 +37,7 @@ def unknown_tenant(name: str) -> NotFoundError:
 class _Known:
     """What was read after this mark was."""
 
-    mark: object = None
+    mark: keys.Mark = field(default_factory=keys.Mark)
     fresh_until: float = float("-inf")
     keys: dict[tuple[str, str], KeyRow] = field(default_factory=dict)
     tenants: dict[str, TenantRow] = field(default_factory=dict)
@@ -70,11 +70,12 @@ class Keyring:
 
     async def tenant(self, name: str) -> TenantRow:
         """One that could be acted as within `FRESH_SECONDS`. Its terms may be older."""
-        known = (await self._still_known()).tenants
-        tenant = known.get(name) or await self._store.read(tenants.find, name)
+        known = await self._still_known()
+        tenant = known.tenants.get(name) or await self._store.read(tenants.find, name)
         if tenant is None or tenant.erasing_at is not None:
             raise unknown_tenant(name)
-        known[name] = tenant
+        if tenant.created_at <= known.mark.newest_tenant_at:  # a newer one could come and go unmarked
+            known.tenants[name] = tenant
         return tenant
 
     async def enter(self, scope: Scope, name: str) -> TenantRow:

@@ -4,6 +4,7 @@ import hashlib
 import re
 import secrets
 from collections.abc import Collection
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -22,6 +23,14 @@ _MARK = sa.select(
     sa.func.count(),
     sa.func.max(TENANT.c.created_at),
 ).where(TENANT.c.erasing_at.is_(None))
+
+
+class Mark(NamedTuple):
+    """It changes whenever a key is revoked, or a tenant erased that is no newer than its newest."""
+
+    revoked_keys: int = -1
+    tenants: int = 0
+    newest_tenant_at: float = 0.0
 
 
 def new_secret() -> str:
@@ -66,9 +75,8 @@ def find(connection: sa.Connection, column: str, value: str) -> KeyRow | None:
     return first_record(KeyRow, connection.execute(sa.select(KEY).where(KEY.c[column] == value)))
 
 
-def mark_of_rights(connection: sa.Connection) -> object:
-    """It changes whenever a key is revoked or a tenant erased."""
-    return tuple(connection.execute(_MARK).one())
+def mark_of_rights(connection: sa.Connection) -> Mark:
+    return Mark(*connection.execute(_MARK).one())
 
 
 def revoked_among(connection: sa.Connection, names: Collection[str]) -> list[str]:

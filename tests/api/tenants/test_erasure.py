@@ -48,6 +48,17 @@ def test_all_goes_but_its_usage_and_a_new_tenant_of_the_name_starts_empty(stack,
     assert stranger.get("/v1/conversations/new/state", params={"token": token}).status_code == 404
 
 
+def test_nobody_acts_as_a_tenant_that_was_made_and_erased_between_two_looks(stack):
+    def act_as(name):
+        return stack.http.get("/v1/jobs", headers={"Taskhand-Tenant": name}).status_code
+
+    assert act_as("fleeting") == 404
+    assert stack.http.put("/v1/tenants/fleeting").status_code == 201
+    assert act_as("fleeting") == 200
+    assert stack.http.delete("/v1/tenants/fleeting").status_code == 204
+    assert act_as("fleeting") == 404
+
+
 class Crash(Exception):
     pass
 
