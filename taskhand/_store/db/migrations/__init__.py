@@ -2,17 +2,20 @@
 
 import logging
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from taskhand._core.settings import Settings
 from taskhand._store.db.dialect import Dialect, open_dialect
+from taskhand._store.db.migrations import online
 from taskhand._store.db.tables import metadata
 from taskhand._store.db.writer import database_unavailable
 from taskhand.errors import ConfigError, UnavailableError
 
 VERSION_TABLE = "taskhand_version"
+_IN_USE_SECONDS = 60
 _FOLDER = Path(__file__).parent
 _OWNS_PUBLIC_TABLES = sa.text("SELECT 1 FROM pg_tables WHERE schemaname = 'public' AND tableowner = :role")
 
@@ -39,8 +42,8 @@ def _migrate(settings: Settings) -> None:
     dialect = open_dialect(settings)
     try:
         with dialect.engine.connect() as connection:
-            if _is_behind(connection, dialect.schema):
-                _upgrade(connection, dialect)
+            _upgrade_when_free(connection, dialect)
+            online.build_indexes(connection, dialect)
     except sa.exc.DBAPIError as error:
         if dialect.is_outage(error):
             raise database_unavailable(error) from error
@@ -59,6 +62,20 @@ def _is_behind(connection: sa.Connection, schema: str | None) -> bool:
         return True
     stored = connection.scalar(sa.table(VERSION_TABLE, sa.column("version_num"), schema=schema).select())
     return (stored or "") < max(path.name[:4] for path in _FOLDER.glob("versions/[0-9]*.py"))
+
+
+def _upgrade_when_free(connection: sa.Connection, dialect: Dialect) -> None:
+    deadline = time.monotonic() + _IN_USE_SECONDS
+    while _is_behind(connection, dialect.schema):
+        try:
+            return _upgrade(connection, dialect)
+        except online.TablesInUseError:
+            advice = "A long transaction, such as a backup, keeps the database from being upgraded."
+            if time.monotonic() > deadline:
+                raise UnavailableError(f"{advice} Let it end.", code="database_unavailable") from None
+            log.warning("%s Trying again.", advice)
+            time.sleep(2)  # for those who were held up behind this try
+    return None
 
 
 def _upgrade(connection: sa.Connection, dialect: Dialect) -> None:
@@ -85,5 +102,8 @@ def _upgrade(connection: sa.Connection, dialect: Dialect) -> None:
         )
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
-    command.upgrade(config, "head")
+    ours = found & {*metadata.tables, online.UNBUILT}
+    if _is_behind(connection, dialect.schema):  # another process may have come first
+        with online.altering(connection, ours) if ours and dialect.name == "postgresql" else nullcontext():
+            command.upgrade(config, "head")
     connection.exec_driver_sql("COMMIT")
