@@ -145,6 +145,12 @@ async def test_the_cap_goes_by_the_name_that_the_server_takes(chat):
     assert caps() == [["max_completion_tokens"], *[["max_tokens"]] * 2, *[["max_completion_tokens"]] * 2]
 
 
+async def test_a_finished_reply_is_not_bought_again_because_its_usage_was_cut_short(chat):
+    torn = b'data: {"choices": [], "usage": {"prompt_to'
+    assert (await chat(raw_stream(delta("stop", content="A"), torn))).message["content"] == "A"
+    assert (await chat.error(raw_stream(delta(content="A"), torn))).remedy == "retry"
+
+
 async def test_llama_cpp_cannot_pass_a_cut_off_response_as_complete(chat):
     chat.settings |= {"api": "responses", "max_tokens": 2}
     reply = say("I was").with_usage(10, 2)

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncIterator, Callable
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import aiohttp
@@ -75,7 +76,9 @@ class Reading:
         while not is_over and (chunk := await anext(chunks, None)):
             is_over = self._take_events(events.feed(chunk))
         if not is_over:
-            self._take_events(events.feed(b"\n\n"))  # some servers leave their last event open
+            # Some servers leave their last event open. If it was cut short, a finished reply still stands.
+            with suppress(ModelError) if self._partial.finish_reason else nullcontext():
+                self._take_events(events.feed(b"\n\n"))
         elif not self._response.content.at_eof():
             # Only a body read to its end leaves the connection fit for the next call.
             async with asyncio.timeout(_DRAIN_SECONDS):
