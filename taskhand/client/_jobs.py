@@ -167,11 +167,17 @@ class AsyncJobs:
         return await self._session.fetch(Job, "POST", route("jobs", job_id, "retry"), json=limits)
 
     async def fork(
-        self, job_id: str, from_step: str, *, model: str | None = None, instructions: str | None = None
+        self,
+        job_id: str,
+        from_step: str,
+        *,
+        model: str | None = None,
+        instructions: str | None = None,
+        idempotency_key: str | None = None,
     ) -> Job:
         """A new job that keeps the steps before `from_step` and runs the rest again."""
         body = given(from_step=from_step, model=model, instructions=instructions)
-        return await self._session.fetch(Job, "POST", route("jobs", job_id, "fork"), json=body)
+        return await self._session.create(Job, route("jobs", job_id, "fork"), idempotency_key, json=body)
 
     async def steer(self, job_id: str, content: str) -> Job:
         """Give a live job a message, which the model sees at its next step. A conflict once it has ended."""

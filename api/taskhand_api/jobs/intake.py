@@ -1,5 +1,6 @@
 """Accepting a job, by whichever door it comes: check it, commit it, and nothing else."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -30,6 +31,8 @@ from taskhand_api.jobs import agent_choice, files
 from taskhand_api.services import Services
 
 _OPEN_TO_TOKENS = {"agent", "conversation_id", "input", "files", "attachments", "metadata", "if_busy"}
+_Make = Callable[..., Awaitable[WholeJob]]
+"""Takes the `idempotency_key` and `request_hash` that the job is to be stored with."""
 
 
 async def accept(
@@ -51,30 +54,31 @@ async def accept(
     request = _within_grant(caller, request)
     if idempotency_key is None:
         return await _deliver(api, caller, request, idempotency_key=ticket, **more)
-    # Each key, and each token's conversation, has idempotency keys of its own.
-    key = jsonio.fingerprint(
-        [caller.identity, caller.grant and caller.grant.conversation_id, idempotency_key]
-    )
-    request_hash = jsonio.fingerprint((identity or request).model_dump(mode="json", exclude_defaults=True))
-    return await _once(api, caller, request, key, request_hash, **more)
+    body = (identity or request).model_dump(mode="json", exclude_defaults=True)
+    return await once(api, caller, idempotency_key, body, partial(_deliver, api, caller, request, **more))
 
 
 async def accept_once(
     api: Services, caller: Caller, request: JobRequest, key: str, request_hash: str, **more: Any
 ) -> WholeJob:
     """`accept`, under a key as it is stored. Whoever can name that key gets its job."""
-    return await _once(api, caller, _within_grant(caller, request), key, request_hash, **more)
+    make = partial(_deliver, api, caller, _within_grant(caller, request), **more)
+    return await _once(api, key, request_hash, make)
 
 
-async def _once(
-    api: Services, caller: Caller, request: JobRequest, key: str, request_hash: str, **more: Any
-) -> WholeJob:
+async def once(api: Services, caller: Caller, idempotency_key: str, body: Any, make: _Make) -> WholeJob:
+    """The job that this key has made of this body, or else the one that `make` makes now."""
+    # Each key, and each token's conversation, has idempotency keys of its own.
+    owner = [caller.identity, caller.grant and caller.grant.conversation_id]
+    return await _once(api, jsonio.fingerprint([*owner, idempotency_key]), jsonio.fingerprint(body), make)
+
+
+async def _once(api: Services, key: str, request_hash: str, make: _Make) -> WholeJob:
     async with api.repeats.in_turn(key) as is_repeat:
         earlier = await api.store.read(reading.by_idempotency_key, key) if is_repeat else None
         if earlier is None:
             try:
-                more |= {"idempotency_key": key, "request_hash": request_hash}
-                return await _deliver(api, caller, request, **more)
+                return await make(idempotency_key=key, request_hash=request_hash)
             except (TaskhandError, sa.exc.IntegrityError):
                 # Any other repeat is looked for only when the unique index, or anything else, refuses.
                 if (earlier := await api.store.read(reading.by_idempotency_key, key)) is None:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import Query, Response
 
@@ -152,17 +152,25 @@ async def steer_job(api: Api, caller: ChatSubmitter, job_id: str, request: Steer
 
 
 @router.post("/{job_id}/fork", status_code=202, response_model=Job)
-async def fork_job(api: Api, caller: Submitter, job_id: str, request: ForkRequest) -> Response:
+async def fork_job(
+    api: Api, caller: Submitter, job_id: str, request: ForkRequest, idempotency_key: IdempotencyKey = None
+) -> Response:
     """A new job, in a new conversation, that keeps the steps before `from_step`. It also needs `read`."""
     caller.require("read")
     source = await control.find_job(api, caller, job_id)
     caller.require_access(source.agent)
     if not caller.is_operator:
         limits.check_models(request.model)
-    plan = await api.store.read(forks.plan, source, await api.catalog.pinned(source.spec_hash), request)
-    await api.caps.require_money(source.tenant)
-    await api.backlog.require_room(source.tenant)
-    job = await api.store.write(partial(forks.create, plan=plan, key_name=caller.name))
+
+    async def make(**once: Any) -> WholeJob:
+        plan = await api.store.read(forks.plan, source, await api.catalog.pinned(source.spec_hash), request)
+        await api.caps.require_money(source.tenant)
+        await api.backlog.require_room(source.tenant)
+        plan = replace(plan, job=replace(plan.job, **once))
+        return await api.store.write(partial(forks.create, plan=plan, key_name=caller.name))
+
+    body = [source.id, request.model_dump(mode="json", exclude_defaults=True)]
+    job = await (intake.once(api, caller, idempotency_key, body, make) if idempotency_key else make())
     return _created(caller, job, 202)
 
 

@@ -6,7 +6,16 @@ from harness import Stack, eventually
 from taskhand.testing import Gate, ScriptedModel, call, http_error, say
 
 from .conftest import CONFIG
-from .pages import card, expect, expect_no_sideways_scroll, expect_status, press, refresh, visit
+from .pages import (
+    card,
+    expect,
+    expect_no_sideways_scroll,
+    expect_status,
+    lose_next_answer,
+    press,
+    refresh,
+    visit,
+)
 
 HOSTILE = '<img src=x onerror=alert(1)></pre><script>alert(2)</script><a href="javascript:alert(3)">&amp;</a>'
 
@@ -76,8 +85,12 @@ def test_a_fork_reuses_the_earlier_steps(page, stack):
     press(page, "Start from the agent's current instructions")
     expect(page.get_by_role("textbox", name="Instructions")).to_have_value("Serve.")
     page.keyboard.type(" Rhyme.")
+    lose_next_answer(page, "**/fork")
+    press(page, "Run the fork")
+    expect(page.get_by_role("alert")).to_contain_text("does not answer")
     press(page, "Run the fork")
     expect(card(page, "Transcript")).to_contain_text("New answer")
+    assert len(stack.model.requests) == 3
     expect(page.get_by_text("reused from the original")).to_have_count(2)
     expect(page.locator(".notice a")).to_have_attribute("href", f"#/jobs/{job['id']}")
     assert stack.model.requests[-1].system.startswith("Serve. Rhyme.")
