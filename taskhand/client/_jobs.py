@@ -1,5 +1,6 @@
 """The methods of `AsyncClient` that are about jobs."""
 
+import re
 import time
 from collections.abc import AsyncGenerator, Mapping
 from datetime import datetime
@@ -130,7 +131,9 @@ class AsyncJobs:
             created_before=created_before,
             finished_after=finished_after,
             short_id=short_id,
-            metadata=[f"{key}:{value}" for key, value in (metadata or {}).items()],
+            metadata=[
+                re.sub(r"[\\:]", r"\\\g<0>", key) + f":{value}" for key, value in (metadata or {}).items()
+            ],
         )
 
     async def steps(self, job_id: str, *, requests: bool = False) -> list[Step]:

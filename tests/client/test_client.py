@@ -76,10 +76,10 @@ async def test_many_jobs_share_one_async_client(settings, model, monkeypatch):
     model.script = lambda request: request.user_text.upper()
     async with AsyncClient() as client:
         done = await asyncio.gather(
-            *(client.run("clerk", f"n{n}", metadata={"set": "a:b"}) for n in range(10))
+            *(client.run("clerk", f"n{n}", metadata={"my:set\\": "a:b"}) for n in range(10))
         )
         assert [job.output for job in done] == [f"N{n}" for n in range(10)]
-        listed = [job.id async for job in client.jobs(metadata={"set": "a:b"})]
+        listed = [job.id async for job in client.jobs(metadata={"my:set\\": "a:b"})]
         assert sorted(listed) == sorted(job.id for job in done)
 
 

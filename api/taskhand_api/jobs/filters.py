@@ -1,5 +1,6 @@
 """The query parameters that choose jobs, for a list of them and for a count of their failures."""
 
+import re
 from typing import Annotated
 
 from fastapi import Depends, Query
@@ -16,6 +17,14 @@ from taskhand_api.http.parameters import Filter
 Moment = Annotated[AwareDatetime | None, Query(description="A time with its zone, in ISO 8601.")]
 ShortId = Annotated[str | None, Query(min_length=8, max_length=200, description="The end of a job's id.")]
 _TURNS = "No sub-agents or rows of batches. `last` gives one job for each conversation: its latest turn."
+_METADATA = r"Each is `key:value`. In the key, write `\:` for a colon and `\\` for a backslash."
+_PAIR = re.compile(r"((?:\\.|[^\\:])*+):(.*)", re.DOTALL)
+
+
+def _key_and_value(pair: str) -> tuple[str, str]:
+    if (found := _PAIR.fullmatch(pair)) is None:
+        raise InvalidInputError("metadata: write each filter as key:value.", code="invalid_request")
+    return re.sub(r"\\([\\:])", r"\1", found[1]), found[2]
 
 
 async def _job_filter(
@@ -31,12 +40,10 @@ async def _job_filter(
     created_before: Moment = None,
     finished_after: Moment = None,
     short_id: ShortId = None,
-    metadata: Annotated[list[str] | None, Query(max_length=10, description="Each is `key:value`.")] = None,
+    metadata: Annotated[list[str] | None, Query(max_length=10, description=_METADATA)] = None,
 ) -> JobFilter:
     caller = await identify(connection)
     caller.require_access(agent, conversation_id)
-    if any(":" not in pair for pair in metadata or ()):
-        raise InvalidInputError("metadata: write each filter as key:value.", code="invalid_request")
     name, at, version = (agent or "").partition("@")
     equal = {"agent": agent and name, "error_code": error_code, "schedule": schedule}
     return JobFilter(
@@ -48,7 +55,7 @@ async def _job_filter(
         created_before=created_before.timestamp() if created_before else None,
         finished_after=finished_after.timestamp() if finished_after else None,
         short_id=short_id,
-        metadata={key: value for key, _, value in (pair.partition(":") for pair in metadata or ())},
+        metadata=dict(map(_key_and_value, metadata or ())),
         is_clients_metadata=caller.grant is not None,
     )
 

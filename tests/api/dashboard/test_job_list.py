@@ -11,7 +11,7 @@ def test_jobs_and_their_causes_are_filtered_and_retried_in_bulk(page, stack):
     page.refusals.append("409")
     subject = "Re: refund, urgent: yes"
     stack.model.script = lambda _: http_error(400)
-    ours = [stack.run("clerk", "Go", metadata={"subject": subject, "n": 1}) for _ in range(2)]
+    ours = [stack.run("clerk", "Go", metadata={"subject": subject, "crm:n": 1}) for _ in range(2)]
     other = stack.run(
         "clerk", "Go", metadata={"subject": subject}, conversation_id=ours[0]["conversation_id"]
     )
@@ -23,8 +23,9 @@ def test_jobs_and_their_causes_are_filtered_and_retried_in_bulk(page, stack):
     visit(page, stack, "jobs")
     page.get_by_role("combobox", name="Status").select_option("failed")
     expect(card(page, "Failures by cause")).to_contain_text(other["error"]["code"])
-    for key, value, matching in (("subject", subject, 3), ("n", "1", 2)):
+    for key, value, matching in (("subject", subject, 3), ("crm:n", "1", 2)):
         add_metadata_filter(page, key, value)
+        expect(page.locator(".chip").last).to_have_text(f"{key} = {value} ×")
         expect(rows).to_have_count(matching)
         expect(counted).to_have_text([str(matching)])
     page.get_by_label("Select all on this page").check()

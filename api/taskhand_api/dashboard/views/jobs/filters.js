@@ -67,7 +67,7 @@ export function filterForm(filters, agents) {
   function onsubmit(event) {
     event.preventDefault();
     const { key, value } = event.currentTarget.elements;
-    const name = key.value.trim();
+    const name = key.value.trim().replace(/[\\:]/g, "\\$&");
     if (!name) return value.value ? key.focus() : apply(event.currentTarget);
     const others = (filters.metadata ?? []).filter((pair) => !pair.startsWith(`${name}:`));
     apply(event.currentTarget, { metadata: [...others, `${name}:${value.value}`] });
@@ -87,13 +87,16 @@ export function filterForm(filters, agents) {
     period === "between" && [field("From", time("from")), field("To", time("to"))],
     h(
       ".pair",
-      field("Metadata key", h("input", { name: "key", pattern: "[^:]*", title: "A key without a colon" })),
+      field("Metadata key", h("input", { name: "key" })),
       field("Value", h("input", { name: "value" })),
       h("button", "Add filter"),
     ),
     h(".chips", chips(filters)),
   );
 }
+
+/** In a key, the API takes a colon or a backslash after a backslash. */
+const equation = (pair) => pair.replace(/^((?:\\.|[^\\:])*):/s, (_, key) => `${key.replace(/\\([\\:])/g, "$1")} = `);
 
 function chips(filters) {
   const chip = (text, without) =>
@@ -102,6 +105,6 @@ function chips(filters) {
   const { metadata = [] } = filters;
   return [
     Object.entries(LINKED).map(([name, label]) => filters[name] && chip(`${label}: ${shown(name)}`, { [name]: null })),
-    metadata.map((pair, index) => chip(pair.replace(":", " = "), { metadata: metadata.toSpliced(index, 1) })),
+    metadata.map((pair, index) => chip(equation(pair), { metadata: metadata.toSpliced(index, 1) })),
   ];
 }
