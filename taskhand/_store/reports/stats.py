@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from itertools import accumulate, pairwise
+from math import ceil
 from typing import Literal
 
 import sqlalchemy as sa
@@ -140,7 +141,7 @@ def _sum(totals: _Totals, agents: _Agents) -> Counter[str]:
 
 def _work(start: float, amounts: Counter[str]) -> JsonObject:
     bounds = sorted(int(name.removeprefix("jobs:")) for name in amounts if name.startswith("jobs:"))
-    buckets = [(amounts[f"jobs:{bound}"], amounts[f"ms:{bound}"] / 1000) for bound in bounds]
+    buckets = [(bound, amounts[f"jobs:{bound}"], amounts[f"ms:{bound}"]) for bound in bounds]
     return {
         "start_at": timestamp(start),
         **{name: amounts[name] for name in (*FINAL_STATUSES, *_USED)},
@@ -150,12 +151,16 @@ def _work(start: float, amounts: Counter[str]) -> JsonObject:
     }
 
 
-def _percentile(buckets: list[tuple[int, float]], share: float) -> float | None:
-    """The mean of the histogram's bucket in which it falls."""
-    rank = share * sum(count for count, _ in buckets)
-    for count, seconds in buckets:
-        if (rank := rank - count) <= 0:
-            return seconds / count
+def _percentile(buckets: list[tuple[int, int, int]], share: float) -> float | None:
+    """Takes a bucket's jobs to lie evenly around their mean, as far as its nearer bound."""
+    rank = share * sum(count for _, count, _ in buckets)
+    for upper, count, total_ms in buckets:
+        if rank <= count:
+            lower = max((bound for bound in counters.BOUNDS_MS if bound < upper), default=0)
+            mean = total_ms / count
+            reach = max(0, min(mean - lower, upper - mean))
+            return (mean + reach * (2 * ceil(rank) - 1 - count) / count) / 1000
+        rank -= count
     return None
 
 

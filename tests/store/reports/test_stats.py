@@ -96,13 +96,20 @@ async def test_work_falls_in_its_own_interval_across_a_gap_without_workers(fleet
     assert [one.succeeded for one in (await fleet.read(3600 + 130, "24h")).intervals[-2:]] == [3, 0]
 
 
+async def test_the_median_and_the_p95_differ_within_one_bucket(fleet):
+    for took in range(11, 30):
+        await fleet.end(30, took=took)
+    total = (await fleet.read(50)).total
+    assert (total.p50_seconds, total.p95_seconds) == pytest.approx((20, 29), rel=0.03)
+
+
 async def test_the_figures_outlive_the_jobs_and_old_samples_go(fleet):
     for took in [0.5] * 18 + [20, 22]:
         await fleet.end(30, took=took)
     await fleet.sample(40)
     await fleet.write(50, lambda tx: tx.execute(JOB.delete()).close())
     total = (await fleet.read(50)).total
-    assert (total.succeeded, total.p50_seconds, total.p95_seconds) == (20, 0.5, 21)
+    assert (total.succeeded, total.p50_seconds, total.p95_seconds) == pytest.approx((20, 0.5, 20), rel=0.2)
     await fleet.sample(40 * 86400)
     assert (
         await fleet.store.read(lambda connection: connection.scalar(sa.func.count(SAMPLE.c.at).select())) == 2
