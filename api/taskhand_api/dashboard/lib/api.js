@@ -1,5 +1,7 @@
 // The public HTTP API, with the key that the user gave. Addresses are relative, to work behind a prefix.
 
+import { h } from "./dom.js";
+
 const KEY = "taskhand.key";
 const TENANT = "taskhand.tenant";
 const RECONNECT_MS = 2000;
@@ -63,6 +65,13 @@ export async function request(route, { query, headers, send = fetch, ...options 
 const json = async (pending) => parseJson(await (await pending).text());
 
 export const get = (route, query) => json(request(route, { query }));
+
+/** A plain link could not send the key. Chromium keeps a large blob on disk. */
+export async function download(route, name, query) {
+  const url = URL.createObjectURL(await (await request(route, { query })).blob());
+  h("a", { href: url, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(url), 60_000);
+}
 
 /** By route, the last request if its answer never came: it may have been carried out all the same. */
 const unanswered = new Map();

@@ -1,6 +1,6 @@
 // Choosing files for a job, and downloading those that it was given or has made.
 
-import { get, path, request, upload } from "./api.js";
+import { download, get, path, upload } from "./api.js";
 import { h } from "./dom.js";
 import { percent } from "./format.js";
 import { button } from "./forms.js";
@@ -16,16 +16,10 @@ function size(bytes) {
 export const describeFiles = (ids) =>
   Promise.all(ids.map((id) => get(path`files/${id}`).catch((error) => (error.status === 404 ? { id } : Promise.reject(error)))));
 
-/** A plain link could not send the key. */
-async function download({ id, name }) {
-  const url = URL.createObjectURL(await (await request(path`files/${id}/content`)).blob());
-  h("a", { href: url, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(url), 60_000);
-}
-
 export function fileLink(file) {
   if (!file.name) return h("p.muted", "It has been deleted.");
-  const link = button(h("bdi", file.name), () => download(file), { class: "link", title: "Download" });
+  const save = () => download(path`files/${file.id}/content`, file.name);
+  const link = button(h("bdi", file.name), save, { class: "link", title: "Download" });
   return h("p.file", link, " ", h("small.muted", size(file.size)));
 }
 

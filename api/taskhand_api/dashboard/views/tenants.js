@@ -1,6 +1,6 @@
 // The operator's customers: their terms, their spend, their keys, and acting as one.
 
-import { fullPage, path, post, request } from "../lib/api.js";
+import { download, fullPage, path, post, request } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { NONE, count, dollars } from "../lib/format.js";
 import { ask, button, checkbox, dialog, field, numberInput } from "../lib/forms.js";
@@ -128,18 +128,16 @@ function erase(page, { name }) {
 }
 
 function exportUsage() {
-  async function download({ since, until }) {
+  function save({ since, until }) {
     const query = { group_by: ["tenant", "agent", "model"], since, until, format: "csv" };
-    const address = URL.createObjectURL(await (await request("usage", { query })).blob());
-    h("a", { href: address, download: `usage-${since}-to-${until}.csv` }).click();
-    setTimeout(() => URL.revokeObjectURL(address), 60_000);
+    return download("usage", `usage-${since}-to-${until}.csv`, query);
   }
   const today = new Date().toISOString().slice(0, 10);
   const day = (label, name, value) => field(label, h("input", { type: "date", name, value, required: true }));
   ask(
     "Export usage",
     "Download CSV",
-    download,
+    save,
     h("p", "By tenant, agent and model. Days are in UTC, and both are included."),
     h(".filters", day("From", "since", `${today.slice(0, 8)}01`), day("To", "until", today)),
   );

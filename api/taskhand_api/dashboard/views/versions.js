@@ -1,6 +1,6 @@
 // An agent's versions with their figures, and the split of its traffic.
 
-import { get, list, me, path, request } from "../lib/api.js";
+import { get, list, path, request } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { NONE, count, dollars, duration } from "../lib/format.js";
 import { ask, button, field, numberInput, numbers } from "../lib/forms.js";
@@ -63,6 +63,6 @@ export function versionsCard(page, name, { shown, older, traffic }) {
   ];
   return [
     stuck && notice("bad", `No worker can run ${stuck.version}`, "Start one with its code, or change the split."),
-    card("Versions", body, !me.tenant && needing("admin", controls)),
+    card("Versions", body, needing("admin", controls)),
   ];
 }
