@@ -21,7 +21,7 @@ def test_calls_are_approved_edited_and_rejected(page, stack):
     visit(page, stack, "approvals")
     expect(page.get_by_role("link", name="Approvals")).to_contain_text("3")
     cards = card(page, "Approval of pay")
-    expect(cards.first).to_contain_text("Its input: 101")
+    expect(cards.first).to_contain_text(re.compile('"cents": 101.*Its input: 101', re.DOTALL))
     press(cards.nth(2), "Reject")
     page.get_by_label("Reason").fill("Too much")
     press(page, "Reject call")

@@ -52,9 +52,9 @@ function frame(approval, jobInput, actions, call, remark) {
     h("header", h("h2", `Approval for ${agent} to call `, h("code", tool)), h(".actions", actions)),
     h(
       ".stack.padded",
-      jobInput != null && h("div", h("span.muted", "Its input: "), prose(jobInput)),
       why && h("p", why),
-      call,
+      call, // beside the buttons, however long the input is
+      jobInput != null && h("div", h("span.muted", "Its input: "), prose(jobInput)),
       h(
         "p.muted",
         [`Asked ${dateTime(created_at)} in job `, jobLink(job_id), ". "],
