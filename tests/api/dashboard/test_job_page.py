@@ -197,6 +197,7 @@ def test_from_an_empty_server_through_a_crash_to_an_outage(page):
         expect_status(page, "stalled")
         expect(page.get_by_role("alert")).to_contain_text("Its worker is silent")
         expect(page.locator(".figures")).not_to_contain_text("no crashes")
+        expect(card(page, "Transcript").locator(".badge")).to_have_text("stalled")
         visit(page, stack, "agents/clerk")
         expect(card(page, "About")).to_contain_text("0 running")
         visit(page, stack)

@@ -16,7 +16,9 @@ export const addressOf = (batch) => `${batch.is_eval ? "evals" : "batches"}/${ba
 const isHeldUp = ({ status, waiting_on, waiting_reason }) =>
   status === "running" && waiting_on && (waiting_on !== "worker" || waiting_reason);
 
-export const statusBadge = (batch) => badge(isHeldUp(batch) && batch.waiting_on === "worker" ? "stalled" : batch.status);
+export const isStalled = (batch) => isHeldUp(batch) && batch.waiting_on === "worker";
+
+export const statusBadge = (batch) => badge(isStalled(batch) ? "stalled" : batch.status);
 
 export function hindrance(batch) {
   if (batch.pause_reason) return notice("warn", "Paused", batch.pause_reason.message);

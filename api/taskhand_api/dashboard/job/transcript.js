@@ -2,7 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { fileLink } from "../lib/files.js";
-import { count, dateTime, isOpen } from "../lib/format.js";
+import { count, dateTime, isOpen, isStalled } from "../lib/format.js";
 import { jobLink } from "../lib/links.js";
 import { badge } from "../lib/parts.js";
 import { code, contentOf, folded, prose } from "../lib/values.js";
@@ -39,6 +39,8 @@ export function transcript({ job, files, steps, events, liveText, hasMoreSteps }
   ];
 }
 
+const underWay = (job) => (isStalled(job) ? "stalled" : "running");
+
 function stepEntries(job, step, isFirstModel, liveText) {
   const title = h(
     ".title",
@@ -47,7 +49,7 @@ function stepEntries(job, step, isFirstModel, liveText) {
       { onclick: () => inspect(job, step), title: "Show the exact request and reply" },
       step.kind === "question" ? "asks" : stepTitle(step),
     ),
-    step.status !== "succeeded" && badge(step.status === "started" ? "running" : stepStatus(step)),
+    step.status !== "succeeded" && badge(step.status === "started" ? underWay(job) : stepStatus(step)),
     remark(step),
   );
   const trouble = [

@@ -7,7 +7,7 @@ import { agentLink, link, otherTenant } from "../lib/links.js";
 import { href } from "../lib/page.js";
 import { card, facts, figures, heading } from "../lib/parts.js";
 import { controls, downloads } from "../batch/controls.js";
-import { hindrance, nameOf, progress, rowsDone, spent, statusBadge } from "../batch/progress.js";
+import { hindrance, isStalled, nameOf, progress, rowsDone, spent, statusBadge } from "../batch/progress.js";
 import { Rows } from "../batch/rows.js";
 
 const TONES = { succeeded: "good", failed: "bad", cancelled: "idle", skipped: "idle", running: "faint" };
@@ -26,7 +26,8 @@ function view(page, batch, rows) {
   const { id, counts } = batch;
   const name = (page.title = nameOf(batch));
   const jobs = (text, query) => link(text, "jobs", { batch_id: id, ...query });
-  const legend = ([state, some]) => some > 0 && h("span.legend", { class: TONES[state] }, `${count(some)} ${state}`);
+  const word = (state) => (state === "running" && isStalled(batch) ? "stalled" : state);
+  const legend = ([state, some]) => some > 0 && h("span.legend", { class: TONES[state] }, `${count(some)} ${word(state)}`);
   const notRun = ["cancelled", "skipped"].map((state) => counts[state] > 0 && `; ${count(counts[state])} ${state}`);
   return [
     heading([h("a.crumb", { href: href("batches") }, "Batches"), name, statusBadge(batch)], controls(page, batch)),
