@@ -149,10 +149,13 @@ class Needs:
 
     scope: Scope
     token: bool = False
+    of_tenant: Scope | None = None
+    """What a tenant needs in its place. Not `default`, as which any of the operator's keys may act."""
 
     async def __call__(self, connection: HTTPConnection) -> Caller:
         caller = await identify(connection)
-        caller.require(self.scope, token=self.token)
+        is_tenant = caller.tenant != tenancy.DEFAULT
+        caller.require(self.of_tenant if self.of_tenant and is_tenant else self.scope, token=self.token)
         return caller
 
 
@@ -160,6 +163,7 @@ Submitter = Annotated[Caller, Depends(Needs("submit"))]
 Reader = Annotated[Caller, Depends(Needs("read"))]
 Approver = Annotated[Caller, Depends(Needs("approve"))]
 Admin = Annotated[Caller, Depends(Needs("admin"))]
+AdminOrTenant = Annotated[Caller, Depends(Needs("admin", of_tenant="submit"))]
 ChatSubmitter = Annotated[Caller, Depends(Needs("submit", token=True))]
 """A submitter, or the holder of a conversation token."""
 ChatReader = Annotated[Caller, Depends(Needs("read", token=True))]

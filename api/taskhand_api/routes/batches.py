@@ -29,7 +29,7 @@ from taskhand._store.db.tables.batches import BatchRow
 from taskhand._store.records import budgets
 from taskhand.errors import ConflictError
 from taskhand_api.access import routing
-from taskhand_api.access.auth import Admin, Caller, Reader, Submitter
+from taskhand_api.access.auth import AdminOrTenant, Caller, Reader, Submitter
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Filter, IdempotencyKey, Limit
 from taskhand_api.http.responses import Json, page
 from taskhand_api.jobs import batch_intake
@@ -237,8 +237,11 @@ async def retry_batch(api: Api, caller: Submitter, batch_id: str) -> Response:
 
 
 @router.delete("/{batch_id}", status_code=204)
-async def delete_batch(api: Api, caller: Admin, batch_id: str) -> None:
-    """Delete a batch that has ended, with its rows and results. Its jobs stay until they are pruned."""
+async def delete_batch(api: Api, caller: AdminOrTenant, batch_id: str) -> None:
+    """Delete a batch that has ended, with its rows and results. Its jobs stay until they are pruned.
+
+    A tenant needs only `submit`.
+    """
     await find(api, caller, batch_id)
     await loading.delete(api.store, batch_id)
 

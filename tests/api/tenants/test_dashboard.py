@@ -50,6 +50,9 @@ def test_a_tenant_meets_no_dead_end_and_the_operator_can_act_as_it(page, stack, 
         expect(page.get_by_title('the scope "admin"')).to_have_count(0)
     for operators in ("Stop", "Split traffic"):
         expect(page.get_by_role("button", name=operators)).to_have_count(0)
+    one.post(f"/v1/batches/{ids['batch_id']}/cancel")
+    visit(page, stack, f"batches/{ids['batch_id']}")
+    expect(page.get_by_role("button", name="Delete", exact=True)).to_be_enabled()
 
     press(page, "Sign out")
     sign_in(page, stack, ADMIN_KEY)

@@ -16,7 +16,7 @@ NOT_FOUND = {
     "fork_job": {"from_step": "round:0/model"},
     "send_signal": {},
     "set_batch_budget": {"budget_usd": 40},
-    "list_batch_rows": None,
+    **dict.fromkeys(("list_batch_rows", "delete_batch")),
     **dict.fromkeys(("get_file", "download_file", "delete_file", "list_job_files")),
     **dict.fromkeys(("get_history", "reset_history", "get_state", "erase_conversation")),
     **dict.fromkeys(("list_conversation_events", "mint_token", "run_action")),
@@ -30,7 +30,7 @@ NOT_FOUND = {
     "create_response": {"model": "handy", "input": "Hello", "previous_response_id": "{response_id}"},
 }
 OPERATORS = {
-    **dict.fromkeys(("list_workers", "get_metrics", "start_agent", "stop_agent", "delete_batch")),
+    **dict.fromkeys(("list_workers", "get_metrics", "start_agent", "stop_agent")),
     **dict.fromkeys(("erase_memory", "erase_memory_entry", "list_keys", "revoke_key")),
     "set_traffic": {"0" * 12: 100},
     "clear_traffic": None,

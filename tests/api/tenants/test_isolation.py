@@ -60,6 +60,24 @@ def test_children_forks_rows_and_ticks_inherit_the_tenant(stack, customer):
     assert eventually(lambda: one.list("/v1/jobs", batch_id=batch["id"]))[0]["tenant"] == one.name
 
 
+def test_a_tenant_deletes_its_batch_but_the_operators_need_admin(stack, customer):
+    def finished_batch(owner):
+        path = "/v1/batches/" + owner.post("/v1/batches?agent=support", content="q\nrow\n")["id"]
+        eventually(lambda: owner.get(path)["status"] == "finished")
+        return path
+
+    def key(scope, **more):
+        made = stack.post("/v1/keys", {"name": f"{one.name}-{scope}", "scopes": [scope], **more})
+        return {"Authorization": f"Bearer {made['key']}"}
+
+    one = customer()
+    theirs, ours, submitter = finished_batch(one), finished_batch(stack), key("submit")
+    assert stack.http.delete(theirs, headers=key("read", tenant=one.name)).status_code == 403
+    for headers in (submitter, submitter | {"Taskhand-Tenant": "default"}):
+        assert stack.http.delete(ours, headers=headers).status_code == 403
+    assert [one.http.delete(path).status_code for path in (ours, theirs, theirs)] == [404, 204, 404]
+
+
 def test_streams_sockets_and_tokens_stay_in_their_tenant(stack, pair, stranger):
     one, two = pair
     token = two.post("/v1/conversations/live/tokens", {"agent": "support"})["token"]

@@ -1,6 +1,6 @@
 // What can be done with a batch or an eval.
 
-import { path, post, request } from "../lib/api.js";
+import { me, path, post, request } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { dollars, isOpen, plural, shortId } from "../lib/format.js";
 import { ask, button, checkbox, field, numberInput, numbers } from "../lib/forms.js";
@@ -60,6 +60,7 @@ export function controls(page, batch) {
 
   // Only a sample's rows can run again while the rest stay paused.
   const retry = () => (status === "paused" && pause_reason.code !== "sample" ? resume(true) : act("retry"));
+  const isTenant = me.tenant && me.tenant !== "default";
   const keyed = (label, work, attributes) => button(label, work, { "data-key": label, ...attributes });
   return [
     needing(
@@ -70,7 +71,7 @@ export function controls(page, batch) {
       status === "paused" && keyed("Resume", () => resume(false), { class: "primary" }),
       ["running", "paused"].includes(status) && keyed("Cancel", cancel),
     ),
-    needing("admin", !isOpen(batch) && keyed("Delete", remove)),
+    needing(isTenant ? "submit" : "admin", !isOpen(batch) && keyed("Delete", remove)),
   ];
 }
 
