@@ -78,7 +78,8 @@ CONFIG = {
 
         @workflow
         async def direct(text: str) -> dict:
-            return {"role": "ROLE_AGENT", "parts": [{"text": text}]}
+            part = {"data": int(text)} if text.isdigit() else {"text": text}
+            return {"role": "ROLE_AGENT", "parts": [part]}
     ''',
 }
 _numbers = itertools.count()
@@ -239,6 +240,7 @@ async def test_data_goes_in_and_out_exactly(company):
 async def test_an_output_that_is_a_message_is_a_direct_reply(company):
     [reply] = await collect((await company().hire("direct")).send_message(request(message("Hi"))))
     assert reply["message"]["parts"] == [{"text": "Hi"}]
+    assert str(2**60 + 1) in output(await send(await company().hire("direct"), message(str(2**60 + 1))))
 
 
 async def test_questions_are_asked_in_turn_and_a_repeated_answer_answers_no_other(company):
@@ -446,10 +448,11 @@ async def test_keys_and_tenants_apply(stack, company):
         (message(), "parts"),
         (message({}), "needs"),
         (message(""), "nothing to answer"),
+        (message({"raw": "data:text/plain;base64,SGVsbG8="}), "base64"),
         (message("Hi", role="ROLE_AGENT"), "ROLE_USER"),
         (message("Hi", contextId="a/b"), "conversation_id"),
     ],
-    ids=["no parts", "empty part", "empty text", "role", "context"],
+    ids=["no parts", "empty part", "empty text", "data URL", "role", "context"],
 )
 async def test_a_bad_message_is_told_why(company, sent, cause):
     error = company().rpc("SendMessage", {"message": sent}).json()["error"]

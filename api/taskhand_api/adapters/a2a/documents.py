@@ -70,7 +70,8 @@ def file_artifact(file: FileRow, base_url: str) -> JsonObject:
 def direct_reply(task: Task) -> types.Message | None:
     """If the job's output is itself one of the protocol's messages."""
     value = task.job.output
-    if isinstance(value, dict) and value.get("role") == "ROLE_AGENT" and value.get("parts"):
+    is_message = isinstance(value, dict) and value.get("role") == "ROLE_AGENT" and value.get("parts")
+    if is_message and "data" in a2a.part(value):  # or protobuf would round its long integers
         ids = {"messageId": f"{task.id}:reply", "contextId": task.context_id}
         with suppress(ParseError):
             return typed(value | ids, types.Message)

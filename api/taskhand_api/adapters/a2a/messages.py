@@ -1,5 +1,6 @@
 """Taking a message: as a new job, or as the next word to a task. A repeat changes nothing."""
 
+import re
 from typing import Any
 
 import sqlalchemy as sa
@@ -23,6 +24,8 @@ from taskhand_api.jobs import control, intake, questions
 from taskhand_api.services import Services
 
 MAX_ID_CHARACTERS = 200
+
+_BASE64 = re.compile(r"[A-Za-z0-9+/_\s-]*[=\s]{0,4}")
 
 
 class Arrival:
@@ -49,6 +52,11 @@ class Arrival:
         self._metadata = _with_integers(sent.get("metadata") or {})
         # With what it says, so that a client which reuses an id never gets another message's answer.
         parts = [part[kind] for kind, part in zip(kinds, sent["parts"], strict=True)]
+        # Protobuf skips what is no base64, and would make a file of the rest.
+        if any(
+            kind == "raw" and not _BASE64.fullmatch(part) for kind, part in zip(kinds, parts, strict=True)
+        ):
+            raise InvalidParamsError('A part\'s "raw" must be base64, and no data: URL.')
         whole = [caller.identity, message.message_id, message.context_id, message.task_id, parts]
         self._key = a2a.key_prefix(caller.tenant, name_in(agent)) + jsonio.fingerprint(whole)
 
