@@ -14,7 +14,7 @@ from taskhand._core.spec import name_in
 from taskhand._store import Transaction
 from taskhand._store.db.tables.jobs import WholeJob
 from taskhand._store.jobs import limits, reading, schedules, submission
-from taskhand._store.jobs.requests import checked_job
+from taskhand._store.jobs.requests import check_turn, checked_job
 from taskhand._store.jobs.submission import NewJob
 from taskhand._store.jobs.waiting import questions
 from taskhand.errors import (
@@ -175,7 +175,9 @@ def _submit(tx: Transaction, caller: Caller, new: NewJob, message: questions.Mes
     if message is not None and (asker := _take(tx, caller, message)) is not None:
         return asker
     if new.conversation_id is not None:
-        caller.require_access(tx.conversation(new.conversation_id).agent, new.conversation_id)
+        conversation = tx.conversation(new.conversation_id)
+        caller.require_access(conversation.agent, new.conversation_id)
+        check_turn(new, conversation)
     if new.schedule is not None:
         return schedules.run_now(tx, new.schedule, new)
     return submission.submit(tx, new)

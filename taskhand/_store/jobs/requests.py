@@ -11,15 +11,17 @@ from taskhand._core.jobs.options import JobOptions
 from taskhand._core.schemas.jobs import JobRequest
 from taskhand._core.settings import Settings
 from taskhand._core.spec import AgentSpec
+from taskhand._store.db.tables.conversations import ConversationRow
 from taskhand._store.db.tables.jobs import PRIORITIES
 from taskhand._store.jobs.submission import NewJob
-from taskhand._store.records import budgets, webhooks
+from taskhand._store.records import budgets, history, webhooks
 from taskhand.errors import InvalidInputError
 
 _OPTIONS = (
     *("input_file", "encoding", "attachments", "context", "output_schema"),
     *("memory_scope", "user", "task_type"),
 )
+_NOTHING_TO_ANSWER = 'There is nothing to answer. Give "input", or a "conversation_id" with a history.'
 
 
 async def checked_job(spec: AgentSpec, request: JobRequest, settings: Settings, **more: Any) -> NewJob:
@@ -27,16 +29,25 @@ async def checked_job(spec: AgentSpec, request: JobRequest, settings: Settings, 
     new = new_job(spec, request, settings, **more)
     if request.input_file is not None:
         await asyncio.to_thread(check_input_file, spec, request, settings, new.tenant)
-    otherwise = request.input_file or request.conversation_id or request.attachments or request.files
-    if (
-        request.input in (None, "")
-        and not (otherwise or spec.initial_history)
-        and spec.strategy != "workflow"
-    ):
-        raise InvalidInputError(
-            'There is nothing to answer. Give "input", or a "conversation_id" with a history.'
-        )
+    if _asks_nothing(new, request.input) and not (new.conversation_id or spec.initial_history):
+        raise InvalidInputError(_NOTHING_TO_ANSWER)
     return new
+
+
+def check_turn(new: NewJob, conversation: ConversationRow) -> None:
+    """An agent may speak first, but only if its model would be sent something."""
+    spec, seen = new.spec, history.span(conversation)
+    if new.kind != "agent" or spec.strategy != "tools" or not _asks_nothing(new, new.input):
+        return
+    has_history = new.history or conversation.open_turns or not history.is_empty(seen, spec)
+    has_prompt = spec.system_prompt or spec.context_providers or new.options.context
+    if not (has_history or has_prompt or history.opening(seen, spec)):
+        raise InvalidInputError(_NOTHING_TO_ANSWER)
+
+
+def _asks_nothing(new: NewJob, input: Any) -> bool:
+    otherwise = new.options.input_file or new.options.attachments or new.files
+    return input in (None, "") and not otherwise and new.spec.strategy != "workflow"
 
 
 def new_job(spec: AgentSpec, request: JobRequest, settings: Settings, **more: Any) -> NewJob:
