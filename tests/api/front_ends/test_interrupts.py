@@ -72,6 +72,21 @@ def test_after_a_reload_a_message_answers_the_open_question(stack, page):
     assert (page.run().shown[-1], len(page.jobs())) == ("Blue it is.", 1)
 
 
+def test_after_a_reload_the_loaded_history_is_no_answer(stack, page):
+    stack.model.reset([call("ask_user", question="Which one?"), say("Blue it is.")])
+    loaded = [one | {"id": str(uuid.uuid4())} for one in page.run("Paint it.").messages]
+    assert page.open(messages=loaded).run().outcome["interrupts"][0]["message"] == "Which one?"
+    page.resume("Blue")
+    assert (stack.model.requests[-1].tool_results, len(page.jobs())) == (["Blue"], 1)
+
+
+def test_after_a_reload_a_run_with_no_message_begins_no_second_turn(stack, page):
+    stack.model.reset([call("refund", cents=100), say("Done.")])
+    page.open("manager").run(forwardedProps={"order": 7}).open("manager").run(forwardedProps={"order": 7})
+    assert page.resume(True).shown == ["Done."]
+    assert [job["agent"] for job in page.jobs() if job["turn"]] == ["manager"]
+
+
 def test_after_a_reload_a_message_brings_back_the_approval_that_it_waits_behind(stack, page):
     stack.model.reset([call("refund", cents=100), say("Refunded."), say("Hello.")])
     page.run("Refund.").open().run("Hello?")

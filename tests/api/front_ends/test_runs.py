@@ -178,6 +178,11 @@ def test_a_state_that_changed_behind_a_running_turn_is_no_edit_of_the_page(stack
     assert (page.finish().state["language"], page.custom("job.warning")) == ("Dutch", [])
 
 
+def test_a_change_of_a_values_type_reaches_the_page(stack, page):
+    stack.http.put(f"{page.path}/state", params={"agent": "switch"}, json={"on": [0]})
+    assert page.open("switch").run().state["on"][0] is False
+
+
 def test_a_tokens_state_is_shown_to_the_model_and_not_stored(stack, page):
     stack.model.reset([say("A.")])
     page.open(key=page.token()).run("One", state={"language": "French"})
@@ -234,6 +239,8 @@ def test_what_cannot_be_honoured_is_refused_with_its_cause(stack, page):
     assert "agentId" in page.open("booking").refusal("Ada", tools=[THEME])["detail"]
     assert page.open("nobody").refusal("Hi")["code"] == "unknown_agent"
     assert "nothing new" in page.open().refusal("Hi", {"role": "assistant", "content": "Ho"})["detail"]
+    for nothing in ([], [""], [[]]):
+        assert "nothing to answer" in page.open().refusal(*nothing)["detail"]
     assert page.jobs() == []
     edited = page.open().run("Hi").messages[0] | {"content": "Ho"}
     assert page.open().refusal(edited)["code"] == "idempotency_conflict"

@@ -6,7 +6,7 @@ from typing import Any
 
 from ag_ui import core as ag
 
-from taskhand._core.jsonio import JsonObject
+from taskhand._core.jsonio import JsonObject, fingerprint
 
 Events = Iterator[ag.BaseEvent]
 
@@ -77,7 +77,7 @@ class Page:
         delta += [
             {"op": "add", "path": _pointer(name), "value": value}
             for name, value in state.items()
-            if name not in held or held[name] != value
+            if name not in held or fingerprint(held[name]) != fingerprint(value)  # to Python, 0 is False
         ]
         if delta:
             yield ag.StateDeltaEvent(delta=delta)

@@ -36,8 +36,8 @@ async def turn_of(thread: Thread, state: JsonObject, resumed: WholeJob | None) -
             raise InvalidInputError(message, code="idempotency_conflict")
         return earlier
     is_last = not any(isinstance(one, ag.AssistantMessage | ag.ToolMessage) for one in messages[at + 1 :])
-    if resumed is not None and not (opening and is_last):
-        return resumed
+    if not (opening and is_last) and (attached := resumed or _under_way(thread, opening)) is not None:
+        return attached
 
     said = opening.content if isinstance(opening, ag.UserMessage) else ""
     text = content.text_of(said) or None
@@ -46,11 +46,23 @@ async def turn_of(thread: Thread, state: JsonObject, resumed: WholeJob | None) -
     )
     # Apart from `accept`, since the page's context would count as a file, and no answer holds one.
     answer = None if media.parts_of(opening) else intake.message_of(caller, request, key, request_hash)
-    if answer is not None and (asker := await intake.answer(api, caller, answer)) is not None:
+    # An old message may be the repeat of an answer, but is no answer to what is open now.
+    may_answer = is_last or not (thread.conversation and thread.conversation.open_turns)
+    if answer is not None and may_answer and (asker := await intake.answer(api, caller, answer)) is not None:
         return asker
     if opening is not None and not is_last:
         raise InvalidInputError("There is nothing new to answer. The last message must be the user's.")
     return await _begin(thread, request, opening, messages[:at] if opening else messages, state)
+
+
+def _under_way(thread: Thread, opening: Opening | None) -> WholeJob | None:
+    """The turn that a run with no new message comes back to, as after a reload."""
+    last = thread.last_turn
+    if last is None or last.finished_at is not None or last.agent != name_in(thread.agent):
+        return None
+    # With no message at all, only its props tell one request from the next.
+    is_same = last.options.client_metadata.get("forwardedProps") == (thread.run.forwarded_props or None)
+    return last if opening or is_same else None
 
 
 async def _begin(

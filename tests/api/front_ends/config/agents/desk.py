@@ -47,5 +47,10 @@ async def booking(ctx: Context, guest: str) -> dict:
 
 
 @workflow
+async def switch(ctx: Context) -> None:
+    await ctx.update_state(on=[False])
+
+
+@workflow
 async def manager(ctx: Context) -> str:
     return await ctx.call_agent("assistant", "Refund.")
