@@ -41,7 +41,7 @@ def scope_of(method, path):
         return "admin"
     if re.fullmatch(r"/v1/agents/.*/(start|stop)", path) or (path.endswith("/traffic") and method != "GET"):
         return "admin"
-    if method in ("GET", "HEAD", SOCKET):
+    if method in ("GET", "HEAD", SOCKET) and not path.startswith("/a2a/"):  # a card is for who may call
         return "read"
     return "approve" if path.startswith("/v1/approvals") else "submit"
 
