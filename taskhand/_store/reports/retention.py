@@ -154,7 +154,8 @@ def _expired(connection: sa.Connection, ids: Sequence[str], cutoff: float) -> Se
         WEBHOOK.c.conversation_id == CONVERSATION.c.id, WEBHOOK.c.due_at.is_not(None)
     )
     is_internal = CONVERSATION.c.id.contains("/")  # a row that only serves as a lock
-    old = sa.select(CONVERSATION.c.id).where(CONVERSATION.c.id.in_(ids), CONVERSATION.c.created_at < cutoff)
+    is_old = CONVERSATION.c.created_at + 0 < cutoff  # not by its index, which would give all old ones
+    old = sa.select(CONVERSATION.c.id).where(CONVERSATION.c.id.in_(ids), is_old)
     return connection.scalars(old.where(~is_internal, ~touched, ~_IS_BUSY, ~undelivered)).all()
 
 
