@@ -3,7 +3,6 @@
 import base64
 import io
 import json
-import random
 import re
 
 import pytest
@@ -66,8 +65,16 @@ def test_an_inline_picture_that_is_refused_fails_only_its_own_turn(stack):
     assert sent(stack.model.requests[-1]) == [png(2)] and job["warnings"][0]["code"] == "file_not_shown"
 
 
+def test_a_conversation_outlives_a_providers_own_file(stack):
+    stack.model.reset(["Seen.", http_error(404, "File not found: file-1"), "Still here."])
+    run(
+        stack, "sighted", attachments=[{"type": "file", "file": {"file_id": "file-1"}}], conversation_id="old"
+    )
+    assert run(stack, "sighted", conversation_id="old")["warnings"][0]["code"] == "file_not_shown"
+
+
 def test_a_pdf_that_is_refused_costs_later_ones_nothing(stack):
-    locked, scan = pdf("Hello", password="secret"), pdf("", padding=random.randbytes(9))
+    locked, scan = pdf("Hello", password="secret"), b"Saved by a portal\n" + pdf("")
     stack.model.reset(refusing(locked, "The PDF specified is password protected."))
     for data in (locked, scan):
         job = run(stack, "sighted", stack.upload("a.pdf", data), conversation_id="locked")

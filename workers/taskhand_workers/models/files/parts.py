@@ -90,7 +90,9 @@ class FileParts:
 
     async def _whole(self, file: FileRow) -> Shown:
         data = await contents.read_whole(self._store, file)
-        if media.recognised(data[: media.START_BYTES]) != file.media_type:
+        start = data[: media.START_BYTES]
+        is_pdf = file.media_type == media.PDF and b"%PDF-" in start  # readers pass over what comes before
+        if not is_pdf and media.recognised(start) != file.media_type:
             raise ValueError(f"it is damaged, or is not {file.media_type}")
         url = f"data:{file.media_type};base64,{base64.b64encode(data).decode()}"
         part: JsonObject = {"type": "image_url", "image_url": {"url": url}}

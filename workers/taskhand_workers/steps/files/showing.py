@@ -97,6 +97,7 @@ class Showing:
         """
         said = error.message.partition(" answered ")[2]  # not the model's name, which may say "vision"
         is_refusal = error.code in ("model_bad_request", "context_overflow")
+        is_refusal |= error.code == "model_not_found" and "file" in said.lower()  # one of its own has expired
         is_about_pictures = bool(_ABOUT_PICTURES.search(said))
         # llama.cpp refuses pictures with a 500.
         if not (is_refusal or (error.code == "model_unavailable" and is_about_pictures)):
