@@ -141,11 +141,16 @@ class Cutoff:
 
 
 async def _end(first: Message | None, scope: Scope, receive: Receive, send: Send) -> None:
-    """A download is left unfinished, so that the server drops it and nobody takes it for whole."""
+    """A download or a POST's stream is left unfinished, so that the server drops it and nobody takes it for
+    whole. The client of any other stream comes back for more, and is told then."""
     with contextlib.suppress(OSError):  # the client has gone
         if first is None:
             await problem(key_revoked())(scope, receive, send)
         elif first["type"] == "websocket.accept":
             await send({"type": "websocket.close", "code": _POLICY_VIOLATION, "reason": "key_revoked"})
-        elif dict(first["headers"]).get(b"content-type", b"").startswith(EVENT_STREAM.encode()):
+        elif scope["method"] == "GET" and _is_event_stream(first):
             await send({"type": "http.response.body", "body": b""})
+
+
+def _is_event_stream(start: Message) -> bool:
+    return bool(dict(start["headers"]).get(b"content-type", b"").startswith(EVENT_STREAM.encode()))

@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import contextlib
 import itertools
 import json
 import subprocess
@@ -364,8 +363,8 @@ async def test_a_subscription_ends_with_its_key(stack, company):
     await asyncio.gather(anext(left), anext(watching))
     await left.aclose()
     assert stack.http.delete(f"/v1/keys/{one.name}").is_success
-    with contextlib.suppress(sdk.A2AClientError):
-        assert await collect(watching) == []
+    with pytest.raises(sdk.A2AClientError):
+        await collect(watching)
     assert one.rpc("GetTask", {"id": task["id"]}).status_code == 401
     assert "Traceback" not in stack.api.log
 

@@ -96,6 +96,17 @@ def test_a_run_outlives_its_worker_and_its_api(stack, page):
     stack.wait_ready()
 
 
+def test_half_an_answer_does_not_pass_for_whole_when_its_key_is_revoked(stack, page):
+    gate = Gate()
+    stack.model.reset([say("Yes, unless it rains.").chunked(3).held(gate, after=2)])
+    key = stack.post("/v1/keys", {"name": page.thread})["key"]
+    page.open(key=key).start("Is it on?").until(type="TEXT_MESSAGE_CONTENT")
+    stack.http.delete(f"/v1/keys/{page.thread}")
+    error = page.until().error
+    gate.release()
+    assert error
+
+
 def test_a_failure_is_the_runs_error_and_the_thread_goes_on(stack, page):
     stack.model.reset([http_error(400, "No."), say("Yes.")])
     error = page.run("One").events[-1]
