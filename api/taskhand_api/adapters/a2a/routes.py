@@ -5,7 +5,7 @@ from urllib.parse import quote
 from fastapi import APIRouter, Request, Response
 
 from taskhand._core import jsonio
-from taskhand_api.access.auth import Reader, Submitter
+from taskhand_api.access.auth import Submitter
 from taskhand_api.http.responses import Json
 from taskhand_api.services import Api
 
@@ -15,7 +15,7 @@ router = APIRouter(prefix="/a2a/{agent}")
 
 
 @router.get("/.well-known/agent-card.json")
-async def get_agent_card(api: Api, caller: Reader, request: Request, agent: str) -> Response:
+async def get_agent_card(api: Api, caller: Submitter, request: Request, agent: str) -> Response:
     from taskhand_api.adapters.a2a import card
 
     caller.require_access(agent)
