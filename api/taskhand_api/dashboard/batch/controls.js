@@ -1,6 +1,6 @@
 // What can be done with a batch or an eval.
 
-import { me, path, post, request } from "../lib/api.js";
+import { download, me, path, post, request } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { dollars, isOpen, plural, shortId } from "../lib/format.js";
 import { ask, button, checkbox, field, numberInput, numbers } from "../lib/forms.js";
@@ -32,7 +32,7 @@ export function controls(page, batch) {
       `Resume this ${noun}`,
       `Resume ${noun}`,
       submit,
-      h("p", `The ${plural(counts.pending, `pending ${row}`)} will run.`, streak),
+      h("p", counts.pending > 0 && `The ${plural(counts.pending, `pending ${row}`)} will run.`, streak),
       budget(false),
       counts.failed > 0 && checkbox(`Retry the ${plural(counts.failed, `failed ${row}`)} too`, "retry", isRetry),
     );
@@ -78,15 +78,7 @@ export function controls(page, batch) {
 export const downloads = (batch) =>
   Object.entries(FORMATS).map(([format, label]) => {
     const isTabbed = format === "csv" && batch.delimiter === "\t";
-    const save = () => download(batch, format, isTabbed ? "tsv" : format);
+    const name = `${batch.name?.replace(/\.[^.]*$/, "") ?? shortId(batch.id)}-results.${isTabbed ? "tsv" : format}`;
+    const save = () => download(path`batches/${batch.id}/results`, name, { format });
     return button(isTabbed ? "TSV" : label, save, { disabled: batch.status === "preparing" });
   });
-
-// A plain link could not send the key.
-async function download(batch, format, suffix) {
-  const response = await request(path`batches/${batch.id}/results`, { query: { format } });
-  const url = URL.createObjectURL(await response.blob());
-  const stem = batch.name?.replace(/\.[^.]*$/, "") ?? shortId(batch.id);
-  h("a", { href: url, download: `${stem}-results.${suffix}` }).click();
-  setTimeout(() => URL.revokeObjectURL(url), 60_000);
-}
