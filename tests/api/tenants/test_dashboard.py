@@ -65,8 +65,12 @@ def test_a_tenant_meets_no_dead_end_and_the_operator_can_act_as_it(page, stack, 
 
     visit(page, stack, "tenants")
     press(page, "New tenant")
-    page.get_by_label("Name").fill("initech")
+    page.get_by_label("Name").fill(one.name)
     page.get_by_label("Monthly budget in USD").fill("25")
+    press(page, "Save")
+    expect(page.get_by_role("dialog")).to_contain_text("There is already a tenant")
+    page.refusals.append("404")
+    page.get_by_label("Name").fill("initech")
     press(page, "Save")
     expect(page.get_by_role("row", name="initech")).to_contain_text("$25.00")
     press(page, "Export usage")

@@ -1,6 +1,6 @@
 // The operator's customers: their terms, their spend, their keys, and acting as one.
 
-import { download, fullPage, path, post, request } from "../lib/api.js";
+import { download, fullPage, get, path, post, request } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { NONE, count, dollars } from "../lib/format.js";
 import { ask, button, checkbox, dialog, field, numberInput } from "../lib/forms.js";
@@ -40,7 +40,8 @@ export default function tenants(page) {
 
 function edit(page, tenant) {
   async function save({ name = tenant.name, webhook_url, ...given }) {
-    // An empty field lifts a limit; for a name that turns out to be taken, it must not.
+    if (!tenant) await requireUnused(name.trim());
+    // An empty field lifts a limit, and leaves a new tenant its defaults.
     const kept = Object.entries(given).filter(([, text]) => text || tenant);
     const terms = Object.fromEntries(kept.map(([term, text]) => [term, text ? Number(text) : null]));
     // Only its origin is shown, so it is sent only if it was changed.
@@ -67,6 +68,13 @@ function edit(page, tenant) {
       "Is called at 80% of the monthly budget",
     ),
   );
+}
+
+/** The API would change the terms of the tenant that has the name. */
+async function requireUnused(name) {
+  const found = await get(path`tenants/${name}`).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+  const message = `There is already a tenant ${name}. Choose another name, or edit that one.`;
+  if (found) throw Object.assign(new Error(message), { errors: [{ field: "name", message }] });
 }
 
 function secrets(page, tenant) {
