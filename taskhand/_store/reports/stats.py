@@ -4,7 +4,6 @@ from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from itertools import accumulate, pairwise
-from math import ceil
 from typing import Literal
 
 import sqlalchemy as sa
@@ -159,7 +158,8 @@ def _percentile(buckets: list[tuple[int, int, int]], share: float) -> float | No
             lower = max((bound for bound in counters.BOUNDS_MS if bound < upper), default=0)
             mean = total_ms / count
             reach = max(0, min(mean - lower, upper - mean))
-            return (mean + reach * (2 * ceil(rank) - 1 - count) / count) / 1000
+            place = min(max(rank, 0.5), count - 0.5) / count  # a lone job is at its mean
+            return (mean + reach * (2 * place - 1)) / 1000
         rank -= count
     return None
 
