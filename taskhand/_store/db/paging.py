@@ -43,7 +43,7 @@ def read(
 
     They are measured in the database, so what is left off is never loaded.
     """
-    query = query.where(*scope.only(*query.get_final_froms()))
+    query = query.where(*scope.only(*query.columns_clause_froms))
     fitting = connection.scalar(_count_fitting(query, limit, large))
     # Rows may come between the two statements, so only the second can say that there are no more.
     rows = records(row, connection.execute(query.limit(fitting or limit + 1)))
@@ -54,7 +54,7 @@ def _count_fitting(
     query: sa.Select[Any], limit: int, large: Iterable[sa.ColumnElement[Any]]
 ) -> sa.Select[Any]:
     """It gives nothing if all rows fit. Only keys are sorted, and measuring stops where the page does."""
-    [table] = query.get_final_froms()
+    [table] = query.columns_clause_froms
     keys = query.with_only_columns(*table.primary_key).limit(limit + 1).subquery()
     same_row = (column == keys.c[column.name] for column in table.primary_key)
     size = (
