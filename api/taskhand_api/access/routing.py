@@ -1,4 +1,4 @@
-"""What a route does before its handler: it asks who is calling, reads the body, checks the query's names."""
+"""What a route does before its handler: it sheds load, identifies the caller, and reads body and query."""
 
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -19,6 +19,8 @@ class Route(APIRoute):
         known = parameters.query_names(self) if self.path.startswith("/v1/") else None
 
         async def check_then_handle(request: Request) -> Response:
+            if request.method != "GET":
+                request.app.state.services.store.require_pace()
             if self.body_field is not None:
                 await auth.identify(request)  # first, so that a stranger's body is never read
                 request = await bodies.read_json(request)

@@ -42,26 +42,34 @@ async def store(
         idempotency_key=idempotency_key
         and jsonio.fingerprint([caller.identity, conversation_id, idempotency_key]),
     )
+    complete = partial(_complete, file=file)
     try:
-        await api.store.write(partial(_complete, file=file), conversation_id=conversation_id, create=True)
-    except Exception:
+        earlier = await api.store.write(complete, conversation_id=conversation_id, create=True)
+    except Exception:  # a repeat through another process may have won the race
         await contents.abandon(api.store, file.id)
         if (earlier := await api.store.read(_by_key, file.idempotency_key)) is None:
             raise
-        if (earlier.name, earlier.sha256) != (file.name, file.sha256):
-            message = "This Idempotency-Key was used with another file. Use a new key for a new file."
-            raise InvalidInputError(message, code="idempotency_conflict") from None
+    else:
+        if earlier is None:
+            return file
+        await contents.abandon(api.store, file.id)
+    if (earlier.name, earlier.sha256) != (file.name, file.sha256):
+        message = "This Idempotency-Key was used with another file. Use a new key for a new file."
+        raise InvalidInputError(message, code="idempotency_conflict")
+    return earlier
+
+
+def _complete(tx: Transaction, file: FileRow) -> FileRow | None:
+    """Gives the earlier file, for a repeat. Left to the unique index, that would undo a whole group."""
+    if earlier := _by_key(tx.connection, file.idempotency_key):
         return earlier
-    return file
-
-
-def _complete(tx: Transaction, file: FileRow) -> None:
     if file.conversation_id is not None:
         _require_room(tx.connection, file.conversation_id, file.size)
     contents.complete(tx, file)
     if file.conversation_id is not None:
         uses.keep(tx, file.tenant, file.conversation_id, [file.id])
         tx.emit(tx.conversation(file.conversation_id), contents.SAVED, rows.document(file))
+    return None
 
 
 def _require_room(connection: sa.Connection, conversation_id: str, more_bytes: int) -> None:

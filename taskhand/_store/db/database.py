@@ -16,9 +16,12 @@ from taskhand._store.db.dialect import open_dialect
 from taskhand._store.db.dialect.base import CONNECTIONS
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.db.writer import Write, Writer, database_unavailable
+from taskhand.errors import UnavailableError
 
 T = TypeVar("T")
 P = ParamSpec("P")
+
+MAX_LAG_SECONDS = 5
 
 
 class Store:
@@ -55,6 +58,12 @@ class Store:
         future: asyncio.Future[T] = self._loop.create_future()
         self._writer.submit(Write(apply, conversation_id, job_id, create, size, future))
         return future
+
+    def require_pace(self) -> None:
+        """Before work that can be refused. Callers who give up and ask again would only add to the wait."""
+        if self._writer.lag_seconds > MAX_LAG_SECONDS:
+            message = f"Writes to the database have waited for over {MAX_LAG_SECONDS} s. Try again shortly."
+            raise UnavailableError(message, code="database_unavailable")
 
     async def read(
         self, query: Callable[Concatenate[sa.Connection, P], T], /, *args: P.args, **kwargs: P.kwargs

@@ -6,7 +6,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -34,12 +34,13 @@ class Write:
     create: bool
     size: int
     future: "asyncio.Future[Any]"
+    sent_at: float = field(default_factory=time.monotonic)
     result: Any = None
     error: BaseException | None = None
 
 
 class _WriteFailed(Exception):
-    """One write raised; the rest of its group is tried again without it."""
+    """One write raised, and its group was rolled back."""
 
 
 def database_unavailable(error: BaseException) -> UnavailableError:
@@ -62,6 +63,7 @@ class Writer:
         self._connection: sa.Connection | None = None
         self._optimist: Optimist | None = None
         self._gathered: list[Write] = []
+        self._serving: Write | None = None
         self._serial = 0
         self._closing = False
         self._thread = threading.Thread(target=self._serve, name="taskhand-writer", daemon=True)
@@ -78,6 +80,12 @@ class Writer:
         for write in gathered:
             self._waiting.put(write)
 
+    @property
+    def lag_seconds(self) -> float:
+        """How long the first write of the group under way has waited."""
+        first = self._serving
+        return time.monotonic() - first.sent_at if first else 0
+
     def close(self) -> None:
         """Commit what is waiting, unless the database is away, and stop."""
         self._closing = True
@@ -86,7 +94,9 @@ class Writer:
 
     def _serve(self) -> None:
         while group := self._waiting.next_group():
+            self._serving = group[0]
             self._settle(group)
+            self._serving = None
         self._disconnect()
 
     def _settle(self, group: list[Write]) -> None:
@@ -97,8 +107,11 @@ class Writer:
                 self._deliver(group, self._commit(group))
                 return None
             except _WriteFailed:
-                self._deliver([write for write in group if write.error], None)
-                group = [write for write in group if not write.error]
+                # Those before it commit by themselves, or each further failure would run them once more.
+                at = next(at for at, write in enumerate(group) if write.error)
+                self._settle(group[:at])
+                self._deliver([group[at]], None)
+                group = group[at + 1 :]
             except UnavailableError as error:  # in doubt, so it must not run again
                 return self._fail(group, error)
             except Exception as error:

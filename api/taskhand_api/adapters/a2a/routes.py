@@ -5,13 +5,14 @@ from urllib.parse import quote
 from fastapi import APIRouter, Request, Response
 
 from taskhand._core import jsonio
+from taskhand_api.access import routing
 from taskhand_api.access.auth import Submitter
 from taskhand_api.http.responses import Json
 from taskhand_api.services import Api
 
 CARD_SECONDS = 60
 
-router = APIRouter(prefix="/a2a/{agent}")
+router = APIRouter(prefix="/a2a/{agent}", route_class=routing.Route)
 
 
 @router.get("/.well-known/agent-card.json")
