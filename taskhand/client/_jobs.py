@@ -182,11 +182,10 @@ class AsyncJobs:
         body = given(from_step=from_step, model=model, instructions=instructions)
         return await self._session.create(Job, route("jobs", job_id, "fork"), idempotency_key, json=body)
 
-    async def steer(self, job_id: str, content: str) -> Job:
+    async def steer(self, job_id: str, content: str, *, idempotency_key: str | None = None) -> Job:
         """Give a live job a message, which the model sees at its next step. A conflict once it has ended."""
-        return await self._session.fetch(
-            Job, "POST", route("jobs", job_id, "messages"), json={"content": content}
-        )
+        path = route("jobs", job_id, "messages")
+        return await self._session.create(Job, path, idempotency_key, json={"content": content})
 
     async def signal(
         self, job_id: str, name: str, data: Any = None, *, idempotency_key: str | None = None

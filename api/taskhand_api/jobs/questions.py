@@ -58,10 +58,18 @@ async def answer(api: Services, caller: Caller, question_id: str, value: Any) ->
     return question_document(question) | {"status": "answered"}
 
 
-async def steer(api: Services, caller: Caller, job_id: str, content: str) -> WholeJob:
+async def steer(
+    api: Services, caller: Caller, job_id: str, content: str, idempotency_key: str | None = None
+) -> WholeJob:
     """A message to a job answers its open question. If it has none, the message is for its model."""
     spec = await api.catalog.pinned((await control.find_job(api, caller, job_id)).spec_hash)
-    return await control.change_job(api, caller, job_id, partial(deliver, spec=spec, content=content))
+    key = idempotency_key and jsonio.fingerprint([caller.identity, idempotency_key])
+
+    def once(tx: Transaction, job: JobRow) -> None:
+        if not (key and inbox.is_repeat(tx, job, key, content)):
+            deliver(tx, job, spec, content)
+
+    return await control.change_job(api, caller, job_id, once)
 
 
 def deliver(tx: Transaction, job: JobRow, spec: AgentSpec, content: Any) -> bool:

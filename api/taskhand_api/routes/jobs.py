@@ -146,9 +146,15 @@ async def retry_job(api: Api, caller: Submitter, job_id: str, asked: RetryReques
 
 
 @router.post("/{job_id}/messages", status_code=202, response_model=Job)
-async def steer_job(api: Api, caller: ChatSubmitter, job_id: str, request: SteerRequest) -> Response:
+async def steer_job(
+    api: Api,
+    caller: ChatSubmitter,
+    job_id: str,
+    request: SteerRequest,
+    idempotency_key: IdempotencyKey = None,
+) -> Response:
     """Send a live job a message, which answers its open question, or else its model sees next."""
-    return _answer(caller, await questions.steer(api, caller, job_id, request.content), 202)
+    return _answer(caller, await questions.steer(api, caller, job_id, request.content, idempotency_key), 202)
 
 
 @router.post("/{job_id}/fork", status_code=202, response_model=Job)

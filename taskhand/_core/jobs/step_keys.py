@@ -55,6 +55,11 @@ def is_steering(key: str) -> bool:
     return "/steer:" in key
 
 
+def sent(idempotency_key: str) -> str:
+    """Of the copy of a message to the job by which a repeat of it is known. No model sees it."""
+    return f"sent:{idempotency_key}"
+
+
 def draft(number: int) -> str:
     """Of one try at ending the job with a result. Each but the last was made stale by steering."""
     return f"draft:{number}"

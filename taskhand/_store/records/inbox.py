@@ -10,7 +10,7 @@ from taskhand._store.db.tables.conversations import MESSAGE
 from taskhand._store.db.tables.jobs import INBOX, JOB, JobRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.records import messages
-from taskhand.errors import ConflictError, OverloadedError
+from taskhand.errors import ConflictError, InvalidInputError, OverloadedError
 
 MAX_UNREAD = 100
 
@@ -29,6 +29,18 @@ def steer(tx: Transaction, job: JobRow, content: str) -> None:
         is_chunk = (JOB.c.parent_id == job.id, tx.dialect.json_text(JOB.c.options, "chunk").is_not(None))
         for chunk in tx.jobs(*is_chunk, JOB.c.finished_at.is_(None)):
             steer(tx, chunk, content)
+
+
+def is_repeat(tx: Transaction, job: JobRow, idempotency_key: str, content: str) -> bool:
+    """If it is not, it will be next time."""
+    key, body = step_keys.sent(idempotency_key), {"role": "user", "content": content}
+    same_key = sa.select(MESSAGE.c.body).where(messages.of_job(job), MESSAGE.c.key == key)
+    if (earlier := tx.execute(same_key).scalar()) is None:
+        messages.add(tx, job, key=key, body=body, in_history=False)
+    elif earlier != body:
+        message = "This Idempotency-Key was used with another message. Use a new key for a new one."
+        raise InvalidInputError(message, code="idempotency_conflict")
+    return earlier is not None
 
 
 def unread(tx: Transaction, job: JobRow) -> Sequence[str]:

@@ -18,6 +18,23 @@ def steer(stack, job, content):
     return stack.other.post(f"/v1/jobs/{job['id']}/messages", json={"content": content})
 
 
+def test_a_message_that_is_sent_again_under_its_key_is_heard_once(stack, chat):
+    def send(content):
+        path, key = f"/v1/jobs/{job['id']}/messages", {"Idempotency-Key": "once"}
+        return stack.other.post(path, json={"content": content}, headers=key)
+
+    gate = Gate()
+    stack.model.script = [say("Draft").held(gate), "Final"]
+    job = chat.submit("Go")
+    gate.wait()
+    assert [send("Shorter").status_code for _ in range(2)] == [202, 202]
+    refused(send("Longer"), 422, "idempotency_conflict")
+    gate.release()
+    assert stack.wait(job)["output"] == "Final"
+    assert send("Shorter").status_code == 202
+    assert chat.contents == ["Go", "Draft", "Shorter", "Final"]
+
+
 def test_cancel_of_a_queued_or_waiting_turn_lets_the_next_one_run(stack, chat):
     queued = chat.submit("one", run_at="2999-01-01T00:00:00Z")
     waiting, last = chat.submit("two"), chat.submit("three")
