@@ -130,7 +130,7 @@ async def test_a_submit_whose_answer_is_lost_is_repeated_with_the_same_key(serve
 async def test_a_call_that_may_have_acted_is_not_repeated(server, client):
     server.replies += [HANG_UP]
     with pytest.raises(errors.UnavailableError, match="lost the connection"):
-        await done(client.steer("j", "hurry"))
+        await done(client.retry("j"))
     assert len(server.seen) == 1
 
 
