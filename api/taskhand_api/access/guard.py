@@ -1,5 +1,6 @@
 """Checks that come before any route."""
 
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -29,7 +30,7 @@ class Guard:
             return None
         headers = Headers(scope=scope)
         host, origin = headers.get("host", ""), headers.get("origin")
-        if not is_loopback(_hostname(host)):
+        if not _is_local(host):
             return ForbiddenError(
                 "Without a key, the API answers only to localhost. Set TASKHAND_ADMIN_KEY.",
                 code="foreign_host",
@@ -42,8 +43,9 @@ class Guard:
         return None
 
 
-def _hostname(host: str) -> str | None:
+@lru_cache(maxsize=16)
+def _is_local(host: str) -> bool:
     try:
-        return urlsplit(f"//{host}").hostname
+        return is_loopback(urlsplit(f"//{host}").hostname)
     except ValueError:
-        return None
+        return False

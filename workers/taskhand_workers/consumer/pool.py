@@ -11,16 +11,22 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from math import inf
 from typing import Any
 
 from celery.concurrency.base import BasePool
 from celery.worker.state import active_requests, task_ready
 
+from taskhand_workers.consumer.intake import pop_more
 from taskhand_workers.engine.engine import Engine
 from taskhand_workers.engine.runner import Outcome
 
 MAX_LAG_SECONDS = 0.25
 """While a message takes longer than this to reach the loop, the worker takes no other."""
+MAX_HANDED_OVER = 32
+"""In one turn of the loop, so a worker that is short of CPU leaves the backlog to others."""
+BACKLOG_SECONDS = 0.05
+"""A message that has waited this long is likely to have others behind it."""
 
 
 class LoopPool(BasePool):  # type: ignore[misc]
@@ -34,6 +40,7 @@ class LoopPool(BasePool):  # type: ignore[misc]
         # Before kombu 5.7, `call_soon` does not wake the consumer's thread.
         self._woken, self._wake = os.pipe()
         os.set_blocking(self._wake, False)
+        self._is_popping_more = False
         self._held: set[Any] = set()
         self._handed_over: deque[float] = deque()
         self._reports: deque[Callable[[], None]] = deque()
@@ -43,8 +50,12 @@ class LoopPool(BasePool):  # type: ignore[misc]
         hub.add_reader(self._woken, self._report)
         self.tell(lambda: None)  # for what ended while Redis was away
 
+    @property
+    def _room(self) -> int:
+        return int(min(self.limit - len(self._held), MAX_HANDED_OVER - len(self._handed_over)))
+
     def wants_work(self) -> bool:
-        if not self.engine.takes_jobs or len(self._held) >= self.limit:
+        if not self.engine.takes_jobs or self._room <= 0:
             return False
         try:
             return time.monotonic() - self._handed_over[0] < MAX_LAG_SECONDS
@@ -58,6 +69,13 @@ class LoopPool(BasePool):  # type: ignore[misc]
         request.on_accepted(request.args[1], now)  # the job's id stands for the process id
         self._handed_over.append(now)
         self.loop.call_soon_threadsafe(self._start, request)
+        has_waited = time.time() - request.request_dict.get("sent_at", inf) > BACKLOG_SECONDS
+        if has_waited and not self._is_popping_more and self._room > 1 and self.wants_work():
+            self._is_popping_more = True
+            try:
+                pop_more(self.consumer, *_place(request), self._room)
+            finally:
+                self._is_popping_more = False
 
     def terminate_job(self, pid: str, signal: Any = None) -> None:
         """Flower's Terminate button. The database must hear of it, or the reaper would run the job again."""
@@ -65,9 +83,9 @@ class LoopPool(BasePool):  # type: ignore[misc]
 
     def _start(self, request: Any) -> None:
         began = self._handed_over.popleft()
-        if time.monotonic() - began >= MAX_LAG_SECONDS:
+        if len(self._handed_over) >= MAX_HANDED_OVER - 1 or time.monotonic() - began >= MAX_LAG_SECONDS:
             self.tell(lambda: None)  # so that the consumer looks at `wants_work` again
-        queue, priority = request.delivery_info["routing_key"], request.delivery_info["priority"] or 0
+        queue, priority = _place(request)
         if self.engine.dealer.is_out_of_turn(queue, priority):
             self.engine.dealer.put_back(queue)
             self.tell(partial(self._conclude, request, Outcome("ignored", "out of turn"), 0))
@@ -128,3 +146,8 @@ class LoopPool(BasePool):  # type: ignore[misc]
         # The consumer's current dispatcher: the request's own may belong to a connection that was lost.
         if self.consumer is not None and self.consumer.event_dispatcher is not None:
             self.consumer.event_dispatcher.send(type, uuid=task_id, **fields)
+
+
+def _place(request: Any) -> tuple[str, int]:
+    """Its queue and its priority."""
+    return request.delivery_info["routing_key"], request.delivery_info["priority"] or 0
