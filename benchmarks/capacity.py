@@ -20,6 +20,7 @@ import psutil
 from workload import CONFIG, cpu_seconds, harness, standard_script, submit_all
 
 from taskhand._launch.resources import raise_open_file_limit
+from taskhand._store.db.tables import metadata
 from taskhand.testing import Gate, Reply, Request, ScriptedModel, call, say
 
 SLOTS = 20
@@ -178,8 +179,10 @@ def footprint(postgres: Any, jobs: int = 2000) -> None:
             print(f"footprint: {name} at rest, {psutil.Process(process.pid).memory_info().rss / 1e6:.0f} MB")
         before = postgres.query(size, url=url)[0][0]
         finished(stack, submit_all(stack.url, [{"agent": "adder", "input": str(n)} for n in range(jobs)]))
-        grown = postgres.query(size, url=url)[0][0] - before
-        print(f"footprint: {grown / jobs / 1000:.1f} kB of PostgreSQL's files a job, over {jobs} jobs")
+        for when in ("at once", "after VACUUM FULL"):
+            grown = (postgres.query(size, url=url)[0][0] - before) / jobs
+            print(f"footprint: {grown / 1000:.1f} kB of PostgreSQL's files a job, over {jobs} jobs, {when}")
+            postgres.query(f"VACUUM FULL {', '.join(metadata.tables)}", url=url)
 
 
 def redis_commands(postgres: Any) -> None:

@@ -177,9 +177,8 @@ async def test_a_turn_that_comes_after_the_search_keeps_its_conversation(store, 
     assert await store.read(reading.get, first)
 
 
+@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)  # SQLite has one lock for all
 async def test_a_worker_passes_over_what_another_is_pruning(store):
-    if store.dialect.engine.name == "sqlite":
-        pytest.skip("SQLite has one lock for all.")
     for name in ("taken", "free"):
         await add_job(store, conversation_id=name)
     await grow_old(store, 31)
