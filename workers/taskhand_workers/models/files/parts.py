@@ -20,6 +20,7 @@ from taskhand_workers.models.files import readers
 from taskhand_workers.models.files.apart import Apart
 from taskhand_workers.models.files.room import Room
 
+MAX_CACHED_FILES = 1000
 MAX_CACHED_BYTES = 64 * 1024 * 1024
 MAX_SIDE_PIXELS = 2000
 """Of a picture that is scaled down: the most that Claude takes in a call with many."""
@@ -58,21 +59,27 @@ class FileParts:
     def __init__(self, store: Store) -> None:
         self._store, self.room = store, Room()
         self._cache: dict[tuple[str, Form], Shown] = {}
+        self._cached_bytes = 0
         self._loading: dict[tuple[str, Form], asyncio.Task[Shown]] = {}
         self._pdfs, self._pictures = Apart(readers.pdf_text), Apart(readers.small_picture)
 
     async def get(self, file: FileRow, form: Form) -> Shown:
         key = (file.id, form)
-        if (shown := self._cache.pop(key, None)) is None:
+        if (shown := self._cache.get(key)) is None:
             if key not in self._loading:
                 self._loading[key] = asyncio.create_task(self._load(file, form))
                 self._loading[key].add_done_callback(lambda _: self._loading.pop(key))
             shown = await asyncio.shield(self._loading[key])
+        self._forget(key)
         self._cache[key] = shown
-        size = sum(each.size + 1000 for each in self._cache.values())
-        while size > MAX_CACHED_BYTES:
-            size -= self._cache.pop(next(iter(self._cache))).size + 1000
+        self._cached_bytes += shown.size
+        while self._cached_bytes > MAX_CACHED_BYTES or len(self._cache) > MAX_CACHED_FILES:
+            self._forget(next(iter(self._cache)))
         return shown
+
+    def _forget(self, key: tuple[str, Form]) -> None:
+        if (shown := self._cache.pop(key, None)) is not None:
+            self._cached_bytes -= shown.size
 
     async def _load(self, file: FileRow, form: Form) -> Shown:
         try:
