@@ -70,7 +70,8 @@ def taskhand() -> None:
 
 def main() -> None:
     # At the default of 700 objects, collecting takes a quarter of a worker's start.
-    gc.set_threshold(50_000)
+    # The older generations then need lower counts, or ended jobs would lie there for hours.
+    gc.set_threshold(50_000, 4, 2)
     try:
         taskhand(prog_name="taskhand")
     except TaskhandError as error:

@@ -1,6 +1,7 @@
 """Fine points of tool calls and of commits, on an engine in this process."""
 
 import asyncio
+import gc
 import threading
 import time
 from dataclasses import replace
@@ -47,6 +48,20 @@ async def test_a_result_that_cannot_be_stored_is_not_told_as_a_call_without_effe
     job, steps = await perform(rig, stage.play(("misbehave", {"how": "deep"})))
     assert steps["round:0/tool:0"].error["code"] == "invalid_result"
     assert "ran to its end" in job.output
+
+
+@only_sqlite
+async def test_an_ended_run_is_freed_without_a_collection(rig, stage):
+    gc.collect()
+    gc.disable()
+    try:
+        job, _ = await perform(rig, stage.play("pay"))
+        await asyncio.sleep(0.05)
+        runs_kept = [each.job.id for each in gc.get_objects() if type(each) is run_module.Run]
+    finally:
+        gc.enable()
+    assert job.output == "paid"
+    assert job.id not in runs_kept
 
 
 @only_sqlite

@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
+import weakref
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -85,7 +86,7 @@ class Runner:
             await self._hooks.require_started(job.agent)
             run = Run(host, job, claim.share, spec, journal, State(host, journal, job.conversation_id, owner))
             apart.note_suspects(run)
-            stop_clock.set(run.off_the_clock)
+            stop_clock.set(partial(_off_the_clock, weakref.ref(run)))
             try:
                 async with run.clock:
                     await kinds.PERFORM[run.kind](run)
@@ -96,6 +97,8 @@ class Runner:
                     f"The job ran for over {job.timeout_seconds:g} s. Retry it with more timeout_seconds."
                 )
                 raise TaskhandError(message, code="timeout") from error
+            finally:
+                journal.leave_run()
 
     @asynccontextmanager
     async def _alone_if_suspect(self, job: JobRow, journal: Journal) -> AsyncIterator[None]:
@@ -116,6 +119,11 @@ class Runner:
             yield
         finally:
             acquit()
+
+
+def _off_the_clock(run: "weakref.ref[Run]") -> AbstractContextManager[None]:
+    """Weakly, since each timer and pooled connection keeps the context in which it was made."""
+    return nullcontext() if (alive := run()) is None else alive.off_the_clock()
 
 
 async def _suspend(journal: Journal, suspension: Suspend) -> Outcome:

@@ -61,6 +61,11 @@ class Journal:
         """By the database's clock, and never ahead of it."""
         return time.monotonic() + self._clock_offset
 
+    def leave_run(self) -> None:
+        """So that no cycle keeps an ended run in memory until a collection."""
+        seconds = self.run_seconds()
+        self.run_seconds, self.on_woken = lambda: seconds, lambda: None
+
     def add(self, entry: runs.Entry) -> None:
         """Record this with the next commit, which comes within milliseconds."""
         self._entries.append(entry)
