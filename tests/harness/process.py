@@ -130,7 +130,10 @@ class Process:
         return self.wait() if wait else None
 
     def freeze(self):
+        """Returns once it has stopped: a thread on another core runs on for a moment after the signal."""
         self.signal(signal.SIGSTOP)
+        stats = list(Path(f"/proc/{self.pid}/task").glob("*/stat"))
+        eventually(lambda: all(_has_stopped(stat) for stat in stats), interval=0.005)
 
     def thaw(self):
         self.signal(signal.SIGCONT)
@@ -145,3 +148,10 @@ class Process:
 
     def _summary(self):
         return f"log of `{' '.join(self.args)}` (pid {self.pid})", "\n".join(self.log.splitlines()[-60:])
+
+
+def _has_stopped(stat):
+    try:
+        return stat.read_text().rpartition(")")[2].split()[0] in "TZX"
+    except OSError:  # the thread has ended
+        return True
