@@ -81,13 +81,16 @@ class AsyncMemory(Resource):
         tags: Sequence[str] = (),
         tenant: str | None = None,
     ) -> int:
-        """Erase the entries that `list` would give, or `tenant`'s, and count them. It needs `admin`."""
+        """Erase the entries that `list` would give, or `tenant`'s, and count them.
+
+        It needs `admin`, or a tenant's key with `submit`.
+        """
         params = {"scope": scope, "all_scopes": all_scopes, "kind": kind, "tag": tags, "tenant": tenant}
         answer = await self._session.call("DELETE", route("agents", agent, "memory"), params=params)
         return int(answer["erased"])
 
     async def erase_entry(self, agent: str, entry_id: str) -> None:
-        """Erase one entry. It needs the scope `admin`."""
+        """Erase one entry. It needs `admin`, or a tenant's key with `submit`."""
         await self._session.call("DELETE", route("agents", agent, "memory", entry_id))
 
 

@@ -16,7 +16,7 @@ from taskhand._store.jobs.submission import new_id
 from taskhand._store.records.memory import entries, scopes
 from taskhand.errors import InvalidInputError, NotFoundError
 from taskhand_api.access import routing
-from taskhand_api.access.auth import Admin, Caller, Reader, Submitter
+from taskhand_api.access.auth import AdminOrTenant, Caller, Reader, Submitter
 from taskhand_api.access.names import Whose
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Limit
 from taskhand_api.http.responses import Json
@@ -98,7 +98,7 @@ async def add_knowledge(api: Api, caller: Submitter, name: Name, request: Knowle
 
 
 @router.delete("", response_model=ErasedEntries)
-async def erase_memory(api: Api, caller: Admin, wanted: Wanted) -> Response:
+async def erase_memory(api: Api, caller: AdminOrTenant, wanted: Wanted) -> Response:
     """Erase the entries that the same parameters would list."""
     await _require_agent(api, caller, wanted)
     total = 0
@@ -108,10 +108,11 @@ async def erase_memory(api: Api, caller: Admin, wanted: Wanted) -> Response:
 
 
 @router.delete("/{entry_id}", response_model=ErasedEntries)
-async def erase_memory_entry(api: Api, caller: Admin, name: Name, entry_id: Name) -> Response:
+async def erase_memory_entry(api: Api, caller: AdminOrTenant, name: Name, entry_id: Name) -> Response:
     """Erase one entry, whatever its scope."""
     caller.require_access(name)
-    if not await api.store.write(partial(entries.erase_entry, agent=name, entry_id=entry_id)):
+    tenant = None if caller.is_operator else caller.tenant
+    if not await api.store.write(partial(entries.erase_entry, agent=name, entry_id=entry_id, tenant=tenant)):
         raise NotFoundError(f'"{name}" has no memory entry "{entry_id}".', code="unknown_memory_entry")
     return Json({"erased": 1})
 

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from taskhand._core import tenancy
-from taskhand._core.jsonio import JsonObject
+from taskhand._core.jsonio import JsonObject, timestamp
 from taskhand._store.db import scope
 from taskhand._store.db.tables.counters import REOPENED, TALLY, TENANT_USAGE, USAGE
 from taskhand._store.db.tables.jobs import JobRow
@@ -68,6 +68,12 @@ def count_usage(tx: Transaction, job: JobRow, model: str, **amounts: float) -> N
         tx.increment(USAGE, key, amounts)
     else:
         tx.increment(TENANT_USAGE, key | {"tenant": job.tenant}, amounts)
+
+
+def set_aside(tx: Transaction, tenant: str) -> None:
+    """Keep an erased tenant's usage on the bill, and off that of a new tenant which takes its name."""
+    former = f"{tenant} (before {timestamp(tx.now)})"  # no tenant's name has a space
+    tx.execute(TENANT_USAGE.update().filter_by(tenant=tenant).values(tenant=former))
 
 
 def usage(

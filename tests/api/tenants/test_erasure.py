@@ -9,9 +9,11 @@ import pytest
 from harness import eventually
 from harness.rows import add_job, tables_that_mention
 from harness.streams import open_stream
+from taskhand import Client
 from taskhand._core import tenancy
 from taskhand._store.records.customers import tenants
 from taskhand._store.reports import erasure
+from taskhand.errors import ForbiddenError
 
 
 def test_all_goes_but_its_usage_and_a_new_tenant_of_the_name_starts_empty(stack, customer, stranger):
@@ -46,6 +48,42 @@ def test_all_goes_but_its_usage_and_a_new_tenant_of_the_name_starts_empty(stack,
     assert stack.http.put(path).status_code == 201
     assert leaving.http.get("/v1/jobs").json()["code"] == "key_revoked"
     assert stranger.get("/v1/conversations/new/state", params={"token": token}).status_code == 404
+
+
+def test_a_new_tenant_of_the_name_has_its_own_bill_and_cap_and_the_old_bill_stays(stack):
+    path, acting = "/v1/tenants/reborn", {"Taskhand-Tenant": "reborn"}
+    job = {"agent": "support", "input": "Hi"}
+    for calls in (2, 1):
+        assert stack.http.put(path).json()["spent_usd"] == 0
+        for _ in range(calls):
+            stack.wait(stack.post("/v1/jobs", job, headers=acting))
+        assert stack.http.delete(path).status_code == 204
+
+    assert stack.http.put(path, json={"monthly_budget_usd": 0.0001}).json()["spent_usd"] == 0
+    assert stack.http.get("/v1/usage", headers=acting).json()["data"] == []
+    later = job | {"run_at": "2099-01-01T00:00:00Z"}
+    assert stack.http.post("/v1/jobs", json=later, headers=acting).status_code == 202
+    bills = [row for row in stack.list("/v1/usage", group_by="tenant") if row["tenant"].startswith("reborn")]
+    assert [(row["tenant"][:16], row["calls"]) for row in bills] == [("reborn (before 2", n) for n in (2, 1)]
+    assert stack.list("/v1/usage", group_by="tenant", tenant=bills[0]["tenant"]) == bills[:1]
+    assert stack.http.delete(path).status_code == 204
+
+
+def test_a_tenant_erases_its_own_memory_and_no_others(stack, customer):
+    own, other, path = customer(), customer(), "/v1/agents/handy/memory"
+    kept = other.post(path, {"content": "Theirs", "scope": "ada"})
+    with Client(stack.url, api_key=own.key) as client:
+        first, *_ = [client.memory.add("handy", "Ours", scope=scope) for scope in ("ada", "ada", "bob")]
+        client.memory.erase_entry("handy", first.id)
+        with pytest.raises(ForbiddenError):
+            client.memory.erase("handy", all_scopes=True, tenant=other.name)
+        assert client.memory.erase("handy", scope="ada") == 1
+        assert [entry.scope for entry in client.memory.list("handy", all_scopes=True)] == ["bob"]
+    assert other.list(path, all_scopes=True) == [kept]
+
+    reader = stack.post("/v1/keys", {"name": f"{own.name}-reader", "tenant": own.name, "scopes": ["read"]})
+    for headers in ({"Authorization": f"Bearer {reader['key']}"}, {"Taskhand-Tenant": "default"}):
+        assert stack.http.delete(path, headers=headers).status_code == 403
 
 
 def test_nobody_acts_as_a_tenant_that_was_made_and_erased_between_two_looks(stack):

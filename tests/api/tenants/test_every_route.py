@@ -16,7 +16,7 @@ NOT_FOUND = {
     "fork_job": {"from_step": "round:0/model"},
     "send_signal": {},
     "set_batch_budget": {"budget_usd": 40},
-    **dict.fromkeys(("list_batch_rows", "delete_batch")),
+    **dict.fromkeys(("list_batch_rows", "delete_batch", "erase_memory_entry")),
     **dict.fromkeys(("get_file", "download_file", "delete_file", "list_job_files")),
     **dict.fromkeys(("get_history", "reset_history", "get_state", "erase_conversation")),
     **dict.fromkeys(("list_conversation_events", "mint_token", "run_action")),
@@ -31,7 +31,7 @@ NOT_FOUND = {
 }
 OPERATORS = {
     **dict.fromkeys(("list_workers", "get_metrics", "start_agent", "stop_agent")),
-    **dict.fromkeys(("erase_memory", "erase_memory_entry", "list_keys", "revoke_key")),
+    **dict.fromkeys(("list_keys", "revoke_key")),
     "set_traffic": {"0" * 12: 100},
     "clear_traffic": None,
     "create_key": {"name": "mine"},
@@ -60,6 +60,7 @@ OWN = {
     "submit_eval": [{"q": "Hello", "a": "Hello"}],
     "put_schedule": {"agent": "support", "input": "Hello", "cron": "0 0 2 2 *"},
     "add_knowledge": {"content": "Hello"},
+    "erase_memory": None,
     "create_chat_completion": {"model": "handy", "messages": HELLO},
 }
 QUERIES = {
@@ -68,6 +69,7 @@ QUERIES = {
     "submit_eval": {"agent": "support", "expect": "a"},
     "submit_job": {"wait": 30},
     "list_memory": {"all_scopes": True},
+    "erase_memory": {"all_scopes": True},
 }
 
 

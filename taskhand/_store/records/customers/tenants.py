@@ -50,6 +50,7 @@ def put(tx: Transaction, name: str, terms: Mapping[str, Any]) -> tuple[TenantRow
     """The tenant, and whether it is new. What `terms` leaves out stays as it is."""
     if (old := lock(tx, name)) is None:
         _require_distinct(tx, name)
+        counters.set_aside(tx, name)
     elif old.erasing_at is not None:
         raise ConflictError(f'The tenant "{name}" is being erased. Wait for that.', code="tenant_erasing")
     tenant = replace(old or TenantRow(name=name, created_at=tx.now), **terms)

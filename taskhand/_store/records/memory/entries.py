@@ -185,8 +185,10 @@ def erase_some(tx: Transaction, wanted: Selection) -> int:
     return _erase(tx, MEMORY.c.number.in_(some))
 
 
-def erase_entry(tx: Transaction, agent: str, entry_id: str) -> int:
-    return _erase(tx, MEMORY.c.agent == agent, MEMORY.c.id == entry_id)
+def erase_entry(tx: Transaction, agent: str, entry_id: str, tenant: str | None = None) -> int:
+    """With a tenant, only if it is that tenant's."""
+    whose = [] if tenant is None else [MEMORY.c.tenant == tenant]
+    return _erase(tx, MEMORY.c.agent == agent, MEMORY.c.id == entry_id, *whose)
 
 
 def erase_conversation(tx: Transaction, conversation_id: str) -> int:
