@@ -209,7 +209,7 @@ async def deliver_one(rig, engine, job_id):
 
 
 @pytest.mark.parametrize("model", ["other", {"model_name": "other", "temperature": 0}])
-@pytest.mark.parametrize("lacking", ["entry [models.other]", "variable OTHER_KEY"])
+@pytest.mark.parametrize("lacking", ["entry [models.other]", "key for the model"])
 async def test_an_old_worker_leaves_a_job_to_one_that_has_its_model(
     rig, stage, other, configure, monkeypatch, model, lacking
 ):

@@ -88,7 +88,7 @@ def test_a_model_that_refuses_fails_the_demo_with_its_reason(tmp_path):
 def test_a_model_without_its_key_is_an_error_and_not_the_stand_in(tmp_path):
     with demo(tmp_path, "--exit", env={"TASKHAND_MODEL": "gpt-5-mini"}) as process:
         assert process.wait() == 1
-    assert process.log == "error: api.openai.com needs a key. Set OPENAI_API_KEY.\n"
+    assert process.log == 'error: The model "gpt-5-mini" at api.openai.com needs a key. Set OPENAI_API_KEY.\n'
 
 
 @pytest.mark.parametrize(

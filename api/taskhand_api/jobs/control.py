@@ -6,6 +6,7 @@ from functools import partial
 from typing import TypeVar
 
 from taskhand._core import validation
+from taskhand._core.jobs import outward
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.jobs import Decision
 from taskhand._core.spec import AgentSpec, version_of
@@ -33,10 +34,14 @@ async def find_job(api: Services, caller: Caller, job_id: str) -> WholeJob:
 
 
 def shown_to(caller: Caller, job: WholeJob) -> JsonObject:
-    """A token reads back only the metadata that a token sent, and only the operator sees workers."""
+    """A token reads back only the metadata that a token sent, and only the operator sees any server."""
     document = job_document(job)
     if not caller.is_operator:
         document["worker"] = None
+        if job.waiting_reason:
+            document["waiting_reason"] = outward.told(job.waiting_reason, job.waiting_on)
+        if job.error_message:
+            document["error"]["message"] = outward.told(job.error_message, job.error_code)
     return document if caller.grant is None else document | {"metadata": job.options.client_metadata}
 
 

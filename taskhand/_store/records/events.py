@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
+from taskhand._core.jobs import outward
 from taskhand._core.jsonio import JsonObject, timestamp
 from taskhand._store.db import paging, scope, trails
 from taskhand._store.db.tables.columns import records
@@ -123,11 +124,15 @@ def _event(connection: sa.Connection, of: Of, row: EventRow) -> JsonObject:
         place = {"conversation_id": row.conversation_id, "job_id": row.job_id, "key": data["step"]}
         if (message := connection.scalar(_MESSAGE, place)) is not None:
             data["text"] = message.get("content") or ""
-    elif scope.TENANT.get() is not None:  # a tenant learns nothing of workers
+    elif scope.TENANT.get() is not None:  # a tenant learns nothing of workers or model servers
         if row.type == "job.started":
             data["worker"] = None
         elif row.type == "job.queued" and "crashes" in data:
             data["reason"] = "Its worker fell silent."
+        elif row.type == "job.waiting" and data["reason"]:
+            data["reason"] = outward.told(data["reason"], data["waiting_on"])
+        elif row.type == "job.failed":
+            data["error"]["message"] = outward.told(data["error"]["message"], data["error"]["code"])
     return {
         "id": _ID_IN[of](row),
         "type": row.type,

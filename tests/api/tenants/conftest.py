@@ -27,10 +27,15 @@ CONFIG = dict(re.findall(r"^```\w+ file=config/(\S+)\n(.*?)^```", GUIDE, re.DOTA
         [models.unpriced]
         model_name = "of-no-known-price"
 
+        [models.keyless]
+        base_url = "https://127.0.0.1:1/v1"
+        api_key_env = "LACKING_KEY"
+
         [models.paced]
         model_name = "scripted"
         requests_per_minute = 6000
     """,
+    "agents/keyless.md": "---\nmodel: keyless\n---\nYour worker lacks your key.",
     "agents/paced.md": "---\nmodel: paced\n---\nYou are rate-limited.",
     "agents/careless.md": "---\ntools: [leak, leak_apart, crm_header]\n---\nYou call what you are told to.",
     "agents/flows.py": """

@@ -163,7 +163,8 @@ def test_a_failure_is_remembered_until_its_retry_succeeds(stack, scope):
     job = run(stack, "Book a flight", http_error(400), memory_scope=scope)
     run(stack, "Find a flight", memory_scope=scope)
     [task] = past_tasks(stack)
-    assert (task["status"], task["error"]) == ("failed", job["error"])
+    assert (task["status"], task["error"]["code"]) == ("failed", job["error"]["code"])
+    assert task["error"]["message"].startswith('The model "scripted" cannot take this request.')
 
     stack.model.script = [say("Booked.")]
     stack.post(f"/v1/jobs/{job['id']}/retry")

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from functools import cache, lru_cache
 from urllib.parse import urlsplit
 
+from taskhand._core.jobs import outward
 from taskhand._core.spec import ModelSpec
 from taskhand._core.tenant_secrets import Secrets
 from taskhand._loading.servers import ModelEntry
@@ -119,18 +120,21 @@ def _endpoint(
             message, code="model_not_configured", remedy="fail", lacks="extra taskhand[anthropic]"
         )
     if not key and {"authorization", "x-api-key"}.isdisjoint(map(str.lower, headers)):
-        lacks = variable and f"variable {variable}"
+        model = outward.opening(name, host(base_url))
+        lacks = variable and f'key for the model "{name}"'
         if host(base_url) in ("api.openai.com", "api.anthropic.com"):
-            message = f"{host(base_url)} needs a key. Set {key_setting(endpoint)}."
+            message = f"{model} needs a key. Set {key_setting(endpoint)}."
             raise ModelError(message, code="model_auth", remedy="fail", lacks=lacks)
         if spec.api_key_env and not _may_be_keyless(endpoint):
             message = (
-                f"{variable} is not set. Set it to the key for {host(base_url)}, "
+                f"{model} has no key: {variable} is not set. Set it, "
                 f"or remove {setting(endpoint, 'api_key_env')} if that server needs none."
             )
             raise ModelError(message, code="model_auth", remedy="fail", lacks=lacks)
     if not (key.isascii() and key.isprintable()):
-        raise ModelError(f"{variable} holds characters that no key has.", code="model_auth", remedy="fail")
+        message = f"{outward.opening(name, host(base_url))} cannot be called: {variable} holds "
+        message += "characters that no key has."
+        raise ModelError(message, code="model_auth", remedy="fail")
     return endpoint
 
 

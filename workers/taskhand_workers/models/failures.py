@@ -8,6 +8,7 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from taskhand._core.jobs import outward
 from taskhand._core.jsonio import as_text, clean_text
 from taskhand_workers.models.endpoints import DUMMY_KEY, host, is_claude, key_setting, setting, url_setting
 from taskhand_workers.models.exchange import Endpoint, ModelError, Remedy
@@ -144,7 +145,7 @@ def failure(
     remedy: Remedy = "fail",
     retry_after_seconds: float | None = None,
 ) -> ModelError:
-    message = f'The model "{endpoint.model_name}" at {host(endpoint.base_url)} {what}'
+    message = f"{outward.opening(endpoint.model_name, host(endpoint.base_url))} {what}"
     return ModelError(message, code=code, remedy=remedy, retry_after_seconds=retry_after_seconds)
 
 

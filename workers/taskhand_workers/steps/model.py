@@ -7,13 +7,16 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from taskhand._core import tenancy
 from taskhand._core.chat.transcript import as_sent, loss, shorten
+from taskhand._core.jobs import outward
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._store import Transaction
 from taskhand._store.db.tables.jobs import JobRow
 from taskhand._store.records import steps
 from taskhand_workers.base import user_code
 from taskhand_workers.base.interruptions import Suspend
+from taskhand_workers.models.endpoints import key_setting
 from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest, Reply
 from taskhand_workers.models.outages import back_off_seconds
 from taskhand_workers.models.wires.endings import Paused
@@ -27,6 +30,7 @@ MAX_RESAMPLES = 2
 """How often a reply that is no answer is asked for again, in one step."""
 MAX_RESENDS = 10
 
+_ABOUT_THE_KEY = ("model_auth", "insufficient_quota", "rate_limited")
 _NO_ANSWER = (
     "Your last reply was empty, or had a tool call that could not be read. "
     "Make a valid call, or else give your answer, however short."
@@ -118,13 +122,24 @@ class ModelCall:
         try:
             return self._choices()
         except ModelError as error:  # it is this worker's environment that lacks the model or its key
+            told = self._as_told(error)
             if await host.is_for_others({(job.agent, job.queue)}):
-                raise Suspend("agent_error", error.message, delay_seconds=HAND_OVER_SECONDS) from error
+                raise Suspend("agent_error", told.message, delay_seconds=HAND_OVER_SECONDS) from error
             own = host.specs.get(job.agent)
             differs = not own or own.hash != job.spec_hash or "model_entry" in job.options.overrides
+            log.warning("%s", error.message)
             if error.lacks and job.agent not in host.model_faults and differs:
                 raise self._run.missing_code(error.lacks) from error  # another version, or a fork, needs it
-            raise
+            raise told from None
+
+    def _as_told(self, error: ModelError, endpoint: Endpoint | None = None) -> ModelError:
+        """A tenant's job stores nothing of the operator's where the tenant reads, so no door can show it."""
+        if self._run.job.tenant == tenancy.DEFAULT:
+            return error
+        message = outward.told(error.message, error.code)
+        if endpoint and endpoint.key_owner and error.code in _ABOUT_THE_KEY:
+            message += f" Its key is {key_setting(endpoint)}."
+        return ModelError(message, code=error.code, remedy=error.remedy)
 
     def _choices(self) -> list[Endpoint]:
         return self._run.host.endpoints(self._run.spec, self._run.agent, self._run.secrets)
@@ -261,7 +276,10 @@ class ModelCall:
             self._paused = (endpoint, error.so_far) if isinstance(error, Paused) else None
         if self._asks_again_at_once(error):
             return None
-        failure = {"code": error.code, "message": user_code.storable(error.message)}
+        told = self._as_told(error, endpoint)
+        failure = {"code": error.code, "message": user_code.storable(told.message)}
+        if told is not error:
+            failure["traceback"] = user_code.storable(error.message)  # which only the operator reads
         if error.remedy == "retry":
             self._run.discount(took)
             self._waited += took
@@ -274,8 +292,10 @@ class ModelCall:
             delay = back_off_seconds(self._failures, error.retry_after_seconds)
             if self._waited + delay <= host.settings.model_retry_seconds:
                 return await self._wait(failure, delay)
+        if told is not error:
+            log.warning("%s", error.message)
         self._journal.finish(self._key, "failed", error=failure)
-        raise error
+        raise told from None
 
     def _asks_again_at_once(self, error: ModelError) -> bool:
         may_shorten = error.remedy == "shorten" and not self.is_verbatim
@@ -295,8 +315,9 @@ class ModelCall:
         self._waited += delay
         outage = {"failures": self._failures, "waited_seconds": self._waited}
         self._journal.amend(self._key, status="waiting", error=failure, output=outage)
-        reason = f"{failure['message']} Trying again in {delay:.1f} s."
-        log.warning("%s", reason)
+        again = f"Trying again in {delay:.1f} s."
+        log.warning("%s %s", failure.get("traceback", failure["message"]), again)
+        reason = f"{failure['message']} {again}"
         await wait.sleep(
             self._run, "rate_limit" if failure["code"] == "rate_limited" else "retry", reason, delay
         )

@@ -4,7 +4,7 @@ from itertools import count
 from typing import Any
 
 from taskhand._core import jsonio
-from taskhand._core.jobs import step_keys
+from taskhand._core.jobs import outward, step_keys
 from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject
 from taskhand.errors import ConfigError
@@ -115,4 +115,4 @@ async def _delegate(
         return await call_agent(run, key, agent, input, options)
     except ChildFailedError as error:
         run.journal.note(step_keys.passed(key))
-        return f"Error: {error.message}"
+        return f"Error: {outward.told(error.message, error.code)}"

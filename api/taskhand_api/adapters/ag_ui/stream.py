@@ -119,7 +119,8 @@ class Run:
         elif job.status == "cancelled":
             outcome = ag.RunFinishedCancelledOutcome()
         elif job.status == "failed":
-            raise TaskhandError(f"{job.error_message} (job {job.id})", code=job.error_code)
+            why = control.shown_to(self._thread.caller, job)["error"]["message"]
+            raise TaskhandError(f"{why} (job {job.id})", code=job.error_code)
         else:
             for code, message in (job.warnings or {}).items():
                 yield warning(code, message)

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from pydantic import Field, StringConstraints
 
 from taskhand._core import jsonio, tenancy
+from taskhand._core.jobs import outward
 from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject
 from taskhand._store.db import paging
@@ -126,7 +127,8 @@ def add_task(tx: Transaction, job: JobRow) -> None:
     done = sa.select(STEP.c.kind, STEP.c.name, STEP.c.status).where(
         STEP.c.job_id == job.id, STEP.c.kind.not_in(("model", "note", "plan"))
     )
-    options, error = request.options, {"code": job.error_code, "message": cut(job.error_message)}
+    why = job.error_message and outward.told(job.error_message, job.error_code)  # later prompts have it
+    options, error = request.options, {"code": job.error_code, "message": cut(why)}
     outcome = {
         "status": job.status,
         "output": cut(job.output),

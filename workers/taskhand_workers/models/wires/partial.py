@@ -11,7 +11,7 @@ from taskhand._core.chat.model_text import split_thinking
 from taskhand._core.jsonio import JsonObject, Message, clean, clean_text, dumps, parse
 from taskhand_workers.models import failures, pricing, sizing
 from taskhand_workers.models.endpoints import setting
-from taskhand_workers.models.exchange import Endpoint, ModelRequest, Reply, Tokens
+from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest, Reply, Tokens
 from taskhand_workers.models.usage import Reported, unread_input
 from taskhand_workers.models.wires import endings, prompted
 from taskhand_workers.models.wires.prepared import PreparedRequest
@@ -186,8 +186,9 @@ class PartialReply:
         if reason is None:
             raise failures.unavailable(endpoint, "ended its stream before the reply was complete.")
         if self.refusal or reason == "refusal":
-            raise failures.failure(
-                endpoint, "refusal", f"refused: {failures.quote(endpoint, ''.join(self.refusal))}"
+            said = failures.quote(endpoint, "".join(self.refusal))  # an answer, so whoever asked may read it
+            raise ModelError(
+                f'The model "{endpoint.model_name}" refused: {said}', code="refusal", remedy="fail"
             )
         if endings.is_cut_off(reason):
             by_budget = cap is not None and cap == self._request.output_cap

@@ -1,0 +1,108 @@
+"""What a tenant and a token learn of a model's failure, and where the operator finds the rest."""
+
+import json
+from urllib.parse import urlsplit
+
+import pytest
+
+from harness import eventually
+from harness.receiver import Receiver
+from taskhand.testing import http_error
+
+from .conftest import answer
+
+ACCOUNT = "org-amber-vole"
+
+
+@pytest.fixture
+def host(stack, monkeypatch):
+    """Of a server that answers an input such as `401` with that status, and names the account."""
+
+    def script(request):
+        if request.user_text.isdigit():
+            return http_error(int(request.user_text), f"Ask {ACCOUNT}.", headers={"Retry-After": "600"})
+        return answer(request)
+
+    monkeypatch.setattr(stack.model, "script", script)
+    return urlsplit(stack.env["OPENAI_BASE_URL"]).netloc
+
+
+def assert_discreet(host, *read):
+    text = json.dumps(read)
+    assert [
+        word for word in (host, ACCOUNT, "_API_KEY", "LACKING_KEY", "taskhand.toml") if word in text
+    ] == []
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "said"),
+    [
+        ("401", "model_auth", "has no key that it accepts"),
+        ("402", "insufficient_quota", "has no credit"),
+        ("404", "model_not_found", "cannot be used"),
+        ("400", "model_bad_request", "Check the input"),
+    ],
+)
+def test_a_tenant_learns_what_happened_and_the_operator_where(stack, customer, host, status, code, said):
+    one = customer()
+    with Receiver() as receiver:
+        job = one.run("handy", status, webhook_url=receiver.url)
+        [(_, webhook)] = receiver.wait()
+    assert job["error"]["code"] == code and said in job["error"]["message"]
+    chat = {"model": "handy", "messages": [{"role": "user", "content": status}]}
+    served = one.http.post("/openai/v1/chat/completions", json=chat).text
+    assert said in served
+    memory, failures = one.list("/v1/agents/handy/memory", all_scopes=True), one.get("/v1/stats/failures")
+    assert_discreet(host, job, one.steps(job), one.events(job), webhook.decode(), served, memory, failures)
+    whole = stack.steps(job)[-1]["traceback"]
+    assert host in whole and ACCOUNT in whole
+    eventually(lambda: whole in stack.workers[0].log)
+
+
+def test_a_tenant_is_not_told_which_variable_the_operator_lacks(stack, customer, host):
+    one = customer()
+    job = one.run("keyless", "Hello")
+    assert job["error"]["code"] == "model_auth"
+    assert_discreet(host, job, one.events(job), one.get("/v1/agents/keyless"))
+    assert "LACKING_KEY" in stack.get("/v1/agents/keyless")["problem"]
+
+
+def test_a_tenants_wait_names_only_the_model(stack, customer, host):
+    one = customer()
+    job = one.submit("support", "503")
+    reason = eventually(lambda: (now := one.job(job))["waiting_on"] == "retry" and now["waiting_reason"])
+    assert reason.startswith('The model "scripted" is not available at the moment. Trying again in ')
+    assert_discreet(host, one.steps(job), one.events(job), one.get("/v1/stats"))
+    assert host in stack.steps(job)[-1]["traceback"]
+    one.post(f"/v1/jobs/{job['id']}/cancel")
+
+
+def test_a_token_reads_less_of_the_operators_own_jobs_than_the_operator(stack, stranger, host):
+    def read(path):
+        return stranger.get(path, params={"token": token}).raise_for_status().json()
+
+    failed = stack.run("handy", "401", conversation_id="visited")
+    parent = stack.run("handy", "agent_call agent=support|input_text=401", conversation_id="visited")
+    held = stack.submit("handy", "503", conversation_id="visited")
+    reason = eventually(lambda: (now := stack.job(held))["waiting_on"] == "retry" and now["waiting_reason"])
+    assert host in reason and host in failed["error"]["message"]
+    assert host in stack.events(failed)[-1]["data"]["error"]["message"]
+    assert 'The agent "support" failed: The model "scripted" has no key' in parent["output"]
+
+    token = stack.post("/v1/conversations/visited/tokens")["token"]
+    jobs = [read(f"/v1/jobs/{job['id']}") for job in (failed, parent, held)]
+    assert "has no key" in jobs[0]["error"]["message"] and "not available" in jobs[2]["waiting_reason"]
+    assert_discreet(
+        host, jobs, *(read(f"/v1/conversations/visited/{part}") for part in ("events", "messages"))
+    )
+    assert_discreet(host, [request.body for request in stack.model.requests[-3:]])
+    stack.post(f"/v1/jobs/{held['id']}/cancel")
+
+
+def test_a_page_on_ag_ui_reads_as_little(stack, stranger, host):
+    pytest.importorskip("ag_ui")
+    token = stack.post("/v1/conversations/paged/tokens", {"agent": "support"})["token"]
+    run = {"threadId": "paged", "runId": "1", "messages": [{"id": "1", "role": "user", "content": "401"}]}
+    sent = stranger.post("/ag-ui/support", params={"token": token}, json=run, timeout=None).text
+    assert "has no key" in sent
+    assert_discreet(host, sent)
