@@ -13,6 +13,7 @@ class Receiver(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.status, self.posts, self.files, self.gets = 204, [], {}, []
+        self.posted_to = []
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def __exit__(self, *_):
@@ -28,6 +29,7 @@ class Receiver(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body, status = self.rfile.read(int(self.headers["Content-Length"])), self.server.status
+        self.server.posted_to.append(self.path)
         self.server.posts.append(({name.lower(): value for name, value in self.headers.items()}, body))
         self.send_response(status)
         self.end_headers()

@@ -23,6 +23,7 @@ from taskhand._store.db.tables.jobs import WholeJob
 from taskhand._store.jobs import reading
 from taskhand._store.jobs.submission import new_id
 from taskhand._store.records import budgets, webhooks
+from taskhand._store.records.customers import webhook_urls
 from taskhand.errors import UnavailableError
 from taskhand_api.access.auth import Caller
 from taskhand_api.jobs import uploads
@@ -141,7 +142,8 @@ async def take_in(
             "fingerprint": claim.fingerprint,
             "idempotency_key": claim.idempotency_key,
             "key_name": caller.name,
-            "webhook_url": options.webhook_url,
+            "webhook_url": options.webhook_url
+            and webhook_urls.seal(api.settings, caller.tenant, options.webhook_url),
             "name": upload.name,
             "format": dataset.format,
             "delimiter": dataset.delimiter,
@@ -190,8 +192,9 @@ async def _attach(
             # The request that made a sample may be sent again after the batch was resumed.
             repeated = claim.idempotency_key is not None and claim.idempotency_key == batch.idempotency_key
             control.attach(tx, batch, options.budget_usd, None if repeated and not batch.sampling else sample)
-            if options.webhook_url is not None:
-                control.set_webhook(tx, batch, options.webhook_url)
+            url = options.webhook_url
+            if url is not None and url != webhook_urls.unseal(api.settings, batch.tenant, batch.webhook_url):
+                control.set_webhook(tx, batch, webhook_urls.seal(api.settings, batch.tenant, url))
         return batch
 
     return await control.write(api.store, apply)

@@ -18,6 +18,7 @@ from taskhand._store.db import paging
 from taskhand._store.db.tables.schedules import ScheduleRow
 from taskhand._store.jobs import limits, requests, schedules
 from taskhand._store.records import conversations, webhooks
+from taskhand._store.records.customers import webhook_urls
 from taskhand._store.records.documents import document
 from taskhand_api.access import routing
 from taskhand_api.access.auth import Caller, Reader, Submitter
@@ -56,11 +57,12 @@ async def put_schedule(api: Api, caller: Submitter, name: ScheduleName, request:
     if request.conversation_id is not None:
         conversation = await api.store.read(conversations.find, caller.qualified(request.conversation_id))
         caller.require_access(conversation.agent if conversation else None)
+    stored = request.model_copy(update={"webhook_url": new.webhook_url})
 
     def put(tx: Transaction) -> tuple[ScheduleRow, int]:
         old = schedules.lock_name(tx, name)
         caller.require_access(old.agent if old else None)
-        return schedules.put(tx, name, old, request, caller.name), 200 if old else 201
+        return schedules.put(tx, name, old, stored, caller.name), 200 if old else 201
 
     return await _answer(api, *await api.store.write(put))
 
@@ -109,7 +111,7 @@ async def run_schedule(
     api: Api, caller: Submitter, name: ScheduleName, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Submit its job now, even while it is paused. It obeys `if_running`, and does not move the next tick."""
-    request = JobRequest.model_validate((await _find(api, caller, name)).request)
+    request = JobRequest.model_validate(webhook_urls.request_of(api.settings, await _find(api, caller, name)))
     identity = _RunNow(schedule=name)
     job = await intake.accept(api, caller, request, idempotency_key, identity=identity, schedule=name)
     return Json(control.shown_to(caller, job), 202, {"Location": f"/v1/jobs/{job.id}"})

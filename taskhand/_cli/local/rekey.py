@@ -5,13 +5,15 @@ from functools import partial
 from typing import Any
 
 import click
+import sqlalchemy as sa
 
 from taskhand._cli.local.prune import require_database
 from taskhand._cli.local.serve import prepare, server_options
 from taskhand._core.settings import Settings
 from taskhand._store import Store, migrate
+from taskhand._store.db.tables.jobs import JOB
 from taskhand._store.records import subscribers
-from taskhand._store.records.customers import secrets
+from taskhand._store.records.customers import secrets, webhook_urls
 from taskhand.errors import ConfigError
 
 _AT_ONCE = 200
@@ -47,6 +49,22 @@ async def _rekey(settings: Settings) -> dict[str, bool]:
         while done := await store.write(partial(reseal, after=after)):
             opened |= {f"push configuration {id}": is_done for id, is_done in done.items()}
             after = max(done)
+        for column in webhook_urls.COLUMNS:
+            opened |= await _reseal_urls(store, settings, column)
     finally:
         await store.close()
+    return opened
+
+
+async def _reseal_urls(store: Store, settings: Settings, column: sa.ColumnElement[Any]) -> dict[str, bool]:
+    reseal, after, opened = partial(webhook_urls.reseal, settings=settings, column=column), "", {}
+    while rows := await store.read(webhook_urls.holders, column, after, _AT_ONCE):
+        writes = (
+            store.write(partial(reseal, row=row), job_id=row.id if column.table is JOB else None)
+            for row in rows
+        )
+        for row, is_done in zip(rows, await asyncio.gather(*writes), strict=True):
+            if is_done is not None:
+                opened[f"the webhook_url of {column.table.name} {row.id}"] = is_done
+        after = rows[-1].id
     return opened

@@ -109,10 +109,9 @@ def attach(tx: Transaction, batch: BatchRow, budget_usd: float | None, sample: i
 
 def set_webhook(tx: Transaction, batch: BatchRow, url: str) -> None:
     """A new address hears at once of an end or a pause that it would otherwise wait for in vain."""
-    if url != batch.webhook_url:
-        batch.webhook_url = url
-        if batch.finished_at is not None or batch.pause_code not in (None, "requested"):
-            _announce(tx, batch)
+    batch.webhook_url = url
+    if batch.finished_at is not None or batch.pause_code not in (None, "requested"):
+        _announce(tx, batch)
 
 
 def is_out_of_money(tx: Transaction, batch: BatchRow) -> bool:

@@ -15,6 +15,7 @@ from taskhand._store.db.tables.conversations import ConversationRow
 from taskhand._store.db.tables.jobs import PRIORITIES
 from taskhand._store.jobs.submission import NewJob
 from taskhand._store.records import budgets, history, webhooks
+from taskhand._store.records.customers import webhook_urls
 from taskhand.errors import InvalidInputError
 
 _OPTIONS = (
@@ -81,7 +82,7 @@ def new_job(spec: AgentSpec, request: JobRequest, settings: Settings, **more: An
         timeout_seconds=request.timeout_seconds,
         expires_at=request.expires_at.timestamp() if request.expires_at else None,
         budget_usd=request.budget_usd,
-        webhook_url=request.webhook_url,
+        webhook_url=request.webhook_url and webhook_urls.seal(settings, tenant, request.webhook_url),
         **more,
     )
 

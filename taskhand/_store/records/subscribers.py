@@ -9,7 +9,7 @@ from taskhand._store.db.tables.jobs import JobRow
 from taskhand._store.db.tables.tenants import SecretRow
 from taskhand._store.db.tables.webhooks import SUBSCRIBER, WEBHOOK, SubscriberRow
 from taskhand._store.db.transaction import Transaction
-from taskhand._store.records.customers import secrets
+from taskhand._store.records.customers import secrets, webhook_urls
 from taskhand.errors import ConflictError, InvalidInputError
 
 MAX_SUBSCRIBERS = 10
@@ -32,6 +32,10 @@ def _unseal(settings: Settings, subscriber: SubscriberRow) -> dict[str, str] | N
     return None if (text := secrets.unseal(settings, secret)) is None else dict(jsonio.loads(text))
 
 
+def url_of(settings: Settings, subscriber: SubscriberRow) -> str:
+    return webhook_urls.require(settings, subscriber.tenant, subscriber.url)
+
+
 def find(connection: sa.Connection, id: str) -> SubscriberRow | None:
     return first_record(SubscriberRow, connection.execute(sa.select(SUBSCRIBER).filter_by(id=id)))
 
@@ -43,21 +47,23 @@ def of_task(connection: sa.Connection, job_id: str, attempt: int) -> list[Subscr
 
 def headers(connection: sa.Connection, settings: Settings, id: str, url: str) -> dict[str, str]:
     """For a message to this URL. `InvalidInputError` means that it must never be sent."""
-    if (subscriber := find(connection, id)) is None or subscriber.url != url:
+    if (subscriber := find(connection, id)) is None or url_of(settings, subscriber) != url:
         raise InvalidInputError("Its push configuration has been deleted, or has another URL now.")
     if (found := _unseal(settings, subscriber)) is None:
         raise ConflictError("No key of this worker's TASKHAND_SECRETS_KEY opens its credentials.")
     return found
 
 
-def put(tx: Transaction, subscriber: SubscriberRow) -> bool:
+def put(tx: Transaction, settings: Settings, subscriber: SubscriberRow) -> bool:
     """Whether it is new, or has a new URL. The write must lock the job."""
     tx.flush()
     urls = {one.id: one.url for one in of_task(tx.connection, subscriber.job_id, subscriber.attempt)}
     if subscriber.id not in urls and len(urls) >= MAX_SUBSCRIBERS:
         raise InvalidInputError(f"A task may have {MAX_SUBSCRIBERS} push configurations. Delete one.")
     tx.upsert(SUBSCRIBER, dict(vars(subscriber)))
-    return urls.get(subscriber.id) != subscriber.url
+    return webhook_urls.unseal(settings, subscriber.tenant, urls.get(subscriber.id)) != url_of(
+        settings, subscriber
+    )
 
 
 def delete(tx: Transaction, job_id: str, id: str) -> None:

@@ -29,6 +29,8 @@ from taskhand.errors import ConflictError, InvalidInputError
 
 TOPIC = "webhooks"
 PUSH = "a2a.status_update"
+SEALED = "sealed+"
+"""Begins a stored URL that is encrypted."""
 BACKOFF_SECONDS = (2, 10, 30, 120, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600)
 """The pause after each failure; one more failure is the last."""
 MAX_ATTEMPTS_KEPT = 30
@@ -212,5 +214,5 @@ def _shown(row: WebhookRow) -> WebhookRow:
 
 
 def origin(url: str) -> str:
-    parts = urlsplit(url)
+    parts = urlsplit(url.removeprefix(SEALED))
     return f"{parts.scheme}://{parts.netloc}"

@@ -9,10 +9,12 @@ from pydantic import ValidationError
 
 from taskhand._core import tenancy
 from taskhand._core.schemas.jobs import JobRequest
+from taskhand._core.settings import Settings
 from taskhand._store.db.tables.schedules import ScheduleRow
 from taskhand._store.jobs import limits, requests, schedules
 from taskhand._store.jobs.backlog import Backlog
 from taskhand._store.jobs.submission import NewJob
+from taskhand._store.records.customers import webhook_urls
 from taskhand.errors import TaskhandError, UnavailableError
 from taskhand_workers.run.host import Host
 
@@ -37,7 +39,7 @@ class Ticker:
 
     async def _make_job(self, schedule: ScheduleRow) -> NewJob | TaskhandError:
         try:
-            request = _request_of(schedule)
+            request = _request_of(self._host.settings, schedule)
             agent, conversation_id = request.agent or schedule.agent, request.conversation_id
             spec = await self._host.catalog.choose(
                 agent, conversation_id and tenancy.qualified(schedule.tenant, conversation_id)
@@ -67,9 +69,9 @@ class Ticker:
         return ticked
 
 
-def _request_of(schedule: ScheduleRow) -> JobRequest:
+def _request_of(settings: Settings, schedule: ScheduleRow) -> JobRequest:
     try:
-        return JobRequest.model_validate(schedule.request)
+        return JobRequest.model_validate(webhook_urls.request_of(settings, schedule))
     except ValidationError as error:
         message = f"A worker cannot read its {error.errors()[0]['loc'][0]}. Upgrade every worker."
         raise UnavailableError(message, code="unreadable_schedule") from None

@@ -16,7 +16,8 @@ from taskhand._core.settings import Settings
 from taskhand._store import Store
 from taskhand._store.db.tables.webhooks import WebhookRow
 from taskhand._store.records import subscribers, webhooks
-from taskhand.errors import ConflictError, InvalidInputError
+from taskhand._store.records.customers import webhook_urls
+from taskhand.errors import ConflictError, InvalidInputError, UnavailableError
 from taskhand_workers.base import tasks
 
 TIMEOUT_SECONDS = 15
@@ -98,7 +99,12 @@ class Courier:
             error = f"There was no answer within {TIMEOUT_SECONDS} seconds."
         except aiohttp.ClientHttpProxyError as failure:
             error = f"The proxy refused the connection ({failure.status})."
-        except (aiohttp.ClientConnectorError, _UncheckedNameError, ConflictError) as failure:
+        except (
+            aiohttp.ClientConnectorError,
+            _UncheckedNameError,
+            ConflictError,
+            UnavailableError,
+        ) as failure:
             error = str(failure)
         except Exception as failure:  # its text may quote the whole URL
             error = f"The request failed ({type(failure).__name__})."
@@ -110,14 +116,13 @@ class Courier:
     async def _post(self, webhook: WebhookRow) -> int:
         from standardwebhooks.webhooks import Webhook
 
+        url = webhook_urls.require(self._settings, webhook.tenant, webhook.url)
         if webhook.subscriber_id is None:
             at = jsonio.timestamp(webhook.created_at)
             body, own = jsonio.dump_bytes({"type": webhook.type, "timestamp": at, "data": webhook.data}), {}
         else:
             body = jsonio.dump_bytes(webhook.data)
-            own = await self._store.read(
-                subscribers.headers, self._settings, webhook.subscriber_id, webhook.url
-            )
+            own = await self._store.read(subscribers.headers, self._settings, webhook.subscriber_id, url)
         secret = await self._store.read(webhooks.signing_secret, self._settings, webhook.tenant)
         now = datetime.now(UTC)
         headers = own | {
@@ -129,10 +134,10 @@ class Courier:
             tenancy.HEADER: webhook.tenant,
         }
         async with asyncio.timeout(TIMEOUT_SECONDS):
-            proxy = await self._proxy_for(webhook.url)
+            proxy = await self._proxy_for(url)
             http = self._direct if proxy is None else self._proxied
             async with http.post(
-                webhook.url, data=body, headers=headers, proxy=proxy, allow_redirects=False
+                url, data=body, headers=headers, proxy=proxy, allow_redirects=False
             ) as response:
                 return response.status
 

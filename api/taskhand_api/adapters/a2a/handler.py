@@ -158,7 +158,9 @@ class Handler(RequestHandler):
     ) -> types.TaskPushNotificationConfig:
         task = await self._pushing(params, params.task_id, context)
         push.check(self.api.settings, params)
-        return push.shown(task, await push.subscribe(self.api, self.caller, task, params, catch_up=False))
+        return push.shown(
+            self.api.settings, task, await push.subscribe(self.api, self.caller, task, params, catch_up=False)
+        )
 
     @translated()
     async def on_get_task_push_notification_config(
@@ -168,7 +170,7 @@ class Handler(RequestHandler):
         found = await self.api.store.read(subscribers.find, push.id_of(self.caller, task, params.id))
         if found is None:
             raise errors.TaskNotFoundError("The task has no push configuration with that id.")
-        return push.shown(task, found)
+        return push.shown(self.api.settings, task, found)
 
     @translated()
     async def on_list_task_push_notification_configs(
@@ -176,7 +178,7 @@ class Handler(RequestHandler):
     ) -> types.ListTaskPushNotificationConfigsResponse:
         task = await self._pushing(params, params.task_id, context)
         found = await self.api.store.read(subscribers.of_task, task.job.id, task.job.attempt)
-        own = [push.shown(task, one) for one in found if one.key_name == self.caller.name]
+        own = [push.shown(self.api.settings, task, one) for one in found if one.key_name == self.caller.name]
         return types.ListTaskPushNotificationConfigsResponse(configs=own)
 
     @translated()

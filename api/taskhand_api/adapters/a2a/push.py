@@ -12,6 +12,7 @@ from taskhand._core.settings import Settings
 from taskhand._store import Transaction
 from taskhand._store.db.tables.webhooks import SubscriberRow
 from taskhand._store.records import subscribers, webhooks
+from taskhand._store.records.customers import webhook_urls
 from taskhand_api.access.auth import Caller
 from taskhand_api.adapters.a2a import tasks
 from taskhand_api.adapters.a2a.tasks import Task
@@ -62,14 +63,14 @@ async def subscribe(
         attempt=job.attempt,
         key_name=caller.name,
         name=name,
-        url=config.url,
+        url=webhook_urls.seal(api.settings, job.tenant, config.url),
         scheme=authentication.scheme,
         sealed=subscribers.seal(api.settings, job.tenant, id, headers),
     )
 
     def put(tx: Transaction) -> None:
         tx.job(job.id)  # it may have been erased
-        if subscribers.put(tx, subscriber) and catch_up:
+        if subscribers.put(tx, api.settings, subscriber) and catch_up:
             now = tasks.get(tx.connection, task.id, job.agent, time.time())
             if now.has_ended or now.question:
                 webhooks.push(tx, now.job, now.status, only=id)
@@ -82,9 +83,10 @@ def id_of(caller: Caller, task: Task, name: str) -> str:
     return subscribers.id_of(task.job, task.job.attempt, caller.name, name)
 
 
-def shown(task: Task, subscriber: SubscriberRow) -> types.TaskPushNotificationConfig:
+def shown(settings: Settings, task: Task, subscriber: SubscriberRow) -> types.TaskPushNotificationConfig:
     """Nothing gives its token or its credentials back."""
-    config = types.TaskPushNotificationConfig(id=subscriber.name, task_id=task.id, url=subscriber.url)
+    url = subscribers.url_of(settings, subscriber)
+    config = types.TaskPushNotificationConfig(id=subscriber.name, task_id=task.id, url=url)
     if subscriber.scheme:
         config.authentication.scheme = subscriber.scheme
     return config

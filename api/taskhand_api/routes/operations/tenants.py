@@ -10,7 +10,7 @@ from taskhand._core.schemas.jobs import Page
 from taskhand._core.schemas.tenants import SecretName, SecretRequest, Tenant, TenantName, TenantRequest
 from taskhand._store.db.tables.tenants import TenantRow
 from taskhand._store.records import webhooks
-from taskhand._store.records.customers import secrets, tenants
+from taskhand._store.records.customers import secrets, tenants, webhook_urls
 from taskhand._store.reports import erasure
 from taskhand_api.access import routing
 from taskhand_api.access.auth import Admin
@@ -32,6 +32,7 @@ async def put_tenant(api: Api, caller: Admin, name: Name, request: TenantRequest
     terms = request.model_dump(exclude_unset=True) if request else {}
     if terms.get("webhook_url") is not None:
         webhooks.check_url(terms["webhook_url"], api.settings)
+        terms["webhook_url"] = webhook_urls.seal(api.settings, name, terms["webhook_url"])
     tenant, is_new = await api.store.write(partial(tenants.put, name=name, terms=terms))
     api.caps.note(name)
     return await _answer(api, tenant, 201 if is_new else 200)
