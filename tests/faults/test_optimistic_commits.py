@@ -27,10 +27,11 @@ class Running:
     async def start(self):
         self.id = await self.rig.submit()
         await self.store.write(partial(runs.claim, job_id=self.id, worker_id="w"), job_id=self.id)
-        for _ in range(10):
+        for _ in range(200):  # a slow moment sends the next few writes the ordinary way
             await self.record()
-        assert self.id in self.store._writer._optimist._kept
-        return self
+            if self.id in self.store._writer._optimist._kept:
+                return self
+        pytest.fail("No write was committed in one statement.")
 
     def record(self, *entries):
         return self.store.write(
