@@ -178,7 +178,9 @@ def test_workers_keep_their_results_while_postgresql_restarts(on_postgres, stage
         for response in (submitted, stack.http.get(f"/v1/jobs/{jobs[asking]['id']}")):
             assert (response.status_code, response.json()["code"]) == (503, "database_unavailable")
             assert int(response.headers["Retry-After"]) > 0
+            assert "127.0.0.1" not in response.text  # any caller may get this
         assert stack.http.get("/readyz").status_code == 503
+        eventually(lambda: f"port {stack.postgres.port} failed" in stack.api.log)
         time.sleep(LEASE_SECONDS + 1)  # every lease runs out
         assert not asking.effects(0), "a tool ran before its start was recorded"
     finally:

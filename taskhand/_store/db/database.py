@@ -11,11 +11,12 @@ import sqlalchemy as sa
 
 from taskhand._core.messaging.notices import Outbox
 from taskhand._core.settings import Settings
+from taskhand._store.db import outages
 from taskhand._store.db.blobs import Blobs
 from taskhand._store.db.dialect import open_dialect
 from taskhand._store.db.dialect.base import CONNECTIONS
 from taskhand._store.db.transaction import Transaction
-from taskhand._store.db.writer import Write, Writer, database_unavailable
+from taskhand._store.db.writer import Write, Writer
 from taskhand.errors import UnavailableError
 
 T = TypeVar("T")
@@ -85,7 +86,7 @@ class Store:
                 if not self.dialect.is_outage(error):
                     raise
                 if not (may_repeat and getattr(error, "connection_invalidated", False)):
-                    raise database_unavailable(error) from error
+                    raise outages.reported(error) from error
                 may_repeat = False
 
     async def close(self) -> None:

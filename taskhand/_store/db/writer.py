@@ -13,6 +13,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from taskhand._core.messaging.notices import Outbox
+from taskhand._store.db import outages
 from taskhand._store.db.backlog import Backlog
 from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.dialect.postgres import Postgres
@@ -41,14 +42,6 @@ class Write:
 
 class _WriteFailed(Exception):
     """One write raised, and its group was rolled back."""
-
-
-def database_unavailable(error: BaseException) -> UnavailableError:
-    reason = str(getattr(error, "orig", error)).strip().partition("\n")[0]
-    return UnavailableError(
-        f"The database cannot be reached ({reason}). Check that it is up, and TASKHAND_DATABASE_URL.",
-        code="database_unavailable",
-    )
 
 
 class Writer:
@@ -101,7 +94,7 @@ class Writer:
 
     def _settle(self, group: list[Write]) -> None:
         """Commit the group, or find the writes that keep it from committing and fail those alone."""
-        outages = 0
+        failures = 0
         while group:
             try:
                 self._deliver(group, self._commit(group))
@@ -118,10 +111,10 @@ class Writer:
                 if not self._dialect.is_outage(error):
                     return self._isolate(group, error)
                 self._disconnect()
-                outages += 1
+                failures += 1
                 # The first failure may only mean that the connection was stale.
-                if outages > 1 and not self._wait_for_database(error, first=outages == 2):
-                    return self._fail(group, database_unavailable(error))
+                if failures > 1 and not self._wait_for_database(error, first=failures == 2):
+                    return self._fail(group, outages.reported(error))
         return None
 
     def _isolate(self, group: list[Write], error: Exception) -> None:
@@ -135,7 +128,7 @@ class Writer:
         if self._worker_id is None or self._closing:
             return False
         if first:
-            log.warning("%s Writes are kept until it is back.", database_unavailable(error))
+            log.warning("%s Writes are kept until it is back.", outages.unavailable(outages.reason(error)))
         time.sleep(_PAUSE_SECONDS)
         return True
 
@@ -200,7 +193,7 @@ class Writer:
                 raise
             if self._worker_id is None:
                 # It may have committed, so it must not run again: the caller has to look.
-                raise database_unavailable(error) from error
+                raise outages.reported(error) from error
             if not self._did_commit():
                 raise
 
@@ -217,7 +210,7 @@ class Writer:
             except sa.exc.DBAPIError as error:
                 self._disconnect()
                 if not self._wait_for_database(error, first=False):
-                    raise database_unavailable(error) from error
+                    raise outages.reported(error) from error
 
     def _connect(self) -> sa.Connection:
         if self._connection is None:

@@ -8,10 +8,10 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from taskhand._core.settings import Settings
+from taskhand._store.db import outages
 from taskhand._store.db.dialect import Dialect, open_dialect
 from taskhand._store.db.migrations import online
 from taskhand._store.db.tables import metadata
-from taskhand._store.db.writer import database_unavailable
 from taskhand.errors import ConfigError, UnavailableError
 
 VERSION_TABLE = "taskhand_version"
@@ -46,10 +46,9 @@ def _migrate(settings: Settings) -> None:
             online.build_indexes(connection, dialect)
     except sa.exc.DBAPIError as error:
         if dialect.is_outage(error):
-            raise database_unavailable(error) from error
-        reason = str(error.orig).partition("\n")[0]
+            raise outages.unavailable(outages.reason(error)) from error
         raise ConfigError(
-            f"The database cannot be set up ({reason}). "
+            f"The database cannot be set up ({outages.reason(error)}). "
             "Check TASKHAND_DATABASE_URL and TASKHAND_DATABASE_SCHEMA."
         ) from error
     finally:
