@@ -7,25 +7,29 @@ If they have changed, or a write needs more, nothing is written and the group go
 
 import select
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from taskhand._core import jsonio
+from taskhand._core.jobs.options import JobOptions
 from taskhand._store.db.dialect import postgres
 from taskhand._store.db.dialect.base import Change, Row
 from taskhand._store.db.dialect.postgres import NOW, TERMS, WITH_TENANT, Postgres, of_jobs
 from taskhand._store.db.tables.conversations import CONVERSATION
 from taskhand._store.db.tables.jobs import JOB
-from taskhand._store.db.transaction import NeedsLocks, Transaction
+from taskhand._store.db.transaction import NeedsLocks, Request, Transaction
 
 MAX_JOBS_KEPT = 50_000
 RESTING_GROUPS = 4
 """After a failure this many go the ordinary way, so that little is done twice where failures are the rule."""
 
-_VERSIONS = of_jobs(", c.xmin AS conversation_version, j.xmin AS job_version")
+_REQUEST = """CASE WHEN %s AND j.status = 'queued' THEN json_build_array(
+    j.input, j.meta, j.options, (SELECT stopped FROM agent WHERE name = j.agent), t.weight, t.max_running
+) END"""
+_VERSIONS = of_jobs(f", {_REQUEST} AS request, c.xmin AS conversation_version, j.xmin AS job_version")
 _READ = f"SELECT {NOW}, found.* FROM (SELECT 1) always LEFT JOIN ({_VERSIONS}) found ON true"
 # A row's xmin changes with every update, whoever makes it. The receipt keeps a statement that was given up
 # for lost from taking effect later. The clock is checked too, since the writes were given an estimate of it.
@@ -69,6 +73,7 @@ class Optimist:
         self._taken: dict[str, _Seen] = {}
         self._clock_offset: float | None = None
         self._resting = 0
+        self._driver, self._cursor = connection.dialect.loaded_dbapi, connection.connection.cursor()
         self._socket = select.poll()
         self._socket.register(connection.connection.fileno(), select.POLLIN)
 
@@ -79,13 +84,13 @@ class Optimist:
         if self._resting or not is_simple:
             return None
         unknown = [id for id in job_ids if id not in self._taken]
+        tx = Transaction(self._connection, self._dialect)
         # A server that has hung up must be found out by a read. After a write, that would be in doubt.
         if unknown or self._clock_offset is None or self._socket.poll(0):
-            self._read(unknown)
+            tx.requests = self._read(unknown)
         if any(seen.conversation["is_capped"] for seen in self._taken.values()):
             self.rest()
             return None
-        tx = Transaction(self._connection, self._dialect)
         rows = self._taken.values()
         tx.assume(self._now(), [dict(seen.conversation) for seen in rows], [dict(seen.job) for seen in rows])
         return tx
@@ -102,24 +107,37 @@ class Optimist:
             for id, (conversation, _, version, job) in self._taken.items()
         ]
         checks = (self._now(), len(seen), jsonio.dumps(seen), self._worker_id, self._worker_id, serial)
-        passed, now, version = self._connection.exec_driver_sql(_statement(shapes), checks + values).one()
+        [(passed, now, version)] = self._ask(_statement(shapes), checks + values)
         self._clock_offset = now - time.monotonic()
         if not passed:
             raise NeedsLocks
         self._keep(tx, changes, version)
+
+    def _ask(self, statement: str, parameters: tuple[object, ...]) -> Sequence[Any]:
+        """Straight of the driver, since a job alone waits for eight of these in a row."""
+        try:
+            self._cursor.execute(statement, parameters)
+            return self._cursor.fetchall()
+        except self._driver.Error as error:
+            raise sa.exc.DBAPIError.instance(None, None, error, self._driver.Error) from error
 
     def _now(self) -> float:
         """By the database's clock, and a little behind it."""
         assert self._clock_offset is not None
         return time.monotonic() + self._clock_offset
 
-    def _read(self, job_ids: list[str]) -> None:
-        found = self._connection.exec_driver_sql(_READ, (jsonio.dumps(job_ids),)).all()
+    def _read(self, job_ids: list[str]) -> dict[str, Request]:
+        """For a worker, it gives the requests of those that are queued, which it is about to claim."""
+        found, requests = self._ask(_READ, (self._worker_id is not None, jsonio.dumps(job_ids))), {}
         self._clock_offset = found[-1][0] - time.monotonic()
-        for _, conversation, job, *versions in found:
+        for _, conversation, job, request, *versions in found:
             if job is not None:
                 seen = _Seen(postgres.as_conversation(conversation), postgres.as_job(job), *versions)
                 self._taken[seen.job["id"]] = seen
+            if request is not None:
+                input, meta, options, *terms = request
+                requests[seen.job["id"]] = Request(input, meta, JobOptions.read(options or {}), *terms)
+        return requests
 
     def _keep(self, tx: Transaction, changes: dict[Change, list[Row]], version: str) -> None:
         if len(self._kept) > MAX_JOBS_KEPT:  # a job that others end is never taken out

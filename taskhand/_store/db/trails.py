@@ -2,10 +2,12 @@
 
 A conversation's row holds the latest of them, as its trail. A trail is of one job and has no gap, so it
 moves to the table of events, as one row, when the next routine event cannot continue it. That row has the
-ids and the time of its last event. The layout is a stored format.
+ids and the time of its last event. Each entry has its kind, the microseconds since the entry before, and
+its values. The layout is a stored format.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 from taskhand._core.jsonio import JsonObject
 from taskhand._store.db.tables.conversations import EventRow
@@ -13,23 +15,41 @@ from taskhand._store.db.tables.conversations import EventRow
 TYPE = "job.trail"
 MAX_EVENTS = 16
 
+# A job's end keeps a row of its own, by which retention knows when a conversation was last touched.
 _ROUTINE = [
     ("job.started", ("worker", "attempt")),
     ("step.started", ("step", "kind", "name", "tries")),
     ("step.finished", ("step", "kind", "name", "status")),
+    ("job.queued", ()),
 ]
-_NUMBERS = {shape: number for number, shape in enumerate(_ROUTINE)}
+_KINDS = {shape: kind for kind, shape in enumerate(_ROUTINE)}
+_FINISHED = 2
 
 
-def entry(type: str, data: JsonObject, at: float) -> list[object] | None:
-    """`None` for an event that needs a row of its own."""
-    number = _NUMBERS.get((type, tuple(data)))
-    return None if number is None else [number, at, *data.values()]
+def is_routine(type: str, data: JsonObject) -> bool:
+    return (type, tuple(data)) in _KINDS
 
 
 def can_take(trail: JsonObject, job_id: str, seq: int, job_seq: int) -> bool:
     follows = (trail["job_id"], trail["seq"] + 1, trail["job_seq"] + 1) == (job_id, seq, job_seq)
     return follows and len(trail["events"]) < MAX_EVENTS
+
+
+def extended(
+    trail: JsonObject | None, place: JsonObject, type: str, data: JsonObject, at: float
+) -> JsonObject:
+    """With one more routine event, whose `job_id`, `seq` and `job_seq` are `place`."""
+    kind, values, now = _KINDS[type, tuple(data)], list(data.values()), round(at * 1e6)
+    if trail is None:
+        return place | {"at": now, "events": [[kind, 0, *values]]}
+    if kind == _FINISHED and values == _success_of(trail["events"][-1]):
+        values = []
+    return place | {"at": now, "events": [*trail["events"], [kind, now - trail["at"], *values]]}
+
+
+def _success_of(entry: list[Any]) -> list[Any]:
+    """The values that the next entry leaves out, if it says that this one's step has succeeded."""
+    return [*entry[2:5], "succeeded"]
 
 
 def as_row(conversation_id: str, trail: JsonObject) -> EventRow:
@@ -40,7 +60,7 @@ def as_row(conversation_id: str, trail: JsonObject) -> EventRow:
         job_seq=trail["job_seq"],
         type=TYPE,
         data={"events": trail["events"]},
-        created_at=trail["events"][-1][1],
+        created_at=trail["at"] / 1e6,
     )
 
 
@@ -50,14 +70,19 @@ def unpack(row: EventRow) -> Iterator[EventRow]:
         yield row
         return
     assert row.job_seq is not None
-    for back, (number, at, *values) in enumerate(row.data["events"], 1 - len(row.data["events"])):
-        type, names = _ROUTINE[number]
+    entries = row.data["events"]
+    at = round(row.created_at * 1e6) - sum(entry[1] for entry in entries)
+    for index, (kind, pause, *values) in enumerate(entries):
+        type, names = _ROUTINE[kind]
+        if kind == _FINISHED and not values:
+            values = _success_of(entries[index - 1])
+        at, back = at + pause, len(entries) - 1 - index
         yield EventRow(
             conversation_id=row.conversation_id,
-            seq=row.seq + back,
+            seq=row.seq - back,
             job_id=row.job_id,
-            job_seq=row.job_seq + back,
+            job_seq=row.job_seq - back,
             type=type,
             data=dict(zip(names, values, strict=True)),
-            created_at=at,
+            created_at=at / 1e6,
         )

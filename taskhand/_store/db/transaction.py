@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Mapping
 from operator import itemgetter
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
 from taskhand._core import tenancy
+from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.messaging.notices import Doorbell, Outbox
 from taskhand._store.db import trails
@@ -24,8 +25,13 @@ from taskhand._store.db.tables.jobs import JOB, JOB_COLUMNS, JobRow, WholeJob
 
 T = TypeVar("T")
 
+# All that most steps change of their job.
+_PROGRESS = (
+    *("id", "events", "run_seconds", "strikes", "reserved", "cost_usd", "unconfirmed_usd"),
+    *("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens"),
+)
 _MUTABLE = {
-    JOB: ("id", *JOB_COLUMNS[JOB_COLUMNS.index("status") :]),
+    JOB: tuple(dict.fromkeys([*_PROGRESS, *JOB_COLUMNS[JOB_COLUMNS.index("status") :]])),
     CONVERSATION: ("id", *CONVERSATION_COLUMNS[CONVERSATION_COLUMNS.index("agent") :]),
 }
 _MUTABLE_VALUES = {table: itemgetter(*names) for table, names in _MUTABLE.items()}
@@ -41,6 +47,17 @@ def _as_record(kind: type[T], row: Row) -> T:
     record = object.__new__(kind)
     record.__dict__ = row
     return record
+
+
+class Request(NamedTuple):
+    """What a claim needs besides the job's row. No lock guards it."""
+
+    input: Any
+    meta: JsonObject
+    options: JobOptions
+    is_stopped: bool | None
+    weight: float | None
+    max_running: int | None
 
 
 class NeedsLocks(BaseException):
@@ -63,6 +80,8 @@ class Transaction:
         self.outbox = Outbox()
         self.terms: dict[str, Terms] = {}
         """By tenant, for those of the locked conversations."""
+        self.requests: dict[str, Request] = {}
+        """Of queued jobs, as far as they have been read."""
         self._jobs: dict[str, JobRow] = {}
         self._conversations: dict[str, ConversationRow] = {}
         self._stored: dict[tuple[sa.Table, str], tuple[Any, ...]] = {}
@@ -210,8 +229,9 @@ class Transaction:
                         row = row | {"options": record.options.stored()}
                     changes[Change(table, "insert", tuple(row))].append(row)
                 elif stored != values:
-                    names = _MUTABLE[table]
-                    changes[Change(table, "update", names)].append(dict(zip(names, values, strict=True)))
+                    is_progress = table is JOB and stored[len(_PROGRESS) :] == values[len(_PROGRESS) :]
+                    names = _PROGRESS if is_progress else _MUTABLE[table]
+                    changes[Change(table, "update", names)].append(dict(zip(names, values)))  # noqa: B905
                 self._stored[table, record_id] = values
         for (table, _), (mode, row) in self._pending.items():
             changes[Change(table, mode, tuple(row))].append(row)
@@ -228,16 +248,14 @@ class Transaction:
         if source is conversation:
             return self._add_event(conversation, NO_JOB, None, type, data)
         source.events += 1
-        if (entry := trails.entry(type, data, self.now)) is None:
+        if not trails.is_routine(type, data):
             return self._add_event(conversation, source.id, source.events, type, data)
-        entries = [entry]
-        if (trail := conversation.trail) is not None:
-            if trails.can_take(trail, source.id, conversation.events, source.events):
-                entries = [*trail["events"], entry]
-            else:
-                self.insert(EVENT, vars(trails.as_row(conversation.id, trail)))
+        trail = conversation.trail
+        if trail is not None and not trails.can_take(trail, source.id, conversation.events, source.events):
+            self.insert(EVENT, vars(trails.as_row(conversation.id, trail)))
+            trail = None
         place = {"job_id": source.id, "seq": conversation.events, "job_seq": source.events}
-        conversation.trail = place | {"events": entries}
+        conversation.trail = trails.extended(trail, place, type, data, self.now)
         return None
 
     def repeat_event(self, ancestor: JobRow, origin: JobRow, type: str, data: JsonObject) -> None:

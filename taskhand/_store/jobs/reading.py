@@ -6,10 +6,11 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
+from taskhand._core.jobs.options import JobOptions
 from taskhand._core.schemas.jobs import Turns
 from taskhand._store.db import paging, scope
 from taskhand._store.db.dialect import Dialect
-from taskhand._store.db.tables.columns import first_record, one_record
+from taskhand._store.db.tables.columns import first_record, names_of, one_record, unknown
 from taskhand._store.db.tables.conversations import CONVERSATION
 from taskhand._store.db.tables.jobs import (
     FINISHED,
@@ -31,6 +32,9 @@ _UNINDEXED_ID = JOB.c.id.concat("")
 _CLIENT_METADATA = sa.type_coerce(JOB.c.options, sa.JSON)["client_metadata"]
 _LAST_TURN = sa.select(CONVERSATION.c.turns).filter_by(id=JOB.c.conversation_id).correlate(JOB)
 _BY_ID = sa.select(JOB).where(JOB.c.id == sa.bindparam("id"))
+_NAMES = names_of(WholeJob)
+# PostgreSQL's driver spends more on describing sixty columns than on all the rest.
+_AS_ONE_VALUE = _BY_ID.with_only_columns(sa.func.json_build_array(*JOB.c, type_=sa.JSON))
 
 Query = TypeVar("Query", bound=sa.Select[*tuple[Any, ...]])
 
@@ -52,7 +56,15 @@ class JobFilter:
 
 
 def get(connection: sa.Connection, job_id: str) -> WholeJob:
-    return one_record(WholeJob, connection.execute(_BY_ID, {"id": job_id}), "job", job_id)
+    if connection.dialect.name != "postgresql":
+        return one_record(WholeJob, connection.execute(_BY_ID, {"id": job_id}), "job", job_id)
+    if (values := connection.scalar(_AS_ONE_VALUE, {"id": job_id})) is None:
+        raise unknown("job", job_id)
+    row = dict(zip(_NAMES, values, strict=True))
+    if scope.TENANT.get() not in (None, row["tenant"]):
+        raise unknown("job", job_id)
+    row["options"] = JobOptions.read(row["options"] or {})
+    return WholeJob(**row)
 
 
 def by_idempotency_key(connection: sa.Connection, key: str) -> WholeJob | None:

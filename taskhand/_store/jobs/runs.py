@@ -8,13 +8,13 @@ import sqlalchemy as sa
 
 from taskhand._core.jobs import step_keys
 from taskhand._core.jobs.waiting import FOR_NEWS, WaitingOn
-from taskhand._core.jsonio import Message
+from taskhand._core.jsonio import JsonObject, Message
 from taskhand._store.db.tables.columns import records
 from taskhand._store.db.tables.conversations import MESSAGE
 from taskhand._store.db.tables.fleet import AGENT
 from taskhand._store.db.tables.jobs import JOB, STEP, JobRow, StepRow, WholeJob
 from taskhand._store.db.tables.tenants import TENANT
-from taskhand._store.db.transaction import Transaction
+from taskhand._store.db.transaction import Request, Transaction
 from taskhand._store.jobs import lifecycle, shares
 from taskhand._store.records import history, inbox, messages
 
@@ -59,8 +59,10 @@ def claim(tx: Transaction, job_id: str, worker_id: str) -> Claim | str:
         return job.status
     if job.expires_at is not None and job.expires_at <= tx.now:
         return "expired"  # the reaper fails it
-    request = tx.shared(_REQUESTS, lambda: _read_requests(tx)).get(job_id) or _read_requests(tx)[job_id]
-    if request.stopped:
+    if job_id not in tx.requests:
+        tx.requests = _read_requests(tx)
+    request = tx.requests[job_id]
+    if request.is_stopped:
         lifecycle.wait(tx, job, "agent_stopped", f'The agent "{job.agent}" is stopped.')
         return job.status
     share = shares.Share(request.weight or 1, request.max_running)
@@ -75,15 +77,16 @@ def claim(tx: Transaction, job_id: str, worker_id: str) -> Claim | str:
     job.worker_id, job.woken = worker_id, False
     job.claimed_at, job.started_at = tx.now, job.started_at or tx.now
     tx.emit(job, "job.started", {"worker": worker_id, "attempt": job.attempt})
-    whole = WholeJob(**vars(job) | {"input": request.input, "meta": request.meta, "options": request.options})
+    asked: JsonObject = {"input": request.input, "meta": request.meta, "options": request.options}
+    whole = WholeJob(**vars(job) | asked)
     spec_hash, terms = conversation.spec_hash or job.spec_hash, tx.terms[job.tenant]
     return Claim(whole, spec_hash, conversation.state_version, share, terms.secrets_set_at)
 
 
-def _read_requests(tx: Transaction) -> dict[str, sa.Row[Any]]:
-    # One query for all the claims of the group. No lock guards these columns.
+def _read_requests(tx: Transaction) -> dict[str, Request]:
+    """One query for all the claims of the group."""
     queued = [job.id for job in tx.locked_jobs() if job.status == "queued"]
-    return {row.id: row for row in tx.peek(_REQUESTS, {"ids": queued})}
+    return {row.id: Request._make(row[1:]) for row in tx.peek(_REQUESTS, {"ids": queued})}
 
 
 def record(

@@ -2,6 +2,8 @@
 
 import asyncio
 import random
+from datetime import datetime
+from functools import partial
 
 import pytest
 import sqlalchemy as sa
@@ -64,6 +66,32 @@ async def test_every_page_of_mixed_events_is_whole_and_in_order(store):
     own = [seq for seq, event in enumerate(written, 1) if event[0] == job]
     assert [store.read_now(events.seq_of, job, n) for n in range(1, len(own) + 1)] == own
     assert store.read_now(lambda db: db.scalar(sa.select(sa.func.count()).select_from(EVENT))) < 45
+
+
+async def test_events_of_a_trail_keep_their_values_and_their_times(store):
+    job, written = await new_job(store), []
+
+    def finished(number, status):
+        return "step.finished", {"step": f"s{number}", "kind": "tool", "name": "n", "status": status}
+
+    def timed(tx, type, data):
+        tx.emit(tx.job(job), type, data)
+        return tx.now
+
+    steps = [started(1), finished(1, "succeeded"), started(2), finished(2, "failed"), started(3), started(4)]
+    steps += [
+        finished(3, "succeeded"),
+        finished(4, "succeeded"),
+        finished(4, "succeeded"),
+        ("job.queued", {}),
+    ]
+    for type, data in steps * 4:
+        at = await store.write(partial(timed, type=type, data=data), job_id=job)
+        written.append((type, data, pytest.approx(at, abs=2e-6, rel=0)))
+    assert [
+        (event["type"], event["data"], datetime.fromisoformat(event["created_at"]).timestamp())
+        for event in store.read_now(events.of_job, job, 1, 100)
+    ] == written
 
 
 async def test_a_reader_passes_over_nothing_that_is_written_while_it_reads(store):
