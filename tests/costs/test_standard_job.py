@@ -11,7 +11,7 @@ from taskhand.testing import ScriptedModel, call, http_error, say
 
 # Three model calls and two tool calls, from the submission to the result, in the API and the worker.
 COMMITS = 8
-STATEMENTS = 11
+STATEMENTS = 10
 REDIS_ROUND_TRIPS = 5
 
 CONFIG = {
@@ -80,6 +80,14 @@ def test_a_round_stores_no_more_in_a_long_job_than_in_a_short_one(stack, postgre
         )
 
     assert bytes_per_round(200) < bytes_per_round(20) * 1.1
+
+
+def test_an_agents_prompt_is_not_stored_again_with_each_job(stack, postgres):
+    job = stack.run("adder", "2")
+    bodies = postgres.query("SELECT body FROM message WHERE job_id = %s", (job["id"],), stack.database_url)
+    assert sorted(body["role"] for (body,) in bodies) == ["assistant", "assistant", "tool", "user"]
+    sent = stack.get(f"/v1/jobs/{job['id']}/steps/round:1/model")["input"]["messages"]
+    assert sent[0] == {"role": "system", "content": "Add."}
 
 
 def test_a_resume_reads_its_journal_in_one_query(stack, postgres):

@@ -6,8 +6,12 @@ import sqlalchemy as sa
 
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._store.db.tables.conversations import MESSAGE
+from taskhand._store.db.tables.fleet import SPEC
 from taskhand._store.db.tables.jobs import JobRow, StepRow
 from taskhand._store.db.transaction import Transaction
+
+PINNED = "spec:"
+"""Before a spec's hash, it is the key of that spec's system prompt, which no job stores again."""
 
 
 def of_job(job: JobRow) -> sa.ColumnElement[bool]:
@@ -71,6 +75,10 @@ def read_whole(
 ) -> dict[str, Message]:
     """`known`, with those of `keys` that exist and whatever they extend."""
     stored = dict(known)
+    for key in keys - stored.keys():
+        if key.startswith(PINNED):
+            spec = connection.execute(sa.select(SPEC.c.body).filter_by(hash=key.removeprefix(PINNED)))
+            stored[key] = {"role": "system", "content": spec.scalar_one()["system_prompt"]}
     while missing := keys - stored.keys():
         wanted = sa.select(MESSAGE.c.key, MESSAGE.c.body).where(of_job(job), MESSAGE.c.key.in_(missing))
         found = {row.key: row.body for row in connection.execute(wanted)}

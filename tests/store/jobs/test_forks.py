@@ -81,6 +81,8 @@ def test_a_fork_reuses_the_earlier_steps_and_leaves_the_original_alone(stack):
     assert [step["key"] for step in steps] == [step["key"] for step in stack.steps(job)]
     assert [step["usage"] for step in steps] == [None, None, None, forked["usage"]]
     assert stack.get(f"/v1/jobs/{forked['id']}/steps/round:1/model")["input"]["messages"] == request.messages
+    kept = stack.get(f"/v1/jobs/{forked['id']}/steps/round:0/model")["input"]["messages"]
+    assert kept[0] == asked.messages[0] != request.messages[0]
     own = f"/v1/conversations/{forked['conversation_id']}"
     assert stack.get(f"{own}/state") == {"stamps": 1}
     assert stack.list(f"{own}/messages")[:-1] == request.messages[1:]

@@ -45,7 +45,9 @@ def cost_usd(
 ) -> float | None:
     """`None` if neither the model's settings nor the price table know its price."""
     spec = endpoint.spec
-    listing = None if has_own_prices(endpoint) else _listing(endpoint)
+    listing = None
+    if not has_own_prices(endpoint) and (listing := _listing(endpoint)) is None:
+        return None
     asked = (("service_tier", service_tier), ("speed", speed))
     context = {name: value for name, value in asked if isinstance(value, str)} or None
     listed = vars(listing.get_prices(datetime.now(UTC), context)) if listing else {}

@@ -31,11 +31,13 @@ class RecentCalls:
         self._calls: deque[tuple[int, Tokens]] = deque(maxlen=_CALLS_REMEMBERED)
         self._estimated = self._input = self._cached = self._output = 0
         self._first_output_guess = first_output_guess
+        self._outputs: deque[int] = deque([0], maxlen=_CALLS_REMEMBERED)
 
     def add(self, input_estimate: int, used: Tokens) -> None:
         if len(self._calls) == _CALLS_REMEMBERED:
             self._count(*self._calls[0], sign=-1)
         self._calls.append((input_estimate, used))
+        self._outputs.append(used.output_tokens)
         self._count(input_estimate, used, sign=1)
 
     def _count(self, input_estimate: int, used: Tokens, *, sign: int) -> None:
@@ -53,7 +55,7 @@ class RecentCalls:
 
     @property
     def longest_answer(self) -> int:
-        return max((used.output_tokens for _, used in self._calls), default=0)
+        return max(self._outputs)
 
 
 def output_cap(endpoint: Endpoint, request: ModelRequest) -> int | None:
@@ -61,8 +63,9 @@ def output_cap(endpoint: Endpoint, request: ModelRequest) -> int | None:
     lower = [cap for cap in (request.output_cap, request.tenants_cap) if cap]
     spec, parameters = endpoint.spec, request.parameters
     for source in (parameters.get("extra_body") or {}, parameters, spec.extra_body, vars(spec)):
-        caps = [cap for name in CAP_NAMES if isinstance(cap := source.get(name), int) and cap > 0]
-        if caps:
+        if source and (
+            caps := [cap for cap in map(source.get, CAP_NAMES) if isinstance(cap, int) and cap > 0]
+        ):
             return min([*caps, *lower])
     return min(lower, default=None)
 

@@ -19,6 +19,7 @@ from taskhand._store.jobs.shares import Share
 from taskhand._store.records import history
 from taskhand.errors import TaskhandError
 from taskhand_workers.base.interruptions import Suspend, hand_back
+from taskhand_workers.models.exchange import Endpoint
 from taskhand_workers.run.host import Host
 from taskhand_workers.run.journal import Journal
 from taskhand_workers.run.state import State
@@ -43,6 +44,8 @@ class Run:
         self.hands_off = kinds.hands_off(spec, job.options)
         self.journal = journal
         self.secrets = host.vault.of(job.tenant)
+        self.endpoints: dict[float | None, list[Endpoint]] = {}
+        """Its models, once found, by when its tenant's secrets were set."""
         self.state = state
         self.context = job.options.context
         self.providers: dict[str, ContextProvider | None] = dict.fromkeys(spec.context_providers)

@@ -14,6 +14,7 @@ from taskhand._core.jsonio import JsonObject, Message
 from taskhand._store import Transaction
 from taskhand._store.db.tables.jobs import JobRow
 from taskhand._store.records import steps
+from taskhand._store.records.messages import PINNED
 from taskhand_workers.base import user_code
 from taskhand_workers.base.interruptions import Suspend
 from taskhand_workers.models.endpoints import key_setting
@@ -142,7 +143,10 @@ class ModelCall:
         return ModelError(message, code=error.code, remedy=error.remedy)
 
     def _choices(self) -> list[Endpoint]:
-        return self._run.host.endpoints(self._run.spec, self._run.agent, self._run.secrets)
+        run, as_of = self._run, self._journal.secrets_set_at
+        if as_of not in run.endpoints:
+            run.endpoints = {as_of: run.host.endpoints(run.spec, run.agent, run.secrets)}
+        return run.endpoints[as_of]
 
     def _worth_trying(self, endpoints: list[Endpoint]) -> list[Endpoint]:
         """Once the time for retries is up, only those that this call has yet to try."""
@@ -187,13 +191,20 @@ class ModelCall:
             host.store.write(keep, job_id=job.id, size=len(text))
 
     async def _write_system_message(self) -> None:
-        """It is stored again only when a context provider has changed it."""
+        """It is stored only where it is not the spec's own, and again only when it has changed."""
         text = await providers.system_prompt(self._run, self._thread.system_prompt)
         if not text:
             self._system_key = None
             return
+        body, job = {"role": "system", "content": text}, self._run.job
+        if text == self._run.spec.system_prompt and "system_prompt" not in job.options.overrides:
+            self._system_key = PINNED + job.spec_hash
+            self._journal.messages[self._system_key] = body
+            return
+        if self._system_key is not None and self._system_key.startswith(PINNED):
+            self._system_key = None
         # A run that was sent away before it opened the step may have left its text under the next key.
-        number, body = self._journal.tries(self._key), {"role": "system", "content": text}
+        number = self._journal.tries(self._key)
         while self._system_key is None or self._journal.message(self._system_key, body) != body:
             self._system_key = f"{self._key}/system:{number}"
             number += 1
