@@ -96,6 +96,7 @@ class Broker:
         self._watchers: Watchers | None = None
         """Only a worker that is listening knows them. Any other process tells every API process."""
         self._outbox: Outbox | None = None
+        self._is_due = False
         self._sender: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._health: Health = "ok"
@@ -104,7 +105,7 @@ class Broker:
         return self._watchers is None or self._watchers.is_watched(conversation_id)
 
     def send(self, outbox: Outbox) -> None:
-        """Whatever gathers while one round trip is under way goes in the next."""
+        """Whatever gathers while one round trip is under way goes in the next that is due."""
         if self._watchers is not None:
             self._watchers.trim(outbox)
         if (
@@ -143,6 +144,7 @@ class Broker:
         if self._timer is not None:
             self._timer.cancel()
             self._timer = None
+        self._is_due = self._outbox is not None
         if self._sender is None:
             self._sender = asyncio.create_task(self._send_all())
 
@@ -154,8 +156,8 @@ class Broker:
 
     async def _send_all(self) -> None:
         try:
-            while self._outbox is not None:
-                outbox, self._outbox = self._outbox, None
+            while self._is_due and self._outbox is not None:
+                outbox, self._outbox, self._is_due = self._outbox, None, False
                 if commands := self._commands(outbox):
                     await self._execute(commands)
         finally:

@@ -135,6 +135,8 @@ class Dealer:
         """Deal, if the queue needs it and no other worker just has."""
         key = broker.deal_key(queue)
         lists = [broker.list_key(queue, priority) for priority in PRIORITIES.values()]
+        if queue not in self._dealt | self._owed and not await broker.redis.exists(key, *lists):
+            return
         gap_ms = int(900 * (SHORTEST_PASS_SECONDS if is_urgent else PASS_SECONDS))
         asking: Any = broker.redis.pipeline(transaction=False)
         asking.get(key).pttl(key).exists(*lists)

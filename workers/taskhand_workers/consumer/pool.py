@@ -40,7 +40,7 @@ class LoopPool(BasePool):  # type: ignore[misc]
         # Before kombu 5.7, `call_soon` does not wake the consumer's thread.
         self._woken, self._wake = os.pipe()
         os.set_blocking(self._wake, False)
-        self._is_popping_more = False
+        self._is_told = self._is_popping_more = False
         self._held: set[Any] = set()
         self._handed_over: deque[float] = deque()
         self._reports: deque[Callable[[], None]] = deque()
@@ -108,11 +108,14 @@ class LoopPool(BasePool):  # type: ignore[misc]
     def tell(self, report: Callable[[], None]) -> None:
         """Have the consumer's thread do this."""
         self._reports.append(report)
-        with suppress(BlockingIOError):
-            os.write(self._wake, b".")
+        if not self._is_told:
+            self._is_told = True
+            with suppress(BlockingIOError):
+                os.write(self._wake, b".")
 
     def _report(self) -> None:
         os.read(self._woken, 1 << 16)
+        self._is_told = False
         while self._reports:
             self._reports.popleft()()
 
