@@ -170,19 +170,47 @@ def turns(postgres: Any, rounds: int = 5, each: int = 20) -> None:
         print(f"turns: {kind}: {by_part.total() * 1000 / count:.1f} ms of CPU ({shares})")
 
 
-def footprint(postgres: Any, jobs: int = 2000) -> None:
+def run_out(postgres: Any, stack: Any, jobs: int) -> None:
+    """Submit them, and wait for all to succeed, with no request that would add to the load."""
+    submit_all(stack.url, bodies(jobs))
+    unfinished = "SELECT id FROM job WHERE status <> 'succeeded' LIMIT 1"
+    harness.eventually(lambda: not postgres.query(unfinished, url=stack.database_url), 300, interval=0.2)
+
+
+def footprint(postgres: Any, jobs: int = 2000, rounds: int = 6) -> None:
+    """A burst leaves dead rows, whose room later jobs get after a vacuum. Ours stands in for autovacuum."""
     url = postgres.new_database()
-    size = "SELECT pg_database_size(current_database())"
+
+    def size() -> int:
+        return int(postgres.query("SELECT pg_database_size(current_database())", url=url)[0][0])
+
     with harness.Stack(CONFIG, ScriptedModel(standard_script, record=False), database_url=url) as stack:
         stack.start()
         for name, process in (("worker", stack.workers[0]), ("API", stack.api)):
             print(f"footprint: {name} at rest, {psutil.Process(process.pid).memory_info().rss / 1e6:.0f} MB")
-        before = postgres.query(size, url=url)[0][0]
-        finished(stack, submit_all(stack.url, [{"agent": "adder", "input": str(n)} for n in range(jobs)]))
-        for when in ("at once", "after VACUUM FULL"):
-            grown = (postgres.query(size, url=url)[0][0] - before) / jobs
-            print(f"footprint: {grown / 1000:.1f} kB of PostgreSQL's files a job, over {jobs} jobs, {when}")
-            postgres.query(f"VACUUM FULL {', '.join(metadata.tables)}", url=url)
+        empty = before = size()
+        for number in range(1, rounds + 1):
+            run_out(postgres, stack, jobs)
+            print(f"footprint: burst {number}: {(size() - before) / jobs / 1000:.1f} kB a job of {jobs}")
+            postgres.query(f"VACUUM {', '.join(metadata.tables)}", url=url)
+            before = size()
+        postgres.query(f"VACUUM FULL {', '.join(metadata.tables)}", url=url)
+        print(f"footprint: {(size() - empty) / jobs / rounds / 1000:.1f} kB a job after VACUUM FULL")
+
+
+def retention(postgres: Any, kept_seconds: int = 5, jobs: int = 2000, rounds: int = 10) -> None:
+    """One worker runs jobs as fast as it can, and prunes them too."""
+    url, env = postgres.new_database(), {"TASKHAND_RETENTION_DAYS": kept_seconds / 86400}
+    stored = "SELECT count(*), extract(epoch FROM now()) - min(finished_at) FROM job"
+    model = ScriptedModel(standard_script, record=False)
+    with harness.Stack(CONFIG, model, database_url=url, env=env) as stack:
+        stack.start()
+        began = time.monotonic()
+        for number in range(1, rounds + 1):
+            run_out(postgres, stack, jobs)
+            [(count, age)] = postgres.query(stored, url=url)
+            rate = number * jobs / (time.monotonic() - began)
+            print(f"retention: {number * jobs} jobs, {rate:.0f}/s: {count} stored, the oldest {age:.0f} s")
 
 
 def redis_commands(postgres: Any) -> None:
@@ -272,6 +300,7 @@ MEASURES = {
     "long-jobs": long_jobs,
     "turns": turns,
     "footprint": footprint,
+    "retention": retention,
     "redis": redis_commands,
     "idle": idle,
     "start": start,

@@ -23,8 +23,9 @@ from taskhand._store.records.files import contents, uses
 from taskhand._store.records.memory import entries
 from taskhand.errors import ConflictError, ForbiddenError, NotFoundError
 
-MAX_CONVERSATIONS = 100
-MAX_EVENTS = 5000
+MAX_CONVERSATIONS = 500
+"""In a busy worker each statement waits its turn, so with much fewer, pruning falls behind intake."""
+MAX_EVENTS = 10_000
 """Of one transaction, unless a single conversation has more."""
 MAX_WEBHOOKS = 1000
 
