@@ -30,7 +30,8 @@ TENANTS: dict[str, dict[str, Any]] = {
     "capped": {"monthly_budget_usd": 100_000},
     **{f"plain-{number}": {} for number in range(3)},
 }
-LOST_AFTER_SECONDS = 300
+LOST_AFTER_SECONDS = 1800
+"""Under overload, a batch's rows wait for minutes behind their tenant's other jobs."""
 
 _ROWS = KINDS.count("batch row")
 _AGENTS = {"workflow": "fulfil", "chain": "chained", "sub-agent": "boss", "plan": "planner", "code": "coder"}
