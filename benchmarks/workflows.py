@@ -13,11 +13,12 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import psycopg
-from big_database import OLD_ID
 from compare import SETTLE_SECONDS, Peer, check, install_peers
 from workload import cpu_seconds, harness, submit_all
 
 from taskhand._store.db.tables import metadata
+
+COPY_ID = "'00000000-' || lpad(n::text, 27, '0')"
 
 CONFIG = {
     "agents/flows.py": """
@@ -159,7 +160,7 @@ def sleepers(bench: Bench, count: int = 100_000, seconds: int = 30) -> None:
     job_id = bench.stack.wait(bench.stack.submit("sleeper"), "waiting")["id"]
     for name, column in (("conversation", "id"), ("job", "id"), ("step", "job_id"), ("wait", "job_id")):
         names = [f'"{each.name}"' for each in metadata.tables[name].c]
-        copied = [OLD_ID if each in ('"id"', '"job_id"', '"conversation_id"') else each for each in names]
+        copied = [COPY_ID if each in ('"id"', '"job_id"', '"conversation_id"') else each for each in names]
         source = f"generate_series(1, {count}) n, {name} WHERE {column} = %s"
         copy = f"INSERT INTO {name} ({', '.join(names)}) SELECT {', '.join(copied)} FROM {source}"
         bench.database.execute(copy, (job_id,))
