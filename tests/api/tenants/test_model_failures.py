@@ -99,6 +99,12 @@ def test_a_token_reads_less_of_the_operators_own_jobs_than_the_operator(stack, s
     stack.post(f"/v1/jobs/{held['id']}/cancel")
 
 
+def test_a_tool_that_quotes_a_childs_failure_keeps_its_own_words(stack, host):
+    output = stack.run("relaying", "relay text=401")["output"]
+    assert "has no key" in output and "The refund was made." in output
+    assert_discreet(host, output)
+
+
 def test_a_page_on_ag_ui_reads_as_little(stack, stranger, host):
     pytest.importorskip("ag_ui")
     token = stack.post("/v1/conversations/paged/tokens", {"agent": "support"})["token"]

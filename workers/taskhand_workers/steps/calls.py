@@ -15,7 +15,7 @@ from pydantic import PydanticUserError, ValidationError
 
 from taskhand._core import jsonio, validation, values
 from taskhand._core.files import media
-from taskhand._core.jobs import step_keys
+from taskhand._core.jobs import outward, step_keys
 from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.files import File
@@ -120,7 +120,8 @@ def agent(run: Run, name: str, input: Any, options: JobOptions) -> Call:
         if step.error is None:
             return step.output
         prefix = f'The agent "{name}" failed: ' if "job_id" in step.input else ""
-        cause = TaskhandError(prefix + step.error["message"], code=step.error["code"])
+        code = step.error["code"]
+        cause = TaskhandError(prefix + outward.told(step.error["message"], code), code=code)
         raise ToolError(cause.message, code=cause.code) from cause
 
     arguments = {"input": input, **options.stored()}

@@ -6,7 +6,6 @@ from typing import Any
 
 from taskhand._core import jsonio
 from taskhand._core.files import media
-from taskhand._core.jobs import outward
 from taskhand._core.jsonio import JsonObject
 from taskhand.errors import TaskhandError, ToolError
 from taskhand_workers.base import exceptions, user_code
@@ -39,7 +38,6 @@ async def of_call(
     except Exception as error:
         raised = {"raised": exceptions.record(error)} if to_raise else {}
         failure = user_code.describe(error, getattr(function, "__wrapped__", function))
-        failure["message"] = outward.told(failure["message"], failure["code"])  # it may quote a child's
         return Result("unknown" if _says_unknown(error) else "failed", None, failure | raised)
 
 
