@@ -27,6 +27,11 @@ def add(tx: Transaction, job: JobRow, *, key: str, body: Message, in_history: bo
     tx.insert(MESSAGE, row)
 
 
+def system_key(sent: JsonObject) -> str | None:
+    """Of a model step's input. A pinned one stands apart, or an older worker would store a text under it."""
+    return sent["system"] or sent.get("pinned")
+
+
 def sent_keys(steps: Mapping[str, StepRow], sent: JsonObject) -> list[str]:
     """Of the messages in a model step's input. It goes on `after` a step, or the part that is `kept`."""
     chain = [sent]

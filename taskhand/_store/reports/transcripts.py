@@ -12,7 +12,7 @@ from taskhand._store.db import paging, scope
 from taskhand._store.db.tables.columns import records
 from taskhand._store.db.tables.jobs import STEP, JobRow, StepRow
 from taskhand._store.records import history
-from taskhand._store.records.messages import read_whole, sent_keys
+from taskhand._store.records.messages import read_whole, sent_keys, system_key
 from taskhand._store.records.steps import NOTE, whole_usage
 from taskhand.errors import InvalidInputError, NotFoundError
 
@@ -53,8 +53,8 @@ class Transcript:
 
     def _news(self, step: StepRow) -> JsonObject:
         sent = step.input
-        earlier = self.steps[sent["after"]].input["system"] if "after" in sent else None
-        keys = [sent["system"]] if sent["system"] not in (None, earlier) else []
+        earlier = system_key(self.steps[sent["after"]].input) if "after" in sent else None
+        keys = [system] if (system := system_key(sent)) and system != earlier else []
         keys += [key for key in sent["messages"] if key != sent.get("after")]
         return {"model": step.name, "messages": [public(self.messages[key]) for key in keys]}
 
@@ -64,7 +64,7 @@ class Transcript:
             first = self.messages[sent["offer"]] | {"history": False}
         while "after" in first:
             first = self.steps[first["after"]].input
-        messages = [self.messages[sent["system"]]] if sent["system"] else []
+        messages = [self.messages[system]] if (system := system_key(sent)) else []
         messages += self.history if first["history"] else []
         messages += [self.messages[key] for key in sent_keys(self.steps, sent)]
         pinned = {tool.name: tool.model_dump() for tool in self.spec.tools}
@@ -134,7 +134,7 @@ def _documents(
 def _message_keys(step: StepRow, calls: Mapping[str, StepRow], whole_request: bool) -> Iterator[str]:
     if step.kind == "model":
         sent = step.input
-        yield from filter(None, [step.key, sent["system"], sent.get("offer"), *sent["messages"]])
+        yield from filter(None, [step.key, system_key(sent), sent.get("offer"), *sent["messages"]])
         while whole_request and "after" in sent:
             sent = calls[sent["after"]].input
             yield from sent["messages"]

@@ -10,6 +10,7 @@ from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.logs import scrub
 from taskhand._core.tracing import Traces
 from taskhand._store.db.tables.jobs import StepRow, WholeJob
+from taskhand._store.records.messages import system_key
 from taskhand_workers.engine.runner import Outcome
 from taskhand_workers.run.journal import Journal
 
@@ -90,8 +91,8 @@ class _StepSpans:
         content: JsonObject = {
             "gen_ai.input.messages": [_parts(messages[key]) for key in step.input["messages"]]
         }
-        if step.input["system"]:
-            content["gen_ai.system_instructions"] = _parts(messages[step.input["system"]])["parts"]
+        if system := system_key(step.input):
+            content["gen_ai.system_instructions"] = _parts(messages[system])["parts"]
         if step.key in messages:
             reason = "tool_call" if messages[step.key].get("tool_calls") else "stop"
             content["gen_ai.output.messages"] = [_parts(messages[step.key]) | {"finish_reason": reason}]

@@ -224,6 +224,8 @@ class ModelCall:
         """What the call sends, by key. It goes on from the last call, so storage grows evenly."""
         thread = self._thread
         sent: dict[str, Any] = {"system": self._system_key, "shortened": self._shortened}
+        if self._system_key is not None and self._system_key.startswith(PINNED):
+            sent |= {"system": None, "pinned": self._system_key}
         sent["messages"] = list(thread.unsent_keys)
         if self._note:
             sent["note"] = self._note
