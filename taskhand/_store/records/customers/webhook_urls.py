@@ -16,7 +16,7 @@ from taskhand._store.db.tables.schedules import SCHEDULE, ScheduleRow
 from taskhand._store.db.tables.tenants import TENANT, SecretRow
 from taskhand._store.db.tables.webhooks import SUBSCRIBER, WEBHOOK
 from taskhand._store.db.transaction import Transaction
-from taskhand._store.records.customers import secrets
+from taskhand._store.records.customers import secrets, tenants
 from taskhand._store.records.webhooks import SEALED, origin
 from taskhand.errors import UnavailableError
 
@@ -71,6 +71,8 @@ def holders(connection: sa.Connection, column: sa.ColumnElement[Any], after: str
 def reseal(tx: Transaction, settings: Settings, column: sa.ColumnElement[Any], row: Holder) -> bool | None:
     """Encrypt it with the first key. Gives whether some key opened it, or `None` if there is no URL."""
     tx.flush()
+    if column.table is TENANT:  # whoever changes one writes its whole row
+        tenants.lock(tx, row.id)
     [key] = column.table.primary_key
     value = tx.execute(sa.select(column).where(key == row.id).with_for_update()).scalar()
     if (stored := value.get(_FIELD) if isinstance(value, dict) else value) is None:
