@@ -119,7 +119,10 @@ class Optimist:
             self._cursor.execute(statement, parameters)
             return self._cursor.fetchall()
         except self._driver.Error as error:
-            raise sa.exc.DBAPIError.instance(None, None, error, self._driver.Error) from error
+            is_dead = self._connection.connection.closed
+            raise sa.exc.DBAPIError.instance(
+                None, None, error, self._driver.Error, connection_invalidated=is_dead
+            ) from error
 
     def _now(self) -> float:
         """By the database's clock, and a little behind it."""

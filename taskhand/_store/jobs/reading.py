@@ -33,6 +33,7 @@ _CLIENT_METADATA = sa.type_coerce(JOB.c.options, sa.JSON)["client_metadata"]
 _LAST_TURN = sa.select(CONVERSATION.c.turns).filter_by(id=JOB.c.conversation_id).correlate(JOB)
 _BY_ID = sa.select(JOB).where(JOB.c.id == sa.bindparam("id"))
 _NAMES = names_of(WholeJob)
+_FLOATS = [column.name for column in JOB.c if isinstance(column.type, sa.Double)]
 # PostgreSQL's driver spends more on describing sixty columns than on all the rest.
 _AS_ONE_VALUE = _BY_ID.with_only_columns(sa.func.json_build_array(*JOB.c, type_=sa.JSON))
 
@@ -63,6 +64,7 @@ def get(connection: sa.Connection, job_id: str) -> WholeJob:
     row = dict(zip(_NAMES, values, strict=True))
     if scope.TENANT.get() not in (None, row["tenant"]):
         raise unknown("job", job_id)
+    row |= {name: float(row[name]) for name in _FLOATS if row[name] is not None}  # JSON has 0 for 0.0
     row["options"] = JobOptions.read(row["options"] or {})
     return WholeJob(**row)
 
