@@ -180,7 +180,7 @@ def test_workers_keep_their_results_while_postgresql_restarts(on_postgres, stage
             assert int(response.headers["Retry-After"]) > 0
             assert "127.0.0.1" not in response.text  # any caller may get this
         assert stack.http.get("/readyz").status_code == 503
-        eventually(lambda: f"port {stack.postgres.port} failed" in stack.api.log)
+        eventually(lambda: "cannot be reached (connection failed" in stack.api.log)
         time.sleep(LEASE_SECONDS + 1)  # every lease runs out
         assert not asking.effects(0), "a tool ran before its start was recorded"
     finally:

@@ -3,10 +3,13 @@
 import subprocess
 import sys
 
+import pytest
+
 from harness.docs import ROOT
 
 
 def test_every_benchmark_still_loads():
+    pytest.importorskip("psutil")
     folder = ROOT / "benchmarks"
     names = [script.stem for script in folder.glob("*.py")]
     assert "compare" in names
