@@ -6,6 +6,7 @@ from typing import Any
 from taskhand._core import validation
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spelling import did_you_mean
+from taskhand._store.db import scope
 from taskhand._store.db.tables.jobs import PRIORITIES, WholeJob
 from taskhand._store.jobs import lifecycle
 from taskhand._store.jobs.submission import NewJob
@@ -73,4 +74,5 @@ async def _result(api: Services, caller: Caller, job: WholeJob, seconds: float) 
         return job.output
     if job.started_at is None:
         raise UnavailableError(f'No worker took it from the queue "{job.queue}".', code="no_worker")
-    raise _ActionFailedError(job.error_message or "", code=job.error_code, job_id=job.id)
+    why = scope.told(job.error_message, job.error_code)
+    raise _ActionFailedError(why or "", code=job.error_code, job_id=job.id)

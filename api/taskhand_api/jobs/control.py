@@ -6,11 +6,11 @@ from functools import partial
 from typing import TypeVar
 
 from taskhand._core import validation
-from taskhand._core.jobs import outward
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.jobs import Decision
 from taskhand._core.spec import AgentSpec, version_of
 from taskhand._store import Transaction
+from taskhand._store.db import scope
 from taskhand._store.db.tables.conversations import ConversationRow, WholeConversation
 from taskhand._store.db.tables.jobs import ApprovalRow, JobRow, WholeJob
 from taskhand._store.jobs import reading
@@ -38,10 +38,8 @@ def shown_to(caller: Caller, job: WholeJob) -> JsonObject:
     document = job_document(job)
     if not caller.is_operator:
         document["worker"] = None
-        if job.waiting_reason:
-            document["waiting_reason"] = outward.told(job.waiting_reason, job.waiting_on)
-        if job.error_message:
-            document["error"]["message"] = outward.told(job.error_message, job.error_code)
+        document["waiting_reason"] = scope.told(document["waiting_reason"], job.waiting_on)
+        document["error"] = scope.told_error(document["error"])
     return document if caller.grant is None else document | {"metadata": job.options.client_metadata}
 
 

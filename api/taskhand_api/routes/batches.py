@@ -25,6 +25,7 @@ from taskhand._core.schemas.jobs import Page
 from taskhand._core.spec import AgentSpec, differ_only_in_code, require_no_version
 from taskhand._store import Store, Transaction
 from taskhand._store.batches import control, feeding, loading, reading, trials
+from taskhand._store.db import scope
 from taskhand._store.db.tables.batches import BatchRow
 from taskhand._store.records import budgets
 from taskhand.errors import ConflictError
@@ -185,7 +186,7 @@ def _result(batch: BatchRow, plan: Plan | None, row: Any) -> datasets.Result:
         input=jsonio.loads_exactly(row.input),
         status=status,
         output=row.output,
-        error=None if status in ("pending", "running") else row.error,
+        error=None if status in ("pending", "running") else scope.told_error(row.error),
         cost_usd=cost_usd and round(cost_usd, 12),  # sums of floats end in noise
         job_id=trial.get("job_id", row.job_id),
         number=row.number,

@@ -158,7 +158,7 @@ def _waiting(batch: BatchRow, window: Window, workers: Sequence[Any]) -> JsonObj
     if not window.waiting or 2 * window.waiting.total() <= batch.active:
         return {}
     ((what, _),) = window.waiting.most_common(1)
-    return {"waiting_on": what, "waiting_reason": window.reasons[what]}
+    return {"waiting_on": what, "waiting_reason": scope.told(window.reasons[what], what)}
 
 
 def document(batch: BatchRow) -> JsonObject:
@@ -168,7 +168,7 @@ def document(batch: BatchRow) -> JsonObject:
     dropped = pending if batch.status == "cancelled" else 0
     done, left = batch.succeeded + batch.failed, pending - dropped + batch.active
     to_go = batch.next + batch.active if batch.sampling and batch.status == "running" else left
-    cost = usage["cost_usd"]
+    cost, why = usage["cost_usd"], scope.told(batch.pause_message, batch.pause_code)
     return {
         "id": batch.id,
         "tenant": batch.tenant,
@@ -177,7 +177,7 @@ def document(batch: BatchRow) -> JsonObject:
         "is_eval": batch.plan is not None,
         "name": batch.name,
         "status": batch.status,
-        "pause_reason": batch.pause_code and {"code": batch.pause_code, "message": batch.pause_message},
+        "pause_reason": batch.pause_code and {"code": batch.pause_code, "message": why},
         "waiting_on": None,
         "waiting_reason": None,
         "total": batch.total,

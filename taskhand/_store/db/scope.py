@@ -12,6 +12,9 @@ import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
+from taskhand._core.jobs import outward
+from taskhand._core.jsonio import JsonObject
+
 TENANT: ContextVar[str | None] = ContextVar("tenant", default=None)
 
 
@@ -19,6 +22,15 @@ def only(table: sa.FromClause) -> list[sa.ColumnElement[bool]]:
     """The condition that keeps a query of this table in scope, if it needs one."""
     tenant = TENANT.get()
     return [] if tenant is None or "tenant" not in table.c else [_Likely(table.c.tenant == tenant)]
+
+
+def told(message: str | None, cause: str | None) -> str | None:
+    """The jobs of `default` store a model's failure whole, which only the operator may read."""
+    return outward.told(message, cause) if message and TENANT.get() is not None else message
+
+
+def told_error(error: JsonObject | None) -> JsonObject | None:
+    return {"code": error["code"], "message": told(error["message"], error["code"])} if error else None
 
 
 class _Likely(FunctionElement[bool]):

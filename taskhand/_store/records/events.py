@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from taskhand._core.jobs import outward
 from taskhand._core.jsonio import JsonObject, timestamp
 from taskhand._store.db import paging, scope, trails
 from taskhand._store.db.tables.columns import records
@@ -129,10 +128,10 @@ def _event(connection: sa.Connection, of: Of, row: EventRow) -> JsonObject:
             data["worker"] = None
         elif row.type == "job.queued" and "crashes" in data:
             data["reason"] = "Its worker fell silent."
-        elif row.type == "job.waiting" and data["reason"]:
-            data["reason"] = outward.told(data["reason"], data["waiting_on"])
+        elif row.type == "job.waiting":
+            data["reason"] = scope.told(data["reason"], data["waiting_on"])
         elif row.type == "job.failed":
-            data["error"]["message"] = outward.told(data["error"]["message"], data["error"]["code"])
+            data["error"] = scope.told_error(data["error"])
     return {
         "id": _ID_IN[of](row),
         "type": row.type,

@@ -17,6 +17,7 @@ from taskhand._core.schemas.batches import Batch
 from taskhand._core.schemas.evals import Comparison, Confusion, Disagreement, Eval, Trial, Variant
 from taskhand._core.spec import AgentSpec, ModelSpec, version_of
 from taskhand._store.batches import trials
+from taskhand._store.db import scope
 from taskhand._store.db.database import Store
 from taskhand._store.db.tables.batches import BATCH_ROW
 
@@ -222,6 +223,6 @@ def _trial(plan: Plan, row: Any, *, score: float | None, job_id: str | None) -> 
         output=row.trial.get("output"),
         score=score,
         reason=row.trial.get("reason"),
-        error=row.error,
+        error=scope.told_error(row.error),
         job_id=job_id,
     )

@@ -22,8 +22,9 @@ def by_cause(connection: sa.Connection, dialect: Dialect, wanted: reading.JobFil
     groups = sa.select(*cause, sa.func.count().label("jobs"), sa.func.max(newest.c.id).label("job_id"))
     found = connection.execute(groups.group_by(*cause).order_by(sa.desc("jobs"), *cause)).all()
     shown = found[:MAX_CAUSES]
-    examples = sa.select(*JOB.c["id", "error_message"]).where(JOB.c.id.in_([row.job_id for row in shown]))
-    messages = {job.id: job.error_message for job in connection.execute(examples)}
+    examples = sa.select(*JOB.c["id", "error_code", "error_message"])
+    examples = examples.where(JOB.c.id.in_([row.job_id for row in shown]))
+    messages = {job.id: scope.told(job.error_message, job.error_code) for job in connection.execute(examples)}
     return {
         "failures": [dict(row._mapping, message=messages.get(row.job_id) or "") for row in shown],
         "more_failures": len(found) > MAX_CAUSES or sum(row.jobs for row in found) == MAX_READ,

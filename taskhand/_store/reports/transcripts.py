@@ -43,7 +43,7 @@ class Transcript:
             "status": step.status,
             "input": input,
             "output": output,
-            "error": {"code": error["code"], "message": error["message"]} if error else None,
+            "error": scope.told_error(error),
             "traceback": error.get("traceback") if scope.TENANT.get() is None else None,  # it quotes code
             "partial_text": partial_text,
             "usage": step.usage and whole_usage(step.usage),

@@ -99,6 +99,32 @@ def test_a_token_reads_less_of_the_operators_own_jobs_than_the_operator(stack, s
     stack.post(f"/v1/jobs/{held['id']}/cancel")
 
 
+def test_a_key_bound_to_default_reads_as_little(stack, host):
+    wanted = {"name": "bound", "tenant": "default", "scopes": ["submit", "read"]}
+    headers = {"Authorization": f"Bearer {stack.post('/v1/keys', wanted)['key']}"}
+    job = stack.run("support", "401")
+    upload = "/v1/batches?agent=support&column=q"
+    paused, failed = stack.post(upload, content="q\n401\n"), stack.post(upload, content="q\n400\n")
+    eventually(lambda: stack.get(f"/v1/batches/{paused['id']}")["status"] == "paused")
+    eventually(lambda: stack.get(f"/v1/batches/{failed['id']}")["status"] == "finished")
+    chat = {"model": "support", "messages": [{"role": "user", "content": "401"}]}
+    for method, path, body in [
+        ("GET", f"/v1/jobs/{job['id']}", None),
+        ("GET", f"/v1/jobs/{job['id']}/steps", None),
+        ("GET", f"/v1/jobs/{job['id']}/events", None),
+        ("GET", "/v1/stats/failures", None),
+        ("GET", f"/v1/batches/{paused['id']}", None),
+        ("GET", f"/v1/batches/{failed['id']}/rows", None),
+        ("GET", f"/v1/batches/{failed['id']}/results", None),
+        ("GET", f"/openai/v1/responses/resp_{job['id']}", None),
+        ("POST", "/openai/v1/chat/completions", chat),
+    ]:
+        assert host in stack.http.request(method, path, json=body).text, path
+        read = stack.http.request(method, path, json=body, headers=headers).text
+        assert "The model" in read, path
+        assert_discreet(host, read)
+
+
 def test_a_tool_that_quotes_a_childs_failure_keeps_its_own_words(stack, host):
     output = stack.run("relaying", "relay text=401")["output"]
     assert "has no key" in output and "The refund was made." in output

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from taskhand._core import tenancy
 from taskhand._core.jobs import a2a
 from taskhand._core.jsonio import JsonObject
+from taskhand._store.db import scope
 from taskhand._store.db.tables.columns import unknown
 from taskhand._store.db.tables.conversations import EVENT
 from taskhand._store.db.tables.jobs import JOB, WholeJob
@@ -56,7 +57,7 @@ class Task:
     def status(self) -> JsonObject:
         job, asked = self.job, self.question
         if self.has_ended:
-            why = a2a.failure(self.id, job.error_code, job.error_message)
+            why = a2a.failure(self.id, job.error_code, scope.told(job.error_message, job.error_code))
             return a2a.status(a2a.FINAL_STATES[job.status], self.changed_at, why)
         if asked is not None:
             question = a2a.question(asked.id, asked.question, asked.schema)

@@ -8,6 +8,7 @@ from fastapi.sse import format_sse_event
 
 from taskhand._core import jsonio
 from taskhand._core.logs import scrub
+from taskhand._store.db import scope
 from taskhand._store.db.tables.jobs import WholeJob
 from taskhand._store.jobs import client_calls, reading
 from taskhand._store.records import conversations
@@ -119,7 +120,7 @@ class Run:
         elif job.status == "cancelled":
             outcome = ag.RunFinishedCancelledOutcome()
         elif job.status == "failed":
-            why = control.shown_to(self._thread.caller, job)["error"]["message"]
+            why = scope.told(job.error_message, job.error_code)
             raise TaskhandError(f"{why} (job {job.id})", code=job.error_code)
         else:
             for code, message in (job.warnings or {}).items():

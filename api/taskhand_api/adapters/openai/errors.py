@@ -2,6 +2,7 @@
 
 from taskhand._core.jsonio import JsonObject, clean_text
 from taskhand._core.logs import scrub
+from taskhand._store.db import scope
 from taskhand._store.db.tables.jobs import JobRow
 from taskhand.errors import InvalidInputError, TaskhandError
 from taskhand_api.http.problems import RETRY_AFTER_SECONDS
@@ -29,7 +30,8 @@ def error_response(error: TaskhandError) -> Json:
 
 def job_failure(job: JobRow) -> TaskhandError:
     kind = InvalidInputError if job.error_code in _CALLERS_FAULTS else TaskhandError
-    return kind(f"{job.error_message} (job {job.id})", code=job.error_code, job_id=job.id)
+    why = scope.told(job.error_message, job.error_code)
+    return kind(f"{why} (job {job.id})", code=job.error_code, job_id=job.id)
 
 
 def server_stopping(job: JobRow) -> TaskhandError:

@@ -9,6 +9,7 @@ from fastapi.sse import format_sse_event
 
 from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject
+from taskhand._store.db import scope
 from taskhand._store.db.tables.jobs import WholeJob
 from taskhand_api.adapters.openai.answers import Retried, Words, follow_answer, output_text
 from taskhand_api.services import Services
@@ -43,6 +44,7 @@ def response(job: WholeJob, index: int = 0) -> JsonObject:
     status = _STATUSES.get(job.status, job.status)
     if status == "queued" and job.started_at is not None:
         status = "in_progress"
+    error = {"code": job.error_code, "message": scope.told(job.error_message, job.error_code)}
     return {
         "id": PREFIX + _name(job),
         "object": "response",
@@ -54,7 +56,7 @@ def response(job: WholeJob, index: int = 0) -> JsonObject:
         "instructions": asked.get("instructions"),
         "metadata": job.meta,
         "output": [_item(job, index, "completed", output_text(job))] if status == "completed" else [],
-        "error": {"code": job.error_code, "message": job.error_message} if status == "failed" else None,
+        "error": error if status == "failed" else None,
         "incomplete_details": None,
         "tools": [],
         "tool_choice": "auto",
