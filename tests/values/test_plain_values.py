@@ -56,7 +56,7 @@ def same(value, expected):
         ({1: "a", "1": "b", (1, 2): "c", None: "d"}, {"1": "a", "1.1": "b", "1,2": "c", "None": "d"}),
         (Found(value=[b"\xff", 1]), {"Value": [r"b'\xff'", 1]}),
         (Found(value=Pair(set("fedcba"))), {"Value": {"left": list("abcdef")}}),
-        ([SecretStr("key"), float("inf")], ["**********", None]),
+        ([SecretStr("key"), float("-inf"), float("nan")], ["**********", "-inf", None]),
     ],
 )
 def test_an_awkward_part_costs_no_more_than_itself(value, expected):

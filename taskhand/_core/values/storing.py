@@ -67,7 +67,9 @@ class _Writer:
         if kind is float:
             if self._strict and math.isinf(value):
                 raise _fault(path, "infinity has no JSON form")
-            return value if math.isfinite(value) else None
+            if math.isfinite(value):
+                return value
+            return None if math.isnan(value) or self._to_load else str(value)
         if kind is dict:
             return self._object(value, path)
         if kind is list or kind is tuple:
