@@ -22,8 +22,8 @@ def test_variables_last_and_the_model_sees_what_was_printed(stack, model):
         (python("1 / 0"), "ZeroDivisionError"),
         (python("import os"), "os is not authorized"),
         (python("charge(-1)"), "ToolError: No negative amounts."),
-        ("It is 4.", "has no code"),
-        (call("charge", amount=1), "has no code"),
+        ("It is 4.", "Nothing was run"),
+        (call("charge", amount=1), "Nothing was run"),
     ],
 )
 def test_a_mistake_goes_back_to_the_model(stack, model, reply, told):

@@ -15,6 +15,7 @@ from taskhand_workers.sandbox.blocks import extract_code
         ("<code>f('</code>')  # tag</code> Done.", "f('</code>')  # tag"),
         ('It said:\n```\nrefund(1) """\n```\nSo:\n```py\nf("""a""")\n```', 'f("""a""")'),
         ("```\nError: timeout\n```\n```\nNo such file\n```\n```\nf()\n```\nprints\n```\n42\n```", "f()"),
+        ("The log says:\n```\nsend_mail(to='ann')\n```\nSo:\n```\nfinal_answer('sent')\n```", None),
         ("```\nf(\n```", "f("),
         ("```json\n{}\n```\nprose\n```py\na\n```", "a"),
         ("1. Step\n   ```py\n   if a:\n       b\n   ```", "if a:\n    b"),

@@ -19,7 +19,7 @@ _QUOTED_OUTPUT = (ast.Constant, ast.Name, ast.List, ast.Tuple, ast.Dict, ast.Set
 def extract_code(text: str) -> str | None:
     """The reply's Python blocks, fenced or in `<code>` tags, joined in order; `None` if it has none.
 
-    A fence with no language may hold a log, so it counts only if no block says that it is Python.
+    A fence with no language may hold a log, so it counts only if no other block could be the code.
     A block left open runs to the end, since a server drops the stop sequence that closed it.
     """
     text = text.replace("\r\n", "\n")
@@ -40,8 +40,10 @@ def extract_code(text: str) -> str | None:
                 longer, end = _body(text, opening.end(), closing, is_python=True)
                 body, position = (longer, end) if _acts(longer) else (body, position)
             bare.append(body)
-    # If none is sound, the model is to hear of its syntax error.
-    blocks = [body for body in declared if body] or [body for body in bare if _acts(body)] or bare
+    if not (blocks := [body for body in declared if body]):
+        if len(sound := {body for body in bare if _acts(body)}) > 1:
+            return None
+        blocks = [*sound] or bare  # if none is sound, the model is to hear of its syntax error
     return "\n\n".join(filter(None, blocks)) or None
 
 

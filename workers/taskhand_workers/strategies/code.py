@@ -29,7 +29,7 @@ You are then shown what it printed and the value of its last line. Variables las
 you answer. To answer, call `final_answer(value)` in a block; nothing else reaches the user. The code has no \
 network. It can read only the files of this conversation, as files/NAME. What it writes as outputs/NAME is \
 saved for the user."""
-_NO_CODE = "Your reply has no code. Write a ```python block. To answer, call final_answer(value) in it."
+_NO_CODE = "Nothing was run. Write one ```python block. To answer, call final_answer(value) in it."
 
 
 async def drafts(run: Run, brief: Brief) -> Drafts:
