@@ -61,6 +61,15 @@ async def test_an_input_that_the_server_cut_fails_and_says_what_to_set(ask):
         assert "OLLAMA_CONTEXT_LENGTH" in error.message
 
 
+async def test_a_smaller_cut_shows_where_the_count_is_a_usual_context(ask):
+    ids = " ".join(str(10**11 + number) for number in range(2000))
+    for text in (PROSE[:23_000], ids, "Государственное предприятие осуществляет деятельность. " * 900):
+        messages = [{"role": "user", "content": text}]
+        error = await ask.error(say("Yes").with_usage(4096, 1), messages=messages)
+        assert error.code == "input_truncated"
+    await ask(say("Yes").with_usage(4096, 1), messages=[{"role": "user", "content": PROSE[:19_300]}])
+
+
 async def test_an_input_that_only_takes_few_tokens_is_not_taken_for_cut(ask):
     image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A1+/" * 50_000}}
     for content, tokens in [(PROSE, 11 * 4200), (("a" + " " * 200 + "-" * 200) * 300, 1500), ([image], 300)]:

@@ -1,6 +1,7 @@
 """What a server says that a call used, and whether it can have read all that it was sent."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,10 @@ _SMALLEST_CONTEXT = 250
 """No server cuts an input to fewer tokens, so a lower count is no measure of it."""
 _LEAST_SHARE_READ = 0.75
 _LETTERS_PER_TOKEN = 16
+_USUAL_CONTEXTS = {2**power + slack for power in range(11, 21) for slack in range(-4, 5)}
+"""A count that happens to be one of these is so rare that a closer estimate may be trusted with it."""
+_SHARE_OF_PIECES = 0.85
+_PIECE = re.compile(r"[a-zA-Z]{1,16}|[^\W\d_]{1,12}|\d{1,4}|[.,:;!?](?=\s)")
 
 # UTF-8 by its kinds of character: `a` for part of a word, `c` for Chinese, Japanese or Korean, else a space.
 _KINDS = bytes(
@@ -97,4 +102,9 @@ def unread_input(messages: Sequence[Message], read_tokens: int) -> int | None:
     text = " ".join(map(plain_text, messages))
     kinds = text.encode(errors="replace").translate(_KINDS, _CONTINUATIONS)
     least = max(kinds.count(b" a"), kinds.count(b"a") // _LETTERS_PER_TOKEN) + kinds.count(b"c") // 3
-    return least if read_tokens < least * _LEAST_SHARE_READ else None
+    if read_tokens < least * _LEAST_SHARE_READ:
+        return least
+    if read_tokens in _USUAL_CONTEXTS:
+        least = int(len(_PIECE.findall(text)) * _SHARE_OF_PIECES)
+        return least if read_tokens < least else None
+    return None
