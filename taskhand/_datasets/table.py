@@ -12,6 +12,7 @@ from taskhand._datasets.source import Line, Record, Source, is_blank, listed, na
 
 _FIGURE = re.compile(r"[-+$€£\s]*\d[\d\s.,:/%-]*|\d\d?[- ][A-Za-z]{3}[- ]\d{2,4}")
 _ADDRESS = re.compile(r"[^\s@]+@\w[\w-]*\.\S+|https?://\S+")
+_SENTENCE = re.compile(r"\s*+(\S++\s++){4}\S.*|\s*+(\S++\s++){2,3}\S*[.?!]\s*", re.DOTALL)
 _TOTAL = re.compile(r"\s*((grand |sub)?totals?|sum|summe|gesamt|totale|totaal)\s*:?\s*", re.IGNORECASE)
 _CODE_FENCE = "```"
 
@@ -131,12 +132,23 @@ def _find_header(sample: list[Line], wanted: set[str]) -> int:
             raise _which_header(sample[start], sample[later])
     if start and widths[start - 1] > 1 and not stands_apart(start):
         raise _which_header(sample[start - 1], sample[start])
-    if any(map(_is_value, cells)) and any(_is_alike(cells, below) for _, below in sample[start + 1 :]):
+    if _looks_like_data(cells, [below for _, below in sample[start + 1 :]]):
         raise unreadable(
             f"row {number} ({listed(_filled(cells))}) looks like data, not column names; set the option "
             f"`header_row` to {number} if it is the header, or to 0 if the file has none"
         )
     return start
+
+
+def _looks_like_data(cells: list[Any], rows_below: list[list[Any]]) -> bool:
+    alike = [row for row in rows_below if _is_alike(cells, row)]
+    if any(map(_is_value, cells)):
+        return bool(alike)
+    if not alike or len(alike) < len(rows_below):  # text above a column of values names it
+        return False
+    pairs = (pair for row in alike if row != cells for pair in zip(cells, row, strict=False))
+    recurs = any(cell == other and not is_blank(cell) for cell, other in pairs)
+    return recurs or any(_SENTENCE.fullmatch(cell) for cell in _filled(cells))
 
 
 def _is_alike(cells: list[Any], others: list[Any]) -> bool:

@@ -194,6 +194,9 @@ def test_references_defaults_and_limits_of_a_pydantic_class_hold(read):
         ("Ann,ann@a.example\nBob,bob@b.example\n", None, "`header_row`"),
         ("https://a.example/1\nhttps://a.example/2\n", None, "`header_row`"),
         ("Ann,3-Apr-24\nBob,4-Apr-24\n", None, "`header_row`"),
+        ("Ann,My card has not come\nBob,\nCy,Where is my refund\n", None, "`header_row`"),
+        ("Where is it?\nThank you\n", None, "`header_row`"),
+        ("Ann,billing\nBob,cards\nCy,billing\n", None, "`header_row`"),
         (("a\né\ufffd\n" + "x\r" * 50_000).encode() + b"caf\xe9\n", None, "line 50003 .*'caf\ufffd'"),
         (b'[{"a": "x"},\n' + b'{"a": "x"},' * 20_000 + b'{"a": "\xe9"}]', None, "line 2 .*`encoding`"),
         ("имя\nПривет\n".encode("utf-16-le"), None, "line 1 .*`encoding`"),
@@ -202,7 +205,7 @@ def test_references_defaults_and_limits_of_a_pydantic_class_hold(read):
         (b"\xd0\xcf\x11\xe0", None, "xls"),
         (b"PK\x03\x04junk", None, "damaged"),
     ],
-    ids=range(20),
+    ids=range(23),
 )
 def test_a_file_that_cannot_be_read_says_why(read, content, schema, message):
     with pytest.raises(InvalidInputError, match=message):
@@ -230,6 +233,14 @@ def test_a_byte_order_mark_beats_the_named_encoding(read):
 def test_only_a_text_encoding_can_be_named(name):
     with pytest.raises(ValueError, match="is not a text encoding"):
         ReadOptions(encoding=name)
+
+
+def test_a_question_above_values_and_a_repeated_header_are_headers(read):
+    assert [*read("How did you like your stay?,Why?\n4,Quiet\n")[0].cells] == [
+        "How did you like your stay?",
+        "Why?",
+    ]
+    assert read("name,note\nAnn,Hi\nname,note\nBob,Ho\n")[0].cells == {"name": "Ann", "note": "Hi"}
 
 
 def test_options_settle_what_the_content_cannot(read):
