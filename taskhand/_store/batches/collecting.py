@@ -71,8 +71,12 @@ def _note_other_code(batch: BatchRow, spec_hash: str) -> None:
     pinned = trials.spec_hashes(batch)
     is_other = version_of(spec_hash) not in map(version_of, pinned)
     if is_other and any(differ_only_in_code(spec_hash, one) for one in pinned):
-        note = f"Some rows ran as the version {version_of(spec_hash)}, whose code or model differs."
+        note = ran_as(version_of(spec_hash))
         batch.notes = batch.notes if note in batch.notes else [*batch.notes, note]
+
+
+def ran_as(version: str) -> str:
+    return f"Some rows ran as the version {version}, whose code or model differs."
 
 
 def _judge_failure(tx: Transaction, batch: BatchRow, row: Any, error: JsonObject) -> None:

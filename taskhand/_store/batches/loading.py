@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from taskhand._core.spec import VERSION_DIGITS, Pin, version_of
-from taskhand._store.batches import control, reading
+from taskhand._store.batches import collecting, control, reading
 from taskhand._store.db.database import Store
 from taskhand._store.db.dialect import Row
 from taskhand._store.db.tables.batches import BATCH, BATCH_ROW, BatchRow
@@ -54,13 +54,19 @@ def find_earlier(connection: sa.Connection, claim: Claim) -> BatchRow | None:
             return batch
     if claim.attach:
         alike = versions.is_of(BATCH.c.spec_hash, version_of(claim.spec_hash))
-        if claim.pin != "named":  # running the command again after mending a tool must not pay again
+        if claim.pin != "named":
             alike |= BATCH.c.spec_hash.endswith(claim.spec_hash[VERSION_DIGITS:])
         same = loaded.filter_by(fingerprint=claim.fingerprint).where(alike)
-        for batch in reading.select(connection, same.order_by(BATCH.c.id.desc()).limit(1)):
-            if batch.status != "cancelled":
-                return batch
+        for newer, batch in enumerate(reading.select(connection, same.order_by(BATCH.c.id.desc()))):
+            # A full run goes on with mended code, and must not be paid for again.
+            goes_on = not (newer or batch.finished_at or batch.sampling)
+            if goes_on or _ran_as(batch, version_of(claim.spec_hash)):
+                return None if batch.status == "cancelled" else batch
     return None
+
+
+def _ran_as(batch: BatchRow, version: str) -> bool:
+    return version == version_of(batch.spec_hash) or collecting.ran_as(version) in batch.notes
 
 
 def notes_on_earlier(connection: sa.Connection, claim: Claim) -> list[str]:

@@ -238,6 +238,6 @@ def test_edited_code_never_runs_under_the_old_version_and_strands_nothing(deploy
     assert (ended["output"], ended["agent_version"]) == ("new", deploy.new_code)
     ok(stack.http.delete("/v1/agents/claims/traffic"))
     again = stack.http.post("/v1/batches", **upload).json()
-    assert (again["id"], again["attached"]) == (batch["id"], True)
+    assert (again["attached"], again["agent_version"]) == (False, deploy.new_code)
     assert [warning["code"] for warning in ended["warnings"]] == ["version_changed"]
     eventually(lambda: "workflow of the version" in (stack.job(behind)["waiting_reason"] or ""))

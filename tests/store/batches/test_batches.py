@@ -12,7 +12,7 @@ from threading import Thread
 import pytest
 from click.testing import CliRunner
 
-from harness import Stack, eventually
+from harness import Stack, eventually, write_files
 from harness.docs import ROOT
 from taskhand import Client
 from taskhand import _datasets as datasets
@@ -433,6 +433,45 @@ def test_the_command_attaches_only_to_a_batch_of_the_same_definition(file):
         assert "The agent has changed since batch" in run()
         assert "Attached" in run()
         assert [request.system for request in stack.model.requests[12:]] == ["Say it again."] * 12
+
+
+def test_edited_code_makes_a_new_batch_unless_a_full_run_goes_on_with_it():
+    def flow(word):
+        return f"""
+            from taskhand import Context, workflow
+
+            @workflow
+            async def flow(ctx: Context, text: str) -> str:
+                if text == "late":
+                    await ctx.wait_for("go")
+                return "{word}"
+        """
+
+    def upload(content, **options):
+        query = {"agent": "flow", "name": "a.jsonl", "attach": True, **options}
+        return stack.http.post("/v1/batches", params=query, content=content).raise_for_status().json()
+
+    def outputs(batch, status="finished"):
+        eventually(lambda: stack.get(f"/v1/batches/{batch['id']}")["status"] == status)
+        return [row["output"] for row in stack.list(f"/v1/batches/{batch['id']}/rows")]
+
+    with Stack({"agents/flows.py": flow("old")}, ScriptedModel(answer)) as stack:
+        stack.start()
+        assert outputs(upload('"a"\n')) == ["old"]
+        assert "old" in outputs(upload('"a"\n"b"\n', sample=1), "paused")
+        held = upload('"late"\n')
+        [job] = eventually(lambda: stack.list("/v1/jobs", batch_id=held["id"], status="waiting"))
+        stack.workers[0].terminate()
+        write_files(stack.config, {"agents/flows.py": flow("new")})
+        stack.start_worker()
+        stack.wait_ready()
+
+        assert outputs(upload('"a"\n')) == ["new"]
+        assert outputs(upload('"a"\n"b"\n')) == ["new", "new"]
+        assert upload('"late"\n')["id"] == held["id"]
+        stack.post(f"/v1/jobs/{job['id']}/signals/go", {})
+        assert outputs(held) == ["new"]
+        assert upload('"late"\n')["id"] == held["id"]
 
 
 def test_the_command_names_flags_where_the_api_names_options(cli, file):
