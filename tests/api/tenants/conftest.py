@@ -60,6 +60,14 @@ CONFIG = dict(re.findall(r"^```\w+ file=config/(\S+)\n(.*?)^```", GUIDE, re.DOTA
             return [hashlib.sha256(text.encode()).hexdigest(), text]
 
 
+        class Crm:
+            def __init__(self, token):
+                self.token, self._headers = token, {"Authorization": f"Bearer {token}"}
+
+            def ping(self) -> None:
+                pass
+
+
         def tell(ctx, model, text):
             messages = [{"role": "user", "content": text}]
             return ctx.openai().chat.completions.create(model=model, messages=messages)
@@ -75,6 +83,7 @@ CONFIG = dict(re.findall(r"^```\w+ file=config/(\S+)\n(.*?)^```", GUIDE, re.DOTA
         async def blabber(ctx: Context) -> list[str]:
             token = ctx.secrets["TOKEN"]
             before, _ = await ctx.step(digest, token)
+            await ctx.step(Crm(token).ping)
             await ctx.update_state(token=token)
             await ctx.emit("told", {"token": token})
             await ctx.call_agent("support", f"Mind {token}")

@@ -39,7 +39,9 @@ def test_a_tool_gets_its_own_tenants_latest_value_and_cannot_spread_it(stack, cu
     put(stack, other, "TOKEN", "the-other's")
     for value in ('ruby"lynx 1\\é', "ruby/lynx\n2"):
         put(stack, one, "TOKEN", value)
-        assert one.run("careless", tool)["output"] == f"{digest(value)} Bearer ***"
+        job = one.run("careless", tool)
+        assert job["output"] == f"{digest(value)} Bearer ***"
+        assert [warning["code"] for warning in job["warnings"]] == ["secret_blanked"]
         assert one.run("careless", f"{tool} how=raise")["output"] == "Error: ValueError: {'token': '***'}"
     assert other.run("careless", tool)["output"].startswith(digest("the-other's"))
     assert_nowhere(stack, "lynx")
@@ -67,6 +69,7 @@ def test_a_workflow_stores_none_and_goes_on_after_a_change(stack, customer):
     put(stack, one, "TOKEN", "second-ibis")
     one.post(f"/v1/questions/{question['id']}", {"answer": "Yes."})
     assert one.wait(job)["output"] == [digest("first-ibis"), digest("second-ibis"), "***"]
+    assert '"digest" held the value of a secret' in one.job(job)["warnings"][0]["message"]
     assert_nowhere(stack, "-ibis")
 
 

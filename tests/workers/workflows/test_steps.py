@@ -47,6 +47,17 @@ class Region:
         return self.name
 
 
+class Private:
+    __slots__ = ("_connection", "_row")
+
+    def __init__(self, row):
+        self._row, self._connection = {"of": [row["name"]], "self": self}, None
+
+    def send(self) -> str:
+        self._connection = self._row["opened"] = object()
+        return self._row["of"][0]
+
+
 class Refunds:
     @staticmethod
     def send() -> str:
@@ -552,7 +563,7 @@ async def test_a_steps_end_shares_a_write_with_the_next_start_on_a_busy_loop(ben
     assert len(writes) == 11
 
 
-@pytest.mark.parametrize("form", ["closure", "default", "method"])
+@pytest.mark.parametrize("form", ["closure", "default", "method", "private", "nested"])
 async def test_functions_of_one_name_get_their_own_results_in_any_order(bench, form):
     rows = [{"name": name} for name in "abc"]
 
@@ -563,9 +574,16 @@ async def test_functions_of_one_name_get_their_own_results_in_any_order(bench, f
         def default(row=row) -> str:
             return row["name"]
 
-        return await ctx.step(
-            {"closure": closure, "default": default, "method": Region(row["name"]).send}[form]
-        )
+        private = Private(row)
+        senders = [private.send]
+
+        def nested() -> str:
+            return senders[0]()
+
+        methods = {"method": Region(row["name"]).send, "private": private.send}
+        function = {"closure": closure, "default": default, "nested": nested, **methods}[form]
+        await ctx.step(function)  # which changes its object, as a replay does not
+        return await ctx.step(function)
 
     @workflow
     async def shuffled(ctx: Context):

@@ -48,6 +48,14 @@ def _origin(error: BaseException | None) -> TracebackType | None:
     return entry
 
 
+def is_users_class(kind: type, function: Callable[..., Any]) -> bool:
+    """Whether it is of the same author as the function: not a library's, and not ours."""
+    module = inspect.getmodule(kind)
+    if module is None or module.__name__.partition(".")[0] in _OURS:
+        return False
+    return _is_own_module(vars(module), function.__module__.partition(".")[0])
+
+
 def _is_own_module(namespace: dict[str, Any], package: str) -> bool:
     top = str(namespace.get("__name__", "")).partition(".")[0]
     if top in (package, "__main__", *_OURS):

@@ -38,7 +38,7 @@ async def perform(run: Run) -> None:
     if (error := ended.exception()) is not None:
         raise _failure(run, workflow, scheduler, error)
     context.require_all_awaited()
-    output = functions.stored_result(workflow.shape, ended.result())
+    output = run.secrets.blank(functions.stored_result(workflow.shape, ended.result()))
     if run.host.rehearses:
         scheduler.record.require_same_output(output)
     if (schema := run.job.options.output_schema) and (fault := validation.violation(schema, output)):

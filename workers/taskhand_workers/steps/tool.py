@@ -229,6 +229,9 @@ class _Call:
             result = Result("succeeded", saved.model_dump())
         if run.job.kind == "action" or run.spec.strategy in ("code", "workflow"):
             result = results.whole(result)
+        if result.is_blanked:
+            message = f'The result of "{self._name}" held the value of a secret, and has *** in its place.'
+            self._journal.warn("secret_blanked", message)
         if result.error is not None:
             log.info('The tool "%s" failed with %s.', self._name, result.error["code"])
         return self._journal.finish(self._key, result.status, output=result.output, error=result.error)

@@ -19,7 +19,7 @@ from taskhand_workers.steps import calls
 from taskhand_workers.steps.calls import Call
 from taskhand_workers.steps.context import ToolContext
 from taskhand_workers.steps.files import access
-from taskhand_workers.workflows import functions
+from taskhand_workers.workflows import functions, identity
 from taskhand_workers.workflows.client.exchanges import Exchanges
 from taskhand_workers.workflows.scheduler import Scheduler, in_step
 from taskhand_workers.workflows.state import StateView
@@ -32,6 +32,7 @@ class WorkflowContext(ToolContext):
         super().__init__(run, idempotency_key=run.job.id)
         self._scheduler, self._state, self._history = scheduler, state, history
         self._exchanges = Exchanges(run)
+        self._call = functools.partial(functions.call, run, identity.FirstSights(run.secrets.blank))
         self._unstarted: dict[int, tuple[str, Coroutine[Any, Any, Any]]] = {}
 
     def make(self, call: Call) -> Awaitable[Any]:
@@ -50,16 +51,16 @@ class WorkflowContext(ToolContext):
                 raise TaskhandError(message, code="workflow_error")
 
     def step(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        return self.make(functions.call(self.run, function, args, kwargs))
+        return self.make(self._call(function, args, kwargs))
 
     def durable(self, function: Function) -> Function:
         shape = shape_of(function)
 
         async def call_async(*args: Any, **kwargs: Any) -> Any:
-            return await self.make(functions.call(self.run, function, args, kwargs, by_model=True))
+            return await self.make(self._call(function, args, kwargs, by_model=True))
 
         def call_sync(*args: Any, **kwargs: Any) -> Any:
-            return self.block_on(functions.call(self.run, function, args, kwargs, by_model=True), shape.name)
+            return self.block_on(self._call(function, args, kwargs, by_model=True), shape.name)
 
         stand_in: Any = functools.wraps(function)(call_async if shape.is_async else call_sync)
         stand_in.__name__, stand_in.__signature__ = shape.name, shape.public

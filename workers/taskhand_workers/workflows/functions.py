@@ -12,7 +12,6 @@ from pydantic.fields import FieldInfo
 
 from taskhand._core import jsonio, values
 from taskhand._core.spec import ToolSpec
-from taskhand._core.tenant_secrets import blank
 from taskhand._store.db.tables.jobs import StepRow
 from taskhand._tools import Tool, as_tool, kind_of
 from taskhand._workflow import Shape, shape_of
@@ -29,6 +28,7 @@ _plain_spec = lru_cache(maxsize=256)(ToolSpec)
 
 def call(
     run: Run,
+    sights: identity.FirstSights,
     function: Callable[..., Any],
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
@@ -67,7 +67,7 @@ def call(
 
     ids = {name: found for name, context in lent.items() if (found := foreign.call_id(context))}
     assert run.agent.workflow is not None
-    which = identity.of(function, run.agent.workflow.function)
+    which = identity.of(function, run.agent.workflow.function, sights)
     return Call("step", shape.name, arguments | ids, perform, read, callee=which)
 
 
@@ -85,7 +85,7 @@ def _shape(function: Any) -> Shape:
 
 
 def stored_result(shape: Shape, value: Any) -> Any:
-    return blank(_stored(shape.returns, value, f"The result of {shape.name}"))
+    return _stored(shape.returns, value, f"The result of {shape.name}")
 
 
 def _stored(annotation: Any, value: Any, what: str) -> Any:

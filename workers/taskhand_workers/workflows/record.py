@@ -154,7 +154,8 @@ class Record:
             lines.append(found)
         elif call is not None and alike and call.callee is not None:
             lines.append(
-                "The function is another of that name, or its object or its closure has other values."
+                "The function is another of that name, or its object or its closure has other values. "
+                "An object that is made at the top of a module may hold anything."
             )
         return TaskhandError(user_code.storable("\n".join([*lines, _ADVICE])), code="replay_diverged")
 

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from taskhand._core import jsonio
+from taskhand._core import jsonio, values
 from taskhand._core.files import media
 from taskhand._core.jsonio import JsonObject
+from taskhand._core.tenant_secrets import blank
 from taskhand.errors import TaskhandError, ToolError
 from taskhand_workers.base import exceptions, user_code
 from taskhand_workers.base.disclosure import public_message
@@ -22,6 +23,7 @@ class Result:
     status: str
     output: Any = None
     error: JsonObject | None = None
+    is_blanked: bool = False
 
 
 async def of_call(
@@ -32,7 +34,8 @@ async def of_call(
         value = await user_code.call(function, bound, timeout_seconds=timeout_seconds)
         if not to_raise and isinstance(value, bytes) and media.recognised(value[:16]) in media.PICTURES:
             return Result("succeeded", value)  # its step saves it as a file
-        return Result("succeeded", _bounded(_storable(value)))
+        output = blank(as_given := _storable(value))
+        return Result("succeeded", _bounded(output), is_blanked=output != as_given)
     except user_code.TimedOut:
         raise
     except Exception as error:
@@ -59,7 +62,7 @@ def _says_unknown(error: Exception) -> bool:
 
 def _storable(value: Any) -> Any:
     try:
-        return user_code.to_json(value)
+        return values.to_json(value)
     except Exception as error:
         # The model must not take this for a call that had no effect.
         message = f"The tool ran to its end, but its result cannot be stored as JSON: {public_message(error)}"
