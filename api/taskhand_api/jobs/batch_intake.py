@@ -71,7 +71,7 @@ async def preview(api: Services, caller: Caller, request: Request, options: Batc
     with uploads.scratch_folder() as folder:
         upload = await uploads.receive(request, folder, options.name)
         checked = await uploads.check(request, upload, work.open_file, options, keep="none")
-    claim = replace(_claim(caller, upload, options, None, work), attach=True)
+    claim = replace(await _claim(api, caller, upload, options, None, work), attach=True)
     earlier = await api.store.read(loading.find_earlier, claim)
     other_batches = [] if earlier else await api.store.read(loading.notes_on_earlier, claim)
     dataset = checked.dataset
@@ -98,8 +98,13 @@ async def _work(api: Services, caller: Caller, options: BatchOptions) -> Work:
     return Work(spec=spec, identity=spec.name, open_file=open_file, pin=pin, sample=options.sample)
 
 
-def _claim(
-    caller: Caller, upload: uploads.Upload, options: UploadOptions, idempotency_key: str | None, work: Work
+async def _claim(
+    api: Services,
+    caller: Caller,
+    upload: uploads.Upload,
+    options: UploadOptions,
+    idempotency_key: str | None,
+    work: Work,
 ) -> loading.Claim:
     how = options.model_dump(include={*ReadOptions.model_fields, "skip_bad_rows"}, exclude_defaults=True)
     return loading.Claim(
@@ -108,6 +113,7 @@ def _claim(
         attach=options.attach,
         spec_hash=work.spec.hash,
         pin=work.pin,
+        versions={name: spec.version for name, spec in (await api.catalog.agents()).items()},
     )
 
 
@@ -124,7 +130,7 @@ async def take_in(
         webhooks.check_url(options.webhook_url, api.settings)
     with uploads.scratch_folder() as folder:
         upload = await uploads.receive(request, folder, options.name)
-        claim = _claim(caller, upload, options, idempotency_key, work)
+        claim = await _claim(api, caller, upload, options, idempotency_key, work)
         if earlier := await api.store.read(loading.find_earlier, claim):
             return await _attach(api, earlier.id, claim, options, work.sample), True
         await api.caps.require_money(caller.tenant, spec)

@@ -10,6 +10,7 @@ from pydantic import Field
 from taskhand import _datasets as datasets
 from taskhand._core.evals import matching
 from taskhand._core.evals.plan import MAX_EXPECTED_COLUMNS, MAX_REPEAT, MAX_VARIANTS, Pinned, Plan, Variant
+from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.jobs import Name
 from taskhand._core.spec import AgentSpec
 from taskhand._core.spelling import did_you_mean
@@ -69,11 +70,12 @@ async def accept(
         for spec in (*([] if options.model else agents), *([judge] if judge else [])):
             budgets.require_price(spec)
     workers = await api.store.read(fleet.workers, api.store.dialect)
-    code = _scorer_code([row for row, status, _ in workers if status == "alive"], options.scorer)
+    live = [row for row, status, _ in workers if status == "alive"]
+    code = _scorer_code(live, options.scorer)
     specs = [spec for spec, _ in pairs]
     work = batch_intake.Work(
         spec=specs[0],
-        identity=[plan.model_dump(), code],
+        identity=[plan.model_dump(), code, _model_marks(live, options.model, specs)],
         open_file=partial(datasets.open_trials, plan=plan, specs=specs),
         pin="named",  # its scores are those of these versions, so no other code may stand in
         plan=plan,
@@ -114,6 +116,20 @@ def _judge(spec: AgentSpec, options: EvalOptions) -> Pinned:
     if gives and "score" not in gives.get("properties", ()) and gives.get("type") in ("object", "string"):
         raise InvalidInputError(f'The output of the judge "{spec.name}" needs a field "score", from 0 to 1.')
     return Pinned(agent=spec.name, spec_hash=spec.hash)
+
+
+def _model_marks(
+    workers: Sequence[WorkerRow], named: Sequence[str], specs: Sequence[AgentSpec]
+) -> JsonObject:
+    """Of the entries that no variant's version follows: those named, and any that a workflow may name."""
+    newest = max(workers, key=lambda worker: worker.started_at, default=None)
+    marks = (newest.code or {}).get("", {}) if newest else {}
+    any_entry = any(spec.strategy == "workflow" for spec in specs)
+    return {
+        part: mark
+        for part, mark in sorted(marks.items())
+        if part.startswith("model ") and (any_entry or part.removeprefix("model ") in named)
+    }
 
 
 def _scorer_code(workers: Sequence[WorkerRow], name: str | None) -> str | None:

@@ -35,7 +35,7 @@ class JobOptions:
     """Its agent has `memory_scope: shared`, which is that agent's choice alone."""
     in_fork: Annotated[bool, _ALL] = False
     in_eval: Annotated[bool, _ALL] = False
-    """It learns nothing from other jobs, and leaves nothing for them."""
+    """It learns nothing from other jobs, leaves nothing for them, and takes no fallback."""
     output_schema: Annotated[JsonObject | None, _FORK] = None
     task_type: Annotated[str | None, _FORK] = None
     chunk: Annotated[int | None, _FORK] = None

@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
@@ -14,12 +14,15 @@ from taskhand._store.batches import collecting, control, reading
 from taskhand._store.db.database import Store
 from taskhand._store.db.dialect import Row
 from taskhand._store.db.tables.batches import BATCH, BATCH_ROW, BatchRow
+from taskhand._store.db.tables.jobs import JOB
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.records import budgets
 from taskhand._store.records.agents import versions
 from taskhand.errors import ConflictError, InvalidInputError, UnavailableError
 
 T = TypeVar("T")
+
+_JOBS_LOOKED_AT = 1000
 
 DELETE_STEP_ROWS = 2000
 
@@ -33,6 +36,8 @@ class Claim:
     attach: bool
     spec_hash: str
     pin: Pin | None = None
+    versions: Mapping[str, str] = field(default_factory=dict)
+    """By agent, the one that a sub-agent would run as now."""
 
 
 async def politely(store: Store, write: Callable[[], "asyncio.Future[T]"]) -> T:
@@ -59,14 +64,26 @@ def find_earlier(connection: sa.Connection, claim: Claim) -> BatchRow | None:
         same = loaded.filter_by(fingerprint=claim.fingerprint).where(alike)
         for newer, batch in enumerate(reading.select(connection, same.order_by(BATCH.c.id.desc()))):
             # A full run goes on with mended code, and must not be paid for again.
-            goes_on = not (newer or batch.finished_at or batch.sampling)
-            if goes_on or _ran_as(batch, version_of(claim.spec_hash)):
+            goes_on = not (newer or batch.finished_at or batch.sampling or batch.plan)
+            if goes_on or _is_current(connection, batch, claim):
                 return None if batch.status == "cancelled" else batch
     return None
 
 
-def _ran_as(batch: BatchRow, version: str) -> bool:
-    return version == version_of(batch.spec_hash) or collecting.ran_as(version) in batch.notes
+def _is_current(connection: sa.Connection, batch: BatchRow, claim: Claim) -> bool:
+    """Whether its agent, and each that its latest rows called, has run in it as today's version."""
+    version = version_of(claim.spec_hash)
+    if version != version_of(batch.spec_hash) and collecting.ran_as(version) not in batch.notes:
+        return False
+    latest = sa.select(JOB.c.conversation_id).filter_by(batch_id=batch.id).order_by(JOB.c.id.desc())
+    called = sa.select(*JOB.c["agent", "spec_hash"]).where(
+        JOB.c.conversation_id.in_(latest.limit(_JOBS_LOOKED_AT).correlate(None)),
+        JOB.c.parent_id.is_not(None),
+        JOB.c.agent.in_(claim.versions.keys() - {batch.agent}),
+        sa.type_coerce(JOB.c.options, sa.JSON)["pin"].as_string().is_(None),
+    )
+    ran = {(agent, version_of(hash)) for agent, hash in connection.execute(called.distinct())}
+    return all((agent, claim.versions[agent]) in ran for agent, _ in ran)
 
 
 def notes_on_earlier(connection: sa.Connection, claim: Claim) -> list[str]:
@@ -77,7 +94,7 @@ def notes_on_earlier(connection: sa.Connection, claim: Claim) -> list[str]:
         f"The agent has changed since batch {batch.id} of this file, so this is a new one. "
         + ("That one runs on until it is cancelled." if batch.status == "running" else "That one is kept.")
         for batch in (reading.select(connection, latest) if claim.attach else ())
-        if batch.spec_hash != claim.spec_hash
+        if not _is_current(connection, batch, claim)
     ]
 
 

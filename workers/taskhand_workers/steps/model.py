@@ -121,7 +121,8 @@ class ModelCall:
     async def _endpoints(self) -> list[Endpoint]:
         host, job = self._run.host, self._run.job
         try:
-            return self._choices()
+            # An eval would credit a fallback's answers to the model that it names.
+            return self._choices()[: 1 if job.options.in_eval else None]
         except ModelError as error:  # it is this worker's environment that lacks the model or its key
             told = self._as_told(error)
             if await host.is_for_others({(job.agent, job.queue)}):
