@@ -1,6 +1,6 @@
 """What workflows cost: beside DBOS, as they grow long, and while they sleep. Times are CPU times.
 
-uv run --group ci benchmarks/workflows.py [dbos] [steps] [waits] [sleepers]
+uv run --all-groups benchmarks/workflows.py [dbos] [steps] [waits] [rounds] [sleepers]
 """
 
 import itertools
@@ -17,6 +17,7 @@ from compare import SETTLE_SECONDS, Peer, check, install_peers
 from workload import cpu_seconds, harness, submit_all
 
 from taskhand._store.db.tables import metadata
+from taskhand.testing import Reply, Request, ScriptedModel, call, say
 
 COPY_ID = "'00000000-' || lpad(n::text, 27, '0')"
 
@@ -48,6 +49,16 @@ CONFIG = {
             return [await ctx.wait_for("n") for _ in range(count)]
 
         @workflow
+        async def foreign(ctx: Context, count: int) -> str:
+            from pydantic_ai import Agent, UsageLimits
+            from pydantic_ai.models.openai import OpenAIChatModel
+            from pydantic_ai.providers.openai import OpenAIProvider
+
+            model = OpenAIChatModel("default", provider=OpenAIProvider(openai_client=ctx.openai()))
+            agent = Agent(model, tools=[ctx.durable(add)])
+            return (await agent.run(str(count), usage_limits=UsageLimits(request_limit=None))).output
+
+        @workflow
         async def sleeper(ctx: Context):
             await ctx.sleep(86400)
         """
@@ -55,12 +66,18 @@ CONFIG = {
 JOB_TABLES = ("step", "event", "message", "wait", "signal")
 
 
+def add_until_done(request: Request) -> Reply:
+    done = sum(message["role"] == "tool" for message in request.messages)
+    return call("add", a=done, b=1) if done < int(request.user_text) else say(str(done))
+
+
 class Bench:
     def __init__(self, cleanup: ExitStack) -> None:
         self.cleanup = cleanup
         self.postgres = cleanup.enter_context(harness.PostgresServer(fsync=True, max_connections=200))
         self.url, redis = self.postgres.new_database(), cleanup.enter_context(harness.RedisServer(real=True))
-        self.stack = cleanup.enter_context(harness.Stack(CONFIG, database_url=self.url, redis=redis)).start()
+        stack = harness.Stack(CONFIG, ScriptedModel(add_until_done), database_url=self.url, redis=redis)
+        self.stack = cleanup.enter_context(stack).start()
         self.pids = [self.stack.api.pid, self.stack.workers[0].pid]
         self.database = self.connect(self.url)
 
@@ -155,6 +172,13 @@ def waits(bench: Bench) -> None:
         )
 
 
+def rounds(bench: Bench) -> None:
+    for count in (20, 200):
+        job = bench.stack.wait(bench.stack.submit("foreign", count), timeout=300)
+        check("rounds", job["output"] == str(count), "the answer is wrong")
+        print(f"{count} rounds of pydantic-ai, each: {bench.stored_bytes(job['id']) / count:.0f} bytes")
+
+
 def sleepers(bench: Bench, count: int = 100_000, seconds: int = 30) -> None:
     """One job that really sleeps is copied, with its conversation, its steps and its wait."""
     job_id = bench.stack.wait(bench.stack.submit("sleeper"), "waiting")["id"]
@@ -173,7 +197,7 @@ def sleepers(bench: Bench, count: int = 100_000, seconds: int = 30) -> None:
     print(f"{count} asleep: the worker takes {share[0]:.2%} of a core, PostgreSQL {share[1]:.2%}")
 
 
-MEASURES = {measure.__name__: measure for measure in (dbos, steps, waits, sleepers)}
+MEASURES = {measure.__name__: measure for measure in (dbos, steps, waits, rounds, sleepers)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - MEASURES.keys():
