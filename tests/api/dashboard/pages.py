@@ -17,6 +17,11 @@ def press(within, name):
     within.get_by_role("button", name=name, exact=True).click()
 
 
+def centre(locator):
+    box = locator.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
 def refresh(page):
     """As on coming back to the tab, so that a test need not wait for the page's next look."""
     page.evaluate("() => document.dispatchEvent(new Event('visibilitychange'))")

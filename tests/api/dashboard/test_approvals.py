@@ -6,7 +6,7 @@ import pytest
 
 from taskhand.testing import call, say
 
-from .pages import card, expect, press, refresh, visit
+from .pages import card, centre, expect, press, refresh, visit
 
 
 def test_calls_are_approved_edited_and_rejected(page, stack):
@@ -56,10 +56,6 @@ def test_calls_are_approved_edited_and_rejected(page, stack):
 
 @pytest.mark.parametrize(("address", "width"), [("approvals", 360), ("jobs/{id}", 1280)])
 def test_a_click_lands_on_the_call_that_it_was_aimed_at(page, stack, address, width):
-    def centre(locator):
-        box = locator.bounding_box()
-        return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
-
     first, second, third = (call("pay", account=1, cents=cents) for cents in (1250, 21900, 5))
     stack.model.script = [first + second + third]
     request = f"{'I have been waiting. ' * 11}But only refund the postage."

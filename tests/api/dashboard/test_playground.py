@@ -4,12 +4,14 @@ import json
 import re
 from types import SimpleNamespace
 
+import pytest
+
 from harness import eventually, free_port, write_files
 from taskhand import Client
 from taskhand._launch.ports import is_listening
 from taskhand.testing import Gate, call, say
 
-from .pages import card, expect, expect_no_sideways_scroll, lose_next_answer, press, refresh, visit
+from .pages import card, centre, expect, expect_no_sideways_scroll, lose_next_answer, press, refresh, visit
 
 
 def send(page, text):
@@ -98,6 +100,39 @@ def test_a_long_chat_shows_its_end_and_is_found_again(page, stack):
     expect(page.get_by_text("Answer more.")).to_be_in_viewport()
     expect(page.get_by_label("Message")).to_be_in_viewport()
     expect_no_sideways_scroll(page)
+
+
+@pytest.mark.parametrize("asker", ["round", "turn"])
+def test_the_next_card_never_comes_under_a_resting_pointer(page, stack, asker):
+    first, second = (call("pay", account=1, cents=cents) for cents in (1250, 21900))
+    between = ["Paid."] if asker == "turn" else []
+    stack.model.script = ["Hello.\n" * 40, first, *between, second, "Both are paid.", "Well.\n" * 40 + "Bye."]
+    visit(page, stack, "agents/helper")
+    send(page, "Hi")
+    send(page, "Pay")
+    cards = card(page, "Approval of pay")
+    expect(cards).to_be_visible()
+    if between:
+        send(page, "Pay more")
+        expect(page.get_by_role("log")).to_contain_text("Waiting for the turn before it")
+    approve = page.get_by_role("button", name="Approve", exact=True)
+    expect(approve).to_have_css("pointer-events", "auto")
+    spot = centre(approve)
+    page.mouse.move(*spot)
+
+    stack.post(f"/v1/approvals/{cards.get_attribute('data-key')}", {"approve": True})
+    expect(cards.last).to_contain_text("21900")
+    assert "1250" in cards.first.inner_text()
+    assert cards.last.bounding_box()["y"] > spot[1]
+
+    page.mouse.move(0, 0)
+    expect(cards.last).to_be_in_viewport(ratio=0.9)
+    expect(approve).to_have_css("pointer-events", "auto")  # or Playwright would scroll, to try again
+    approve.click()
+    expect(page.get_by_text("Both are paid.")).to_be_in_viewport()
+    send(page, "Thanks")  # by keyboard, with the pointer still on the card
+    expect(page.locator(".turn").last).to_contain_text("Bye.")
+    expect(page.get_by_role("log").get_by_role("link").last).to_be_in_viewport()
 
 
 def test_the_form_takes_choices_nulls_and_dates_and_marks_each_fault(page, stack):

@@ -7,6 +7,7 @@ import { button, composer, errorLine, form } from "../lib/forms.js";
 import { card, empty, toast } from "../lib/parts.js";
 import { needing } from "../lib/rights.js";
 import { schemaFields } from "../lib/schema-form.js";
+import { Anchor } from "./anchor.js";
 import { Turns } from "./turns.js";
 
 export class Playground {
@@ -15,10 +16,12 @@ export class Playground {
   #onChange;
   #turns;
   #files;
+  #anchor;
 
   constructor(page, name, onChange) {
     [this.#page, this.#name, this.#onChange] = [page, name, onChange];
     this.#files = new Attachments(page);
+    this.#anchor = new Anchor(page);
     this.#turns = page.query.conversation && new Turns(page, page.query.conversation);
   }
 
@@ -64,6 +67,7 @@ export class Playground {
   }
 
   #chat() {
+    this.#anchor.hold();
     const send = async (input, element) => {
       const known = this.#turns?.jobs ?? [];
       const job = await this.#submit({ input });

@@ -80,7 +80,7 @@ export class Turns {
     return [
       transcript(watch),
       standing(watch),
-      isOpen(watch.job) && watch.inbox.cards(this.#page.refresh),
+      watch.inbox.cards(this.#page.refresh), // after its end too, or the next turn's would take their place
       entry("job", "", null, jobLine(watch.job)),
     ];
   }
