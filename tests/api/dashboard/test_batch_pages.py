@@ -151,6 +151,40 @@ def test_an_upload_runs_once_if_its_answer_is_lost_and_not_at_all_if_it_is_stopp
     stack.post(f"/v1/batches/{batch_id}/cancel")
 
 
+def test_a_budget_typed_after_a_lost_answer_goes_to_the_same_batch(page, stack, tmp_path):
+    file = tmp_path / "lost.csv"
+    file.write_text(f"text\n{tmp_path.name}\n")
+    choose(page, stack, file, "remote")
+    lose_next_answer(page, re.compile(r"/v1/batches\?agent"), post_data=file.read_bytes())
+    press(page, "Start batch")
+    expect(page.get_by_role("alert")).to_contain_text("The API does not answer")
+    first = stack.list("/v1/batches")[0]
+    page.get_by_label("Budget in USD").fill("5")
+    press(page, "Start batch")
+    expect(page.locator("h1")).to_contain_text("lost.csv")
+    latest = stack.list("/v1/batches")[0]
+    stack.post(f"/v1/batches/{latest['id']}/cancel")
+    assert (latest["id"], latest["budget_usd"]) == (first["id"], 5)
+
+
+def test_an_upload_that_is_stopped_too_late_links_to_its_batch(page, stack, tmp_path):
+    file = tmp_path / "late.csv"
+    file.write_text(f"text\n{tmp_path.name}\n")
+    choose(page, stack, file, "remote")
+
+    def accept_and_escape(route):
+        route.fetch(post_data=file.read_bytes())
+        page.keyboard.press("Escape")
+
+    page.route(re.compile(r"/v1/batches\?agent"), accept_and_escape, times=1)
+    press(page, "Start batch")
+    link = page.locator("#toast", has_text="The batch had already begun.").get_by_role("link")
+    address = link.get_attribute("href")
+    batch = stack.list("/v1/batches")[0]
+    stack.post(f"/v1/batches/{batch['id']}/cancel")
+    assert (address, batch["name"]) == (f"#/batches/{batch['id']}", file.name)
+
+
 def test_a_samples_results_are_on_the_page_before_the_rest_is_paid_for(page, stack, tmp_path):
     stack.model.script = lambda asked: say(f"Heard {asked.user_text}")
     file = tmp_path / "sample.csv"

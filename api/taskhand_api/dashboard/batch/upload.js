@@ -3,6 +3,7 @@
 import { list, upload } from "../lib/api.js";
 import { h, render } from "../lib/dom.js";
 import { button, clearErrors, dialog, errorLine, field, form, numberInput, select, showError } from "../lib/forms.js";
+import { link } from "../lib/links.js";
 import { go } from "../lib/page.js";
 import { toast } from "../lib/parts.js";
 import { folded } from "../lib/values.js";
@@ -11,6 +12,7 @@ import { preview } from "./preview.js";
 import { addressOf } from "./progress.js";
 
 const TYPING_MS = 400;
+const PREPARING_MS = 500;
 const NOT_READING = ["budget_usd", "sample"];
 
 export async function uploadDialog() {
@@ -18,9 +20,13 @@ export async function uploadDialog() {
   let read;
   /** The request under way, as { isStart, share, control }. */
   let sending;
+  /** The last start that got no answer, as { agent, name }. */
+  let unanswered;
   let timer;
 
-  const inputs = fields(await list("agents"));
+  const [agents, [newest]] = await Promise.all([list("agents"), list("batches", {}, 1)]);
+  const after = newest?.id ?? "";
+  const inputs = fields(agents);
   const [findings, footer] = [h(".stack.findings"), h("footer.actions")];
   const body = form(".stack", proceed, inputs, errorLine(), findings, footer);
   const element = dialog("Run an agent on a file", body, "broad");
@@ -55,18 +61,28 @@ export async function uploadDialog() {
   }
 
   function start() {
-    const { file, ...options } = values();
-    return sending || send("batches", file, options, (batch) => go(addressOf(batch)));
+    if (sending) return;
+    const { file, budget_usd, sample, ...options } = values();
+    unanswered = { agent: options.agent, name: file.name };
+    function show(batch) {
+      unanswered = null;
+      const remark = sample ? " If it began as a full run, it will not pause." : "";
+      if (batch.attached) toast(`That upload had arrived the first time, so it was not run again.${remark}`);
+      go(addressOf(batch));
+    }
+    // After a lost answer, other limits mean the same batch. Once that is listed, a new dialog means another.
+    return send("batches", file, { ...options, budget_usd, sample }, show, { ...options, after });
   }
 
-  async function send(route, file, options, onAnswer) {
+  async function send(route, file, options, onAnswer, identity) {
     stop();
     clearErrors(body);
     const own = (sending = { isStart: route === "batches", share: 0, control: new AbortController() });
     const onProgress = (share) => ((own.share = share), draw());
     draw();
     try {
-      const answer = await upload(route, file, { ...options, name: file.name }, { signal: own.control.signal, onProgress });
+      const { signal } = own.control;
+      const answer = await upload(route, file, { ...options, name: file.name }, { signal, onProgress, identity });
       sending = null;
       onAnswer(answer);
       draw();
@@ -75,7 +91,8 @@ export async function uploadDialog() {
     }
   }
 
-  function fail({ code, message, errors }) {
+  function fail({ code, message, errors, status }) {
+    if (sending?.isStart && status < 500) unanswered = null; // a refusal is an answer
     sending = null;
     if (code === "file_changed") [read, body.elements.file.value, errors] = [null, "", [{ field: "file", message }]];
     draw();
@@ -105,11 +122,21 @@ export async function uploadDialog() {
     timer = setTimeout(check, target.type === "text" ? TYPING_MS : 0);
   });
   element.addEventListener("close", () => {
-    if (sending?.isStart) toast("The upload was stopped.");
     stop();
+    if (unanswered) tellOutcome(unanswered, after);
   });
   draw();
   body.elements.file.focus();
+}
+
+/** Hanging up stops only what the API has not yet accepted, so ask it. Ids are in the order of time. */
+async function tellOutcome({ agent, name }, after) {
+  const listed = await list("batches", { agent }, 50).catch(() => null);
+  if (!listed) return toast("The batch may have begun. Look for it in ", link("the list", "batches"), ".");
+  const batch = listed.find((one) => one.id > after && one.name === name);
+  if (!batch) toast("The upload was stopped.");
+  else if (batch.status === "preparing") setTimeout(tellOutcome, PREPARING_MS, { agent, name }, after);
+  else toast("The batch had already begun. ", link("Open it", addressOf(batch)), " to follow or cancel it.");
 }
 
 function fields(agents) {

@@ -91,9 +91,9 @@ export function post(route, value, query) {
   return postOnce(route, `${queryString(query)} ${body}`, { query, body });
 }
 
-/** POST a file. `onProgress` is told the share that is sent, and `signal` stops it. */
-export async function upload(route, file, query, { signal, onProgress } = {}) {
-  const content = [queryString(query), file.name, file.size, file.lastModified].join(" ");
+/** POST a file. `onProgress` is told the share that is sent, and `signal` stops it. A repeat has the same `identity`. */
+export async function upload(route, file, query, { signal, onProgress, identity = query } = {}) {
+  const content = [queryString(identity), file.name, file.size, file.lastModified].join(" ");
   const send = (url, { headers }) => sendFile(url, headers, file, signal, onProgress);
   try {
     return await postOnce(route, content, { query, send });

@@ -84,9 +84,9 @@ export function pager(page, hrefOf, cursor, [first, next] = ["Newest", "Older"])
 
 let toastTimer;
 
-export function toast(message) {
+export function toast(...message) {
   const element = document.getElementById("toast");
-  element.textContent = message;
+  element.replaceChildren(...message);
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => element.replaceChildren(), 8000);
 }
