@@ -48,12 +48,13 @@ class Region:
 
 
 class Private:
-    __slots__ = ("_connection", "_row")
+    __slots__ = ("_connection", "_row", "_sent")
 
-    def __init__(self, row):
-        self._row, self._connection = {"of": [row["name"]], "self": self}, None
+    def __init__(self, name, sent, **more):
+        self._row, self._connection, self._sent = {"of": [name], "self": self, **more}, None, sent
 
     def send(self) -> str:
+        self._sent(self._row["of"][0])
         self._connection = self._row["opened"] = object()
         return self._row["of"][0]
 
@@ -563,7 +564,7 @@ async def test_a_steps_end_shares_a_write_with_the_next_start_on_a_busy_loop(ben
     assert len(writes) == 11
 
 
-@pytest.mark.parametrize("form", ["closure", "default", "method", "private", "nested"])
+@pytest.mark.parametrize("form", ["closure", "default", "method"])
 async def test_functions_of_one_name_get_their_own_results_in_any_order(bench, form):
     rows = [{"name": name} for name in "abc"]
 
@@ -574,16 +575,9 @@ async def test_functions_of_one_name_get_their_own_results_in_any_order(bench, f
         def default(row=row) -> str:
             return row["name"]
 
-        private = Private(row)
-        senders = [private.send]
-
-        def nested() -> str:
-            return senders[0]()
-
-        methods = {"method": Region(row["name"]).send, "private": private.send}
-        function = {"closure": closure, "default": default, "nested": nested, **methods}[form]
-        await ctx.step(function)  # which changes its object, as a replay does not
-        return await ctx.step(function)
+        return await ctx.step(
+            {"closure": closure, "default": default, "method": Region(row["name"]).send}[form]
+        )
 
     @workflow
     async def shuffled(ctx: Context):
@@ -593,6 +587,40 @@ async def test_functions_of_one_name_get_their_own_results_in_any_order(bench, f
         return {row["name"]: name for row, name in zip(rows, found, strict=True)}
 
     assert (await resume(bench, await bench.submit(shuffled))).output == {name: name for name in "abc"}
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+async def test_objects_that_differ_only_in_private_cannot_change_places(bench, is_nested):
+    names, sent = ["bob", "ada"], []
+
+    @workflow
+    async def swapped(ctx: Context):
+        names.reverse()
+        for name in names:
+            senders = [Private(name, sent.append)]
+
+            def nested(senders=senders) -> str:
+                return senders[0].send()
+
+            await ctx.step(nested if is_nested else senders[0].send)
+            await ctx.wait_for("go")
+
+    job = await resume(bench, await bench.submit(swapped))
+    assert (job.error_code, "changed places" in job.error_message, sent) == ("replay_diverged", True, ["ada"])
+
+
+async def test_private_values_may_differ_from_run_to_run(bench):
+    runs, sent = [], []
+
+    @workflow
+    async def counted(ctx: Context):
+        runs.append(1)
+        ada, bob = (Private(name, sent.append, run=len(runs)) for name in ("ada", "bob"))
+        before = [await ctx.step(one.send) for one in (ada, ada, bob)]
+        await ctx.wait_for("go")
+        return before + [await ctx.step(one.send) for one in (ada, ada, bob)]
+
+    assert (await resume(bench, await bench.submit(counted))).output == sent == ["ada", "ada", "bob"] * 2
 
 
 async def test_another_function_of_the_same_name_diverges(bench):

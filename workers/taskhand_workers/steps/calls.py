@@ -50,6 +50,8 @@ class Call:
     """JSON that a replay may change, but by which a retry tells this call from one of its failure's."""
     callee: Any = None
     """JSON that must be the same too, but is neither stored nor shown."""
+    holds: str | None = None
+    """A fingerprint that a replay may change, but not to that of an earlier call which is otherwise alike."""
 
 
 class Keys:

@@ -19,8 +19,9 @@ from taskhand_workers.steps import calls
 from taskhand_workers.steps.calls import Call
 from taskhand_workers.steps.context import ToolContext
 from taskhand_workers.steps.files import access
-from taskhand_workers.workflows import functions, identity
+from taskhand_workers.workflows import functions
 from taskhand_workers.workflows.client.exchanges import Exchanges
+from taskhand_workers.workflows.holdings import Holdings
 from taskhand_workers.workflows.scheduler import Scheduler, in_step
 from taskhand_workers.workflows.state import StateView
 
@@ -32,7 +33,7 @@ class WorkflowContext(ToolContext):
         super().__init__(run, idempotency_key=run.job.id)
         self._scheduler, self._state, self._history = scheduler, state, history
         self._exchanges = Exchanges(run)
-        self._call = functools.partial(functions.call, run, identity.FirstSights(run.secrets.blank))
+        self._call = functools.partial(functions.call, run, Holdings())
         self._unstarted: dict[int, tuple[str, Coroutine[Any, Any, Any]]] = {}
 
     def make(self, call: Call) -> Awaitable[Any]:

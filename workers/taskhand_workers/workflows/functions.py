@@ -21,14 +21,15 @@ from taskhand_workers.run.run import Run
 from taskhand_workers.steps.calling.results import MAX_STORED_BYTES
 from taskhand_workers.steps.calls import Call
 from taskhand_workers.steps.tool import call_function
-from taskhand_workers.workflows import foreign, identity
+from taskhand_workers.workflows import foreign, identity, record
+from taskhand_workers.workflows.holdings import Holdings
 
 _plain_spec = lru_cache(maxsize=256)(ToolSpec)
 
 
 def call(
     run: Run,
-    sights: identity.FirstSights,
+    holdings: Holdings,
     function: Callable[..., Any],
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
@@ -52,7 +53,12 @@ def call(
     if any(type(value) not in values.SCALARS for value in given.values()):
         given = copy.deepcopy(given)
 
+    assert run.agent.workflow is not None
+    which = identity.of(function, run.agent.workflow.function, run.secrets)
+    holds = holdings.of(function, run.agent.workflow.function)
+
     async def perform(key: str) -> None:
+        record.note_holdings(run.journal, key, holds)
         tool, replace_tool = _tool(run, function, shape, given, lent, arguments), run.host.replace_tool
         await call_function(run, key, replace_tool(tool) if replace_tool else tool, arguments)
 
@@ -66,9 +72,7 @@ def call(
         raise ToolError(step.error["message"], code=step.error["code"])
 
     ids = {name: found for name, context in lent.items() if (found := foreign.call_id(context))}
-    assert run.agent.workflow is not None
-    which = identity.of(function, run.agent.workflow.function, sights)
-    return Call("step", shape.name, arguments | ids, perform, read, callee=which)
+    return Call("step", shape.name, arguments | ids, perform, read, callee=which, holds=holds)
 
 
 def _shape(function: Any) -> Shape:

@@ -39,6 +39,9 @@ class Record:
         self._timeouts: list[int] = []
         """The places of the timers upon which it cancelled a call."""
         self._raised: dict[int, tuple[BaseException, int]] = {}
+        self._displaced: set[tuple[str, str]] = set()
+        """What recorded calls held, whose results have gone to calls that hold something else."""
+        self.swap: TaskhandError | None = None
         calls = [step for key, step in journal.steps.items() if step_keys.is_call(key)]
         self.unasked = {step.key for step in calls if step.heard_at != SET_ASIDE}
         for key, step in journal.steps.items():  # a call that awaits its approval has no step yet
@@ -68,6 +71,22 @@ class Record:
     def note_asked(self, key: str, call: Call) -> None:
         self.unasked.discard(key)
         self._asked[key] = (len(self._heard), call.details)
+        if call.holds is not None:
+            self._look_for_swap(key, call, call.holds)
+
+    def _look_for_swap(self, key: str, call: Call, holds: str) -> None:
+        note, alike = self._steps.get(_holdings(key)), key.rpartition(":")[0]
+        if note is not None and _has_begun(self._journal, key):
+            if note.output == holds:
+                return
+            self._displaced.add((alike, note.output))
+        if (alike, holds) in self._displaced:
+            message = (
+                f"Two calls of {_show(call.kind, call.name, call.arguments)} have changed places, and only "
+                "their objects differ. Loop in a fixed order, not over a set, or pass what tells them apart "
+                "as an argument. No new step was run."
+            )
+            self.swap = TaskhandError(user_code.storable(message), code="replay_diverged")
 
     def note_cancelled(self, call: Call) -> None:
         if call.kind != TIMER and self._heard and _is_timer(self._heard[-1].key):
@@ -154,14 +173,27 @@ class Record:
             lines.append(found)
         elif call is not None and alike and call.callee is not None:
             lines.append(
-                "The function is another of that name, or its object or its closure has other values. "
-                "An object that is made at the top of a module may hold anything."
+                "The function is another of that name, or its object or its closure has other values."
             )
         return TaskhandError(user_code.storable("\n".join([*lines, _ADVICE])), code="replay_diverged")
 
 
 def _is_timer(key: str) -> bool:
     return key.startswith(f"{TIMER}:")
+
+
+def note_holdings(journal: Journal, key: str, holds: str | None) -> None:
+    if holds is not None and not _has_begun(journal, key):
+        journal.note(_holdings(key), holds)
+
+
+def _has_begun(journal: Journal, key: str) -> bool:
+    step = journal.steps.get(key)
+    return step is not None and not (step.heard_at == SET_ASIDE and step.status == "failed")
+
+
+def _holdings(key: str) -> str:
+    return f"{key}/holdings"
 
 
 def _details(key: str) -> str:

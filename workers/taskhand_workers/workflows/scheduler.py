@@ -149,6 +149,8 @@ class Scheduler:
             self._news.clear()
             if self.record.order or not self.loop.is_idle:
                 await self.loop.settle(self._hear_recorded)
+            if self.record.swap is not None:
+                raise self.record.swap
             if main.done():
                 return
             if not self.record.is_replayed:
