@@ -12,7 +12,7 @@ from taskhand._datasets.source import Line, Record, Source, is_blank, listed, na
 
 _FIGURE = re.compile(r"[-+$€£\s]*\d[\d\s.,:/%-]*|\d\d?[- ][A-Za-z]{3}[- ]\d{2,4}")
 _ADDRESS = re.compile(r"[^\s@]+@\w[\w-]*\.\S+|https?://\S+")
-_SENTENCE = re.compile(r"\s*+(\S++\s++){4}\S.*|\s*+(\S++\s++){2,3}\S*[.?!]\s*", re.DOTALL)
+_STATEMENT = re.compile(r"\w{4}[.!]\s*$|\b(I|[Mm]y)\b")
 _TOTAL = re.compile(r"\s*((grand |sub)?totals?|sum|summe|gesamt|totale|totaal)\s*:?\s*", re.IGNORECASE)
 _CODE_FENCE = "```"
 
@@ -146,9 +146,20 @@ def _looks_like_data(cells: list[Any], rows_below: list[list[Any]]) -> bool:
         return bool(alike)
     if not alike or len(alike) < len(rows_below):  # text above a column of values names it
         return False
-    pairs = (pair for row in alike if row != cells for pair in zip(cells, row, strict=False))
-    recurs = any(cell == other and not is_blank(cell) for cell, other in pairs)
-    return recurs or any(_SENTENCE.fullmatch(cell) for cell in _filled(cells))
+    return any(
+        (index > 0 and cell == other) or _are_both_messages(str(cell), str(other))
+        for row in alike
+        if row != cells
+        for index, (cell, other) in enumerate(zip(cells, row, strict=False))
+        if not is_blank(cell)
+    )
+
+
+def _are_both_messages(first: str, below: str) -> bool:
+    """A long name, or a survey's question above its answers, is no message."""
+    if min(len(first.split(maxsplit=2)), len(below.split(maxsplit=2))) < 3:
+        return False
+    return below.rstrip().endswith("?") if first.rstrip().endswith("?") else bool(_STATEMENT.search(first))
 
 
 def _is_alike(cells: list[Any], others: list[Any]) -> bool:

@@ -195,7 +195,7 @@ def test_references_defaults_and_limits_of_a_pydantic_class_hold(read):
         ("https://a.example/1\nhttps://a.example/2\n", None, "`header_row`"),
         ("Ann,3-Apr-24\nBob,4-Apr-24\n", None, "`header_row`"),
         ("Ann,My card has not come\nBob,\nCy,Where is my refund\n", None, "`header_row`"),
-        ("Where is it?\nThank you\n", None, "`header_row`"),
+        ("Where is it?\nThank you\nCan I pay later?\n", None, "`header_row`"),
         ("Ann,billing\nBob,cards\nCy,billing\n", None, "`header_row`"),
         (("a\né\ufffd\n" + "x\r" * 50_000).encode() + b"caf\xe9\n", None, "line 50003 .*'caf\ufffd'"),
         (b'[{"a": "x"},\n' + b'{"a": "x"},' * 20_000 + b'{"a": "\xe9"}]', None, "line 2 .*`encoding`"),
@@ -241,6 +241,19 @@ def test_a_question_above_values_and_a_repeated_header_are_headers(read):
         "Why?",
     ]
     assert read("name,note\nAnn,Hi\nname,note\nBob,Ho\n")[0].cells == {"name": "Ann", "note": "Hi"}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Name,What did you like most?\nAnn,The quiet rooms.\n",
+        "Name,Description of the reported issue\nAnn,My card has not come\n",
+        "Name,I feel valued at work.\nAnn,Strongly agree\n",
+        "Name,type,description\nName,text,Full name\n",
+    ],
+)
+def test_a_wordy_header_is_a_header(read, content):
+    assert "Name" in read(content)[0].cells
 
 
 def test_options_settle_what_the_content_cannot(read):
