@@ -43,6 +43,9 @@ def test_an_edit_of_a_named_entry_or_of_a_sub_agent_makes_a_new_eval(database_ur
         assert both() == both() == ([1, 0], 3)
         deploy({"taskhand.toml": CONFIG["taskhand.toml"].replace("old", "new")})
         assert both()[0] == [0, 0]
+        stack.workers[-1].terminate()
+        blind = submit(stack, FILE, agent="echo", model="cheap", expect="category", attach=True)
+        assert blind.json()["code"] == "no_worker"
 
 
 def test_no_fallback_answers_for_the_named_model():

@@ -19,7 +19,7 @@ from taskhand._store.db.tables.fleet import WorkerRow
 from taskhand._store.jobs import limits
 from taskhand._store.records import budgets
 from taskhand._store.records.agents import fleet
-from taskhand.errors import ConflictError, InvalidInputError, NotFoundError
+from taskhand.errors import ConflictError, InvalidInputError, NotFoundError, UnavailableError
 from taskhand_api.access.auth import Caller
 from taskhand_api.jobs import batch_intake
 from taskhand_api.services import Services
@@ -73,9 +73,10 @@ async def accept(
     live = [row for row, status, _ in workers if status == "alive"]
     code = _scorer_code(live, options.scorer)
     specs = [spec for spec, _ in pairs]
+    marks = _model_marks(live, options.model, specs)
     work = batch_intake.Work(
         spec=specs[0],
-        identity=[plan.model_dump(), code, _model_marks(live, options.model, specs)],
+        identity=[plan.model_dump(), code, marks],
         open_file=partial(datasets.open_trials, plan=plan, specs=specs),
         pin="named",  # its scores are those of these versions, so no other code may stand in
         plan=plan,
@@ -122,9 +123,13 @@ def _model_marks(
     workers: Sequence[WorkerRow], named: Sequence[str], specs: Sequence[AgentSpec]
 ) -> JsonObject:
     """Of the entries that no variant's version follows: those named, and any that a workflow may name."""
-    newest = max(workers, key=lambda worker: worker.started_at, default=None)
-    marks = (newest.code or {}).get("", {}) if newest else {}
     any_entry = any(spec.strategy == "workflow" for spec in specs)
+    if not (named or any_entry):
+        return {}
+    if not workers:
+        message = "Only a live worker knows which models this eval would use. Start one first."
+        raise UnavailableError(message, code="no_worker")
+    marks = (max(workers, key=lambda worker: worker.started_at).code or {}).get("", {})
     return {
         part: mark
         for part, mark in sorted(marks.items())

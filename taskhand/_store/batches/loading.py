@@ -14,7 +14,7 @@ from taskhand._store.batches import collecting, control, reading
 from taskhand._store.db.database import Store
 from taskhand._store.db.dialect import Row
 from taskhand._store.db.tables.batches import BATCH, BATCH_ROW, BatchRow
-from taskhand._store.db.tables.jobs import JOB
+from taskhand._store.db.tables.jobs import FINISHED, JOB, VERSION
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.records import budgets
 from taskhand._store.records.agents import versions
@@ -83,7 +83,16 @@ def _is_current(connection: sa.Connection, batch: BatchRow, claim: Claim) -> boo
         sa.type_coerce(JOB.c.options, sa.JSON)["pin"].as_string().is_(None),
     )
     ran = {(agent, version_of(hash)) for agent, hash in connection.execute(called.distinct())}
-    return all((agent, claim.versions[agent]) in ran for agent, _ in ran)
+    unseen = {claim.versions[agent] for agent, _ in ran} - {version for _, version in ran}
+    return all(_a_row_called(connection, batch.id, version) for version in unseen)
+
+
+def _a_row_called(connection: sa.Connection, batch_id: str, version: str) -> bool:
+    """An early one may have been retried."""
+    ended = (sa.literal_column(VERSION) == version, sa.text(FINISHED))
+    conversations = sa.select(JOB.c.conversation_id).where(*ended).correlate(None)
+    rows = sa.select(JOB.c.id).where(JOB.c.conversation_id.in_(conversations), JOB.c.batch_id == batch_id)
+    return connection.scalar(rows.limit(1)) is not None
 
 
 def notes_on_earlier(connection: sa.Connection, claim: Claim) -> list[str]:

@@ -474,6 +474,42 @@ def test_edited_code_makes_a_new_batch_unless_a_full_run_goes_on_with_it():
         assert upload('"late"\n')["id"] == held["id"]
 
 
+def test_a_batch_whose_early_row_was_retried_on_a_mended_sub_agent_is_not_run_again():
+    flows = """
+        from taskhand import Context, workflow
+
+        def check(text: str) -> None:
+            assert text != "bad"
+
+        @workflow
+        async def inner(ctx: Context, text: str) -> None:
+            await ctx.step(check, text)
+
+        @workflow
+        async def outer(ctx: Context, text: str) -> None:
+            if text != "plain":
+                await ctx.call_agent("inner", text)
+    """
+    content = '"bad"\n' + '"plain"\n' * 1000 + '"good"\n'
+    upload = {"params": {"agent": "outer", "name": "a.jsonl", "attach": True}, "content": content}
+
+    def failures():
+        eventually(lambda: stack.get(path)["status"] == "finished", timeout=120)
+        return stack.get(path)["counts"]["failed"]
+
+    with Stack({"agents/flows.py": flows}, ScriptedModel(answer)) as stack:
+        stack.start()
+        path = f"/v1/batches/{stack.http.post('/v1/batches', **upload).json()['id']}"
+        assert failures() == 1
+        stack.workers[0].terminate()
+        write_files(stack.config, {"agents/flows.py": flows.replace('"bad"', '"worse"')})
+        stack.start_worker()
+        stack.wait_ready()
+        stack.post(f"{path}/retry")
+        assert failures() == 0
+        assert stack.http.post("/v1/batches", **upload).json()["attached"]
+
+
 def test_the_command_names_flags_where_the_api_names_options(cli, file):
     file.write_text("a,b\nx,y\n")
     assert "set `--column`, `--header-row` or `--delimiter`" in cli("run", "triage", file).exception.message
