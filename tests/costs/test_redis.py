@@ -1,6 +1,7 @@
 """What Redis carries follows what clients watch."""
 
 import asyncio
+import re
 import time
 from collections import Counter
 
@@ -13,6 +14,7 @@ from taskhand._core.messaging.notices import ROLL_CALL, Interest, Outbox, Text
 from taskhand.testing import Gate, ScriptedModel, say
 
 ANSWER = "The quick fox jumps over the lazy dog."
+OF_A_START = re.compile(r'"topics":\["(agents|roll-call)"')  # a worker's greetings may come late
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +34,8 @@ def commands_during(stack, action):
         action()
         stack.redis.client().echo("end")
         seen = [line["command"] for line in iter_until_echo(monitor)]
-    return [line for line in seen if line.startswith(("LPUSH", "PUBLISH")) and "/worker." not in line[:60]]
+    sent = [line for line in seen if line.startswith(("LPUSH", "PUBLISH")) and "/worker." not in line[:60]]
+    return [line for line in sent if not OF_A_START.search(line)]
 
 
 def iter_until_echo(monitor):
