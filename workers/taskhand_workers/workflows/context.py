@@ -33,7 +33,7 @@ class WorkflowContext(ToolContext):
         super().__init__(run, idempotency_key=run.job.id)
         self._scheduler, self._state, self._history = scheduler, state, history
         self._exchanges = Exchanges(run)
-        self._call = functools.partial(functions.call, run, Holdings())
+        self._call = functools.partial(functions.call, run, Holdings(run.secrets))
         self._unstarted: dict[int, tuple[str, Coroutine[Any, Any, Any]]] = {}
 
     def make(self, call: Call) -> Awaitable[Any]:

@@ -13,6 +13,7 @@ from typing import Any, Generic, Protocol
 from pydantic import BaseModel
 
 from taskhand._core import jsonio, values
+from taskhand._core.tenant_secrets import Secrets
 from taskhand_workers.base.disclosure import is_users_class
 from taskhand_workers.workflows.identity import FIXED, variables_of
 
@@ -25,7 +26,8 @@ _MAX_OBJECTS = 200
 class Holdings:
     """An object counts as this run first saw it, since a step may change it and a replay would not."""
 
-    def __init__(self) -> None:
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
         self._seen: dict[int, tuple[Any, str]] = {}
 
     def of(self, function: Any, workflow: Callable[..., Any]) -> str | None:
@@ -34,7 +36,7 @@ class Holdings:
 
         def describe(value: Any, depth: int) -> Any:
             if isinstance(value, FIXED):
-                return values.to_json(value)
+                return self._secrets.blank(values.to_json(value))  # a short one could be guessed from a hash
             if id(value) not in self._seen:
                 if depth > _MAX_DEPTH or len(self._seen) >= limit:
                     return None
