@@ -52,6 +52,8 @@ class Call:
     """JSON that must be the same too, but is neither stored nor shown."""
     holds: str | None = None
     """A fingerprint that a replay may change, but not to that of an earlier call which is otherwise alike."""
+    lost: Callable[[list[str]], set[str]] | None = None
+    """Of the variables that changed while its function ran, those that have not changed in this run."""
 
 
 class Keys:

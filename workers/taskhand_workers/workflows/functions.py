@@ -23,6 +23,7 @@ from taskhand_workers.steps.calls import Call
 from taskhand_workers.steps.tool import call_function
 from taskhand_workers.workflows import foreign, identity, record
 from taskhand_workers.workflows.holdings import Holdings
+from taskhand_workers.workflows.shared import Shared
 
 _plain_spec = lru_cache(maxsize=256)(ToolSpec)
 
@@ -56,11 +57,15 @@ def call(
     assert run.agent.workflow is not None
     which = identity.of(function, run.agent.workflow.function, run.secrets)
     holds = holdings.of(function, run.agent.workflow.function)
+    shared, has_run = Shared(function, run.agent.workflow.function), False
 
     async def perform(key: str) -> None:
+        nonlocal has_run
+        has_run = True
         record.note_holdings(run.journal, key, holds)
         tool, replace_tool = _tool(run, function, shape, given, lent, arguments), run.host.replace_tool
         await call_function(run, key, replace_tool(tool) if replace_tool else tool, arguments)
+        record.note_changes(run.journal, key, shared.changed())
 
     def read(step: StepRow) -> Any:
         if step.error is None:
@@ -71,8 +76,11 @@ def call(
             raise exceptions.rebuild(step.error["raised"])
         raise ToolError(step.error["message"], code=step.error["code"])
 
+    def lost(changed: list[str]) -> set[str]:
+        return set() if has_run else set(changed) - set(shared.changed())
+
     ids = {name: found for name, context in lent.items() if (found := foreign.call_id(context))}
-    return Call("step", shape.name, arguments | ids, perform, read, callee=which, holds=holds)
+    return Call("step", shape.name, arguments | ids, perform, read, callee=which, holds=holds, lost=lost)
 
 
 def _shape(function: Any) -> Shape:

@@ -27,10 +27,7 @@ _DATA = (*FIXED, list, tuple, dict, set, frozenset, BaseModel)
 
 def of(function: Any, workflow: Callable[..., Any], secrets: Secrets) -> list[Any]:
     """What the workflow's module made at its loading goes by its name, since its content may change."""
-    inner = inspect.unwrap(getattr(function, "__func__", function))
-    owner = getattr(function, "__self__", None) if inspect.isroutine(function) else function
-    if isinstance(owner, ModuleType):
-        owner = None
+    inner, owner = unbound(function)
     module = (getattr(inner, "__module__", None) or "").rpartition(".")[2]
     found: list[Any] = [
         "" if module.startswith("_") else module,  # a private name may differ between workers
@@ -39,13 +36,7 @@ def of(function: Any, workflow: Callable[..., Any], secrets: Secrets) -> list[An
     held = dict(variables_of(inner))
     if owner is None and not held:
         return found
-    home = inspect.unwrap(workflow)
-    lasting = {id(value): name for name, value in (*home.__globals__.items(), *variables_of(home))}
-    lasting |= {
-        id(value): name
-        for name, value in getattr(inner, "__globals__", {}).items()
-        if id(value) not in lasting
-    }
+    lasting = lasting_names(inner, workflow)
 
     def describe(value: Any, *, is_lasting: bool = False) -> Any:
         if isinstance(value, FIXED):
@@ -54,14 +45,10 @@ def of(function: Any, workflow: Callable[..., Any], secrets: Secrets) -> list[An
             return value.__name__
         if is_lasting or id(value) in lasting:
             return lasting.get(id(value))
-        if isinstance(value, _DATA) or dataclasses.is_dataclass(value):
+        if is_data(value):
             with suppress(ValueError):
                 return secrets.blank(values.to_json(value, strict=True))
-        public = ((name, item) for name, item in getattr(value, "__dict__", {}).items() if name[0] != "_")
-        return [
-            type(value).__name__,
-            {name: describe(item) for name, item in public if isinstance(item, FIXED)},
-        ]
+        return [type(value).__name__, {name: describe(item) for name, item in plain_attributes(value)}]
 
     is_lasting = id(function) in lasting
     variables = {
@@ -70,6 +57,34 @@ def of(function: Any, workflow: Callable[..., Any], secrets: Secrets) -> list[An
         if not isinstance(value, Context)
     }
     return [*found, describe(owner), variables]
+
+
+def is_data(value: Any) -> bool:
+    return isinstance(value, _DATA) or dataclasses.is_dataclass(value)
+
+
+def plain_attributes(value: Any) -> list[tuple[str, Any]]:
+    """Its other values may be a cache or a connection, in an object that many jobs use."""
+    held = list(getattr(value, "__dict__", {}).items())
+    return [(name, item) for name, item in held if name[0] != "_" and isinstance(item, FIXED)]
+
+
+def unbound(function: Any) -> tuple[Any, Any]:
+    """The plain function, and its `self` if it has one."""
+    owner = getattr(function, "__self__", None) if inspect.isroutine(function) else function
+    inner = inspect.unwrap(getattr(function, "__func__", function))
+    return inner, None if isinstance(owner, ModuleType) else owner
+
+
+def lasting_names(function: Any, workflow: Callable[..., Any]) -> dict[int, str]:
+    """By id, what outlives a run of the workflow."""
+    home = inspect.unwrap(workflow)
+    lasting = {id(value): name for name, value in (*home.__globals__.items(), *variables_of(home))}
+    return lasting | {
+        id(value): name
+        for name, value in getattr(function, "__globals__", {}).items()
+        if id(value) not in lasting
+    }
 
 
 def variables_of(function: Any) -> Iterator[tuple[str, Any]]:

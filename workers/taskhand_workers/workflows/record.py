@@ -41,7 +41,8 @@ class Record:
         self._raised: dict[int, tuple[BaseException, int]] = {}
         self._displaced: set[tuple[str, str]] = set()
         """What recorded calls held, whose results have gone to calls that hold something else."""
-        self.swap: TaskhandError | None = None
+        self.fault: TaskhandError | None = None
+        """Why the replay is wrong, although it asks for what it recorded."""
         calls = [step for key, step in journal.steps.items() if step_keys.is_call(key)]
         self.unasked = {step.key for step in calls if step.heard_at != SET_ASIDE}
         for key, step in journal.steps.items():  # a call that awaits its approval has no step yet
@@ -86,7 +87,17 @@ class Record:
                 "their objects differ. Loop in a fixed order, not over a set, or pass what tells them apart "
                 "as an argument. No new step was run."
             )
-            self.swap = TaskhandError(user_code.storable(message), code="replay_diverged")
+            self.fault = TaskhandError(user_code.storable(message), code="replay_diverged")
+
+    def look_for_lost_changes(self, key: str, call: Call) -> None:
+        note = self._steps.get(_changes(key))
+        if note is not None and call.lost is not None and (names := call.lost(note.output)):
+            message = (
+                f"The {_show(call.kind, call.name, call.arguments)} changed `{min(names)}`, and a replay "
+                "does not run it again. Have it return the value, and make the change in the workflow. "
+                "No new step was run."
+            )
+            self.fault = TaskhandError(user_code.storable(message), code="replay_diverged")
 
     def note_cancelled(self, call: Call) -> None:
         if call.kind != TIMER and self._heard and _is_timer(self._heard[-1].key):
@@ -187,6 +198,11 @@ def note_holdings(journal: Journal, key: str, holds: str | None) -> None:
         journal.note(_holdings(key), holds)
 
 
+def note_changes(journal: Journal, key: str, names: list[str]) -> None:
+    if names or _changes(key) in journal.steps:
+        journal.note(_changes(key), names)
+
+
 def _has_begun(journal: Journal, key: str) -> bool:
     step = journal.steps.get(key)
     return step is not None and not (step.heard_at == SET_ASIDE and step.status == "failed")
@@ -194,6 +210,10 @@ def _has_begun(journal: Journal, key: str) -> bool:
 
 def _holdings(key: str) -> str:
     return f"{key}/holdings"
+
+
+def _changes(key: str) -> str:
+    return f"{key}/changes"
 
 
 def _details(key: str) -> str:

@@ -149,8 +149,8 @@ class Scheduler:
             self._news.clear()
             if self.record.order or not self.loop.is_idle:
                 await self.loop.settle(self._hear_recorded)
-            if self.record.swap is not None:
-                raise self.record.swap
+            if self.record.fault is not None:
+                raise self.record.fault
             if main.done():
                 return
             if not self.record.is_replayed:
@@ -198,6 +198,7 @@ class Scheduler:
     def _hear(self, asked: _Asked) -> None:
         step = self._journal.steps[self._open.pop(asked.key).key]
         self.loop.clock = step.heard_at or 0.0
+        self.record.look_for_lost_changes(asked.key, asked.call)
         try:
             asked.result.set_result(asked.call.read(step))
         except Exception as error:
