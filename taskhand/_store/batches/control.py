@@ -10,6 +10,7 @@ from typing import TypeVar
 
 import sqlalchemy as sa
 
+from taskhand._core.jobs import outward
 from taskhand._core.schemas.jobs import RetryRequest
 from taskhand._core.spec import AgentSpec, version_of
 from taskhand._store.batches import covering, reading
@@ -257,4 +258,6 @@ def _announce(tx: Transaction, batch: BatchRow) -> None:
     if batch.webhook_url is not None:
         about = {"tenant": batch.tenant, "agent": batch.agent, "batch_id": batch.id}
         data = reading.document(batch)
+        if (why := data["pause_reason"]) and not webhooks.is_operators(tx, batch.tenant, batch.key_name):
+            why["message"] = outward.told(why["message"], why["code"])
         webhooks.enqueue(tx, url=batch.webhook_url, type=f"batch.{batch.status}", data=data, **about)

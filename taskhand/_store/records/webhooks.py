@@ -13,7 +13,7 @@ import sqlalchemy as sa
 import uuid_utils
 
 from taskhand._core import outbound, tenancy
-from taskhand._core.jobs import a2a
+from taskhand._core.jobs import a2a, outward
 from taskhand._core.jsonio import JsonObject, timestamp
 from taskhand._core.settings import Settings
 from taskhand._store.db import scope
@@ -21,6 +21,7 @@ from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.batches import BATCH
 from taskhand._store.db.tables.columns import one_record, records, unknown
 from taskhand._store.db.tables.jobs import JOB, JobRow, WholeJob
+from taskhand._store.db.tables.keys import KEY
 from taskhand._store.db.tables.tenants import TENANT
 from taskhand._store.db.tables.webhooks import SUBSCRIBER, WEBHOOK, WebhookRow
 from taskhand._store.db.transaction import Transaction
@@ -91,13 +92,22 @@ def enqueue(
     tx.outbox.topics.add(TOPIC)
 
 
+def is_operators(tx: Transaction, tenant: str, key_name: str | None) -> bool:
+    """Whether the receiver that this key chose may learn of workers and model servers."""
+    bound_to = sa.select(KEY.c.tenant).where(KEY.c.name == key_name)
+    return tenant == tenancy.DEFAULT and tx.execute(bound_to).scalar() is None
+
+
 def job_ended(tx: Transaction, job: JobRow) -> None:
+    told = job.error_message and outward.told(job.error_message, job.error_code)
     if job.webhook_url is not None:
         [whole] = records(WholeJob, tx.execute(sa.select(JOB).filter_by(id=job.id)))
-        shown = job_document(whole) | ({} if job.tenant == tenancy.DEFAULT else {"worker": None})
+        shown = job_document(whole)
+        if not is_operators(tx, job.tenant, job.key_name):
+            shown |= {"worker": None, "error": shown["error"] and shown["error"] | {"message": told}}
         _enqueue_for(tx, job, job.webhook_url, f"job.{job.status}", shown)
     if a2a.is_task(job.idempotency_key):
-        why = a2a.failure(a2a.task_id(job.id, job.attempt), job.error_code, job.error_message)
+        why = a2a.failure(a2a.task_id(job.id, job.attempt), job.error_code, told)
         push(tx, job, a2a.status(a2a.FINAL_STATES[job.status], tx.now, why))
 
 

@@ -80,6 +80,14 @@ CONFIG = dict(re.findall(r"^```\w+ file=config/(\S+)\n(.*?)^```", GUIDE, re.DOTA
 
 
         @workflow
+        async def apologist(ctx: Context, text: str) -> str:
+            try:
+                return (await tell(ctx, "default", text)).id
+            except Exception as error:
+                return f"Sorry: {error}"
+
+
+        @workflow
         async def blabber(ctx: Context) -> list[str]:
             token = ctx.secrets["TOKEN"]
             before, _ = await ctx.step(digest, token)

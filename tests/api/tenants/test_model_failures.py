@@ -1,6 +1,7 @@
 """What a tenant and a token learn of a model's failure, and where the operator finds the rest."""
 
 import json
+from functools import partial
 from urllib.parse import urlsplit
 
 import pytest
@@ -123,6 +124,27 @@ def test_a_key_bound_to_default_reads_as_little(stack, host):
         read = stack.http.request(method, path, json=body, headers=headers).text
         assert "The model" in read, path
         assert_discreet(host, read)
+
+
+def test_the_webhooks_of_a_key_bound_to_default_tell_as_little(stack, host):
+    def told(name, tenant):
+        key = stack.post("/v1/keys", {"name": name, "tenant": tenant, "scopes": ["submit"]})["key"]
+        post = partial(stack.http.post, headers={"Authorization": f"Bearer {key}"})
+        with Receiver() as receiver:
+            post("/v1/jobs", json={"agent": "support", "input": "401", "webhook_url": receiver.url})
+            post(f"/v1/batches?agent=support&column=q&webhook_url={receiver.url}", content="q\n401\n")
+            return [json.loads(body)["data"] for _, body in receiver.wait(2)]
+
+    assert all(host in json.dumps(data) for data in told("hooked-operator", None))
+    bound = told("hooked-bound", "default")
+    assert all("has no key" in json.dumps(data) and not data.get("worker") for data in bound)
+    assert_discreet(host, bound)
+
+
+def test_a_workflow_that_quotes_its_models_failure_tells_as_little(stack, host):
+    output = stack.run("apologist", "401")["output"]
+    assert "has no key" in output
+    assert_discreet(host, output)
 
 
 def test_a_tool_that_quotes_a_childs_failure_keeps_its_own_words(stack, host):

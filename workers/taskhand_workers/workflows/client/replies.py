@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from taskhand._core import jsonio
+from taskhand._core.jobs import outward
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand_workers.models.exchange import ModelError
 
@@ -55,7 +56,9 @@ class Body:
 
 
 def failure(error: ModelError) -> Body:
-    said = {"message": error.message, "type": error.code, "code": _CODES.get(error.code, error.code)}
+    """A framework may hand this to its model, and a workflow to its user."""
+    message = outward.told(error.message, error.code)
+    said = {"message": message, "type": error.code, "code": _CODES.get(error.code, error.code)}
     return Body(jsonio.dump_bytes({"error": said}), status=_STATUSES.get(error.code, 400))
 
 
