@@ -1,10 +1,11 @@
 """`client.files`."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from pathlib import Path
+from typing import Any
 
-from taskhand._core.files import copies
+from taskhand._core.files import copies, media
 from taskhand._core.jsonio import clean_text, fingerprint
 from taskhand._core.schemas.files import File
 from taskhand.client._session import Resource, Session, given, route
@@ -70,16 +71,21 @@ class AsyncFiles(Resource):
         await self._session.call("DELETE", route("files", _id_of(file)))
 
 
-async def ids_of(session: Session, files: Sequence[File | str | Path], key: str | None = None) -> list[str]:
-    """A `Path` is uploaded, and once for each idempotency key."""
+async def with_uploads(
+    session: Session, options: Mapping[str, Any], key: str | None = None
+) -> dict[str, Any]:
+    """A job's options, with each `Path` uploaded: in its `encoding`, and once for each idempotency key."""
+    files, encoding = options.get("files") or [], options.get("encoding")
     if isinstance(files, str | Path | File):
         raise InvalidInputError("files is a list, even of one")
-    ids = []
+    ids, left = [], encoding
     for index, file in enumerate(files):
         if isinstance(file, Path):
-            file = await AsyncFiles(session).upload(file, idempotency_key=key and fingerprint([key, index]))
+            kind, once = media.with_charset(file.name, encoding), key and fingerprint([key, index])
+            file = await AsyncFiles(session).upload(file, media_type=kind, idempotency_key=once)
+            left = options.get("input_file") and encoding
         ids.append(_id_of(file))
-    return ids
+    return {**options, "files": ids or None, "encoding": left}
 
 
 def _id_of(file: File | str) -> str:

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from taskhand._core.schemas.jobs import FINAL_STATUSES, Event, Job, Question, Status, Step, Turns
 from taskhand.client._events import EventStream
-from taskhand.client._files import ids_of
+from taskhand.client._files import with_uploads
 from taskhand.client._session import Session, given, route
 from taskhand.client._types import JobOptions, Output, TypedJob, raise_unless_succeeded, with_output_type
 
@@ -23,9 +23,7 @@ class AsyncJobs:
     async def submit(self, agent: str | None, input: Any = None, **options: Unpack[JobOptions]) -> Job:
         """Queue a job and return at once. However often the request is sent, it makes one job."""
         key = options.pop("idempotency_key", None)
-        if files := options.pop("files", None):
-            options["files"] = await ids_of(self._session, files, key)
-        body = given(agent=agent, input=input, **options)
+        body = given(agent=agent, input=input, **await with_uploads(self._session, options, key))
         return await self._session.create(Job, route("jobs"), key, json=body)
 
     async def run(

@@ -5,7 +5,7 @@ from typing import Any, Unpack
 
 from taskhand._core.schemas.jobs import Job
 from taskhand._core.schemas.schedules import IfRunning, Schedule
-from taskhand.client._files import ids_of
+from taskhand.client._files import with_uploads
 from taskhand.client._session import Resource, given, route
 from taskhand.client._types import JobOptions
 
@@ -27,10 +27,9 @@ class AsyncSchedules(Resource):
         **options: Unpack[JobOptions],
     ) -> Schedule:
         """Make a schedule or replace it, with `cron` or `every_seconds`. `options` are its jobs'."""
-        if files := options.pop("files", None):
-            options["files"] = await ids_of(self._session, files)
+        job = await with_uploads(self._session, options)
         when = given(cron=cron, timezone=timezone, every_seconds=every_seconds)
-        body = when | given(agent=agent, input=input, if_running=if_running, paused=paused, **options)
+        body = when | given(agent=agent, input=input, if_running=if_running, paused=paused, **job)
         return await self._session.fetch(Schedule, "PUT", route("schedules", name), json=body)
 
     async def get(self, name: str) -> Schedule:

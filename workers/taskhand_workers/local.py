@@ -13,7 +13,7 @@ from typing import Any
 from redis.asyncio import Redis
 
 from taskhand._core import tenancy, values
-from taskhand._core.files import copies
+from taskhand._core.files import copies, media
 from taskhand._core.jobs import answers
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.messaging import broker
@@ -75,12 +75,15 @@ async def run_job(settings: Settings, request: JobRequest, hooks: Hooks) -> Job:
     await startup.ready_specs(host)
     engine, news = Engine(host, [queue]), asyncio.Event()
     try:
+        encoding = request.encoding
+        if hooks.files and request.input_file is None:
+            request = request.model_copy(update={"encoding": None})
         new = _new_job(host, await host.find_agent(request.agent or ""), request)
         if new.spec.strategy != "workflow":
             host.endpoints(
                 new.spec, project.agents[new.spec.name]
             )  # a missing model fails before a job is made
-        new = replace(new, files=[*new.files, *[await _upload(host, path) for path in hooks.files]])
+        new = replace(new, files=[*new.files, *[await _upload(host, path, encoding) for path in hooks.files]])
         await engine.start()
         engine.tasks.start(_deliver(engine, outboxes, news))
         job = await host.store.write(
@@ -102,8 +105,9 @@ async def run_job(settings: Settings, request: JobRequest, hooks: Hooks) -> Job:
         await redis.aclose()
 
 
-async def _upload(host: Host, path: Path) -> str:
-    file = await contents.write(host.store, tenancy.DEFAULT, path.name, path)
+async def _upload(host: Host, path: Path, encoding: str | None) -> str:
+    kind = media.with_charset(path.name, encoding)
+    file = await contents.write(host.store, tenancy.DEFAULT, path.name, path, kind)
     await host.store.write(lambda tx: contents.complete(tx, file))
     return file.id
 

@@ -66,7 +66,7 @@ def run(
         on_event=_show_progress,
         _on_failure=_show_failure,
         input_file=input_file and _in_safe_folder(input_file, settings.safe_dir),
-        encoding=input_file and encoding,
+        encoding=encoding if input_file or options["files"] else None,
         **options,
     )
     if as_json:

@@ -86,7 +86,7 @@ def job_from_flags(
     ):
         input = _read_input(sys.stdin.buffer, encoding)
     input = None if input == "" else input
-    options["encoding"] = options["input_file"] and encoding
+    options["encoding"] = encoding if options["input_file"] or paths else None
     attachments = [_attachment(each) for each in attach]
     return options | {"input": input, "metadata": dict(metadata), "attachments": attachments}
 

@@ -25,8 +25,7 @@ class NotTextError(InvalidInputError):
             "(such as cp1252, cp1250, cp1251, mac_roman or shift_jis)",
             code="invalid_file",
         )
-        self.fault = fault
-        self.line = line
+        self.fault, self.line, self.excerpt = fault, line, excerpt
 
 
 def check_encoding(name: str) -> str:
@@ -40,6 +39,13 @@ def check_encoding(name: str) -> str:
 Encoding = Annotated[str, AfterValidator(check_encoding)]
 
 
+def usual_name(encoding: str) -> str:
+    try:
+        return codecs.lookup(check_encoding(encoding)).name
+    except ValueError as error:
+        raise InvalidInputError(f"encoding: {error}") from None
+
+
 def codec_of(start: bytes, encoding: str | None) -> str:
     """What the byte order mark says, else the named encoding, else UTF-8."""
     found = json.detect_encoding(start)
@@ -49,10 +55,7 @@ def codec_of(start: bytes, encoding: str | None) -> str:
 @contextmanager
 def open_text(file: BinaryIO, name: str, encoding: str | None = None) -> Iterator[TextIO]:
     """A stream with its line ends as they are. Reading it inside the block may raise `NotTextError`."""
-    try:
-        codec = codec_of(file.read(4), check_encoding(encoding or ""))
-    except ValueError as error:
-        raise InvalidInputError(f"encoding: {error}") from None
+    codec = codec_of(file.read(4), encoding and usual_name(encoding))
     file.seek(0)
     with io.TextIOWrapper(file, codec, newline="") as text:
         try:

@@ -5,6 +5,7 @@ import re
 import unicodedata
 
 from taskhand._core import jsonio
+from taskhand._core.files import decoding
 
 PDF = "application/pdf"
 BINARY = "application/octet-stream"
@@ -60,3 +61,11 @@ def media_type(start: bytes, name: str, declared: str | None) -> str:
 
 def charset(media_type: str) -> str | None:
     return media_type.partition("; charset=")[2] or None
+
+
+def with_charset(name: str, encoding: str | None) -> str | None:
+    """The type to declare for a file whose encoding has been named."""
+    if not encoding:
+        return None
+    kind = media_type(b"", name, None)
+    return f"{'text/plain' if kind == BINARY else kind}; charset={decoding.usual_name(encoding)}"

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from harness.docs import examples
 from taskhand import AsyncClient
 from taskhand._cli import taskhand
+from taskhand.errors import InvalidInputError
 from taskhand.testing import call, say
 
 from .conftest import ADMIN_KEY, on_a_folder
@@ -62,6 +63,18 @@ def test_the_commands(stack, cli):
     assert Path("loud.txt").read_text() == "tea"
     assert cli(f"files delete {file_id}") == f"deleted: {file_id}"
     assert file_id not in cli("files list")
+
+
+@pytest.mark.parametrize("command", ["submit local --wait", "run local"])
+def test_a_file_is_read_in_the_encoding_that_the_command_names(stack, cli, monkeypatch, command):
+    for name in ("TASKHAND_CONFIG", "TASKHAND_MODEL", "OPENAI_BASE_URL"):
+        monkeypatch.setenv(name, stack.env[name])
+    Path("thanks.csv").write_bytes("Děkuji".encode("cp1250"))
+    Path("note").write_bytes("Dobře".encode("cp1250"))
+    shown = cli(f"{command} --file thanks.csv --file note --encoding 'windows 1250'")
+    assert "Děkuji" in shown and "Dobře" in shown
+    with pytest.raises(InvalidInputError, match="'czech' is not a text encoding"):
+        cli(f"{command} --file note --encoding czech")
 
 
 async def test_the_async_client_and_a_name_that_would_hide(stack, tmp_path):

@@ -93,7 +93,7 @@ def test_what_a_model_cannot_see_is_said_to_it_and_on_the_job(stack):
         ("cut.pdf", pdf("Hello")[:200], "damaged"),
         ("fake.png", b"Hello", "damaged"),
         ("a.zip", b"PK\x03\x04\x00\x00\xff", "neither text"),
-        ("old.log", "Zoë".encode("cp1252"), "not UTF-8"),
+        ("old.log", "Ann\nZoë".encode("cp1252"), "line 2 is not UTF-8 text: 'Zo\ufffd'"),
         ("old.csv", "Zoë".encode("cp1252"), "not UTF-8"),
         ("long.txt", "é".encode() * 900_000, "cut after 400,000 characters"),
     ):

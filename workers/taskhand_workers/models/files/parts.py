@@ -2,7 +2,7 @@
 
 import asyncio
 import base64
-import codecs
+import io
 import re
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -14,6 +14,7 @@ from taskhand._core.jsonio import JsonObject
 from taskhand._store import Store
 from taskhand._store.db.tables.files import FileRow
 from taskhand._store.records.files import contents
+from taskhand.errors import InvalidInputError
 from taskhand_workers.models.endpoints import is_ollama
 from taskhand_workers.models.exchange import Endpoint
 from taskhand_workers.models.files import readers
@@ -86,7 +87,7 @@ class FileParts:
             if isinstance(form, int):
                 return await self._as_text(file, form)
             return await (self._whole if form == "whole" else self._scaled)(file)
-        except ValueError as error:
+        except (ValueError, InvalidInputError) as error:
             return left_out(file, str(error))
 
     async def _scaled(self, file: FileRow) -> Shown:
@@ -120,16 +121,15 @@ class FileParts:
     async def _plain(self, file: FileRow, limit: int) -> tuple[str, str | None]:
         data = await contents.read_whole(self._store, file, 4 * (limit + 2))  # enough in any encoding
         try:
-            codec = decoding.codec_of(data[:4], decoding.check_encoding(media.charset(file.media_type) or ""))
-            text = codecs.getincrementaldecoder(codec)().decode(data, final=len(data) == file.size)
-        except ValueError:
-            text = "\0"
-        if "\0" not in text:
-            return text, None
-        if file.media_type.startswith("text/") or b"\0" not in data:  # Windows calls a CSV a workbook
-            raise ValueError(
-                'it is not UTF-8; save it as that, or give its type as in "text/csv; charset=cp1252"'
-            )
+            with decoding.open_text(io.BytesIO(data), file.name, media.charset(file.media_type)) as opened:
+                if "\0" not in (text := opened.read(limit + 1)):
+                    return text, None
+        except decoding.NotTextError as error:
+            if file.media_type.startswith("text/") or b"\0" not in data:  # Windows calls a CSV a workbook
+                raise ValueError(
+                    f"line {error.line} {error.fault}: {error.excerpt!r}; save it as UTF-8, or name its "
+                    'encoding, as in --encoding cp1252 or the type "text/csv; charset=cp1252"'
+                ) from None
         raise ValueError("it is neither text, a PDF, nor a PNG, JPEG, GIF or WebP picture; convert it to one")
 
     async def _pdf(self, file: FileRow, limit: int) -> tuple[str, str | None]:
