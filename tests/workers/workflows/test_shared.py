@@ -2,7 +2,9 @@
 
 import asyncio
 import queue
+import uuid
 from dataclasses import dataclass, field
+from functools import cached_property
 from types import SimpleNamespace
 
 import pytest
@@ -30,11 +32,33 @@ class Till:
         self.cents += 100
 
 
+class Basket:
+    def __init__(self):
+        self.goods, self.client = [], queue.Queue()
+
+    def add(self, item: str) -> None:
+        self.goods.append(item)
+
+
+@dataclass
+class Api:
+    _token: str | None = None
+
+    def get(self, name: str) -> str:
+        self._token = self._token or uuid.uuid4().hex
+        return name
+
+
 class Crm:
     def __init__(self):
         self.session, self.cache, self._calls = None, {}, 0
 
+    @cached_property
+    def token(self):
+        return uuid.uuid4().hex
+
     def look_up(self, name: str) -> str:
+        assert self.token
         self.session, self.cache[name], self._calls = object(), True, self._calls + 1
         return name
 
@@ -42,7 +66,7 @@ class Crm:
 def collecting(form, *, waits=True):
     @workflow
     async def collector(ctx: Context):
-        found, total = [], 0
+        found, total, sums = [], 0, SimpleNamespace(cents=0)
 
         def append(item: str) -> None:
             found.append(object())
@@ -54,11 +78,15 @@ def collecting(form, *, waits=True):
             nonlocal total
             total += 1
 
+        def count(item: str) -> None:
+            sums.cents += 1
+
         def fail(item: str) -> None:
             found.append(item)
             raise ValueError(item)
 
         forms = {"list": found.append, "dataclass": Cart().add, "object": Till().add}
+        forms |= {"basket": Basket().add, "count": count}
         forms |= {"append": append, "helper": through_a_helper, "rebind": rebind, "fail": fail}
         await asyncio.gather(*(ctx.step(forms[form], item) for item in "ab"), return_exceptions=True)
         if waits:
@@ -71,7 +99,11 @@ def collecting(form, *, waits=True):
 @pytest.mark.parametrize(
     ("form", "name"),
     [
-        *((form, "self") for form in ("list", "dataclass", "object")),
+        ("list", "self"),
+        ("dataclass", "self.items"),
+        ("object", "self.cents"),
+        ("basket", "self.goods"),
+        ("count", "sums.cents"),
         *((form, "found") for form in ("append", "fail")),
         ("helper", "append"),
         ("rebind", "total"),
@@ -132,16 +164,38 @@ async def test_caches_connections_libraries_and_what_outlives_the_run_may_change
 
     @workflow
     async def tidy(ctx: Context):
-        jobs, crm = queue.Queue(), services.crm
-        services.crm = Crm()  # as in a new process
+        jobs, api = queue.Queue(), Api()
 
         def note() -> None:
             log.append(1)
             jobs.put(1)
 
         await ctx.step(note)
-        name = await ctx.step(crm.look_up, "ada")
+        names = [await ctx.step(call, "ada") for call in (services.crm.look_up, api.get, api.get)]
         await ctx.wait_for("go")
-        return name
+        return names
 
-    assert (await resume(bench, await bench.submit(tidy))).output == "ada"
+    assert (await resume(bench, await bench.submit(tidy))).output == ["ada"] * 3
+
+
+async def test_a_retry_goes_on_once_a_cache_is_private(bench):
+    class Client:
+        name = "cache"
+
+        def __init__(self):
+            setattr(self, self.name, {})
+
+        def get(self) -> int:
+            return getattr(self, self.name).setdefault("hit", 7)
+
+    @workflow
+    async def cached(ctx: Context):
+        found = await ctx.step(Client().get)
+        await ctx.wait_for("go")
+        return found
+
+    job = await resume(bench, await bench.submit(cached))
+    assert "changed `self.cache`" in job.error_message
+    Client.name = "_cache"
+    await bench.retry(job.id)
+    assert await bench.output(job.id) == 7

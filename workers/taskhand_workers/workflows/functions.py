@@ -77,7 +77,7 @@ def call(
         raise ToolError(step.error["message"], code=step.error["code"])
 
     def lost(changed: list[str]) -> set[str]:
-        return set() if has_run else set(changed) - set(shared.changed())
+        return set() if has_run else shared.unchanged() & set(changed)
 
     ids = {name: found for name, context in lent.items() if (found := foreign.call_id(context))}
     return Call("step", shape.name, arguments | ids, perform, read, callee=which, holds=holds, lost=lost)

@@ -10,6 +10,7 @@ from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from functools import cached_property
 from pathlib import PurePath
 from types import ModuleType
 from typing import Any
@@ -45,10 +46,15 @@ def of(function: Any, workflow: Callable[..., Any], secrets: Secrets) -> list[An
             return value.__name__
         if is_lasting or id(value) in lasting:
             return lasting.get(id(value))
-        if is_data(value):
+        if _is_data(value):
             with suppress(ValueError):
                 return secrets.blank(values.to_json(value, strict=True))
-        return [type(value).__name__, {name: describe(item) for name, item in plain_attributes(value)}]
+        # Not `None`, which may be a connection that is yet to be opened.
+        public = ((name, item) for name, item in public_attributes(value).items() if item is not None)
+        return [
+            type(value).__name__,
+            {name: describe(item) for name, item in public if isinstance(item, FIXED)},
+        ]
 
     is_lasting = id(function) in lasting
     variables = {
@@ -59,14 +65,18 @@ def of(function: Any, workflow: Callable[..., Any], secrets: Secrets) -> list[An
     return [*found, describe(owner), variables]
 
 
-def is_data(value: Any) -> bool:
-    return isinstance(value, _DATA) or dataclasses.is_dataclass(value)
+def _is_data(value: Any) -> bool:
+    if dataclasses.is_dataclass(value):
+        return all(field.name[0] != "_" for field in dataclasses.fields(value))
+    return isinstance(value, _DATA)
 
 
-def plain_attributes(value: Any) -> list[tuple[str, Any]]:
-    """Its other values may be a cache or a connection, in an object that many jobs use."""
-    held = list(getattr(value, "__dict__", {}).items())
-    return [(name, item) for name, item in held if name[0] != "_" and isinstance(item, FIXED)]
+def public_attributes(value: Any) -> dict[str, Any]:
+    return {
+        name: item
+        for name, item in list(getattr(value, "__dict__", {}).items())
+        if name[0] != "_" and not isinstance(getattr(type(value), name, None), cached_property)
+    }
 
 
 def unbound(function: Any) -> tuple[Any, Any]:

@@ -94,8 +94,8 @@ class Record:
         if note is not None and call.lost is not None and (names := call.lost(note.output)):
             message = (
                 f"The {_show(call.kind, call.name, call.arguments)} changed `{min(names)}`, and a replay "
-                "does not run it again. Have it return the value, and make the change in the workflow. "
-                "No new step was run."
+                "does not run it again. Have it return the value, and make the change in the workflow; "
+                "keep a cache or a token in an attribute whose name begins with _. No new step was run."
             )
             self.fault = TaskhandError(user_code.storable(message), code="replay_diverged")
 
