@@ -100,7 +100,7 @@ def notes_on_earlier(connection: sa.Connection, claim: Claim) -> list[str]:
     loaded = sa.select(BATCH).where(BATCH.c.status.in_(("running", "paused", "finished")))
     latest = loaded.filter_by(fingerprint=claim.fingerprint).order_by(BATCH.c.id.desc()).limit(1)
     return [
-        f"The agent has changed since batch {batch.id} of this file, so this is a new one. "
+        f"The agent has changed since batch {batch.id} of this file, so its results are not used. "
         + ("That one runs on until it is cancelled." if batch.status == "running" else "That one is kept.")
         for batch in (reading.select(connection, latest) if claim.attach else ())
         if not _is_current(connection, batch, claim)
