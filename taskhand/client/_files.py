@@ -74,16 +74,20 @@ class AsyncFiles(Resource):
 async def with_uploads(
     session: Session, options: Mapping[str, Any], key: str | None = None
 ) -> dict[str, Any]:
-    """A job's options, with each `Path` uploaded: in its `encoding`, and once for each idempotency key."""
+    """A job's options, with each `Path` uploaded, once for each idempotency key.
+
+    `encoding` is theirs only where there is no `input_file`, since it may well differ from them.
+    """
     files, encoding = options.get("files") or [], options.get("encoding")
     if isinstance(files, str | Path | File):
         raise InvalidInputError("files is a list, even of one")
     ids, left = [], encoding
+    of_files = None if options.get("input_file") else encoding
     for index, file in enumerate(files):
         if isinstance(file, Path):
-            kind, once = media.with_charset(file.name, encoding), key and fingerprint([key, index])
+            kind, once = media.with_charset(file.name, of_files), key and fingerprint([key, index])
             file = await AsyncFiles(session).upload(file, media_type=kind, idempotency_key=once)
-            left = options.get("input_file") and encoding
+            left = None if of_files else encoding
         ids.append(_id_of(file))
     return {**options, "files": ids or None, "encoding": left}
 

@@ -75,9 +75,9 @@ async def run_job(settings: Settings, request: JobRequest, hooks: Hooks) -> Job:
     await startup.ready_specs(host)
     engine, news = Engine(host, [queue]), asyncio.Event()
     try:
-        encoding = request.encoding
+        encoding = None
         if hooks.files and request.input_file is None:
-            request = request.model_copy(update={"encoding": None})
+            encoding, request = request.encoding, request.model_copy(update={"encoding": None})
         new = _new_job(host, await host.find_agent(request.agent or ""), request)
         if new.spec.strategy != "workflow":
             host.endpoints(

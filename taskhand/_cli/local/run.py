@@ -24,7 +24,7 @@ from taskhand._core.settings import load_settings
 @click.option("--input-text", metavar="TEXT", help="In place of TEXT; - reads standard input.")
 @click.option("--input", "input_file", metavar="FILE", help="A file in the safe folder, in place of TEXT.")
 @click.option(
-    "--encoding", metavar="NAME", help="If the file or standard input is not UTF-8, such as cp1252."
+    "--encoding", metavar="NAME", help="Of the input's file or stdin, or else of each --file, such as cp1252."
 )
 @click.option(
     "--file", "files", type=local_file, multiple=True, metavar="PATH", help="Give it to the job; repeatable."
@@ -66,7 +66,7 @@ def run(
         on_event=_show_progress,
         _on_failure=_show_failure,
         input_file=input_file and _in_safe_folder(input_file, settings.safe_dir),
-        encoding=encoding if input_file or options["files"] else None,
+        encoding=encoding if input_file or (options["files"] and text != "-") else None,
         **options,
     )
     if as_json:

@@ -23,7 +23,9 @@ job_flags = stacked(
     click.option("--input", "file", type=click.File("rb"), help="Read the input from this local file."),
     click.option("--input-file", metavar="NAME", help="Or from this one in the safe folder."),
     click.option(
-        "--encoding", metavar="NAME", help="If the file or standard input is not UTF-8, such as cp1252."
+        "--encoding",
+        metavar="NAME",
+        help="Of the input's file or stdin, or else of each --file, such as cp1252.",
     ),
     click.option(
         "--file",
@@ -61,7 +63,7 @@ job_flags = stacked(
 @click.option("--expires-at", type=moment(1), metavar="TIME", help="Fail it if it has not ended by then.")
 @click.option("--idempotency-key", metavar="KEY", help="The same key again gives the same job.")
 def submit(client: Client, as_json: bool, agent: str, wait: bool, **flags: Any) -> None:
-    """Submit a job and print its id. The input is TEXT, a file or standard input; JSON for a typed agent."""
+    """Submit a job and print its id. The input is TEXT, a file, or - for stdin; JSON for a typed agent."""
     print_job(client, client.submit(agent, **job_from_flags(**flags)), wait=wait, as_json=as_json)
 
 
@@ -78,6 +80,7 @@ def job_from_flags(
     if sum(source is not None for source in (text, file, options["input_file"])) > 1:
         raise InvalidInputError("give the input once: as TEXT, with --input or with --input-file")
     input: Any = text
+    is_read = file is not None or text == "-"
     options["files"] = [*paths, *file_ids]
     if file is not None:
         input = _read_input(file, encoding)
@@ -86,7 +89,7 @@ def job_from_flags(
     ):
         input = _read_input(sys.stdin.buffer, encoding)
     input = None if input == "" else input
-    options["encoding"] = encoding if options["input_file"] or paths else None
+    options["encoding"] = encoding if options["input_file"] or (options["files"] and not is_read) else None
     attachments = [_attachment(each) for each in attach]
     return options | {"input": input, "metadata": dict(metadata), "attachments": attachments}
 

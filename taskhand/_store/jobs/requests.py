@@ -62,7 +62,10 @@ def new_job(spec: AgentSpec, request: JobRequest, settings: Settings, **more: An
     if request.input_file is not None and request.input is not None:
         raise InvalidInputError('Give "input" or "input_file", not both.')
     if request.encoding and request.input_file is None:
-        raise InvalidInputError('"encoding" is that of an "input_file"; give one, or leave it out.')
+        raise InvalidInputError(
+            '"encoding" is that of an "input_file"; give one, or leave it out. '
+            'A stored file has that of its upload, whose type may be "text/csv; charset=cp1252".'
+        )
     if request.budget_usd or spec.budget_usd:
         budgets.require_price(spec)
     tenant = more.get("tenant", tenancy.DEFAULT)

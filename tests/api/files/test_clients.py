@@ -73,6 +73,10 @@ def test_a_file_is_read_in_the_encoding_that_the_command_names(stack, cli, monke
     Path("note").write_bytes("Dobře".encode("cp1250"))
     shown = cli(f"{command} --file thanks.csv --file note --encoding 'windows 1250'")
     assert "Děkuji" in shown and "Dobře" in shown
+    monkeypatch.setenv("TASKHAND_SAFE_DIR", ".")
+    Path("modern.txt").write_text("Zażółć", encoding="utf-8")
+    shown = cli(f"{command} --input note --file modern.txt --encoding cp1250")
+    assert "Dobře" in shown and "Zażółć" in shown
     with pytest.raises(InvalidInputError, match="'czech' is not a text encoding"):
         cli(f"{command} --file note --encoding czech")
 
