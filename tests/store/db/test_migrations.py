@@ -1,6 +1,9 @@
 """The migrations build the schema that the code expects, whichever process comes first."""
 
+import sqlite3
+import threading
 import warnings
+from contextlib import closing
 
 import psycopg
 import pytest
@@ -47,6 +50,15 @@ def test_processes_that_start_together_on_an_empty_database_all_succeed(database
         with process:
             assert process.wait() == 0, process.log
     assert differences(database_url) == []
+
+
+def test_a_start_waits_for_another_that_is_making_the_sqlite_file(tmp_path):
+    url = f"sqlite:///{tmp_path / 'new.db'}"
+    with closing(sqlite3.connect(tmp_path / "new.db", check_same_thread=False)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        threading.Timer(0.5, other.rollback).start()
+        migrate(Settings(database_url=url))
+    assert differences(url) == []
 
 
 @pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)

@@ -19,12 +19,26 @@ from taskhand._store.db.tables.tenants import TENANT
 from taskhand.errors import ConfigError
 
 _GATE_SECONDS = 0.25
+_LOCK_SECONDS = 10
 
 
 @compiles(sa.JSON, "sqlite")
 def _json_as_text(kind: sa.JSON, compiler: Any, **_: Any) -> str:
     # SQLite would store a document that is a bare number as a number, and round it.
     return "TEXT"
+
+
+def _turn_on_wal(connection: sqlite3.Connection) -> None:
+    """Of two that switch a new database at once, SQLite refuses one without waiting for the lock."""
+    deadline = time.monotonic() + _LOCK_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
 
 
 class Sqlite(Dialect):
@@ -48,11 +62,11 @@ class Sqlite(Dialect):
                 f"This Python has SQLite {sqlite3.sqlite_version}, and taskhand needs 3.35 or later. "
                 "Use a newer Python (`uv python install`), or set TASKHAND_DATABASE_URL to a PostgreSQL."
             )
-        self.engine = create_engine(url, connect_args={"timeout": 10})
+        self.engine = create_engine(url, connect_args={"timeout": _LOCK_SECONDS})
 
         @sa.event.listens_for(self.engine, "connect")
         def configure(connection: Any, _record: Any) -> None:
-            connection.execute("PRAGMA journal_mode = WAL")
+            _turn_on_wal(connection)
             connection.execute("PRAGMA synchronous = FULL")
 
     def begin(self, connection: sa.Connection, *, by_key: bool = False) -> None:
