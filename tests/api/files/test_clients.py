@@ -10,7 +10,6 @@ from click.testing import CliRunner
 from harness.docs import examples
 from taskhand import AsyncClient
 from taskhand._cli import taskhand
-from taskhand.errors import InvalidInputError
 from taskhand.testing import call, say
 
 from .conftest import ADMIN_KEY, on_a_folder
@@ -66,19 +65,20 @@ def test_the_commands(stack, cli):
 
 
 @pytest.mark.parametrize("command", ["submit local --wait", "run local"])
-def test_a_file_is_read_in_the_encoding_that_the_command_names(stack, cli, monkeypatch, command):
-    for name in ("TASKHAND_CONFIG", "TASKHAND_MODEL", "OPENAI_BASE_URL"):
-        monkeypatch.setenv(name, stack.env[name])
-    Path("thanks.csv").write_bytes("Děkuji".encode("cp1250"))
-    Path("note").write_bytes("Dobře".encode("cp1250"))
-    shown = cli(f"{command} --file thanks.csv --file note --encoding 'windows 1250'")
-    assert "Děkuji" in shown and "Dobře" in shown
-    monkeypatch.setenv("TASKHAND_SAFE_DIR", ".")
-    Path("modern.txt").write_text("Zażółć", encoding="utf-8")
-    shown = cli(f"{command} --input note --file modern.txt --encoding cp1250")
-    assert "Dobře" in shown and "Zażółć" in shown
-    with pytest.raises(InvalidInputError, match="'czech' is not a text encoding"):
-        cli(f"{command} --file note --encoding czech")
+def test_a_file_is_read_in_the_encoding_that_the_command_names(stack, command):
+    def shown(flags, status=0):
+        process = stack.spawn(*shlex.split(f"{command} {flags}"), env={"TASKHAND_SAFE_DIR": "."})
+        assert process.wait() == status, process.log
+        return process.log
+
+    (stack.folder / "thanks.csv").write_bytes("Děkuji".encode("cp1250"))
+    (stack.folder / "note").write_bytes("Dobře".encode("cp1250"))
+    (stack.folder / "modern.txt").write_bytes("Zażółć".encode())
+    both = shown("--file thanks.csv --file note --encoding 'windows 1250'")
+    assert "Děkuji" in both and "Dobře" in both
+    mixed = shown("--input note --file modern.txt --encoding cp1250")
+    assert "Dobře" in mixed and "Zażółć" in mixed
+    assert "'czech' is not a text encoding" in shown("--file note --encoding czech", 1)
 
 
 async def test_the_async_client_and_a_name_that_would_hide(stack, tmp_path):

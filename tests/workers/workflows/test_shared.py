@@ -135,8 +135,10 @@ async def test_it_diverges_even_if_the_workflow_had_not_heard_of_its_step(bench)
 
     job_id = await bench.submit(drained)
     await until(lambda: began)
-    asyncio.get_running_loop().call_later(0.1, may_end.set)
+    old, bench.engine = bench.engine, None
     await bench.deploy(drained)
+    old.host.draining = True
+    may_end.set()
     assert (await bench.end(job_id)).error_code == "replay_diverged"
 
 
