@@ -1,6 +1,7 @@
 """The standard job on taskhand and on its peers, interleaved: CPU per job, and one job's latency.
 
 uv run --group ci benchmarks/compare.py
+uv run --group ci benchmarks/compare.py --peers --commits COMMIT   # against an earlier taskhand
 """
 
 import argparse
@@ -24,6 +25,7 @@ from workload import CONFIG, MODEL_CALLS_PER_JOB, answer_to, cpu_seconds, harnes
 from taskhand.testing import Reply, Request, ScriptedModel
 
 PEERS = Path(__file__).parent / "peers"
+REPOSITORY = Path(__file__).parent.parent
 PEER_SCRIPTS = {
     "async queue": "async_queue",
     "plain Celery": "plain_celery",
@@ -98,20 +100,24 @@ class Peer:
 
 
 class Bench:
-    def __init__(self, cleanup: ExitStack, peers: list[str]) -> None:
+    def __init__(self, cleanup: ExitStack, peers: list[str], commits: list[str]) -> None:
         self.calls = 0
         self.figures: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
         self._numbers = itertools.count(1000)
         model = cleanup.enter_context(ScriptedModel(self._script, record=False))
         self._postgres = cleanup.enter_context(harness.PostgresServer(fsync=True, max_connections=200))
-        self._redis = cleanup.enter_context(harness.RedisServer(real=True))
-        stack = harness.Stack(CONFIG, model, database_url=self._postgres.new_database(), redis=self._redis)
-        self.contenders: dict[str, Contender] = {"taskhand": Taskhand(cleanup.enter_context(stack))}
+        programs = {"taskhand": None} | {commit: install_commit(cleanup, commit) for commit in commits}
+        self._redises = [cleanup.enter_context(harness.RedisServer(real=True)) for _ in programs]
+        self.contenders: dict[str, Contender] = {}
+        for (name, program), redis in zip(programs.items(), self._redises, strict=True):
+            database_url = self._postgres.new_database()
+            stack = harness.Stack(CONFIG, model, database_url=database_url, redis=redis, program=program)
+            self.contenders[name] = Taskhand(cleanup.enter_context(stack))
         python = install_peers() if peers else Path()
         for name in peers:
             env = {
                 "DATABASE_URL": self._postgres.new_database(),
-                "REDIS_URL": self._redis.url.removesuffix("/0") + "/1",
+                "REDIS_URL": self._redises[0].url.removesuffix("/0") + "/1",
             }
             self.contenders[name] = Peer(cleanup, python, PEER_SCRIPTS[name], model.env | env)
 
@@ -122,7 +128,8 @@ class Bench:
     def measure_cpu(self, name: str, jobs: int) -> None:
         contender = self.contenders[name]
         texts = [str(next(self._numbers)) for _ in range(jobs)]
-        meters = {"cpu": contender.pids, "postgres": [self._postgres.pid], "redis": [self._redis.pid]}
+        redises = [redis.pid for redis in self._redises]
+        meters = {"cpu": contender.pids, "postgres": [self._postgres.pid], "redis": redises}
         if name == "taskhand":
             meters["api"] = contender.pids[:1]
         before = {meter: cpu_seconds(pids) for meter, pids in meters.items()}
@@ -163,6 +170,19 @@ def install_peers() -> Path:
     return folder / "bin" / "python"
 
 
+def install_commit(cleanup: ExitStack, commit: str) -> list[str]:
+    """The command of taskhand as it was then, with the libraries that it pinned."""
+    folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="taskhand-commit-")))
+    for command in (
+        ["git", "clone", "-q", "--no-checkout", REPOSITORY.resolve(), "."],
+        ["git", "checkout", "-q", "--detach", commit],
+        ["uv", "venv", "-q", "--python", sys.executable],
+        ["uv", "pip", "install", "-q", "-p", ".venv", "-c", "constraints.txt", "."],
+    ):
+        subprocess.run(command, cwd=folder, check=True)
+    return [str(folder / ".venv/bin/python"), "-m", "taskhand"]
+
+
 def report(figures: dict[str, dict[str, list[float]]]) -> None:
     def spread(values: list[float]) -> str:
         return f"{statistics.median(values):.1f} ({min(values):.1f}-{max(values):.1f})"
@@ -187,10 +207,11 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=300, help="per contender and round")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--peers", nargs="*", choices=PEER_SCRIPTS, default=list(PEER_SCRIPTS))
+    parser.add_argument("--commits", nargs="*", default=[], help="of taskhand, to measure beside this one")
     parser.add_argument("--chart", type=Path, help="also draw CPU per job into this SVG file")
     options = parser.parse_args()
     with ExitStack() as cleanup:
-        bench = Bench(cleanup, options.peers)
+        bench = Bench(cleanup, options.peers, options.commits)
         for name in bench.contenders:
             bench.measure_cpu(name, 100)  # to warm up
         bench.figures.clear()

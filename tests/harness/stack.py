@@ -33,11 +33,12 @@ class Stack:
 
     `config` is a folder, or the files of one as {relative path: text}. `model` is a `ScriptedModel`, which
     is started here if need be. The database defaults to SQLite, and `redis` to a `RedisServer` of its own.
-    In `env`, None unsets a variable.
+    In `env`, None unsets a variable. `program` is the command of another installation of taskhand.
     """
 
-    def __init__(self, config, model=None, *, database_url=None, redis=None, env=None):
+    def __init__(self, config, model=None, *, database_url=None, redis=None, env=None, program=None):
         self._cleanup = ExitStack()
+        self._program = program
         folder = tempfile.TemporaryDirectory(prefix="taskhand-stack-", ignore_cleanup_errors=True)
         self.folder = Path(self._cleanup.enter_context(folder))
         self.config = (
@@ -86,7 +87,7 @@ class Stack:
 
     def spawn(self, *args, env=None):
         """Any taskhand command, with this stack's settings."""
-        process = Process(*args, env=self.env | (env or {}), cwd=self.folder)
+        process = Process(*args, env=self.env | (env or {}), cwd=self.folder, program=self._program)
         return self._cleanup.enter_context(process)
 
     def start_api(self, *args, env=None):
