@@ -1,4 +1,4 @@
-# Prometheus alert rules for taskhand. docs/monitoring.md explains the metrics.
+# Prometheus alert rules for taskhand. docs/operate/monitoring.md explains the metrics.
 # Every API process reports the whole fleet, so each rule first takes the max over the targets.
 groups:
   - name: taskhand

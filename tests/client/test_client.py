@@ -16,7 +16,7 @@ TRIAGE = {"category": "billing", "urgency": "high", "summary": "Charged twice"}
 
 
 def test_the_examples_in_the_docs_run(settings, model, capsys):
-    page = (ROOT / "docs/client.md").read_text()
+    page = (ROOT / "docs/use/client.md").read_text()
     model.script = [{"category": "billing"}, TRIAGE, "Hello, Ada.", say("Once upon a time.").chunked(3)]
     for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(example, {"__name__": "example"})

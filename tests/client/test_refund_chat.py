@@ -1,4 +1,4 @@
-"""The refund chat of docs/approvals.md, with the worker and the API killed in the middle of an answer."""
+"""The refund chat of docs/use/approvals.md, with the worker and the API killed in the middle of an answer."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from harness import eventually
 from harness.docs import ROOT
 from taskhand.testing import Gate, call, say
 
-PAGE = (ROOT / "docs/approvals.md").read_text()
+PAGE = (ROOT / "docs/use/approvals.md").read_text()
 BACKEND, SESSION = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 HTML = (ROOT / "docs/examples/refund-chat.html").read_text()
 

@@ -19,12 +19,12 @@ TYPED = """
     ---
     Sort it.
 """
-[TERSE] = examples("docs/evals.md", "markdown")
+[TERSE] = examples("docs/datasets/evals.md", "markdown")
 GUIDE_CONFIG = {
     "agents/terse.md": TERSE,
     "agents/guided.md": TERSE + "A card that was taken is stolen.",
     "agents/reviewer.md": "Review the answer.",
-    "tools/topics.py": examples("docs/evals.md", "python")[0],
+    "tools/topics.py": examples("docs/datasets/evals.md", "python")[0],
 }
 CONFIG = {
     "taskhand.toml": "".join(

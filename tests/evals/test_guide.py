@@ -1,4 +1,4 @@
-"""docs/evals.md: its first command with no server, and the rest on one."""
+"""docs/datasets/evals.md: its first command with no server, and the rest on one."""
 
 import json
 import re
@@ -15,7 +15,7 @@ from taskhand.testing import ScriptedModel, call, say
 
 from .conftest import GUIDE_CONFIG
 
-PAGE = "docs/evals.md"
+PAGE = "docs/datasets/evals.md"
 QUESTIONS = "text,category\nWhere is the card?,card_arrival\nIt was taken.,lost_or_stolen_card\n"
 COMMANDS = [
     shlex.split(line)

@@ -103,7 +103,7 @@ def test_the_page_on_adding_taskhand_to_an_app_works(tmp_path, venv, postgres_se
         steps = [call("email_receipt", order_id=7), call("order_status", order_id=7)]
         return steps[request.round] if request.round < 2 else say(request.tool_results[-1])
 
-    page, database, port = "docs/add-to-your-app.md", postgres_server.new_database(), free_port()
+    page, database, port = "docs/start/add-to-your-app.md", postgres_server.new_database(), free_port()
     postgres_server.query("CREATE ROLE shop LOGIN")
     postgres_server.query(f"ALTER DATABASE {database.rpartition('/')[2]} OWNER TO shop")
     database = database.replace("taskhand@", "shop@")

@@ -1,4 +1,4 @@
-"""The nginx example in docs/deployment.md, in front of an API of two processes."""
+"""The nginx example in docs/operate/deployment.md, in front of an API of two processes."""
 
 import re
 import shutil
@@ -13,7 +13,7 @@ from harness import Process, Stack, eventually, free_port
 from harness.docs import ROOT
 from taskhand.testing import Gate, ScriptedModel, say
 
-PAGE = ROOT / "docs/deployment.md"
+PAGE = ROOT / "docs/operate/deployment.md"
 HEADERS = {"Authorization": "Bearer proxy-test-key"}
 
 

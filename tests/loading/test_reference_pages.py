@@ -15,7 +15,7 @@ DOCS = ROOT / "docs"
 
 
 def test_the_examples_in_the_pages_load(load):
-    text = "".join((DOCS / page).read_text() for page in ("agents.md", "tools.md", "settings.md"))
+    text = "".join((DOCS / page).read_text() for page in ("write/agents.md", "write/tools.md", "settings.md"))
     shutil.copytree(example_config(), "config")
     project = load(dict(re.findall(r"^```\w+ file=(\S+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)))
     assert project.problems == ()
@@ -27,10 +27,10 @@ def test_the_examples_in_the_pages_load(load):
 @pytest.mark.parametrize(
     ("page", "names"),
     [
-        ("agents.md", [key.name for key in fields(Agent)]),
-        ("tools.md", list(ToolOptions.__annotations__)),
+        ("write/agents.md", [key.name for key in fields(Agent)]),
+        ("write/tools.md", list(ToolOptions.__annotations__)),
         ("settings.md", list(Settings.model_fields)),
-        ("models.md", [key for key in ModelSpec.model_fields if key != "chat_only"]),
+        ("write/models.md", [key for key in ModelSpec.model_fields if key != "chat_only"]),
     ],
 )
 def test_every_key_is_documented(page, names):

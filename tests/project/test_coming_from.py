@@ -14,7 +14,7 @@ from taskhand.testing import ScriptedModel
 def test_every_row_names_a_test_that_exists():
     sources = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
     defined = set(re.findall(r"^(?:async )?def (test_\w+)", sources, re.MULTILINE))
-    page = (ROOT / "docs/coming-from.md").read_text()
+    page = (ROOT / "docs/start/coming-from.md").read_text()
     rows = re.findall(r"^\| (?!There \|).*", page, re.MULTILINE)
     assert rows
     for row in rows:

@@ -18,7 +18,7 @@ from taskhand._cli import taskhand
 from taskhand._launch.ports import is_listening
 from taskhand.testing import ScriptedModel, call, say
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def prose(page):
@@ -30,7 +30,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
     assert page.read_text().startswith("# ")
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
@@ -40,7 +40,8 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
 
 
 def test_the_manual_stays_short():
@@ -90,8 +91,8 @@ def test_the_tutorial_works_from_an_empty_folder(tmp_path):
             return call("in_stock", item="chair" if "chair" in request.user_text else "desk")
         return say({"can_ship": request.tool_results != ["0"], "reason": "By the stock."})
 
-    page, port = (ROOT / "docs/tutorial.md").read_text(), free_port()
-    init, check, run, submit, listing = "".join(examples("docs/tutorial.md", "sh")).splitlines()
+    page, port = (ROOT / "docs/start/tutorial.md").read_text(), free_port()
+    init, check, run, submit, listing = "".join(examples("docs/start/tutorial.md", "sh")).splitlines()
     with ScriptedModel(storekeeper) as model:
         env = clean_environment(model.env | {"TASKHAND_URL": f"http://127.0.0.1:{port}"})
 
@@ -118,5 +119,5 @@ def test_the_tutorial_works_from_an_empty_folder(tmp_path):
             up.wait_for("Worker .* has")
             assert json.loads(shell(submit))["can_ship"] is False
             assert shell(listing).count("storekeeper") == 2
-            assert python("-c", *examples("docs/tutorial.md", "python")).startswith("True ")
+            assert python("-c", *examples("docs/start/tutorial.md", "python")).startswith("True ")
             up.terminate()

@@ -10,7 +10,7 @@ from harness.docs import ROOT
 from taskhand._tools import ToolOptions
 
 MODULES = ["taskhand", "taskhand.errors", "taskhand.client", "taskhand.testing", "taskhand.testing.replay"]
-MANUAL = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+MANUAL = "".join(page.read_text() for page in (ROOT / "docs").rglob("*.md"))
 
 
 def exported(module):

@@ -178,7 +178,7 @@ def said(task):
 
 def test_the_guides_example(stack, company):
     env = clean_environment() | {"TASKHAND_URL": stack.url, "TASKHAND_API_KEY": company().key}
-    [example] = examples("docs/a2a.md", "python")
+    [example] = examples("docs/connect/a2a.md", "python")
     done = subprocess.run([sys.executable, "-c", example], env=env, capture_output=True, text=True)
     assert done.stdout == "Hello\n", done.stderr
 

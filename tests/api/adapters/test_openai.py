@@ -302,6 +302,6 @@ def test_a_retry_never_gets_the_answer_to_an_earlier_equal_request(client, model
 
 
 def test_the_documented_example_runs(stack, model, capsys):
-    [example] = examples("docs/openai.md", "python")
+    [example] = examples("docs/connect/openai.md", "python")
     exec(example.replace("http://127.0.0.1:8000", stack.url).replace("unused", KEY), {})
     assert capsys.readouterr().out == f"{TEXT}\n{TEXT}\n"

@@ -6,7 +6,7 @@ from harness import Stack
 from harness.docs import ROOT
 from taskhand.testing import ScriptedModel, say
 
-PAGE = (ROOT / "docs/routing.md").read_text()
+PAGE = (ROOT / "docs/write/routing.md").read_text()
 CONFIG = {
     **dict(re.findall(r"^```\w+ file=(\S+)\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)),
     "agents/team.py": """

@@ -133,7 +133,7 @@ def test_scoring_leaves_no_job_in_the_list_and_no_copy_of_the_request(stack):
 
 
 def test_the_example_in_the_page_works(stack):
-    page = (ROOT / "docs/routing.md").read_text()
+    page = (ROOT / "docs/write/routing.md").read_text()
     body = json.loads(re.search(r"-d '(.*?)'", page, re.DOTALL)[1])
     shown = json.loads(re.search(r"```json\n(.*?)```", page, re.DOTALL)[1])
     job = route(stack, **body)

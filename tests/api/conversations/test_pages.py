@@ -31,7 +31,7 @@ def examples():
 
 
 def blocks(page):
-    return re.findall(r"^```(sh|python)\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.S | re.M)
+    return re.findall(r"^```(sh|python)\n(.*?)^```", (ROOT / "docs/use" / page).read_text(), re.S | re.M)
 
 
 def run(stack, block, **env):
@@ -44,7 +44,7 @@ def run(stack, block, **env):
 def test_jobs(examples):
     job, listed = (json.loads(run(examples, block)) for block in blocks("jobs.md"))
     assert (job["output"]["category"], listed["data"]) == ("billing", [job])
-    page = (ROOT / "docs/jobs.md").read_text()
+    page = (ROOT / "docs/use/jobs.md").read_text()
     assert [name for name in JobRequest.model_fields if f"`{name}`" not in page] == []
 
 

@@ -12,7 +12,7 @@ ADMIN_KEY = "an-admin-key-for-the-tests-of-files"
 
 _FOLDER = Path(__file__).parent / "config"
 CONFIG = {name: (_FOLDER / name).read_text() for name in ("taskhand.toml", "agents/subjects.py")}
-CONFIG["agents/clerk.py"] = examples("docs/files.md", "python")[0]
+CONFIG["agents/clerk.py"] = examples("docs/use/files.md", "python")[0]
 
 
 class FileStack(Stack):

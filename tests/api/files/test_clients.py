@@ -33,7 +33,7 @@ def cli(stack, tmp_path, monkeypatch):
 
 
 def test_the_guide(stack, cli, monkeypatch):
-    [line], (_, program) = examples("docs/files.md", "sh"), examples("docs/files.md", "python")
+    [line], (_, program) = examples("docs/use/files.md", "sh"), examples("docs/use/files.md", "python")
     stack.model.reset([lambda request: call("save_summary", text=request.user_text), say("Saved.")] * 2)
     report, results = stack.folder / "report.pdf", stack.folder / "results"
     report.write_bytes(pdf("Sales rose."))

@@ -30,7 +30,7 @@ def test_the_guides_example_runs(stack, page):
     token = stack.post("/v1/conversations/ada/tokens", {"agent": "assistant"})["token"]
     done = subprocess.run(
         ["node", "--input-type=module"],
-        input=examples("docs/ag-ui.md", "js")[0],
+        input=examples("docs/connect/ag-ui.md", "js")[0],
         env=os.environ | {"TASKHAND_URL": stack.url, "TOKEN": token},
         cwd=Path(__file__).parent,
         capture_output=True,

@@ -91,7 +91,7 @@ def test_promtool_accepts_the_metrics_and_the_rules(stack):
 def test_the_rules_and_the_manual_name_the_metrics_that_exist(stack):
     served = set(re.findall(r"# TYPE (\w+)", stack.http.get("/metrics").text))
     assert set(re.findall(r"taskhand_\w+", ALERTS.read_text())) <= served
-    assert set(re.findall(r"taskhand_\w+", (ROOT / "docs/monitoring.md").read_text())) == served
+    assert set(re.findall(r"taskhand_\w+", (ROOT / "docs/operate/monitoring.md").read_text())) == served
 
 
 @needs_promtool

@@ -30,7 +30,7 @@ def put(stack, name, headers=None, **fields):
 
 
 def test_the_guides_examples_run(stack, cli, capsys):
-    [commands], [program] = (examples("docs/schedules.md", language) for language in ("sh", "python"))
+    [commands], [program] = (examples("docs/use/schedules.md", language) for language in ("sh", "python"))
     lines = commands.replace("assistant", "echo").splitlines()
     made, ran, jobs, _, _, listed, shown, _ = (cli(*shlex.split(line)[1:]) for line in lines)
     assert len(re.findall(r"(Mon|Tue|Wed|Thu|Fri) \S+ 08:30:00 CES?T", made)) == 3

@@ -96,7 +96,7 @@ def test_a_retry_survives_the_death_of_its_worker(stack, receiver):
 
 def test_the_manuals_receiver_takes_a_message_and_refuses_a_changed_one(stack, receiver, monkeypatch, capsys):
     monkeypatch.setenv("TASKHAND_WEBHOOK_SECRET", stack.env["TASKHAND_WEBHOOK_SECRET"])
-    manual = (ROOT / "docs/streams.md").read_text()
+    manual = (ROOT / "docs/use/streams.md").read_text()
     example = {}
     exec(re.search(r"```python file=receiver.py\n(.*?)```", manual, re.DOTALL)[1], example)
     job = stack.run("echo", "hi", webhook_url=receiver.url)

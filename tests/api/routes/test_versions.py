@@ -194,7 +194,7 @@ def test_figures_count_a_job_once_and_only_for_its_tenant(deploy, stack):
 
 def test_the_guide_works(deploy, stack):
     printed = []
-    for line in "".join(examples("docs/versions.md", "sh")).splitlines():
+    for line in "".join(examples("docs/operate/versions.md", "sh")).splitlines():
         words = shlex.split(line.replace("OLD", deploy.old).replace("NEW", deploy.new))[1:]
         result = CliRunner().invoke(taskhand, words, env={"TASKHAND_URL": stack.url, "TASKHAND_API_KEY": KEY})
         assert result.exit_code == 0, (line, result.output, result.exception)

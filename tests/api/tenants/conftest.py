@@ -15,7 +15,7 @@ from taskhand.testing import ScriptedModel, call, http_error, say
 
 ADMIN_KEY = "tenant-tests-admin-key-0123456789"
 SECRETS_KEY = "dGVuYW50LXRlc3RzLXNlY3JldHMta2V5LTAxMjM0NTY="
-GUIDE = (ROOT / "docs/tenants.md").read_text()
+GUIDE = (ROOT / "docs/operate/tenants.md").read_text()
 CONFIG = dict(re.findall(r"^```\w+ file=config/(\S+)\n(.*?)^```", GUIDE, re.DOTALL | re.MULTILINE)) | {
     "taskhand.toml": """
         [models.default]

@@ -29,8 +29,8 @@ def test_the_guide_ends_in_a_bill(stack, monkeypatch, capsys):
     monkeypatch.chdir(stack.folder)
     for name in ("TASKHAND_URL", "TASKHAND_ADMIN_KEY"):
         monkeypatch.setenv(name, stack.env[name])
-    make, submit, bill, erase = examples("docs/tenants.md", "sh")
-    [python] = examples("docs/tenants.md", "python")
+    make, submit, bill, erase = examples("docs/operate/tenants.md", "sh")
+    [python] = examples("docs/operate/tenants.md", "python")
 
     shell(make + submit)
     exec(python, {})

@@ -19,7 +19,7 @@ ENV = {
 @pytest.fixture(scope="package")
 def config(tmp_path_factory):
     folder = shutil.copytree(Path(__file__).with_name("config"), tmp_path_factory.mktemp("flows") / "config")
-    (folder / "agents/claims.py").write_text(examples("docs/workflows.md", "python")[0])
+    (folder / "agents/claims.py").write_text(examples("docs/write/workflows.md", "python")[0])
     return folder
 
 

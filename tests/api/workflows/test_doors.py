@@ -56,12 +56,12 @@ def test_the_manuals_examples_run(stack, client, asked, monkeypatch):
     for name in ("TASKHAND_URL", "TASKHAND_API_KEY"):
         monkeypatch.setenv(name, stack.env[name])
     names = {}
-    exec("".join(examples("docs/workflows.md", "python")[1:]), names)
+    exec("".join(examples("docs/write/workflows.md", "python")[1:]), names)
     assert client.wait(names["job"].id).output == "payment-ada: paid"
 
     job = stack.submit("claims", LARGE_CLAIM)
     question = asked(job)
-    for line in "".join(examples("docs/workflows.md", "sh")).splitlines():
+    for line in "".join(examples("docs/write/workflows.md", "sh")).splitlines():
         line = line.replace("$JOB", job["id"]).replace("$QUESTION", question["id"])
         _, _, url, *rest = shlex.split(line.replace("http://127.0.0.1:8000", stack.url))
         assert (stack.http.post(url, content=rest[-1]) if rest else stack.http.get(url)).is_success

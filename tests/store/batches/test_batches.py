@@ -556,7 +556,7 @@ def test_every_option_of_the_route_is_in_the_client_and_the_command():
 
 
 def test_the_pages_python_example_runs(stack, file, monkeypatch, capsys):
-    page = (ROOT / "docs/batches.md").read_text()
+    page = (ROOT / "docs/datasets/batches.md").read_text()
     monkeypatch.chdir(file.parent)
     monkeypatch.setenv("TASKHAND_URL", stack.url)
     monkeypatch.setenv("TASKHAND_API_KEY", KEY)

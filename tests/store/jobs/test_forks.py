@@ -127,7 +127,7 @@ def test_an_unknown_step_is_refused_with_the_nearest(stack):
 
 def test_the_documented_commands_run(stack):
     job = stack.run("clerk", "Stamp it")
-    for line in examples("docs/jobs.md", "console")[0].splitlines():
+    for line in examples("docs/use/jobs.md", "console")[0].splitlines():
         command = stack.spawn(*shlex.split(line.replace("JOB_ID", job["id"]))[2:])
         assert command.wait() == 0, command.log
     assert "Done by scripted." in command.log

@@ -9,7 +9,7 @@ from taskhand_workers.sandbox import launch
 from taskhand_workers.sandbox.blocks import extract_code
 from taskhand_workers.sandbox.interpreter import Interpreter
 
-DOCS = ROOT / "docs"
+DOCS = ROOT / "docs/write"
 confined = pytest.mark.skipif(launch.find_confinement() is None, reason="this machine cannot confine code")
 
 

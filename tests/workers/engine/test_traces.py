@@ -46,7 +46,7 @@ def collector():
 
 @pytest.mark.parametrize("with_content", [False, True])
 def test_one_trace_runs_from_the_caller_to_every_call_and_child(collector, with_content):
-    [documented] = examples("docs/monitoring.md", "dotenv")
+    [documented] = examples("docs/operate/monitoring.md", "dotenv")
     env = dict(line.split("=") for line in documented.replace("4318", str(collector.server_port)).split())
     env |= {"OTEL_BSP_SCHEDULE_DELAY": "50", "TASKHAND_TRACE_CONTENT": str(with_content)}
     with Stack(CONFIG, ScriptedModel(script), env=env) as stack:

@@ -13,7 +13,7 @@ from taskhand.testing import ScriptedModel
 
 from .scripts import RUN_CODE_ANYWHERE
 
-DOCS = ROOT / "docs"
+DOCS = ROOT / "docs/write"
 FIXTURES = Path(__file__).parent / "config"
 
 

@@ -44,7 +44,7 @@ SUM = {"type": "object", "properties": {"sum": {"type": "integer"}}, "required":
 
 @pytest.fixture
 def entries(tmp_path):
-    (tmp_path / "taskhand.toml").write_text("".join(examples("docs/models.md", "toml")))
+    (tmp_path / "taskhand.toml").write_text("".join(examples("docs/write/models.md", "toml")))
     project = load_project(Settings(config=tmp_path), {})
     assert [problem for problem in project.problems if "taskhand.toml" in str(problem)] == []
     assert project.models.keys() == PROVIDERS.keys()
@@ -53,7 +53,7 @@ def entries(tmp_path):
 
 def test_two_variables_are_enough(monkeypatch):
     pytest.importorskip("anthropic", reason="the anthropic extra is not installed")
-    page, found = (ROOT / "docs/models.md").read_text(), []
+    page, found = (ROOT / "docs/write/models.md").read_text(), []
     for name, variable, value in re.findall(r"^- `TASKHAND_MODEL=(.+?)` and `(\w+)=?(.*?)`", page, re.M):
         for other in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"):
             monkeypatch.delenv(other, raising=False)

@@ -103,7 +103,7 @@ async def test_client_and_server_hold_more_streams_than_the_sdks_own_limit(chat,
 
 
 def test_the_manuals_self_contained_examples_run():
-    page = (ROOT / "docs/testing.md").read_text()
+    page = (ROOT / "docs/write/testing.md").read_text()
     examples = [code for code in re.findall(r"```python\n(.*?)```", page, re.S) if "subprocess" not in code]
     assert examples
     for code in examples:

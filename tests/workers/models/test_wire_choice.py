@@ -103,7 +103,7 @@ def test_the_example_model_is_one_that_openai_still_serves():
     assert "gpt-5-mini" in shutdowns
     files = [
         ROOT / "README.md",
-        *ROOT.glob("docs/*.md"),
+        *ROOT.glob("docs/**/*.md"),
         *ROOT.glob("config/*.toml"),
         *ROOT.glob("taskhand/**/*.py"),
     ]

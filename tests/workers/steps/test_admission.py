@@ -22,7 +22,7 @@ ENTRIES = {
     "moody": "",
     "unpriced": "",
 }
-PAGE = (ROOT / "docs/limits-and-budgets.md").read_text()
+PAGE = (ROOT / "docs/datasets/limits-and-budgets.md").read_text()
 EXAMPLES = dict(re.findall(r"```(\w+)\n(.*?)```", PAGE, re.DOTALL))
 CONFIG = {
     "taskhand.toml": EXAMPLES["toml"]

@@ -67,7 +67,7 @@ def port():
 
 @pytest.fixture(scope="module")
 def stack(port):
-    [toml], [agent] = examples("docs/tools.md", "toml"), examples("docs/tools.md", "markdown")
+    [toml], [agent] = examples("docs/write/tools.md", "toml"), examples("docs/write/tools.md", "markdown")
     config = {
         "taskhand.toml": toml.replace('"python"', f'"{sys.executable}"')
         + f'[mcp.web]\nurl = "http://127.0.0.1:{port}/mcp"\n'

@@ -15,7 +15,7 @@ from taskhand._store.records.memory import entries
 from taskhand.testing import Gate, ScriptedModel, call, http_error, say
 
 URL = "/v1/agents/clerk/memory"
-PAGE = (ROOT / "docs/memory.md").read_text()
+PAGE = (ROOT / "docs/write/memory.md").read_text()
 CONFIG = {
     **dict(re.findall(r"^```\w+ file=(\S+)\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)),
     "agents/clerk.md": "---\nmemory_enabled: true\ntools: [look, jam, note_then_die]\n---\nYou help.",

@@ -1,4 +1,4 @@
-"""The recipes of docs/frameworks.md with the real packages, all on one stack and through one `kill -9`."""
+"""The recipes of docs/write/frameworks.md with the real packages, on one stack and through one `kill -9`."""
 
 import os
 import re
@@ -22,7 +22,9 @@ PACKAGES = {
 RECIPES = os.environ.get("RECIPES", "").split() or list(PACKAGES)[:-1]
 IS_MIXED = {"pydantic_ai", "langchain"} <= set(RECIPES)
 FILES = dict(
-    re.findall(r"^```\w+ file=(\S+)\n(.*?)^```", (ROOT / "docs/frameworks.md").read_text(), re.DOTALL | re.M)
+    re.findall(
+        r"^```\w+ file=(\S+)\n(.*?)^```", (ROOT / "docs/write/frameworks.md").read_text(), re.DOTALL | re.M
+    )
 )
 MIXED = {
     "agents/front_desk.py": '''
