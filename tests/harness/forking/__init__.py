@@ -1,4 +1,4 @@
-"""The tests' side of `fork_server.py`."""
+"""The tests' side of `server.py`."""
 
 import json
 import os
@@ -21,7 +21,7 @@ class ForkServer:
     def fork(self, **request):
         with self._lock:
             self._server = self._server or subprocess.Popen(
-                [sys.executable, "-P", Path(__file__).with_name("fork_server.py")],
+                [sys.executable, "-P", Path(__file__).with_name("server.py")],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=self._env,
