@@ -51,9 +51,8 @@ def saving(tx: Transaction, batch: BatchRow) -> Iterator[BatchRow]:
 @contextmanager
 def changing(tx: Transaction, batch_id: str) -> Iterator[BatchRow]:
     """`saving`, for a change from outside, of which the feeders must hear."""
-    tx.flush()
     tx.outbox.topics.add(TOPIC)
-    with saving(tx, reading.get(tx.connection, batch_id)) as batch:
+    with saving(tx, tx.read(reading.get, batch_id)) as batch:
         yield batch
 
 
@@ -118,8 +117,7 @@ def set_webhook(tx: Transaction, batch: BatchRow, url: str) -> None:
 def is_out_of_money(tx: Transaction, batch: BatchRow) -> bool:
     if batch.budget_usd is None:
         return False
-    tx.flush()
-    budget = budgets.get(tx.connection, batch.id)
+    budget = tx.read(budgets.get, batch.id)
     return budget is not None and budget.exhausted
 
 
@@ -136,8 +134,7 @@ def follow_cap(tx: Transaction, batch: BatchRow, *, may_be_held: bool) -> None:
 def set_budget(tx: Transaction, batch: BatchRow, budget_usd: float) -> None:
     """The next pass of a feeder brings the rows that are under way within a first one: see `covering`."""
     _require(batch, "given a budget", "running", "paused", "finished")
-    tx.flush()
-    budget = budgets.get(tx.connection, batch.id)
+    budget = tx.read(budgets.get, batch.id)
     spent_usd = budget.spent_usd if budget else (batch.usage or {}).get("cost_usd") or 0.0
     if budget_usd <= spent_usd:
         message = f"The batch has already spent ${spent_usd:.6g}. Give a budget above that."

@@ -94,8 +94,7 @@ def _pass(tx: Transaction, specs: Mapping[str, AgentSpec]) -> _FollowUp:
                 collecting.collect(tx, batch, row)
         for batch in batches.values():
             collecting.conclude(tx, batch)
-        tx.flush()
-        windows = reading.windows(tx.connection)
+        windows = tx.read(reading.windows)
         for batch in batches.values():
             window = windows[batch.id]
             control.follow_cap(tx, batch, may_be_held=bool(window.children or "budget" in window.waiting))

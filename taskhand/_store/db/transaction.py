@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Mapping
 from operator import itemgetter
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 
@@ -24,6 +24,7 @@ from taskhand._store.db.tables.conversations import (
 from taskhand._store.db.tables.jobs import JOB, JOB_COLUMNS, JobRow, WholeJob
 
 T = TypeVar("T")
+P = ParamSpec("P")
 
 # All that most steps change of their job.
 _PROGRESS = (
@@ -120,6 +121,10 @@ class Transaction:
             self.execute(CONVERSATION.update().where(CONVERSATION.c.id.in_(new)).values(created_at=self.now))
         return None
 
+    def lock_shared(self) -> None:
+        """One lock serves all that conversations share, since two could deadlock."""
+        self.dialect.lock_name(self.connection, "shared")
+
     def _take(self, conversations: list[Row], jobs: list[Row]) -> None:
         for row in conversations:
             self.terms[tenancy.owner(row["id"])] = Terms(row.pop("is_capped"), row.pop("secrets_set_at"))
@@ -189,6 +194,11 @@ class Transaction:
         """Run a statement that sees all changes so far. It costs round trips: keep it off the common path."""
         self.flush()
         return self.connection.execute(statement, parameters)
+
+    def read(self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """`execute`, for a function that takes a connection."""
+        self.flush()
+        return query(self.connection, *args, **kwargs)
 
     def peek(self, query: sa.Executable, parameters: Any) -> sa.CursorResult[Any]:
         """Read what no lock guards and this transaction does not change."""

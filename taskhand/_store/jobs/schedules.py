@@ -67,7 +67,7 @@ def lock_name(tx: Transaction, name: str) -> ScheduleRow | None:
     """The schedule; if there is none, nobody else can make one until the commit."""
     if found := first_record(ScheduleRow, tx.execute(_named(name).with_for_update())):
         return found
-    tx.dialect.lock_name(tx.connection, "shared")  # as budgets do: two locks could deadlock
+    tx.lock_shared()
     return first_record(ScheduleRow, tx.execute(_named(name).with_for_update()))
 
 
@@ -160,8 +160,7 @@ def _refused(tx: Transaction, schedule: ScheduleRow, refusal: TaskhandError) -> 
 
 def _require_rights(tx: Transaction, new: NewJob) -> None:
     """A tick may do what the key that put the schedule could do now."""
-    tx.flush()
-    if (key := keys.find(tx.connection, "name", new.key_name or "")) is None:
+    if (key := tx.read(keys.find, "name", new.key_name or "")) is None:
         return
     if key.revoked_at is not None:
         message = f'Its key "{key.name}" has been revoked. Put the schedule again with another.'

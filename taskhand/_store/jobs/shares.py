@@ -73,7 +73,7 @@ def admit(tx: Transaction, job: JobRow, max_running: int | None) -> bool:
 
     def lock() -> dict[str, int]:
         tx.flush()
-        tx.dialect.lock_name(tx.connection, "shared")  # as budgets do: two locks could deadlock
+        tx.lock_shared()
         return {}
 
     running = tx.shared(_RUNNING_OF_ONE, lock)

@@ -97,7 +97,7 @@ def set_limit(tx: Transaction, budget_id: str, limit_usd: float) -> None:
 
 def delete(tx: Transaction, budget_id: str) -> None:
     """Once no job that it covers can run again."""
-    tx.dialect.lock_name(tx.connection, "shared")
+    tx.lock_shared()
     tx.execute(BUDGET.delete().where(BUDGET.c.id == budget_id))
 
 
@@ -290,7 +290,7 @@ def _locked(tx: Transaction, budget_id: str) -> BudgetRow:
     def read() -> BudgetRow:
         budget = get(tx.connection, budget_id)
         if budget is not None and budget.conversation_id is None:
-            tx.dialect.lock_name(tx.connection, "shared")
+            tx.lock_shared()
             budget = get(tx.connection, budget_id)
         if budget is None:
             raise LookupError(f'There is no budget "{budget_id}".')

@@ -56,8 +56,7 @@ def headers(connection: sa.Connection, settings: Settings, id: str, url: str) ->
 
 def put(tx: Transaction, settings: Settings, subscriber: SubscriberRow) -> bool:
     """Whether it is new, or has a new URL. The write must lock the job."""
-    tx.flush()
-    urls = {one.id: one.url for one in of_task(tx.connection, subscriber.job_id, subscriber.attempt)}
+    urls = {one.id: one.url for one in tx.read(of_task, subscriber.job_id, subscriber.attempt)}
     if subscriber.id not in urls and len(urls) >= MAX_SUBSCRIBERS:
         raise InvalidInputError(f"A task may have {MAX_SUBSCRIBERS} push configurations. Delete one.")
     tx.upsert(SUBSCRIBER, dict(vars(subscriber)))

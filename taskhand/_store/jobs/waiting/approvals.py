@@ -64,8 +64,7 @@ def decide(
     decided_by: str | None = None,
 ) -> ApprovalRow:
     """The write must lock the approval's job."""
-    tx.flush()
-    approval = get(tx.connection, approval_id)
+    approval = tx.read(get, approval_id)
     if approval.status != "pending":
         raise ConflictError(f"The approval is already {approval.status}.", code="already_decided")
     if status != "expired" and approval.expires_at is not None and approval.expires_at <= tx.now:

@@ -65,8 +65,7 @@ def holding_up(connection: sa.Connection, job: JobRow, now: float) -> WaitRow | 
 
 def answer_within(tx: Transaction, job: JobRow, content: Any) -> bool:
     """Answer the oldest open question of the job and its descendants, if there is one."""
-    tx.flush()
-    if (question := _oldest_open(tx.connection, job.conversation_id, job.id, tx.now)) is not None:
+    if (question := tx.read(_oldest_open, job.conversation_id, job.id, tx.now)) is not None:
         waits.answer(tx, question.id, answers.read(question.schema or {}, content))
     return question is not None
 
@@ -97,8 +96,7 @@ def take(tx: Transaction, message: Message) -> WholeJob | None:
     waits.answer(tx, question.id, answers.read(question.schema or {}, message.content))
     if key is not None:
         tx.update(WAIT, {"id": question.id, "answer_key": f"{key}:{message.request_hash}"})
-    tx.flush()
-    return reading.get(tx.connection, turn_id)
+    return tx.read(reading.get, turn_id)
 
 
 def _is_next(tx: Transaction, turn_id: str, job_id: str, after: int) -> bool:

@@ -84,7 +84,7 @@ def elect_specs(tx: Transaction) -> None:
     unless a live worker serves its queue: then it was removed.
     """
     tx.flush()
-    tx.dialect.lock_name(tx.connection, "shared")  # as budgets do: two locks could deadlock
+    tx.lock_shared()
     _forget(tx, WORKER.c.seen_at < tx.now - FORGET_AFTER_SECONDS)
     tx.execute(RECEIPT.delete().where(RECEIPT.c.worker_id.not_in(sa.select(WORKER.c.id))))
     live = tx.execute(_OFFERS, {"now": tx.now}).all()

@@ -42,7 +42,7 @@ def erased_among(connection: sa.Connection, names: Collection[str]) -> list[str]
 def lock(tx: Transaction, name: str) -> TenantRow | None:
     """Nobody else can make, change or erase a tenant until the commit."""
     tx.flush()
-    tx.dialect.lock_name(tx.connection, "shared")  # as budgets do: two locks could deadlock
+    tx.lock_shared()
     return find(tx.connection, name)
 
 

@@ -70,7 +70,6 @@ def holders(connection: sa.Connection, column: sa.ColumnElement[Any], after: str
 
 def reseal(tx: Transaction, settings: Settings, column: sa.ColumnElement[Any], row: Holder) -> bool | None:
     """Encrypt it with the first key. Gives whether some key opened it, or `None` if there is no URL."""
-    tx.flush()
     if column.table is TENANT:  # whoever changes one writes its whole row
         tenants.lock(tx, row.id)
     [key] = column.table.primary_key
