@@ -64,8 +64,9 @@ async def advance(store: Store, catalog: Catalog, batches: Sequence[BatchRow]) -
     retrying = [
         control.write(store, partial(_retry, due=due, specs=specs), due[2]) for due in follow_up.retry
     ]
-    cancelling = [store.write(partial(_cancel, job_id=job_id), job_id=job_id) for job_id in follow_up.cancel]
-    waking = [store.write(partial(_wake, job_id=job_id), job_id=job_id) for job_id in follow_up.wake]
+    cancel = partial(lifecycle.cancel, message="Its batch was cancelled.")
+    cancelling = [store.write_job(job_id, cancel) for job_id in follow_up.cancel]
+    waking = [store.write_job(job_id, lifecycle.wake) for job_id in follow_up.wake]
     await asyncio.gather(*retrying, *cancelling, *waking)
 
 
@@ -258,13 +259,3 @@ def _goes_on(tx: Transaction, job: JobRow, spec: AgentSpec) -> bool:
         STEP.c.kind.not_in(("model", "approval", steps.NOTE)),
     )
     return tx.execute(effects.limit(1)).first() is not None
-
-
-def _wake(tx: Transaction, job_id: str) -> None:
-    if tx.has_job(job_id):
-        lifecycle.wake(tx, tx.job(job_id))
-
-
-def _cancel(tx: Transaction, job_id: str) -> None:
-    if tx.has_job(job_id):
-        lifecycle.cancel(tx, tx.job(job_id), "Its batch was cancelled.")

@@ -15,6 +15,7 @@ from taskhand._store.db import outages
 from taskhand._store.db.blobs import Blobs
 from taskhand._store.db.dialect import open_dialect
 from taskhand._store.db.dialect.base import CONNECTIONS
+from taskhand._store.db.tables.jobs import JobRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.db.writer import Write, Writer
 from taskhand.errors import UnavailableError
@@ -59,6 +60,12 @@ class Store:
         future: asyncio.Future[T] = self._loop.create_future()
         self._writer.submit(Write(apply, conversation_id, job_id, create, size, future))
         return future
+
+    def write_job(
+        self, job_id: str, change: Callable[[Transaction, JobRow], object]
+    ) -> "asyncio.Future[object]":
+        """`write`, for a job that may have been deleted. Then nothing happens."""
+        return self.write(lambda tx: tx.has_job(job_id) and change(tx, tx.job(job_id)), job_id=job_id)
 
     def require_pace(self) -> None:
         """Before work that can be refused. Callers who give up and ask again would only add to the wait."""

@@ -111,8 +111,9 @@ class _Erasure:
         """Last first, so that no turn is promoted only to be cancelled."""
         open_jobs = sa.select(JOB.c.id).filter_by(tenant=self._name, finished_at=None, parent_id=None)
         rest = page = open_jobs.order_by(JOB.c.id.desc()).limit(JOBS_AT_ONCE)
+        cancel = partial(lifecycle.cancel, message="Its tenant was erased.")
         while ids := await self._ids(rest):
-            await asyncio.gather(*(self._store.write(partial(_cancel, job_id=id), job_id=id) for id in ids))
+            await asyncio.gather(*(self._store.write_job(id, cancel) for id in ids))
             rest = page.where(JOB.c.id < ids[-1])
 
     async def _sweep(self, table: sa.Table) -> bool:
@@ -154,11 +155,6 @@ async def _politely(step: Callable[[], Awaitable[T]]) -> T:
     if result := await step():
         await asyncio.sleep(time.monotonic() - began)  # half the time is left to other work
     return result
-
-
-def _cancel(tx: Transaction, job_id: str) -> None:
-    if tx.has_job(job_id):
-        lifecycle.cancel(tx, tx.job(job_id), "Its tenant was erased.")
 
 
 def _stop_batch(tx: Transaction, batch_id: str) -> None:
