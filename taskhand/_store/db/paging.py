@@ -6,8 +6,6 @@ from functools import reduce
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import sqlalchemy as sa
-from sqlalchemy.ext.compiler import compiles
-from sqlalchemy.sql.functions import FunctionElement
 
 from taskhand._core import jsonio
 from taskhand._store.db import scope
@@ -24,8 +22,8 @@ class Page(NamedTuple, Generic[T]):
     more: bool
 
 
-def take(items: Iterable[T], limit: int) -> Page[T]:
-    """Of JSON values that are made as they are asked for."""
+def take(items: Iterable[T], limit: int, *, more: bool = False) -> Page[T]:
+    """Of JSON values that are made as they are asked for. `more` says that others follow them."""
     taken: list[T] = []
     size = 0
     for item in items:
@@ -33,7 +31,7 @@ def take(items: Iterable[T], limit: int) -> Page[T]:
             return Page(taken, more=True)
         taken.append(item)
         size += len(jsonio.dump_bytes(item))
-    return Page(taken, more=False)
+    return Page(taken, more)
 
 
 def read(
@@ -44,25 +42,19 @@ def read(
     They are measured in the database, so what is left off is never loaded.
     """
     query = query.where(*scope.only(*query.columns_clause_froms))
-    fitting = connection.scalar(_count_fitting(query, limit, large))
+    size = reduce(operator.add, (_byte_length(connection, value) for value in large))
+    fitting = connection.scalar(_count_fitting(query, limit, size))
     # Rows may come between the two statements, so only the second can say that there are no more.
     rows = records(row, connection.execute(query.limit(fitting or limit + 1)))
     return Page(rows[:limit], more=bool(rows and fitting) or len(rows) > limit)
 
 
-def _count_fitting(
-    query: sa.Select[Any], limit: int, large: Iterable[sa.ColumnElement[Any]]
-) -> sa.Select[Any]:
+def _count_fitting(query: sa.Select[Any], limit: int, row_size: sa.ColumnElement[int]) -> sa.Select[Any]:
     """It gives nothing if all rows fit. Only keys are sorted, and measuring stops where the page does."""
     [table] = query.columns_clause_froms
     keys = query.with_only_columns(*table.primary_key).limit(limit + 1).subquery()
     same_row = (column == keys.c[column.name] for column in table.primary_key)
-    size = (
-        sa.select(reduce(operator.add, map(_ByteLength, large)))
-        .select_from(table)
-        .where(*same_row)
-        .correlate(keys)
-    )
+    size = sa.select(row_size).select_from(table).where(*same_row).correlate(keys)
     sizes = sa.select(size.scalar_subquery().label("size")).select_from(keys).subquery()
     earlier = sa.select(
         sa.func.count().over(rows=(None, -1)).label("number"),
@@ -72,16 +64,8 @@ def _count_fitting(
     return sa.select(earlier.c.number).where(is_full).limit(1)
 
 
-class _ByteLength(FunctionElement[int]):
+def _byte_length(connection: sa.Connection, value: sa.ColumnElement[Any]) -> sa.ColumnElement[int]:
     """Of a text or a document; 0 for null."""
-
-    type = sa.BigInteger()
-    inherit_cache = True
-
-
-@compiles(_ByteLength)
-def _byte_length(element: _ByteLength, compiler: Any, **options: Any) -> str:
-    value = compiler.process(element.clauses, **options)
-    if compiler.dialect.name == "sqlite":
-        return f"coalesce(length(CAST({value} AS BLOB)), 0)"
-    return f"coalesce(octet_length(CAST({value} AS text)), 0)"
+    if connection.dialect.name == "sqlite":
+        return sa.func.coalesce(sa.func.length(sa.cast(value, sa.LargeBinary)), 0)
+    return sa.func.coalesce(sa.func.octet_length(sa.cast(value, sa.Text)), 0)

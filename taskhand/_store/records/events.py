@@ -43,23 +43,20 @@ _LAST_ID = sa.select(CONVERSATION.c.events).where(CONVERSATION.c.id == _ID)
 
 
 def of_job(connection: sa.Connection, job_id: str, after: int, limit: int) -> list[JsonObject]:
-    return _documents(connection, "job", _read(connection, "job", job_id, after, limit).items)
+    return list(_documents(connection, "job", _read(connection, "job", job_id, after, limit).items))
 
 
 def of_conversation(
     connection: sa.Connection, conversation_id: str, after: int, limit: int
 ) -> list[JsonObject]:
     found = _read(connection, "conversation", conversation_id, after, limit)
-    return _documents(connection, "conversation", found.items)
+    return list(_documents(connection, "conversation", found.items))
 
 
 def page(connection: sa.Connection, of: Of, id: str, after: int, limit: int) -> paging.Page[JsonObject]:
     """For a list. A stream asks for few events at a time, and so needs no measuring."""
     rows, more = _read(connection, of, id, after, limit, is_measured=True)
-    found, left_off = paging.take(
-        (_event(connection, of, row) for row in _with_states(connection, rows)), limit
-    )
-    return paging.Page(found, more or left_off)
+    return paging.take(_documents(connection, of, rows), limit, more=more)
 
 
 def last_id(connection: sa.Connection, conversation_id: str) -> int:
@@ -92,8 +89,8 @@ def _read(
     return paging.Page(list(islice(found, limit)), more or next(found, None) is not None)
 
 
-def _documents(connection: sa.Connection, of: Of, rows: Sequence[EventRow]) -> list[JsonObject]:
-    return [_event(connection, of, row) for row in _with_states(connection, rows)]
+def _documents(connection: sa.Connection, of: Of, rows: Sequence[EventRow]) -> Iterator[JsonObject]:
+    return (_event(connection, of, row) for row in _with_states(connection, rows))
 
 
 def _with_states(connection: sa.Connection, rows: Sequence[EventRow]) -> Iterator[EventRow]:

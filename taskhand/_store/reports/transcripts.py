@@ -95,8 +95,7 @@ def page(
             raise InvalidInputError("cursor: the job has no such step.", code="invalid_cursor")
         query = query.where(sa.tuple_(STEP.c.position, STEP.c.key) > (position, after))
     found, more = paging.read(connection, StepRow, query, limit, *STEP.c["input", "output", "error"])
-    documents, left_off = paging.take(_documents(connection, job, spec, found, whole_requests), limit)
-    return paging.Page(documents, more or left_off)
+    return paging.take(_documents(connection, job, spec, found, whole_requests), limit, more=more)
 
 
 def get(connection: sa.Connection, job: JobRow, spec: AgentSpec, key: str) -> JsonObject:
