@@ -14,7 +14,7 @@ from taskhand._store.batches import holding
 from taskhand._store.db import paging, scope
 from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.batches import ACTIVE, BATCH, BATCH_ROW, UNSETTLED, BatchRow, ItemRow
-from taskhand._store.db.tables.columns import one_record, records
+from taskhand._store.db.tables.columns import filters, one_record, records
 from taskhand._store.db.tables.fleet import WORKER
 from taskhand._store.db.tables.jobs import JOB
 from taskhand._store.records import budgets, steps
@@ -89,8 +89,7 @@ def page(
 ) -> paging.Page[BatchRow]:
     """Newest first."""
     query = sa.select(BATCH).where(_VISIBLE if status is None else BATCH.c.status == status)
-    if agents is not None:
-        query = query.where(BATCH.c.agent.in_(agents))
+    query = query.where(*filters(BATCH, agent=agents))
     if only_evals:
         query = query.where(BATCH.c.plan.is_not(None))
     if before is not None:

@@ -10,7 +10,7 @@ from taskhand._core.jobs.options import JobOptions
 from taskhand._core.schemas.jobs import Turns
 from taskhand._store.db import paging, scope
 from taskhand._store.db.dialect import Dialect
-from taskhand._store.db.tables.columns import first_record, names_of, one_record, unknown
+from taskhand._store.db.tables.columns import filters, first_record, names_of, one_record, unknown
 from taskhand._store.db.tables.conversations import CONVERSATION
 from taskhand._store.db.tables.jobs import (
     FINISHED,
@@ -108,8 +108,7 @@ def _finished_and_open(query: sa.Select[Any], limit: int) -> sa.Select[Any]:
 
 
 def matching(dialect: Dialect, query: Query, wanted: JobFilter) -> Query:
-    query = query.where(JOB.c.kind == "agent")
-    query = query.where(*(JOB.c[name] == value for name, value in wanted.equal.items() if value is not None))
+    query = query.where(*filters(JOB, kind="agent", agent=wanted.agents), *filters(JOB, **wanted.equal))
     metadata = _CLIENT_METADATA if wanted.is_clients_metadata else JOB.c.meta
     query = query.where(*(dialect.json_has(metadata, key, value) for key, value in wanted.metadata.items()))
     if wanted.version is not None:
@@ -118,8 +117,6 @@ def matching(dialect: Dialect, query: Query, wanted: JobFilter) -> Query:
         query = query.where(JOB.c.turn.is_not(None), JOB.c.batch_id.is_(None))
     if wanted.turns == "last":
         query = query.where(JOB.c.turn == _LAST_TURN.scalar_subquery())
-    if wanted.agents is not None:
-        query = query.where(JOB.c.agent.in_(wanted.agents))
     # An id begins with its time, so a range of ids, with slack for clocks, spares an index.
     if wanted.created_after is not None:
         query = query.where(JOB.c.created_at >= wanted.created_after)

@@ -10,7 +10,7 @@ from taskhand._core import jsonio, tenancy
 from taskhand._core.schemas.schedules import ScheduleRequest, TickOutcome
 from taskhand._core.spec import name_in
 from taskhand._store.db import paging
-from taskhand._store.db.tables.columns import first_record, one_record, records
+from taskhand._store.db.tables.columns import filters, first_record, one_record, records
 from taskhand._store.db.tables.jobs import JOB, OPEN_OF_SCHEDULE, WholeJob
 from taskhand._store.db.tables.schedules import SCHEDULE, ScheduleRow
 from taskhand._store.db.transaction import Transaction
@@ -46,9 +46,7 @@ def page(
     connection: sa.Connection, *, agents: Collection[str] | None, after: str | None, limit: int
 ) -> paging.Page[ScheduleRow]:
     """By name."""
-    query = sa.select(SCHEDULE).where(SCHEDULE.c.name > (after or ""))
-    if agents is not None:
-        query = query.where(SCHEDULE.c.agent.in_(agents))
+    query = sa.select(SCHEDULE).where(SCHEDULE.c.name > (after or ""), *filters(SCHEDULE, agent=agents))
     return paging.read(connection, ScheduleRow, query.order_by(SCHEDULE.c.name), limit, SCHEDULE.c.request)
 
 

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from taskhand._core import tenancy
 from taskhand._core.jsonio import JsonObject, timestamp
 from taskhand._store.db import scope
+from taskhand._store.db.tables.columns import filters
 from taskhand._store.db.tables.counters import REOPENED, TALLY, TENANT_USAGE, USAGE
 from taskhand._store.db.tables.jobs import JobRow
 from taskhand._store.db.transaction import Transaction
@@ -91,18 +92,12 @@ def usage(
         for name in AMOUNTS
     ]
     query = sa.select(*groups, *sums).group_by(*groups).order_by(*groups).offset(offset).limit(limit)
-    if (tenant := scope.TENANT.get()) is not None:
-        query = query.where(_ALL_USAGE.c.tenant == tenant)
+    query = query.where(*filters(_ALL_USAGE, tenant=scope.TENANT.get()))
+    query = query.where(*filters(_ALL_USAGE, agent=wanted.agents, model=wanted.model, tenant=wanted.tenants))
     if wanted.since is not None:
         query = query.where(_ALL_USAGE.c.day >= (wanted.since - _FIRST_DAY).days)
     if wanted.until is not None:
         query = query.where(_ALL_USAGE.c.day <= (wanted.until - _FIRST_DAY).days)
-    if wanted.agents is not None:
-        query = query.where(_ALL_USAGE.c.agent.in_(wanted.agents))
-    if wanted.model is not None:
-        query = query.where(_ALL_USAGE.c.model == wanted.model)
-    if wanted.tenants is not None:
-        query = query.where(_ALL_USAGE.c.tenant.in_(wanted.tenants))
     rows = [dict(row) for row in connection.execute(query).mappings()]
     if "day" in group_by:
         for row in rows:

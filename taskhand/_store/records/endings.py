@@ -10,6 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from taskhand._store.db import scope
+from taskhand._store.db.tables.columns import filters
 from taskhand._store.db.tables.counters import ENDINGS, ENDINGS_MARK
 from taskhand._store.db.tables.jobs import JOB, JobRow
 from taskhand._store.db.tables.tenants import TENANT
@@ -99,7 +100,7 @@ def by_interval(
     rows = sa.union_all(jobs, sums.filter_by(tenant=tenant, every_seconds=every)).subquery()
     query = _summed(rows, starts.step, "status", "up_to_ms")
     within: dict[int, Counter[str]] = defaultdict(Counter)
-    for row in connection.execute(query if agents is None else query.where(rows.c.agent.in_(agents))):
+    for row in connection.execute(query.where(*filters(rows, agent=agents))):
         amounts = within[min(row.at, starts[-1])]
         amounts.update({row.status: row.jobs, **{name: getattr(row, name) for name in _SPENT}})
         if row.status == "succeeded":

@@ -19,7 +19,7 @@ from taskhand._core.settings import Settings
 from taskhand._store.db import scope
 from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.batches import BATCH
-from taskhand._store.db.tables.columns import one_record, records, unknown
+from taskhand._store.db.tables.columns import filters, one_record, records, unknown
 from taskhand._store.db.tables.jobs import JOB, JobRow, WholeJob
 from taskhand._store.db.tables.keys import KEY
 from taskhand._store.db.tables.tenants import TENANT
@@ -208,10 +208,7 @@ def page(
     limit: int,
 ) -> list[WebhookRow]:
     """Newest first, without their data. In `equal`, `None` matches anything."""
-    query = sa.select(*_SHOWN).where(*scope.only(WEBHOOK))
-    query = query.where(*(WEBHOOK.c[name] == value for name, value in equal.items() if value is not None))
-    if agents is not None:
-        query = query.where(WEBHOOK.c.agent.in_(agents))
+    query = sa.select(*_SHOWN).where(*scope.only(WEBHOOK), *filters(WEBHOOK, agent=agents, **equal))
     if before is not None:
         query = query.where(WEBHOOK.c.id < before)
     rows = connection.execute(query.order_by(WEBHOOK.c.id.desc()).limit(limit))

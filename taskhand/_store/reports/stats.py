@@ -12,6 +12,7 @@ from taskhand._core.jsonio import JsonObject, timestamp
 from taskhand._core.schemas.jobs import FINAL_STATUSES
 from taskhand._store.db import scope
 from taskhand._store.db.dialect import Dialect
+from taskhand._store.db.tables.columns import filters
 from taskhand._store.db.tables.counters import REOPENED, SAMPLE
 from taskhand._store.db.tables.jobs import JOB, PRIVATE_QUEUE_PREFIX, RUNNING
 from taskhand._store.db.transaction import Transaction
@@ -114,9 +115,7 @@ def _take_back_retried(
     """So that a job counts once, as it stands now, and not at the end of each attempt."""
     group = (REOPENED.c.minute, REOPENED.c.status)
     reopened = sa.select(*group, sa.func.sum(REOPENED.c.jobs))
-    reopened = reopened.where(REOPENED.c.minute >= starts[0] // _MINUTE)
-    if agents is not None:
-        reopened = reopened.where(REOPENED.c.agent.in_(agents))
+    reopened = reopened.where(REOPENED.c.minute >= starts[0] // _MINUTE, *filters(REOPENED, agent=agents))
     for minute, status, jobs in connection.execute(reopened.group_by(*group)):
         for mark in marks[bisect_right(starts, minute * _MINUTE) :]:
             mark[status] -= int(jobs)

@@ -1,7 +1,7 @@
 """A row is a dataclass, and its table follows from the annotations."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import fields
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
@@ -65,6 +65,15 @@ def one_record(row: type[R], result: sa.Result[Any], noun: str, id: str) -> R:
 
 def unknown(noun: str, id: str) -> NotFoundError:
     return NotFoundError(f'There is no {noun} "{tenancy.plain(id)}".', code=f"unknown_{noun}")
+
+
+def filters(table: sa.FromClause, **wanted: str | Collection[str] | None) -> list[sa.ColumnElement[bool]]:
+    """A caller's filters, by column: one value, any of several, or `None` for no filter."""
+    return [
+        table.c[name] == value if isinstance(value, str) else table.c[name].in_(value)
+        for name, value in wanted.items()
+        if value is not None
+    ]
 
 
 def partial_index(name: str, *columns: str | sa.TextClause, where: str, unique: bool = False) -> sa.Index:

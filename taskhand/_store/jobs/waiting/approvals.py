@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from taskhand._core.jobs import step_keys
 from taskhand._core.jsonio import JsonObject
 from taskhand._store.db import paging
-from taskhand._store.db.tables.columns import one_record
+from taskhand._store.db.tables.columns import filters, one_record
 from taskhand._store.db.tables.conversations import CONVERSATION
 from taskhand._store.db.tables.jobs import APPROVAL, PENDING, ApprovalRow, JobRow
 from taskhand._store.db.transaction import Transaction
@@ -105,10 +105,7 @@ def page(
     query = sa.select(APPROVAL).where(
         sa.text(PENDING) if status == "pending" else APPROVAL.c.status == status
     )
-    if job_id is not None:
-        query = query.where(APPROVAL.c.job_id == job_id)
-    if conversation_id is not None:
-        query = query.where(APPROVAL.c.conversation_id == conversation_id)
+    query = query.where(*filters(APPROVAL, job_id=job_id, conversation_id=conversation_id))
     if agents is not None:  # by the conversation's agent, since a child's approval is its root's business
         own = CONVERSATION.c.id == APPROVAL.c.conversation_id
         query = query.where(sa.exists().where(own, CONVERSATION.c.agent.in_(agents)))

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from taskhand._core.jobs import answers
 from taskhand._core.spec import name_in
 from taskhand._store.db import paging
-from taskhand._store.db.tables.columns import first_record
+from taskhand._store.db.tables.columns import filters, first_record
 from taskhand._store.db.tables.conversations import CONVERSATION, EVENT
 from taskhand._store.db.tables.jobs import JOB, JobRow, WholeJob
 from taskhand._store.db.tables.waits import OPEN_QUESTION, WAIT, WaitRow
@@ -44,11 +44,9 @@ def page(
     limit: int,
 ) -> paging.Page[WaitRow]:
     """Oldest first."""
-    query = sa.select(WAIT).where(_with_status(status, now))
+    query = sa.select(WAIT).where(_with_status(status, now), *filters(WAIT, conversation_id=conversation_id))
     if job is not None:
         query = query.where(_asked_within(job.conversation_id, job.id, _with_status(status, now)))
-    if conversation_id is not None:
-        query = query.where(WAIT.c.conversation_id == conversation_id)
     if agents is not None:
         own = CONVERSATION.c.id == WAIT.c.conversation_id
         query = query.where(sa.exists().where(own, CONVERSATION.c.agent.in_(agents)))

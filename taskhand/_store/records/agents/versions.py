@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from taskhand._core.jsonio import fingerprint
 from taskhand._core.spec import VERSION_DIGITS, AgentSpec, version_of
 from taskhand._store.db.dialect import Dialect
+from taskhand._store.db.tables.columns import filters
 from taskhand._store.db.tables.conversations import CONVERSATION
 from taskhand._store.db.tables.counters import VERSION_TOTAL
 from taskhand._store.db.tables.fleet import AGENT, SPEC, WORKER
@@ -114,6 +115,6 @@ def totals(connection: sa.Connection, agent: str, tenant: str | None) -> dict[st
     """By version, of one tenant's jobs or of all."""
     sums = (sa.cast(sa.func.sum(column), column.type).label(column.name) for column in _AMOUNTS)
     query = sa.select(VERSION_TOTAL.c.version, *sums).filter_by(agent=agent).group_by(VERSION_TOTAL.c.version)
-    rows = connection.execute(query if tenant is None else query.filter_by(tenant=tenant)).mappings()
+    rows = connection.execute(query.where(*filters(VERSION_TOTAL, tenant=tenant))).mappings()
     # Not below zero, as after the retry of a job that an older worker ended and did not count.
     return {row["version"]: {each.name: max(0, row[each.name]) for each in _AMOUNTS} for row in rows}

@@ -13,6 +13,7 @@ from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject
 from taskhand._store.db import paging
 from taskhand._store.db.dialect import Row
+from taskhand._store.db.tables.columns import filters
 from taskhand._store.db.tables.jobs import JOB, STEP, JobRow
 from taskhand._store.db.tables.memory import MEMORY
 from taskhand._store.db.transaction import Transaction
@@ -61,9 +62,7 @@ class Selection:
         return index_terms.of_labels(self.agent, self.stored_scope, self.kind, self.tags)
 
     def select(self, connection: sa.Connection, *columns: sa.Column[Any]) -> sa.Select[*tuple[Any, ...]]:
-        query = sa.select(*columns).where(*self.conditions())
-        if self.kind is not None:
-            query = query.where(MEMORY.c.kind == self.kind)
+        query = sa.select(*columns).where(*self.conditions(), *filters(MEMORY, kind=self.kind))
         return query.where(ranking.holds_all(connection, self.labels())) if self.tags else query
 
 
@@ -189,8 +188,7 @@ def erase_some(tx: Transaction, wanted: Selection) -> int:
 
 def erase_entry(tx: Transaction, agent: str, entry_id: str, tenant: str | None = None) -> int:
     """With a tenant, only if it is that tenant's."""
-    whose = [] if tenant is None else [MEMORY.c.tenant == tenant]
-    return _erase(tx, MEMORY.c.agent == agent, MEMORY.c.id == entry_id, *whose)
+    return _erase(tx, MEMORY.c.agent == agent, MEMORY.c.id == entry_id, *filters(MEMORY, tenant=tenant))
 
 
 def erase_conversation(tx: Transaction, conversation_id: str) -> int:
