@@ -42,9 +42,8 @@ def awaits_retry(row: Any) -> bool:
 
 
 def collect(tx: Transaction, batch: BatchRow, row: Any) -> None:
-    batch.active -= 1
     if row.status is None or awaits_retry(row):
-        return _set(tx, batch, row.position, "cancelled")
+        return control.move(tx, batch, row.position, "active", "cancelled")
     _note_other_code(batch, row.spec_hash)
     usage = steps.usage_of(row)
     # A job's usage includes that of its earlier attempts, which is already counted.
@@ -59,7 +58,7 @@ def collect(tx: Transaction, batch: BatchRow, row: Any) -> None:
     state = row.status
     if plan := trials.plan_of(batch):
         state, result = trials.outcome(plan, row, result)
-    _set(tx, batch, row.position, state, **result)
+    control.move(tx, batch, row.position, "active", state, **result)
     if state == "failed" and batch.status != "cancelled":
         _judge_failure(tx, batch, row, result["error"])
     elif state == "succeeded" and batch.pause_code != "failures":
@@ -92,11 +91,6 @@ def _judge_failure(tx: Transaction, batch: BatchRow, row: Any, error: JsonObject
             control.pause(tx, batch, "failures", message)
         else:
             batch.streak = []
-
-
-def _set(tx: Transaction, batch: BatchRow, position: int, state: str, **result: Any) -> None:
-    vars(batch)[state] += 1
-    tx.update(BATCH_ROW, {"batch_id": batch.id, "position": position, "state": state, **result})
 
 
 def conclude(tx: Transaction, batch: BatchRow) -> None:

@@ -6,7 +6,7 @@ preparing -> running <-> paused;  running | paused -> finished | cancelled;  fin
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
@@ -189,10 +189,15 @@ def first_failures(tx: Transaction, batch: BatchRow) -> list[int]:
 
 def put_back(tx: Transaction, batch: BatchRow, positions: list[int]) -> None:
     """Have these failed rows go on when the batch does."""
-    batch.failed -= len(positions)
-    batch.next += len(positions)
     for position in positions:
-        tx.update(BATCH_ROW, {"batch_id": batch.id, "position": position, "state": "next"})
+        move(tx, batch, position, "failed", "next")
+
+
+def move(tx: Transaction, batch: BatchRow, position: int, old: str, new: str, **columns: Any) -> None:
+    """Take a row from one state to another, and the batch's counts with it."""
+    vars(batch)[old] -= 1
+    vars(batch)[new] += 1
+    tx.update(BATCH_ROW, {"batch_id": batch.id, "position": position, "state": new, **columns})
 
 
 def retry_job(tx: Transaction, job_id: str, position: int, limits: RetryRequest) -> None:
@@ -207,9 +212,7 @@ def retry_job(tx: Transaction, job_id: str, position: int, limits: RetryRequest)
         state = tx.execute(sa.select(BATCH_ROW.c.state).filter_by(job_id=job_id, **key)).scalar()
         if state not in ("failed", "next"):
             return
-        tx.update(BATCH_ROW, key | {"state": "active"})
-        vars(batch)[state] -= 1
-        batch.active += 1
+        move(tx, batch, position, state, "active")
         batch.streak = [other for other in batch.streak if other != position]
         if batch.status == "finished":
             _run(batch, None)
@@ -226,9 +229,7 @@ def _take_sample(tx: Transaction, batch: BatchRow, size: int) -> None:
     first = tx.execute(new.order_by(BATCH_ROW.c.position).limit(wanted)).scalars().all()
     chosen |= set([position for position in first if position not in chosen][: wanted - len(chosen)])
     for position in chosen:
-        tx.update(BATCH_ROW, {"batch_id": batch.id, "position": position, "state": "next"})
-    batch.new -= len(chosen)
-    batch.next += len(chosen)
+        move(tx, batch, position, "new", "next")
     if batch.pause_code == "sample":
         _run(batch, None)
 
