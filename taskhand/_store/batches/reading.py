@@ -18,6 +18,7 @@ from taskhand._store.db.tables.columns import filters, one_record, records
 from taskhand._store.db.tables.fleet import WORKER
 from taskhand._store.db.tables.jobs import JOB
 from taskhand._store.records import budgets, steps
+from taskhand._store.records.agents import fleet
 
 RESULT_PAGE_ROWS = 1000
 RESULT_PAGE_CHARACTERS = 4 * 2**20
@@ -44,9 +45,7 @@ _SIZES = sa.select(
     sa.func.length(BATCH_ROW.c.cells)
     + sa.func.coalesce(sa.func.length(sa.cast(BATCH_ROW.c.output, sa.Text)), 0),
 ).order_by(BATCH_ROW.c.position)
-_LIVE = sa.select(WORKER.c.queues, WORKER.c.concurrency).where(
-    WORKER.c.expires_at >= sa.bindparam("now"), ~WORKER.c.draining
-)
+_LIVE = sa.select(WORKER.c.queues, WORKER.c.concurrency).where(*fleet.IS_LIVE)
 
 
 @dataclass

@@ -144,6 +144,9 @@ class Transaction:
             raise unknown("job", job_id)
         return self._jobs[job_id]
 
+    def root(self, job: JobRow) -> JobRow:
+        return job if job.parent_id is None else self.root(self.job(job.parent_id))
+
     def has_job(self, job_id: str) -> bool:
         return job_id in self._jobs
 

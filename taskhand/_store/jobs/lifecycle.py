@@ -36,6 +36,12 @@ def enqueue(tx: Transaction, job: JobRow) -> None:
         tx.ring(job)
 
 
+def requeue(tx: Transaction, job: JobRow, **details: Any) -> None:
+    """`enqueue`, with an event that says so."""
+    enqueue(tx, job)
+    tx.emit(job, "job.queued", details)
+
+
 def wait(tx: Transaction, job: JobRow, on: WaitingOn, reason: str | None, until: float | None = None) -> None:
     """Hold the job back until it is woken or due."""
     job.status, job.due_at = "waiting", job.expires_at
@@ -58,8 +64,7 @@ def wake(tx: Transaction, job: JobRow) -> None:
     if job.status == "running":
         tx.outbox.woken.add(job.id)
     elif job.status in ("waiting", "queued") and job.waiting_on not in (None, *BEFORE_A_RUN):
-        enqueue(tx, job)
-        tx.emit(job, "job.queued", {})
+        requeue(tx, job)
 
 
 def leave_worker(tx: Transaction, job: JobRow) -> None:
@@ -161,5 +166,4 @@ def _pass_turn(tx: Transaction, job: JobRow, held_turn: bool) -> None:
     conversation.open_turns -= 1
     if held_turn and conversation.open_turns:
         for following in tx.jobs(JOB.c.conversation_id == conversation.id, sa.text(AWAITS_TURN), limit=1):
-            enqueue(tx, following)
-            tx.emit(following, "job.queued", {})
+            requeue(tx, following)

@@ -134,8 +134,7 @@ def rescue(tx: Transaction, job: JobRow, epoch: int) -> None:
         lifecycle.fail(tx, job, "worker_crashed", message)
         return
     lifecycle.leave_worker(tx, job)
-    lifecycle.enqueue(tx, job)
-    tx.emit(job, "job.queued", {"reason": f"The worker {job.worker_id} fell silent.", "crashes": job.crashes})
+    lifecycle.requeue(tx, job, reason=f"The worker {job.worker_id} fell silent.", crashes=job.crashes)
 
 
 def attend(tx: Transaction, job: JobRow) -> None:
@@ -150,5 +149,4 @@ def attend(tx: Transaction, job: JobRow) -> None:
 
 def unpark(tx: Transaction, job: JobRow) -> None:
     if job.waiting_on == "agent_stopped":
-        lifecycle.enqueue(tx, job)
-        tx.emit(job, "job.queued", {})
+        lifecycle.requeue(tx, job)

@@ -63,8 +63,7 @@ def _reopen(tx: Transaction, job: JobRow) -> None:
     _restore_unread(tx, job)
     job.attempt += 1
     job.run_seconds, job.strikes = 0.0, 0
-    lifecycle.enqueue(tx, job)
-    tx.emit(job, "job.queued", {"attempt": job.attempt})
+    lifecycle.requeue(tx, job, attempt=job.attempt)
     if job.children:
         _reopen_children(tx, job)
 

@@ -125,8 +125,7 @@ def suspend(
     """Give the job up until it is woken, or the delay is over."""
     lifecycle.leave_worker(tx, job)
     if delay_seconds == 0:
-        lifecycle.enqueue(tx, job)
-        tx.emit(job, "job.queued", {"reason": reason})
+        lifecycle.requeue(tx, job, reason=reason)
         return
     if delay_seconds is None or on in FOR_NEWS:
         job.strikes = 0

@@ -140,7 +140,7 @@ def take_in(tx: Transaction, root: JobRow, budget_id: str, *, counted_usd: float
     budget = _locked(tx, budget_id)
     budget.spent_usd -= counted_usd
     for job in tx.jobs(JOB.c.conversation_id == root.conversation_id):
-        if _root(tx, job) is not root or (job is not root and job.finished_at is not None):
+        if tx.root(job) is not root or (job is not root and job.finished_at is not None):
             continue  # a child that has ended is in its parent's cost
         budget.spent_usd += job.cost_usd or 0.0
         held = {key: call | {"usd": monthly.most_usd(call)} for key, call in (job.reserved or {}).items()}
@@ -184,14 +184,10 @@ def _least_cap(tx: Transaction, job: JobRow, budget: BudgetRow | MonthlyBudgetRo
     paid for twice if it were cut off, so there an answer gets far more room."""
     usual: int = quote.likely.get("output_tokens", 0)
     if isinstance(budget, MonthlyBudgetRow):
-        needed = ANSWER_MARGIN * usual if _root(tx, job).batch_id else usual
+        needed = ANSWER_MARGIN * usual if tx.root(job).batch_id else usual
     else:
         needed = usual if budget.conversation_id else ANSWER_MARGIN * max(usual, budget.longest_answer)
     return min(max(quote.least_cap, needed), quote.wanted_cap)
-
-
-def _root(tx: Transaction, job: JobRow) -> JobRow:
-    return job if job.parent_id is None else _root(tx, tx.job(job.parent_id))
 
 
 def _left(budget: BudgetRow | MonthlyBudgetRow) -> float:
@@ -214,7 +210,7 @@ def _exhaust(tx: Transaction, budget: BudgetRow, quote: Quote, cap: int) -> Refu
 
 
 def _exhaust_month(tx: Transaction, job: JobRow, budget: MonthlyBudgetRow) -> Refusal:
-    root = _root(tx, job)
+    root = tx.root(job)
     # One outsized call must not shut out a tenant that has most of its money left.
     budget.exhausted |= _left(budget) < max(budget.spent_usd, CRUMBS_USD)
     budget.holds_batches |= root.batch_id is not None

@@ -93,7 +93,7 @@ def read(connection: sa.Connection, dialect: Dialect) -> Measures:
         usage=counters.usage(connection, ["agent", "model"]),
         approvals=approvals,
         oldest_approval_seconds=max(0.0, now - (oldest_approval or now)),
-        webhooks=Counter({status: number for status, number in connection.execute(_UNDELIVERED)}),  # noqa: C416
+        webhooks=Counter(dict(connection.execute(_UNDELIVERED).all())),
         schedules=Counter(connection.scalars(sa.select(_SCHEDULE_STATUS))),
         webhook_delay_seconds=max(0.0, -(webhooks.seconds_until_due(connection, dialect) or 0.0)),
     )

@@ -56,16 +56,14 @@ def begin(tx: Transaction, job: JobRow, wait: WaitRow) -> None:
         tx.outbox.ended += {job.id, root.id}
 
 
-def _push_question(tx: Transaction, job: JobRow, changed: WaitRow) -> None:
+def _push_question(tx: Transaction, root: JobRow, changed: WaitRow) -> None:
     """An A2A task shows its oldest open question, which is another once that has been asked or has ended."""
-    while job.parent_id is not None:
-        job = tx.job(job.parent_id)
-    if a2a.is_task(job.idempotency_key):
-        asked = sa.select(WAIT).where(WAIT.c.conversation_id == job.conversation_id, sa.text(OPEN_QUESTION))
+    if a2a.is_task(root.idempotency_key):
+        asked = sa.select(WAIT).where(WAIT.c.conversation_id == root.conversation_id, sa.text(OPEN_QUESTION))
         first = first_record(WaitRow, tx.execute(asked.order_by(WAIT.c.id).limit(1)))
         if first is not None and first.id >= changed.id:
             message = a2a.question(first.id, first.question, first.schema)
-            webhooks.push(tx, job, a2a.status(a2a.INPUT_REQUIRED, tx.now, message))
+            webhooks.push(tx, root, a2a.status(a2a.INPUT_REQUIRED, tx.now, message))
 
 
 def look(tx: Transaction, job: JobRow, keys: Collection[str], *, are_all: bool) -> list[StepRow]:
@@ -203,7 +201,7 @@ def _end(
 ) -> None:
     if wait.kind == "question":
         tx.update(WAIT, {"id": wait.id, "status": "expired" if error else "answered"})
-        _push_question(tx, job, wait)
+        _push_question(tx, tx.root(job), wait)
     else:
         tx.execute(WAIT.delete().filter_by(id=wait.id))
     status = "failed" if error else "succeeded"

@@ -16,11 +16,12 @@ from taskhand._store.db.transaction import Transaction
 
 AGENTS_TOPIC = "agents"
 FORGET_AFTER_SECONDS = 3600
+IS_LIVE = (WORKER.c.expires_at >= sa.bindparam("now"), ~WORKER.c.draining)
 
 _HELD = sa.select(JOB.c.id, JOB.c.epoch).where(JOB.c.worker_id == sa.bindparam("worker"), sa.text(RUNNING))
 _RENEW = WORKER.update().where(WORKER.c.id == sa.bindparam("worker"))
 _STOPPED = sa.select(AGENT.c.name).where(AGENT.c.stopped)
-_LIVE = sa.select(WORKER.c.id).where(WORKER.c.expires_at >= sa.bindparam("now"), ~WORKER.c.draining)
+_LIVE = sa.select(WORKER.c.id).where(*IS_LIVE)
 _OFFERS = _LIVE.add_columns(*WORKER.c["agents", "agent_errors", "queues"])
 
 
@@ -54,7 +55,7 @@ def renew(connection: sa.Connection, dialect: Dialect, worker_id: str, lease_sec
         )
     return Beat(
         registered=renewed.rowcount == 1,
-        held={id: epoch for id, epoch in connection.execute(_HELD, {"worker": worker_id})},  # noqa: C416
+        held=dict(connection.execute(_HELD, {"worker": worker_id}).all()),
         live_workers=frozenset(connection.scalars(_LIVE, {"now": now})),
         stopped_agents=frozenset(connection.scalars(_STOPPED)),
     )

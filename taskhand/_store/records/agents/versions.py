@@ -50,9 +50,8 @@ class Offer:
 
 
 def offers(connection: sa.Connection, dialect: Dialect) -> list[Offer]:
-    live = (WORKER.c.expires_at >= dialect.now(connection), ~WORKER.c.draining)
-    query = sa.select(*WORKER.c["queues", "agents", "agent_errors", "code"]).where(*live)
-    return [Offer(*row) for row in connection.execute(query)]
+    query = sa.select(*WORKER.c["queues", "agents", "agent_errors", "code"]).where(*fleet.IS_LIVE)
+    return [Offer(*row) for row in connection.execute(query, {"now": dialect.now(connection)})]
 
 
 def stored(connection: sa.Connection, dialect: Dialect, agent: str) -> dict[str, float]:
