@@ -14,7 +14,7 @@ from taskhand._store.batches import holding
 from taskhand._store.db import paging, scope
 from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.batches import ACTIVE, BATCH, BATCH_ROW, UNSETTLED, BatchRow, ItemRow
-from taskhand._store.db.tables.columns import filters, one_record, records
+from taskhand._store.db.tables.columns import filters, first_record, one_record, records
 from taskhand._store.db.tables.fleet import WORKER
 from taskhand._store.db.tables.jobs import JOB
 from taskhand._store.records import budgets, steps
@@ -26,6 +26,7 @@ RESULT_PAGE_CHARACTERS = 4 * 2**20
 ROWS_AND_JOBS = BATCH_ROW.outerjoin(JOB, JOB.c.id == BATCH_ROW.c.job_id)
 
 _VISIBLE = BATCH.c.status != "discarded"
+_BY_ID = sa.select(BATCH).where(BATCH.c.id == sa.bindparam("id"), _VISIBLE)
 _UNSETTLED = sa.select(BATCH).where(sa.text(UNSETTLED))
 _WINDOWS = (
     sa.select(
@@ -60,12 +61,11 @@ class Window:
 
 
 def get(connection: sa.Connection, batch_id: str) -> BatchRow:
-    found = connection.execute(sa.select(BATCH).where(BATCH.c.id == batch_id, _VISIBLE))
-    return one_record(BatchRow, found, "batch", batch_id)
+    return one_record(BatchRow, connection.execute(_BY_ID, {"id": batch_id}), "batch", batch_id)
 
 
 def find(connection: sa.Connection, batch_id: str) -> BatchRow | None:
-    return next(iter(select(connection, sa.select(BATCH).where(BATCH.c.id == batch_id, _VISIBLE))), None)
+    return first_record(BatchRow, connection.execute(_BY_ID, {"id": batch_id}))
 
 
 def select(connection: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> list[BatchRow]:

@@ -12,8 +12,8 @@ from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.messaging.notices import Doorbell, Outbox
 from taskhand._store.db import trails
-from taskhand._store.db.dialect.base import Change, Dialect, Mode, Row, Terms, as_rows
-from taskhand._store.db.tables.columns import unknown
+from taskhand._store.db.dialect.base import Change, Dialect, Mode, Row, Terms
+from taskhand._store.db.tables.columns import as_rows, unknown
 from taskhand._store.db.tables.conversations import (
     CONVERSATION,
     CONVERSATION_COLUMNS,
@@ -36,10 +36,7 @@ _MUTABLE = {
     CONVERSATION: ("id", *CONVERSATION_COLUMNS[CONVERSATION_COLUMNS.index("agent") :]),
 }
 _MUTABLE_VALUES = {table: itemgetter(*names) for table, names in _MUTABLE.items()}
-_KEY_OF = {
-    table: itemgetter(*(column.name for column in table.primary_key))
-    for table in JOB.metadata.tables.values()
-}
+_KEY_OF = {table: itemgetter(*table.primary_key.columns.keys()) for table in JOB.metadata.tables.values()}
 _SELECT_JOBS = sa.select(*JOB.c[JOB_COLUMNS])
 
 

@@ -88,7 +88,8 @@ def plan(connection: sa.Connection, source: WholeJob, spec: AgentSpec, request: 
     spent = [step.output for key, step in kept.items() if key.endswith(step_keys.idempotency(""))]
     for call, keys in (inherited.output if inherited else {}).items():
         calls[call] = [key for key in dict.fromkeys([*calls.get(call, ()), *keys]) if key not in spent]
-    state = _state_before(connection, source, cut)
+    cut_seq = events.seq_of(connection, source.id, max(cut.position, 1))
+    state = states.before(connection, source.conversation_id, cut_seq)
     files = uses.mentioned(
         connection, source, [job.input, job.options.stored(), job.history, state, copies, said]
     )
@@ -119,12 +120,10 @@ def _dropped_calls(
             key = (note and note.output) or f"{job.id}/{step.key}"
             calls.setdefault(spec.call_id(step.name, step.input), []).append(key)
         elif step.kind == "agent":
-            for child in records(
-                WholeJob, connection.execute(sa.select(JOB).filter_by(id=step.input.get("job_id")))
-            ):
-                for call, keys in _dropped_calls(
-                    connection, child, runs.load_journal(connection, child)[0]
-                ).items():
+            children = sa.select(JOB).filter_by(id=step.input.get("job_id"))
+            for child in records(WholeJob, connection.execute(children)):
+                journal, _ = runs.load_journal(connection, child)
+                for call, keys in _dropped_calls(connection, child, journal).items():
                     calls.setdefault(call, []).extend(keys)
     return calls
 
@@ -183,11 +182,6 @@ def _needed_messages(stored: Mapping[str, JsonObject], kept: Mapping[str, StepRo
         while (base := messages.base_key(stored[key])) is not None and base not in needed:
             needed.add(key := base)
     return needed
-
-
-def _state_before(connection: sa.Connection, source: JobRow, cut: StepRow) -> JsonObject | None:
-    began = events.seq_of(connection, source.id, max(cut.position, 1))
-    return states.before(connection, source.conversation_id, began)
 
 
 def create(tx: Transaction, plan: Plan, key_name: str | None) -> WholeJob:

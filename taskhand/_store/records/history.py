@@ -1,13 +1,14 @@
 """A conversation's history: reading it, and replacing it between turns."""
 
 from collections.abc import Sequence
+from itertools import dropwhile
 
 import sqlalchemy as sa
 
 from taskhand._core.chat.transcript import close_open_calls
 from taskhand._core.jsonio import Message, loads_exactly
 from taskhand._core.spec import AgentSpec
-from taskhand._store.db.tables.conversations import MESSAGE, NO_JOB, ConversationRow
+from taskhand._store.db.tables.conversations import MESSAGE, NO_JOB, ConversationRow, MessageRow
 from taskhand._store.db.tables.jobs import APPROVAL, PENDING, JobRow, Span
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.records import messages
@@ -47,9 +48,7 @@ def seen_by_job(connection: sa.Connection, job: JobRow, spec: AgentSpec) -> list
     after = max(seen["after"], seen["through"] - MAX_MESSAGES_SEEN)
     stored = read(connection, job.conversation_id, after, seen["through"])
     if after > seen["after"]:
-        stored = stored[
-            next((n for n, message in enumerate(stored) if message["role"] == "user"), len(stored)) :
-        ]
+        stored = list(dropwhile(lambda message: message["role"] != "user", stored))
     return close_open_calls([*opening(seen, spec), *stored])
 
 
@@ -78,24 +77,14 @@ def append(tx: Transaction, conversation: ConversationRow, messages: Sequence[Me
     """Add messages that belong to no job."""
     for body in messages:
         seq = conversation.messages = conversation.messages + 1
-        row = {
-            "conversation_id": conversation.id,
-            "job_id": NO_JOB,
-            "key": str(seq),
-            "seq": seq,
-            "body": body,
-        }
-        tx.insert(MESSAGE, row)
+        row = MessageRow(conversation_id=conversation.id, job_id=NO_JOB, key=str(seq), seq=seq, body=body)
+        tx.insert(MESSAGE, vars(row))
 
 
 def close_unapproved_calls(tx: Transaction, job: JobRow) -> None:
     """For a cancelled turn. Left open, a call that never began would read as one of unknown outcome."""
-    waiting = (
-        APPROVAL.c.conversation_id == job.conversation_id,
-        APPROVAL.c.job_id == job.id,
-        sa.text(PENDING),
-    )
-    for key in tx.execute(sa.select(APPROVAL.c.step).where(*waiting)).scalars().all():
+    own = sa.select(APPROVAL.c.step).filter_by(conversation_id=job.conversation_id, job_id=job.id)
+    for key in tx.execute(own.where(sa.text(PENDING))).scalars().all():
         round_key, _, index = key.rpartition("/tool:")
         in_history = (MESSAGE.c.key == f"{round_key}/model", MESSAGE.c.seq.is_not(None))
         asked = tx.execute(sa.select(MESSAGE.c.body).where(messages.of_job(job), *in_history)).scalar()

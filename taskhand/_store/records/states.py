@@ -65,7 +65,5 @@ def before(connection: sa.Connection, conversation_id: str, seq: int) -> JsonObj
     latest = connection.execute(_LATEST, {"id": conversation_id, "first": 0, "last": seq - 1}).first()
     if latest is None:
         return None
-    state = None
-    for _, state in replay(connection, conversation_id, latest.data.get("since", latest.seq), latest.seq):  # noqa: B007
-        pass
-    return state
+    states = replay(connection, conversation_id, latest.data.get("since", latest.seq), latest.seq)
+    return next((state for at, state in states if at == latest.seq), None)

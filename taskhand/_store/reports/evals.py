@@ -1,7 +1,7 @@
 """An eval's report, worked out from its trials as they stand."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 from statistics import fmean, median
@@ -89,7 +89,7 @@ def report(store: Store, batch: Batch, plan: Plan, specs: Sequence[AgentSpec]) -
         scoring="judge" if plan.judge else "scorer" if plan.scorer else "match",
         scorer=plan.scorer,
         judge=plan.judge and f"{plan.judge.agent}@{version_of(plan.judge.spec_hash)}",
-        judge_cost_usd=plan.judge and _sum(cost for tally in tallies for cost in tally.judge_costs),
+        judge_cost_usd=plan.judge and _sum([cost for tally in tallies for cost in tally.judge_costs]),
         variants=list(map(_variant, plan.labels, (v.model for v in plan.variants), specs, tallies, means)),
         comparisons=_comparisons(means),
         summary=[],
@@ -118,13 +118,8 @@ def _at(connection: sa.Connection, batch_id: str, positions: Sequence[int]) -> S
     return connection.execute(query.where(*wanted).order_by(BATCH_ROW.c.position)).all()
 
 
-def _sum(costs: Iterable[float | None]) -> float | None:
-    total = 0.0
-    for cost in costs:
-        if cost is None:
-            return None
-        total += cost
-    return round(total, 12)
+def _sum(costs: list[Any]) -> float | None:
+    return None if None in costs else round(sum(costs, 0.0), 12)
 
 
 def _variant(

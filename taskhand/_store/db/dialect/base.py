@@ -1,6 +1,5 @@
 """What the store needs of a database, and what the two dialects share."""
 
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -102,12 +101,3 @@ def create_engine(url: sa.URL, **options: Any) -> sa.Engine:
         hide_parameters=True,
         **options,
     )
-
-
-def as_rows(result: sa.CursorResult[Any]) -> list[Row]:
-    names = [sys.intern(str(name)) for name in result.keys()]  # noqa: SIM118
-    return [dict(zip(names, row, strict=True)) for row in result]
-
-
-def key_names(table: sa.Table) -> list[str]:
-    return [column.name for column in table.primary_key]

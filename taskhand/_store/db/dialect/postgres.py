@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
 from taskhand._core import jsonio
-from taskhand._store.db.dialect.base import Change, Dialect, Row, Terms, create_engine, key_names
+from taskhand._store.db.dialect.base import Change, Dialect, Row, Terms, create_engine
 from taskhand._store.db.tables.conversations import CONVERSATION_COLUMNS
 from taskhand._store.db.tables.jobs import JOB_COLUMNS
 
@@ -57,7 +57,7 @@ def clauses(shapes: Sequence[Change], only_if: str = "true") -> list[str]:
     parts = []
     for table, mode, columns in shapes:
         source = f'json_populate_recordset(NULL::"{table.name}", %s::json) g WHERE {only_if}'
-        keys = key_names(table)
+        keys = table.primary_key.columns.keys()
         values = [column for column in columns if column not in keys]
         if mode == "update":
             assignments = ",".join(f'"{name}"=g."{name}"' for name in values)

@@ -12,7 +12,8 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.ext.compiler import compiles
 
-from taskhand._store.db.dialect.base import Change, Dialect, Row, as_rows, create_engine, key_names
+from taskhand._store.db.dialect.base import Change, Dialect, Row, create_engine
+from taskhand._store.db.tables.columns import as_rows
 from taskhand._store.db.tables.conversations import CONVERSATION, CONVERSATION_COLUMNS
 from taskhand._store.db.tables.jobs import JOB, JOB_COLUMNS
 from taskhand._store.db.tables.tenants import TENANT
@@ -108,7 +109,7 @@ class Sqlite(Dialect):
     def write(self, connection: sa.Connection, changes: Mapping[Change, Sequence[Row]]) -> None:
         for change, rows in changes.items():
             if change.mode == "update":
-                keys = key_names(change.table)
+                keys = change.table.primary_key.columns.keys()
                 rows = [{f"_{k}" if k in keys else k: value for k, value in row.items()} for row in rows]
             connection.execute(self._statement(change), rows)
 
@@ -116,17 +117,15 @@ class Sqlite(Dialect):
     @lru_cache(maxsize=1000)
     def _statement(change: Change) -> sa.Executable:
         table, mode, columns = change
-        keys = key_names(table)
+        keys = table.primary_key.columns.keys()
         if mode == "update":
             return table.update().where(*(table.c[key] == sa.bindparam(f"_{key}") for key in keys))
         insert = sqlite.insert(table)
         if mode == "insert":
             return insert
-        values = {name: insert.excluded[name] for name in columns if name not in keys}
+        values: dict[str, Any] = {name: insert.excluded[name] for name in columns if name not in keys}
         if mode == "increment":
-            return insert.on_conflict_do_update(
-                index_elements=keys, set_={name: table.c[name] + value for name, value in values.items()}
-            )
+            values = {name: table.c[name] + value for name, value in values.items()}
         return insert.on_conflict_do_update(index_elements=keys, set_=values)
 
     def insert(self, table: sa.Table) -> sqlite.Insert:

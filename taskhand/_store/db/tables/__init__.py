@@ -1,6 +1,6 @@
 """The database's tables. Times are seconds since 1970 by the database's clock."""
 
-from taskhand._store.db.tables import (
+from taskhand._store.db.tables import (  # noqa: F401  (each adds its tables to `metadata`)
     batches,
     budgets,
     conversations,
@@ -17,19 +17,4 @@ from taskhand._store.db.tables import (
 )
 from taskhand._store.db.tables.columns import metadata
 
-__all__ = [
-    "batches",
-    "budgets",
-    "conversations",
-    "files",
-    "fleet",
-    "jobs",
-    "keys",
-    "memory",
-    "metadata",
-    "counters",
-    "schedules",
-    "tenants",
-    "waits",
-    "webhooks",
-]
+__all__ = ["metadata"]

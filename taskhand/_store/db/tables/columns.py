@@ -1,7 +1,7 @@
 """A row is a dataclass, and its table follows from the annotations."""
 
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import fields
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
@@ -44,13 +44,16 @@ def names_of(row: Any) -> tuple[str, ...]:
     return tuple(field.name for field in fields(row))
 
 
-def records(row: type[R], result: sa.Result[Any]) -> list[R]:
+def as_rows(result: sa.Result[Any]) -> list[dict[str, Any]]:
     # Python matches interned keywords by address, and others letter by letter.
     names = [sys.intern(str(name)) for name in result.keys()]  # noqa: SIM118
-    found: Iterable[sa.Row[Any]] = result
-    if (tenant := scope.TENANT.get()) is not None and "tenant" in names:
-        found = (values for values in result if values.tenant in (tenant, None))
-    return [row(**dict(zip(names, values, strict=True))) for values in found]
+    return [dict(zip(names, values, strict=True)) for values in result]
+
+
+def records(row: type[R], result: sa.Result[Any]) -> list[R]:
+    """Those that are in `scope`."""
+    tenant = scope.TENANT.get()
+    return [row(**one) for one in as_rows(result) if tenant is None or one.get("tenant") in (tenant, None)]
 
 
 def first_record(row: type[R], result: sa.Result[Any]) -> R | None:

@@ -14,14 +14,14 @@ import sqlalchemy as sa
 
 from taskhand._core import jsonio, validation
 from taskhand._core.jobs import a2a, answers
-from taskhand._store.db.tables.columns import first_record, records
+from taskhand._store.db.tables.columns import first_record, one_record, records
 from taskhand._store.db.tables.jobs import JOB, SET_ASIDE, STEP, JobRow, StepRow
 from taskhand._store.db.tables.waits import OPEN, OPEN_QUESTION, SIGNAL, UNREAD, WAIT, WaitRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import lifecycle
 from taskhand._store.records import messages, steps, webhooks
 from taskhand._store.records.documents import question_document
-from taskhand.errors import ConflictError, InvalidInputError, NotFoundError, OverloadedError, TooLargeError
+from taskhand.errors import ConflictError, InvalidInputError, OverloadedError, TooLargeError
 
 MAX_SIGNAL_BYTES = 256 * 1024
 """Of an answer too."""
@@ -151,12 +151,8 @@ def _take_signal(tx: Transaction, job: JobRow, wait: WaitRow) -> bool:
 
 
 def get_question(connection: sa.Connection, question_id: str) -> WaitRow:
-    found = first_record(
-        WaitRow, connection.execute(sa.select(WAIT).filter_by(id=question_id, kind="question"))
-    )
-    if found is None:
-        raise NotFoundError(f'There is no question "{question_id}".', code="unknown_question")
-    return found
+    found = connection.execute(sa.select(WAIT).filter_by(id=question_id, kind="question"))
+    return one_record(WaitRow, found, "question", question_id)
 
 
 def answer(tx: Transaction, question_id: str, value: Any) -> None:

@@ -35,13 +35,10 @@ def unseal(settings: Settings, secret: SecretRow) -> str | None:
     return str(value) if (tenant, name) == (secret.tenant, secret.name) else None
 
 
-def _of(connection: sa.Connection, tenant: str) -> list[SecretRow]:
-    return records(SecretRow, connection.execute(sa.select(SECRET).filter_by(tenant=tenant)))
-
-
 def read(connection: sa.Connection, settings: Settings, tenant: str) -> dict[str, str | None]:
     """By name; `None` for one that these keys do not open."""
-    return {secret.name: unseal(settings, secret) for secret in _of(connection, tenant)}
+    stored = records(SecretRow, connection.execute(sa.select(SECRET).filter_by(tenant=tenant)))
+    return {secret.name: unseal(settings, secret) for secret in stored}
 
 
 def put(tx: Transaction, secret: SecretRow) -> None:

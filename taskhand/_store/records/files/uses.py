@@ -16,6 +16,7 @@ from taskhand._store.records.files import rows
 from taskhand.errors import ConflictError
 
 _SCHEDULE = "schedule/"
+_FILES_AT_ONCE = 500
 _DELETED = FILE.update().values(status="deleted", name="", idempotency_key=None, due_at=0.0)
 _IS_UNUSED = ~sa.exists().where(FILE_USE.c.file_id == FILE.c.id)
 
@@ -79,9 +80,9 @@ def delete(tx: Transaction, id: str) -> None:
     tx.execute(_DELETED.filter_by(id=id))
 
 
-def delete_unused(tx: Transaction, *conditions: rows.Condition, limit: int = 500) -> int:
+def delete_unused(tx: Transaction, *conditions: rows.Condition) -> int:
     """Some of those that match, whether or not their upload ever ended. Gives how many it looked at."""
     unused = sa.select(FILE.c.id).where(FILE.c.status != "deleted", _IS_UNUSED, *conditions)
-    ids = tx.execute(unused.order_by(FILE.c.id).limit(limit).with_for_update()).scalars().all()
+    ids = tx.execute(unused.order_by(FILE.c.id).limit(_FILES_AT_ONCE).with_for_update()).scalars().all()
     tx.execute(_DELETED.where(FILE.c.id.in_(ids), _IS_UNUSED))  # again, now that no use can be added
     return len(ids)
