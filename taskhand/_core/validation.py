@@ -85,7 +85,7 @@ def check_patterns(root: JsonObject) -> None:
 
 def violation(schema: JsonObject, value: Any) -> str | None:
     """Why the value does not fit the schema, naming the field; `None` if it fits."""
-    return "; ".join(at(fault.path, fault.message) for fault in _first(_faults(schema, value))) or None
+    return "; ".join(at(fault.path, fault.message) for fault in _faults(schema, value)) or None
 
 
 def field_errors(schema: JsonObject, value: Any, name: str) -> list[JsonObject]:
@@ -158,13 +158,11 @@ def coerce_input(schema: JsonObject | None, value: Any) -> Any:
 def describe(error: ValidationError) -> str:
     """Pydantic's findings on one line, each with its field and none with the value."""
     faults = error.errors(include_url=False, include_input=False)
-    shown = [at(fault["loc"], fault["msg"].removeprefix("Value error, ")) for fault in _first(faults)]
+    shown = [
+        at(fault["loc"], fault["msg"].removeprefix("Value error, ")) for fault in faults[:MAX_FAULTS_SHOWN]
+    ]
     more = len(faults) - len(shown)
     return "; ".join(shown) + (f"; and {more} more" if more else "")
-
-
-def _first(faults: Iterable[Any]) -> Iterator[Any]:
-    return islice(faults, MAX_FAULTS_SHOWN)
 
 
 def at(path: Iterable[str | int], message: str) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 import jiter
@@ -44,12 +45,10 @@ def find_json(text: str) -> Any:
     reason that can go back to the model.
     """
     answer = split_thinking(text)[1]
-    try:
+    with suppress(ValueError):
         return parse(answer)
-    except ValueError:
-        pass
     for block in reversed(_FENCED.findall(answer)):
-        if is_json(block):
+        with suppress(ValueError):
             return parse(block)
     for span in sorted(_bracketed(answer), key=len, reverse=True)[:MAX_FALSE_STARTS]:
         try:

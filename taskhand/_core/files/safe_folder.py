@@ -21,9 +21,8 @@ def of_tenant(safe_dir: Path | None, tenant: str) -> Path | None:
     if safe_dir is None or tenant == tenancy.DEFAULT:
         return safe_dir
     folder = Path(os.path.realpath(safe_dir), TENANTS, tenant)
-    if (
-        folder.parent.is_symlink() or folder.is_symlink()
-    ):  # a command of the default tenant's may have made it
+    # A command of the default tenant's may have made it.
+    if folder.parent.is_symlink() or folder.is_symlink():
         raise InvalidInputError("The tenant's folder is a link. Make it a folder.", code="outside_safe_dir")
     return folder
 

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping, MappingView, Sequence, Set
 from contextlib import suppress
 from enum import Enum
+from functools import partial
 from itertools import islice
 from typing import Any, TypeAlias
 
@@ -22,6 +23,7 @@ MAX_LAZY_ITEMS = 1_000_000
 Path: TypeAlias = tuple[str | int, ...]
 
 _SECRETS = (Secret, SecretStr, SecretBytes)
+_TEXTS = (str, bytes, bytearray)
 
 SCALARS = (str, int, bool, type(None))
 """Types whose values are their own JSON."""
@@ -84,14 +86,12 @@ class _Writer:
         if hasattr(type(value), "__pydantic_serializer__"):
             return self.typed(type(value), value, path)
         if dataclasses.is_dataclass(type(value)):
-            return self._object(
-                {one.name: getattr(value, one.name) for one in dataclasses.fields(value)}, path
-            )
+            return self._object(_members(value), path)
         if type(unwrapped := arrays.unwrap(value)) is not type(value):
             return self.plain(unwrapped, path)
         if isinstance(value, Mapping):
             return self._object(value, path)
-        if isinstance(value, Sequence | Set | MappingView | Iterator) and not _is_text(value):
+        if isinstance(value, Sequence | Set | MappingView | Iterator) and not isinstance(value, _TEXTS):
             items = list(islice(value, MAX_LAZY_ITEMS + 1))  # type: ignore[arg-type]
             if len(items) > MAX_LAZY_ITEMS:
                 raise _fault(path, f"it has more than {MAX_LAZY_ITEMS:,} items")
@@ -141,17 +141,14 @@ class _Writer:
 
     def _written(self, annotation: Any, value: Any, path: Path) -> tuple[Any, dict[Path, Any]]:
         layout = layout_of(annotation)
-        dump = layout.adapter.dump_python
+        dump = partial(layout.adapter.dump_python, value, by_alias=True, warnings=False)
         try:
-            dumped = dump(value, mode="json", by_alias=True, warnings=False, fallback=self._unknown)
+            dumped = dump(mode="json", fallback=partial(self.plain, path=()))
         except (ValueError, TypeError):  # over one awkward part, which `plain` will convert or name
-            dumped = dump(value, by_alias=True, warnings=False)
+            dumped = dump()
         shaping = _Shaping(self, layout, to_load=self._to_load, strict=self._strict)
         shaped = shaping.shape(layout.choices([layout.root]), value, dumped, path)
         return self.plain(shaped, path), shaping.hidden
-
-    def _unknown(self, value: Any) -> Any:
-        return self.plain(value, ())
 
 
 class _Shaping:
@@ -177,7 +174,7 @@ class _Shaping:
         if isinstance(dumped, dict) and hasattr(type(value), "__pydantic_serializer__"):  # held as `Any`
             return self._writer.typed(type(value), value, path)
         if dataclasses.is_dataclass(type(value)):
-            value = {one.name: getattr(value, one.name) for one in dataclasses.fields(value)}
+            value = _members(value)
         # A serializer of the user's may have given it another shape.
         if not isinstance(value, dict | list | tuple | set | frozenset | deque) or len(value) != len(dumped):
             return dumped
@@ -215,8 +212,9 @@ class _Shaping:
         return shaped
 
 
-def _is_text(value: Any) -> bool:
-    return isinstance(value, str | bytes | bytearray)
+def _members(instance: Any) -> dict[str, Any]:
+    """Of a dataclass. `asdict` would copy their values."""
+    return {one.name: getattr(instance, one.name) for one in dataclasses.fields(instance)}
 
 
 def _in_order(original: Any, items: list[Any]) -> list[Any]:
