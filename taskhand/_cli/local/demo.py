@@ -98,7 +98,7 @@ def _configured_models(settings: Settings) -> set[str]:
     default = project.models.get("default")
     if not (settings.model or (default and default.spec.model_name) or any(a.spec.model for a in agents)):
         return set()
-    resolve = resolve_name("taskhand_workers.models.endpoints:resolve")
+    resolve = resolve_name("taskhand_workers.models.choice:resolve")
     options = {"entries": project.models, "default_model": settings.model}
     return {resolve(a.spec.model, extra_headers=a.extra_headers, **options).model_name for a in agents}
 

@@ -4,6 +4,7 @@ from taskhand._core.spec import ModelSpec
 from taskhand.testing import ScriptedModel
 from taskhand_workers.models.client import ModelClient
 from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest
+from taskhand_workers.models.wires.table import WIRES
 
 APIS = ("chat", "responses", "anthropic")
 KEY = "sk-test-0123456789"
@@ -33,7 +34,9 @@ class Caller:
     async def __call__(self, *replies, messages=({"role": "user", "content": "Hi"},), **request):
         self.model.script, self.pieces = replies, []
         spec = ModelSpec(base_url=self.base_url, api_key_env="MY_KEY", **self.settings)
-        endpoint = Endpoint(spec, self.name, self.base_url, KEY, self.headers, "fast")
+        endpoint = Endpoint(
+            spec, self.name, self.base_url, KEY, self.headers, "fast", maker=WIRES[spec.api].maker
+        )
         return await self.client.call(endpoint, ModelRequest(messages, **request), self.pieces.append)
 
     async def error(self, *replies, **request):

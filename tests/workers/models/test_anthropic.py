@@ -14,7 +14,7 @@ from taskhand._core.spec import ModelSpec, ToolSpec
 from taskhand.testing import Reply, call, http_error, raw, raw_stream, say
 from taskhand_workers.models import pricing, sizing
 from taskhand_workers.models.exchange import Endpoint, ModelRequest
-from taskhand_workers.models.wires.anthropic.wire import API_VERSION
+from taskhand_workers.models.wires.anthropic.wire import API_VERSION, MessagesWire
 
 anthropic = pytest.importorskip("anthropic", reason="the anthropic extra is not installed")
 types = anthropic.types
@@ -376,7 +376,8 @@ async def test_cache_reads_and_writes_searches_and_speed_are_priced_as_the_table
 def test_a_budget_reserves_for_writing_the_cache(parameters, factor):
     spec = ModelSpec(api="anthropic", input_usd_per_million=1, output_usd_per_million=1)
     request = ModelRequest([USER], parameters=parameters)
-    input_usd, _ = pricing.bound_prices(Endpoint(spec, "m", "http://127.0.0.1/v1", "key"), request)
+    endpoint = Endpoint(spec, "m", "http://127.0.0.1/v1", "key", maker=MessagesWire.maker)
+    input_usd, _ = pricing.bound_prices(endpoint, request)
     assert input_usd == pytest.approx(factor * sizing.bound_input_tokens(request) / 1e6)
 
 

@@ -6,9 +6,12 @@ from taskhand._core.spec import AgentSpec, ModelSpec
 from taskhand._loading.project import LoadedAgent
 from taskhand._loading.servers import ModelEntry
 from taskhand_workers.models import choice
-from taskhand_workers.models.endpoints import resolve
-from taskhand_workers.models.exchange import ModelError, ModelRequest
+from taskhand_workers.models.choice import resolve
+from taskhand_workers.models.endpoints import openai_headers, url_setting
+from taskhand_workers.models.exchange import Maker, ModelError, ModelRequest
+from taskhand_workers.models.wires.chat import ChatWire
 from taskhand_workers.models.wires.prepared import prepare
+from taskhand_workers.models.wires.table import WIRES
 
 ENTRIES = {
     "default": ModelEntry(
@@ -114,9 +117,21 @@ def test_a_block_overrides_its_entrys_api_only_if_it_wrote_one():
 def test_openai_gets_the_schema_as_a_format_even_beside_tools():
     request = ModelRequest([{"role": "user", "content": "Hi"}], [object()], {"type": "object"})
     endpoint = find("gpt", entries={})
-    ask = prepare(endpoint, request)
+    ask = prepare(endpoint, request, "chat")
     assert (ask.messages, ask.format.schema) == (request.messages, {"type": "object"})
-    assert prepare(replace(endpoint, base_url="http://local/v1"), request).format is None
+    assert prepare(replace(endpoint, base_url="http://local/v1"), request, "chat").format is None
+
+
+def test_a_new_wire_brings_its_own_server_and_key(monkeypatch):
+    class AcmeWire(ChatWire):
+        maker = Maker(name="Acme", url="http://acme/v1", url_variable="ACME_URL", key_variable="ACME_KEY")
+
+    monkeypatch.setitem(WIRES, "acme", AcmeWire)
+    monkeypatch.setenv("ACME_KEY", "acme-key")
+    monkeypatch.setenv("OPENAI_ORG_ID", "org-1")
+    endpoint = find(ModelSpec(model_name="claude-b").model_copy(update={"api": "acme"}), GPT)
+    assert (endpoint.base_url, url_setting(endpoint)) == ("http://acme/v1", "ACME_URL")
+    assert (openai_headers(endpoint), endpoint.extra_headers) == ({"authorization": "Bearer acme-key"}, {})
 
 
 ANTHROPIC = ("anthropic", "https://api.anthropic.com/v1", "claude-key")
@@ -184,6 +199,6 @@ def test_claude_says_which_key_or_extra_it_lacks(claudes_key, monkeypatch):
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     with pytest.raises(ModelError, match="Set ANTHROPIC_API_KEY"):
         find("claude-b", {})
-    monkeypatch.setattr("taskhand_workers.models.endpoints._has_anthropic_extra", lambda: False)
+    monkeypatch.setattr("taskhand_workers.models.choice._is_installed", lambda _: False)
     with pytest.raises(ModelError, match=r"Install taskhand\[anthropic\]"):
         find("claude-b", {})

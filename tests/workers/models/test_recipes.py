@@ -11,7 +11,7 @@ from taskhand._core.settings import Settings
 from taskhand._core.spec import ToolSpec
 from taskhand._loading import load_project
 from taskhand.testing import _server, call, say
-from taskhand_workers.models.endpoints import resolve
+from taskhand_workers.models.choice import resolve
 from taskhand_workers.models.exchange import ModelRequest
 from taskhand_workers.models.transport import Transport
 

@@ -11,7 +11,6 @@ from taskhand_workers.models.endpoints import setting, url_setting
 from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest, Reply
 from taskhand_workers.models.reading import Reading, refusal
 from taskhand_workers.models.transport import Transport
-from taskhand_workers.models.wires.anthropic.schemas import load_sdk
 from taskhand_workers.models.wires.partial import PartialReply
 from taskhand_workers.models.wires.prepared import prepare
 from taskhand_workers.models.wires.table import WIRES, WireChoice
@@ -42,11 +41,10 @@ class ModelClient:
         """
         await pricing.load_prices(endpoint)
         api = self._choice.api(endpoint, request)
-        if api == "anthropic":
-            await load_sdk(request)
         prepared = prepare(endpoint, request, api)
         origin = prepared.origin
         wire = self._wires.get(origin) or self._wires.setdefault(origin, WIRES[api]())
+        await wire.load(request)
         body = wire.build(endpoint, request, prepared)
         partial = PartialReply(
             endpoint, request, prepared, on_text, starts_thinking=self._thinks_untagged.get(origin, False)
@@ -59,7 +57,7 @@ class ModelClient:
         except ModelError as error:
             if partial.began or partial.reported:
                 error.usage, error.is_lost = partial.usage(), not partial.reported
-            elif (api == "chat" and self._choice.adapt(endpoint, request, error)) or (
+            elif self._choice.adapt(endpoint, request, api, error) or (
                 wire.adapt(body, error) and wire.build(endpoint, request, prepared) != body
             ):
                 error.remedy = "resend"

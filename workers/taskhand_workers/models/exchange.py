@@ -12,6 +12,30 @@ Remedy = Literal["retry", "shorten", "resample", "resend", "fail"]
 """`resample` asks again for a reply that was no answer; `resend` sends a request that is now mended."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Maker:
+    """Whose API a wire speaks. Its server and variables stand in for the settings that a model lacks."""
+
+    name: str
+    url: str
+    url_variable: str
+    key_variable: str
+    version_path: str = ""
+    """The end of a base URL, where it is the custom to write one without it."""
+    extra: str | None = None
+    """The extra of taskhand that its API needs, named as the module that it installs."""
+    bills_cache_writes: bool = False
+    """Whether any server with its API may."""
+
+
+OPENAI = Maker(
+    name="OpenAI",
+    url="https://api.openai.com/v1",
+    url_variable="OPENAI_BASE_URL",
+    key_variable="OPENAI_API_KEY",
+)
+
+
 @dataclass(frozen=True)
 class Endpoint:
     """A model that can be called: its settings resolved on this worker."""
@@ -25,6 +49,8 @@ class Endpoint:
     """Its name in taskhand.toml."""
     key_owner: str | None = None
     """The tenant whose secret its key is. Such a key has limits and outages of its own."""
+    maker: Maker = OPENAI
+    """That of the wire which `spec.api` names."""
 
 
 @dataclass(frozen=True)
@@ -88,9 +114,8 @@ class ModelError(TaskhandError):
         message: str,
         *,
         code: str,
-        remedy: Remedy,
+        remedy: Remedy = "fail",
         retry_after_seconds: float | None = None,
-        usage: Tokens | None = None,
         lacks: str | None = None,
     ) -> None:
         super().__init__(message, code=code)
@@ -98,7 +123,7 @@ class ModelError(TaskhandError):
         self.retry_after_seconds = retry_after_seconds
         self.lacks = lacks
         """The entry or the variable that this worker does not have, and another may."""
-        self.usage = usage
+        self.usage: Tokens | None = None
         """What the failed call cost all the same, reported or estimated; `None` if it never began."""
         self.is_lost = False
         """The server may have gone on with the call, and has not said what it cost."""

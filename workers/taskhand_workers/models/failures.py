@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, urlsplit
 from taskhand._core.jobs import outward
 from taskhand._core.jsonio import as_text, clean_text
 from taskhand_workers.models.endpoints import DUMMY_KEY, host, is_claude, key_setting, setting, url_setting
-from taskhand_workers.models.exchange import Endpoint, ModelError, Remedy
+from taskhand_workers.models.exchange import OPENAI, Endpoint, ModelError, Remedy
 
 MAX_QUOTED_CHARS = 500
 MAX_RETRY_AFTER_SECONDS = 3600
@@ -90,7 +90,7 @@ def refused(
             setting(endpoint, "model_name") if endpoint.entry else "the agent's model or TASKHAND_MODEL"
         )
         advice = f"Check {name_setting}, and {url_setting(endpoint)}."
-        if is_claude(endpoint) and endpoint.spec.api != "anthropic":
+        if is_claude(endpoint) and endpoint.maker is OPENAI:
             advice += ' To call Anthropic, give the model an entry with api = "anthropic".'
         return fail("model_not_found", advice)
     return fail("model_bad_request", _request_advice(endpoint, evidence, hints))

@@ -132,7 +132,7 @@ def bound_prices(
     bills_writes = (
         spec.input_usd_per_million is None
         or spec.cache_write_usd_per_million
-        or spec.api == "anthropic"
+        or endpoint.maker.bills_cache_writes
         or is_openai(endpoint)
     )
     for_an_hour = (

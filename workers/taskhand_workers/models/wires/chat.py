@@ -6,7 +6,7 @@ from typing import Any
 from taskhand._core.chat.model_text import is_json
 from taskhand._core.chat.transcript import public
 from taskhand._core.jsonio import JsonObject, Message, dumps
-from taskhand_workers.models.endpoints import is_ollama, is_openai, openai_headers
+from taskhand_workers.models.endpoints import is_ollama, is_openai
 from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest
 from taskhand_workers.models.usage import read_usage
 from taskhand_workers.models.wires.endings import UNSTATED
@@ -24,9 +24,6 @@ class ChatWire(Wire):
 
     def __init__(self) -> None:
         self._quirks: list[Quirk] = []
-
-    def headers(self, endpoint: Endpoint) -> dict[str, str]:
-        return openai_headers(endpoint)
 
     def build(self, endpoint: Endpoint, request: ModelRequest, prepared: PreparedRequest) -> JsonObject:
         messages = [
@@ -86,13 +83,12 @@ def _with_echo(message: Message, prepared: PreparedRequest) -> Message:
     return sent
 
 
-class _ChatReader:
+class _ChatReader(Reader):
     def __init__(self, partial: PartialReply) -> None:
         self._partial = partial
         self._by_index: dict[int, PartialCall] = {}
 
-    @staticmethod
-    def error_in(document: JsonObject) -> Any:
+    def error_in(self, document: JsonObject) -> Any:
         choices = document.get("choices")
         if choices:
             return choices[0].get("error") or document.get("error")

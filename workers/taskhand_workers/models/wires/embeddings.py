@@ -1,10 +1,8 @@
 """The Embeddings wire. A request takes it by what it asks for, whichever `api` its model has."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from taskhand._core.jsonio import JsonObject
-from taskhand_workers.models.endpoints import openai_headers
 from taskhand_workers.models.exchange import Endpoint, ModelRequest
 from taskhand_workers.models.usage import read_usage
 from taskhand_workers.models.wires.partial import PartialReply
@@ -14,11 +12,6 @@ from taskhand_workers.models.wires.wire import Reader, Wire
 
 class EmbeddingsWire(Wire):
     path = "embeddings"
-    ends_with_done = False
-    hints: Mapping[str, str] = {}
-
-    def headers(self, endpoint: Endpoint) -> dict[str, str]:
-        return openai_headers(endpoint)
 
     def build(self, endpoint: Endpoint, request: ModelRequest, prepared: PreparedRequest) -> JsonObject:
         return request.parameters | {"model": endpoint.model_name, "input": request.to_embed}
@@ -27,13 +20,9 @@ class EmbeddingsWire(Wire):
         return _EmbeddingsReader(partial)
 
 
-class _EmbeddingsReader:
+class _EmbeddingsReader(Reader):
     def __init__(self, partial: PartialReply) -> None:
         self._partial = partial
-
-    @staticmethod
-    def error_in(document: JsonObject) -> Any:
-        return document.get("error")
 
     def read_whole(self, document: JsonObject) -> None:
         if usage := document.get("usage"):

@@ -187,9 +187,7 @@ class PartialReply:
             raise failures.unavailable(endpoint, "ended its stream before the reply was complete.")
         if self.refusal or reason == "refusal":
             said = failures.quote(endpoint, "".join(self.refusal))  # an answer, so whoever asked may read it
-            raise ModelError(
-                f'The model "{endpoint.model_name}" refused: {said}', code="refusal", remedy="fail"
-            )
+            raise ModelError(f'The model "{endpoint.model_name}" refused: {said}', code="refusal")
         if endings.is_cut_off(reason):
             by_budget = cap is not None and cap == self._request.output_cap
             if self._request.takes_cut_text and self.text and not (self.calls or by_budget):

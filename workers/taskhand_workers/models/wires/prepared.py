@@ -38,7 +38,7 @@ class PreparedRequest:
         return provider if provider.get("origin") == self.origin else {}
 
 
-def prepare(endpoint: Endpoint, request: ModelRequest, api: str | None = None) -> PreparedRequest:
+def prepare(endpoint: Endpoint, request: ModelRequest, api: str) -> PreparedRequest:
     """`api` is the wire that was chosen, where the model's settings leave that open."""
     spec, messages, schema = endpoint.spec, request.messages, request.output_schema
     in_text = request.prompted_tools or not spec.native_tools
@@ -67,7 +67,7 @@ def prepare(endpoint: Endpoint, request: ModelRequest, api: str | None = None) -
         reads_calls=in_text and bool(request.tools),
         parameters=_parameters(endpoint, request, has_tools=bool(tools)),
         cap=output_cap(endpoint, request),
-        origin=_origin(endpoint.base_url, endpoint.model_name, api or spec.api),
+        origin=_origin(endpoint.base_url, endpoint.model_name, api),
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from taskhand._core.chat.transcript import plain_text
 from taskhand._core.jsonio import JsonObject, Message, as_text, dumps
 from taskhand_workers.models import failures
-from taskhand_workers.models.endpoints import is_openai, openai_headers
+from taskhand_workers.models.endpoints import is_openai, leaves_api_open
 from taskhand_workers.models.exchange import Endpoint, ModelRequest
 from taskhand_workers.models.usage import read_usage
 from taskhand_workers.models.wires import translation
@@ -23,12 +23,7 @@ _BETWEEN_MESSAGES = "\n\n"
 
 class ResponsesWire(Wire):
     path = "responses"
-    ends_with_done = False
-    hints: Mapping[str, str] = {}
     _is_llama_cpp = False
-
-    def headers(self, endpoint: Endpoint) -> dict[str, str]:
-        return openai_headers(endpoint)
 
     def build(self, endpoint: Endpoint, request: ModelRequest, prepared: PreparedRequest) -> JsonObject:
         items = [item for message in prepared.messages for item in _items(message, prepared)]
@@ -48,7 +43,7 @@ class ResponsesWire(Wire):
                 for t in prepared.tools
             ]
         # A server whose wire we chose has sent us here in OpenAI's words, so it has OpenAI's rules.
-        as_openai = endpoint.spec.api == "chat" or is_openai(endpoint)
+        as_openai = leaves_api_open(endpoint.spec) or is_openai(endpoint)
         if prepared.cap is not None:
             body["max_output_tokens"] = max(prepared.cap, translation.LEAST_CAP if as_openai else 0)
         body |= translation.for_responses(prepared.parameters, refuses_unknown=as_openai)
@@ -123,15 +118,14 @@ def _part(part: JsonObject) -> JsonObject:
     return {"type": "input_file", **part["file"]} if part["type"] == "file" else part
 
 
-class _ResponsesReader:
+class _ResponsesReader(Reader):
     def __init__(self, partial: PartialReply, *, hides_cuts: bool) -> None:
         self._partial, self._hides_cuts = partial, hides_cuts
         self._items: list[JsonObject] = []
         self._stops = translation.stop_sequences(partial.prepared.parameters)
         self._in_commentary = False
 
-    @staticmethod
-    def error_in(document: JsonObject) -> Any:
+    def error_in(self, document: JsonObject) -> Any:
         if document.get("type") == "error":
             return document.get("error") or document
         return document.get("error") or (document.get("response") or {}).get("error")

@@ -1,9 +1,9 @@
 """The wires, by the `api` in a model's settings, and which one a call takes if that is not set."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
-from taskhand_workers.models.endpoints import host
+from taskhand_workers.models.endpoints import host, leaves_api_open
 from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest, given_parameters
 from taskhand_workers.models.sizing import output_cap
 from taskhand_workers.models.wires import translation
@@ -13,7 +13,7 @@ from taskhand_workers.models.wires.embeddings import EmbeddingsWire
 from taskhand_workers.models.wires.responses import ResponsesWire
 from taskhand_workers.models.wires.wire import Wire
 
-WIRES: Mapping[str, Callable[[], Wire]] = {
+WIRES: Mapping[str, type[Wire]] = {
     "chat": ChatWire,
     "responses": ResponsesWire,
     "anthropic": MessagesWire,
@@ -31,20 +31,21 @@ class WireChoice:
         self._sent_to_responses: set[tuple[str, str, bool]] = set()
 
     def api(self, endpoint: Endpoint, request: ModelRequest) -> str:
-        spec = endpoint.spec
         if request.to_embed is not None:
             return "embeddings"
-        if spec.api != "chat" or spec.chat_only:
-            return spec.api
+        if not leaves_api_open(endpoint.spec):
+            return endpoint.spec.api
         if _kind(endpoint, request) in self._sent_to_responses:
             return "responses"
         # Not Azure: the URL of one of its deployments has no Responses API.
         at_openai = host(endpoint.base_url).endswith("api.openai.com")
         return "responses" if at_openai and not _needs_chat(endpoint, request) else "chat"
 
-    def adapt(self, endpoint: Endpoint, request: ModelRequest, refusal: ModelError) -> bool:
-        """Learn from a refusal on Chat Completions. True if such a call now goes to Responses."""
-        told = not endpoint.spec.chat_only and bool(_USE_RESPONSES.search(refusal.message))
+    def adapt(self, endpoint: Endpoint, request: ModelRequest, api: str, refusal: ModelError) -> bool:
+        """Learn from a refusal on that wire. True if such a call now goes to Responses."""
+        told = (
+            api == "chat" and leaves_api_open(endpoint.spec) and bool(_USE_RESPONSES.search(refusal.message))
+        )
         if told:
             self._sent_to_responses.add(_kind(endpoint, request))
         return told

@@ -1,7 +1,6 @@
 """A message of the Messages API, streamed or whole, into a partial reply."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from taskhand._core.jsonio import JsonObject, as_text, clean, dumps, parse
 from taskhand_workers.models.usage import read_messages_usage
@@ -9,6 +8,7 @@ from taskhand_workers.models.wires import endings
 from taskhand_workers.models.wires.anthropic import history
 from taskhand_workers.models.wires.partial import PartialReply
 from taskhand_workers.models.wires.visible_text import mend
+from taskhand_workers.models.wires.wire import Reader
 
 _BETWEEN_TEXTS = "\n\n"
 _PIECES = {"thinking_delta": "thinking", "input_json_delta": "partial_json"}
@@ -26,16 +26,12 @@ class _Block:
         return self.start | {"input": parse(text)} if text else self.start
 
 
-class MessagesReader:
+class MessagesReader(Reader):
     def __init__(self, partial: PartialReply) -> None:
         self._partial = partial
         self._blocks: list[_Block] = []
         self._by_index: dict[int, _Block] = {}
         self._usage: JsonObject = {}
-
-    @staticmethod
-    def error_in(document: JsonObject) -> Any:
-        return document.get("error")
 
     def read_whole(self, message: JsonObject) -> None:
         self._begin(message, message["content"])

@@ -1,7 +1,5 @@
 """The tools and the output schema, in the subset of JSON Schema that Anthropic enforces."""
 
-import asyncio
-import importlib
 from functools import lru_cache
 from typing import Any
 
@@ -11,15 +9,6 @@ from taskhand_workers.models.endpoints import is_claude
 from taskhand_workers.models.exchange import Endpoint, ModelRequest
 from taskhand_workers.models.wires.prepared import PreparedRequest
 from taskhand_workers.models.wires.strict import output_format
-
-_loaded: set[str] = set()
-
-
-async def load_sdk(request: ModelRequest) -> None:
-    """In a thread, and only for a call that needs it: the import takes about two seconds."""
-    if not _loaded and (request.output_schema is not None or request.strict_tools):
-        await asyncio.to_thread(importlib.import_module, "anthropic")
-        _loaded.add("anthropic")
 
 
 def offer(

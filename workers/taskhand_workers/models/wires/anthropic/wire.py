@@ -1,12 +1,14 @@
 """The Messages wire: a request, and what a server's refusals teach about the next."""
 
+import asyncio
+import importlib
 import re
 from collections.abc import Mapping
 
 from taskhand._core.jsonio import JsonObject, fingerprint
 from taskhand_workers.models import failures
 from taskhand_workers.models.endpoints import is_claude
-from taskhand_workers.models.exchange import Endpoint, ModelError, ModelRequest
+from taskhand_workers.models.exchange import Endpoint, Maker, ModelError, ModelRequest
 from taskhand_workers.models.wires.anthropic import history, parameters, schemas
 from taskhand_workers.models.wires.anthropic.reader import MessagesReader
 from taskhand_workers.models.wires.partial import PartialReply
@@ -29,12 +31,21 @@ _NO_SAMPLING = re.compile(r"\b(temperature|top_p|top_k)\W.{0,40}(not permitted|d
 
 
 class MessagesWire(Wire):
+    maker = Maker(
+        name="Anthropic",
+        url="https://api.anthropic.com",
+        url_variable="ANTHROPIC_BASE_URL",
+        key_variable="ANTHROPIC_API_KEY",
+        version_path="/v1",
+        extra="anthropic",
+        bills_cache_writes=True,
+    )
     path = "messages"
-    ends_with_done = False
     hints: Mapping[str, str] = {"cache_control": "extra_body = { cache_control = false }"}
 
     def __init__(self) -> None:
         self._longest_answer: int | None = None
+        self._has_sdk = False
         self._samples = True
         self._binds_thinking = False
         self._refused: dict[str, None] = {}
@@ -42,6 +53,12 @@ class MessagesWire(Wire):
 
     def headers(self, endpoint: Endpoint) -> dict[str, str]:
         return {"authorization": f"Bearer {endpoint.api_key}", "anthropic-version": API_VERSION}
+
+    async def load(self, request: ModelRequest) -> None:
+        """The SDK, only for a call with a schema to enforce: its import takes about two seconds."""
+        if not self._has_sdk and (request.output_schema is not None or request.strict_tools):
+            await asyncio.to_thread(importlib.import_module, "anthropic")
+            self._has_sdk = True
 
     def build(self, endpoint: Endpoint, request: ModelRequest, prepared: PreparedRequest) -> JsonObject:
         try:
