@@ -27,10 +27,8 @@ class ModelClient:
     def __init__(self) -> None:
         self._transport = Transport()
         self._choice = WireChoice()
-        # By `PreparedRequest.origin`.
         self._wires: dict[str, Wire] = {}
-        self._thinks_untagged: dict[str, bool] = {}
-        self._states_endings: set[str] = set()
+        """By `PreparedRequest.origin`."""
 
     async def call(self, endpoint: Endpoint, request: ModelRequest, on_text: Callable[[str], None]) -> Reply:
         """Ask once. Raises `ModelError`; cancelling closes the connection.
@@ -42,18 +40,15 @@ class ModelClient:
         await pricing.load_prices(endpoint)
         api = self._choice.api(endpoint, request)
         prepared = prepare(endpoint, request, api)
-        origin = prepared.origin
-        wire = self._wires.get(origin) or self._wires.setdefault(origin, WIRES[api]())
+        wire = self._wires.get(prepared.origin) or self._wires.setdefault(prepared.origin, WIRES[api]())
         await wire.load(request)
         body = wire.build(endpoint, request, prepared)
-        partial = PartialReply(
-            endpoint, request, prepared, on_text, starts_thinking=self._thinks_untagged.get(origin, False)
-        )
+        partial = PartialReply(endpoint, request, prepared, on_text, starts_thinking=wire.thinks_untagged)
         try:
             await self._exchange(endpoint, wire, dump_bytes(body), partial)
             if partial.finish_reason:
-                self._states_endings.add(origin)
-            reply = partial.finish(states_endings=origin in self._states_endings)
+                wire.states_endings = True
+            reply = partial.finish(states_endings=wire.states_endings)
         except ModelError as error:
             if partial.began or partial.reported:
                 error.usage, error.is_lost = partial.usage(), not partial.reported
@@ -63,7 +58,7 @@ class ModelClient:
                 error.remedy = "resend"
             raise
         if partial.thinks_untagged is not None:
-            self._thinks_untagged[origin] = partial.thinks_untagged
+            wire.thinks_untagged = partial.thinks_untagged
         return reply
 
     async def close(self) -> None:

@@ -59,8 +59,8 @@ def refused(
     answered = f"answered {status}: {quote(endpoint, said)}" if said else f"answered {status}."
     evidence = f"{names} {said[:2000].lower()}"
 
-    def fail(code: str, advice: str) -> ModelError:
-        return failure(endpoint, code, f"{answered} {advice}")
+    def fail(code: str, advice: str, remedy: Remedy = "fail") -> ModelError:
+        return failure(endpoint, code, f"{answered} {advice}", remedy)
 
     if status == 402 or _SPENT.search(evidence):
         return fail("insufficient_quota", f"Add credit to the account, or set {key_setting(endpoint)}.")
@@ -68,7 +68,7 @@ def refused(
         advice = (
             f"No wait can help: send less input, lower {setting(endpoint, 'max_tokens')}, or raise the limit."
         )
-        return failure(endpoint, "context_overflow", f"{answered} {advice}", "shorten")
+        return fail("context_overflow", advice, "shorten")
     if _MISSAMPLED.search(names):
         return no_answer(endpoint, answered)
     if status == 429:
@@ -77,8 +77,7 @@ def refused(
         )
         return failure(endpoint, "rate_limited", f"{answered} {advice}", "retry", _retry_after(headers))
     if status == 413 or _OVERFLOW.search(evidence):
-        advice = "Send less input, or use a model with a larger context."
-        return failure(endpoint, "context_overflow", f"{answered} {advice}", "shorten")
+        return fail("context_overflow", "Send less input, or use a model with a larger context.", "shorten")
     if status in (408, 409) or (status >= 500 and status not in (501, 505)):
         return failure(endpoint, "model_unavailable", answered, "retry", _retry_after(headers))
     if _FILTERED.search(names):

@@ -8,6 +8,7 @@ from typing import Any
 
 from taskhand._core.chat.transcript import plain_text
 from taskhand._core.jsonio import JsonObject, Message
+from taskhand_workers.models.exchange import Tokens
 
 _MAX_COUNT = 2**31
 _SMALLEST_CONTEXT = 250
@@ -28,15 +29,10 @@ _CONTINUATIONS = bytes(range(0x80, 0xC0))
 
 
 @dataclass(frozen=True, slots=True)
-class Reported:
-    """0 stands for a count that is missing."""
+class Reported(Tokens):
+    """With all else that is billed. 0 stands for a count that is missing."""
 
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cached_tokens: int = 0
-    reasoning_tokens: int = 0
     cache_write_tokens: int = 0
-    cost_usd: float | None = None
     hour_write_tokens: int = 0
     """Those of the cache writes that are kept for an hour."""
     web_searches: int = 0
@@ -60,7 +56,7 @@ def read_usage(usage: JsonObject, input_name: str, output_name: str) -> Reported
         received, reasoning = received + uncounted, reasoning or uncounted
     elif reasoning > received and not usage.get("total_tokens"):
         received += reasoning
-    return Reported(sent, received, cached, reasoning, written, _cost(usage))
+    return Reported(sent, received, cached, reasoning, _cost(usage), cache_write_tokens=written)
 
 
 def read_messages_usage(usage: JsonObject) -> Reported:

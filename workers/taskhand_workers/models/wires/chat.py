@@ -12,7 +12,8 @@ from taskhand_workers.models.usage import read_usage
 from taskhand_workers.models.wires.endings import UNSTATED
 from taskhand_workers.models.wires.partial import PartialCall, PartialReply
 from taskhand_workers.models.wires.prepared import PreparedRequest
-from taskhand_workers.models.wires.quirks import QUIRKS, Quirk
+from taskhand_workers.models.wires.prompted import as_function
+from taskhand_workers.models.wires.quirks import QUIRKS, Mend
 from taskhand_workers.models.wires.strict import OutputFormat
 from taskhand_workers.models.wires.wire import Reader, Wire
 
@@ -23,7 +24,7 @@ class ChatWire(Wire):
     hints: Mapping[str, str] = {"responses": 'api = "responses"'}
 
     def __init__(self) -> None:
-        self._quirks: list[Quirk] = []
+        self._mends: list[Mend] = []
 
     def build(self, endpoint: Endpoint, request: ModelRequest, prepared: PreparedRequest) -> JsonObject:
         messages = [
@@ -35,8 +36,7 @@ class ChatWire(Wire):
             body |= {"stream": True, "stream_options": {"include_usage": True}}
         if prepared.tools:
             functions = (
-                {"name": t.name, "description": t.description, "parameters": t.parameters}
-                | ({"strict": True} if t.name in request.strict_tools else {})
+                as_function(t) | ({"strict": True} if t.name in request.strict_tools else {})
                 for t in prepared.tools
             )
             body["tools"] = [{"type": "function", "function": function} for function in functions]
@@ -45,16 +45,16 @@ class ChatWire(Wire):
         if prepared.cap is not None:
             body[_cap_name(endpoint, request)] = prepared.cap
         body |= prepared.parameters
-        for quirk in self._quirks:
-            body = quirk.mend(body)
+        for mend in self._mends:
+            body = mend(body)
         return body
 
     def reader(self, partial: PartialReply, headers: Mapping[str, str]) -> Reader:
         return _ChatReader(partial)
 
     def adapt(self, body: JsonObject, refusal: ModelError) -> bool:
-        shown = [quirk for quirk in QUIRKS if quirk.refusal.search(refusal.message)]
-        self._quirks = [quirk for quirk in QUIRKS if quirk in shown or quirk in self._quirks]
+        shown = [mend for mend, pattern in QUIRKS.items() if pattern.search(refusal.message)]
+        self._mends = [mend for mend in QUIRKS if mend in shown or mend in self._mends]
         return bool(shown)
 
 

@@ -11,10 +11,13 @@ CALL_START = "<tool_call>"
 _CALL_END = "</tool_call>"
 
 
+def as_function(tool: ToolSpec) -> JsonObject:
+    """What a model is told of a tool, in a prompt or on OpenAI's APIs."""
+    return {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+
+
 def tools_prompt(tools: Sequence[ToolSpec]) -> str:
-    listed = "\n".join(
-        dumps({"name": t.name, "description": t.description, "parameters": t.parameters}) for t in tools
-    )
+    listed = "\n".join(dumps(as_function(tool)) for tool in tools)
     return (
         f"You can use these tools:\n{listed}\n\n"
         "To use one, write a line in this form, one for each call, and then stop:\n"

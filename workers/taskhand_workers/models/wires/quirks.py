@@ -6,7 +6,6 @@ A proxy for OpenAI's models may also demand the Responses API: `table.py` learns
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 from taskhand._core.jsonio import JsonObject, Message, fingerprint
 
@@ -14,16 +13,19 @@ _SHORT_ID = re.compile("[a-zA-Z0-9]{9}")
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _FORMAT = "(response.format|json.schema|json.object)"
 
+Mend = Callable[[JsonObject], JsonObject]
+"""Gives a new body, and changes no message in place."""
 
-@dataclass(frozen=True)
-class Quirk:
-    refusal: re.Pattern[str]
-    mend: Callable[[JsonObject], JsonObject]
-    """Gives a new body, and changes no message in place."""
+QUIRKS: dict[Mend, re.Pattern[str]] = {}
+"""In the order in which they apply, each with the refusal that calls for it."""
 
 
-def _quirk(refusal: str) -> Callable[[Callable[[JsonObject], JsonObject]], Quirk]:
-    return lambda mend: Quirk(re.compile(refusal, re.I), mend)
+def _quirk(refusal: str) -> Callable[[Mend], Mend]:
+    def register(mend: Mend) -> Mend:
+        QUIRKS[mend] = re.compile(refusal, re.I)
+        return mend
+
+    return register
 
 
 def _each(body: JsonObject, mend: Callable[[Message], Message]) -> JsonObject:
@@ -92,13 +94,3 @@ def _json_mode(body: JsonObject) -> JsonObject:
     """DeepSeek, and some of Groq's models. The schema is in the prompt as well."""
     schema = (body.get("response_format") or {}).get("json_schema") or {}
     return body | {"response_format": {"type": "json_object"}} if schema.get("name") == "output" else body
-
-
-QUIRKS = (
-    _new_cap_name,
-    _signed_calls,
-    _short_ids,
-    _no_user_after_tool,
-    _reasoning_in_every_reply,
-    _json_mode,
-)

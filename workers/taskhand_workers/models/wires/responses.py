@@ -14,7 +14,7 @@ from taskhand_workers.models.wires.chat import response_format
 from taskhand_workers.models.wires.endings import UNSTATED
 from taskhand_workers.models.wires.partial import PartialReply
 from taskhand_workers.models.wires.prepared import PreparedRequest
-from taskhand_workers.models.wires.prompted import CALL_START
+from taskhand_workers.models.wires.prompted import CALL_START, as_function
 from taskhand_workers.models.wires.wire import Reader, Wire
 
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
@@ -33,13 +33,7 @@ class ResponsesWire(Wire):
         if prepared.tools:
             # Strict is this wire's default, and would make every optional parameter required.
             body["tools"] = [
-                {
-                    "type": "function",
-                    "name": t.name,
-                    "description": t.description,
-                    "parameters": t.parameters,
-                    "strict": t.name in request.strict_tools,
-                }
+                {"type": "function", **as_function(t), "strict": t.name in request.strict_tools}
                 for t in prepared.tools
             ]
         # A server whose wire we chose has sent us here in OpenAI's words, so it has OpenAI's rules.
@@ -48,15 +42,10 @@ class ResponsesWire(Wire):
             body["max_output_tokens"] = max(prepared.cap, translation.LEAST_CAP if as_openai else 0)
         body |= translation.for_responses(prepared.parameters, refuses_unknown=as_openai)
         if prepared.format:
-            schema = {
-                "type": "json_schema",
-                "name": "output",
-                "schema": prepared.format.schema,
-                "strict": prepared.format.strict,
-            }
-            body["text"] = {"format": schema, **body.get("text", {})}
+            chats_format = response_format(prepared.format)
+            body["text"] = {"format": translation.flat(chats_format), **body.get("text", {})}
             if self._is_llama_cpp:  # it obeys only the other wire's format
-                body.setdefault("response_format", response_format(prepared.format))
+                body.setdefault("response_format", chats_format)
         return body
 
     def reader(self, partial: PartialReply, headers: Mapping[str, str]) -> Reader:

@@ -33,9 +33,9 @@ def for_responses(parameters: JsonObject, *, refuses_unknown: bool) -> JsonObjec
     if "verbosity" in body:
         body["text"] = {"verbosity": body.pop("verbosity"), **body.get("text", {})}
     if body.get("response_format"):
-        body["text"] = {"format": _flat(body["response_format"]), **body.get("text", {})}
+        body["text"] = {"format": flat(body["response_format"]), **body.get("text", {})}
     for name in body.keys() & {"tool_choice", "tools"}:
-        body[name] = _flat(body[name])
+        body[name] = flat(body[name])
     if refuses_unknown:
         idle = [name for name in _CHAT_ONLY & body.keys() if not _has_effect(name, body[name])]
         for name in (*idle, "stop", "seed", "response_format", "stream_options"):
@@ -47,10 +47,10 @@ def _has_effect(name: str, value: Any) -> bool:
     return value is not None if name in ("seed", "web_search_options") else bool(value) and value != ["text"]
 
 
-def _flat(value: Any) -> Any:
+def flat(value: Any) -> Any:
     """Chat nests an object's members under the name of its type, and Responses does not."""
     if isinstance(value, list):
-        return [_flat(item) for item in value]
+        return [flat(item) for item in value]
     if not isinstance(value, dict) or not isinstance(inner := value.get(str(value.get("type"))), dict):
         return value
-    return {"type": value["type"], **inner} | ({"tools": _flat(inner["tools"])} if "tools" in inner else {})
+    return {"type": value["type"], **inner} | ({"tools": flat(inner["tools"])} if "tools" in inner else {})

@@ -35,6 +35,10 @@ class Wire(Protocol):
     """Whether a stream goes on after its finish reason, until `[DONE]`."""
     hints: Mapping[str, str] = {}
     """By a word in a refusal, the setting that it calls for."""
+    thinks_untagged: bool = False
+    """Whether the model's last text began with reasoning that had no opening tag."""
+    states_endings: bool = False
+    """Whether the server has ever said why a reply ended."""
 
     def headers(self, endpoint: Endpoint) -> dict[str, str]:
         """The key, and whatever else every request carries."""
