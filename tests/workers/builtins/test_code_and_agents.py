@@ -1,3 +1,4 @@
+import asyncio
 import re
 
 import pytest
@@ -5,7 +6,7 @@ import pytest
 from harness.docs import ROOT
 from taskhand.errors import InvalidInputError, ToolError
 from taskhand_workers.builtins import BUILTIN_TOOLS
-from taskhand_workers.sandbox import launch
+from taskhand_workers.sandbox import launch, limits
 from taskhand_workers.sandbox.blocks import extract_code
 from taskhand_workers.sandbox.interpreter import Interpreter
 
@@ -28,6 +29,16 @@ async def test_shell_run_shares_the_folder_of_the_file_tools(call):
     assert await call("filesystem_read_text", path="out.txt") == "TEA"
     with pytest.raises(InvalidInputError, match="timeout_seconds"):
         await call("shell_run", command="true", timeout_seconds=10_000)
+
+
+@confined
+async def test_code_and_commands_wait_for_a_free_slot(call, monkeypatch):
+    monkeypatch.setattr(limits, "TOOL_PROCESSES", limits.Slots(1))
+    async with limits.TOOL_PROCESSES.one():
+        python = asyncio.create_task(call("python_interpreter", code="2"))
+        shell = asyncio.create_task(call("shell_run", command="echo 2"))
+        assert not (await asyncio.wait([python, shell], timeout=0.5))[0]
+    assert (await python, (await shell)["stdout"]) == ("2", "2\n")
 
 
 async def test_agent_call_passes_a_text_or_a_file(call, ctx):

@@ -152,13 +152,3 @@ async def test_any_other_failure_of_a_tool_kills_the_process_and_propagates(run,
         await run("try: echo()\nexcept BaseException: pass", fail)
     assert not os.path.exists(scratch)
     assert "NameError" in (await run("x")).error
-
-
-async def test_an_interpreter_waits_for_a_free_slot():
-    slots = limits.Slots(1)
-    async with Interpreter(slots=slots) as second:
-        async with Interpreter(slots=slots) as first:
-            await first.run("1", clock=0)
-            waiting = asyncio.create_task(second.run("2", clock=0))
-            assert not (await asyncio.wait([waiting], timeout=0.5))[0]
-        assert (await waiting).value == "2"

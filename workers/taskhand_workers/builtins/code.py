@@ -38,10 +38,7 @@ async def python_interpreter(ctx: Context, code: str) -> str:
     async with (
         _with_files(ctx) as (places, saved),
         Interpreter(
-            seed=secrets.randbits(32),
-            allow_unconfined=ctx._settings.allow_unconfined_code,
-            slots=limits.TOOL_PROCESSES,
-            folders=places,
+            seed=secrets.randbits(32), allow_unconfined=ctx._settings.allow_unconfined_code, folders=places
         ) as python,
     ):
         result = await python.run(code, clock=time.time())
@@ -82,9 +79,10 @@ async def shell_run(
 
 @asynccontextmanager
 async def _with_files(ctx: Context) -> AsyncIterator[tuple[Folders, list[JsonObject]]]:
-    """Once the block has ended, the list tells what was saved."""
+    """Room for one process. Once the block has ended, the list tells what was saved."""
     saved: list[JsonObject] = []
-    async with limits.TOOL_FOLDERS.one(), folders() as places:
+    # The slot comes first, or every call that waits for one would fill the disk with its copies of files.
+    async with limits.TOOL_PROCESSES.one(), folders() as places:
         if not isinstance(ctx, ToolContext):  # it belongs to no job
             yield places, saved
             return

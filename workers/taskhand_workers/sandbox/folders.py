@@ -8,6 +8,7 @@ import stat
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from taskhand._core.files import scratch
@@ -27,9 +28,7 @@ class Folders:
     def output_names(self) -> list[str]:
         """One more than may be saved, if there are more."""
         with os.scandir(self.outputs) as entries:
-            return sorted(
-                entry.name for entry, _ in zip(entries, range(limits.MAX_OUTPUT_FILES + 1), strict=False)
-            )
+            return sorted(entry.name for entry in islice(entries, limits.MAX_OUTPUT_FILES + 1))
 
     def read_output(self, name: str) -> bytes | None:
         """`None` for anything but a plain file."""

@@ -61,7 +61,7 @@ class Interpreter:
 
     The same seed, blocks, clocks and tool results lead to the same tool calls. Entering raises
     `SandboxUnavailableError` where nothing can confine the process. The process starts with the first
-    block, which waits for one of `slots`.
+    block. The caller holds one of the slots in `limits` for it.
     """
 
     def __init__(
@@ -72,7 +72,6 @@ class Interpreter:
         seed: int = 0,
         allow_unconfined: bool = False,
         timeout_seconds: float = limits.BLOCK_SECONDS,
-        slots: limits.Slots = limits.INTERPRETERS,
         folders: Folders | None = None,
     ) -> None:
         self._folders = folders
@@ -81,7 +80,6 @@ class Interpreter:
         self._seed = seed
         self._allow_unconfined = allow_unconfined
         self._timeout_seconds = timeout_seconds
-        self._slots = slots
         self._held = contextlib.AsyncExitStack()
         self._process: asyncio.subprocess.Process | None = None
         self._seconds_left = 0.0
@@ -153,16 +151,15 @@ class Interpreter:
                     raise _ProcessLostError
 
     async def _start(self) -> None:
-        await self._held.enter_async_context(self._slots.one())
         home = await self._held.enter_async_context(scratch.async_folder())
-        if folders := self._folders:
-            folders.link_into(home)
+        if self._folders:
+            self._folders.link_into(home)
         command = launch.confined_command(
             self._confinement,
             "repl",
             cwd=str(home),
-            writable=[str(home), *([str(folders.outputs)] if folders else ())],
-            readable=[str(folders.files)] if folders else (),
+            writable=[str(home)],
+            folders=self._folders,
             message_bytes=limits.MAX_MESSAGE_BYTES,
             out_of_memory_status=_OUT_OF_MEMORY_STATUS,
         )

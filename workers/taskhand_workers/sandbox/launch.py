@@ -17,6 +17,7 @@ from typing import Any
 from taskhand.errors import TaskhandError
 from taskhand_workers.sandbox import limits
 from taskhand_workers.sandbox.child import landlock, seccomp
+from taskhand_workers.sandbox.folders import Folders
 
 _CHILD = Path(__file__).resolve().with_name("child")
 _PYTHON = os.path.realpath(sys.executable)
@@ -79,10 +80,13 @@ def confined_command(
     cwd: str,
     writable: Sequence[str],
     readable: Sequence[str] = (),
+    folders: Folders | None = None,
     hidden: Sequence[str] = (),
     **extra: Any,
 ) -> list[str]:
     """As `child_command`, with a policy that lets it read Python and its libraries besides these paths."""
+    if folders:
+        readable, writable = [*readable, str(folders.files)], [*writable, str(folders.outputs)]
     readable = _python_files() + [path for path in readable if os.path.exists(path)]
     writable = [*writable, os.devnull]
     policy = asdict(confinement) | extra

@@ -33,8 +33,6 @@ class Slots:
 INTERPRETERS = Slots(32)
 # Apart from those, since interpreters that all waited on a tool that needed one more would wait for ever.
 TOOL_PROCESSES = Slots(8)
-TOOL_FOLDERS = Slots(8)
-"""Or every call that waits for a process would first fill the disk with its copies of files."""
 
 
 def cut(text: str) -> str:

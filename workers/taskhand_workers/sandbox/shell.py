@@ -52,15 +52,16 @@ async def run_shell(
         )
     watch = {"processes": limits.MAX_SHELL_PROCESSES, "memory_bytes": limits.MAX_MEMORY_BYTES}
     named = {name.upper(): str(path) for name, path in vars(folders).items()} if folders else {}
-    async with limits.TOOL_PROCESSES.one(), scratch.async_folder() as home:
+    async with scratch.async_folder() as home:
         process = await asyncio.create_subprocess_exec(
             *launch.child_command("watchdog", watch),
             *launch.confined_command(
                 confinement,
                 "shell",
                 cwd=str(cwd),
-                writable=[str(folder), str(home), *([named["OUTPUTS"]] if named else ())],
-                readable=[*launch.PROGRAMS, *([named["FILES"]] if named else ())],
+                writable=[str(folder), str(home)],
+                readable=launch.PROGRAMS,
+                folders=folders,
                 hidden=[str(hidden)] if hidden else [],
             ),
             command,

@@ -150,7 +150,6 @@ class Notebook:
                 authorized_imports=self._run.spec.additional_authorized_imports,
                 seed=start["seed"],
                 allow_unconfined=self._run.host.settings.allow_unconfined_code,
-                slots=limits.Slots(1),  # it holds one of the worker's already
             )
             self._python = await self._held.enter_async_context(interpreter)
         await self._workspace.fill(start.get("files", ()))
