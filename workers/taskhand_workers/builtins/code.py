@@ -20,19 +20,18 @@ from taskhand.errors import ToolError
 from taskhand_workers.builtins.files import inside
 from taskhand_workers.sandbox import limits
 from taskhand_workers.sandbox.folders import Folders, folders
-from taskhand_workers.sandbox.interpreter import DEFAULT_IMPORTS, Interpreter
+from taskhand_workers.sandbox.interpreter import IMPORT_NAMES, Interpreter
 from taskhand_workers.sandbox.shell import run_shell
 from taskhand_workers.steps.context import ToolContext
 from taskhand_workers.steps.files.workspace import Workspace
-
-_IMPORTS = ", ".join(name.removesuffix(".*") for name in DEFAULT_IMPORTS)
 
 
 @tool(
     idempotent=True,
     description="Run Python code, and return what it prints and the value of its last line. "
     "It reads the conversation's files as files/NAME, and what it writes as outputs/NAME is saved for the "
-    f"user. Nothing else is kept between calls, and there is no network. It may import: {_IMPORTS}.",
+    "user. Nothing else is kept between calls, and there is no network. "
+    f"It may import: {', '.join(IMPORT_NAMES)}.",
 )
 async def python_interpreter(ctx: Context, code: str) -> str:
     async with (

@@ -1,15 +1,14 @@
 """Tools that read and search the web."""
 
 import asyncio
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from aiohttp import ClientError, ClientResponse, TooManyRedirects
 
 from taskhand._context import Context
 from taskhand._core import jsonio, outbound
 from taskhand._tools import tool
 from taskhand.errors import InvalidInputError, ToolError
-
-if TYPE_CHECKING:
-    from aiohttp import ClientResponse
 
 MAX_DOWNLOAD_BYTES = 2 * 1024 * 1024
 MAX_PAGE_CHARACTERS = 40_000
@@ -79,10 +78,8 @@ def _search_ddgs(query: str) -> list[tuple[Any, Any, Any]]:
     return [(hit.get("title"), hit.get("href"), hit.get("body")) for hit in hits]
 
 
-async def _get(url: str, allow_private: bool, subject: str, **query: str) -> "tuple[ClientResponse, bytes]":
+async def _get(url: str, allow_private: bool, subject: str, **query: str) -> tuple[ClientResponse, bytes]:
     """The response, and the start of its body after decompression."""
-    import aiohttp
-
     try:
         outbound.check_url(url, allow_private)
         async with (
@@ -100,8 +97,8 @@ async def _get(url: str, allow_private: bool, subject: str, **query: str) -> "tu
         raise ToolError(error.message, code=error.code) from error
     except TimeoutError:
         raise ToolError(f"{subject} did not answer within {REQUEST_SECONDS:g} seconds.") from None
-    except aiohttp.TooManyRedirects:
+    except TooManyRedirects:
         raise ToolError(f"{subject} redirected more than {MAX_REDIRECTS} times.") from None
-    except (aiohttp.ClientError, ValueError) as error:
+    except (ClientError, ValueError) as error:
         # Only the kind of error, since its text may quote an address with a password in it.
         raise ToolError(f"{subject} could not be fetched: {type(error).__name__}.") from error

@@ -24,6 +24,8 @@ DEFAULT_IMPORTS = (
     *("collections.*", "datetime", "itertools", "json.*", "math"),
     *("random", "re", "statistics", "time", "unicodedata"),
 )
+IMPORT_NAMES = tuple(name.removesuffix(".*") for name in DEFAULT_IMPORTS)
+"""As a model is told of them."""
 _OUT_OF_MEMORY_STATUS = 77
 
 CallTool = Callable[[str, JsonObject], Awaitable[Any]]

@@ -10,7 +10,7 @@ from taskhand._core.spec import ToolSpec
 from taskhand_workers.base import user_code
 from taskhand_workers.run.run import Run
 from taskhand_workers.sandbox.blocks import extract_code
-from taskhand_workers.sandbox.interpreter import DEFAULT_IMPORTS, BlockResult, function_name
+from taskhand_workers.sandbox.interpreter import IMPORT_NAMES, BlockResult, function_name
 from taskhand_workers.steps.model import call_model
 from taskhand_workers.steps.thread import Thread
 from taskhand_workers.strategies import prompts
@@ -40,10 +40,7 @@ async def drafts(run: Run, brief: Brief) -> Drafts:
 
 
 def _instructions(run: Run, brief: Brief) -> str:
-    imports = [
-        *(name.removesuffix(".*") for name in DEFAULT_IMPORTS),
-        *run.spec.additional_authorized_imports,
-    ]
+    imports = [*IMPORT_NAMES, *run.spec.additional_authorized_imports]
     parts = [_HOW, "You may import: " + ("any module" if "*" in imports else ", ".join(imports))]
     heading = "Call these as functions, with no import. One that fails raises ToolError."
     parts.append(prompts.listing(heading, dict(map(_describe, brief.tools))))

@@ -21,7 +21,6 @@ from taskhand_workers.strategies.brief import Brief, Draft, Drafts
 
 MAX_CORRECTIONS = 2
 """How often invalid output goes back to the model, per attempt."""
-MAX_CALLS_PER_ROUND = 128
 
 _WITHDRAWN = "The call was not made: a new message came first."
 
@@ -59,11 +58,13 @@ async def tool_loop(thread: Thread) -> Any:
             return read_output(thread.run, answer.text, thread.output_schema)
         except ValueError as error:
             reason = user_code.storable(str(error))
-        if corrections >= MAX_CORRECTIONS * job.attempt and not _was_corrected(thread, answer):
+        key = f"{answer.key}/correction"
+        was_corrected = key in thread.run.journal.messages
+        if corrections >= MAX_CORRECTIONS * job.attempt and not was_corrected:
             message = f"The model's output did not fit the schema in {corrections + 1} tries: {reason}"
             raise TaskhandError(message, code="invalid_output")
         corrections += 1
-        thread.say(f"{answer.key}/correction", f"{CORRECTION} {reason}\nReply with the corrected JSON only.")
+        thread.say(key, f"{CORRECTION} {reason}\nReply with the corrected JSON only.")
     raise out_of_rounds(thread.run)
 
 
@@ -73,10 +74,6 @@ def out_of_rounds(run: Run) -> TaskhandError:
         f"The model gave no answer within {rounds} rounds. Raise max_steps; a retry may do so too.",
         code="max_steps_exceeded",
     )
-
-
-def _was_corrected(thread: Thread, answer: Answer) -> bool:
-    return f"{answer.key}/correction" in thread.run.journal.messages
 
 
 def read_output(run: Run, text: str, schema: JsonObject | None) -> Any:
@@ -112,8 +109,6 @@ async def run_tools(thread: Thread, answer: Answer) -> bool:
     async def run_one(index: int, call: JsonObject) -> str | None:
         key, function = f"{round_key}/tool:{index}", call["function"]
         invalid = answer.invalid_calls.get(call["id"])
-        if index >= MAX_CALLS_PER_ROUND:
-            invalid = f"At most {MAX_CALLS_PER_ROUND} tools may be called at once."
         arguments = jsonio.parse(function["arguments"])
         if (theirs := thread.run.client_tools.get(function["name"])) is not None and invalid is None:
             if (fault := validation.violation(theirs.parameters, arguments)) is None:
