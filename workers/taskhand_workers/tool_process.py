@@ -12,7 +12,6 @@ import threading
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from itertools import count
 from typing import Any
 
 from taskhand._context import Context, ContextProvider
@@ -37,9 +36,9 @@ STOP_SECONDS = 5
 class _Server:
     def __init__(self) -> None:
         self.peer: Peer
-        self.changes: dict[int, Callable[[Any], Any]] = {}
         self._prepared: dict[int, tuple[str, Callable[..., Any], JsonObject, bool]] = {}
-        self._is_shared, self._alive_at, self._running = False, time.monotonic(), 0
+        self._running: dict[int, _RemoteContext] = {}
+        self._is_shared, self._alive_at = False, time.monotonic()
 
     async def serve(self, end: socket.socket) -> None:
         self.peer = await Peer.over(end, lambda name, *arguments: getattr(self, name)(*arguments))
@@ -89,18 +88,15 @@ class _Server:
         context = _RemoteContext(self, number, self.project.agents.get(agent), facts or {})
         if context_parameter is not None:
             bound[context_parameter] = context
-        self._running += 1
+        self._running[number] = context
         try:
-            return await results.of_call(
-                function, bound, math.inf, to_raise=to_raise
-            ), context.provider_changes
+            result = await results.of_call(function, bound, math.inf, to_raise=to_raise)
         finally:
-            self._running -= 1
-            for lent in context.lent:
-                del self.changes[lent]
+            del self._running[number]
+        return result, context.provider_changes
 
-    async def change(self, number: int, state: Any) -> Any:
-        returned = self.changes[number](state)
+    async def change(self, number: int, change_id: int, state: Any) -> Any:
+        returned = self._running[number].changes[change_id](state)
         return state if returned is None else returned
 
 
@@ -111,14 +107,13 @@ def _forwarded(method: str) -> Any:
 class _RemoteContext(Context):
     """Each call goes to the step's real context, in the worker."""
 
-    _numbers = count(1)
-
     def __init__(self, server: _Server, number: int, agent: LoadedAgent | None, facts: JsonObject) -> None:
         self._server, self._number, self._state = server, number, facts.pop("state", None)
         vars(self).update(facts, _settings=server.settings)
         self._providers = dict(agent.context_providers) if agent else {}
         self._loop = asyncio.get_running_loop()
-        self.lent: list[int] = []
+        self.changes: dict[int, Any] = {}
+        """By id, the functions of the state that the worker may ask to have applied."""
         self.provider_changes: dict[str, ContextProvider | bool | None] = {}
 
     async def ask_worker(self, method: str, args: tuple[Any, ...], kwargs: JsonObject) -> Any:
@@ -137,14 +132,10 @@ class _RemoteContext(Context):
 
     async def _update_state(self, change: Callable[[Any], Any] | None, fields: JsonObject) -> Any:
         later, mark = writes.of_change(change, fields)
-        numbers = [each and self._lend(each) for each in (change, later)]
-        self._state = await self.ask_worker("change_state", (*numbers, mark, fields), {})
+        self.changes |= {id(change): change, id(later): later}
+        ids = [each and id(each) for each in (change, later)]
+        self._state = await self.ask_worker("change_state", (*ids, mark, fields), {})
         return self.state
-
-    def _lend(self, change: Callable[[Any], Any]) -> int:
-        self.lent.append(number := next(self._numbers))
-        self._server.changes[number] = change
-        return number
 
     def register_context_provider(self, name: str, provider: ContextProvider | None = None) -> None:
         self.provider_changes[name] = provider

@@ -5,8 +5,8 @@ import os
 import socket
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from itertools import count
 from typing import Any
 
@@ -20,9 +20,9 @@ IDLE_SECONDS = 60
 
 class Process:
     def __init__(self, settings: Settings, *, is_shared: bool) -> None:
-        self.calls: dict[int, Callable[..., Awaitable[Any]]] = {}
+        self._calls: dict[int, Callable[..., Awaitable[Any]]] = {}
         """By the number of each call in it, what answers that call's `Context`."""
-        self.numbers = count()
+        self._numbers = count()
         ours, theirs = socket.socketpair()
         with theirs:
             # It exits when its stdin closes, as that does however the worker dies.
@@ -36,7 +36,7 @@ class Process:
         self._idle: asyncio.TimerHandle | None = None
 
     async def _connect(self, end: socket.socket, settings: Settings, is_shared: bool) -> Peer:
-        peer = await Peer.over(end, lambda number, *asked: self.calls[number](*asked))
+        peer = await Peer.over(end, lambda number, *asked: self._calls[number](*asked))
         await peer.ask("load", settings, sys.path, is_shared)
         return peer
 
@@ -44,11 +44,19 @@ class Process:
     def is_open(self) -> bool:
         return self._child.poll() is None and not (self._child.stdin and self._child.stdin.closed)
 
-    def note_use(self, *, ended: bool) -> None:
+    @contextmanager
+    def one_call(self, serve_context: Callable[..., Awaitable[Any]]) -> Iterator[int]:
+        """Gives the call's number. The process closes a while after its last call."""
         if self._idle is not None:
             self._idle.cancel()
-        if ended and not self.calls:
-            self._idle = asyncio.get_running_loop().call_later(IDLE_SECONDS, self.close)
+        number = next(self._numbers)
+        self._calls[number] = serve_context
+        try:
+            yield number
+        finally:
+            del self._calls[number]
+            if not self._calls:
+                self._idle = asyncio.get_running_loop().call_later(IDLE_SECONDS, self.close)
 
     def close(self) -> None:
         assert self._child.stdin is not None
@@ -72,28 +80,20 @@ class Processes:
     def has_room(self) -> bool:
         return not self._room.locked()
 
-    @asynccontextmanager
-    async def shared(self, *, idempotent: bool) -> AsyncIterator[Process]:
+    def shared(self, *, idempotent: bool) -> Process:
         """Calls that cannot run again are kept from those that do, since any of those may be the killer."""
         if idempotent not in self._shared or not self._shared[idempotent].is_open:
             self._shared[idempotent] = Process(self._settings, is_shared=True)
-        process = self._shared[idempotent]
-        process.note_use(ended=False)
-        try:
-            yield process
-        finally:
-            process.note_use(ended=True)
+        return self._shared[idempotent]
 
     @asynccontextmanager
     async def alone(self) -> AsyncIterator[Process]:
         async with self._room:
             self._idle = [process for process in self._idle if process.is_open]
             process = self._idle.pop() if self._idle else Process(self._settings, is_shared=False)
-            process.note_use(ended=False)
             try:
                 yield process
             finally:
-                process.note_use(ended=True)
                 self._idle.append(process)
 
     def close(self) -> None:

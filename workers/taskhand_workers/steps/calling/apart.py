@@ -5,6 +5,7 @@ each runs alone, and one that kills its own process fails its job.
 """
 
 import asyncio
+import inspect
 import logging
 import pickle
 import signal
@@ -13,6 +14,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
+from taskhand._context import Context
 from taskhand._core.jsonio import JsonObject
 from taskhand._tools import Tool
 from taskhand.errors import TaskhandError
@@ -28,6 +30,7 @@ from taskhand_workers.steps.context import ToolContext
 START_SECONDS = 300
 
 _OURS = ("taskhand.", "taskhand_workers.")
+_FACTS = [name for name in inspect.get_annotations(Context) if name[0] != "_"]
 
 log = logging.getLogger(__name__)
 
@@ -55,16 +58,12 @@ class Place:
         self._run, self._tool, self._process, self._is_alone = run, tool, process, is_alone
         self._context: ToolContext | None = None
         self._interruption: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
-        self._number = next(process.numbers)
 
-    async def prepare(self, what: tuple[Any, ...]) -> None:
-        self._process.calls[self._number] = self._serve_context
+    async def prepare(self, what: tuple[Any, ...], stack: AsyncExitStack) -> None:
+        self._number = stack.enter_context(self._process.one_call(self._serve_context))
         async with asyncio.timeout(START_SECONDS):
             self._peer = await asyncio.shield(self._process.peer)
             await self._peer.ask("prepare", self._number, self._run.job.agent, *what)
-
-    def release(self) -> None:
-        self._process.calls.pop(self._number, None)
 
     async def call(self, context: ToolContext | None, timeout_seconds: float) -> Result:
         """Raises `TimedOut` and `Died`, and what stops the run."""
@@ -114,20 +113,14 @@ class Place:
     async def _serve_context(self, method: str, args: tuple[Any, ...], kwargs: JsonObject) -> Any:
         self._run.secrets.use()  # this task descends from whichever job started the process
         if method == "change_state":  # its process knows the two functions by numbers
-            changes = (number and partial(self._peer.ask, "change", number) for number in args[:2])
-            args = (*changes, *args[2:])
+            apply = partial(self._peer.ask, "change", self._number)
+            args = (*(number and partial(apply, number) for number in args[:2]), *args[2:])
         try:
             return await getattr(self._context, method)(*args, **kwargs)
         except (Suspend, LeaseLost) as interruption:
             with suppress(asyncio.InvalidStateError):
                 self._interruption.set_result(interruption)
             raise asyncio.CancelledError from None
-
-
-_FACTS = (
-    *("job_id", "conversation_id", "agent", "idempotency_key", "metadata", "client_metadata", "context"),
-    *("tenant", "secrets", "user", "memory_scope", "input_file", "files", "safe_dir"),
-)
 
 
 @asynccontextmanager
@@ -154,27 +147,22 @@ async def place_for(
             )
             pickle.dumps(what)
             with wait.in_place(run, "process", f'It waits for a process for the tool "{tool.spec.name}".'):
-                process = await stack.enter_async_context(
-                    processes.alone() if is_alone else processes.shared(idempotent=tool.spec.idempotent)
-                )
+                if is_alone:
+                    process = await stack.enter_async_context(processes.alone())
+                else:
+                    process = processes.shared(idempotent=tool.spec.idempotent)
                 place = Place(run, tool, process, is_alone=is_alone)
-                stack.callback(place.release)
-                await place.prepare(what)
+                await place.prepare(what, stack)
         except Exception as error:
             if isinstance(error, PeerGone) and not is_alone:
                 run.journal.note(f"suspect:{tool.spec.name}", "alone")
                 raise Suspend("process", "The process for suspects died.", delay_seconds=0) from None
-            cannot = _cannot(tool, user_code.storable(f"{type(error).__name__}: {error}"))
+            why = user_code.storable(f"{type(error).__name__}: {error}")
+            advice = "Its function must be at the top of a module, and a workflow's arguments must pickle."
+            message = f'"{tool.spec.name}" cannot run in a child process. {why} {advice}'
             if tool.has_own_process:
-                raise cannot from error
-            log.info("%s", cannot.message)
+                raise TaskhandError(message, code="no_process") from error
+            log.info("%s", message)
             place = None
             await stack.aclose()
         yield place
-
-
-def _cannot(tool: Tool, why: str) -> TaskhandError:
-    advice = "Its function must be at the top of a module, and a workflow's arguments must pickle."
-    return TaskhandError(
-        f'"{tool.spec.name}" cannot run in a child process. {why} {advice}', code="no_process"
-    )
