@@ -61,10 +61,7 @@ def _failure(run: Run, workflow: Workflow, scheduler: Scheduler, error: BaseExce
     """The traceback goes on a step of its own, for the operator."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    described, key = (
-        user_code.describe(error, workflow.function),
-        step_keys.of_attempt(run.job.attempt, "error"),
-    )
+    described = user_code.describe(error, workflow.function)
     if (step := scheduler.record.step_that_raised(error)) is not None and step.error is not None:
         described["message"] = step.error["message"]  # which knows whose code raised it
         if described["message"].isidentifier():
@@ -78,6 +75,6 @@ def _failure(run: Run, workflow: Workflow, scheduler: Scheduler, error: BaseExce
         # The SDK and the framework have each wrapped it in an error of their own.
         if cause := next((one for one in causes(error) if isinstance(one, ModelError)), None):
             described |= {"code": cause.code, "message": cause.message}
-    run.journal.start(key, "workflow", run.spec.name, None)
-    run.journal.finish(key, "failed", error=described)
+    key = step_keys.of_attempt(run.job.attempt, "error")
+    run.journal.failed(key, "workflow", run.spec.name, None, described)
     return TaskhandError(described["message"], code=described["code"])

@@ -41,7 +41,7 @@ class Journal:
         self.writes_in_flight = 0
         self.linger_seconds = _LINGER_SECONDS
         self.on_progress: Callable[[], None] | None = None
-        self.on_step: Callable[[StepRow, bool], None] | None = None
+        self.on_step: Callable[[StepRow, bool], None] = lambda step, began: None
         """Told of each step as it begins (true) and as it changes."""
         self.run_seconds: Callable[[], float] = lambda: claim.job.run_seconds
         """Each commit records the job's running time, so neither a wait nor a crash can add to it."""
@@ -109,7 +109,7 @@ class Journal:
         return result
 
     async def flush(self) -> None:
-        await self.commit(_nothing)
+        await self.commit(lambda tx, job: None)
 
     def _send(self) -> "asyncio.Future[runs.Recorded | str]":
         if self._timer is not None:
@@ -154,9 +154,7 @@ class Journal:
         step = {"key": key, "kind": kind, "name": name, "input": input, "tries": self.tries(key) + 1}
         self._weigh(input)
         self.add(partial(steps.start, status=status, **step))
-        self._announce(
-            self.mirror(status=status, error=None, heard_at=None, **step), began=status == "started"
-        )
+        self.on_step(self.mirror(status=status, error=None, heard_at=None, **step), status == "started")
 
     async def start_with(
         self, key: str, kind: str, name: str, input: Any, commit: Callable[[runs.Entry], Awaitable[T]]
@@ -164,12 +162,12 @@ class Journal:
         """`start`, for a step that has to be admitted: `commit` commits the entry that it gets, or raises."""
         step = {"key": key, "kind": kind, "name": name, "input": input, "tries": self.tries(key) + 1}
         result = await commit(partial(steps.start, **step))
-        self._announce(self.mirror(status="started", error=None, heard_at=None, **step), began=True)
+        self.on_step(self.mirror(status="started", error=None, heard_at=None, **step), True)
         return result
 
     def amend(self, key: str, **columns: Any) -> None:
         self.add(partial(steps.amend, key=key, **columns))
-        self._announce(self.mirror(key, **columns))
+        self.on_step(self.mirror(key, **columns), False)
 
     def mark_heard(self, key: str, at: float | None) -> None:
         self.add(partial(steps.amend, key=key, heard_at=at))
@@ -185,12 +183,13 @@ class Journal:
         self._log.debug("Step %s (%s): %s", key, step.name, status)
         if self.on_progress is not None:
             self.on_progress()
-        return self._announce(step)
-
-    def _announce(self, step: StepRow, *, began: bool = False) -> StepRow:
-        if self.on_step is not None:
-            self.on_step(step, began)
+        self.on_step(step, False)
         return step
+
+    def failed(self, key: str, kind: str, name: str, input: Any, error: JsonObject) -> StepRow:
+        """Record a step that fails as it begins."""
+        self.start(key, kind, name, input)
+        return self.finish(key, "failed", error=error)
 
     def charge(self, key: str, usage: JsonObject) -> None:
         """Add to the usage of an open step and of the job."""
@@ -257,7 +256,3 @@ class Journal:
         vars(self.steps[key]).update(columns)
         self._track(self.steps[key])
         return self.steps[key]
-
-
-def _nothing(tx: Transaction, job: JobRow) -> None:
-    pass

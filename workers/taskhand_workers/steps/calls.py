@@ -107,16 +107,14 @@ def agent(run: Run, name: str, input: Any, options: JobOptions) -> Call:
 
     async def perform(key: str) -> None:
         step = run.journal.steps.get(key)
-        if step is not None and step.status == "waiting":
-            raise agent_step.waiting()
-        if step is not None and await agent_step.resume(run, key):
+        if step is not None and (step.status == "waiting" or await agent_step.resume(run, key)):
             raise agent_step.waiting()
         try:
             await agent_step.start(run, key, name, input, replace(options))
         except TaskhandError as error:
             # Recorded, so that code which goes on from this refusal does so on every replay.
-            run.journal.start(key, "agent", name, {"input": input})
-            run.journal.finish(key, "failed", error={"code": error.code, "message": error.message})
+            failure = {"code": error.code, "message": error.message}
+            run.journal.failed(key, "agent", name, {"input": input}, failure)
         else:
             raise agent_step.waiting()
 

@@ -50,8 +50,7 @@ async def _section(run: Run, name: str, provider: ContextProvider | None) -> str
     except Exception as error:
         failure = user_code.describe(error, provider.get_info)
         key = step_keys.of_attempt(run.job.attempt, f"context:{name}")
-        run.journal.start(key, "context", name, None)
-        run.journal.finish(key, "failed", error=failure)
+        run.journal.failed(key, "context", name, None, failure)
         log.warning('The context provider "%s" failed.\n%s', name, failure["traceback"].rstrip())
         message = f'The context provider "{name}" failed: {failure["message"]}'
         raise TaskhandError(message, code="context_provider_failed") from error

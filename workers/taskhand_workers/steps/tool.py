@@ -118,8 +118,8 @@ class _Call:
             self._run.uncertain_calls |= {self._run.spec.call_id(self._name, given) for given in both}
 
     def refuse(self, code: str, message: str) -> StepRow:
-        self._journal.start(self._key, "tool", self._name, self._arguments)
-        return self._finish("failed", code, message)
+        error = {"code": code, "message": message}
+        return self._journal.failed(self._key, "tool", self._name, self._arguments, error)
 
     def give_up(self) -> StepRow:
         return self._finish("unknown", OUTCOME_UNKNOWN, f"The call was interrupted. {_UNKNOWN}")

@@ -50,13 +50,11 @@ class StateView:
         async def perform(key: str) -> None:
             try:
                 await self._run.state.update(f"{key}/made", change, fields)
+            except UnavailableError:
+                raise
             except Exception as error:
-                if isinstance(error, UnavailableError):
-                    raise
-                self._run.journal.start(key, "state", "update_state", None)
-                self._run.journal.finish(
-                    key, "failed", error=user_code.describe(error) | {"raised": exceptions.record(error)}
-                )
+                failure = user_code.describe(error) | {"raised": exceptions.record(error)}
+                self._run.journal.failed(key, "state", "update_state", None, failure)
                 return
             now = self._run.state.value
             note = {"number": self._recorded, "changes": json_changes.between(self._latest, now)}

@@ -1,6 +1,7 @@
 """MCP servers' tools as ordinary tools."""
 
 import logging
+from functools import partial
 from typing import Any
 
 from taskhand._context import Context
@@ -21,10 +22,7 @@ async def offer(run: Run) -> list[ToolSpec]:
     offered = []
     taken = {tool.name for tool in run.spec.tools}
     for server in run.spec.mcp_servers:
-        key = f"mcp:{server}"
-        if key not in run.journal.steps:
-            run.journal.note(key, await _list(run, server, check_names=True))
-        for listed in run.journal.steps[key].output:
+        for listed in await run.once(f"mcp:{server}", partial(_list, run, server, check_names=True)):
             name = legal_name(listed["name"])
             name = legal_name(f"{server}_{name}") if name in taken else name
             if name not in taken:
