@@ -32,10 +32,6 @@ _GONE = 410
 log = logging.getLogger(__name__)
 
 
-class _UncheckedNameError(Exception):
-    pass
-
-
 class Courier:
     def __init__(self, settings: Settings, store: Store) -> None:
         self._settings, self._store = settings, store
@@ -99,12 +95,7 @@ class Courier:
             error = f"There was no answer within {TIMEOUT_SECONDS} seconds."
         except aiohttp.ClientHttpProxyError as failure:
             error = f"The proxy refused the connection ({failure.status})."
-        except (
-            aiohttp.ClientConnectorError,
-            _UncheckedNameError,
-            ConflictError,
-            UnavailableError,
-        ) as failure:
+        except (aiohttp.ClientConnectorError, ConflictError, UnavailableError) as failure:
             error = str(failure)
         except Exception as failure:  # its text may quote the whole URL
             error = f"The request failed ({type(failure).__name__})."
@@ -153,7 +144,7 @@ class Courier:
         try:
             await outbound.resolve_public(aiohttp.ThreadedResolver(), url.raw_host or "")
         except OSError:
-            raise _UncheckedNameError(
+            raise UnavailableError(
                 f"The worker cannot look up {url.host}, and so cannot tell that it is public. To leave that "
                 "to the proxy, set TASKHAND_ALLOW_PRIVATE_URLS=1."
             ) from None

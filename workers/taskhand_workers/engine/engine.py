@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import Any
 
 from taskhand._core import logs
 from taskhand._core.messaging.broker import Broker
@@ -25,12 +25,6 @@ from taskhand_workers.base.tasks import BackgroundTasks
 from taskhand_workers.engine.runner import Outcome, Runner
 from taskhand_workers.run.host import Host
 from taskhand_workers.run.journal import Journal
-
-if TYPE_CHECKING:
-    from taskhand._core.tracing import Traces
-
-T = TypeVar("T")
-P = ParamSpec("P")
 
 HAND_BACK_SECONDS = 5
 """After the grace period, how long the last writes may take."""
@@ -70,7 +64,11 @@ class Engine:
         self._courier = Courier(host.settings, host.store)
         self._hooks = AgentHooks(host.project.agents, self._publish_errors, queues)
         self._runner = Runner(host, self._hooks)
-        self._traces = _traces() if host.settings.traces else None
+        self._traces = None
+        if host.settings.traces:
+            from taskhand._core.tracing import Traces
+
+            self._traces = Traces("taskhand-worker")
         self._slots: dict[str, list[_Slot]] = {}
         self._left_at: dict[str, float] = {}
 
@@ -222,12 +220,6 @@ class Engine:
         if not self.host.draining:
             self._registration.on_beat(beat)
             self._hooks.follow(stopped=beat.stopped_agents, busy={slot.agent for slot in self._all_slots()})
-
-
-def _traces() -> "Traces":
-    from taskhand._core.tracing import Traces
-
-    return Traces("taskhand-worker")
 
 
 def _agent_log(name: str) -> logging.Logger:

@@ -1,7 +1,6 @@
 """One connection to an MCP server, made again if it dies."""
 
 import asyncio
-import logging
 import re
 from base64 import b64decode
 from collections.abc import Awaitable, Callable
@@ -22,8 +21,6 @@ if TYPE_CHECKING:
 CONNECT_SECONDS = 60
 LIST_SECONDS = 15
 MAX_TOOLS_PER_SERVER = 500
-
-log = logging.getLogger(__name__)
 
 Save = Callable[[bytes], Awaitable[JsonObject]]
 
