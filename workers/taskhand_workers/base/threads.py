@@ -162,9 +162,14 @@ async def run(function: Callable[..., Any], work: Callable[[], T]) -> T:
 
 def on_loop(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> Awaitable[T]:
     """For a method that async functions await, and that gives a sync function's thread the value itself."""
+    if (own := running_loop()) is loop:
+        return work
+    pending = asyncio.run_coroutine_threadsafe(work, loop)
+    return cast(Awaitable[T], pending.result()) if own is None else asyncio.wrap_future(pending)
+
+
+def running_loop() -> asyncio.AbstractEventLoop | None:
     try:
-        if asyncio.get_running_loop() is loop:
-            return work
+        return asyncio.get_running_loop()
     except RuntimeError:
-        return cast(Awaitable[T], asyncio.run_coroutine_threadsafe(work, loop).result())
-    return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop))
+        return None

@@ -2,11 +2,10 @@
 
 import hashlib
 import math
-import uuid
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -20,6 +19,7 @@ from taskhand._core.jobs.options import JobOptions
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.files import File
 from taskhand._store.db.tables.jobs import StepRow
+from taskhand._store.jobs.waiting.waits import check_signal_name
 from taskhand._tools import json_schema
 from taskhand.errors import InvalidInputError, TaskhandError, ToolError
 from taskhand_workers.base import user_code
@@ -79,14 +79,6 @@ def value(run: Run, name: str, make: Callable[[], Any], read: Callable[[Any], An
     return Call("value", name, None, perform, lambda step: read(step.output))
 
 
-def now(run: Run) -> Call:
-    return value(run, "now", run.journal.now, partial(datetime.fromtimestamp, tz=UTC))
-
-
-def new_uuid(run: Run) -> Call:
-    return value(run, "uuid", lambda: str(uuid.uuid4()), uuid.UUID)
-
-
 def saved_file(run: Run, name: str, data: bytes, media_type: str | None) -> Call:
     return Call(
         "file",
@@ -138,7 +130,7 @@ def sleep(run: Run, duration: Duration) -> Call:
 
 
 def signal(run: Run, name: str, timeout: Duration | None) -> Call:
-    wait.check_signal_name(name)
+    check_signal_name(name)
     hold = partial(wait.hold, run, kind="signal", name=name, seconds=_optional_seconds(timeout))
     return Call("signal", name, None, hold, _in_time, lambda _: None)
 

@@ -5,9 +5,9 @@ import copy
 import itertools
 import re
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, TypeVar
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from taskhand._context import Context, ContextProvider
 from taskhand._core import jsonio, tenancy, values
@@ -184,10 +184,11 @@ class ToolContext(Context):
         return self._on_own_loop(until_accepted())
 
     def now(self) -> Awaitable[datetime]:
-        return self.make(calls.now(self.run))
+        now = self.run.journal.now
+        return self.make(calls.value(self.run, "now", now, lambda at: datetime.fromtimestamp(at, UTC)))
 
     def uuid(self) -> Awaitable[UUID]:
-        return self.make(calls.new_uuid(self.run))
+        return self.make(calls.value(self.run, "uuid", lambda: str(uuid4()), UUID))
 
     def make(self, call: calls.Call) -> Awaitable[Any]:
         if call.kind != "value" and not (self._tool and self._tool.idempotent):

@@ -14,7 +14,6 @@ from taskhand._store.db.tables.waits import WaitKind, WaitRow
 from taskhand._store.jobs import lifecycle
 from taskhand._store.jobs.submission import new_id
 from taskhand._store.jobs.waiting import waits
-from taskhand._store.jobs.waiting.waits import check_signal_name as check_signal_name
 from taskhand_workers.base.interruptions import LONGEST_IN_PLACE_SECONDS, Suspend
 from taskhand_workers.run.run import Run
 

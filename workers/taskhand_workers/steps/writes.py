@@ -36,18 +36,15 @@ class Writes:
         )
         self._taken_for: dict[str, Write] = {}
 
-    async def make(self, write: Write | None) -> None:
-        while write is not None:
-            if (key := next((key for key, mark in self._marks.items() if mark == write.mark), None)) is None:
-                break
-            del self._marks[key]
-            write = self._taken_for.pop(key, None)
-        if write is None:
-            return
+    async def make(self, write: Write) -> None:
+        while twin := next((key for key, mark in self._marks.items() if mark == write.mark), None):
+            del self._marks[twin]
+            if twin not in self._taken_for:
+                return
+            write = self._taken_for.pop(twin)
         for key, mark in self._marks.items():
-            if key not in self._taken_for and (
-                mark is None or mark[0] == write.mark[0]
-            ):  # format 1 has no marks
+            is_alike = mark is None or mark[0] == write.mark[0]  # format 1 has no marks
+            if is_alike and key not in self._taken_for:
                 self._taken_for[key] = write
                 return
         await write.make(next(key for key in self._keys if key not in self._journal.steps), write.mark)

@@ -14,6 +14,7 @@ from taskhand._core.schemas.files import File
 from taskhand._tools import Function
 from taskhand._workflow import shape_of
 from taskhand.errors import InvalidInputError, TaskhandError
+from taskhand_workers.base.threads import running_loop
 from taskhand_workers.run.run import Run
 from taskhand_workers.steps import calls
 from taskhand_workers.steps.calls import Call
@@ -81,7 +82,7 @@ class WorkflowContext(ToolContext):
 
     def block_on(self, call: Call, what: str) -> Any:
         """`make`, for a caller that cannot await."""
-        if _running_loop() is self._scheduler.loop:
+        if running_loop() is self._scheduler.loop:
             raise TaskhandError(
                 f"{what} is sync and waits for its step, so it must be called in a thread. Make the workflow "
                 "a plain `def`, call it through asyncio.to_thread, or use the async form.",
@@ -137,7 +138,7 @@ class WorkflowContext(ToolContext):
         return self.make(calls.saved_file(self.run, name, data, media_type))
 
     def _on_own_loop(self, work: Coroutine[Any, Any, T]) -> Awaitable[T]:
-        loop = _running_loop()
+        loop = running_loop()
         if loop is self._scheduler.loop:
             return work
         pending = self._from_thread(work)
@@ -153,7 +154,7 @@ class WorkflowContext(ToolContext):
                 code="inside_a_step",
             )
         loop = self._scheduler.loop
-        is_uncounted = threading.get_ident() not in loop.thread_ids or _running_loop() is not None
+        is_uncounted = threading.get_ident() not in loop.thread_ids or running_loop() is not None
 
         async def while_thread_waits() -> T:
             loop.threads -= 1
@@ -178,10 +179,3 @@ def _waited(pending: "Future[T]") -> T:
 
 async def _awaited(pending: "Future[T]") -> T:
     return await asyncio.wrap_future(pending)
-
-
-def _running_loop() -> asyncio.AbstractEventLoop | None:
-    try:
-        return asyncio.get_running_loop()
-    except RuntimeError:
-        return None
