@@ -52,7 +52,7 @@ class Tool:
     """The parameter that takes the `Context`, if any."""
     bind: Callable[[JsonObject], dict[str, Any]]
     """Validates a model's arguments into keyword arguments; raises `InvalidInputError` naming the field."""
-    needs_approval: Callable[[dict[str, Any]], bool]
+    needs_approval: Callable[[dict[str, Any]], bool] = lambda _: False
     """Of the bound arguments."""
     has_own_process: bool = False
     max_concurrency: int | None = None

@@ -77,18 +77,23 @@ async def call_tool(
         else:
             step = await call.complete(offered[name], began=step is not None)
     providers.apply_changes(run, key)
-    call.note_if_uncertain()
+    note_if_uncertain(run, step, name, arguments)
     return step
 
 
 async def call_function(run: Run, key: str, tool: Tool, arguments: JsonObject) -> None:
     """A workflow's step, which is a call of a tool that it brings along. Raises `Suspend`."""
-    call = _Call(run, key, tool.spec.name, arguments, tool)
     step = run.journal.steps.get(key)
     if step is not None and step.heard_at == SET_ASIDE:
-        call.note_if_uncertain()
+        note_if_uncertain(run, step, tool.spec.name, arguments)
         step = None
-    await call.complete(tool.spec, began=step is not None)
+    await _Call(run, key, tool.spec.name, arguments, tool).complete(tool.spec, began=step is not None)
+
+
+def note_if_uncertain(run: Run, step: StepRow, name: str, asked: JsonObject) -> None:
+    """As it was asked for, and as it was made: whoever approved it may have changed it."""
+    if step.status == "unknown":
+        run.uncertain_calls |= {run.spec.call_id(name, given) for given in (asked, step.input)}
 
 
 def result_text(step: StepRow) -> str:
@@ -110,12 +115,6 @@ class _Call:
     ) -> None:
         self._run, self._journal = run, run.journal
         self._key, self._name, self._arguments, self._tool = key, name, arguments, tool
-        self._asked = arguments
-
-    def note_if_uncertain(self) -> None:
-        if (step := self._journal.steps[self._key]).status == "unknown":
-            both = (self._asked, step.input)
-            self._run.uncertain_calls |= {self._run.spec.call_id(self._name, given) for given in both}
 
     def refuse(self, code: str, message: str) -> StepRow:
         error = {"code": code, "message": message}

@@ -20,7 +20,7 @@ from taskhand_workers.base import exceptions, user_code
 from taskhand_workers.run.run import Run
 from taskhand_workers.steps.calling.results import MAX_STORED_BYTES
 from taskhand_workers.steps.calls import Call
-from taskhand_workers.steps.tool import call_function
+from taskhand_workers.steps.tool import call_function, note_if_uncertain
 from taskhand_workers.workflows import foreign, identity, record
 from taskhand_workers.workflows.holdings import Holdings
 from taskhand_workers.workflows.shared import Shared
@@ -55,9 +55,10 @@ def call(
         given = copy.deepcopy(given)
 
     assert run.agent.workflow is not None
-    which = identity.of(function, run.agent.workflow.function, run.secrets)
-    holds = holdings.of(function, run.agent.workflow.function)
-    shared, has_run = Shared(function, run.agent.workflow.function), False
+    workflow = run.agent.workflow.function
+    which = identity.of(function, workflow, run.secrets)
+    holds = holdings.of(function, workflow)
+    shared, has_run = Shared(function, workflow), False
 
     async def perform(key: str) -> None:
         nonlocal has_run
@@ -70,8 +71,8 @@ def call(
     def read(step: StepRow) -> Any:
         if step.error is None:
             return values.load(shape.returns, step.output)
-        if by_model and step.status == "unknown":  # a framework may just tell the model to try again
-            run.uncertain_calls |= {run.spec.call_id(shape.name, one) for one in (arguments, step.input)}
+        if by_model:  # a framework may just tell the model to try again
+            note_if_uncertain(run, step, shape.name, arguments)
         if "raised" in step.error:
             raise exceptions.rebuild(step.error["raised"])
         raise ToolError(step.error["message"], code=step.error["code"])
@@ -128,14 +129,7 @@ def _tool(
     vars(invoke_and_store)["__wrapped__"] = function
     if not kind_of(function):
         spec = _plain_spec(name=shape.name, timeout_seconds=run.job.timeout_seconds)
-        return Tool(
-            spec,
-            invoke_and_store,
-            shape.is_async,
-            shape.context_parameter,
-            lambda _: given | lent,
-            lambda _: False,
-        )
+        return Tool(spec, invoke_and_store, shape.is_async, shape.context_parameter, lambda _: given | lent)
     tool = _declared(function, *lent)
 
     def bind(chosen: Any) -> dict[str, Any]:

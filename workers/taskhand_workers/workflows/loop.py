@@ -54,16 +54,6 @@ class Callback:
             self._context.run(self._function, *self._arguments)
 
 
-class _Branch:
-    """A task, named by how it came to be, which does not depend on what other tasks did meanwhile."""
-
-    def __init__(self, path: int) -> None:
-        self.path, self._made = path, count()
-
-    def next_path(self) -> int:
-        return hash((self.path, next(self._made))) % 2**48  # of whole numbers, so the same in every process
-
-
 # `Any`, since a loop for workflows leaves most of the abstract class out.
 _EventLoop: Any = asyncio.AbstractEventLoop
 
@@ -83,7 +73,8 @@ class WorkflowLoop(_EventLoop):  # type: ignore[misc]
         self.worker_loop = asyncio.get_running_loop()
         self._on_timer, self._on_news = on_timer, on_news
         self._ready: deque[Callback] = deque()
-        self._branches: dict[asyncio.Task[Any] | None, _Branch] = {None: _Branch(0)}
+        self._branches: dict[asyncio.Task[Any] | None, tuple[int, count[int]]] = {None: (0, count())}
+        """Each task's path, and the count of the tasks and timers that it has made."""
         self._generators: weakref.WeakSet[AsyncGenerator[Any, Any]] = weakref.WeakSet()
         self._is_over = self._is_stirred = False
 
@@ -183,13 +174,15 @@ class WorkflowLoop(_EventLoop):  # type: ignore[misc]
         return timer
 
     def _next_path(self) -> int:
-        return self._branches.get(asyncio.current_task(self), self._branches[None]).next_path()
+        """Names a task or a timer by how it came to be, whatever other tasks did meanwhile."""
+        path, made = self._branches.get(asyncio.current_task(self), self._branches[None])
+        return hash((path, next(made))) % 2**48  # of whole numbers, so the same in every process
 
     def create_task(self, coroutine: Any, **options: Any) -> "asyncio.Task[Any]":
         options.pop("eager_start", None)
-        branch = _Branch(self._next_path())
-        task = OrderedTask(coroutine, branch.path, loop=self, **options)
-        self._branches[task] = branch
+        path = self._next_path()
+        task = OrderedTask(coroutine, path, loop=self, **options)
+        self._branches[task] = (path, count())
         task.add_done_callback(self._branches.pop)
         return task
 

@@ -20,6 +20,8 @@ TIMER = "timer"
 """The kind of call that a timer of asyncio's is."""
 
 _OUTPUT = "output"
+_HOLDINGS, _CHANGES, _DETAILS = "/holdings", "/changes", "/details"
+"""After a call's key, these make the keys of the notes about it."""
 _TAKE_VALUES = "Take a value that differs between runs from ctx.step, ctx.now or ctx.uuid."
 _ADVICE = (
     "No new step was run. If its code has changed, put it back and retry the job, or guard the change with "
@@ -64,7 +66,7 @@ class Record:
 
     def _is_another(self, key: str, call: Call) -> bool:
         """As when a handler of the failure set a status, and the retry sets it to something else."""
-        note = self._steps.get(_details(key))
+        note = self._steps.get(key + _DETAILS)
         if note is None or key not in self._steps or self._steps[key].heard_at != SET_ASIDE:
             return False
         return bool(note.output != jsonio.fingerprint(call.details))
@@ -76,7 +78,7 @@ class Record:
             self._look_for_swap(key, call, call.holds)
 
     def _look_for_swap(self, key: str, call: Call, holds: str) -> None:
-        note, alike = self._steps.get(_holdings(key)), key.rpartition(":")[0]
+        note, alike = self._steps.get(key + _HOLDINGS), key.rpartition(":")[0]
         if note is not None and _has_begun(self._journal, key):
             if note.output == holds:
                 return
@@ -90,7 +92,7 @@ class Record:
             self.fault = TaskhandError(user_code.storable(message), code="replay_diverged")
 
     def look_for_lost_changes(self, key: str, call: Call) -> None:
-        note = self._steps.get(_changes(key))
+        note = self._steps.get(key + _CHANGES)
         if note is not None and call.lost is not None and (names := call.lost(note.output)):
             message = (
                 f"The {_show(call.kind, call.name, call.arguments)} changed `{min(names)}`, and a replay "
@@ -124,9 +126,9 @@ class Record:
 
         What has succeeded since keeps its result, and what the failure led to need not be asked for again.
         """
-        causes = list(_chain(error, set()))
-        places = [self._raised[id(cause)][1] for cause in causes if id(cause) in self._raised]
-        if not places and any(isinstance(cause, TimeoutError) for cause in causes):
+        chain = causes(error)
+        places = [self._raised[id(cause)][1] for cause in chain if id(cause) in self._raised]
+        if not places and any(isinstance(cause, TimeoutError) for cause in chain):
             timers = [n for n, step in enumerate(self._heard) if _is_timer(step.key)]
             places = (self._timeouts or timers)[-1:]
         first = min(places, default=len(self._heard))
@@ -145,7 +147,7 @@ class Record:
             if is_redone:
                 redone.add(key)
             elif after > first and details is not None:
-                self._journal.note(_details(key), jsonio.fingerprint(details))
+                self._journal.note(key + _DETAILS, jsonio.fingerprint(details))
         for key, step in self._steps.items():
             caller, _, inside = key.partition("/")
             if caller in redone and key == step_keys.approval(caller):  # that was for one call
@@ -195,12 +197,12 @@ def _is_timer(key: str) -> bool:
 
 def note_holdings(journal: Journal, key: str, holds: str | None) -> None:
     if holds is not None and not _has_begun(journal, key):
-        journal.note(_holdings(key), holds)
+        journal.note(key + _HOLDINGS, holds)
 
 
 def note_changes(journal: Journal, key: str, names: list[str]) -> None:
-    if names or _changes(key) in journal.steps:
-        journal.note(_changes(key), names)
+    if names or key + _CHANGES in journal.steps:
+        journal.note(key + _CHANGES, names)
 
 
 def _has_begun(journal: Journal, key: str) -> bool:
@@ -208,30 +210,16 @@ def _has_begun(journal: Journal, key: str) -> bool:
     return step is not None and not (step.heard_at == SET_ASIDE and step.status == "failed")
 
 
-def _holdings(key: str) -> str:
-    return f"{key}/holdings"
-
-
-def _changes(key: str) -> str:
-    return f"{key}/changes"
-
-
-def _details(key: str) -> str:
-    return f"{key}/details"
-
-
-def causes(error: BaseException) -> Iterator[BaseException]:
-    """The error itself, and all that led to it."""
-    return _chain(error, set())
-
-
-def _chain(error: BaseException | None, seen: set[int]) -> Iterator[BaseException]:
-    if error is not None and id(error) not in seen:
-        seen.add(id(error))
-        yield error
-        grouped = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
-        for other in (error.__cause__, error.__context__, *grouped):
-            yield from _chain(other, seen)
+def causes(error: BaseException) -> list[BaseException]:
+    """The error itself, and all that led to it, depth first."""
+    found: dict[int, BaseException] = {}
+    waiting: list[BaseException | None] = [error]
+    while waiting:
+        if (one := waiting.pop()) is not None and id(one) not in found:
+            found[id(one)] = one
+            grouped = one.exceptions if isinstance(one, BaseExceptionGroup) else ()
+            waiting += reversed((one.__cause__, one.__context__, *grouped))
+    return list(found.values())
 
 
 def _show(kind: str, name: str, arguments: Any) -> str:
