@@ -4,7 +4,7 @@ import asyncio
 import logging
 import weakref
 from collections.abc import AsyncIterator
-from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -106,19 +106,12 @@ class Runner:
         if job.strikes < recovery.SUSPECT_STRIKES:
             yield
             return
-
-        def acquit() -> None:
-            if journal.on_progress is not None:
-                journal.on_progress = None
-                self._suspects.release()
-
         await self._suspects.acquire()
-        journal.on_progress = acquit
-        try:
+        with ExitStack() as turn:
+            turn.callback(self._suspects.release)
+            journal.on_progress = turn.close  # which releases it only once
             await journal.commit(runs.isolate)
             yield
-        finally:
-            acquit()
 
 
 def _off_the_clock(run: "weakref.ref[Run]") -> AbstractContextManager[None]:
