@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from functools import partial
 
 import pytest
 
@@ -158,6 +159,55 @@ async def test_what_the_failure_led_to_is_not_taken_for_what_the_retry_asks(benc
     assert await bench.output(job_id) == {"runs": 1, "status": "done"}
     told = [event["data"]["status"] for event in bench.rig.events(job_id) if event["type"] == "status"]
     assert told == ["failed", "done"] and slept[1] > 0.25
+
+
+class Marks:
+    def __init__(self, status=None):
+        self.status = status
+
+    def __call__(self, state):
+        return with_status(self.status, state)
+
+    def failed(self, state):
+        return with_status("failed", state)
+
+    def done(self, state):
+        return with_status("done", state)
+
+
+def with_status(status, state):
+    return {"seen": [*state.get("seen", ()), status]}
+
+
+def with_first(statuses):
+    return lambda state: with_status(statuses[0], state)
+
+
+CHANGES = {
+    "closure": lambda status: lambda state: with_status(status, state),
+    "list": lambda status: with_first([status]),
+    "default": lambda status: lambda state, status=status: with_status(status, state),
+    "keyword": lambda status: lambda state, *, status=status: with_status(status, state),
+    "partial": lambda status: partial(with_status, status),
+    "method": lambda status: getattr(Marks(), status),
+    "object": Marks,
+}
+
+
+@pytest.mark.parametrize("form", CHANGES)
+async def test_a_retry_tells_changes_of_state_apart_however_they_hold_their_values(bench, flaky, form):
+    @workflow
+    async def order(ctx: Context):
+        status = "failed"
+        try:
+            await ctx.step(flaky)
+            status = "done"
+        finally:
+            await ctx.update_state(CHANGES[form]("done"))  # the same both times, so it is made once
+            await ctx.update_state(CHANGES[form](status))
+        return ctx.state["seen"]
+
+    assert await bench.output(await retried(bench, order)) == ["done", "failed", "done"]
 
 
 async def test_a_retry_makes_a_change_of_state_that_failed(bench):

@@ -4,9 +4,8 @@ A replay must see the same, so the journal has the state at the start, and then 
 """
 
 from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
-from types import FunctionType
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, Self
 
 from taskhand._core import json_changes
@@ -17,6 +16,7 @@ from taskhand.errors import UnavailableError
 from taskhand_workers.base import exceptions, user_code
 from taskhand_workers.run.run import Run
 from taskhand_workers.steps.calls import Call
+from taskhand_workers.workflows import identity
 
 _START = "state"
 
@@ -75,17 +75,20 @@ class StateView:
             return self.copy()
 
         # Known by its fields alone: it has no effect that a second value could repeat.
-        details = [{name: repr(value) for name, value in fields.items()}, _what_it_does(change)]
+        details = [{name: repr(value) for name, value in fields.items()}, self._what_it_does(change)]
         return Call("state", "update_state", sorted(fields), perform, read, details=details)
 
+    def _what_it_does(self, change: Any) -> Any:
+        """Which function it is, as for a step, and its code: lambdas have one name, and a line may move."""
+        if change is None:
+            return None
+        if isinstance(change, partial):
+            return [self._what_it_does(change.func), _plain([*change.args, *change.keywords.values()])]
+        assert self._run.agent.workflow is not None
+        which = identity.of(change, self._run.agent.workflow.function, self._run.secrets)
+        code = getattr(change, "__code__", None)
+        return [which, code and [code.co_code.hex(), *code.co_names, *_plain(code.co_consts)]]
 
-def _what_it_does(change: Any) -> Any:
-    """Its code and the plain values that it closes over; not its line, which an edit above it moves."""
-    if not isinstance(change, FunctionType):
-        return None
-    code, closed = change.__code__, []
-    for cell in change.__closure__ or ():
-        with suppress(ValueError):  # it has no value yet
-            closed.append(cell.cell_contents)
-    plain = [repr(each) for each in (*code.co_consts, *closed) if isinstance(each, str | int | float)]
-    return [code.co_code.hex(), *code.co_names, *plain]
+
+def _plain(values: Iterable[Any]) -> list[str]:
+    return [repr(value) for value in values if isinstance(value, identity.FIXED)]
