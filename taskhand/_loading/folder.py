@@ -14,14 +14,14 @@ from taskhand._core.settings import Settings
 from taskhand._core.spec import name_in
 from taskhand._core.spelling import did_you_mean
 from taskhand._loading import modules
-from taskhand._loading.code import with_code
-from taskhand._loading.compiler import compile_agent
-from taskhand._loading.markdown import read_markdown
+from taskhand._loading.code.marks import with_code
+from taskhand._loading.code.unsteady import warn_of_unsteady_calls
+from taskhand._loading.definitions.compiler import compile_agent
+from taskhand._loading.definitions.markdown import read_markdown
 from taskhand._loading.project import LoadedAgent, Project, Scorer
 from taskhand._loading.registry import load_tools
 from taskhand._loading.servers import read_servers
 from taskhand._loading.source import Problem, Source
-from taskhand._loading.unsteady import warn_of_unsteady_calls
 from taskhand._tools import Tool
 from taskhand._workflow import Workflow, agent_of
 

@@ -5,8 +5,8 @@ from typing import Any, get_args
 
 from taskhand._core.jsonio import fingerprint
 from taskhand._core.spec import DEFAULT_MODEL
+from taskhand._loading.code.reach import Reach
 from taskhand._loading.project import LoadedAgent, Project
-from taskhand._loading.reach import Reach
 
 _SHAPE_AN_ANSWER = {"temperature", "max_tokens", "max_completion_tokens", "num_ctx", "extra_body"}
 

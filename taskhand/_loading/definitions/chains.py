@@ -5,8 +5,8 @@ from typing import Any
 from taskhand._agent import Agent
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import ChainStep, Chunking, OutputOptions, Sampling
+from taskhand._loading.definitions.typed import Schemas
 from taskhand._loading.source import Source
-from taskhand._loading.typed import Schemas
 
 MAX_CHAIN_STEPS = 100
 DEFAULT_RATIOS = (25, 50, 25)

@@ -15,13 +15,13 @@ from taskhand._core.chat.messages import read_history
 from taskhand._core.files.textfile import line_of
 from taskhand._core.spec import AgentSpec, ModelSpec
 from taskhand._core.spelling import did_you_mean
-from taskhand._loading.callables import find_actions, find_hook, find_providers, find_tools
-from taskhand._loading.chains import chain_fields
+from taskhand._loading.definitions.callables import find_actions, find_hook, find_providers, find_tools
+from taskhand._loading.definitions.chains import chain_fields
+from taskhand._loading.definitions.typed import Schemas, as_json
 from taskhand._loading.project import LoadedAgent
 from taskhand._loading.registry import Registry
 from taskhand._loading.servers import Servers, read_model
 from taskhand._loading.source import Source
-from taskhand._loading.typed import Schemas, as_json
 from taskhand._tools import Kind
 from taskhand._workflow import Workflow
 

@@ -9,7 +9,7 @@ from typing import Any
 from taskhand._agent import Agent
 from taskhand._core.files.textfile import FileError, read_text
 from taskhand._core.spelling import did_you_mean
-from taskhand._loading.frontmatter import read_front_matter
+from taskhand._loading.definitions.frontmatter import read_front_matter
 from taskhand._loading.source import Source
 
 MAX_BODY_CHARACTERS = 1_000_000

@@ -1,0 +1,1 @@
+"""What the syntax of users' code tells: its fingerprint, and where a workflow would not replay."""
