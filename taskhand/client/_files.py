@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from taskhand._core.files import copies, media
+from taskhand._core.files.encodings import encoded_part
 from taskhand._core.jsonio import clean_text, fingerprint
 from taskhand._core.schemas.files import File
 from taskhand.client._session import Resource, Session, given, route
@@ -74,22 +75,21 @@ class AsyncFiles(Resource):
 async def with_uploads(
     session: Session, options: Mapping[str, Any], key: str | None = None
 ) -> dict[str, Any]:
-    """A job's options, with each `Path` uploaded, once for each idempotency key.
-
-    `encoding` is theirs only where there is no `input_file`, since it may well differ from them.
-    """
-    files, encoding = options.get("files") or [], options.get("encoding")
+    """A job's options, with each `Path` uploaded, once for each idempotency key."""
+    files = options.get("files") or []
     if isinstance(files, str | Path | File):
         raise InvalidInputError("files is a list, even of one")
-    ids, left = [], encoding
-    of_files = None if options.get("input_file") else encoding
+    files = list(files)  # it may be a generator, as from `Path.glob`
+    options, encoding = dict(options), None
+    if encoded_part(options.get("input_file"), [file for file in files if isinstance(file, Path)]) == "files":
+        encoding = options.pop("encoding", None)
+    ids = []
     for index, file in enumerate(files):
         if isinstance(file, Path):
-            kind, once = media.with_charset(file.name, of_files), key and fingerprint([key, index])
+            kind, once = media.with_charset(file.name, encoding), key and fingerprint([key, index])
             file = await AsyncFiles(session).upload(file, media_type=kind, idempotency_key=once)
-            left = None if of_files else encoding
         ids.append(_id_of(file))
-    return {**options, "files": ids or None, "encoding": left}
+    return options | {"files": ids or None}
 
 
 def _id_of(file: File | str) -> str:

@@ -14,6 +14,7 @@ from redis.asyncio import Redis
 
 from taskhand._core import tenancy, values
 from taskhand._core.files import copies, media
+from taskhand._core.files.encodings import encoded_part
 from taskhand._core.jobs import answers
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.messaging import broker
@@ -76,13 +77,11 @@ async def run_job(settings: Settings, request: JobRequest, hooks: Hooks) -> Job:
     engine, news = Engine(host, [queue]), asyncio.Event()
     try:
         encoding = None
-        if hooks.files and request.input_file is None:
+        if encoded_part(request.input_file, hooks.files) == "files":
             encoding, request = request.encoding, request.model_copy(update={"encoding": None})
         new = _new_job(host, await host.find_agent(request.agent or ""), request)
-        if new.spec.strategy != "workflow":
-            host.endpoints(
-                new.spec, project.agents[new.spec.name]
-            )  # a missing model fails before a job is made
+        if new.spec.strategy != "workflow":  # a missing model fails before a job is made
+            host.endpoints(new.spec, project.agents[new.spec.name])
         new = replace(new, files=[*new.files, *[await _upload(host, path, encoding) for path in hooks.files]])
         await engine.start()
         engine.tasks.start(_deliver(engine, outboxes, news))

@@ -13,6 +13,7 @@ from taskhand._cli.values import local_file
 from taskhand._core import logs
 from taskhand._core.files import safe_folder
 from taskhand._core.files.decoding import decode
+from taskhand._core.files.encodings import encoded_part
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.jobs import Event
 from taskhand._core.settings import load_settings
@@ -58,6 +59,7 @@ def run(
     settings = load_settings(config=options["config"], safe_dir=options["safe_dir"])
     quiet = {} if "log_level" in settings.model_fields_set else {"log_level": "ERROR"}
     logs.configure(settings.model_copy(update=quiet))
+    encoded = encoded_part(input_file, options["files"], input_is_decoded=text == "-")
     job = local.run(
         agent,
         decode(sys.stdin.buffer.read(), "<stdin>", encoding) if text == "-" else text,
@@ -66,7 +68,7 @@ def run(
         on_event=_show_progress,
         _on_failure=_show_failure,
         input_file=input_file and _in_safe_folder(input_file, settings.safe_dir),
-        encoding=encoding if input_file or (options["files"] and text != "-") else None,
+        encoding=encoding if encoded else None,
         **options,
     )
     if as_json:

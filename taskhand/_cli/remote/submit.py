@@ -12,6 +12,7 @@ from taskhand._cli.display.live import print_job
 from taskhand._cli.remote.connection import RemoteCommand
 from taskhand._cli.values import json_object, key_value, local_file, moment, positive, stacked
 from taskhand._core.files.decoding import decode
+from taskhand._core.files.encodings import encoded_part
 from taskhand._core.files.safe_folder import MAX_FILE_BYTES
 from taskhand._core.jsonio import JsonObject, parse
 from taskhand._core.schemas.jobs import Priority
@@ -79,17 +80,14 @@ def job_from_flags(
 ) -> dict[str, Any]:
     if sum(source is not None for source in (text, file, options["input_file"])) > 1:
         raise InvalidInputError("give the input once: as TEXT, with --input or with --input-file")
-    input: Any = text
-    is_read = file is not None or text == "-"
-    options["files"] = [*paths, *file_ids]
-    if file is not None:
-        input = _read_input(file, encoding)
-    elif text == "-" or (
-        text is None and not (options["input_file"] or options["files"] or attach or sys.stdin.isatty())
-    ):
-        input = _read_input(sys.stdin.buffer, encoding)
+    files = [*paths, *file_ids]
+    gives_nothing = text is None and not (file or options["input_file"] or files or attach)
+    if text == "-" or (gives_nothing and not sys.stdin.isatty()):
+        file = sys.stdin.buffer
+    input = text if file is None else _read_input(file, encoding)
     input = None if input == "" else input
-    options["encoding"] = encoding if options["input_file"] or (options["files"] and not is_read) else None
+    encoded = encoded_part(options["input_file"], files, input_is_decoded=file is not None)
+    options |= {"files": files, "encoding": encoding if encoded else None}
     attachments = [_attachment(each) for each in attach]
     return options | {"input": input, "metadata": dict(metadata), "attachments": attachments}
 
