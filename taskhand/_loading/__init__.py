@@ -3,10 +3,9 @@
 from pathlib import Path
 
 from taskhand._loading.folder import load_project
-from taskhand._loading.project import LoadedAgent, Project
 from taskhand._loading.source import Problem
 
-__all__ = ["LoadedAgent", "Problem", "Project", "example_config", "load_project"]
+__all__ = ["Problem", "example_config", "load_project"]
 
 
 def example_config() -> Path:

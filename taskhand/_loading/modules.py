@@ -18,6 +18,8 @@ from taskhand._core.spelling import did_you_mean
 from taskhand._loading.source import explain
 from taskhand.errors import ConfigError
 
+OUR_PACKAGES = ("taskhand", "taskhand_api", "taskhand_workers")
+
 _PRIVATE_PREFIX = "_taskhand_config_"
 
 
@@ -149,7 +151,7 @@ def _came_from_current_folder(name: str) -> bool:
     top = name.partition(".")[0]
     if top.startswith(_PRIVATE_PREFIX):
         return True
-    if name in _current.older_modules or top in ("taskhand", "taskhand_api", "taskhand_workers"):
+    if name in _current.older_modules or top in OUR_PACKAGES:
         return False
     attributes = getattr(sys.modules.get(name), "__dict__", {})
     file = attributes.get("__file__")

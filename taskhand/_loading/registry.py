@@ -126,7 +126,6 @@ def _add_tool_file(registry: Registry, source: Source, builtins: Mapping[str, To
     if file.id:
         registry.aliases[canonical_name(file.id)] = name
     options = file.model_dump(exclude_none=True, exclude={"id", "kind", "module", "function", "input_schema"})
-
     options["name"] = name
 
     def build() -> Tool:
@@ -151,14 +150,11 @@ def _packaged(file: _ToolFile, name: str, builtins: Mapping[str, Tool]) -> Tool:
     for candidate in (f"{family}_{file.function}", name):
         if builtin := builtins.get(candidate):
             given = file.model_dump(exclude_none=True, include={"description", "timeout_seconds"})
-            renamed = replace(builtin, spec=builtin.spec.model_copy(update=given | {"name": name}))
-            renamed = replace(
-                renamed, max_concurrency=file.max_concurrency, calls_per_minute=file.calls_per_minute
-            )
-            if not file.approval:
-                return renamed
-            spec = renamed.spec.model_copy(update={"approval": True})
-            return replace(renamed, spec=spec, needs_approval=lambda _: True)
+            if file.approval:
+                given["approval"] = True
+                builtin = replace(builtin, needs_approval=lambda _: True)
+            limits = file.model_dump(include={"max_concurrency", "calls_per_minute"})
+            return replace(builtin, spec=builtin.spec.model_copy(update=given | {"name": name}), **limits)
     raise ConfigError(f'no built-in tool stands for "{file.module}:{file.function}"')
 
 

@@ -5,7 +5,7 @@ import re
 from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from pydantic import (
@@ -46,6 +46,7 @@ def _http_url(url: str) -> str:
     return url.strip()
 
 
+_Block = TypeVar("_Block", bound=BaseModel)
 _Expanded = Annotated[str, AfterValidator(_with_variables)]
 _CONFIG = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True)
 
@@ -119,10 +120,7 @@ def read_servers(source: Source) -> Servers:
 
 
 def read_model(source: Source, block: Mapping[str, Any], servers: Servers, *at: str) -> ModelEntry | None:
-    errors = source.errors
-    keys = _known_keys(source, block, [key for key in _ModelBlock.model_fields if key != "chat_only"], *at)
-    model = source.validate(TypeAdapter(_ModelBlock), keys, *at)
-    if model is None or source.errors > errors:
+    if (model := _read_block(source, block, _ModelBlock, *at)) is None:
         return None
     others = [name for name in servers.models if ("models", name) != at]
     if model.fallback is not None and model.fallback not in others:
@@ -139,15 +137,16 @@ def read_model(source: Source, block: Mapping[str, Any], servers: Servers, *at: 
     return ModelEntry(ModelSpec(**values), headers)
 
 
-def _known_keys(source: Source, block: Mapping[str, Any], known: list[str], *at: str) -> dict[str, Any]:
-    """In TOML, a setting written at the end of the file lands in the last table."""
-    misplaced = [
-        key for key in block if key in Settings.model_fields and key not in (*known, "model", "api_key")
-    ]
-    for key in misplaced if len(at) > 1 else ():
-        source.warn((*at, key), f'the setting "{key}" is ignored here; move it above the first [table]')
-    rest = {key: value for key, value in block.items() if len(at) == 1 or key not in misplaced}
-    return source.known_keys(rest, known, *at)
+def _read_block(source: Source, block: Mapping[str, Any], kind: type[_Block], *at: str) -> _Block | None:
+    """`None` once its faults are reported."""
+    errors, known = source.errors, [key for key in kind.model_fields if key != "chat_only"]
+    if len(at) > 1:  # in TOML, a setting written at the end of the file lands in the last table
+        settings = Settings.model_fields.keys() - {*known, "model", "api_key"}
+        for key in (key for key in block if key in settings):
+            source.warn((*at, key), f'the setting "{key}" is ignored here; move it above the first [table]')
+        block = {key: value for key, value in block.items() if key not in settings}
+    found = source.validate(TypeAdapter(kind), source.known_keys(block, known, *at), *at)
+    return None if source.errors > errors else found
 
 
 def _entries(source: Source, table: dict[str, Any], kind: str) -> dict[str, Any]:
@@ -159,12 +158,8 @@ def _entries(source: Source, table: dict[str, Any], kind: str) -> dict[str, Any]
 
 
 def _read_mcp(source: Source, block: dict[str, Any], *at: str) -> McpServer | None:
-    errors = source.errors
-    keys = _known_keys(source, block, list(McpServer.model_fields), *at)
-    server = source.validate(TypeAdapter(McpServer), keys, *at)
-    if server is None or source.errors > errors:
-        return None
-    if bool(server.command) == bool(server.url):
+    server = _read_block(source, block, McpServer, *at)
+    if server is not None and bool(server.command) == bool(server.url):
         source.error(at, f"[{'.'.join(at)}] needs either a command or a url")
         return None
     return server

@@ -18,8 +18,8 @@ from typing import Any
 
 from taskhand._core.jsonio import fingerprint
 from taskhand._core.spec import BUILT_IN, VERSION_DIGITS
+from taskhand._loading.modules import OUR_PACKAGES
 
-_OURS = ("taskhand", "taskhand_api", "taskhand_workers")
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
@@ -31,12 +31,12 @@ class Reach:
     """It reads each file once, so make one for each load."""
 
     def __init__(self) -> None:
-        self._files: dict[Path, _File] = {}
+        self.file = functools.cache(_File)
 
     def of(self, code: Any) -> str:
         """Of a function, a class or an instance."""
         code = _defining(code)
-        if str(getattr(code, "__module__", "")).partition(".")[0] in _OURS:
+        if str(getattr(code, "__module__", "")).partition(".")[0] in OUR_PACKAGES:
             return BUILT_IN
         found = self._search(code)
         return _digest(found.parts or {getattr(code, "__qualname__", "")})
@@ -60,11 +60,6 @@ class Reach:
             search.add(*search.pending.pop())
         return search
 
-    def file(self, path: Path) -> "_File":
-        if path not in self._files:
-            self._files[path] = _File(path)
-        return self._files[path]
-
 
 class _File:
     def __init__(self, path: Path) -> None:
@@ -75,7 +70,7 @@ class _File:
         self.imports: dict[str, list[_Import]] = {}
         for statement in self.body:
             for node in _top_level(statement):
-                for name, source in _imported(node):
+                for name, source in imported(node):
                     self.imports.setdefault(name, []).append(source)
                 if name := _name_set_by(node):
                     self.setters.setdefault(name, []).append(statement)
@@ -99,7 +94,7 @@ class _Search:
     def add(self, path: Path, node: ast.AST) -> None:
         self.parts.add(_shape(node))
         names = set(_globals(symtable.symtable(ast.unparse(node), "", "exec")))
-        inner = {name: source for each in ast.walk(node) for name, source in _imported(each)}
+        inner = {name: source for each in ast.walk(node) for name, source in imported(each)}
         self.has_functions |= any(isinstance(each, (*_FUNCTIONS, ast.Lambda)) for each in ast.walk(node))
         for first, *rest in _dotted_names(node):
             if first in inner:
@@ -153,7 +148,7 @@ def _is_installed(path: Path) -> bool:
 def _folders_with(top: str) -> list[Path]:
     """Where this module or package is, if it is the user's. Nothing is imported."""
     try:
-        spec = None if top in _OURS else importlib.util.find_spec(top)
+        spec = None if top in OUR_PACKAGES else importlib.util.find_spec(top)
     except (ImportError, ValueError):
         return []
     places = spec and (spec.submodule_search_locations or (spec.has_location and [str(spec.origin)]))
@@ -183,7 +178,8 @@ def _top_level(node: ast.AST) -> Iterator[ast.AST]:
             yield from _top_level(child)
 
 
-def _imported(node: ast.AST) -> Iterator[tuple[str, _Import]]:
+def imported(node: ast.AST) -> Iterator[tuple[str, _Import]]:
+    """Each name that it binds, if it is an import, and where that comes from."""
     if isinstance(node, ast.Import):
         for alias in node.names:
             parts = alias.name.split(".")

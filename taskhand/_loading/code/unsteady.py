@@ -10,6 +10,7 @@ from pathlib import Path
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from taskhand._loading.code.reach import imported
 from taskhand._loading.source import Problem, Source
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -123,11 +124,9 @@ def _with_locals(function: _Function, outer: _Names) -> _Names:
             case ast.withitem(optional_vars=ast.Name(id=name), context_expr=value):
                 made[name] = value
             case ast.Import() | ast.ImportFrom():
-                prefix = f"{'.' * node.level}{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                for alias in node.names:
-                    top = alias.name.partition(".")[0]
-                    bound.append(alias.asname or top)
-                    meanings[alias.asname or top] = _Path(prefix + (alias.name if alias.asname else top))
+                for name, (level, parts) in imported(node):
+                    bound.append(name)
+                    meanings[name] = _Path("." * level + ".".join(parts))
     names = outer | {name: meanings.get(name) if bound.count(name) == 1 else None for name in bound}
     for name, value in made.items():
         if bound.count(name) == 1 and (path := _path(value, names)):

@@ -34,7 +34,7 @@ def find_tools(
             source.error(("tools", index), f"[mcp.{name}] in taskhand.toml {reason}")
         elif name not in mcp_servers:
             mcp_servers.append(name)
-    tools = _functions(functions, source, registry)
+    tools = find_listed(functions, source, registry)
     implied = {
         "add_base_tools": _BASE_TOOLS if agent.add_base_tools else (),
         "role_type": ("agent_call",) if agent.role_type != "worker" else (),
@@ -46,11 +46,8 @@ def find_tools(
     return tools, mcp_servers
 
 
-def find_actions(agent: Agent, source: Source, registry: Registry) -> dict[str, Tool]:
-    return _functions(dict(enumerate(agent.actions)), source, registry)
-
-
-def _functions(listed: dict[int, Any], source: Source, registry: Registry) -> dict[str, Tool]:
+def find_listed(listed: dict[int, Any], source: Source, registry: Registry) -> dict[str, Tool]:
+    """The tools or the actions, each given by its place in the agent's list."""
     found: dict[str, Tool] = {}
     for index, given in listed.items():
         try:

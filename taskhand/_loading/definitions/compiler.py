@@ -15,7 +15,7 @@ from taskhand._core.chat.messages import read_history
 from taskhand._core.files.textfile import line_of
 from taskhand._core.spec import AgentSpec, ModelSpec
 from taskhand._core.spelling import did_you_mean
-from taskhand._loading.definitions.callables import find_actions, find_hook, find_providers, find_tools
+from taskhand._loading.definitions.callables import find_hook, find_listed, find_providers, find_tools
 from taskhand._loading.definitions.chains import chain_fields
 from taskhand._loading.definitions.typed import Schemas, as_json
 from taskhand._loading.project import LoadedAgent
@@ -71,7 +71,7 @@ def compile_agent(
     strategy = "workflow" if workflow else agent.strategy or ("chain" if agent.chain else "tools")
     memory_enabled = strategy == "plan" if agent.memory_enabled is None else agent.memory_enabled
     tools, mcp_servers = find_tools(agent, source, registries["tool"], servers, memory_enabled)
-    actions = find_actions(agent, source, registries["action"])
+    actions = find_listed(dict(enumerate(agent.actions)), source, registries["action"])
     providers = find_providers(agent, source)
     model, headers = _model(agent, source, servers)
     hooks = {key: find_hook(agent, source, key) for key in ("suitability", "on_start", "on_stop")}
