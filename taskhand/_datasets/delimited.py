@@ -11,8 +11,8 @@ from typing import TextIO
 
 from taskhand._datasets import limits
 from taskhand._datasets.options import ReadOptions
-from taskhand._datasets.source import Line, Source, name_key, unreadable
-from taskhand._datasets.table import read_table
+from taskhand._datasets.source import Line, Source, unreadable
+from taskhand._datasets.table import names_found, read_table
 
 _ONE_COLUMN = "\x1f"
 _SAMPLE_CHARACTERS = 2**18
@@ -45,7 +45,7 @@ def _fit(sample: str, delimiter: str, wanted: set[str]) -> tuple[int, int, int, 
     split = rows if delimiter == _ONE_COLUMN else [row for row in rows if len(row) > 1]
     if not split:
         return 0, 0, 0, 0
-    names = max(len(wanted.intersection(map(name_key, row[: limits.MAX_COLUMNS]))) for row in split)
+    names = max(names_found(row[: limits.MAX_COLUMNS], wanted) for row in split)
     if delimiter == _ONE_COLUMN:
         return names, 1, 0, 0
     width, count = Counter(map(len, split)).most_common(1)[0]

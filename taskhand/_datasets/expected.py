@@ -12,7 +12,7 @@ from taskhand._core.evals.plan import MAX_TRIALS, Expectation, Plan
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spec import AgentSpec
 from taskhand._core.spelling import did_you_mean
-from taskhand._datasets.fields import Field, alternatives
+from taskhand._datasets.fields import Field, alternatives, sole_branch
 from taskhand._datasets.inputs import RowError, find_column
 from taskhand._datasets.notation import Notation
 from taskhand._datasets.options import ReadOptions
@@ -104,10 +104,7 @@ class _Expected:
         schema = output_schema_of(spec) if exact else None
         self._of_fields = output_fields(schema) if one.field is None else []
         self._field = None
-        branches = list(alternatives(schema, schema)) if schema else []
-        rules = schema if one.field is None else None
-        if one.field is not None and len(branches) == 1:
-            rules = branches[0].get("properties", {}).get(one.field)
+        rules = schema if one.field is None else sole_branch(schema).get("properties", {}).get(one.field)
         if schema and rules:
             # Only the type counts: an expected value that the agent cannot give is a miss, not a bad row.
             types = [

@@ -39,6 +39,12 @@ def alternatives(root: JsonObject, schema: Any, depth: int = _MAX_SCHEMA_DEPTH) 
             yield plain | (schema if is_lossy else rest)
 
 
+def sole_branch(schema: JsonObject | None) -> JsonObject:
+    """The plain schema that it leads to; empty if there are several."""
+    branches = list(alternatives(schema, schema)) if schema else []
+    return branches[0] if len(branches) == 1 else {}
+
+
 def _target(root: JsonObject, reference: str) -> Any:
     target: Any = root if reference == "#" or reference.startswith("#/") else None
     for name in reference.split("/")[1:]:

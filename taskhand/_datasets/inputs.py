@@ -8,7 +8,7 @@ from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.spelling import did_you_mean
 from taskhand._core.validation import coerce_input, violation
-from taskhand._datasets.fields import ANNOTATIONS, Field, alternatives
+from taskhand._datasets.fields import ANNOTATIONS, Field, alternatives, sole_branch
 from taskhand._datasets.json_rows import VALUE_COLUMN
 from taskhand._datasets.notation import Notation, date_order_shown, decimal_shown
 from taskhand._datasets.options import ReadOptions
@@ -38,11 +38,7 @@ def converter(
 ) -> Converter:
     """A function from cells to input that raises `RowError`. Refuses a file that lacks a needed column."""
     if options.column is not None:
-        if find_column(options.column, source.columns) is None:
-            raise unreadable(
-                f"the file has no column {quoted(options.column)}; its columns are {listed(source.columns)}."
-                + did_you_mean(options.column, source.columns)
-            )
+        require_column(options.column, source.columns)
         return _one_column(schema, options.column)
     if source.has_bare_values:
         return _one_column(schema, VALUE_COLUMN, or_row=True)
@@ -59,13 +55,8 @@ def converter(
     return _one_column(schema, source.columns[0])
 
 
-def _object(schema: JsonObject | None) -> JsonObject:
-    branches = list(alternatives(schema, schema)) if schema else []
-    return branches[0] if len(branches) == 1 else {}
-
-
 def _properties(schema: JsonObject | None) -> JsonObject:
-    root = _object(schema)
+    root = sole_branch(schema)
     properties: JsonObject = root.get("properties", {})
     return properties | {name: {} for name in root.get("required", ()) if name not in properties}
 
@@ -78,6 +69,14 @@ def find_column(name: str, columns: Iterable[str]) -> str | None:
     if len(matches) > 1:
         raise unreadable(f"the columns {listed(matches)} could each be {quoted(name)}; rename all but one")
     return matches[0] if matches else None
+
+
+def require_column(name: str, columns: list[str]) -> None:
+    if find_column(name, columns) is None:
+        raise unreadable(
+            f"the file has no column {quoted(name)}; its columns are {listed(columns)}."
+            + did_you_mean(name, columns)
+        )
 
 
 def _whole_row(cells: JsonObject) -> JsonObject:
@@ -112,7 +111,7 @@ class _Typed:
     """Fills each field of the schema from the column of its name."""
 
     def __init__(self, schema: JsonObject, options: ReadOptions, source: Source, sample: list[JsonObject]):
-        root = _object(schema)
+        root = sole_branch(schema)
         self._fields = [
             Field(schema, name, rules, required=name in root.get("required", ()))
             for name, rules in _properties(schema).items()

@@ -10,14 +10,13 @@ from typing import Any
 
 from taskhand._core.files.decoding import NotTextError, open_text
 from taskhand._core.jsonio import JsonObject
-from taskhand._core.spelling import did_you_mean
 from taskhand._datasets import limits
 from taskhand._datasets.delimited import read_delimited
-from taskhand._datasets.inputs import Converter, RowError, converter, find_column, wanted_names
+from taskhand._datasets.inputs import Converter, RowError, converter, require_column, wanted_names
 from taskhand._datasets.json_rows import opens_array, opens_object, read_json
 from taskhand._datasets.notation import Notation, decimal_shown
 from taskhand._datasets.options import FileFormat, ReadOptions
-from taskhand._datasets.source import Record, Source, listed, name_key, quoted, unreadable
+from taskhand._datasets.source import Record, Source, name_key, quoted, unreadable
 from taskhand.errors import TooLargeError
 
 _HEAD_CHARACTERS = 2**16
@@ -126,11 +125,7 @@ def _converter(
     if not withheld:
         return converter(schema, options, source, sample)
     for name in withheld:
-        if find_column(name, source.columns) is None:
-            raise unreadable(
-                f"the file has no column {quoted(name)}; its columns are {listed(source.columns)}."
-                + did_you_mean(name, source.columns)
-            )
+        require_column(name, source.columns)
     keys = set(map(name_key, withheld))
 
     def rest(cells: JsonObject) -> JsonObject:

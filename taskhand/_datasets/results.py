@@ -1,11 +1,12 @@
 """A batch's results as a stream of CSV, JSON Lines or xlsx."""
 
+import codecs
 import csv
-import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, count
+from types import SimpleNamespace
 from typing import Any, Literal, TypeAlias
 
 from taskhand._core import jsonio
@@ -80,7 +81,7 @@ def write_results(
     a workbook the original numbers, and a workbook's dates, are numbers and dates.
     """
     if file_format == "jsonl":
-        return _json_lines(results)
+        return _chunked(jsonio.dump_bytes(result.as_json()) + b"\n" for result in results)
     fields = output_fields(output_schema)
     keys = _TRIAL_KEYS if is_eval else ()
     header = _header(columns, fields, keys)
@@ -88,7 +89,7 @@ def write_results(
     if file_format == "csv":
         # A spreadsheet that expects semicolons would take 1.5 for the first of May.
         has_comma = delimiter not in (None, ",") and (decimal == "comma" if decimal else delimiter == ";")
-        return _csv(chain([header], rows), delimiter or ",", "," if has_comma else ".")
+        return _chunked(_csv(chain([header], rows), delimiter or ",", "," if has_comma else "."))
     from taskhand._datasets.workbook_writer import Original, write_workbook
 
     notation = Notation(decimal, point_is_usual=delimiter != ";") if source_format in ("csv", "tsv") else None
@@ -123,10 +124,10 @@ def _row(columns: Sequence[str], fields: list[str], result: Result) -> list[Any]
     return [*map(result.cells.get, columns), *outputs, result.status, message, result.cost_usd, result.job_id]
 
 
-def _json_lines(results: Iterable[Result]) -> Iterator[bytes]:
+def _chunked(lines: Iterable[bytes]) -> Iterator[bytes]:
     chunk = bytearray()
-    for result in results:
-        chunk += jsonio.dump_bytes(result.as_json()) + b"\n"
+    for line in lines:
+        chunk += line
         if len(chunk) >= _CHUNK_BYTES:
             yield bytes(chunk)
             chunk.clear()
@@ -135,17 +136,10 @@ def _json_lines(results: Iterable[Result]) -> Iterator[bytes]:
 
 
 def _csv(rows: Iterable[list[Any]], delimiter: str, decimal_mark: str) -> Iterator[bytes]:
-    chunk = io.StringIO()
-    chunk.write("\ufeff")  # without it Excel reads UTF-8 as the local code page
-    writer = csv.writer(chunk, delimiter=delimiter)
-    for row in rows:
-        writer.writerow(_csv_text(cell, decimal_mark) for cell in row)
-        if chunk.tell() >= _CHUNK_BYTES:
-            yield chunk.getvalue().encode()
-            chunk.seek(0)
-            chunk.truncate()
-    if chunk.tell():
-        yield chunk.getvalue().encode()
+    yield codecs.BOM_UTF8  # without it Excel reads UTF-8 as the local code page
+    writer = csv.writer(SimpleNamespace(write=str.encode), delimiter=delimiter)
+    for row in rows:  # `writerow` gives what `write` gives
+        yield writer.writerow(_csv_text(cell, decimal_mark) for cell in row)
 
 
 def _csv_text(cell: Any, decimal_mark: str) -> str:
