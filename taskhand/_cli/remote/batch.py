@@ -23,7 +23,7 @@ from taskhand._cli.display.terminal import (
 )
 from taskhand._cli.remote import batch_output
 from taskhand._cli.remote.connection import RemoteGroup
-from taskhand._cli.values import positive
+from taskhand._cli.values import local_file, positive
 from taskhand._core.schemas.batches import MAX_SAMPLE_ROWS, BadRow, Batch, BatchStatus, Delimiter, RowStatus
 from taskhand._datasets import MAX_FILE_BYTES, ReadOptions, ResultFormat
 from taskhand.client import Client
@@ -65,7 +65,7 @@ def batch() -> None:
 
 @batch.command()
 @click.argument("agent")
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("file", type=local_file)
 @out_option
 @budget_option
 @click.option("--sample", type=click.IntRange(1, MAX_SAMPLE_ROWS), help="Try this many rows, then pause.")
@@ -97,7 +97,7 @@ def run(
 
 @batch.command()
 @click.argument("agent")
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("file", type=local_file)
 @read_options
 def preview(client: Client, as_json: bool, agent: str, file: Path, **options: Any) -> None:
     """Show what AGENT would get for the first rows of FILE, and the rows that cannot run."""

@@ -14,6 +14,7 @@ from taskhand._cli.display import batch_progress, eval_report
 from taskhand._cli.display.terminal import EXIT_INTERRUPTED, echo, echo_item, echo_json, note, one_line
 from taskhand._cli.remote import batch, batch_output
 from taskhand._cli.remote.connection import RemoteCommand
+from taskhand._cli.values import local_file
 from taskhand._core.evals.plan import MAX_REPEAT
 from taskhand._core.schemas.batches import Batch
 from taskhand._core.schemas.evals import Eval
@@ -35,7 +36,7 @@ _NOBODY = "Nobody is here to decide it."
 
 @click.command(cls=RemoteCommand)
 @click.argument("agents", nargs=-1, required=True, metavar="AGENT...")
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("file", type=local_file)
 @click.option("--expect", multiple=True, metavar="COLUMN[:FIELD]", help="The right answers; repeatable.")
 @click.option("--model", multiple=True, metavar="NAME", help="Run each agent on this model; repeatable.")
 @click.option("--scorer", metavar="NAME", help="Score with this @scorer, and not by exact match.")

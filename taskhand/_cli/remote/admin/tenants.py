@@ -7,7 +7,6 @@ import click
 
 from taskhand._cli.display.terminal import echo_item, echo_list
 from taskhand._cli.remote.connection import OperatorGroup, RemoteCommand
-from taskhand._core import jsonio
 from taskhand._core.schemas.tenants import Tenant
 from taskhand.client import Client
 from taskhand.errors import InvalidInputError
@@ -55,7 +54,7 @@ def erase(client: Client, as_json: bool, name: str, yes: bool) -> None:
     if not yes:
         click.confirm(f"Erase the jobs, conversations, memory and files of {name}?", abort=True, err=True)
     status = "erased" if client.tenants.erase(name) else "erasing"
-    click.echo(jsonio.dumps({"name": name, "status": status}) if as_json else f"{status}: {name}")
+    echo_item({"name": name, "status": status}, as_json, f"{status}: {name}")
 
 
 @tenants.command("put-secret")
@@ -67,7 +66,7 @@ def put_secret(client: Client, as_json: bool, tenant: str, name: str, value: tup
     if value or "=" in name:
         raise InvalidInputError("A value is no argument, since others can read those. Send it on stdin.")
     client.tenants.put_secret(tenant, name, _read_secret(name))
-    click.echo(jsonio.dumps({"name": name, "status": "saved"}) if as_json else f"saved: {name}")
+    echo_item({"name": name, "status": "saved"}, as_json, f"saved: {name}")
 
 
 @tenants.command("delete-secret")
@@ -76,14 +75,14 @@ def put_secret(client: Client, as_json: bool, tenant: str, name: str, value: tup
 def delete_secret(client: Client, as_json: bool, tenant: str, name: str) -> None:
     """Delete a secret."""
     client.tenants.delete_secret(tenant, name)
-    click.echo(jsonio.dumps({"name": name, "status": "deleted"}) if as_json else f"deleted: {name}")
+    echo_item({"name": name, "status": "deleted"}, as_json, f"deleted: {name}")
 
 
 @tenants.command("webhook-secret", cls=RemoteCommand)
 def webhook_secret(client: Client, as_json: bool) -> None:
     """Print the secret that signs a tenant's webhooks. That tenant's own key is enough."""
     secret = client.webhooks.secret()
-    click.echo(jsonio.dumps({"secret": secret}) if as_json else secret)
+    echo_item({"secret": secret}, as_json, secret)
 
 
 def _read_secret(name: str) -> str:

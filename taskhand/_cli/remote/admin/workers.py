@@ -2,7 +2,7 @@
 
 import click
 
-from taskhand._cli.display.terminal import echo_list, note, one_line
+from taskhand._cli.display.terminal import echo_list, note
 from taskhand._cli.remote.connection import RemoteCommand
 from taskhand._core.schemas.jobs import WorkerInfo
 from taskhand.client import Client
@@ -14,7 +14,7 @@ def workers(client: Client, as_json: bool) -> None:
     found = client.workers()
     echo_list(found, as_json, ["ID", "STATUS", "RUNNING", "QUEUES", "AGENTS"], _row, "There are no workers.")
     for problem in () if as_json else sorted({problem for worker in found for problem in worker.problems}):
-        note(one_line(problem))
+        note(problem)
 
 
 def _row(worker: WorkerInfo) -> list[str]:
