@@ -17,7 +17,7 @@ from taskhand._core import jsonio, validation, values
 from taskhand._core.chat.messages import read_history
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.schemas.jobs import Event, Job, JobRequest
-from taskhand._core.settings import load_settings
+from taskhand._core.settings import Settings, load_settings
 from taskhand._core.spec import ModelSpec
 from taskhand._tools import Tool
 from taskhand.errors import InvalidInputError
@@ -98,8 +98,7 @@ def run(
         fields: Other fields of a job, such as `input_file`, `context` and `conversation_id`.
     """
     settings = load_settings(config=config, agents_dir=agents_dir, tools_dir=tools_dir, safe_dir=safe_dir)
-    if "model_retry_seconds" not in settings.model_fields_set:
-        settings = settings.model_copy(update={"model_retry_seconds": MODEL_RETRY_SECONDS})
+    settings = with_defaults(settings, model_retry_seconds=MODEL_RETRY_SECONDS)
     try:
         given = values.store(Any, input, strict=False)
         request = JobRequest.model_validate(jsonio.clean({"agent": agent, "input": given, **fields}))
@@ -141,6 +140,12 @@ def run(
         if _loop_is_running():  # as in a notebook
             return cleanup.enter_context(ThreadPoolExecutor(1)).submit(lambda: asyncio.run(work)).result()
         return asyncio.run(work)
+
+
+def with_defaults(settings: Settings, **defaults: Any) -> Settings:
+    """Other values for the settings that the user has not given."""
+    unset = {name: value for name, value in defaults.items() if name not in settings.model_fields_set}
+    return settings.model_copy(update=unset)
 
 
 def _loop_is_running() -> bool:

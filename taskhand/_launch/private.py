@@ -5,12 +5,20 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from taskhand._core.settings import Settings
 from taskhand._launch.embedded import advertised_redis
 from taskhand._launch.ports import LOOPBACK, free_port, is_listening, local_url
 from taskhand._launch.supervisor import Part, Stopped, Supervisor
 from taskhand.client import Client
+
+
+def isolated(settings: Settings, folder: Path, **more: Any) -> Settings:
+    """With its data in this folder, and on none of the user's own servers."""
+    database_url = f"sqlite:///{folder.absolute()}/taskhand.db"
+    own = {"data_dir": folder, "database_url": database_url, "redis_url": None, "files_url": None}
+    return settings.model_copy(update=own | more)
 
 
 @contextmanager
@@ -21,14 +29,7 @@ def private_system(settings: Settings, data_dir: Path) -> Iterator[tuple[Client,
     """
     port, key = free_port(), secrets.token_urlsafe(32)
     with advertised_redis(data_dir) as redis, Supervisor() as supervisor:
-        own = {
-            "data_dir": data_dir,
-            "database_url": f"sqlite:///{data_dir.absolute()}/taskhand.db",
-            "redis_url": redis.url,
-            "files_url": None,
-            "admin_key": key,
-        }
-        settings = settings.model_copy(update=own)
+        settings = isolated(settings, data_dir, redis_url=redis.url, admin_key=key)
         supervisor.start(Part("Redis", redis.start, stops_last=True))
         supervisor.start(Part.command("the API", ["api", f"--host={LOOPBACK}", f"--port={port}"], settings))
         worker = Part.command("the worker", ["worker"], settings)

@@ -17,6 +17,7 @@ from taskhand._cli.display.tour import EXAMPLES, run_examples
 from taskhand._cli.local.serve import API_PORT, FLOWER_PORT, PORT, prepare
 from taskhand._core.settings import DOTENV, Settings
 from taskhand._launch.ports import LOOPBACK, free_port, require_free
+from taskhand._launch.private import isolated
 from taskhand._launch.system import running_system
 from taskhand._loading import example_config, load_project
 from taskhand.client import Client
@@ -49,7 +50,7 @@ def demo(stop: bool, port: int | None, flower_port: int | None, **flags: Any) ->
     settings = prepare(**flags, log_level=os.environ.get("TASKHAND_LOG_LEVEL") or "WARNING")
     console = Console(highlight=False)
     with ExitStack() as stack:
-        settings = _isolated(settings, Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        settings = _demo_settings(settings, Path(stack.enter_context(tempfile.TemporaryDirectory())))
         if models := _configured_models(settings):
             console.print(f"Using your model: {', '.join(sorted(models))}.", markup=False)
         else:
@@ -70,23 +71,17 @@ def demo(stop: bool, port: int | None, flower_port: int | None, **flags: Any) ->
         system.supervisor.run()
 
 
-def _isolated(settings: Settings, folder: Path) -> Settings:
+def _demo_settings(settings: Settings, folder: Path) -> Settings:
     """Never the user's own servers, where the stand-in would answer real jobs."""
-    changes = {
-        "data_dir": folder,
-        "database_url": f"sqlite:///{folder}/taskhand.db",
-        "redis_url": None,
-        "files_url": None,
-        "flower_url": None,
-        "model_retry_seconds": MODEL_RETRY_SECONDS,
-    }
+    settings = isolated(settings, folder, flower_url=None, model_retry_seconds=MODEL_RETRY_SECONDS)
     if not {file.stem for file in (settings.agents_dir or settings.config / "agents").rglob("*")} >= _AGENTS:
         config = folder / "config"
         shutil.copytree(example_config(), config, copy_function=shutil.copyfile)
         if (settings.config / "taskhand.toml").is_file():  # it may name the user's model
             shutil.copyfile(settings.config / "taskhand.toml", config / "taskhand.toml")
-        changes |= {"config": config, "agents_dir": config / "agents", "tools_dir": config / "tools"}
-    return settings.model_copy(update=changes)
+        folders = {"config": config, "agents_dir": config / "agents", "tools_dir": config / "tools"}
+        return settings.model_copy(update=folders)
+    return settings
 
 
 def _configured_models(settings: Settings) -> set[str]:

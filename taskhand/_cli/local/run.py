@@ -57,8 +57,7 @@ def run(
         raise click.UsageError("Give the input once: as TEXT, --input-text or --input FILE.")
     text = " ".join(words) or input_text
     settings = load_settings(config=options["config"], safe_dir=options["safe_dir"])
-    quiet = {} if "log_level" in settings.model_fields_set else {"log_level": "ERROR"}
-    logs.configure(settings.model_copy(update=quiet))
+    logs.configure(local.with_defaults(settings, log_level="ERROR"))
     encoded = encoded_part(input_file, options["files"], input_is_decoded=text == "-")
     job = local.run(
         agent,

@@ -27,9 +27,8 @@ def up(host: str, port: int, flower_port: int, workers: int, reload: bool, **fla
     Without TASKHAND_REDIS_URL it starts a Redis of its own, which `taskhand worker` in this folder joins.
     """
     settings = prepare(**flags)
-    if not (settings.agents_dir or settings.config).is_dir():
-        missing = settings.agents_dir or settings.config
-        raise ConfigError(f"there is no folder {missing}. Run `taskhand init`, or pass --config.")
+    if not (folder := settings.agents_dir or settings.config).is_dir():
+        raise ConfigError(f"there is no folder {folder}. Run `taskhand init`, or pass --config.")
     watcher = edits(settings) if reload else None
     with running_system(settings, host=host, port=port, flower_port=flower_port, workers=workers) as system:
         click.echo(f"\ntaskhand is ready. Ctrl-C stops it.\n\n{system.addresses}\n")

@@ -22,7 +22,7 @@ from taskhand._core.settings import Settings, load_settings
 from taskhand._launch.embedded import find_redis
 from taskhand._launch.private import private_system
 from taskhand._launch.supervisor import Supervisor
-from taskhand._local import MODEL_RETRY_SECONDS
+from taskhand._local import MODEL_RETRY_SECONDS, with_defaults
 from taskhand.client import Client
 from taskhand.errors import ConfigError, ConflictError, InvalidInputError
 
@@ -121,12 +121,8 @@ def _connected(
     if not (folder := settings.agents_dir or settings.config).is_dir():
         raise ConfigError(f"there is no folder {folder}. Pass --config, or name an API with --url.")
     note(f"Running here, with no server; the results are kept in {settings.data_dir / LOCAL_FOLDER}.")
-    for_one_command = {"log_level": "ERROR", "model_retry_seconds": MODEL_RETRY_SECONDS}
-    unset = {name: value for name, value in for_one_command.items() if name not in settings.model_fields_set}
-    with private_system(settings.model_copy(update=unset), settings.data_dir / LOCAL_FOLDER) as (
-        client,
-        parts,
-    ):
+    settings = with_defaults(settings, log_level="ERROR", model_retry_seconds=MODEL_RETRY_SECONDS)
+    with private_system(settings, settings.data_dir / LOCAL_FOLDER) as (client, parts):
         yield client, partial(_attend, client, parts)
 
 
