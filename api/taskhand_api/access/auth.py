@@ -10,7 +10,7 @@ from starlette.requests import HTTPConnection
 
 from taskhand._core import tenancy
 from taskhand._core.schemas.admin import Scope
-from taskhand._core.spec import name_in
+from taskhand._core.spec import name_in, require_no_version
 from taskhand._store.db import scope as reads
 from taskhand._store.db.tables.keys import KeyRow
 from taskhand._store.records import keys
@@ -50,6 +50,11 @@ class Caller:
         """Whose idempotency keys it uses."""
         return self.name if self.tenant == tenancy.DEFAULT else self.qualified(self.name or "")
 
+    @property
+    def conversation_id(self) -> str | None:
+        """A token's, as that is stored."""
+        return self.qualified(self.grant.conversation_id) if self.grant else None
+
     def may(self, scope: Scope) -> bool:
         return scope in self.scopes or "admin" in self.scopes
 
@@ -66,10 +71,15 @@ class Caller:
             raise ForbiddenError("This is the operator's: it needs a key that does not act as a tenant.")
 
     def require_access(self, agent: str | None, conversation_id: str | None = None) -> None:
-        if self.grant is not None and conversation_id != self.qualified(self.grant.conversation_id):
+        if self.grant is not None and conversation_id != self.conversation_id:
             raise ForbiddenError("This token is for another conversation.")
         if self.agents is not None and agent is not None and name_in(agent) not in self.agents:
             raise ForbiddenError(f'This key may not use the agent "{agent}".')
+
+    def require_agent(self, name: str | None) -> None:
+        """For what is about an agent with all its versions."""
+        self.require_access(name)
+        require_no_version(name)
 
     def among(self, by_agent: Mapping[str, T]) -> dict[str, T]:
         """The entries of the agents that it may see."""

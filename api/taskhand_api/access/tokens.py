@@ -10,7 +10,8 @@ from pydantic import BaseModel
 from taskhand._core import jsonio, tenancy
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.settings import Settings
-from taskhand.errors import TooLargeError, UnauthorizedError
+from taskhand._core.spec import name_in
+from taskhand.errors import ForbiddenError, TooLargeError, UnauthorizedError
 
 PREFIX = "tht_"
 MAX_METADATA_BYTES = 2000
@@ -29,6 +30,12 @@ class Grant(BaseModel):
     user: str | None = None
     sealed_metadata: str | None = None
     """Encrypted, since the holder can read the rest."""
+
+    def agent_for(self, named: str | None) -> str:
+        """Its own, with any version that it pins, which the holder need not know."""
+        if named not in (None, self.agent, name_in(self.agent)):
+            raise ForbiddenError(f'This token is for the agent "{self.agent}".')
+        return self.agent
 
 
 def seal(settings: Settings, metadata: JsonObject) -> str | None:

@@ -32,7 +32,7 @@ async def store(
     idempotency_key: str | None = None,
 ) -> FileRow:
     """A file of the caller's tenant, and for a token of its conversation. A repeat gives the same file."""
-    conversation_id = caller.qualified(caller.grant.conversation_id) if caller.grant else None
+    conversation_id = caller.conversation_id
     if conversation_id is not None:
         await api.store.read(_require_room, conversation_id, 0)
     file = replace(
@@ -92,8 +92,8 @@ def _by_key(connection: sa.Connection, key: str | None) -> FileRow | None:
 
 def seen_by(caller: Caller) -> list[rows.Condition]:
     """Besides its tenant, to which every read is confined."""
-    if caller.grant is not None:
-        return [rows.in_conversation(caller.qualified(caller.grant.conversation_id))]
+    if caller.conversation_id is not None:
+        return [rows.in_conversation(caller.conversation_id)]
     return [] if caller.agents is None else [rows.seen_by_key(caller.name, caller.agents)]
 
 

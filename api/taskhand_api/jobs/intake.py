@@ -10,7 +10,6 @@ from pydantic import BaseModel
 
 from taskhand._core import jsonio
 from taskhand._core.schemas.jobs import JobRequest
-from taskhand._core.spec import name_in
 from taskhand._store import Transaction
 from taskhand._store.db.tables.jobs import WholeJob
 from taskhand._store.jobs import limits, reading, schedules, submission
@@ -197,9 +196,7 @@ def _within_grant(caller: Caller, request: JobRequest) -> JobRequest:
         return request
     if refused := sorted(request.model_dump(exclude_defaults=True).keys() - _OPEN_TO_TOKENS):
         raise ForbiddenError(f'A conversation token may not set "{refused[0]}".')
-    if request.agent not in (None, grant.agent, name_in(grant.agent)):
-        raise ForbiddenError(f'This token is for the agent "{grant.agent}".')
-    fixed = {"agent": grant.agent, "memory_scope": grant.memory_scope}
+    fixed = {"agent": grant.agent_for(request.agent), "memory_scope": grant.memory_scope}
     return request.model_copy(
         update=fixed | {"conversation_id": request.conversation_id or grant.conversation_id}
     )

@@ -30,8 +30,8 @@ async def page(
     after: str | None = None,
     limit: int,
 ) -> paging.Page[JsonObject]:
-    if caller.grant is not None and conversation_id is None:
-        conversation_id = caller.qualified(caller.grant.conversation_id)
+    if conversation_id is None:
+        conversation_id = caller.conversation_id
     caller.require_access(None, conversation_id)
     found, more = await api.store.read(
         questions.page,

@@ -22,7 +22,7 @@ from taskhand._core.schemas.batches import (
     RowStatus,
 )
 from taskhand._core.schemas.jobs import Page
-from taskhand._core.spec import AgentSpec, differ_only_in_code, require_no_version
+from taskhand._core.spec import AgentSpec, differ_only_in_code
 from taskhand._store import Store, Transaction
 from taskhand._store.batches import control, feeding, loading, reading, trials
 from taskhand._store.db import scope
@@ -90,8 +90,7 @@ async def list_batches(
     cursor: Cursor = None,
 ) -> Response:
     """Newest first."""
-    caller.require_access(agent)
-    require_no_version(agent)
+    caller.require_agent(agent)
     agents = caller.agents if agent is None else [agent]
     found, more = await api.store.read(reading.page, status=status, agents=agents, before=cursor, limit=limit)
     documents = await api.store.read(reading.documents, api.store.dialect, found)

@@ -100,7 +100,7 @@ async def download_file(api: Api, caller: ChatReader, request: Request, file_id:
 async def delete_file(api: Api, caller: ChatSubmitter, file_id: str) -> None:
     """It is refused while a live job or a schedule has the file. A token may delete only tokens' uploads."""
     file = await files.find(api, caller, file_id)
-    if caller.grant is not None and file.conversation_id != caller.qualified(caller.grant.conversation_id):
+    if caller.grant is not None and file.conversation_id != caller.conversation_id:
         raise ForbiddenError("A conversation token can delete only what was uploaded with one.")
     await api.store.write(partial(uses.delete, id=file.id))
     with suppress(TaskhandError):  # a worker sweeps it later

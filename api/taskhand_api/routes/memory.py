@@ -10,7 +10,6 @@ from taskhand._core import jsonio, tenancy
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.admin import MemoryEntry
 from taskhand._core.schemas.jobs import Name, Page, Request
-from taskhand._core.spec import require_no_version
 from taskhand._store.db.dialect import Row
 from taskhand._store.jobs.submission import new_id
 from taskhand._store.records.memory import entries, scopes
@@ -88,8 +87,7 @@ async def list_memory(
 @router.post("", status_code=201, response_model=MemoryEntry)
 async def add_knowledge(api: Api, caller: Submitter, name: Name, request: KnowledgeRequest) -> Response:
     """Store a text that the agent's jobs can recall."""
-    caller.require_access(name)
-    require_no_version(name)
+    caller.require_agent(name)
     await api.catalog.find(name)
     entry = entries.new_entry(
         new_id(), name, request.scope or "", request.content, request.tags, tenant=caller.tenant
@@ -120,8 +118,7 @@ async def erase_memory_entry(api: Api, caller: AdminOrTenant, name: Name, entry_
 async def _require_agent(api: Services, caller: Caller, wanted: entries.Selection) -> None:
     """What an agent remembered can still be read and erased after the agent is removed."""
     name = wanted.agent
-    caller.require_access(name)
-    require_no_version(name)
+    caller.require_agent(name)
     if name not in await api.catalog.listing():
         remembered, _ = await api.store.read(
             entries.page, entries.Selection(name, None, tenant=wanted.tenant), 1

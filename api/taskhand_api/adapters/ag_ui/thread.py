@@ -8,12 +8,12 @@ from ag_ui import core as ag
 
 from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject
-from taskhand._core.spec import AgentSpec, name_in
+from taskhand._core.spec import AgentSpec
 from taskhand._store.db.tables.conversations import WholeConversation
 from taskhand._store.db.tables.jobs import WholeJob
 from taskhand._store.jobs import reading
 from taskhand._store.records import events, states
-from taskhand.errors import ForbiddenError, InvalidInputError
+from taskhand.errors import InvalidInputError
 from taskhand_api.access.auth import Caller
 from taskhand_api.adapters.ag_ui import ids
 from taskhand_api.jobs import control
@@ -37,9 +37,7 @@ class Thread:
         id = caller.qualified(run.thread_id)
         caller.require_access(agent, id)
         if caller.grant is not None:
-            if agent not in (caller.grant.agent, name_in(caller.grant.agent)):
-                raise ForbiddenError(f'This token is for the agent "{caller.grant.agent}".')
-            agent = caller.grant.agent
+            agent = caller.grant.agent_for(agent)
         spec = await api.catalog.choose(agent, id)
         conversation, _ = await control.find_conversation(api, caller, id)
         last_turn = await api.store.read(reading.turn, id, conversation.turns) if conversation else None

@@ -11,7 +11,7 @@ from taskhand._core.jsonio import JsonObject
 from taskhand._core.logs import scrub
 from taskhand._core.schemas.jobs import AgentInfo, Page, ToolInfo, WorkerInfo
 from taskhand._core.settings import fault_at_start
-from taskhand._core.spec import AgentSpec, require_no_version, version_of
+from taskhand._core.spec import AgentSpec, version_of
 from taskhand._store.db.tables.fleet import WorkerRow
 from taskhand._store.jobs import reading
 from taskhand._store.records.agents import fleet
@@ -54,19 +54,17 @@ async def get_agent(api: Api, caller: Reader, name: str) -> Response:
 @router.post("/agents/{name}/start", response_model=AgentInfo)
 async def start_agent(api: Api, caller: Admin, name: str) -> Response:
     """Let a stopped agent's jobs run again."""
-    caller.require_access(name)
     return await _set_stopped(api, caller, name, stopped=False)
 
 
 @router.post("/agents/{name}/stop", response_model=AgentInfo)
 async def stop_agent(api: Api, caller: Admin, name: str) -> Response:
     """Its jobs are still accepted, and wait. Those that are running go on."""
-    caller.require_access(name)
     return await _set_stopped(api, caller, name, stopped=True)
 
 
 async def _set_stopped(api: Services, caller: Caller, name: str, *, stopped: bool) -> Json:
-    require_no_version(name)
+    caller.require_agent(name)
     spec = await api.catalog.find(name)
     await api.store.write(partial(fleet.set_stopped, name=name, stopped=stopped))
     return Json(_agent(await _view(api, caller), spec))

@@ -5,7 +5,6 @@ from datetime import datetime
 from fastapi import Response
 from pydantic import BaseModel, Field
 
-from taskhand._core.spec import require_no_version
 from taskhand._store.reports import failures, stats
 from taskhand_api.access import routing
 from taskhand_api.access.auth import Reader
@@ -71,8 +70,7 @@ async def get_stats(
     agent: Filter = None,
 ) -> Response:
     """Throughput, failures, latency and spend over the period that ends now, and each queue's backlog."""
-    caller.require_access(agent)
-    require_no_version(agent)
+    caller.require_agent(agent)
     found = await api.store.read(stats.read, api.store.dialect, period, [agent] if agent else caller.agents)
     return Json(found | {"flower_url": api.settings.flower_url if caller.is_operator else None})
 

@@ -10,7 +10,6 @@ from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
 from taskhand._core.schemas.admin import UsageGroup, UsageTotal
-from taskhand._core.spec import require_no_version
 from taskhand._store.records import counters
 from taskhand.errors import InvalidInputError, TooLargeError
 from taskhand_api.access import routing
@@ -50,8 +49,7 @@ async def get_usage(
     cursor: Annotated[int, Query(ge=0, le=10**9, description="The `next_cursor` of the page before.")] = 0,
 ) -> Response:
     """Model calls, tokens and cost, including those of jobs that have been deleted."""
-    caller.require_access(agent)
-    require_no_version(agent)
+    caller.require_agent(agent)
     if since and until and since > until:
         raise InvalidInputError(f"since ({since}) is after until ({until}).", code="invalid_request")
     wanted = counters.UsageFilter(

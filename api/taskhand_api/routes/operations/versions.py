@@ -11,7 +11,7 @@ from fastapi import Body, Response
 from taskhand._core.jsonio import JsonObject, timestamp
 from taskhand._core.schemas.jobs import Name, Page
 from taskhand._core.schemas.versions import AgentTraffic, AgentVersion, Traffic
-from taskhand._core.spec import AgentSpec, require_no_version, version_of
+from taskhand._core.spec import AgentSpec, version_of
 from taskhand._store.records.agents import versions
 from taskhand._store.records.agents.catalog import UnreadableSpecError, unavailable
 from taskhand.errors import InvalidInputError
@@ -85,8 +85,7 @@ async def _store(api: Services, name: str, traffic: dict[str, float] | None) -> 
 
 
 async def _require_agent(api: Services, caller: Caller, name: str) -> None:
-    caller.require_access(name)
-    require_no_version(name)
+    caller.require_agent(name)
     api.catalog.invalidate()
     await api.catalog.find(name)
 
