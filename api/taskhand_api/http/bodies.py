@@ -11,10 +11,17 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect
 
 from taskhand._core import jsonio
+from taskhand._core.jsonio import JsonObject
 from taskhand.errors import BadRequestError, TooLargeError
 
 MAX_BODY_BYTES = 8 * 1024 * 1024
 SILENCE_SECONDS = 60
+
+# What `sent_file` takes, for the OpenAPI schema.
+BINARY_SCHEMA = {"type": "string", "format": "binary"}
+_FORM_SCHEMA = {"type": "object", "properties": {"file": BINARY_SCHEMA}, "required": ["file"]}
+AS_BYTES: JsonObject = {"application/octet-stream": {"schema": BINARY_SCHEMA}}
+AS_FORM: JsonObject = {"multipart/form-data": {"schema": _FORM_SCHEMA}}
 
 _FORM_BYTES = 2**16
 _PIECE_BYTES = 2**20

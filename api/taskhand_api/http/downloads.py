@@ -9,7 +9,7 @@ from fastapi.responses import StreamingResponse
 from starlette.exceptions import HTTPException
 
 from taskhand._core.files import media
-from taskhand._core.schemas.files import File
+from taskhand._store.db.tables.files import FileRow
 
 # Any other type might be taken for a page, a script or a style.
 _INERT = re.compile(
@@ -20,7 +20,7 @@ _RANGE = re.compile(r"bytes=(?:(\d{1,18})-(\d{0,18})|-(\d{1,18}))", re.ASCII)
 
 
 async def download(
-    request: Request, file: File, read: Callable[[int, int], AsyncIterator[bytes]]
+    request: Request, file: FileRow, read: Callable[[int, int], AsyncIterator[bytes]]
 ) -> Response:
     tag = f'"{file.sha256}"'
     span = (

@@ -1,9 +1,10 @@
 """Accepting a batch: check the whole file, load its rows, and only then let it run."""
 
 import contextlib
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from fastapi import Request
 from pydantic import Field, StringConstraints
@@ -29,6 +30,8 @@ from taskhand_api.access.auth import Caller
 from taskhand_api.jobs import uploads
 from taskhand_api.services import Services
 
+T = TypeVar("T")
+
 
 class UploadOptions(ReadOptions):
     budget_usd: Dollars | None = Field(None, description="Covers all rows. The batch pauses at it.")
@@ -49,6 +52,7 @@ class BatchOptions(UploadOptions):
 class Work:
     """What is to be done with the rows of an upload."""
 
+    options: UploadOptions
     spec: AgentSpec
     identity: object
     """As JSON. Only an upload with the same one may attach."""
@@ -58,20 +62,23 @@ class Work:
     plan: Plan | None = None
 
 
-async def accept(
-    api: Services, caller: Caller, request: Request, options: BatchOptions, idempotency_key: str | None
-) -> tuple[BatchRow, bool]:
-    """The batch, and whether it was there before. Once this returns, it survives any crash."""
-    return await take_in(api, caller, request, options, idempotency_key, await _work(api, caller, options))
+async def work_of(api: Services, caller: Caller, options: BatchOptions) -> Work:
+    caller.require_access(options.agent)
+    spec = await api.catalog.current(options.agent)
+    if options.budget_usd is not None:
+        budgets.require_price(spec)
+    open_file = partial(open_dataset, schema=spec.input_schema)
+    pin = api.catalog.pin(options.agent)
+    return Work(
+        options=options, spec=spec, identity=spec.name, open_file=open_file, pin=pin, sample=options.sample
+    )
 
 
-async def preview(api: Services, caller: Caller, request: Request, options: BatchOptions) -> JsonObject:
+async def preview(api: Services, caller: Caller, request: Request, work: Work) -> JsonObject:
     """A `taskhand._core.schemas.batches.BatchPreview`."""
-    work = await _work(api, caller, options)
-    with uploads.scratch_folder() as folder:
-        upload = await uploads.receive(request, folder, options.name)
-        checked = await uploads.check(request, upload, work.open_file, options, keep="none")
-    claim = replace(await _claim(api, caller, upload, options, None, work), attach=True)
+    async with uploads.received(request, work.options.name) as upload:
+        checked = await uploads.check(request, upload, work.open_file, work.options, keep="none")
+    claim = replace(await _claim(api, caller, upload, work, None), attach=True)
     earlier = await api.store.read(loading.find_earlier, claim)
     other_batches = [] if earlier else await api.store.read(loading.notes_on_earlier, claim)
     dataset = checked.dataset
@@ -88,51 +95,31 @@ async def preview(api: Services, caller: Caller, request: Request, options: Batc
     }
 
 
-async def _work(api: Services, caller: Caller, options: BatchOptions) -> Work:
-    caller.require_access(options.agent)
-    spec = await api.catalog.current(options.agent)
-    if options.budget_usd is not None:
-        budgets.require_price(spec)
-    open_file = partial(open_dataset, schema=spec.input_schema)
-    pin = api.catalog.pin(options.agent)
-    return Work(spec=spec, identity=spec.name, open_file=open_file, pin=pin, sample=options.sample)
-
-
 async def _claim(
-    api: Services,
-    caller: Caller,
-    upload: uploads.Upload,
-    options: UploadOptions,
-    idempotency_key: str | None,
-    work: Work,
+    api: Services, caller: Caller, upload: uploads.Upload, work: Work, idempotency_key: str | None
 ) -> loading.Claim:
-    how = options.model_dump(include={*ReadOptions.model_fields, "skip_bad_rows"}, exclude_defaults=True)
+    how = work.options.model_dump(include={*ReadOptions.model_fields, "skip_bad_rows"}, exclude_defaults=True)
     return loading.Claim(
         fingerprint=jsonio.fingerprint([upload.digest, work.identity, how, caller.identity]),
         idempotency_key=idempotency_key and jsonio.fingerprint([caller.identity, idempotency_key]),
-        attach=options.attach,
+        attach=work.options.attach,
         spec_hash=work.spec.hash,
         pin=work.pin,
         versions={name: spec.version for name, spec in (await api.catalog.agents()).items()},
     )
 
 
-async def take_in(
-    api: Services,
-    caller: Caller,
-    request: Request,
-    options: UploadOptions,
-    idempotency_key: str | None,
-    work: Work,
+async def accept(
+    api: Services, caller: Caller, request: Request, work: Work, idempotency_key: str | None
 ) -> tuple[BatchRow, bool]:
-    spec = work.spec
+    """The batch, and whether it was there before. Once this returns, it survives any crash."""
+    spec, options = work.spec, work.options
     if options.webhook_url is not None:
         webhooks.check_url(options.webhook_url, api.settings)
-    with uploads.scratch_folder() as folder:
-        upload = await uploads.receive(request, folder, options.name)
-        claim = await _claim(api, caller, upload, options, idempotency_key, work)
+    async with uploads.received(request, options.name) as upload:
+        claim = await _claim(api, caller, upload, work, idempotency_key)
         if earlier := await api.store.read(loading.find_earlier, claim):
-            return await _attach(api, earlier.id, claim, options, work.sample), True
+            return await _attach(api, earlier.id, claim, work), True
         await api.caps.require_money(caller.tenant, spec)
         keep: uploads.Keep = "all" if options.skip_bad_rows else "while_good"
         checked = await uploads.check(request, upload, work.open_file, options, keep=keep)
@@ -162,22 +149,16 @@ async def take_in(
         }
         batch_id = new_id()
         await api.store.write(partial(loading.create, id=batch_id, **columns))
-        batch = await _load(api, request, batch_id, checked, claim, options.budget_usd, work.sample)
+        batch = await _load(api, request, batch_id, checked, claim, work)
     if batch.id != batch_id:  # another upload of the file got there first
-        return await _attach(api, batch.id, claim, options, work.sample), True
+        return await _attach(api, batch.id, claim, work), True
     return batch, False
 
 
 async def _load(
-    api: Services,
-    request: Request,
-    batch_id: str,
-    checked: uploads.Checked,
-    claim: loading.Claim,
-    budget_usd: float | None,
-    sample: int | None,
+    api: Services, request: Request, batch_id: str, checked: uploads.Checked, claim: loading.Claim, work: Work
 ) -> BatchRow:
-    store = api.store
+    store, budget_usd, sample = api.store, work.options.budget_usd, work.sample
     try:
         for rows in checked.chunks():
             add = partial(loading.add_rows, batch_id=batch_id, rows=rows)
@@ -190,18 +171,24 @@ async def _load(
         raise
 
 
-async def _attach(
-    api: Services, batch_id: str, claim: loading.Claim, options: UploadOptions, sample: int | None
-) -> BatchRow:
-    def apply(tx: Transaction) -> BatchRow:
-        with control.changing(tx, batch_id) as batch:
-            # The request that made a sample may be sent again after the batch was resumed.
-            repeated = claim.idempotency_key is not None and claim.idempotency_key == batch.idempotency_key
-            control.attach(tx, batch, options.budget_usd, None if repeated and not batch.sampling else sample)
-            url = options.webhook_url
-            if url is not None and url != webhook_urls.unseal(api.settings, batch.tenant, batch.webhook_url):
-                control.set_webhook(tx, batch, webhook_urls.seal(api.settings, batch.tenant, url))
+async def _attach(api: Services, batch_id: str, claim: loading.Claim, work: Work) -> BatchRow:
+    def attach(tx: Transaction, batch: BatchRow) -> BatchRow:
+        # The request that made a sample may be sent again after the batch was resumed.
+        repeated = claim.idempotency_key is not None and claim.idempotency_key == batch.idempotency_key
+        sample = None if repeated and not batch.sampling else work.sample
+        control.attach(tx, batch, work.options.budget_usd, sample)
+        url = work.options.webhook_url
+        if url is not None and url != webhook_urls.unseal(api.settings, batch.tenant, batch.webhook_url):
+            control.set_webhook(tx, batch, webhook_urls.seal(api.settings, batch.tenant, url))
         return batch
+
+    return await change_batch(api, batch_id, attach)
+
+
+async def change_batch(api: Services, batch_id: str, change: Callable[[Transaction, BatchRow], T]) -> T:
+    def apply(tx: Transaction) -> T:
+        with control.changing(tx, batch_id) as batch:
+            return change(tx, batch)
 
     return await control.write(api.store, apply)
 

@@ -1,10 +1,9 @@
-"""Accepting an eval: pin its variants and its scoring, then load it as a batch."""
+"""Accepting an eval: pin its variants and its scoring, so that it can be loaded as a batch."""
 
 from collections.abc import Sequence
 from functools import partial
 from typing import Annotated
 
-from fastapi import Request
 from pydantic import Field
 
 from taskhand import _datasets as datasets
@@ -14,7 +13,6 @@ from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.jobs import Name
 from taskhand._core.spec import AgentSpec
 from taskhand._core.spelling import did_you_mean
-from taskhand._store.db.tables.batches import BatchRow
 from taskhand._store.db.tables.fleet import WorkerRow
 from taskhand._store.jobs import limits
 from taskhand._store.records import budgets
@@ -40,10 +38,7 @@ class EvalOptions(batch_intake.UploadOptions):
     repeat: int = Field(1, ge=1, le=MAX_REPEAT, description="Run each variant this often on each row.")
 
 
-async def accept(
-    api: Services, caller: Caller, request: Request, options: EvalOptions, idempotency_key: str | None
-) -> tuple[BatchRow, bool]:
-    """As `batch_intake.accept`."""
+async def work_of(api: Services, caller: Caller, options: EvalOptions) -> batch_intake.Work:
     if not caller.is_operator:
         limits.check_models(options.model)
     exact = not (options.scorer or options.judge)
@@ -74,14 +69,14 @@ async def accept(
     code = _scorer_code(live, options.scorer)
     specs = [spec for spec, _ in pairs]
     marks = _model_marks(live, options.model, specs)
-    work = batch_intake.Work(
+    return batch_intake.Work(
+        options=options,
         spec=specs[0],
         identity=[plan.model_dump(), code, marks],
         open_file=partial(datasets.open_trials, plan=plan, specs=specs),
         pin="named",  # its scores are those of these versions, so no other code may stand in
         plan=plan,
     )
-    return await batch_intake.take_in(api, caller, request, options, idempotency_key, work)
 
 
 def _variant(spec: AgentSpec, model: str | None, options: EvalOptions, *, exact: bool) -> Variant:

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, asynccontextmanager
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -61,8 +61,18 @@ class Checked:
     path: Path
 
     def require_fit(self, *, skip_bad_rows: bool) -> None:
-        if self.bad and (self.bad == self.total or not skip_bad_rows):
-            raise _bad_rows(self.problems, self.bad, self.total)
+        bad, total = self.bad, self.total
+        if not bad or (skip_bad_rows and bad < total):
+            return
+        shown = "; ".join(map(str, self.problems[:_PROBLEMS_IN_MESSAGE]))
+        more = f"; and {bad - _PROBLEMS_IN_MESSAGE:,} more" if bad > _PROBLEMS_IN_MESSAGE else ""
+        advice = "Correct the file" + ("" if bad == total else ", or set the option `skip_bad_rows`")
+        raise InvalidInputError(
+            f"{bad:,} of {total:,} rows cannot run: {shown}{more}. {advice}.",
+            code="invalid_rows",
+            bad_rows=bad,
+            errors=[asdict(one) for one in self.problems],
+        )
 
     def chunks(self) -> Iterator[list[Row]]:
         """The rows as they are stored, a transaction's worth at a time."""
@@ -71,29 +81,26 @@ class Checked:
                 yield pickle.load(file)
 
 
-@contextmanager
-def scratch_folder() -> Iterator[Path]:
+@asynccontextmanager
+async def received(request: Request, name: str | None) -> AsyncIterator[Upload]:
+    """The body, or the `file` of a form, in a folder that goes when the block ends."""
     try:
         with scratch.folder() as folder:
-            yield folder
+            yield await _save(request, folder / "upload", name)
     except OSError as error:
         message = f"The API cannot keep the upload ({error.strerror}). Give it a TMPDIR with enough room."
         raise TaskhandError(message, code="no_room") from error
 
 
-async def receive(request: Request, folder: Path, name: str | None) -> Upload:
-    """Save the body, or the `file` of a form."""
+async def _save(request: Request, path: Path, name: str | None) -> Upload:
     too_large = f"The file is larger than {datasets.MAX_FILE_BYTES:,} bytes. Split it."
+    digest = hashlib.sha256()
     async with bodies.sent_file(request, datasets.MAX_FILE_BYTES, too_large) as sent:
-        return await _save(sent.pieces, folder, name or sent.name)
-
-
-async def _save(pieces: AsyncIterator[bytes], folder: Path, name: str | None) -> Upload:
-    digest, path = hashlib.sha256(), folder / "upload"
-    with path.open("wb") as file:
-        async for piece in pieces:
-            digest.update(piece)
-            await asyncio.to_thread(file.write, piece)
+        with path.open("wb") as file:
+            async for piece in sent.pieces:
+                digest.update(piece)
+                await asyncio.to_thread(file.write, piece)
+    name = name or sent.name
     return Upload(path, name and jsonio.clean_text(name[:200]), digest.hexdigest())
 
 
@@ -161,18 +168,6 @@ def _stored(position: int, row: datasets.Row, input: object) -> Row:
         "state": "skipped" if error else "new",
         "error": error,
     }
-
-
-def _bad_rows(problems: list[datasets.Problem], bad: int, total: int) -> InvalidInputError:
-    shown = "; ".join(map(str, problems[:_PROBLEMS_IN_MESSAGE]))
-    more = f"; and {bad - _PROBLEMS_IN_MESSAGE:,} more" if bad > _PROBLEMS_IN_MESSAGE else ""
-    advice = "Correct the file" + ("" if bad == total else ", or set the option `skip_bad_rows`")
-    return InvalidInputError(
-        f"{bad:,} of {total:,} rows cannot run: {shown}{more}. {advice}.",
-        code="invalid_rows",
-        bad_rows=bad,
-        errors=[asdict(one) for one in problems],
-    )
 
 
 class _Spool:

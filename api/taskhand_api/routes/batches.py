@@ -1,8 +1,8 @@
 """/v1/batches"""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
 from fastapi.responses import StreamingResponse
@@ -23,7 +23,7 @@ from taskhand._core.schemas.batches import (
 )
 from taskhand._core.schemas.jobs import Page
 from taskhand._core.spec import AgentSpec, differ_only_in_code
-from taskhand._store import Store, Transaction
+from taskhand._store import Store
 from taskhand._store.batches import control, feeding, loading, reading, trials
 from taskhand._store.db import scope
 from taskhand._store.db.tables.batches import BatchRow
@@ -31,25 +31,20 @@ from taskhand._store.records import budgets
 from taskhand.errors import ConflictError
 from taskhand_api.access import routing
 from taskhand_api.access.auth import AdminOrTenant, Caller, Reader, Submitter
+from taskhand_api.http import bodies
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Filter, IdempotencyKey, Limit
 from taskhand_api.http.responses import Json, page
 from taskhand_api.jobs import batch_intake
+from taskhand_api.jobs.batch_intake import change_batch
 from taskhand_api.services import Api, Services
 
-T = TypeVar("T")
-
-_BYTES = {"type": "string", "format": "binary"}
-FILE_BODY = {
-    "required": True,
-    "content": {
-        "application/octet-stream": {"schema": _BYTES},
-        "multipart/form-data": {
-            "schema": {"type": "object", "properties": {"file": _BYTES}, "required": ["file"]}
-        },
-    },
-}
+FILE_BODY = {"required": True, "content": bodies.AS_BYTES | bodies.AS_FORM}
 RESULT_FILES: dict[int | str, dict[str, Any]] = {
-    200: {"content": {media_type: {"schema": _BYTES} for media_type in datasets.MEDIA_TYPES.values()}}
+    200: {
+        "content": {
+            media_type: {"schema": bodies.BINARY_SCHEMA} for media_type in datasets.MEDIA_TYPES.values()
+        }
+    }
 }
 
 Statuses = Annotated[list[RowStatus] | None, Query(description="Only these rows; repeatable.")]
@@ -66,7 +61,8 @@ async def submit_batch(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Run an agent on every row of a file. The answer comes once all rows are checked and stored."""
-    batch, attached = await batch_intake.accept(api, caller, request, options, idempotency_key)
+    work = await batch_intake.work_of(api, caller, options)
+    batch, attached = await batch_intake.accept(api, caller, request, work, idempotency_key)
     changed = attached and await _agent_changed(api, batch)
     shown = await document(api, batch) | {"attached": attached, "agent_changed": changed}
     return Json(shown, 202, {"Location": f"/v1/batches/{batch.id}"})
@@ -77,7 +73,8 @@ async def preview_batch(
     api: Api, caller: Submitter, request: Request, options: Annotated[batch_intake.BatchOptions, Query()]
 ) -> Response:
     """Read a file as an upload would, and neither store nor run it."""
-    return Json(await batch_intake.preview(api, caller, request, options))
+    work = await batch_intake.work_of(api, caller, options)
+    return Json(await batch_intake.preview(api, caller, request, work))
 
 
 @router.get("", response_model=Page[Batch])
@@ -107,10 +104,8 @@ async def get_batch(api: Api, caller: Reader, batch_id: str) -> Response:
 async def set_batch_budget(api: Api, caller: Submitter, batch_id: str, request: BudgetRequest) -> Response:
     """Change its budget, and nothing else: a paused batch stays paused."""
     await _require_prices(api, await find(api, caller, batch_id))
-    await _change(api, batch_id, partial(control.set_budget, budget_usd=request.budget_usd))
-    await feeding.advance(
-        api.store, api.catalog, ()
-    )  # so that it covers the rows under way from the answer on
+    await change_batch(api, batch_id, partial(control.set_budget, budget_usd=request.budget_usd))
+    await feeding.advance(api.store, api.catalog, ())  # so that it covers the rows under way from now on
     return await get_batch(api, caller, batch_id)
 
 
@@ -197,7 +192,7 @@ def _result(batch: BatchRow, plan: Plan | None, row: Any) -> datasets.Result:
 async def pause_batch(api: Api, caller: Submitter, batch_id: str) -> Response:
     """Make no more model calls. Those in flight finish, and every row goes on at resume."""
     await find(api, caller, batch_id)
-    await _change(api, batch_id, control.pause)
+    await change_batch(api, batch_id, control.pause)
     return await get_batch(api, caller, batch_id)
 
 
@@ -211,7 +206,7 @@ async def resume_batch(
     if budget_usd is not None:
         await _require_prices(api, batch)
     current = await _current_spec(api, batch)
-    await _change(api, batch_id, partial(control.resume, budget_usd=budget_usd, current=current))
+    await change_batch(api, batch_id, partial(control.resume, budget_usd=budget_usd, current=current))
     return await get_batch(api, caller, batch_id)
 
 
@@ -219,7 +214,7 @@ async def resume_batch(
 async def cancel_batch(api: Api, caller: Submitter, batch_id: str) -> Response:
     """Cancel every row that has not ended. A batch that has ended is given back unchanged."""
     await find(api, caller, batch_id)
-    await _change(api, batch_id, control.cancel)
+    await change_batch(api, batch_id, control.cancel)
     for _ in ("cancel its jobs", "count them"):  # here, since there may be no worker to do it
         await feeding.advance(api.store, api.catalog, ())
     return await get_batch(api, caller, batch_id)
@@ -231,7 +226,7 @@ async def retry_batch(api: Api, caller: Submitter, batch_id: str) -> Response:
     current = await _current_spec(api, await find(api, caller, batch_id))
     start: int | None = 0
     while start is not None:
-        start = await _change(api, batch_id, partial(control.retry_failed, start=start, current=current))
+        start = await change_batch(api, batch_id, partial(control.retry_failed, start=start, current=current))
     batch = await find(api, caller, batch_id)
     return Json(await document(api, batch) | {"agent_changed": await _agent_changed(api, batch)}, 202)
 
@@ -256,14 +251,6 @@ async def find(api: Services, caller: Caller, batch_id: str) -> BatchRow:
 
 async def document(api: Services, batch: BatchRow) -> JsonObject:
     return (await api.store.read(reading.documents, api.store.dialect, [batch]))[0]
-
-
-async def _change(api: Services, batch_id: str, change: Callable[[Transaction, BatchRow], T]) -> T:
-    def apply(tx: Transaction) -> T:
-        with control.changing(tx, batch_id) as batch:
-            return change(tx, batch)
-
-    return await control.write(api.store, apply)
 
 
 async def _require_prices(api: Services, batch: BatchRow) -> None:

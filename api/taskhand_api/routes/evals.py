@@ -19,7 +19,7 @@ from taskhand_api.access import routing
 from taskhand_api.access.auth import Caller, Reader, Submitter
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, IdempotencyKey, Limit
 from taskhand_api.http.responses import Json, page
-from taskhand_api.jobs import eval_intake
+from taskhand_api.jobs import batch_intake, eval_intake
 from taskhand_api.routes import batches
 from taskhand_api.services import Api, Services
 
@@ -35,7 +35,8 @@ async def submit_eval(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Score each agent, on each model, on every row of a file."""
-    batch, attached = await eval_intake.accept(api, caller, request, options, idempotency_key)
+    work = await eval_intake.work_of(api, caller, options)
+    batch, attached = await batch_intake.accept(api, caller, request, work, idempotency_key)
     return Json(await _report(api, batch, attached=attached), 202, {"Location": f"/v1/evals/{batch.id}"})
 
 

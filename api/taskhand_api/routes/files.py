@@ -6,7 +6,6 @@ from typing import Annotated
 
 from fastapi import Query, Request, Response
 
-from taskhand._core.files import media
 from taskhand._core.schemas.files import File
 from taskhand._core.schemas.jobs import Page
 from taskhand._store.db.tables.files import FILE
@@ -21,14 +20,6 @@ from taskhand_api.http.responses import Json, page
 from taskhand_api.jobs import control, files
 from taskhand_api.services import Api
 
-_BINARY = {"type": "string", "format": "binary"}
-_BYTES = {media.BINARY: {"schema": _BINARY}}
-_FORM = {
-    "multipart/form-data": {
-        "schema": {"type": "object", "properties": {"file": _BINARY}, "required": ["file"]}
-    }
-}
-
 router = routing.router("/v1", "files")
 
 
@@ -36,7 +27,7 @@ router = routing.router("/v1", "files")
     "/files",
     status_code=201,
     response_model=File,
-    openapi_extra={"requestBody": {"required": True, "content": _FORM | _BYTES}},
+    openapi_extra={"requestBody": {"required": True, "content": bodies.AS_FORM | bodies.AS_BYTES}},
 )
 async def upload_file(
     api: Api,
@@ -84,16 +75,14 @@ async def get_file(api: Api, caller: ChatReader, file_id: str) -> Response:
     "/files/{file_id}/content",
     response_class=Response,
     responses={
-        200: {"content": _BYTES},
-        206: {"description": "The `Range` that was asked for.", "content": _BYTES},
+        200: {"content": bodies.AS_BYTES},
+        206: {"description": "The `Range` that was asked for.", "content": bodies.AS_BYTES},
     },
 )
 async def download_file(api: Api, caller: ChatReader, request: Request, file_id: str) -> Response:
     """Its bytes, or one `Range` of them. A browser saves them, and never runs them."""
     file = await files.find(api, caller, file_id)
-    return await downloads.download(
-        request, File(**rows.document(file)), partial(contents.read, api.store, file)
-    )
+    return await downloads.download(request, file, partial(contents.read, api.store, file))
 
 
 @router.delete("/files/{file_id}", status_code=204)
