@@ -13,6 +13,7 @@ from taskhand._core import jsonio, tenancy, validation
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.jobs import Answer, JobRequest, SteerRequest
 from taskhand._core.spec import name_in
+from taskhand._store.db.tables.jobs import WholeJob
 from taskhand._store.jobs import lifecycle, reading
 from taskhand.errors import (
     BadRequestError,
@@ -66,9 +67,8 @@ class _Session:
         self._in_order = asyncio.Lock()
 
     async def send_events(self, after: int) -> None:
-        async with aclosing(
-            self._api.streams.follow_as(self._caller, self._conversation_id, after)
-        ) as events:
+        stream = self._api.streams.follow_as(self._caller, self._conversation_id, after)
+        async with aclosing(stream) as events:
             async for event in events:
                 if event is not None:  # the protocol's own pings are the heartbeat
                     await self._send(event)
@@ -117,17 +117,16 @@ class _Session:
         ):
             message = 'A call is {"jsonrpc": "2.0", "id": 1, "method": "...", "params": {...}}.'
             return _error(None, BadRequestError(message, code="invalid_call"))
+        id = call.get("id")
         try:
-            reply = {"jsonrpc": "2.0", "id": call.get("id"), "result": await self._call(call)}
+            reply = {"jsonrpc": "2.0", "id": id, "result": await self._call(call)}
         except TaskhandError as error:
-            reply = _error(call.get("id"), error)
+            reply = _error(id, error)
         except ValidationError as error:
-            reply = _error(
-                call.get("id"), InvalidInputError(validation.describe(error), code="invalid_request")
-            )
+            reply = _error(id, InvalidInputError(validation.describe(error), code="invalid_request"))
         except Exception:
             log.exception("A JSON-RPC call failed.")
-            reply = _error(call.get("id"), problems.unexpected())
+            reply = _error(id, problems.unexpected())
         return reply if "id" in call else None
 
     async def _call(self, call: JsonObject) -> Any:
@@ -149,39 +148,32 @@ class _Session:
             return await actions.run(api, caller, self._conversation_id, method, params, self._agent)
         async with self._in_order:
             if method == "submit":
-                return await self._submit(params)
-            job_id = await self._job_id(params.pop("job_id", None))
-            if method == "cancel":
-                return control.shown_to(
-                    caller, await control.change_job(api, caller, job_id, lifecycle.cancel)
-                )
-            content = SteerRequest.model_validate(params).content
-            return control.shown_to(caller, await questions.steer(api, caller, job_id, content))
+                job = await self._submit(params)
+            else:
+                job = await self._steer_or_cancel(method, params)
+        return control.shown_to(caller, job)
 
-    async def _submit(self, params: JsonObject) -> JsonObject:
-        key = params.pop("idempotency_key", None)
+    async def _submit(self, params: JsonObject) -> WholeJob:
+        api, caller, key = self._api, self._caller, params.pop("idempotency_key", None)
         if "agent" not in params:
-            _, spec = await control.find_conversation(
-                self._api, self._caller, self._conversation_id, self._agent
-            )
+            _, spec = await control.find_conversation(api, caller, self._conversation_id, self._agent)
             name = spec.name if spec else None
             as_asked = self._agent if self._agent and name_in(self._agent) == name else name
-            params["agent"] = self._caller.grant.agent if self._caller.grant else as_asked
-        request = JobRequest.model_validate(
-            params | {"conversation_id": tenancy.plain(self._conversation_id)}
-        )
-        return control.shown_to(
-            self._caller,
-            await intake.accept(self._api, self._caller, request, None if key is None else str(key)),
-        )
+            params["agent"] = caller.grant.agent if caller.grant else as_asked
+        params["conversation_id"] = tenancy.plain(self._conversation_id)
+        request = JobRequest.model_validate(params)
+        return await intake.accept(api, caller, request, None if key is None else str(key))
 
-    async def _job_id(self, given: object) -> str:
-        """The job that was named, else the turn under way."""
-        if given is None:
-            given = await self._api.store.read(reading.active_turn, self._conversation_id)
-        if given is None:
+    async def _steer_or_cancel(self, method: str, params: JsonObject) -> WholeJob:
+        """The job that is named, else the turn under way."""
+        api, caller, job_id = self._api, self._caller, params.pop("job_id", None)
+        if job_id is None:
+            job_id = await api.store.read(reading.active_turn, self._conversation_id)
+        if job_id is None:
             raise ConflictError("No turn is under way.", code="job_ended")
-        return str(given)
+        if method == "cancel":
+            return await control.change_job(api, caller, str(job_id), lifecycle.cancel)
+        return await questions.steer(api, caller, str(job_id), SteerRequest.model_validate(params).content)
 
 
 def _error(id: object, error: TaskhandError) -> JsonObject:
