@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
-from pydantic import BaseModel
 
 from taskhand._core import jsonio
+from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.jobs import JobRequest
 from taskhand._store import Transaction
 from taskhand._store.db.tables.jobs import WholeJob
@@ -40,7 +40,7 @@ async def accept(
     request: JobRequest,
     idempotency_key: str | None = None,
     *,
-    identity: BaseModel | None = None,
+    identity: JsonObject | None = None,
     ticket: str | None = None,
     **more: Any,
 ) -> WholeJob:
@@ -53,7 +53,7 @@ async def accept(
     request = _within_grant(caller, request)
     if idempotency_key is None:
         return await _deliver(api, caller, request, idempotency_key=ticket, **more)
-    body = (identity or request).model_dump(mode="json", exclude_defaults=True)
+    body = identity or request.model_dump(mode="json", exclude_defaults=True)
     return await once(api, caller, idempotency_key, body, partial(_deliver, api, caller, request, **more))
 
 

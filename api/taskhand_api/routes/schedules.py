@@ -6,7 +6,6 @@ from typing import TypeVar
 
 import sqlalchemy as sa
 from fastapi import Response
-from pydantic import BaseModel
 
 from taskhand._core import tenancy
 from taskhand._core.jobs.timetable import Timetable
@@ -36,12 +35,6 @@ UPCOMING = 3
 router = routing.router("/v1/schedules", "schedules")
 
 _JOB_DEFAULTS = JobRequest.model_validate({}).model_dump()
-
-
-class _RunNow(BaseModel):
-    """What a repeat under one idempotency key must match, though the schedule may have changed."""
-
-    schedule: str
 
 
 @router.put("/{name}", response_model=Schedule, responses={201: {"model": Schedule, "description": "New."}})
@@ -112,7 +105,7 @@ async def run_schedule(
 ) -> Response:
     """Submit its job now, even while it is paused. It obeys `if_running`, and does not move the next tick."""
     request = JobRequest.model_validate(webhook_urls.request_of(api.settings, await _find(api, caller, name)))
-    identity = _RunNow(schedule=name)
+    identity = {"schedule": name}  # what a repeat must match, though the schedule may have changed
     job = await intake.accept(api, caller, request, idempotency_key, identity=identity, schedule=name)
     return Json(control.shown_to(caller, job), 202, {"Location": f"/v1/jobs/{job.id}"})
 

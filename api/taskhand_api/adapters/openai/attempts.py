@@ -13,12 +13,12 @@ from fastapi import Request
 from pydantic import BaseModel
 
 from taskhand._core import jsonio
-from taskhand._core.schemas.jobs import JobRequest
 from taskhand._store import Transaction
 from taskhand._store.db.tables.jobs import JOB, WholeJob
 from taskhand._store.jobs import reading
 from taskhand._store.jobs.submission import new_id
 from taskhand_api.access.auth import Caller
+from taskhand_api.adapters.openai.requests import Ask
 from taskhand_api.jobs import intake
 from taskhand_api.services import Services
 
@@ -32,14 +32,13 @@ class Attempt:
     def __init__(
         self, api: Services, caller: Caller, http: Request, body: BaseModel, idempotency_key: str | None
     ) -> None:
-        self._api, self._caller, self._http, self._body, self._key = api, caller, http, body, idempotency_key
+        self._api, self._caller, self._http, self._key = api, caller, http, idempotency_key
+        self._body = body.model_dump(mode="json", exclude_defaults=True)
         self._job_id: str | None = None
         self._ticket: str | None = None
         count = http.headers.get("x-stainless-retry-count", "")
         if idempotency_key is None and count.isdecimal() and len(count) <= 4:
-            request = jsonio.fingerprint(
-                [caller.identity, body.model_dump(mode="json", exclude_defaults=True)]
-            )
+            request = jsonio.fingerprint([caller.identity, self._body])
             self._first, self._own = f"{request}:0000", f"{request}:{int(count):04}"
             self._ticket = f"{self._own}:{new_id()}"
 
@@ -52,7 +51,9 @@ class Attempt:
             freed = self._api.store.write(lambda tx: _swap(tx, job_id, ticket, None), job_id=job_id)
             freed.add_done_callback(lambda done: done.exception())  # the answer does not depend on it
 
-    async def accept(self, request: JobRequest, **more: Any) -> WholeJob:
+    async def accept(self, ask: Ask, conversation_id: str | None = None, **more: Any) -> WholeJob:
+        request = ask.request.model_copy(update={"conversation_id": conversation_id})
+        more |= {"spec": ask.spec, "options": ask.options}
         job = await self._join() or await intake.accept(
             self._api, self._caller, request, self._key, identity=self._body, ticket=self._ticket, **more
         )

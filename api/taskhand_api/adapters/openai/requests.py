@@ -1,6 +1,5 @@
 """OpenAI's request bodies, and the job that each asks for. What cannot be honoured is refused."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -13,9 +12,11 @@ from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.schemas.jobs import JobRequest, Name, Request
 from taskhand._core.spec import AgentSpec
 from taskhand.errors import InvalidInputError
+from taskhand_api.access.auth import Caller
 
 _PARAMETERS = ("temperature", "top_p", "seed", "stop", "presence_penalty", "frequency_penalty")
 _CAPS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
+_ECHOED = ("instructions", "background", "previous_response_id")
 # Clients send these by habit, and they ask for nothing.
 _NEUTRAL: JsonObject = {"n": 1, "logprobs": False, "include": [], "store": True}
 # A model may always answer without calling a tool that it is offered, and an agent always does.
@@ -65,6 +66,14 @@ class ChatBody(_Body):
     presence_penalty: float | None = Field(None, ge=-2, le=2)
     frequency_penalty: float | None = Field(None, ge=-2, le=2)
 
+    def chat_messages(self) -> list[Message]:
+        return self.messages
+
+    def output_schema(self) -> JsonObject | None:
+        wanted = self.response_format or {}
+        details = wanted.get("json_schema")
+        return _schema(wanted | (details if isinstance(details, dict) else {}))
+
 
 class TextOptions(Request):
     format: JsonObject | None = None
@@ -86,51 +95,37 @@ class ResponsesBody(_Body):
     text: TextOptions = TextOptions()
     max_output_tokens: int | None = Field(None, ge=1, le=10**8)
 
+    def chat_messages(self) -> list[Message]:
+        if isinstance(self.input, str):
+            return [{"role": "user", "content": self.input}]
+        return [{"role": item.role, "content": _chat_content(item.content)} for item in self.input]
+
+    def output_schema(self) -> JsonObject | None:
+        return _schema(self.text.format or {})
+
 
 @dataclass(frozen=True)
 class Ask:
     request: JobRequest
+    spec: AgentSpec
     history: list[Message]
-    overrides: JsonObject
-    max_tokens: int | None
-
-    def options(self, spec: AgentSpec, *, may_raise_limits: bool) -> JobOptions:
-        if self.max_tokens is None or not may_raise_limits:
-            return JobOptions(overrides=self.overrides, max_tokens=self.max_tokens)
-        parameters = self.overrides.get("model_api_parameters", spec.model_api_parameters)
-        raised = {"model_api_parameters": parameters | {"max_tokens": self.max_tokens}}
-        return JobOptions(overrides=self.overrides | raised)
+    options: JobOptions
 
 
-def from_chat(body: ChatBody, spec: AgentSpec) -> Ask:
-    wanted = body.response_format or {}
-    details = wanted.get("json_schema")
-    return _ask(
-        body, spec, body.messages, [], _schema(wanted | (details if isinstance(details, dict) else {}))
-    )
-
-
-def from_responses(body: ResponsesBody, spec: AgentSpec) -> Ask:
-    if isinstance(body.input, str):
-        messages: list[Message] = [{"role": "user", "content": body.input}]
-    else:
-        messages = [{"role": item.role, "content": _chat_content(item.content)} for item in body.input]
-    instructions = [body.instructions] if body.instructions else []
-    return _ask(body, spec, messages, instructions, _schema(body.text.format or {}))
-
-
-def _ask(
-    body: _Body, spec: AgentSpec, given: Sequence[Message], instructions: list[str], schema: JsonObject | None
-) -> Ask:
-    messages = read_history(list(given))
+def ask_of(body: ChatBody | ResponsesBody, spec: AgentSpec, caller: Caller) -> Ask:
+    given, schema = body.chat_messages(), body.output_schema()
+    messages = read_history(given)
     if not messages or messages[-1]["role"] != "user":
         raise InvalidInputError("The last message must be the user's.", param="messages")
     *earlier, last = messages
     text, attachments = _split(last["content"])
+    fields = body.model_dump(include={*_PARAMETERS, *_CAPS, *_ECHOED}, exclude_defaults=True)
+    instructions = [fields["instructions"]] if fields.get("instructions") else []
     instructions += [_split(one["content"])[0] for one in earlier if one["role"] in ("system", "developer")]
-    fields = body.model_dump(exclude_none=True)
     parameters = {name: fields[name] for name in _PARAMETERS if name in fields}
     cap = min((fields[name] for name in _CAPS if name in fields), default=None)
+    if cap is not None and caller.is_operator:  # nobody else may raise the agent's own
+        parameters["max_tokens"], cap = cap, None
     overrides: JsonObject = {}
     if parameters:
         overrides["model_api_parameters"] = spec.model_api_parameters | parameters
@@ -147,9 +142,11 @@ def _ask(
         is_name = len(body.user) <= 200 and body.user.isprintable()
         request["user"] = body.user if is_name else jsonio.fingerprint(body.user)
     history = [message for message in earlier if message["role"] not in ("system", "developer")]
-    if history and not getattr(body, "previous_response_id", None):
+    if history and not fields.get("previous_response_id"):
         history = [*spec.initial_history, *history]
-    return Ask(JobRequest.model_validate(request | {"metadata": metadata}), history, overrides, cap)
+    echoed = {name: fields[name] for name in _ECHOED if name in fields}
+    options = JobOptions(overrides=overrides, max_tokens=cap, response=echoed)
+    return Ask(JobRequest.model_validate(request | {"metadata": metadata}), spec, history, options)
 
 
 def _split(content: str | list[JsonObject]) -> tuple[str, list[JsonObject]]:

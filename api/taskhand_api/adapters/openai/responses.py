@@ -5,9 +5,6 @@ from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 from dataclasses import replace
 
-from fastapi.sse import format_sse_event
-
-from taskhand._core import jsonio
 from taskhand._core.jsonio import JsonObject
 from taskhand._store.db import scope
 from taskhand._store.db.tables.jobs import WholeJob
@@ -76,15 +73,11 @@ async def events(api: Services, job: WholeJob, starting_after: int) -> AsyncGene
             if item is None:
                 yield None
                 continue
-            for event in stream.take(
-                replace(item, options=job.options) if isinstance(item, WholeJob) else item
-            ):
+            if isinstance(item, WholeJob):
+                item = replace(item, options=job.options)
+            for event in stream.take(item):
                 if event["sequence_number"] > starting_after:
                     yield event
-
-
-def frame(event: JsonObject) -> bytes:
-    return format_sse_event(data_str=jsonio.dumps(event), event=event["type"])
 
 
 class _Stream:

@@ -1,9 +1,9 @@
 """/openai/v1"""
 
 import logging
-from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -86,11 +86,9 @@ async def create_chat_completion(
 ) -> Response:
     """Run a job on the last message, with those before it as its history."""
     caller.require_access(body.model)
-    spec = await api.catalog.choose(body.model, None)
-    ask = requests.from_chat(body, spec)
+    ask = requests.ask_of(body, await api.catalog.choose(body.model, None), caller)
     async with Attempt(api, caller, request, body, idempotency_key) as attempt:
-        options = ask.options(spec, may_raise_limits=caller.is_operator)
-        job = await attempt.accept(ask.request, spec=spec, history=ask.history, options=options)
+        job = await attempt.accept(ask, history=ask.history)
         if body.stream:
             include_usage = body.stream_options.include_usage
             return EventStream(chat.chunks(api, job, include_usage=include_usage), chat.frame)
@@ -110,28 +108,18 @@ async def create_response(
     previous_id = body.previous_response_id
     previous = None if previous_id is None else await _find(api, caller, previous_id)
     spec = await api.catalog.choose(body.model, previous.conversation_id if previous else None)
-    ask = requests.from_responses(body, spec)
-    asked = body.model_dump(
-        include={"background", "previous_response_id", "instructions"}, exclude_defaults=True
-    )
-
-    async def accept(conversation_id: str | None = None, **more: Any) -> WholeJob:
-        turn = ask.request.model_copy(update={"conversation_id": conversation_id})
-        options = replace(ask.options(spec, may_raise_limits=caller.is_operator), response=asked)
-        return await attempt.accept(turn, spec=spec, options=options, **more)
-
+    ask = requests.ask_of(body, spec, caller)
+    if previous is not None and previous.tenant != caller.tenant:
+        message = f'That response is of the tenant "{previous.tenant}". Name it in {tenancy.HEADER}.'
+        raise InvalidInputError(message, param="previous_response_id")
     async with Attempt(api, caller, request, body, idempotency_key) as attempt:
         if previous is None:
-            job = await accept(history=ask.history)
+            job = await attempt.accept(ask, history=ask.history)
         else:
-            if previous.tenant != caller.tenant:
-                message = f'That response is of the tenant "{previous.tenant}". Name it in {tenancy.HEADER}.'
-                raise InvalidInputError(message, param="previous_response_id")
-            job = await _answer_question(api, caller, previous, ask, body) or await _continue(
-                api, previous, ask, accept
-            )
+            answered = await _answer_question(api, caller, previous, ask, body)
+            job = answered or await _continue(api, previous, ask, attempt)
         if body.stream:
-            return EventStream(responses.events(api, job, -1), responses.frame)
+            return EventStream(responses.events(api, job, -1))
         if not body.background:
             job = replace(await _succeeded(api, request, job, or_question=True), options=job.options)
         return Json(responses.response(job))
@@ -156,9 +144,7 @@ async def _answer_question(
     return responses.beginning(job, job.events, **asked)
 
 
-async def _continue(
-    api: Services, previous: WholeJob, ask: requests.Ask, accept: Callable[..., Coroutine[Any, Any, WholeJob]]
-) -> WholeJob:
+async def _continue(api: Services, previous: WholeJob, ask: requests.Ask, attempt: Attempt) -> WholeJob:
     """The next turn of its conversation; or, if that has moved on, a branch with the history up to there."""
     if previous.finished_at is None or previous.turn is None:
         raise InvalidInputError(
@@ -166,12 +152,12 @@ async def _continue(
             param="previous_response_id",
         )
     if not ask.history:
-        try:
-            return await accept(tenancy.plain(previous.conversation_id), follows_turn=previous.turn)
-        except ConflictError:
-            pass
+        with suppress(ConflictError):
+            conversation_id = tenancy.plain(previous.conversation_id)
+            return await attempt.accept(ask, conversation_id, follows_turn=previous.turn)
     spec = await api.catalog.pinned(previous.spec_hash)
-    return await accept(history=[*await api.store.read(forks.history_through, previous, spec), *ask.history])
+    earlier = await api.store.read(forks.history_through, previous, spec)
+    return await attempt.accept(ask, history=[*earlier, *ask.history])
 
 
 @router.get("/responses/{response_id}", response_model=JsonObject)
@@ -187,7 +173,7 @@ async def get_response(
     """A job as a response, whole or streamed."""
     job = await _find(api, caller, response_id)
     if stream:
-        return EventStream(responses.events(api, job, starting_after), responses.frame)
+        return EventStream(responses.events(api, job, starting_after))
     return Json(responses.response(await answers.at_question(api, job) or job))
 
 
