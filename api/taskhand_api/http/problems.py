@@ -38,9 +38,14 @@ def document(error: TaskhandError) -> JsonObject:
         "type": "about:blank",
         "title": HTTPStatus(error.status).phrase,
         "status": error.status,
-        "detail": jsonio.clean_text(scrub(error.message)),
+        "detail": detail(error),
         "code": error.code,
     }
+
+
+def detail(error: TaskhandError) -> str:
+    """Its message, fit to send by any protocol."""
+    return jsonio.clean_text(scrub(error.message))
 
 
 def invalid_request(error: RequestValidationError) -> InvalidInputError:

@@ -9,8 +9,6 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
 from taskhand._core import validation
-from taskhand._core.jsonio import clean_text
-from taskhand._core.logs import scrub
 from taskhand.errors import TaskhandError
 from taskhand_api.http import problems
 
@@ -30,8 +28,8 @@ log = logging.getLogger(__name__)
 class Refusal(HTTPException):
     """The one kind of exception that the library's transport lets through."""
 
-    def __init__(self, error: TaskhandError, message: str) -> None:
-        super().__init__(error.status, message)
+    def __init__(self, error: TaskhandError) -> None:
+        super().__init__(error.status, problems.detail(error))
         self.error = error
 
 
@@ -44,10 +42,9 @@ async def translated() -> AsyncIterator[None]:
     except ValidationError as error:
         raise a2a.InvalidParamsError(validation.describe(error)) from None
     except TaskhandError as error:
-        message = clean_text(scrub(error.message))
         if kind := _BY_CODE.get(error.code) or _BY_STATUS.get(error.status):
-            raise kind(message, {"code": error.code}) from None
-        raise Refusal(error, message) from None
+            raise kind(problems.detail(error), {"code": error.code}) from None
+        raise Refusal(error) from None
     except Exception:  # the library would send its text to the client
         log.exception("A request failed unexpectedly.")
         raise a2a.InternalError(problems.unexpected().message) from None

@@ -65,18 +65,17 @@ class Handler(RequestHandler):
         async with translated():
             task = await self._take(params, context)
             yield await self._shown(task, params.configuration)
-            if not (task.has_ended or task.question):
-                async with aclosing(
-                    updates.follow(self.api, task, self.base_url, until_question=True)
-                ) as rest:
-                    async for update in rest:
-                        yield update
+            if task.has_stopped:
+                return
+            async with aclosing(updates.follow(self.api, task, self.base_url, until_question=True)) as rest:
+                async for update in rest:
+                    yield update
 
     async def on_subscribe_to_task(
         self, params: types.SubscribeToTaskRequest, context: ServerCallContext
     ) -> AsyncGenerator[Event]:
         async with translated():
-            self._check(params, context, reads=True)
+            self._check(params, context)
             if (task := await self._find(params.id)).has_ended:
                 raise errors.UnsupportedOperationError("The task has ended. GetTask gives its result.")
             yield await self._shown(task)
@@ -86,13 +85,13 @@ class Handler(RequestHandler):
 
     @translated()
     async def on_get_task(self, params: types.GetTaskRequest, context: ServerCallContext) -> types.Task:
-        self._check(params, context, reads=True)
+        self._check(params, context)
         checks.validate_history_length(params)
         return await self._shown(await self._find(params.id), params)
 
     @translated()
     async def on_cancel_task(self, params: types.CancelTaskRequest, context: ServerCallContext) -> types.Task:
-        self._check(params, context, reads=True)
+        self._check(params, context)
         task = await self._find(params.id)
 
         def cancel(tx: Transaction, job: JobRow) -> None:
@@ -107,7 +106,7 @@ class Handler(RequestHandler):
     async def on_list_tasks(
         self, params: types.ListTasksRequest, context: ServerCallContext
     ) -> types.ListTasksResponse:
-        self._check(params, context, reads=True)
+        self._check(params, context)
         checks.validate_history_length(params)
         size = params.page_size if params.HasField("page_size") else DEFAULT_LIST_TASKS_PAGE_SIZE
         checks.validate_page_size(size)
@@ -127,7 +126,7 @@ class Handler(RequestHandler):
     def _page(
         self, connection: sa.Connection, params: types.ListTasksRequest, wanted: tasks.Filter, size: int
     ) -> JsonObject:
-        now, token = time.time(), params.page_token
+        now, token, history = time.time(), params.page_token, _history_length(params)
         places, total = tasks.page(connection, wanted, now, _place(token) if token else None, size + 1)
 
         def show(place: tasks.Place) -> JsonObject | None:
@@ -136,11 +135,7 @@ class Handler(RequestHandler):
             except NotFoundError:  # it has just been erased
                 return None
             return documents.task(
-                connection,
-                task,
-                self.base_url,
-                _history_length(params),
-                with_artifacts=params.include_artifacts,
+                connection, task, self.base_url, history, with_artifacts=params.include_artifacts
             )
 
         shown, more = paging.take(map(show, places), size)
@@ -158,9 +153,8 @@ class Handler(RequestHandler):
     ) -> types.TaskPushNotificationConfig:
         task = await self._pushing(params, params.task_id, context)
         push.check(self.api.settings, params)
-        return push.shown(
-            self.api.settings, task, await push.subscribe(self.api, self.caller, task, params, catch_up=False)
-        )
+        subscriber = await push.subscribe(self.api, self.caller, task, params, catch_up=False)
+        return push.shown(self.api.settings, task, subscriber)
 
     @translated()
     async def on_get_task_push_notification_config(
@@ -194,7 +188,7 @@ class Handler(RequestHandler):
     ) -> types.AgentCard:
         raise errors.UnsupportedOperationError("The agent has one card only.")
 
-    def _check(self, params: Message, context: ServerCallContext, *, reads: bool) -> None:
+    def _check(self, params: Message, context: ServerCallContext, *, reads: bool = True) -> None:
         if reads:
             self.caller.require("read")
         validate_proto_required_fields(params)
@@ -208,28 +202,28 @@ class Handler(RequestHandler):
 
     async def _pushing(self, params: Message, task_id: str, context: ServerCallContext) -> Task:
         push.require_possible(self.api.settings)
-        self._check(params, context, reads=True)
+        self._check(params, context)
         return await self._find(task_id)
 
     async def _take(self, params: types.SendMessageRequest, context: ServerCallContext) -> Task:
         task_id, configuration = params.message.task_id, params.configuration
         self._check(params, context, reads=bool(task_id))
         checks.validate_history_length(configuration)
+        config = configuration.task_push_notification_config
         if wants_push := configuration.HasField("task_push_notification_config"):
-            push.check(self.api.settings, configuration.task_push_notification_config)
+            push.check(self.api.settings, config)
         sent = (await self.http.json())["params"]["message"]
         arrival = Arrival(self.api, self.caller, self.agent, params.message, sent)
         if task_id:
             await arrival.continue_(await self._find(task_id))
         task = await self._find(task_id or await arrival.begin(self.base_url))
         if wants_push:
-            config = configuration.task_push_notification_config
             await push.subscribe(self.api, self.caller, task, config, catch_up=True)
         return task
 
     async def _stopped(self, task: Task) -> Task:
         """Once it has ended or asks; or as it is, if either side is going away."""
-        while not (task.has_ended or task.question or self.api.hub.closing):
+        while not (task.has_stopped or self.api.hub.closing):
             if await self.http.is_disconnected():
                 break
             has_turn = task.job.waiting_on != "turn"  # or an earlier turn's question would count

@@ -41,23 +41,18 @@ class Arrival:
         kinds = [part.WhichOneof("content") for part in message.parts]
         if None in kinds:
             raise InvalidParamsError('Each part needs "text", "data", "raw" or "url".')
-        self._values = [
-            _with_integers(part[kind])
-            for kind, part in zip(kinds, sent["parts"], strict=True)
-            if kind in ("text", "data")
-        ]
+        parts = [(kind, part[kind]) for kind, part in zip(kinds, sent["parts"], strict=True)]
+        self._values = [_with_integers(content) for kind, content in parts if kind in ("text", "data")]
         self._files = [part for part in message.parts if part.WhichOneof("content") in ("raw", "url")]
         if len(self._files) > MAX_FILES_OF_JOB:
             raise InvalidParamsError(f"A message may have {MAX_FILES_OF_JOB} files.")
         self._metadata = _with_integers(sent.get("metadata") or {})
-        # With what it says, so that a client which reuses an id never gets another message's answer.
-        parts = [part[kind] for kind, part in zip(kinds, sent["parts"], strict=True)]
         # Protobuf skips what is no base64, and would make a file of the rest.
-        if any(
-            kind == "raw" and not _BASE64.fullmatch(part) for kind, part in zip(kinds, parts, strict=True)
-        ):
+        if any(kind == "raw" and not _BASE64.fullmatch(content) for kind, content in parts):
             raise InvalidParamsError('A part\'s "raw" must be base64, and no data: URL.')
-        whole = [caller.identity, message.message_id, message.context_id, message.task_id, parts]
+        # With what it says, so that a client which reuses an id never gets another message's answer.
+        said = [content for _, content in parts]
+        whole = [caller.identity, message.message_id, message.context_id, message.task_id, said]
         self._key = a2a.key_prefix(caller.tenant, name_in(agent)) + jsonio.fingerprint(whole)
 
     async def begin(self, base_url: str) -> str:

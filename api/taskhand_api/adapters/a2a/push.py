@@ -72,7 +72,7 @@ async def subscribe(
         tx.job(job.id)  # it may have been erased
         if subscribers.put(tx, api.settings, subscriber) and catch_up:
             now = tasks.get(tx.connection, task.id, job.agent, time.time())
-            if now.has_ended or now.question:
+            if now.has_stopped:
                 webhooks.push(tx, now.job, now.status, only=id)
 
     await api.store.write(put, job_id=job.id)

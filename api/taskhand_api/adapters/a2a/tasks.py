@@ -54,6 +54,10 @@ class Task:
         return self.job.finished_at is not None
 
     @property
+    def has_stopped(self) -> bool:
+        return self.has_ended or self.question is not None
+
+    @property
     def status(self) -> JsonObject:
         job, asked = self.job, self.question
         if self.has_ended:

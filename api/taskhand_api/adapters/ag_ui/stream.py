@@ -1,13 +1,11 @@
 """A turn's events as those of a run, which ends with the turn or at an interrupt."""
 
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import aclosing
 
 from ag_ui import core as ag
 from fastapi.sse import format_sse_event
 
-from taskhand._core import jsonio
-from taskhand._core.logs import scrub
 from taskhand._store.db import scope
 from taskhand._store.db.tables.jobs import WholeJob
 from taskhand._store.jobs import client_calls, reading
@@ -17,6 +15,7 @@ from taskhand_api.adapters.ag_ui import ids, interrupts
 from taskhand_api.adapters.ag_ui.page import Page, warning
 from taskhand_api.adapters.ag_ui.thread import Thread
 from taskhand_api.adapters.ag_ui.translator import Translator
+from taskhand_api.http import problems
 from taskhand_api.jobs import control
 
 _MAY_INTERRUPT = ("job.waiting", "approval.requested", "question.asked")
@@ -49,7 +48,7 @@ class Run:
                 async for event in events:
                     yield event
         except TaskhandError as error:
-            yield ag.RunErrorEvent(message=jsonio.clean_text(scrub(error.message)), code=error.code)
+            yield ag.RunErrorEvent(message=problems.detail(error), code=error.code)
 
     async def _through(self, turns: list[WholeJob]) -> Events:
         while turns and not self._interrupts:
@@ -59,12 +58,9 @@ class Run:
                 ahead = await self._api.store.read(reading.active_turn, self._thread.id)
                 job = await self._read(ahead or job.id)
             turns = [turn for turn in turns if turn.id != job.id]
-            async for event in self._state():
+            for event in await self._state():
                 yield event
-            translator = Translator(
-                self._thread, self._page, job, await self._api.catalog.pinned(job.spec_hash)
-            )
-            async with aclosing(self._follow(job, translator)) as events:
+            async with aclosing(self._follow(job)) as events:
                 async for followed in events:
                     yield followed
             job = await self._read(job.id)
@@ -72,12 +68,13 @@ class Run:
                 yield event
             if not self._interrupts and job.finished_at is None:
                 raise self._cut_short()
-        async for event in self._state():
+        for event in await self._state():
             yield event
         async for event in self._ending(job):
             yield event
 
-    async def _follow(self, job: WholeJob, translator: Translator) -> Events:
+    async def _follow(self, job: WholeJob) -> Events:
+        translator = Translator(self._thread, self._page, job, await self._api.catalog.pinned(job.spec_hash))
         after = self._cursors.get(job.id, 0)
         if job.finished_at is not None and after >= job.events:
             return
@@ -107,10 +104,9 @@ class Run:
             self._interrupts = await interrupts.holding_up(self._thread, job, after)
         return bool(self._interrupts)
 
-    async def _state(self) -> AsyncIterator[ag.BaseEvent]:
+    async def _state(self) -> Iterator[ag.BaseEvent]:
         conversation = await self._api.store.read(conversations.find, self._thread.id)
-        for event in self._page.state(control.state_of(conversation, self._thread.spec)):
-            yield event
+        return self._page.state(control.state_of(conversation, self._thread.spec))
 
     async def _ending(self, job: WholeJob) -> AsyncIterator[ag.BaseEvent]:
         outcome: ag.RunFinishedOutcome
