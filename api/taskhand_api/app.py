@@ -7,7 +7,6 @@ import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractContextManager, asynccontextmanager
 from functools import cache, partial
-from typing import Any
 
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
@@ -131,13 +130,10 @@ def _end_streams_on_signal(services: Services) -> None:
         return
     loop = asyncio.get_running_loop()
 
-    def chain(previous: Any) -> Any:
-        def handle(*arguments: Any) -> None:
-            loop.call_soon_threadsafe(services.hub.close)
-            previous(*arguments)
-
-        return handle
+    def handle(previous: Callable[..., object], *arguments: object) -> None:
+        loop.call_soon_threadsafe(services.hub.close)
+        previous(*arguments)
 
     for number in (signal.SIGTERM, signal.SIGINT):
         if callable(previous := signal.getsignal(number)):
-            signal.signal(number, chain(previous))
+            signal.signal(number, partial(handle, previous))

@@ -29,7 +29,10 @@ _SILENT = "Its worker is silent. The next live one will resume it at its last re
 
 async def find_job(api: Services, caller: Caller, job_id: str) -> WholeJob:
     job = await api.store.read(reading.get, job_id)
-    await _require_job(api, caller, job)
+    root = job  # a child is seen by whoever may see its root
+    while caller.agents is not None and root.parent_id is not None:
+        root = await api.store.read(reading.get, root.parent_id)
+    caller.require_access(root.agent, root.conversation_id)
     return job
 
 
@@ -53,13 +56,6 @@ async def as_they_stand(api: Services, jobs: list[WholeJob]) -> list[WholeJob]:
         else job
         for job in jobs
     ]
-
-
-async def _require_job(api: Services, caller: Caller, job: JobRow) -> None:
-    """A child is seen by whoever may see its root."""
-    while caller.agents is not None and job.parent_id is not None:
-        job = await api.store.read(reading.get, job.parent_id)
-    caller.require_access(job.agent, job.conversation_id)
 
 
 async def change_job(
@@ -94,15 +90,6 @@ async def decide_approval(api: Services, caller: Caller, approval_id: str, decis
     return await api.store.write(decide, job_id=approval.job_id)
 
 
-async def _spec_of(api: Services, agent: str, conversation: WholeConversation | None) -> AgentSpec:
-    """Under a split, that of the conversation's side."""
-    spec = await api.catalog.stored(agent)
-    version = version_of((conversation and conversation.spec_hash) or "")
-    return (
-        await api.catalog.version(agent, version) if version in (api.catalog.traffic(agent) or ()) else spec
-    )
-
-
 async def find_conversation(
     api: Services, caller: Caller, conversation_id: str, agent: str | None = None
 ) -> tuple[WholeConversation | None, AgentSpec | None]:
@@ -117,7 +104,11 @@ async def find_conversation(
         return conversation, None
     if conversation and conversation.spec_hash and name == stored and name not in await api.catalog.agents():
         return conversation, await api.catalog.pinned(conversation.spec_hash)  # the agent has been removed
-    return conversation, await _spec_of(api, name, conversation)
+    spec = await api.catalog.stored(name)
+    side = version_of((conversation and conversation.spec_hash) or "")
+    if side in (api.catalog.traffic(name) or ()):  # under a split, the conversation keeps its side
+        spec = await api.catalog.version(name, side)
+    return conversation, spec
 
 
 def state_of(conversation: WholeConversation | None, spec: AgentSpec | None) -> JsonObject:

@@ -83,11 +83,9 @@ def _require_room(connection: sa.Connection, conversation_id: str, more_bytes: i
 
 
 def _by_key(connection: sa.Connection, key: str | None) -> FileRow | None:
-    return (
-        None
-        if key is None
-        else first_record(FileRow, connection.execute(rows.STORED.filter_by(idempotency_key=key)))
-    )
+    if key is None:
+        return None
+    return first_record(FileRow, connection.execute(rows.STORED.filter_by(idempotency_key=key)))
 
 
 def seen_by(caller: Caller) -> list[rows.Condition]:

@@ -26,9 +26,7 @@ class RememberTraceparent:
 @contextmanager
 def submission_span(traces: Traces, new: NewJob) -> Iterator[None]:
     attributes = {"gen_ai.agent.name": new.spec.name, "taskhand.job.id": new.id}
-    with traces.span(f"submit {new.spec.name}", "PRODUCER", _traceparent.get(), attributes) as (
-        _,
-        traceparent,
-    ):
+    span = traces.span(f"submit {new.spec.name}", "PRODUCER", _traceparent.get(), attributes)
+    with span as (_, traceparent):
         new.options.traceparent = traceparent
         yield

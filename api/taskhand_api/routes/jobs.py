@@ -128,7 +128,7 @@ async def _job_and_spec(api: Services, caller: Caller, job_id: str) -> tuple[Who
 @router.post("/{job_id}/cancel", response_model=Job)
 async def cancel_job(api: Api, caller: ChatSubmitter, job_id: str) -> Response:
     """Cancel the job and its descendants. One that has ended is given back unchanged."""
-    return _answer(caller, await control.change_job(api, caller, job_id, lifecycle.cancel))
+    return Json(control.shown_to(caller, await control.change_job(api, caller, job_id, lifecycle.cancel)))
 
 
 @router.post("/{job_id}/retry", status_code=202, response_model=Job)
@@ -139,10 +139,10 @@ async def retry_job(api: Api, caller: Submitter, job_id: str, asked: RetryReques
     if not caller.is_operator:
         limits.check_retry(await api.catalog.pinned(job.spec_hash), job, asked)
     if job.batch_id is not None:
-        return _answer(caller, await batch_intake.retry_row(api, job, asked), 202)
-    return _answer(
-        caller, await control.change_job(api, caller, job_id, partial(retries.retry, limits=asked)), 202
-    )
+        job = await batch_intake.retry_row(api, job, asked)
+    else:
+        job = await control.change_job(api, caller, job_id, partial(retries.retry, limits=asked))
+    return Json(control.shown_to(caller, job), 202)
 
 
 @router.post("/{job_id}/messages", status_code=202, response_model=Job)
@@ -154,7 +154,8 @@ async def steer_job(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Send a live job a message, which answers its open question, or else its model sees next."""
-    return _answer(caller, await questions.steer(api, caller, job_id, request.content, idempotency_key), 202)
+    job = await questions.steer(api, caller, job_id, request.content, idempotency_key)
+    return Json(control.shown_to(caller, job), 202)
 
 
 @router.post("/{job_id}/fork", status_code=202, response_model=Job)
@@ -177,12 +178,4 @@ async def fork_job(
 
     body = [source.id, request.model_dump(mode="json", exclude_defaults=True)]
     job = await (intake.once(api, caller, idempotency_key, body, make) if idempotency_key else make())
-    return _created(caller, job, 202)
-
-
-def _answer(caller: Caller, job: WholeJob, status: int = 200) -> Json:
-    return Json(control.shown_to(caller, job), status)
-
-
-def _created(caller: Caller, job: WholeJob, status: int) -> Json:
-    return Json(control.shown_to(caller, job), status, {"Location": f"/v1/jobs/{job.id}"})
+    return Json(control.shown_to(caller, job), 202, {"Location": f"/v1/jobs/{job.id}"})

@@ -73,15 +73,13 @@ async def list_memory(
     await _require_agent(api, caller, wanted)
     if not query.strip():
         rows, more = await api.store.read(entries.page, wanted, limit, cursor)
-        next_cursor = str(rows[-1]["number"]) if more else None
-        return Json({"data": [_document(row) for row in rows], "next_cursor": next_cursor})
-    if wanted.scope is None or cursor is not None:
-        raise InvalidInputError(
-            'A search gives one page from one scope: leave out "all_scopes" and "cursor".',
-            code="invalid_request",
-        )
-    rows = await api.store.read(entries.search, [wanted], query, limit)
-    return Json({"data": [_document(row) for row in rows], "next_cursor": None})
+    elif wanted.scope is not None and cursor is None:
+        rows, more = await api.store.read(entries.search, [wanted], query, limit), False
+    else:
+        message = 'A search gives one page from one scope: leave out "all_scopes" and "cursor".'
+        raise InvalidInputError(message, code="invalid_request")
+    next_cursor = str(rows[-1]["number"]) if more else None
+    return Json({"data": [_document(row) for row in rows], "next_cursor": next_cursor})
 
 
 @router.post("", status_code=201, response_model=MemoryEntry)
