@@ -77,8 +77,7 @@ class AsyncConversation:
 
     async def chat(self, input: Any = None, **options: Unpack[JobOptions]) -> str:
         """Take a turn and return the answer as text. That may be a question, which the next call answers."""
-        options["conversation_id"] = self.id
-        job = await self._client.submit(await self._agent(), input, **options)
+        job = await self._submit(input, options)
         return Reply(await self._client._wait(job.id, or_question=True), []).text
 
     async def run(
@@ -91,16 +90,14 @@ class AsyncConversation:
         **options: Unpack[JobOptions],
     ) -> Reply[Output]:
         """Take a turn and return its text, output, steps and usage."""
-        options["conversation_id"] = self.id
-        job = await self._client._submit_for(output_type, await self._agent(), input, options)
+        job = await self._submit(input, options, output_type)
         return await self.attach(job.id).result(
             output_type=output_type, wait_seconds=wait_seconds, check=check
         )
 
     async def turn(self, input: Any = None, **options: Unpack[JobOptions]) -> AsyncTurn:
         """Start a turn, to watch, steer or cancel; or answer the open question, and follow that turn."""
-        options["conversation_id"] = self.id
-        job = await self._client.submit(await self._agent(), input, **options)
+        job = await self._submit(input, options)
         return AsyncTurn(self._client, job.id, await self._last_answer(job) if job.started_at else 0)
 
     async def _last_answer(self, job: Job) -> int:
@@ -140,18 +137,15 @@ class AsyncConversation:
 
     async def state(self) -> JsonObject:
         """Its state as it stands."""
-        state: JsonObject = await self._call("GET", "state")
-        return state
+        return await self._call("GET", "state")
 
     async def set_state(self, state: JsonObject | BaseModel) -> JsonObject:
         """Replace the state, and return it."""
-        stored: JsonObject = await self._call("PUT", "state", state)
-        return stored
+        return await self._call("PUT", "state", state)
 
     async def update_state(self, /, **changes: Any) -> JsonObject:
         """Change these fields, and return the whole state."""
-        stored: JsonObject = await self._call("PATCH", "state", changes)
-        return stored
+        return await self._call("PATCH", "state", changes)
 
     async def action(self, name: str, /, **arguments: Any) -> Any:
         """Run one of the agent's `@action` functions on a worker, and return its result."""
@@ -181,10 +175,14 @@ class AsyncConversation:
             ConversationToken, "POST", f"{self._path}/tokens", json=body, repeatable=True
         )
 
-    async def _call(self, method: str, resource: str, body: Any = None) -> Any:
-        return await self._session.call(
-            method, f"{self._path}/{resource}", params={"agent": self.agent}, json=body
-        )
+    async def _call(self, method: str, resource: str, body: Any = None) -> JsonObject:
+        path = f"{self._path}/{resource}"
+        answer: JsonObject = await self._session.call(method, path, params={"agent": self.agent}, json=body)
+        return answer
+
+    async def _submit(self, input: Any, options: JobOptions, output_type: type[Any] | None = None) -> Job:
+        options["conversation_id"] = self.id
+        return await self._client._submit_for(output_type, await self._agent(), input, options)
 
     async def _agent(self) -> str:
         if self.agent is not None:
