@@ -2,6 +2,6 @@
 
 from taskhand._core.values.layouts import field_keys
 from taskhand._core.values.quoted import unquoted
-from taskhand._core.values.storing import SCALARS, load, store, to_json
+from taskhand._core.values.storing import SCALARS, holds_iterator, load, store, to_json
 
-__all__ = ["SCALARS", "field_keys", "load", "store", "to_json", "unquoted"]
+__all__ = ["SCALARS", "field_keys", "holds_iterator", "load", "store", "to_json", "unquoted"]

@@ -10,7 +10,7 @@ from functools import partial
 from itertools import islice
 from typing import Any, TypeAlias
 
-from pydantic import Secret, SecretBytes, SecretStr, ValidationError
+from pydantic import BaseModel, Secret, SecretBytes, SecretStr, ValidationError
 from pydantic_core import to_jsonable_python
 
 from taskhand._core import jsonio, validation
@@ -54,6 +54,26 @@ def load(annotation: Any, stored: Any) -> Any:
         return stored
     # As JSON, so that a strict class takes a date or an enum in the form that JSON gives it.
     return layout_of(annotation).adapter.validate_json(jsonio.dump_bytes(stored), by_name=True)
+
+
+def holds_iterator(value: Any) -> bool:
+    """Whether writing it would use up a part of it, such as a generator or an open file."""
+    seen, waiting = {}, [value]
+    for part in waiting:
+        if type(part) in SCALARS or id(part) in seen:
+            continue
+        seen[id(part)] = part
+        if isinstance(part, Iterator):
+            return True
+        if isinstance(part, Mapping):
+            waiting += part.values()
+        elif isinstance(part, list | tuple | deque | Set | MappingView):
+            waiting += part  # type: ignore[arg-type]
+        elif isinstance(part, BaseModel):
+            waiting += dict(part).values()
+        elif dataclasses.is_dataclass(type(part)):
+            waiting += _members(part).values()
+    return False
 
 
 class _Writer:

@@ -189,6 +189,7 @@ CHANGES = {
     "default": lambda status: lambda state, status=status: with_status(status, state),
     "keyword": lambda status: lambda state, *, status=status: with_status(status, state),
     "partial": lambda status: partial(with_status, status),
+    "partial of a list": lambda status: partial(lambda held, state: with_status(held[0], state), [status]),
     "method": lambda status: getattr(Marks(), status),
     "object": Marks,
 }

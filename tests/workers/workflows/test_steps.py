@@ -3,8 +3,10 @@
 import asyncio
 import threading
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
+from types import SimpleNamespace
 
 import httpx2
 import pytest
@@ -398,6 +400,8 @@ async def test_each_child_is_heard_as_it_ends(bench):
     ("make", "said"),
     [
         (lambda ctx: ctx.step(print, sep=object()), "cannot be stored"),
+        (lambda ctx: ctx.step(print, sep=map(str, "ab")), "an iterator can be read only once"),
+        (lambda ctx: ctx.step(print, sep={"rows": [iter("ab")]}), "an iterator can be read only once"),
         (lambda ctx: ctx.step(threading.Event), "The result of Event cannot be stored"),
         (lambda ctx: ctx.step(lambda: 1), "a lambda or a partial hides them"),
         (lambda ctx: ctx.step(ship), "missing a required argument: 'order'"),
@@ -650,3 +654,37 @@ async def test_a_result_with_a_dataclass_beside_a_list_and_an_errors_number_come
             return [error.errno, error.filename, await ctx.step(split) == (Line(1), [2])]
 
     assert await bench.run(reader) == [2, "/no/such/file", True]
+
+
+class Lazy(BaseModel):
+    rows: Iterable[int]
+
+
+@pytest.mark.parametrize("hold", [lambda rows: SimpleNamespace(rows=rows), lambda rows: Lazy(rows=rows)])
+async def test_knowing_a_step_does_not_use_up_the_iterators_that_it_holds(bench, hold):
+    @workflow
+    async def totals(ctx: Context):
+        in_list, in_object = [iter([1, 2])], hold(iter([3, 4]))
+
+        def total() -> list[int]:
+            return [sum(in_list[0]), sum(in_object.rows)]
+
+        return await ctx.step(total)
+
+    assert await bench.run(totals) == [3, 7]
+
+
+async def test_an_iterator_in_a_change_of_state_outlasts_another_writer(bench, monkeypatch):
+    set_state, refused = conversations.set_state, []
+
+    def refuse_once(*args, **kwargs):
+        refused.append(True)
+        return len(refused) > 1 and set_state(*args, **kwargs)
+
+    monkeypatch.setattr(conversations, "set_state", refuse_once)
+
+    @workflow
+    async def numbers(ctx: Context):
+        return await ctx.update_state(seen=map(int, "12"))
+
+    assert await bench.run(numbers) == {"seen": [1, 2]} and len(refused) == 2

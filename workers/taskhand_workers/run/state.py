@@ -3,7 +3,8 @@
 import asyncio
 import copy
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from pydantic import ValidationError
@@ -51,6 +52,8 @@ class State:
         self, key: str, change: Callable[[Any], Any] | None, fields: JsonObject, mark: Any = None
     ) -> Any:
         """Unless a note has this key. `mark` is kept in that note."""
+        with _as_invalid_state():
+            fields = values.store(Any, fields)  # once, or a second try would find an iterator empty
         async with self._changing:
             await self.refresh()
             while key not in self._journal.steps:
@@ -80,11 +83,8 @@ class State:
         returned = None if change is None else change(current)  # it may change it in place
         if inspect.isawaitable(returned):  # the function is in a tool's own process
             returned = await returned
-        try:
+        with _as_invalid_state():
             value = self._merged(current if returned is None else returned, fields)
-        except ValueError as error:
-            fault = validation.describe(error) if isinstance(error, ValidationError) else error
-            raise InvalidInputError(f"Invalid state: {fault}", code="invalid_state") from error
         value = dict(self._host.vault.of(tenancy.owner(self._conversation_id)).blank(value))
         conversations.check_state(self._spec, value)
         return value
@@ -94,12 +94,12 @@ class State:
         if not isinstance(value, dict):
             raise InvalidInputError("The state must be an object.", code="invalid_state")
         if (model := self._class()) is None:
-            return value | dict(values.store(Any, fields))
+            return value | fields
         keys = values.field_keys(model)
         is_open = not keys or model.model_config.get("extra") == "allow"
         if not is_open and (unknown := sorted(fields.keys() - keys.keys())):
             raise InvalidInputError(f'The state has no field "{unknown[0]}".', code="invalid_state")
-        changes = {keys.get(name, name): item for name, item in values.store(Any, fields).items()}
+        changes = {keys.get(name, name): item for name, item in fields.items()}
         return dict(values.store(model, values.load(model, self._keyed(value) | changes)))
 
     def _keyed(self, state: JsonObject) -> JsonObject:
@@ -110,3 +110,12 @@ class State:
 
     def _class(self) -> Any:
         return None if self._loaded is None else self._loaded.class_of(self._spec.state_schema)
+
+
+@contextmanager
+def _as_invalid_state() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        fault = validation.describe(error) if isinstance(error, ValidationError) else error
+        raise InvalidInputError(f"Invalid state: {fault}", code="invalid_state") from error

@@ -45,6 +45,9 @@ def call(
     lent = {
         name: given.pop(name) for name in list(given) if foreign.is_context(shape.hints[name], given[name])
     }
+    if values.holds_iterator(given):  # recording it would leave the function nothing to read
+        message = f"An argument of {shape.name} cannot be stored: an iterator can be read only once."
+        raise ToolError(f"{message} Pass a list.", code="not_storable")
     arguments = {
         name: _stored(Any, value, f'The argument "{name}" of {shape.name}') for name, value in given.items()
     }

@@ -10,7 +10,7 @@ from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import PurePath
 from types import ModuleType
 from typing import Any
@@ -28,13 +28,17 @@ _DATA = (*FIXED, list, tuple, dict, set, frozenset, BaseModel)
 
 def of(function: Any, workflow: Callable[..., Any], secrets: Secrets) -> list[Any]:
     """What the workflow's module made at its loading goes by its name, since its content may change."""
+    held: dict[str, Any] = {}
+    if isinstance(function, partial):
+        held = {f"argument:{number}": value for number, value in enumerate(function.args)} | function.keywords
+        function = function.func
     inner, owner = unbound(function)
     module = (getattr(inner, "__module__", None) or "").rpartition(".")[2]
     found: list[Any] = [
         "" if module.startswith("_") else module,  # a private name may differ between workers
         getattr(inner, "__qualname__", "").rpartition("<locals>.")[2],
     ]
-    held = dict(variables_of(inner))
+    held |= variables_of(inner)
     if owner is None and not held:
         return found
     lasting = lasting_names(inner, workflow)
@@ -46,7 +50,7 @@ def of(function: Any, workflow: Callable[..., Any], secrets: Secrets) -> list[An
             return value.__name__
         if is_lasting or id(value) in lasting:
             return lasting.get(id(value))
-        if _is_data(value):
+        if _is_data(value) and not values.holds_iterator(value):
             with suppress(ValueError):
                 return secrets.blank(values.to_json(value, strict=True))
         # Not `None`, which may be a connection that is yet to be opened.

@@ -4,8 +4,7 @@ A replay must see the same, so the journal has the state at the start, and then 
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Callable
 from typing import Any, Self
 
 from taskhand._core import json_changes
@@ -82,13 +81,9 @@ class StateView:
         """Which function it is, as for a step, and its code: lambdas have one name, and a line may move."""
         if change is None:
             return None
-        if isinstance(change, partial):
-            return [self._what_it_does(change.func), _plain([*change.args, *change.keywords.values()])]
         assert self._run.agent.workflow is not None
         which = identity.of(change, self._run.agent.workflow.function, self._run.secrets)
-        code = getattr(change, "__code__", None)
-        return [which, code and [code.co_code.hex(), *code.co_names, *_plain(code.co_consts)]]
-
-
-def _plain(values: Iterable[Any]) -> list[str]:
-    return [repr(value) for value in values if isinstance(value, identity.FIXED)]
+        if (code := getattr(getattr(change, "func", change), "__code__", None)) is None:
+            return which
+        constants = [repr(value) for value in code.co_consts if isinstance(value, identity.FIXED)]
+        return [which, code.co_code.hex(), code.co_names, constants]
