@@ -6,8 +6,9 @@ import secrets
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from taskhand._core.chat.openai_replies import pieces
 from taskhand._core.jsonio import JsonObject, Message, dumps
-from taskhand.testing._replies import Reply, encode, frame, pieces
+from taskhand.testing._replies import Reply, encode, frame
 
 _STOP_REASONS = {
     "stop": "end_turn",

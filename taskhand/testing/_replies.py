@@ -129,10 +129,6 @@ def raw_stream(*chunks: Any) -> Reply:
     return Reply(_frames=tuple(chunk if isinstance(chunk, bytes) else frame(chunk) for chunk in chunks))
 
 
-def pieces(text: str | None, size: int) -> list[str]:
-    return [text[start : start + size] for start in range(0, len(text), size)] if text else []
-
-
 def frame(data: Any) -> bytes:
     return b"data: %b\n\n" % (data.encode() if isinstance(data, str) else encode(data))
 

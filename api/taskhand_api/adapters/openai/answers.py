@@ -6,6 +6,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, replace
 
 from taskhand._core import jsonio
+from taskhand._core.chat import openai_replies
 from taskhand._core.jobs import kinds
 from taskhand._store.db.tables.jobs import WholeJob
 from taskhand._store.jobs import reading
@@ -28,6 +29,11 @@ class Retried:
 
 def output_text(job: WholeJob) -> str:
     return jsonio.as_text(job.output)
+
+
+def usage(job: WholeJob, input_name: str, output_name: str) -> jsonio.JsonObject:
+    tokens = (job.input_tokens, job.output_tokens, job.cached_tokens, job.reasoning_tokens)
+    return openai_replies.usage(tokens, input_name, output_name)
 
 
 async def at_question(api: Services, job: WholeJob) -> WholeJob | None:

@@ -10,14 +10,14 @@ from taskhand._core.jsonio import JsonObject
 from taskhand._store.db.tables.jobs import WholeJob
 from taskhand.errors import TaskhandError
 from taskhand_api.adapters.openai import errors
-from taskhand_api.adapters.openai.answers import Retried, Words, follow_answer, output_text
+from taskhand_api.adapters.openai.answers import Retried, Words, follow_answer, output_text, usage
 from taskhand_api.services import Services
 
 
 def completion(job: WholeJob) -> JsonObject:
     message = {"role": "assistant", "content": output_text(job), "refusal": None}
     choice = {"index": 0, "message": message, "finish_reason": "stop", "logprobs": None}
-    return _head(job, "chat.completion") | {"choices": [choice], "usage": _usage(job)}
+    return _head(job, "chat.completion") | {"choices": [choice], "usage": usage(job, "prompt", "completion")}
 
 
 async def chunks(
@@ -47,7 +47,7 @@ async def chunks(
                         yield chunk(content=text)
                     yield chunk("stop")
                     if include_usage:
-                        yield head | {"choices": [], "usage": _usage(item)}
+                        yield head | {"choices": [], "usage": usage(item, "prompt", "completion")}
                     yield "[DONE]"
                     return
         raise errors.server_stopping(job)
@@ -95,13 +95,3 @@ def frame(item: JsonObject | str) -> bytes:
 
 def _head(job: WholeJob, kind: str) -> JsonObject:
     return {"id": f"chatcmpl-{job.id}", "object": kind, "created": int(job.created_at), "model": job.agent}
-
-
-def _usage(job: WholeJob) -> JsonObject:
-    return {
-        "prompt_tokens": job.input_tokens,
-        "completion_tokens": job.output_tokens,
-        "total_tokens": job.input_tokens + job.output_tokens,
-        "prompt_tokens_details": {"cached_tokens": job.cached_tokens},
-        "completion_tokens_details": {"reasoning_tokens": job.reasoning_tokens},
-    }

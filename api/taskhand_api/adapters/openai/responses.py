@@ -8,7 +8,7 @@ from dataclasses import replace
 from taskhand._core.jsonio import JsonObject
 from taskhand._store.db import scope
 from taskhand._store.db.tables.jobs import WholeJob
-from taskhand_api.adapters.openai.answers import Retried, Words, follow_answer, output_text
+from taskhand_api.adapters.openai.answers import Retried, Words, follow_answer, output_text, usage
 from taskhand_api.services import Services
 
 PREFIX = "resp_"
@@ -58,7 +58,7 @@ def response(job: WholeJob, index: int = 0) -> JsonObject:
         "tools": [],
         "tool_choice": "auto",
         "parallel_tool_calls": True,
-        "usage": None if job.finished_at is None else _usage(job),
+        "usage": None if job.finished_at is None else usage(job, "input", "output"),
     }
 
 
@@ -169,13 +169,3 @@ def _item(job: WholeJob, index: int, status: str, text: str) -> JsonObject:
 
 def _part(text: str) -> JsonObject:
     return {"type": "output_text", "text": text, "annotations": []}
-
-
-def _usage(job: WholeJob) -> JsonObject:
-    return {
-        "input_tokens": job.input_tokens,
-        "output_tokens": job.output_tokens,
-        "total_tokens": job.input_tokens + job.output_tokens,
-        "input_tokens_details": {"cached_tokens": job.cached_tokens, "cache_write_tokens": 0},
-        "output_tokens_details": {"reasoning_tokens": job.reasoning_tokens},
-    }

@@ -49,7 +49,7 @@ class Exchanges:
 
         def read(step: StepRow) -> Recorded:
             if step.error is not None:
-                raise ModelError(step.error["message"], code=step.error["code"], remedy="fail")
+                raise ModelError(step.error["message"], code=step.error["code"])
             reply = self._journal.messages[step.key]
             if asked.to_embed is None:
                 for prefix in prefixes:

@@ -44,7 +44,7 @@ class Asked:
 
 def refusal(what: str, advice: str = "Leave it out.") -> ModelError:
     message = f"ctx.openai() cannot record {what}. {advice}"
-    return ModelError(message, code="unsupported_parameter", remedy="fail")
+    return ModelError(message, code="unsupported_parameter")
 
 
 def read(path: str, content: bytes) -> tuple[Asked, JsonObject]:
@@ -64,7 +64,7 @@ def read(path: str, content: bytes) -> tuple[Asked, JsonObject]:
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         said = f"it lacks {error}" if isinstance(error, KeyError) else error
         message = f"The request to ctx.openai() is invalid: {said}."
-        raise ModelError(message, code="model_bad_request", remedy="fail") from None
+        raise ModelError(message, code="model_bad_request") from None
 
 
 def _chat(model: str, rest: JsonObject) -> Asked:
