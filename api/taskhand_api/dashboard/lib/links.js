@@ -10,8 +10,9 @@ export const link = (text, route, query) => h("a", { href: href(route, query) },
 /** The tenant of a job, a batch or a schedule, if the operator is looking at another's. */
 export const otherTenant = ({ tenant }) => (me.tenant || tenant === "default" ? null : tenant);
 
-/** A table's column, if any of its items needs it. */
-export const tenantColumn = (items) => (items.some(otherTenant) ? [["Tenant", (one) => one.tenant, "wide"]] : []);
+/** A table's columns, with the tenant as the second if any of its items needs it. */
+export const withTenant = (columns, items) =>
+  items.some(otherTenant) ? columns.toSpliced(1, 0, ["Tenant", (one) => one.tenant, "wide"]) : columns;
 
 export const scheduleLink = (name, owner) => link(name, path`schedules/${name}`, { as: otherTenant(owner) });
 export const jobLink = (id) => h("a.mono", { href: href(`jobs/${id}`) }, shortId(id));

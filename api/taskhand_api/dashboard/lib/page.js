@@ -1,9 +1,10 @@
 // One visit to one address: what a view draws on, and how it stays fresh until the user leaves.
 
-import { queryString } from "./api.js";
+import { fullPage, queryString } from "./api.js";
 import { h, render } from "./dom.js";
 import { empty, notice, withCode } from "./parts.js";
 
+export const PAGE_SIZE = 50;
 const REFRESH_MS = 3000;
 
 export const href = (route, query) => `#/${route}${queryString(query)}`;
@@ -71,6 +72,18 @@ export class Page {
       this.draw();
     };
     this.refresh = repeat(reload, this.signal, pauseMs);
+  }
+
+  /** Show `view(items)` of the API's list at `route`, a page at a time. */
+  showList(route, view, labels) {
+    const load = () => fullPage(route, { cursor: this.query.cursor, limit: PAGE_SIZE });
+    this.show(load, (listed) => [view(listed.data), this.pager(listed, route, {}, labels)]);
+  }
+
+  pager({ next_cursor }, route, query, [first, next] = ["Newest", "Older"]) {
+    const to = (label, cursor) => h("a.button", { href: href(route, { ...query, cursor }) }, label);
+    const links = [this.query.cursor && to(first), next_cursor && to(next, next_cursor)];
+    return links.some(Boolean) && h("nav.pager", { "aria-label": "Pages" }, links);
   }
 
   /** Soon. A long page rests between drawings, so that streaming text cannot freeze it. */

@@ -72,16 +72,6 @@ export function tabs(label, options, current, hrefOf) {
   return h("nav.tabs", { "aria-label": label }, options.map(tab));
 }
 
-export function pager(page, hrefOf, cursor, [first, next] = ["Newest", "Older"]) {
-  if (!cursor && !page.next_cursor) return null;
-  return h(
-    "nav.pager",
-    { "aria-label": "Pages" },
-    cursor && h("a.button", { href: hrefOf(null) }, first),
-    page.next_cursor && h("a.button", { href: hrefOf(page.next_cursor) }, next),
-  );
-}
-
 let toastTimer;
 
 export function toast(...message) {

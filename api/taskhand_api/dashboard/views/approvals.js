@@ -3,12 +3,11 @@
 import { fullPage, get, list, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { button } from "../lib/forms.js";
-import { href } from "../lib/page.js";
-import { empty, heading, pager, tabs, withCode } from "../lib/parts.js";
+import { PAGE_SIZE, href } from "../lib/page.js";
+import { empty, heading, tabs, withCode } from "../lib/parts.js";
 import { decisionCard } from "../job/approval.js";
 import { Inbox } from "../job/inbox.js";
 
-const PAGE_SIZE = 50;
 const STATUSES = [
   ["pending", "Pending"],
   ["approved", "Approved"],
@@ -51,7 +50,6 @@ export default function approvals(page) {
       ? inbox.cards(page.refresh, inputs)
       : listed.data.map((one) => decisionCard(one, inputs.get(one.job_id)));
     const nothing = empty(isPending ? "Nothing needs approval" : `No call is ${status}`, withCode(ADVICE));
-    const hrefOf = (next) => href("approvals", { status, cursor: next });
     return [
       heading(
         "Approvals",
@@ -59,7 +57,7 @@ export default function approvals(page) {
         tabs("Status", STATUSES, status, (value) => href("approvals", { status: value })),
       ),
       cards.length ? cards : h(".card", nothing),
-      pager(listed, hrefOf, cursor, isPending ? ["Oldest", "Newer"] : undefined),
+      page.pager(listed, "approvals", { status }, isPending ? ["Oldest", "Newer"] : undefined),
     ];
   }
   page.show(load, view);

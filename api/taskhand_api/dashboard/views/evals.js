@@ -1,11 +1,11 @@
 // Evals: the list, and one's report. Its batch has the progress and the controls.
 
-import { fullPage, get, path } from "../lib/api.js";
+import { get, path } from "../lib/api.js";
 import { each, h } from "../lib/dom.js";
 import { NONE, count, dollars, duration, percent, plural } from "../lib/format.js";
 import { agentLink, jobLink, link } from "../lib/links.js";
 import { href } from "../lib/page.js";
-import { card, empty, heading, pager, table, withCode } from "../lib/parts.js";
+import { card, empty, heading, table, withCode } from "../lib/parts.js";
 import { scatter } from "../lib/scatter.js";
 import { controls, downloads } from "../batch/controls.js";
 import { COLUMNS, hindrance, nameOf, progress, rowsDone, spent, statusBadge } from "../batch/progress.js";
@@ -18,14 +18,11 @@ const tone = (index) => TONES[index % TONES.length];
 const mark = (index) => h("b.mark", { class: tone(index) }, letter(index));
 
 export function evals(page) {
-  const { cursor } = page.query;
   const nothing = empty("No evals yet", withCode("Start one with `taskhand eval AGENT FILE --expect COLUMN`."));
-  const view = (listed) => [
+  page.showList("evals", (found) => [
     heading("Evals"),
-    h(".card", listed.data.length ? table(COLUMNS, listed.data) : nothing),
-    pager(listed, (next) => href("evals", { cursor: next }), cursor),
-  ];
-  page.show(() => fullPage("evals", { cursor, limit: 50 }), view);
+    h(".card", found.length ? table(COLUMNS, found) : nothing),
+  ]);
 }
 
 export function evaluation(page, id) {

@@ -4,9 +4,9 @@ import { get, path, post, request } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { NONE, count, dateTime, dollars, duration, plural, secondsBetween, timeOf } from "../lib/format.js";
 import { ask, button } from "../lib/forms.js";
-import { agentLink, jobLink, link, otherTenant, scheduleLink, tenantColumn } from "../lib/links.js";
+import { agentLink, jobLink, link, otherTenant, scheduleLink, withTenant } from "../lib/links.js";
 import { go, href } from "../lib/page.js";
-import { badge, card, empty, facts, figures, heading, notice, pager, table, when, withCode } from "../lib/parts.js";
+import { badge, card, empty, facts, figures, heading, notice, table, when, withCode } from "../lib/parts.js";
 import { needing } from "../lib/rights.js";
 import { prose } from "../lib/values.js";
 import { statusCell } from "./jobs/list.js";
@@ -48,7 +48,6 @@ function controls(page, { name, paused }) {
 }
 
 export function schedules(page) {
-  const { cursor } = page.query;
   const columns = [
     ["Schedule", (one) => scheduleLink(one.name, one)],
     ["Agent", (one) => one.agent, "wide"],
@@ -59,17 +58,12 @@ export function schedules(page) {
     [h("span.unseen", "Actions"), (one) => !otherTenant(one) && h(".actions.in-row", controls(page, one)), "wide"],
   ];
   const advice = withCode("Make one with `taskhand schedules put NAME AGENT TEXT --cron '0 9 * * *'`.");
-  const rows = (found) =>
-    table(columns.toSpliced(1, 0, ...tenantColumn(found)), found, (one) => `${one.tenant}/${one.name}`);
-  const view = (listed) => [
+  const rows = (found) => table(withTenant(columns, found), found, (one) => `${one.tenant}/${one.name}`);
+  const view = (found) => [
     heading("Schedules"),
-    h(
-      ".card",
-      listed.data.length ? rows(listed.data) : empty("No schedules yet", advice),
-    ),
-    pager(listed, (next) => href("schedules", { cursor: next }), cursor, ["First", "Next"]),
+    h(".card", found.length ? rows(found) : empty("No schedules yet", advice)),
   ];
-  page.show(() => get("schedules", { cursor, limit: 50 }), view);
+  page.showList("schedules", view, ["First", "Next"]);
 }
 
 const JOB_COLUMNS = [

@@ -1,15 +1,14 @@
 // The operator's customers: their terms, their spend, their keys, and acting as one.
 
-import { download, fullPage, get, path, post, request } from "../lib/api.js";
+import { download, get, path, post, request } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { NONE, count, dollars } from "../lib/format.js";
 import { ask, button, checkbox, dialog, field, numberInput } from "../lib/forms.js";
 import { link } from "../lib/links.js";
 import { href } from "../lib/page.js";
-import { badge, heading, pager, table, toast } from "../lib/parts.js";
+import { badge, heading, table, toast } from "../lib/parts.js";
 
 export default function tenants(page) {
-  const { cursor } = page.query;
   const controls = (tenant) =>
     tenant.status === "active" && [
       h("a.button", { href: href("", { as: tenant.name }) }, "Act as"),
@@ -26,16 +25,15 @@ export default function tenants(page) {
     ["Spent this month", (one) => dollars(one.spent_usd), "number"],
     [h("span.unseen", "Actions"), (one) => h(".actions.in-row", controls(one) || badge(one.status))],
   ];
-  const view = (listed) => [
+  const view = (found) => [
     heading(
       "Tenants",
       button("Export usage", exportUsage),
       button("New tenant", () => edit(page), { class: "primary" }),
     ),
-    h(".card.two-line", table(columns, listed.data, (one) => one.name)),
-    pager(listed, (next) => href("tenants", { cursor: next }), cursor, ["First", "Next"]),
+    h(".card.two-line", table(columns, found, (one) => one.name)),
   ];
-  page.show(() => fullPage("tenants", { cursor, limit: 50 }), view);
+  page.showList("tenants", view, ["First", "Next"]);
 }
 
 function edit(page, tenant) {

@@ -4,14 +4,13 @@ import { fullPage, get, list, path } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { dollars, gist, isStalled, jobStatus, timeOf } from "../../lib/format.js";
 import { form } from "../../lib/forms.js";
-import { jobLink, link, tenantColumn } from "../../lib/links.js";
-import { go, href } from "../../lib/page.js";
-import { badge, empty, heading, pager, table, when, withCode } from "../../lib/parts.js";
+import { jobLink, link, withTenant } from "../../lib/links.js";
+import { PAGE_SIZE, go, href } from "../../lib/page.js";
+import { badge, empty, heading, table, when, withCode } from "../../lib/parts.js";
 import { failures } from "../failures.js";
 import { Selection } from "./bulk.js";
 import { apiQuery, filterForm, readFilters } from "./filters.js";
 
-const PAGE_SIZE = 50;
 const WHOLE_ID_CHARACTERS = 36;
 
 export default function jobs(page) {
@@ -36,7 +35,7 @@ export default function jobs(page) {
   function results(listed) {
     if (listed.error) return empty("That filter does not work", listed.error.message);
     if (!listed.data.length) return nothing(filters);
-    const columns = COLUMNS.toSpliced(1, 0, ...tenantColumn(listed.data));
+    const columns = withTenant(COLUMNS, listed.data);
     return [selection.bar(listed), table([selection.column(listed.data), ...columns], listed.data)];
   }
 
@@ -49,7 +48,7 @@ export default function jobs(page) {
     filterForm(filters, agents),
     causes.failures?.length > 0 && failures(causes, filters),
     h("section.card", { "aria-label": "Jobs" }, results(listed)),
-    pager(listed, (next) => href("jobs", { ...filters, cursor: next }), cursor),
+    page.pager(listed, "jobs", filters),
   ];
   // These have no index, so they are not searched for again unasked.
   page.show(load, view, filters.metadata || filters.short_id ? 0 : undefined);
