@@ -1,6 +1,6 @@
 // What can be done with a batch or an eval.
 
-import { download, me, path, post, request } from "../lib/api.js";
+import { change, download, me, path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { dollars, isOpen, plural, shortId } from "../lib/format.js";
 import { ask, button, checkbox, field, numberInput, numbers } from "../lib/forms.js";
@@ -39,8 +39,7 @@ export function controls(page, batch) {
   }
 
   function setBudget() {
-    const submit = (values) =>
-      request(path`batches/${id}`, { method: "PATCH", body: JSON.stringify(numbers(values)) }).then(page.refresh);
+    const submit = (values) => change("PATCH", path`batches/${id}`, numbers(values)).then(page.refresh);
     ask(`The budget of this ${noun}`, "Set budget", submit, budget(true));
   }
 
@@ -50,7 +49,7 @@ export function controls(page, batch) {
 
   function remove() {
     async function submit() {
-      await request(path`batches/${id}`, { method: "DELETE" });
+      await change("DELETE", path`batches/${id}`);
       toast(`Deleted ${nameOf(batch)}.`);
       go(batch.is_eval ? "evals" : "batches");
     }

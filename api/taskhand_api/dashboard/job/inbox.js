@@ -1,6 +1,6 @@
 // The approvals and questions that a page has shown. Each keeps its place, so a click lands where it was aimed.
 
-import { get, path } from "../lib/api.js";
+import { getOr, path } from "../lib/api.js";
 import { approvalCard } from "./approval.js";
 import { questionCard } from "./waits.js";
 
@@ -37,7 +37,5 @@ export class Inbox {
   }
 }
 
-function readAgain(one) {
-  const erased = (error) => (error.status === 404 ? { ...one, status: "erased" } : Promise.reject(error));
-  return get(isApproval(one) ? path`approvals/${one.id}` : path`questions/${one.id}`).catch(erased);
-}
+const readAgain = (one) =>
+  getOr(isApproval(one) ? path`approvals/${one.id}` : path`questions/${one.id}`, { ...one, status: "erased" });

@@ -66,6 +66,13 @@ const json = async (pending) => parseJson(await (await pending).text());
 
 export const get = (route, query) => json(request(route, { query }));
 
+/** As `get`, with `missing` in place of what is not there. */
+export const getOr = (route, missing) =>
+  get(route).catch((error) => (error.status === 404 ? missing : Promise.reject(error)));
+
+/** A PUT, PATCH or DELETE, which is safe to repeat as it is. */
+export const change = (method, route, value) => request(route, { method, body: JSON.stringify(value) });
+
 /** A plain link could not send the key. Chromium keeps a large blob on disk. */
 export async function download(route, name, query) {
   const url = URL.createObjectURL(await (await request(route, { query })).blob());
@@ -92,13 +99,13 @@ export function post(route, value, query) {
 }
 
 /** POST a file. `onProgress` is told the share that is sent, and `signal` stops it. A repeat has the same `identity`. */
-export async function upload(route, file, query, { signal, onProgress, identity = query } = {}) {
+export async function upload(route, file, query, { signal, onProgress, identity = query }) {
   const content = [queryString(identity), file.name, file.size, file.lastModified].join(" ");
   const send = (url, { headers }) => sendFile(url, headers, file, signal, onProgress);
   try {
     return await postOnce(route, content, { query, send });
   } catch (error) {
-    signal?.throwIfAborted();
+    signal.throwIfAborted();
     // A browser refuses to read a file that was saved after it was chosen, and calls that a network error.
     const isStale = !error.status && (await file.slice(0, 1).arrayBuffer().then(() => false, () => true));
     if (!isStale) throw error;
@@ -110,14 +117,14 @@ export async function upload(route, file, query, { signal, onProgress, identity 
 /** As `fetch`, which cannot tell how much it has sent. */
 function sendFile(url, headers, file, signal, onProgress) {
   return new Promise((resolve, reject) => {
-    signal?.throwIfAborted();
+    signal.throwIfAborted();
     const sending = new XMLHttpRequest();
     sending.open("POST", url);
     for (const [name, value] of Object.entries(headers)) sending.setRequestHeader(name, value);
-    sending.upload.onprogress = ({ loaded, total }) => onProgress?.(loaded / (total || 1));
+    sending.upload.onprogress = ({ loaded, total }) => onProgress(loaded / (total || 1));
     sending.onload = () => resolve(new Response(sending.response || null, { status: sending.status }));
     sending.onerror = sending.onabort = reject;
-    signal?.addEventListener("abort", () => sending.abort());
+    signal.addEventListener("abort", () => sending.abort());
     sending.send(file);
   });
 }

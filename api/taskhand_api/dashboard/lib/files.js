@@ -1,6 +1,6 @@
 // Choosing files for a job, and downloading those that it was given or has made.
 
-import { download, get, path, upload } from "./api.js";
+import { download, getOr, path, upload } from "./api.js";
 import { h } from "./dom.js";
 import { percent } from "./format.js";
 import { button } from "./forms.js";
@@ -13,8 +13,7 @@ function size(bytes) {
 }
 
 /** One that has been deleted has only its id. */
-export const describeFiles = (ids) =>
-  Promise.all(ids.map((id) => get(path`files/${id}`).catch((error) => (error.status === 404 ? { id } : Promise.reject(error)))));
+export const describeFiles = (ids) => Promise.all(ids.map((id) => getOr(path`files/${id}`, { id })));
 
 export function fileLink(file) {
   if (!file.name) return h("p.muted", "It has been deleted.");

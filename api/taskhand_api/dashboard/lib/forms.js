@@ -49,19 +49,15 @@ export function readJson(text, label) {
   }
 }
 
-const busy = new WeakSet();
-
 /** A second press while the first is under way does nothing. */
 async function once(element, work, onError) {
-  if (busy.has(element)) return;
-  busy.add(element);
+  if (element.ariaBusy) return;
   element.ariaBusy = "true";
   try {
     await work();
   } catch (error) {
     onError(error);
   } finally {
-    busy.delete(element);
     element.ariaBusy = null;
   }
 }

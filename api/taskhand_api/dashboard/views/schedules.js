@@ -1,6 +1,6 @@
 // Schedules: the list, and one with its next ticks and its latest jobs.
 
-import { get, path, post, request } from "../lib/api.js";
+import { change, get, path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { NONE, count, dateTime, dollars, duration, plural, secondsBetween, timeOf } from "../lib/format.js";
 import { ask, button } from "../lib/forms.js";
@@ -126,6 +126,6 @@ function details(found) {
 }
 
 function remove(name) {
-  const work = () => request(path`schedules/${name}`, { method: "DELETE" }).then(() => go("schedules"));
+  const work = () => change("DELETE", path`schedules/${name}`).then(() => go("schedules"));
   ask(`Delete ${name}?`, "Delete schedule", work, h("p", "Its jobs stay, and those that are running go on."));
 }

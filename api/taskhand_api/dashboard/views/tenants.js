@@ -1,6 +1,6 @@
 // The operator's customers: their terms, their spend, their keys, and acting as one.
 
-import { download, get, path, post, request } from "../lib/api.js";
+import { change, download, getOr, path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { NONE, count, dollars } from "../lib/format.js";
 import { ask, button, checkbox, dialog, field, numberInput } from "../lib/forms.js";
@@ -44,7 +44,7 @@ function edit(page, tenant) {
     const terms = Object.fromEntries(kept.map(([term, text]) => [term, text ? Number(text) : null]));
     // Only its origin is shown, so it is sent only if it was changed.
     if (webhook_url !== (tenant?.webhook_url ?? "")) terms.webhook_url = webhook_url || null;
-    await request(path`tenants/${name.trim()}`, { method: "PUT", body: JSON.stringify(terms) });
+    await change("PUT", path`tenants/${name.trim()}`, terms);
     page.refresh();
   }
   const term = (label, name, attributes) =>
@@ -70,7 +70,7 @@ function edit(page, tenant) {
 
 /** The API would change the terms of the tenant that has the name. */
 async function requireUnused(name) {
-  const found = await get(path`tenants/${name}`).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+  const found = await getOr(path`tenants/${name}`, null);
   const message = `There is already a tenant ${name}. Choose another name, or edit that one.`;
   if (found) throw Object.assign(new Error(message), { errors: [{ field: "name", message }] });
 }
@@ -78,18 +78,18 @@ async function requireUnused(name) {
 function secrets(page, tenant) {
   const address = (name) => path`tenants/${tenant.name}/secrets/${name}`;
   async function save({ name, value }) {
-    await request(address(name.trim()), { method: "PUT", body: JSON.stringify({ value }) });
+    await change("PUT", address(name.trim()), { value });
     toast(`Saved ${name}.`);
     page.refresh();
   }
   function stored(name) {
     async function remove() {
-      await request(address(name), { method: "DELETE" });
+      await change("DELETE", address(name));
       row.remove();
       page.refresh();
     }
     const confirm = () => ask(`Delete ${name}?`, "Delete secret", remove, h("p", "Jobs lose it at once."));
-    const row = h(".actions", h("code", name), button("Delete", confirm, { type: "button" }));
+    const row = h(".actions", h("code", name), button("Delete", confirm));
     return row;
   }
   ask(
@@ -120,7 +120,7 @@ function newKey(tenant) {
 function erase(page, { name }) {
   async function work(values) {
     if (values.name !== name) throw new Error(`Type ${name} to erase it.`);
-    const { status } = await request(path`tenants/${name}`, { method: "DELETE" });
+    const { status } = await change("DELETE", path`tenants/${name}`);
     toast(status === 202 ? `The workers go on erasing ${name}.` : `Erased ${name}.`);
     page.refresh();
   }

@@ -1,6 +1,6 @@
 // An agent's versions with their figures, and the split of its traffic.
 
-import { get, list, path, request } from "../lib/api.js";
+import { change, get, list, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { NONE, count, dollars, duration } from "../lib/format.js";
 import { ask, button, field, numberInput, numbers } from "../lib/forms.js";
@@ -22,15 +22,14 @@ export async function loadVersions(name) {
 const percent = (share) => `${Number(share.toFixed(1))}%`;
 
 export function versionsCard(page, name, { shown, older, traffic }) {
-  const change = (method, shares) =>
-    request(path`agents/${name}/traffic`, { method, body: JSON.stringify(shares) }).then(page.refresh);
+  const route = path`agents/${name}/traffic`;
   const shareField = ({ version, share, first_seen_at }) =>
     field([h("span.mono", version), ", first seen ", when(first_seen_at)], numberInput(version, { max: 100, value: share }));
   const split = () =>
     ask(
       "Split the traffic",
       "Set the split",
-      (values) => change("PUT", numbers(values)),
+      (values) => change("PUT", route, numbers(values)).then(page.refresh),
       h("p", "Percentages of new jobs, which add up to 100. A conversation stays on its side."),
       shown.filter(({ runnable, share }) => runnable || share).map(shareField),
     );
@@ -38,7 +37,7 @@ export function versionsCard(page, name, { shown, older, traffic }) {
     ask(
       "Clear the split?",
       "Clear the split",
-      () => change("DELETE"),
+      () => change("DELETE", route).then(page.refresh),
       h("p", "The newest version that live workers carry will take all new jobs."),
     );
   const columns = [
