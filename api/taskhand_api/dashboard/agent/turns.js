@@ -7,7 +7,8 @@ import { button } from "../lib/forms.js";
 import { jobLink } from "../lib/links.js";
 import { prose } from "../lib/values.js";
 import { standing, waitTitle } from "../job/standing.js";
-import { entry, transcript } from "../job/transcript.js";
+import { entry } from "../job/step.js";
+import { transcript } from "../job/transcript.js";
 import { JobWatch } from "../job/watch.js";
 
 const TURNS_AT_A_TIME = 20;

@@ -1,7 +1,7 @@
 // A file as it will be read: its first rows, those that cannot run, and whether it was run before.
 
 import { each, h } from "../lib/dom.js";
-import { asText, count, json, plural } from "../lib/format.js";
+import { asText, count, json, plural, shorten } from "../lib/format.js";
 import { notice, when } from "../lib/parts.js";
 import { withLabels } from "./options.js";
 import { rowsDone } from "./progress.js";
@@ -33,7 +33,7 @@ function firstRows(rows) {
   const names = [...new Set(rows.flatMap((row) => Object.keys(fieldsOf(row))))].slice(0, MAX_FIELDS);
   function cell(value) {
     const text = typeof value === "object" ? json(value, 0) : asText(value);
-    return value !== undefined && h("bdi", text.length > MAX_CELL ? `${text.slice(0, MAX_CELL)}…` : text);
+    return value !== undefined && h("bdi", shorten(text, MAX_CELL));
   }
   const columns = [["Row", (one) => one.row, "number"], ...names.map((name) => [name, (one) => cell(fieldsOf(one)[name])])];
   return rowTable("First rows", columns, rows, (one) => one.row);

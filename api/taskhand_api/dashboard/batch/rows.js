@@ -17,21 +17,19 @@ const INPUT = ["Input", (one) => h("bdi", gist(one.input ?? one.cells))];
 const JOB = ["Job", (one) => one.job_id && jobLink(one.job_id), "wide terse"];
 const failure = ({ error }) => [h("code", error?.code), " ", error?.message];
 const skipping = ({ error }) => withLabels(error.message.replace(/^row \d+[,:] /, ""));
-const LISTS = [
-  ["failed", "Failed rows", [ROW, INPUT, ["Reason", failure, "long"], JOB]],
-  ["skipped", "Skipped rows", [ROW, INPUT, ["Reason", skipping, "long"]]],
-  ["succeeded", "Succeeded rows", [ROW, INPUT, ["Output", (one) => prose(one.output), "long"], JOB]],
-];
+const LISTS = {
+  failed: { title: "Failed rows", columns: [ROW, INPUT, ["Reason", failure, "long"], JOB] },
+  skipped: { title: "Skipped rows", columns: [ROW, INPUT, ["Reason", skipping, "long"]] },
+  succeeded: { title: "Succeeded rows", columns: [ROW, INPUT, ["Output", (one) => prose(one.output), "long"], JOB] },
+};
 
 export class Rows {
   #page;
   #lists;
 
-  constructor(page, statuses = ["failed", "skipped", "succeeded"]) {
+  constructor(page, statuses = Object.keys(LISTS)) {
     this.#page = page;
-    this.#lists = LISTS.filter(([status]) => statuses.includes(status)).map(([status, title, columns]) => {
-      return { status, title, columns, limit: AT_A_TIME, data: [] };
-    });
+    this.#lists = statuses.map((status) => ({ status, ...LISTS[status], limit: AT_A_TIME, data: [] }));
   }
 
   /** A list is read again only when its count has changed. */

@@ -2,7 +2,7 @@
 
 import { path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { dateTime, json } from "../lib/format.js";
+import { dateTime, json, shorten } from "../lib/format.js";
 import { ask, button, field, readJson } from "../lib/forms.js";
 import { jobLink, otherTenant } from "../lib/links.js";
 import { badge, inPlaceOf, toast } from "../lib/parts.js";
@@ -22,7 +22,6 @@ export function approvalCard(approval, onDecided, jobInput) {
     jobInput,
     status === "pending" ? choices : inPlaceOf(choices, h(".outcome", badge(status), by)),
     edited ? inPlaceOf(asked, whole(edited)) : asked,
-    approval.expires_at && `Expires ${dateTime(approval.expires_at)}.`,
   );
 }
 
@@ -44,8 +43,8 @@ export function decisionCard(approval, jobInput) {
 
 const whole = (value) => h("pre", json(value)); // never clipped: all of it is being approved
 
-function frame(approval, jobInput, actions, call, remark) {
-  const { id, tool, agent, status, job_id, why, created_at } = approval;
+function frame(approval, jobInput, actions, call, outcome) {
+  const { id, tool, agent, status, why } = approval;
   return h(
     "section.card.approval",
     { "data-key": id, "aria-label": `Approval of ${tool}`, tabindex: -1, class: status === "pending" && "pending" },
@@ -55,13 +54,18 @@ function frame(approval, jobInput, actions, call, remark) {
       why && h("p", why),
       call, // beside the buttons, however long the input is
       jobInput != null && h("div", h("span.muted", "Its input: "), prose(jobInput)),
-      h(
-        "p.muted",
-        [`Asked ${dateTime(created_at)} in job `, jobLink(job_id), ". "],
-        otherTenant(approval) && `Tenant: ${approval.tenant}. `,
-        remark,
-      ),
+      footnote(approval, outcome),
     ),
+  );
+}
+
+/** Of an approval or a question: where it was asked, and its `outcome`, or else when it expires. */
+export function footnote(asked, outcome) {
+  return h(
+    "p.muted",
+    [`Asked ${dateTime(asked.created_at)} in job `, jobLink(asked.job_id), ". "],
+    otherTenant(asked) && `Tenant: ${asked.tenant}. `,
+    outcome ?? (asked.expires_at && `Expires ${dateTime(asked.expires_at)}.`),
   );
 }
 
@@ -71,8 +75,7 @@ function buttons(approval, onDecided) {
   async function decide(decision) {
     const decided = await post(path`approvals/${id}`, decision).finally(onDecided);
     const call = `${tool} ${json(decided.edited_arguments ?? decided.arguments, 0)}`;
-    const shown = call.length > MAX_TOAST_CHARACTERS ? `${call.slice(0, MAX_TOAST_CHARACTERS)}…` : call;
-    toast(`${decision.approve ? "Approved" : "Rejected"} ${shown}`);
+    toast(`${decision.approve ? "Approved" : "Rejected"} ${shorten(call, MAX_TOAST_CHARACTERS)}`);
   }
 
   function edit() {

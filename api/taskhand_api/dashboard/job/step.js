@@ -37,6 +37,9 @@ const STATUS_TONES = { failed: "bad", unknown: "warn", "timed out": "idle", canc
 
 export const stepTone = (step) => STATUS_TONES[stepStatus(step)] ?? TONES[step.kind] ?? "good";
 
+export const entry = (key, label, tone, ...body) =>
+  h(".entry", { "data-key": key }, h("span.kind", { class: tone }, label), h(".body", body));
+
 export function forkButton(job, step, kind = "quiet") {
   const attributes = { class: kind, "aria-label": `Fork from ${step.key}` };
   return needing("submit", button("Fork", () => fork(job, step), attributes));
@@ -118,9 +121,5 @@ function details(job, step) {
 function message(sent) {
   const calls = (sent.tool_calls ?? []).map(({ function: call }) => code(`${call.name}(${call.arguments})`));
   const text = contentOf(sent);
-  return h(
-    ".entry",
-    h("span.kind", sent.role),
-    h(".body", text && (sent.role === "tool" ? code : prose)(text), calls),
-  );
+  return entry(null, sent.role, null, text && (sent.role === "tool" ? code : prose)(text), calls);
 }

@@ -6,12 +6,9 @@ import { count, dateTime, isOpen, isStalled } from "../lib/format.js";
 import { jobLink } from "../lib/links.js";
 import { badge } from "../lib/parts.js";
 import { code, contentOf, folded, prose } from "../lib/values.js";
-import { inspect, stepStatus, stepTitle, stepTone } from "./step.js";
+import { entry, inspect, stepStatus, stepTitle, stepTone } from "./step.js";
 import { WAIT_KINDS, isWorkflow } from "./waits.js";
 import { MAX_STEPS, modelTries, pastFailures } from "./watch.js";
-
-export const entry = (key, label, tone, ...body) =>
-  h(".entry", { "data-key": key }, h("span.kind", { class: tone }, label), h(".body", body));
 
 export function transcript({ job, files, steps, events, liveText, hasMoreSteps }) {
   const firstModel = !isWorkflow({ steps }) && steps.find((step) => step.kind === "model");

@@ -2,18 +2,18 @@
 
 import { path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { dateTime, gist } from "../lib/format.js";
+import { gist } from "../lib/format.js";
 import { ask, button, errorLine, field, form, readJson } from "../lib/forms.js";
-import { jobLink, otherTenant } from "../lib/links.js";
 import { badge, inPlaceOf, toast } from "../lib/parts.js";
 import { needing } from "../lib/rights.js";
 import { schemaFields } from "../lib/schema-form.js";
+import { footnote } from "./approval.js";
 
 export const WAIT_KINDS = ["sleep", "signal", "question"];
 
 /** Once answered, it stays exactly as large, as an approval's card does. */
 export function questionCard(asked, onAnswered) {
-  const { id, agent, question, schema, status, job_id, created_at, expires_at } = asked;
+  const { id, agent, question, schema, status } = asked;
   async function answer(value) {
     await post(path`questions/${id}`, { answer: value }).finally(onAnswered);
     toast(`Answered "${gist(question)}" with ${gist(value)}`);
@@ -37,12 +37,7 @@ export function questionCard(asked, onAnswered) {
       errorLine(),
       h(".actions", actions),
     ],
-    h(
-      "p.muted",
-      [`Asked ${dateTime(created_at)} in job `, jobLink(job_id), ". "],
-      otherTenant(asked) && `Tenant: ${asked.tenant}. `,
-      expires_at && `Expires ${dateTime(expires_at)}.`,
-    ),
+    footnote(asked),
   );
   return h(
     "section.card.approval",

@@ -11,6 +11,7 @@ export const compact = (number) =>
   number.toLocaleString("en", { notation: "compact", maximumFractionDigits: 1 });
 export const percent = (share) => (share == null ? NONE : `${(100 * share).toFixed(1)}%`);
 export const shortId = (id) => id.slice(-8); // an id begins with its time, so its end tells it apart
+export const shorten = (text, most) => (text.length > most ? `${text.slice(0, most)}…` : text);
 
 export function dollars(amount) {
   if (amount == null) return NONE;
@@ -73,5 +74,5 @@ export function gist(value) {
   if (value == null) return "";
   const members = typeof value === "object" ? Object.values(value) : [value];
   const text = members.length === 1 && typeof members[0] === "string" ? members[0] : json(value, 0);
-  return text.length > 200 ? `${text.slice(0, 200)}…` : text;
+  return shorten(text, 200);
 }

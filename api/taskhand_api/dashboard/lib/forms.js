@@ -69,7 +69,7 @@ export function button(label, work, attributes) {
 }
 
 /** Where a form says what went wrong. */
-export const errorLine = () => h("p.error", { role: "alert" });
+export const errorLine = (text) => h("p.error", { role: "alert" }, text);
 
 /** Calls `work(values, form)`. A failure shows at the fields that its `errors` name, else in the `errorLine`. */
 export function form(selector, work, ...children) {

@@ -6,6 +6,8 @@ import { shortId } from "./format.js";
 import { href } from "./page.js";
 
 export const link = (text, route, query) => h("a", { href: href(route, query) }, text);
+export const buttonLink = (text, route, query) => h("a.button", { href: href(route, query) }, text);
+export const crumb = (text, route) => h("a.crumb", { href: href(route) }, text);
 
 /** The tenant of a job, a batch or a schedule, if the operator is looking at another's. */
 export const otherTenant = ({ tenant }) => (me.tenant || tenant === "default" ? null : tenant);

@@ -14,7 +14,7 @@ export const toneOf = (status) => Object.keys(TONES).find((tone) => TONES[tone].
 
 export const badge = (status) => h("span.badge", { class: toneOf(status) }, status);
 
-export const when = (time) => h("time", { datetime: time, title: dateTime(time) }, ago(time));
+export const when = (time, text = ago(time)) => h("time", { datetime: time, title: dateTime(time) }, text);
 
 /** The API's own words, which mark code with backticks. Not for text from users, models or tools. */
 export const withCode = (text) =>

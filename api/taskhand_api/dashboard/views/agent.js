@@ -3,7 +3,7 @@
 import { get, path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { ask, button } from "../lib/forms.js";
-import { href } from "../lib/page.js";
+import { buttonLink, crumb } from "../lib/links.js";
 import { badge, heading, notice, withCode } from "../lib/parts.js";
 import { needing } from "../lib/rights.js";
 import { about } from "../agent/about.js";
@@ -34,8 +34,8 @@ export default function agent(page, name) {
   }
 
   function view({ agent, workers, versions }) {
-    const title = [h("a.crumb", { href: href("agents") }, "Agents"), name];
-    const jobs = h("a.button", { href: href("jobs", { agent: name }) }, "See its jobs");
+    const title = [crumb("Agents", "agents"), name];
+    const jobs = buttonLink("See its jobs", "jobs", { agent: name });
     const problems = loadProblems(name, agent, workers);
     if (!agent) return [heading(title, jobs), problems];
     return [

@@ -3,8 +3,7 @@
 import { get, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { NONE, count, dateTime, dollars, duration, isOpen, tokens, took, unconfirmed } from "../lib/format.js";
-import { agentLink, link, otherTenant } from "../lib/links.js";
-import { href } from "../lib/page.js";
+import { agentLink, crumb, link, otherTenant } from "../lib/links.js";
 import { card, facts, figures, heading } from "../lib/parts.js";
 import { controls, downloads } from "../batch/controls.js";
 import { hindrance, isStalled, nameOf, progress, rowsDone, spent, statusBadge } from "../batch/progress.js";
@@ -30,7 +29,7 @@ function view(page, batch, rows) {
   const legend = ([state, some]) => some > 0 && h("span.legend", { class: TONES[state] }, `${count(some)} ${word(state)}`);
   const notRun = ["cancelled", "skipped"].map((state) => counts[state] > 0 && `; ${count(counts[state])} ${state}`);
   return [
-    heading([h("a.crumb", { href: href("batches") }, "Batches"), name, statusBadge(batch)], controls(page, batch)),
+    heading([crumb("Batches", "batches"), name, statusBadge(batch)], controls(page, batch)),
     hindrance(batch),
     figures(
       ["Rows done", count(rowsDone(batch)), [`of ${count(batch.total)}`, notRun]],

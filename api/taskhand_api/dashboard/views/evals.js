@@ -3,8 +3,7 @@
 import { get, path } from "../lib/api.js";
 import { each, h } from "../lib/dom.js";
 import { NONE, count, dollars, duration, percent, plural } from "../lib/format.js";
-import { agentLink, jobLink, link } from "../lib/links.js";
-import { href } from "../lib/page.js";
+import { agentLink, crumb, jobLink, link } from "../lib/links.js";
 import { card, empty, heading, table, withCode } from "../lib/parts.js";
 import { scatter } from "../lib/scatter.js";
 import { controls, downloads } from "../batch/controls.js";
@@ -37,17 +36,16 @@ export function evaluation(page, id) {
     await skipped.load(report.batch);
     return report;
   }
-  page.show(load, (found) => [view(page, found), skipped.view(found.batch)], 3000);
+  page.show(load, (found) => [view(page, found), skipped.view(found.batch)]);
 }
 
 function view(page, report) {
   const { batch } = report;
   const name = (page.title = nameOf(batch));
-  const crumb = h("a.crumb", { href: href("evals") }, "Evals");
   const budget = batch.budget_usd ? ` of a budget of ${dollars(batch.budget_usd)}` : "";
   const done = `${count(rowsDone(batch))} of ${plural(batch.total, "run")} done; spent ${spent(batch)}${budget}`;
   return [
-    heading([crumb, name, statusBadge(batch)], controls(page, batch)),
+    heading([crumb("Evals", "evals"), name, statusBadge(batch)], controls(page, batch)),
     hindrance(batch),
     batch.status !== "finished" && card("Progress", h(".stack.padded", progress(batch), h("p.muted", done))),
     h(".grid", plot(report), summary(report)),
@@ -84,7 +82,7 @@ function summary({ summary, judge, judge_cost_usd, batch }) {
 
 function variants(report) {
   const columns = [
-    ["Variant", (one) => [mark(one.index), agentLink(one.agent, one.label)], "name"],
+    ["Variant", (one) => [mark(report.variants.indexOf(one)), agentLink(one.agent, one.label)], "name"],
     ["Version", (one) => h("code", one.agent_version), "wide terse"],
     [report.judge ? "Model-judged score" : "Score", (one) => percent(one.score), "number"],
     ["95% interval", (one) => one.interval?.map(percent).join(" to ") ?? NONE, "number"],
@@ -92,10 +90,9 @@ function variants(report) {
     ["Cost", (one) => dollars(one.cost_usd), "number"],
     ["Median time", (one) => duration(one.median_seconds), "number"],
   ];
-  return rowTable("Each variant's figures", columns, numbered(report.variants), ({ index }) => index);
+  return rowTable("Each variant's figures", columns, report.variants);
 }
 
-const numbered = (items) => items.map((item, index) => ({ ...item, index }));
 const named = (report, index) => [mark(index), report.variants[index].label];
 const brief = (report, index) => [mark(index), h("span.wide", report.variants[index].label)];
 const problem = ({ error }) => error && `${error.code}: ${error.message}`;
@@ -109,7 +106,7 @@ function confusions(report) {
     ["Rows", (one) => count(one.count), "number"],
     ["Jobs", (one) => h(".actions.in-row", one.job_ids.map(jobLink)), "number"],
   ];
-  return all.length > 0 && card("Commonest confusions", rowTable("Confusions", columns, numbered(all), ({ index }) => index));
+  return all.length > 0 && card("Commonest confusions", rowTable("Confusions", columns, all));
 }
 
 function disagreements(report) {

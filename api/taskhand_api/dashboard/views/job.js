@@ -18,7 +18,7 @@ import {
   unconfirmed,
 } from "../lib/format.js";
 import { ask, button, composer, field, numberInput, numbers } from "../lib/forms.js";
-import { agentLink, jobLink, link, otherTenant, scheduleLink } from "../lib/links.js";
+import { agentLink, crumb, jobLink, link, otherTenant, scheduleLink } from "../lib/links.js";
 import { href, repeat } from "../lib/page.js";
 import { badge, card, facts, figures, heading, notice, toast, toneOf } from "../lib/parts.js";
 import { needing } from "../lib/rights.js";
@@ -61,12 +61,7 @@ function view(page, watch) {
   };
   return [
     heading(
-      [
-        h("a.crumb", { href: href("jobs") }, "Jobs"),
-        job.agent,
-        h("span.mono.muted", shortId(job.id)),
-        badge(jobStatus(job)),
-      ],
+      [crumb("Jobs", "jobs"), job.agent, h("span.mono.muted", shortId(job.id)), badge(jobStatus(job))],
       needing(
         "submit",
         job.status === "failed" &&
@@ -99,13 +94,14 @@ function view(page, watch) {
         ".stack",
         children.has(job.id) && card("Sub-agents", h(".tree", tree(children, job.id))),
         card("Details", details(job)),
-        Object.keys(job.metadata).length > 0 && card("Metadata", h(".padded", code(job.metadata))),
-        Object.keys(job.client_metadata).length > 0 &&
-          card("Metadata from the client", h(".padded", code(job.client_metadata))),
+        metadata("Metadata", job.metadata),
+        metadata("Metadata from the client", job.client_metadata),
       ),
     ),
   ];
 }
+
+const metadata = (title, given) => Object.keys(given).length > 0 && card(title, h(".padded", code(given)));
 
 function origin({ forked_from }) {
   const text = ["It reuses the earlier steps of job ", jobLink(forked_from), ", which is untouched."];

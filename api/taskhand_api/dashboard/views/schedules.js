@@ -2,14 +2,14 @@
 
 import { change, get, path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { NONE, count, dateTime, dollars, duration, plural, secondsBetween, timeOf } from "../lib/format.js";
+import { NONE, count, dateTime, dollars, duration, plural, secondsBetween } from "../lib/format.js";
 import { ask, button } from "../lib/forms.js";
-import { agentLink, jobLink, link, otherTenant, scheduleLink, withTenant } from "../lib/links.js";
-import { go, href } from "../lib/page.js";
+import { agentLink, crumb, jobLink, link, otherTenant, scheduleLink, withTenant } from "../lib/links.js";
+import { go } from "../lib/page.js";
 import { badge, card, empty, facts, figures, heading, notice, table, when, withCode } from "../lib/parts.js";
 import { needing } from "../lib/rights.js";
 import { prose } from "../lib/values.js";
-import { statusCell } from "./jobs/list.js";
+import { FIGURE_COLUMNS, statusCell } from "./jobs/list.js";
 
 const OVERDUE_SECONDS = 60;
 const UNITS = { day: 86400, hour: 3600, minute: 60 };
@@ -31,8 +31,7 @@ function timetable({ cron, timezone, every_seconds: seconds }) {
 function soon(time) {
   if (!time) return NONE;
   const seconds = Math.ceil(-secondsBetween(time));
-  const text = seconds > 0 ? `in ${duration(seconds)}` : "due";
-  return h("time", { datetime: time, title: dateTime(time) }, text);
+  return when(time, seconds > 0 ? `in ${duration(seconds)}` : "due");
 }
 
 const lastJob = ({ last_job_id: id, last_job_status: status }) =>
@@ -66,19 +65,13 @@ export function schedules(page) {
   page.showList("schedules", view, ["First", "Next"]);
 }
 
-const JOB_COLUMNS = [
-  ["Job", (job) => jobLink(job.id)],
-  ["Status", statusCell, "fill"],
-  ["Time", (job) => timeOf(job), "number wide"],
-  ["Cost", (job) => dollars(job.usage.cost_usd), "number wide"],
-  ["Created", (job) => when(job.created_at), "number"],
-];
+const JOB_COLUMNS = [["Job", (job) => jobLink(job.id)], ["Status", statusCell, "fill"], ...FIGURE_COLUMNS];
 
 export function schedule(page, name) {
   page.title = name;
   const view = ([found, jobs]) => [
     heading(
-      [h("a.crumb", { href: href("schedules") }, "Schedules"), name, badge(statusOf(found))],
+      [crumb("Schedules", "schedules"), name, badge(statusOf(found))],
       controls(page, found),
       needing("submit", button("Delete", () => remove(name))),
     ),

@@ -2,7 +2,7 @@
 
 import { key, request } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { checkbox, field, form } from "../lib/forms.js";
+import { checkbox, errorLine, field, form } from "../lib/forms.js";
 import { withCode } from "../lib/parts.js";
 
 const WHICH_KEY = "Use `TASKHAND_ADMIN_KEY`, or a key with the read scope from `taskhand keys create`.";
@@ -32,7 +32,7 @@ export default function signIn(page, reason, onSuccess) {
     h("input", { hidden: true, autocomplete: "username", value: "taskhand" }), // for password managers
     field("Key", input),
     checkbox("Remember it in this browser", "remember"),
-    h("p.error", { role: "alert" }, reason),
+    errorLine(reason),
     h("button.primary", "Sign in"),
   );
   const main = document.querySelector("main");

@@ -4,14 +4,13 @@ import { change, download, getOr, path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { NONE, count, dollars } from "../lib/format.js";
 import { ask, button, checkbox, dialog, field, numberInput } from "../lib/forms.js";
-import { link } from "../lib/links.js";
-import { href } from "../lib/page.js";
+import { buttonLink, link } from "../lib/links.js";
 import { badge, heading, table, toast } from "../lib/parts.js";
 
 export default function tenants(page) {
   const controls = (tenant) =>
     tenant.status === "active" && [
-      h("a.button", { href: href("", { as: tenant.name }) }, "Act as"),
+      buttonLink("Act as", "", { as: tenant.name }),
       button("Edit", () => edit(page, tenant)),
       button("New key", () => newKey(tenant)),
       button("Secrets", () => secrets(page, tenant)),

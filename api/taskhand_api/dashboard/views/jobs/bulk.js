@@ -79,7 +79,7 @@ export class Selection {
     const elsewhere = unseen > 0 && `, ${count(unseen)} of them on other pages`;
     return h(
       "header.bulk",
-      h("span", all.length ? [`${count(all.length)} selected`, elsewhere] : "Newest first"),
+      h("span.muted", all.length ? [`${count(all.length)} selected`, elsewhere] : "Newest first"),
       next_cursor &&
         !unseen &&
         all.length === shown.length &&

@@ -4,8 +4,8 @@ import { fullPage, get, list, path } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { dollars, gist, isStalled, jobStatus, timeOf } from "../../lib/format.js";
 import { form } from "../../lib/forms.js";
-import { jobLink, link, withTenant } from "../../lib/links.js";
-import { PAGE_SIZE, go, href } from "../../lib/page.js";
+import { buttonLink, jobLink, link, withTenant } from "../../lib/links.js";
+import { PAGE_SIZE, go } from "../../lib/page.js";
 import { badge, empty, heading, table, when, withCode } from "../../lib/parts.js";
 import { failures } from "../failures.js";
 import { Selection } from "./bulk.js";
@@ -40,11 +40,7 @@ export default function jobs(page) {
   }
 
   const view = ([listed, causes]) => [
-    heading(
-      "Jobs",
-      finder(),
-      h("a.button", { href: href("jobs", { status: "failed", period: "24h" }) }, "Failures by cause"),
-    ),
+    heading("Jobs", finder(), buttonLink("Failures by cause", "jobs", { status: "failed", period: "24h" })),
     filterForm(filters, agents),
     causes.failures?.length > 0 && failures(causes, filters),
     h("section.card", { "aria-label": "Jobs" }, results(listed)),
@@ -59,14 +55,17 @@ export function statusCell(job) {
   return [badge(jobStatus(job)), h("span.why.wide", why)];
 }
 
+export const FIGURE_COLUMNS = [
+  ["Time", timeOf, "number wide"],
+  ["Cost", (job) => dollars(job.usage.cost_usd), "number wide"],
+  ["Created", (job) => when(job.created_at), "number"],
+];
 const COLUMNS = [
   ["Job", (job) => jobLink(job.id)],
   ["Agent", (job) => [job.parent_id && h("span.inner", { title: "A sub-agent" }), job.agent]],
   ["Status", statusCell],
   ["Input", (job) => gist(job.input ?? job.input_file), "fill wide"],
-  ["Time", (job) => timeOf(job), "number wide"],
-  ["Cost", (job) => dollars(job.usage.cost_usd), "number wide"],
-  ["Created", (job) => when(job.created_at), "number"],
+  ...FIGURE_COLUMNS,
 ];
 
 function finder() {
