@@ -4,7 +4,8 @@ import { list, me } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 import { agentLink } from "../lib/links.js";
-import { badge, empty, heading, notice, table, withCode } from "../lib/parts.js";
+import { badge, empty, heading, table, withCode } from "../lib/parts.js";
+import { configProblems } from "../agent/problems.js";
 
 const COLUMNS = [
   ["Agent", (agent) => agentLink(agent.name)],
@@ -17,12 +18,6 @@ const COLUMNS = [
 ];
 
 export const listWorkers = () => (me.tenant ? [] : list("workers"));
-
-export function configProblems(workers) {
-  const problems = new Set(workers.flatMap((worker) => (worker.status === "alive" ? worker.problems : [])));
-  const lines = [...problems].map((problem) => h("code", problem));
-  return lines.length > 0 && notice("warn", "The config folder has problems", ...lines);
-}
 
 export default function agents(page) {
   const advice = withCode("Write instructions in `config/agents/NAME.md`, and start a worker.");

@@ -6,8 +6,9 @@ import { h } from "../lib/dom.js";
 import { NONE, compact, count, dollars, duration, plural } from "../lib/format.js";
 import { link } from "../lib/links.js";
 import { href } from "../lib/page.js";
-import { badge, card, empty, figures, heading, meter, notice, table, tabs, when } from "../lib/parts.js";
-import { configProblems, listWorkers } from "./agents.js";
+import { badge, card, empty, figures, heading, meter, notice, table, tabs, when, withCode } from "../lib/parts.js";
+import { alive, configProblems } from "../agent/problems.js";
+import { listWorkers } from "./agents.js";
 import { PERIODS, failures } from "./failures.js";
 
 export default function overview(page) {
@@ -29,19 +30,16 @@ export default function overview(page) {
   page.show(load, view, 5000);
 }
 
-const alive = (workers) => workers.filter((worker) => worker.status === "alive");
+const endedIn = (total) => total.succeeded + total.failed + total.cancelled;
 const sum = (items, name) => items.reduce((total, item) => total + item[name], 0);
 
 function warnings({ total, queues }, workers) {
-  const isQuiet = !queues.length && !(total.succeeded + total.failed + total.cancelled);
+  const isQuiet = !queues.length && !endedIn(total);
   const stalled = sum(queues, "stalled");
-  const playground = h("a", { href: href("agents") }, "try an agent in the playground");
+  const playground = link("try an agent in the playground", "agents");
   return [
     !me.tenant && !alive(workers).length
-      ? notice("warn", "No worker is running", [
-          "Jobs wait until you start one: ",
-          h("code", "taskhand worker"),
-        ])
+      ? notice("warn", "No worker is running", withCode("Jobs wait until you start one: `taskhand worker`"))
       : isQuiet && notice("active", "No jobs in this period", ["Choose a longer one, or ", playground, "."]),
     stalled > 0 &&
       notice("bad", `${plural(stalled, "job")} stalled`, [
@@ -58,7 +56,7 @@ const noFailures = ({ failed }) =>
     : empty("No failed jobs in this period");
 
 function headline({ total, queues }) {
-  const ended = total.succeeded + total.failed + total.cancelled;
+  const ended = endedIn(total);
   const share = ended
     ? `${Number(((100 * total.failed) / ended).toPrecision(2))}% of those that ended`
     : NONE;
