@@ -1,6 +1,7 @@
 """Uploading a batch, following it, opening its results, and an eval's page."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -66,6 +67,7 @@ def test_a_file_is_seen_and_mended_before_it_runs_and_its_rows_are_shown(page, s
     stack.model.script = taxed
     file = tmp_path / "<b>é.csv"
     file.write_text("item;price\ncafé;2,50\ntea;1\n" + "milk;n/a\n" * 5, "mac_roman")
+    os.utime(file, (file.stat().st_mtime - 60,) * 2)  # Chromium misses a change within a second
     choose(page, stack, file, "taxer")
     expect(page.get_by_role("alert")).to_contain_text(
         re.compile("line 2 .* not UTF-8.* choose its “Encoding”")
