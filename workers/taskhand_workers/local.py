@@ -220,9 +220,7 @@ async def _answer(host: Host, job: WholeJob, asked: JsonObject, hooks: Hooks) ->
         message = (
             f'Nobody is here to answer "{asked["question"]}". Use a terminal, or give `run` an `answer`.'
         )
-        await host.store.write(
-            lambda tx: lifecycle.fail(tx, tx.job(job.id), "unanswered", message), job_id=job.id
-        )
+        await host.store.write_job(job.id, partial(lifecycle.fail, code="unanswered", message=message))
         return
     given = hooks.answer(asked["question"], asked["schema"])
     value = answers.read(asked["schema"], values.store(Any, given))

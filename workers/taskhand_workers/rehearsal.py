@@ -39,7 +39,7 @@ async def move_on(host: Host, root_id: str, script: Rehearsal) -> None:
     due_at, job_id = min(timed)
     assert isinstance(host.store.dialect, Sqlite)
     host.store.dialect.skip_to(due_at)
-    await host.store.write(lambda tx: recovery.attend(tx, tx.job(job_id)), job_id=job_id)
+    await host.store.write_job(job_id, recovery.attend)
 
 
 async def verify(host: Host) -> None:

@@ -136,8 +136,7 @@ async def update_state(
     api: Services, conversation_id: str, spec: AgentSpec | None, change: Callable[[JsonObject], JsonObject]
 ) -> JsonObject:
     def apply(tx: Transaction, conversation: ConversationRow) -> JsonObject:
-        tx.flush()
-        state = change(state_of(conversations.get(tx.connection, conversation_id), spec))
+        state = change(state_of(tx.read(conversations.get, conversation_id), spec))
         conversations.check_state(spec, state)
         conversations.set_state(tx, conversation, state, version=conversation.state_version)
         return state

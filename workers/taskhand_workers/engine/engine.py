@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -115,7 +115,7 @@ class Engine:
 
     async def _claim_and_run(self, job_id: str, slot: _Slot) -> Outcome:
         if self.host.draining:
-            await self._if_present(job_id, partial(recovery.resend, before=float("inf")))
+            await self.host.store.write_job(job_id, partial(recovery.resend, before=float("inf")))
             return Outcome("ignored", "draining")
         claim = await self.host.store.write(
             partial(runs.claim, job_id=job_id, worker_id=self.host.worker_id), job_id=job_id
@@ -142,13 +142,8 @@ class Engine:
         return outcome
 
     def cancel(self, job_id: str, message: str) -> None:
-        self.tasks.start(self._if_present(job_id, partial(lifecycle.cancel, message=message)))
+        self.tasks.start(self.host.store.write_job(job_id, partial(lifecycle.cancel, message=message)))
         self.host.lease.renew_now()
-
-    def _if_present(self, job_id: str, entry: runs.Entry) -> Awaitable[Any]:
-        return self.host.store.write(
-            lambda tx: tx.has_job(job_id) and entry(tx, tx.job(job_id)), job_id=job_id
-        )
 
     async def drain(self) -> None:
         """Begin no step, let those in flight finish within the grace period, and hand every job back."""
@@ -216,7 +211,7 @@ class Engine:
         self._left_at = {job_id: at for job_id, at in self._left_at.items() if at >= began}
         for job_id in beat.held.keys() - self._slots.keys() - self._left_at.keys():
             rescue = partial(recovery.rescue, epoch=beat.held[job_id])
-            self.tasks.start(self._if_present(job_id, rescue))
+            self.tasks.start(self.host.store.write_job(job_id, rescue))
         if not self.host.draining:
             self._registration.on_beat(beat)
             self._hooks.follow(stopped=beat.stopped_agents, busy={slot.agent for slot in self._all_slots()})

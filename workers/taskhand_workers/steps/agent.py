@@ -149,9 +149,7 @@ async def _spawn(run: Run, key: str, spec: str | AgentSpec, input: Any, options:
 def _add_to_tree(
     tx: Transaction, parent: JobRow, *, key: str, child: NewJob, tries: int, eager: bool
 ) -> bool:
-    root = parent
-    while root.parent_id is not None:
-        root = tx.job(root.parent_id)
+    root = tx.root(parent)
     if root.descendants >= MAX_DESCENDANTS:
         # Not a tool error: thousands of jobs would each pay for more rounds to be told so.
         message = (

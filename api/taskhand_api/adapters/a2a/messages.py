@@ -102,8 +102,7 @@ class Arrival:
         spec, content = await self._api.catalog.pinned(task.job.spec_hash), _joined(self._values)
 
         def deliver(tx: Transaction, job: JobRow) -> None:
-            tx.flush()
-            if tasks.has_received(tx.connection, task.job, self._key):
+            if tx.read(tasks.has_received, task.job, self._key):
                 return
             if job.finished_at is not None or job.attempt != task.job.attempt:
                 raise UnsupportedOperationError(

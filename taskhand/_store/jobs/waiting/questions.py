@@ -112,10 +112,7 @@ def _answered_before(tx: Transaction, message: Message) -> WholeJob | None:
             "This Idempotency-Key was used with another body. Use a new key for a new message.",
             code="idempotency_conflict",
         )
-    job = reading.get(tx.connection, earlier.job_id)
-    while job.parent_id is not None:
-        job = reading.get(tx.connection, job.parent_id)
-    return job
+    return tx.read(reading.get, tx.root(tx.job(earlier.job_id)).id)
 
 
 def _oldest_open(connection: sa.Connection, conversation_id: str, job_id: str, now: float) -> WaitRow | None:

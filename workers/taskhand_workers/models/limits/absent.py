@@ -2,11 +2,10 @@
 
 import asyncio
 from collections.abc import Sequence
-from functools import partial
 
 import sqlalchemy as sa
 
-from taskhand._store import Store, Transaction
+from taskhand._store import Store
 from taskhand._store.db.tables.jobs import JOB
 from taskhand._store.jobs import lifecycle
 
@@ -24,9 +23,4 @@ class AbsentJobs:
         return await self._store.read(lambda connection: set(connection.scalars(query)))
 
     async def wake(self, job_ids: Sequence[str]) -> None:
-        await asyncio.gather(*(self._store.write(partial(_wake, job_id=id), job_id=id) for id in job_ids))
-
-
-def _wake(tx: Transaction, job_id: str) -> None:
-    if tx.has_job(job_id):
-        lifecycle.wake(tx, tx.job(job_id))
+        await asyncio.gather(*(self._store.write_job(id, lifecycle.wake) for id in job_ids))
