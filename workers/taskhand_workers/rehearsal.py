@@ -76,7 +76,7 @@ def _give(tx: Transaction, given: list[tuple[WaitRow, Any]]) -> None:
     for wait, value in given:
         if wait.kind == "signal":
             waits.send_signal(tx, tx.job(wait.job_id), wait.name, value)
-        elif wait.expires_at is None or wait.expires_at > tx.now:
+        elif wait.is_open(tx.now):
             waits.answer(tx, wait.id, value)
 
 

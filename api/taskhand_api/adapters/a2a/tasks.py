@@ -146,10 +146,7 @@ def page(
 def _state(now: float) -> sa.ColumnElement[str]:
     # Of a conversation's unfinished turns, only the one that has started can have asked.
     asks = sa.exists().where(
-        WAIT.c.conversation_id == JOB.c.conversation_id,
-        WAIT.c.kind == "question",
-        WAIT.c.status == "open",
-        WAIT.c.expires_at.is_(None) | (WAIT.c.expires_at > now),
+        WAIT.c.conversation_id == JOB.c.conversation_id, questions.with_status("open", now)
     )
     return sa.case(
         *((JOB.c.status == status, state) for status, state in a2a.FINAL_STATES.items()),

@@ -128,7 +128,5 @@ async def _answer(thread: Thread, question: WaitRow, entry: ag.ResumeEntry, turn
 
 def _abandon(tx: Transaction, question_id: str, turn_id: str) -> None:
     """A turn cannot go on without its answer, unless the time for that is up."""
-    tx.flush()
-    question = waits.get_question(tx.connection, question_id)
-    if question.status == "open" and (question.expires_at is None or question.expires_at > tx.now):
+    if tx.read(waits.get_question, question_id).is_open(tx.now):
         lifecycle.cancel(tx, tx.job(turn_id), "The user declined to answer its question.")

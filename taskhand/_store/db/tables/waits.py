@@ -36,6 +36,10 @@ class WaitRow:
     created_at: float
     expires_at: float | None = None
 
+    def is_open(self, now: float) -> bool:
+        """Its time is up before any worker has looked at it."""
+        return self.status == "open" and (self.expires_at is None or self.expires_at > now)
+
 
 WAIT = table(
     "wait",

@@ -44,9 +44,9 @@ def page(
     limit: int,
 ) -> paging.Page[WaitRow]:
     """Oldest first."""
-    query = sa.select(WAIT).where(_with_status(status, now), *filters(WAIT, conversation_id=conversation_id))
+    query = sa.select(WAIT).where(with_status(status, now), *filters(WAIT, conversation_id=conversation_id))
     if job is not None:
-        query = query.where(_asked_within(job.conversation_id, job.id, _with_status(status, now)))
+        query = query.where(_asked_within(job.conversation_id, job.id, with_status(status, now)))
     if agents is not None:
         own = CONVERSATION.c.id == WAIT.c.conversation_id
         query = query.where(sa.exists().where(own, CONVERSATION.c.agent.in_(agents)))
@@ -116,11 +116,11 @@ def _answered_before(tx: Transaction, message: Message) -> WholeJob | None:
 
 
 def _oldest_open(connection: sa.Connection, conversation_id: str, job_id: str, now: float) -> WaitRow | None:
-    query = sa.select(WAIT).where(_asked_within(conversation_id, job_id, _with_status("open", now)))
+    query = sa.select(WAIT).where(_asked_within(conversation_id, job_id, with_status("open", now)))
     return first_record(WaitRow, connection.execute(query.order_by(WAIT.c.id).limit(1)))
 
 
-def _with_status(status: str, now: float) -> sa.ColumnElement[bool]:
+def with_status(status: str, now: float) -> sa.ColumnElement[bool]:
     """A question's time is up before any worker has looked at it."""
     if status == "open":
         in_time = WAIT.c.expires_at.is_(None) | (WAIT.c.expires_at > now)

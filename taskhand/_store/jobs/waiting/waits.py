@@ -158,7 +158,7 @@ def get_question(connection: sa.Connection, question_id: str) -> WaitRow:
 def answer(tx: Transaction, question_id: str, value: Any) -> None:
     """The write must lock the question's conversation."""
     wait = tx.read(get_question, question_id)
-    if wait.status != "open" or (wait.expires_at is not None and wait.expires_at <= tx.now):
+    if not wait.is_open(tx.now):
         status = "expired" if wait.status == "open" else wait.status
         raise ConflictError(f"The question is already {status}.", code="already_answered")
     _check_size(value, "An answer")
