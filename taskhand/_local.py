@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -17,7 +17,7 @@ from taskhand._core import jsonio, validation, values
 from taskhand._core.chat.messages import read_history
 from taskhand._core.jsonio import JsonObject, Message
 from taskhand._core.schemas.jobs import Event, Job, JobRequest
-from taskhand._core.settings import Settings, load_settings
+from taskhand._core.settings import Settings, isolated, load_settings
 from taskhand._core.spec import ModelSpec
 from taskhand._tools import Tool
 from taskhand.errors import InvalidInputError
@@ -39,22 +39,22 @@ class Rehearsal:
 class Hooks:
     """What the caller of `run` puts around the engine."""
 
-    tools: Sequence[str]
-    files: Sequence[Path]
-    output_dir: Path | None
-    history: Sequence[Message]
-    rehearsal: Rehearsal | None
-    state: JsonObject | None
-    model: ModelSpec | None
+    tools: Sequence[str] = ()
+    files: Sequence[Path] = ()
+    output_dir: Path | None = None
+    history: Sequence[Message] = ()
+    rehearsal: Rehearsal | None = None
+    state: JsonObject | None = None
+    model: ModelSpec | None = None
     """In a replay, stands in for the model of every agent."""
-    replace_tool: Callable[[Tool], Tool] | None
+    replace_tool: Callable[[Tool], Tool] | None = None
     """In a replay, is given each tool just before it is called, and gives the one to call instead."""
-    end_wait: Callable[[str, JsonObject], JsonObject | None] | None
+    end_wait: Callable[[str, JsonObject], JsonObject | None] | None = None
     """In a replay, is given each wait's kind and arguments, and gives its `output` or `error` if it ended."""
-    approve: Callable[[str, JsonObject], bool] | None
-    answer: Callable[[str, JsonObject], Any] | None
-    on_event: Callable[[Event], None] | None
-    on_failure: Callable[[JsonObject], None] | None
+    approve: Callable[[str, JsonObject], bool] | None = None
+    answer: Callable[[str, JsonObject], Any] | None = None
+    on_event: Callable[[Event], None] | None = None
+    on_failure: Callable[[JsonObject], None] | None = None
     """Is given the error of each step that failed, after its event."""
 
 
@@ -75,11 +75,7 @@ def run(
     answer: Callable[[str, JsonObject], Any] | None = None,
     on_event: Callable[[Event], None] | None = None,
     keep: bool = True,
-    _rehearsal: Rehearsal | None = None,
-    _model: ModelSpec | None = None,
-    _replace_tool: Callable[[Tool], Tool] | None = None,
-    _on_failure: Callable[[JsonObject], None] | None = None,
-    _end_wait: Callable[[str, JsonObject], JsonObject | None] | None = None,
+    _hooks: Hooks | None = None,
     **fields: Any,
 ) -> Job:
     """Run an agent in this process, and give the job once it has ended, even if it failed.
@@ -112,28 +108,22 @@ def run(
             Path(output_dir).mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InvalidInputError(f"cannot make the folder {output_dir}: {error.strerror}") from error
-    hooks = Hooks(
+    hooks = replace(
+        _hooks or Hooks(),
         tools=tools,
         files=[Path(file) for file in files],
         output_dir=None if output_dir is None else Path(output_dir),
-        rehearsal=_rehearsal,
         history=read_history(list(history)),
         state=state,
-        model=_model,
-        replace_tool=_replace_tool,
-        end_wait=_end_wait,
         approve=approve,
         answer=answer,
         on_event=on_event,
-        on_failure=_on_failure,
     )
     with ExitStack() as cleanup:
         if not keep:
-            scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="taskhand-")))
-            settings = settings.model_copy(
-                update={"data_dir": scratch, "database_url": None, "redis_url": None, "files_url": None}
-            )
-        if _rehearsal is not None:  # its clock skips, and the reaper must not take that for a dead worker
+            scratch = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="taskhand-"))
+            settings = isolated(settings, Path(scratch))
+        if hooks.rehearsal:  # its clock skips, and the reaper must not take that for a dead worker
             settings = settings.model_copy(update={"lease_seconds": 86400})
         run_job = resolve_name("taskhand_workers.local:run_job")
         work: Coroutine[Any, Any, Job] = run_job(settings, request, hooks)

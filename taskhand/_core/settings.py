@@ -125,6 +125,13 @@ def load_settings(**flags: Any) -> Settings:
     return _read_settings(flags)
 
 
+def isolated(settings: Settings, folder: Path, **more: Any) -> Settings:
+    """With its data in this folder, and on none of the user's own servers."""
+    database_url = f"sqlite:///{folder.absolute()}/taskhand.db"
+    own = {"data_dir": folder, "database_url": database_url, "redis_url": None, "files_url": None}
+    return settings.model_copy(update=own | more)
+
+
 def fault_at_start(config: Path) -> str | None:
     """What would stop a process that started now on this config folder, as after a bad edit."""
     try:

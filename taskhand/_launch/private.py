@@ -5,20 +5,12 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from taskhand._core.settings import Settings
+from taskhand._core.settings import Settings, isolated
 from taskhand._launch.embedded import advertised_redis
 from taskhand._launch.ports import LOOPBACK, free_port, is_listening, local_url
 from taskhand._launch.supervisor import Part, Stopped, Supervisor
 from taskhand.client import Client
-
-
-def isolated(settings: Settings, folder: Path, **more: Any) -> Settings:
-    """With its data in this folder, and on none of the user's own servers."""
-    database_url = f"sqlite:///{folder.absolute()}/taskhand.db"
-    own = {"data_dir": folder, "database_url": database_url, "redis_url": None, "files_url": None}
-    return settings.model_copy(update=own | more)
 
 
 @contextmanager

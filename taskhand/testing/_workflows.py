@@ -6,7 +6,7 @@ from typing import Any
 from taskhand._agent import Agent
 from taskhand._core.schemas.jobs import Job
 from taskhand._core.spec import ModelSpec
-from taskhand._local import Rehearsal, run
+from taskhand._local import Hooks, Rehearsal, run
 from taskhand._workflow import agent_of
 from taskhand.errors import InvalidInputError
 from taskhand.testing._server import Script, ScriptedModel
@@ -46,7 +46,7 @@ def check_replay(
     name = workflow if isinstance(workflow, str) else str(own[0].name)
     with ScriptedModel(replies) as server:
         model = ModelSpec(model_name="replay", base_url=server.base_url)
-        job = run(name, input, keep=False, _model=model, _rehearsal=rehearsal, **options)
+        job = run(name, input, keep=False, _hooks=Hooks(model=model, rehearsal=rehearsal), **options)
         if job.error is not None and not may_fail:
             raise AssertionError(f'"{name}" failed with {job.error.code}: {job.error.message}')
     return job

@@ -7,7 +7,7 @@ from typing import Any
 from taskhand._core.jsonio import JsonObject, dumps
 from taskhand._core.schemas.jobs import Job
 from taskhand._core.spec import ModelSpec
-from taskhand._local import run
+from taskhand._local import Hooks, run
 from taskhand._tools import Tool
 from taskhand.errors import ToolError
 from taskhand.testing._server import Script, ScriptedModel
@@ -81,9 +81,8 @@ def replay(
 
     with ScriptedModel(replies) as server:
         model = ModelSpec(model_name="replay", base_url=server.base_url)
-        job = run(
-            agent, input, keep=False, _model=model, _replace_tool=stand_in, _end_wait=end_wait, **options
-        )
+        hooks = Hooks(model=model, replace_tool=stand_in, end_wait=end_wait)
+        job = run(agent, input, keep=False, _hooks=hooks, **options)
         if surprises:
             raise AssertionError("\n".join(surprises))
     return job

@@ -15,9 +15,8 @@ from rich.console import Console
 
 from taskhand._cli.display.tour import EXAMPLES, run_examples
 from taskhand._cli.local.serve import API_PORT, FLOWER_PORT, PORT, prepare
-from taskhand._core.settings import DOTENV, Settings
+from taskhand._core.settings import DOTENV, Settings, isolated
 from taskhand._launch.ports import LOOPBACK, free_port, require_free
-from taskhand._launch.private import isolated
 from taskhand._launch.system import running_system
 from taskhand._loading import example_config, load_project
 from taskhand.client import Client

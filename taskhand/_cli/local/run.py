@@ -65,7 +65,7 @@ def run(
         approve=_ask if sys.stdin.isatty() else None,
         answer=_answer if sys.stdin.isatty() else None,
         on_event=_show_progress,
-        _on_failure=_show_failure,
+        _hooks=local.Hooks(on_failure=_show_failure),
         input_file=input_file and _in_safe_folder(input_file, settings.safe_dir),
         encoding=encoding if encoded else None,
         **options,
