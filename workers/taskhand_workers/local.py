@@ -16,6 +16,7 @@ from taskhand._core import tenancy, values
 from taskhand._core.files import copies, media
 from taskhand._core.files.encodings import encoded_part
 from taskhand._core.jobs import answers
+from taskhand._core.jobs.waiting import recorded_arguments
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.messaging import broker
 from taskhand._core.messaging.notices import Doorbell, Outbox
@@ -209,10 +210,10 @@ async def _watch(host: Host, job: WholeJob, hooks: Hooks, news: asyncio.Event) -
 
 
 async def _report_failure(host: Host, event: JsonObject, hooks: Hooks) -> None:
-    if hooks.on_failure and (
-        error := await host.read(steps.error_of, event["job_id"], event["data"]["step"])
-    ):
-        hooks.on_failure(error)
+    if hooks.on_failure is not None:
+        step = await host.read(steps.find, event["job_id"], event["data"]["step"])
+        if step is not None and step.error:
+            hooks.on_failure(step.error)
 
 
 async def _answer(host: Host, job: WholeJob, asked: JsonObject, hooks: Hooks) -> None:
@@ -232,12 +233,8 @@ async def _end_as_recorded(host: Host, wait: WaitRow, seen: set[str], hooks: Hoo
     assert hooks.end_wait is not None
     if wait.id not in seen:
         seen.add(wait.id)
-        arguments: JsonObject = {
-            "sleep": {},
-            "signal": {"name": wait.name},
-            "question": {"question": wait.question},
-        }
-        if (ending := hooks.end_wait(wait.kind, arguments[wait.kind])) is not None:
+        arguments = recorded_arguments(wait.kind, wait.name, wait.question)
+        if (ending := hooks.end_wait(wait.kind, arguments)) is not None:
             await host.store.write(partial(waits.end_early, wait=wait, **ending), job_id=wait.job_id)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from taskhand._core import tenancy
 from taskhand._core.jobs import step_keys
+from taskhand._core.jobs.waiting import recorded_arguments
 from taskhand._core.jsonio import JsonObject, Message, as_text, parse
 from taskhand._core.schemas.jobs import FINAL_STATUSES, Job, Step
 from taskhand.client import Client
@@ -131,16 +132,12 @@ def _record(client: Client, job: Job, replies: list[str], calls: list[str]) -> N
 
 
 def _wait(step: Step) -> str:
-    arguments = {
-        "sleep": {},
-        "signal": {"name": step.name},
-        "question": {"question": step.input.get("question")},
-    }
+    arguments = recorded_arguments(step.kind, step.name, step.input.get("question"))
     outcome = f"result={_literal(step.output)}"
     if step.error is not None:
         is_late = step.error.code == "wait_timeout"
         outcome = f"error={_literal(step.error.message)}" if is_late else "cancelled=True"
-    return f"ToolCall({step.kind!r}, {_literal(arguments[step.kind])}, {outcome})"
+    return f"ToolCall({step.kind!r}, {_literal(arguments)}, {outcome})"
 
 
 def _reply(message: Message) -> str:

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from taskhand._core.jsonio import JsonObject
+
 WaitingOn = Literal[
     "worker", "run_at", "turn", "agent_stopped",
     "approval", "question", "signal", "children", "sleep",
@@ -12,3 +14,10 @@ BEFORE_A_RUN: tuple[WaitingOn, ...] = ("worker", "run_at", "turn", "agent_stoppe
 """A run asked for every other wait, so waking the job ends it."""
 FOR_NEWS: tuple[WaitingOn, ...] = ("approval", "question", "signal", "children", "sleep")
 """Part of the job's own work, and no hindrance. A job with several shows the first."""
+
+
+def recorded_arguments(kind: str, name: str, question: str | None) -> JsonObject:
+    """What a replay knows a wait by. Users' exported tests hold these."""
+    if kind == "question":
+        return {"question": question}
+    return {"name": name} if kind == "signal" else {}

@@ -122,12 +122,6 @@ def outcome_text(step: StepRow) -> str:
     return f"{'Outcome unknown' if step.status == 'unknown' else 'Error'}: {step.failure['message']}"
 
 
-def error_of(connection: sa.Connection, job_id: str, key: str) -> JsonObject | None:
-    query = sa.select(STEP.c.error).where(STEP.c.job_id == job_id, STEP.c.key == key)
-    error: JsonObject | None = connection.scalar(query)
-    return error
-
-
 def usage_of(job: JobRow) -> JsonObject:
     return {name: getattr(job, name) for name in NO_USAGE}
 
