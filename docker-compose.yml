@@ -26,7 +26,7 @@ services:
     ports: ["127.0.0.1:8000:8000"]
     volumes: ["./config:/app/config:ro", "safe:/app/safe", "files:/app/.taskhand/files"]
     healthcheck:
-      test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/readyz')"]
+      test: [CMD, python, -c, "import urllib.request as u; u.build_opener(u.ProxyHandler({})).open('http://127.0.0.1:8000/readyz')"]
       interval: 10s
       timeout: 5s
       start_period: 30s
@@ -56,7 +56,7 @@ services:
       TASKHAND_FLOWER_AUTH: ${TASKHAND_FLOWER_AUTH:?run taskhand init to write .env}
     ports: ["127.0.0.1:5555:5555"]
     healthcheck:
-      test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:5555/healthcheck')"]
+      test: [CMD, python, -c, "import urllib.request as u; u.build_opener(u.ProxyHandler({})).open('http://127.0.0.1:5555/healthcheck')"]
       interval: 10s
       timeout: 5s
       start_period: 30s

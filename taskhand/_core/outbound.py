@@ -1,4 +1,4 @@
-"""The guard on requests to addresses that users or models choose."""
+"""The guard on requests to addresses that users or models choose, and which requests take a proxy."""
 
 import ipaddress
 import socket
@@ -91,6 +91,18 @@ async def resolve_public(
     return found
 
 
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+def httpx_mounts(host: str | None) -> dict[str, None]:
+    """For httpx2, which reads the same variables as `proxy_for`, and makes no exception of loopback."""
+    return dict.fromkeys(("all://", "http://", "https://")) if is_loopback(host) else {}
+
+
 def proxy_for(url: "URL") -> "URL | None":
     """By HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY. It may hold a password."""
     from urllib.request import getproxies, proxy_bypass
@@ -98,7 +110,8 @@ def proxy_for(url: "URL") -> "URL | None":
     from yarl import URL
 
     proxies = getproxies()
-    if not (address := proxies.get(url.scheme) or proxies.get("all")):
+    # A proxy would look for loopback on its own machine, and read the key on the way.
+    if is_loopback(url.host) or not (address := proxies.get(url.scheme) or proxies.get("all")):
         return None
     # NO_PROXY may list networks, such as 10.0.0.0/8, and `proxy_bypass` knows only names.
     for entry in proxies.get("no", "").split(","):

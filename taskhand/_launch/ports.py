@@ -1,22 +1,15 @@
 """TCP ports on this machine."""
 
 import errno
-import ipaddress
 import secrets
 import socket
 
+from taskhand._core.outbound import is_loopback
 from taskhand.errors import ConfigError
 
 LOOPBACK = "127.0.0.1"
 # Below the ports of outgoing connections, one of which could take ours before its server starts or restarts.
 _SPARE_PORTS = range(20_000, 32_000)
-
-
-def is_loopback(host: str | None) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
-    except ValueError:
-        return False
 
 
 def require_key_beyond_loopback(host: str, admin_key: str | None) -> None:

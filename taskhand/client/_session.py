@@ -16,7 +16,7 @@ from pydantic import BaseModel
 from pydantic_core import to_json, to_jsonable_python
 
 from taskhand import __version__, errors
-from taskhand._core import tenancy, values
+from taskhand._core import outbound, tenancy, values
 from taskhand._core.jsonio import JsonObject, loads
 from taskhand.client._wire import Wire
 from taskhand.errors import ConfigError, InvalidInputError, TaskhandError, UnavailableError
@@ -108,6 +108,7 @@ class Session:
         self.wire = wire(
             base_url=address,
             headers=headers,
+            mounts=outbound.httpx_mounts(address.host),
             # Every wait and stream holds a connection. Idle ones are dropped before the server drops them.
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=2),
         )

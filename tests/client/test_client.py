@@ -2,14 +2,16 @@
 
 import asyncio
 import re
+from contextlib import suppress
 
 import pytest
 from pydantic import BaseModel
 
 from harness import eventually
 from harness.docs import ROOT
+from harness.receiver import Receiver
 from taskhand import AsyncClient, Client, ConflictError, InvalidInputError, JobFailedError, NotFoundError
-from taskhand.errors import ForbiddenError, UnauthorizedError
+from taskhand.errors import ForbiddenError, TaskhandError, UnauthorizedError
 from taskhand.testing import Gate, call, http_error, say
 
 TRIAGE = {"category": "billing", "urgency": "high", "summary": "Charged twice"}
@@ -208,3 +210,15 @@ def test_a_batch_is_made_once_and_outlasts_a_wait(client, model, tmp_path):
         client.batches.wait(again.id, wait_seconds=0)
     gate.release()
     assert client.batches.wait(first.id).counts.succeeded == 1
+
+
+@pytest.mark.parametrize("variable", ["http_proxy", "all_proxy"])
+def test_a_key_for_loopback_never_goes_to_a_proxy(client, monkeypatch, variable):
+    with Receiver() as proxy:
+        monkeypatch.setenv(variable, proxy.url)
+        monkeypatch.setenv("no_proxy", "")
+        with Client() as direct:
+            assert direct.agents() == client.agents()
+        with Client("http://api.test", retry_seconds=0) as far, suppress(TaskhandError, ValueError):
+            far.submit("clerk", "hello")
+        assert proxy.gets + proxy.posted_to == ["http://api.test/v1/jobs"]

@@ -13,8 +13,12 @@ import pytest
 from harness.forking import ForkedChild
 from harness.waiting import PATIENCE_SECONDS, eventually
 from taskhand._launch.child import TASKHAND, Child
+from taskhand._launch.ports import free_port
 
 PERSONAL_PREFIXES = ("TASKHAND_", "OPENAI_", "ANTHROPIC_", "OTEL_", "FLOWER_", "CELERY_")
+
+DEAD_PROXY = {"http_proxy": f"http://127.0.0.1:{free_port()}", "NO_PROXY": None, "no_proxy": None}
+"""For an `env` in which whatever is sent to loopback by way of a proxy fails."""
 
 _open = weakref.WeakSet()
 _recently_closed = []

@@ -16,6 +16,7 @@ from dotenv import dotenv_values
 
 from harness import Process, clean_environment, eventually, free_port, write_files
 from harness.docs import ROOT
+from harness.process import DEAD_PROXY
 from taskhand import Client
 from taskhand._core.settings import Settings
 from taskhand._launch.supervisor import EXIT_SECONDS
@@ -91,7 +92,7 @@ def test_its_services_become_healthy_and_run_a_job(project, services, postgres_s
 
     def is_healthy(service):
         kind, *command = service["healthcheck"]["test"]
-        with start(service, command if kind == "CMD" else ["sh", "-c", *command]) as check:
+        with start(service, command if kind == "CMD" else ["sh", "-c", *command], DEAD_PROXY) as check:
             return check.wait() == 0
 
     # As in a container: the config folder is there, and .env is not.

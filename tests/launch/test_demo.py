@@ -10,7 +10,7 @@ import pytest
 
 from harness import Process, clean_environment, free_port, write_files
 from harness.docs import ROOT
-from harness.process import descendants, survivors
+from harness.process import DEAD_PROXY, descendants, survivors
 from taskhand import Client
 from taskhand._launch.stand_in import answer
 from taskhand.testing import Request, ScriptedModel, http_error
@@ -28,7 +28,7 @@ def paste_curl(process):
 
 
 def test_in_an_empty_folder_on_a_bare_machine_it_shows_results_and_keeps_serving(tmp_path):
-    with demo(tmp_path, env={"PATH": str(tmp_path)}) as process:
+    with demo(tmp_path, env={"PATH": str(tmp_path), **DEAD_PROXY}) as process:
         process.wait_for("Still serving")
         for expected in (
             "a scripted stand-in answers",

@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from taskhand._core.outbound import is_loopback
 from taskhand._core.settings import Settings
-from taskhand._launch.ports import is_loopback
 from taskhand.errors import BadRequestError, ForbiddenError, TaskhandError
 from taskhand_api.http.problems import problem
 

@@ -255,10 +255,10 @@ async def test_a_proxy_is_used_and_hides_no_private_address(settings, store, mon
 async def test_a_message_arrives_through_a_proxy(settings, store, receiver, monkeypatch):
     monkeypatch.setenv("http_proxy", receiver.url.removesuffix("/hook"))
     monkeypatch.setenv("no_proxy", "")
-    await add_job(store, webhook_url=receiver.url)
+    await add_job(store, webhook_url="http://shop.test/hook")
     async with couriers(settings, store):
         await rows(store, "delivered")
-    assert receiver.paths == {receiver.url: 1}  # as a proxy is asked: by the whole URL
+    assert receiver.paths == {"http://shop.test/hook": 1}  # as a proxy is asked: by the whole URL
 
 
 async def test_a_notice_wakes_a_courier_that_would_not_poll(settings, store, receiver, monkeypatch):

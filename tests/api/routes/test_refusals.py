@@ -9,7 +9,7 @@ from harness import Process, free_port
 from harness.problems import refused
 from harness.streams import open_socket
 from taskhand._core.jsonio import MAX_DEPTH
-from taskhand._launch.ports import is_loopback
+from taskhand._core.outbound import is_loopback
 from taskhand_api.http.bodies import MAX_BODY_BYTES
 
 JOB = {"agent": "plain", "input": "Hi", "conversation_id": "refused"}

@@ -12,7 +12,9 @@ from typing import get_args
 
 import pytest
 from httpx2 import create_ssl_context
+from yarl import URL
 
+from taskhand._core.outbound import proxy_for
 from taskhand._core.spec import ModelSpec
 from taskhand_workers.models.client import ModelClient
 from taskhand_workers.models.endpoints import openai_headers
@@ -151,22 +153,29 @@ async def test_the_path_goes_between_the_base_and_its_query(chat, end):
 async def test_the_environments_proxy_is_used_with_its_login(chat, monkeypatch):
     async with server(HELLO, b"HTTP/1.1 407 No\r\n\r\n") as (address, heads):
         monkeypatch.setenv("ALL_PROXY", f"http://ada:hunter22@{address}")
+        chat.base_url = "http://model.test/v1"
         await chat()
-        chat.base_url = chat.base_url.replace("http:", "https:")
+        chat.base_url = "https://model.test/v1"
         error = await chat.error()
     plain, tunnel = heads
-    assert plain.startswith(f"POST {chat.model.base_url}/chat/completions ")
+    assert plain.startswith("POST http://model.test/v1/chat/completions ")
     assert tunnel.startswith("CONNECT ")
     assert all("proxy-authorization: basic ywrhomh1bnrlcjiy" in head.lower() for head in heads)
     assert "sk-test" not in tunnel
     assert ("407" in error.message, "hunter22" in error.message, error.remedy) == (True, False, "fail")
 
 
-@pytest.mark.parametrize("exempt", ["*", "example.com, 127.0.0.1", "example.com,127.0.0.0/8"])
-async def test_no_proxy_exempts_a_server(chat, monkeypatch, exempt):
+@pytest.mark.parametrize("exempt", ["*", "example.com, 192.0.2.7", "example.com,192.0.2.0/24"])
+def test_no_proxy_exempts_a_server(monkeypatch, exempt):
+    monkeypatch.setenv("HTTP_PROXY", "proxy.test")
+    assert proxy_for(URL("http://192.0.2.7/v1")) == URL("http://proxy.test")
+    monkeypatch.setenv("NO_PROXY", exempt)
+    assert proxy_for(URL("http://192.0.2.7/v1")) is None
+
+
+async def test_loopback_takes_no_proxy(chat, monkeypatch):
     async with server(HELLO) as (address, heads):
         monkeypatch.setenv("HTTP_PROXY", address)
-        monkeypatch.setenv("NO_PROXY", exempt)
         assert (await chat("Direct")).message["content"] == "Direct"
     assert not heads
 

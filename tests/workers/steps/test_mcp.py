@@ -9,6 +9,7 @@ import pytest
 
 from harness import Process, Stack, eventually, free_port
 from harness.docs import examples
+from harness.process import DEAD_PROXY
 from taskhand._launch.ports import is_listening
 from taskhand.testing import ScriptedModel, call, say
 
@@ -79,7 +80,7 @@ def stack(port):
         "agents/remote.md": agent.replace("mcp:files", "mcp:web"),
         "files_server.py": SERVER,
     }
-    with Stack(config, ScriptedModel()) as stack:
+    with Stack(config, ScriptedModel(), env=DEAD_PROXY) as stack:
         yield stack.start()
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from taskhand._core import jsonio, logs
 from taskhand._core.jsonio import JsonObject
+from taskhand._core.outbound import httpx_mounts
 from taskhand._core.spelling import did_you_mean
 from taskhand._loading.servers import McpServer
 from taskhand.errors import ConfigError, ToolError
@@ -151,7 +152,8 @@ class McpConnection:
                 command=command, args=arguments, env=dict(server.env), cwd=self._folder
             )
         else:
-            http = httpx2.AsyncClient(headers=server.headers, timeout=httpx2.Timeout(30, read=None))
+            timeout, mounts = httpx2.Timeout(30, read=None), httpx_mounts(httpx2.URL(server.url).host)
+            http = httpx2.AsyncClient(headers=server.headers, timeout=timeout, mounts=mounts)
             transport = streamable_http_client(server.url, http_client=await stack.enter_async_context(http))
         client: Client = await stack.enter_async_context(mcp.Client(transport, cache=None))
         return client

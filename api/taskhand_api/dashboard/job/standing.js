@@ -23,6 +23,7 @@ const WAITS = {
   agent_error: "Its agent could not start",
   code: "Waiting for a worker that has its code",
   sandbox: "Waiting for a free interpreter",
+  process: "Waiting for a process for its tool",
 };
 
 export const waitTitle = (waitingOn) => WAITS[waitingOn] ?? `Waiting on ${waitingOn}`;
