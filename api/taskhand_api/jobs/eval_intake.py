@@ -64,8 +64,7 @@ async def work_of(api: Services, caller: Caller, options: EvalOptions) -> batch_
         # Only a worker knows the price of a model that is named here.
         for spec in (*([] if options.model else agents), *([judge] if judge else [])):
             budgets.require_price(spec)
-    workers = await api.store.read(fleet.workers, api.store.dialect)
-    live = [row for row, status, _ in workers if status == "alive"]
+    live = await api.store.read(fleet.live_workers, api.store.dialect)
     code = _scorer_code(live, options.scorer)
     specs = [spec for spec, _ in pairs]
     marks = _model_marks(live, options.model, specs)

@@ -36,9 +36,10 @@ class FleetView:
 
     @classmethod
     def read(cls, connection: sa.Connection, dialect: Dialect) -> "FleetView":
-        live = [worker for worker, status, _ in fleet.workers(connection, dialect) if status == "alive"]
         stopped = {agent.name for agent in fleet.agents(connection) if agent.stopped}
-        return cls(live, stopped, Counter(reading.load(connection, dialect)))
+        return cls(
+            fleet.live_workers(connection, dialect), stopped, Counter(reading.load(connection, dialect))
+        )
 
     def standing(self, spec: AgentSpec) -> Standing:
         name = spec.name

@@ -15,7 +15,7 @@ from taskhand._store.db import paging, scope
 from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.batches import ACTIVE, BATCH, BATCH_ROW, UNSETTLED, BatchRow, ItemRow
 from taskhand._store.db.tables.columns import filters, first_record, one_record, records
-from taskhand._store.db.tables.fleet import WORKER
+from taskhand._store.db.tables.fleet import WORKER, WorkerRow
 from taskhand._store.db.tables.jobs import JOB
 from taskhand._store.records import budgets, steps
 from taskhand._store.records.agents import fleet
@@ -131,7 +131,7 @@ def documents(connection: sa.Connection, dialect: Dialect, batches: Sequence[Bat
     found = [document(batch) for batch in batches]
     if any(batch.active or batch.status == "running" for batch in batches):
         window_of = windows(connection)
-        live = connection.execute(_LIVE.add_columns(WORKER.c.agents), {"now": dialect.now(connection)}).all()
+        live = fleet.live_workers(connection, dialect)
         for batch, shown in zip(batches, found, strict=True):
             window = window_of[batch.id]
             if batch.pause_code in holding.WAITS:
@@ -145,7 +145,7 @@ def documents(connection: sa.Connection, dialect: Dialect, batches: Sequence[Bat
     return found
 
 
-def _waiting(batch: BatchRow, window: Window, workers: Sequence[Any]) -> JsonObject:
+def _waiting(batch: BatchRow, window: Window, workers: Sequence[WorkerRow]) -> JsonObject:
     serving = [worker for worker in workers if batch.queue in worker.queues and worker.concurrency]
     if batch.status == "running" and not any(batch.agent in worker.agents for worker in serving):
         reason = f'No worker serves the queue "{batch.queue}"'

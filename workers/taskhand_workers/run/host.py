@@ -145,8 +145,9 @@ class Host:
 
         One that says so keeps the job, if only to fail it, so no job is passed round for ever.
         """
-        able = await self.read(fleet.able_workers, self.store.dialect)
-        return all(each in able and self.worker_id not in able[each] for each in work)
+        live = await self.read(fleet.live_workers, self.store.dialect)
+        able = ([one.id for one in live if one.is_able(agent, queue)] for agent, queue in work)
+        return all(ids and self.worker_id not in ids for ids in able)
 
     async def close_connections(self) -> None:
         await asyncio.gather(*(connection.close() for connection in self.mcp.values()))

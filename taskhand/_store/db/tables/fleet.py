@@ -1,8 +1,9 @@
 """Workers and the definitions that they publish."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from taskhand._core.jsonio import JsonObject
+from taskhand._core.spec import AgentSpec, version_of
 from taskhand._store.db.tables.columns import Id, table
 
 
@@ -41,7 +42,8 @@ class WorkerRow:
     concurrency: int
     agents: dict[str, str]
     """Name to spec hash."""
-    tools: dict[str, JsonObject]
+    tools: dict[str, JsonObject] = field(default_factory=dict)
+    """Large, so `fleet.live_workers` leaves it out."""
     scorers: dict[str, str] | None = None
     """Name to a fingerprint of the code. Null for a worker that is too old to run evals."""
     problems: list[str]
@@ -53,6 +55,25 @@ class WorkerRow:
     model_entries: list[str] | None = None
     code: dict[str, dict[str, str]] | None = None
     """By agent, its spec's `code`; under "", the folder's."""
+
+    def is_able(self, agent: str, queue: str) -> bool:
+        """Whether it carries the agent, in any version, and has found no fault with it."""
+        return queue in self.queues and agent in self.agents and agent not in self.agent_errors
+
+    def serves(self, spec: AgentSpec) -> bool:
+        return spec.name in self.agents or spec.queue in self.queues
+
+    def can_run(self, spec: AgentSpec, queue: str | None = None) -> bool:
+        if (queue or spec.queue) not in self.queues:
+            return False
+        if version_of(self.agents.get(spec.name, "")) == spec.version:
+            return spec.name not in self.agent_errors
+        if self.code is None or spec.name not in self.agents:
+            return False
+        has = self.code[""] | self.code[spec.name]
+        if spec.code is None:  # stored before specs recorded their code
+            return all(f"tool {tool.name}" in has for tool in spec.tools)
+        return spec.code_among(has) == spec.code
 
 
 WORKER = table("worker", WorkerRow, "id")

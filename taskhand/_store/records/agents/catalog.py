@@ -15,7 +15,7 @@ from taskhand._core.spec import AgentSpec, Pin, version_of
 from taskhand._core.spelling import did_you_mean
 from taskhand._store.db import scope
 from taskhand._store.db.database import Store
-from taskhand._store.db.tables.fleet import SPEC
+from taskhand._store.db.tables.fleet import SPEC, WorkerRow
 from taskhand._store.records.agents import fleet, versions
 from taskhand.errors import ConflictError, ForbiddenError, NotFoundError, TaskhandError, UnavailableError
 
@@ -56,7 +56,7 @@ class Catalog:
         self._listing: dict[str, AgentSpec | Unreadable] = {}
         self._traffic: dict[str, dict[str, float]] = {}
         self._hashes: dict[tuple[str, str], str] = {}
-        self._offers: list[versions.Offer] | None = None
+        self._offers: list[WorkerRow] | None = None
         self._ever_published: set[str] = set()
         self._read_at = float("-inf")
         self._changed_at = float("-inf")
@@ -163,11 +163,11 @@ class Catalog:
         self._hashes[name, version] = hash
         return await self.pinned(hash)
 
-    async def offers(self) -> list[versions.Offer]:
-        """Of the live workers, as fresh as the listing."""
+    async def offers(self) -> list[WorkerRow]:
+        """The live workers, as fresh as the listing."""
         await self.listing()
         if self._offers is None:
-            self._offers = await self._store.read(versions.offers, self._store.dialect)
+            self._offers = await self._store.read(fleet.live_workers, self._store.dialect)
         return self._offers
 
     async def _if_runnable(self, spec: AgentSpec, pin: Pin) -> AgentSpec:
@@ -199,9 +199,8 @@ class Catalog:
 
     async def _has_broken_files(self) -> bool:
         """Only whether, since a problem may quote its file."""
-        workers = await self._store.read(fleet.workers, self._store.dialect)
-        problems = (problem for row, status, _ in workers if status == "alive" for problem in row.problems)
-        return any(not _WARNING.match(problem) for problem in problems)
+        workers = await self._store.read(fleet.live_workers, self._store.dialect)
+        return any(not _WARNING.match(problem) for worker in workers for problem in worker.problems)
 
 
 def unavailable(spec: AgentSpec, pin: Pin = "named") -> TaskhandError:

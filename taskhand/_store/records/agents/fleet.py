@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import product
 from typing import Any
 
 import sqlalchemy as sa
@@ -23,6 +22,7 @@ _RENEW = WORKER.update().where(WORKER.c.id == sa.bindparam("worker"))
 _STOPPED = sa.select(AGENT.c.name).where(AGENT.c.stopped)
 _LIVE = sa.select(WORKER.c.id).where(*IS_LIVE)
 _OFFERS = _LIVE.add_columns(*WORKER.c["agents", "agent_errors", "queues"])
+_LIVE_ROWS = _LIVE.with_only_columns(*(one for one in WORKER.c if one.name != "tools")).order_by(WORKER.c.id)
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,13 +119,9 @@ def silent(connection: sa.Connection, dialect: Dialect, worker_ids: set[str | No
     return worker_ids - set(connection.scalars(among))
 
 
-def able_workers(connection: sa.Connection, dialect: Dialect) -> dict[tuple[str, str], set[str]]:
-    """By agent and queue, the live workers that carry the agent and have found no fault with it."""
-    able: dict[tuple[str, str], set[str]] = {}
-    for worker in connection.execute(_OFFERS, {"now": dialect.now(connection)}):
-        for work in product(worker.agents.keys() - worker.agent_errors.keys(), worker.queues):
-            able.setdefault(work, set()).add(worker.id)
-    return able
+def live_workers(connection: sa.Connection, dialect: Dialect) -> list[WorkerRow]:
+    """The workers that take jobs: neither silent nor draining."""
+    return records(WorkerRow, connection.execute(_LIVE_ROWS, {"now": dialect.now(connection)}))
 
 
 def has_model_entry(connection: sa.Connection, name: str) -> bool:

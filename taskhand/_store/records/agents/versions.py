@@ -4,17 +4,16 @@ import random
 import re
 import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import sqlalchemy as sa
 
 from taskhand._core.jsonio import fingerprint
-from taskhand._core.spec import VERSION_DIGITS, AgentSpec, version_of
+from taskhand._core.spec import VERSION_DIGITS, version_of
 from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.columns import filters
 from taskhand._store.db.tables.conversations import CONVERSATION
 from taskhand._store.db.tables.counters import VERSION_TOTAL
-from taskhand._store.db.tables.fleet import AGENT, SPEC, WORKER
+from taskhand._store.db.tables.fleet import AGENT, SPEC
 from taskhand._store.db.tables.jobs import JobRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.records.agents import fleet
@@ -22,36 +21,6 @@ from taskhand._store.records.agents import fleet
 _FORM = re.compile(f"[0-9a-f]{{{VERSION_DIGITS}}}")
 _SHARD = secrets.randbelow(256)
 _AMOUNTS = [column for column in VERSION_TOTAL.c if not column.primary_key]
-
-
-@dataclass(frozen=True, slots=True)
-class Offer:
-    """What a live worker can run."""
-
-    queues: list[str]
-    agents: dict[str, str]
-    agent_errors: dict[str, str]
-    code: dict[str, dict[str, str]] | None
-
-    def serves(self, spec: AgentSpec) -> bool:
-        return spec.name in self.agents or spec.queue in self.queues
-
-    def can_run(self, spec: AgentSpec, queue: str | None = None) -> bool:
-        if (queue or spec.queue) not in self.queues:
-            return False
-        if version_of(self.agents.get(spec.name, "")) == spec.version:
-            return spec.name not in self.agent_errors
-        if self.code is None or spec.name not in self.agents:
-            return False
-        has = self.code[""] | self.code[spec.name]
-        if spec.code is None:  # stored before specs recorded their code
-            return all(f"tool {tool.name}" in has for tool in spec.tools)
-        return spec.code_among(has) == spec.code
-
-
-def offers(connection: sa.Connection, dialect: Dialect) -> list[Offer]:
-    query = sa.select(*WORKER.c["queues", "agents", "agent_errors", "code"]).where(*fleet.IS_LIVE)
-    return [Offer(*row) for row in connection.execute(query, {"now": dialect.now(connection)})]
 
 
 def stored(connection: sa.Connection, dialect: Dialect, agent: str) -> dict[str, float]:
