@@ -5,6 +5,7 @@ import contextlib
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractContextManager, asynccontextmanager
+from functools import partial
 from typing import Annotated
 
 from fastapi import Depends
@@ -15,6 +16,7 @@ from taskhand._core.messaging import broker
 from taskhand._core.messaging.notices import Outbox
 from taskhand._core.settings import Settings
 from taskhand._store import Store
+from taskhand._store.db.recent import Recent
 from taskhand._store.db.tables.jobs import WholeJob
 from taskhand._store.db.tables.waits import WaitRow
 from taskhand._store.jobs import reading
@@ -26,7 +28,7 @@ from taskhand._store.records.agents import fleet
 from taskhand._store.records.agents.catalog import Catalog
 from taskhand.errors import UnavailableError
 from taskhand_api.access.keyring import Keyring
-from taskhand_api.live.fleet_view import FleetWatch
+from taskhand_api.live.fleet_view import FleetView
 from taskhand_api.live.hub import Hub
 from taskhand_api.live.repeats import Repeats
 from taskhand_api.live.streams import Streams
@@ -41,7 +43,7 @@ class Services:
         self.backlog = Backlog(self.store, settings.max_backlog)
         self.caps = Caps(self.store)
         self.keyring = Keyring(self.store, settings)
-        self.fleet = FleetWatch(self.store)
+        self.fleet = Recent(partial(self.store.read, FleetView.read, self.store.dialect))
         self.repeats = Repeats()
         self.hub = Hub(self.broker)
         self.streams = Streams(self.store, self.hub)

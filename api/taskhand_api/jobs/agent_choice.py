@@ -38,7 +38,7 @@ async def choose(api: Services, caller: Caller, request: JobRequest) -> tuple[Ag
     """The best agent, and the scores of all that the caller may use, best first."""
     specs = await _allowed_agents(api, caller)
     require_capabilities(specs.values(), request)
-    view = await api.fleet.view()
+    view = await api.fleet.get()
     standings = {name: view.standing(spec) for name, spec in specs.items()}
     scores = {name: score(spec, standings[name], request) for name, spec in specs.items()}
     asked = [

@@ -96,9 +96,9 @@ async def list_workers(
 async def _view(api: Services, caller: Caller) -> FleetView:
     if not caller.is_operator:
         own = await api.store.read(reading.load, api.store.dialect, caller.tenant)
-        return replace(await api.fleet.view(), jobs=Counter(own), hides_workers=True)
+        return replace(await api.fleet.get(), jobs=Counter(own), hides_workers=True)
     api.fleet.invalidate()
-    return await api.fleet.view()
+    return await api.fleet.get()
 
 
 def _agent(view: FleetView, spec: AgentSpec | Unreadable) -> JsonObject:

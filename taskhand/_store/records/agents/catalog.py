@@ -1,8 +1,6 @@
 """A process's view of the published agents, read again when a notice or a second says so."""
 
-import asyncio
 import re
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,11 +13,11 @@ from taskhand._core.spec import AgentSpec, Pin, version_of
 from taskhand._core.spelling import did_you_mean
 from taskhand._store.db import scope
 from taskhand._store.db.database import Store
+from taskhand._store.db.recent import Recent
 from taskhand._store.db.tables.fleet import SPEC, WorkerRow
 from taskhand._store.records.agents import fleet, versions
 from taskhand.errors import ConflictError, ForbiddenError, NotFoundError, TaskhandError, UnavailableError
 
-_FRESH_SECONDS = 1.0
 _MAX_CACHED_SPECS = 1000
 _WARNING = re.compile(r".*?:\d+: warning: ")
 _BROKEN = "A worker could not load some agent or tool files: `taskhand check` and GET /v1/workers say why."
@@ -53,17 +51,14 @@ class Catalog:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._specs: dict[str, AgentSpec] = {}
-        self._listing: dict[str, AgentSpec | Unreadable] = {}
+        self._listing = Recent(self._read)
         self._traffic: dict[str, dict[str, float]] = {}
         self._hashes: dict[tuple[str, str], str] = {}
         self._offers: list[WorkerRow] | None = None
         self._ever_published: set[str] = set()
-        self._read_at = float("-inf")
-        self._changed_at = float("-inf")
-        self._reading = asyncio.Lock()
 
     def invalidate(self) -> None:
-        self._changed_at = time.monotonic()
+        self._listing.invalidate()
 
     def remember(self, spec: AgentSpec) -> None:
         if len(self._specs) >= _MAX_CACHED_SPECS:
@@ -80,15 +75,9 @@ class Catalog:
         return {name: one for name, one in (await self.listing()).items() if isinstance(one, AgentSpec)}
 
     async def listing(self) -> Mapping[str, AgentSpec | Unreadable]:
-        since = max(self._changed_at, time.monotonic() - _FRESH_SECONDS)
-        if self._read_at < since:
-            async with self._reading:
-                if self._read_at < since:
-                    await self._read()
-        return self._listing
+        return await self._listing.get()
 
-    async def _read(self) -> None:
-        began = time.monotonic()
+    async def _read(self) -> dict[str, AgentSpec | Unreadable]:
         rows = await self._store.read(fleet.agents)
         self._hashes, self._offers, listing = {}, None, {}
         for row in rows:
@@ -97,9 +86,9 @@ class Catalog:
             if row.traffic and (most := max(row.traffic, key=row.traffic.__getitem__)) != version_of(hash):
                 hash = await self._store.read(versions.newest_hash, row.name, most) or hash
             listing[row.name] = await self._entry(row.name, row.queue, hash)
-        self._listing, self._traffic = listing, {row.name: row.traffic for row in rows if row.traffic}
+        self._traffic = {row.name: row.traffic for row in rows if row.traffic}
         self._ever_published = {row.name for row in rows}
-        self._read_at = began
+        return listing
 
     async def _entry(self, name: str, queue: str, hash: str) -> AgentSpec | Unreadable:
         try:
