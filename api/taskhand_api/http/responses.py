@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable, Mapping
+from operator import itemgetter
 from typing import Any, TypeVar
 
 from fastapi import Response
@@ -34,25 +35,27 @@ class Json(Response):
         return jsonio.dump_bytes(content)
 
 
-def page(items: Iterable[JsonObject], limit: int, ordered_by: str = "id", *, more: bool = False) -> Json:
-    """From items that go on past `limit` if there are more, unless `more` says so."""
-    data, left_off = paging.take(items, limit)
-    has_next = data and (more or left_off)
-    return Json({"data": data, "next_cursor": str(data[-1][ordered_by]) if has_next else None})
-
-
-def page_of_all(
-    items: Mapping[str, T], limit: int, cursor: str | None, render: Callable[[T], JsonObject]
+def page(
+    items: Iterable[JsonObject],
+    limit: int,
+    cursor: str | Callable[[JsonObject], str] = "id",
+    *,
+    more: bool = False,
 ) -> Json:
-    """For a list that is read whole; the cursor is the key of the last item given."""
-    keys = list(items)
-    if cursor is not None:
-        if cursor not in items:
-            message = "cursor: it is not in this list, which may have changed. Start again without it."
-            raise InvalidInputError(message, code="invalid_cursor")
-        keys = keys[keys.index(cursor) + 1 :]
-    data, more = paging.take((render(items[key]) for key in keys), limit)
-    return Json({"data": data, "next_cursor": keys[len(data) - 1] if more else None})
+    """`more` says that others follow the items. The next cursor is a field of the last, or is made of it."""
+    data, more = paging.take(items, limit, more=more)
+    cursor_of = cursor if callable(cursor) else itemgetter(cursor)
+    return Json({"data": data, "next_cursor": str(cursor_of(data[-1])) if data and more else None})
+
+
+def following(items: Mapping[str, T], cursor: str | None) -> list[T]:
+    """The rest of a list that is read whole; the cursor is the key of the last item given."""
+    if cursor is None:
+        return list(items.values())
+    if cursor not in items:
+        message = "cursor: it is not in this list, which may have changed. Start again without it."
+        raise InvalidInputError(message, code="invalid_cursor")
+    return list(items.values())[list(items).index(cursor) + 1 :]
 
 
 def _event_frame(event: JsonObject) -> bytes:

@@ -1,40 +1,32 @@
 """/v1/schedules"""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TypeVar
 
-import sqlalchemy as sa
 from fastapi import Response
 
 from taskhand._core import tenancy
 from taskhand._core.jobs.timetable import Timetable
-from taskhand._core.jsonio import JsonObject, timestamp
+from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.jobs import Job, JobRequest, Page
 from taskhand._core.schemas.schedules import Schedule, ScheduleRequest
 from taskhand._store import Transaction
-from taskhand._store.db import paging
 from taskhand._store.db.tables.schedules import ScheduleRow
 from taskhand._store.jobs import limits, requests, schedules
-from taskhand._store.records import conversations, webhooks
+from taskhand._store.records import conversations
 from taskhand._store.records.customers import webhook_urls
-from taskhand._store.records.documents import document
 from taskhand_api.access import routing
 from taskhand_api.access.auth import Caller, Reader, Submitter
 from taskhand_api.access.names import ScheduleName
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, IdempotencyKey, Limit
-from taskhand_api.http.responses import Json
+from taskhand_api.http.responses import Json, page
 from taskhand_api.jobs import control, files, intake
 from taskhand_api.services import Api, Services
 
 T = TypeVar("T")
 
-UPCOMING = 3
-
-
 router = routing.router("/v1/schedules", "schedules")
-
-_JOB_DEFAULTS = JobRequest.model_validate({}).model_dump()
 
 
 @router.put("/{name}", response_model=Schedule, responses={201: {"model": Schedule, "description": "New."}})
@@ -68,11 +60,11 @@ async def list_schedules(
     tenant, _, name = (cursor or "").rpartition("/")
     after = cursor and tenancy.qualified(tenant or caller.tenant, name)
     found, more = await api.store.read(schedules.page, agents=caller.agents, after=after, limit=limit)
-    data, left_off = paging.take(await api.store.read(_documents, found), limit)
-    if not (data and (more or left_off)):
-        return Json({"data": data, "next_cursor": None})
-    tenant, name = data[-1]["tenant"], data[-1]["name"]
-    return Json({"data": data, "next_cursor": name if tenant == caller.tenant else f"{tenant}/{name}"})
+
+    def cursor_of(last: JsonObject) -> str:
+        return f"{last['tenant']}/{last['name']}".removeprefix(f"{caller.tenant}/")
+
+    return page(await api.store.read(schedules.documents, found), limit, cursor_of, more=more)
 
 
 @router.get("/{name}", response_model=Schedule)
@@ -128,27 +120,5 @@ async def _change(
 
 
 async def _answer(api: Services, schedule: ScheduleRow, status: int = 200) -> Json:
-    [shown] = await api.store.read(_documents, [schedule])
+    [shown] = await api.store.read(schedules.documents, [schedule])
     return Json(shown, status)
-
-
-def _documents(connection: sa.Connection, found: Sequence[ScheduleRow]) -> list[JsonObject]:
-    statuses = schedules.last_job_statuses(connection, found)
-    return [_document(schedule, statuses.get(schedule.last_job_id)) for schedule in found]
-
-
-def _document(schedule: ScheduleRow, last_job_status: str | None) -> JsonObject:
-    job = _JOB_DEFAULTS | schedule.request
-    job["webhook_url"] = job["webhook_url"] and webhooks.origin(job["webhook_url"])
-    upcoming = [] if schedule.next_at is None else [schedule.next_at]
-    while 0 < len(upcoming) < UPCOMING:
-        upcoming.append(schedule.timetable.next_after(max(upcoming[-1], time.time()), upcoming[-1]))
-    derived = {"paused": not upcoming, "upcoming": list(map(timestamp, upcoming))}
-    return document(
-        Schedule,
-        schedule,
-        name=tenancy.plain(schedule.name),
-        **job,
-        **derived,
-        last_job_status=last_job_status,
-    )

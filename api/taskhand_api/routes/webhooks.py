@@ -33,8 +33,8 @@ async def list_webhooks(
 ) -> Response:
     """Newest first."""
     equal = {"status": status, "job_id": job_id, "batch_id": batch_id}
-    found = await api.store.read(webhooks.page, equal, agents=caller.agents, before=cursor, limit=limit + 1)
-    return page([_document(webhook) for webhook in found], limit)
+    found, more = await api.store.read(webhooks.page, equal, agents=caller.agents, before=cursor, limit=limit)
+    return page(map(_document, found), limit, more=more)
 
 
 @router.get("/secret", response_model=WebhookSecret)

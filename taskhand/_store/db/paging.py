@@ -42,8 +42,8 @@ def read(
     They are measured in the database, so what is left off is never loaded.
     """
     query = query.where(*scope.only(*query.columns_clause_froms))
-    size = reduce(operator.add, (_byte_length(connection, value) for value in large))
-    fitting = connection.scalar(_count_fitting(query, limit, size))
+    sizes = [_byte_length(connection, value) for value in large]
+    fitting = connection.scalar(_count_fitting(query, limit, reduce(operator.add, sizes))) if sizes else None
     # Rows may come between the two statements, so only the second can say that there are no more.
     rows = records(row, connection.execute(query.limit(fitting or limit + 1)))
     return Page(rows[:limit], more=bool(rows and fitting) or len(rows) > limit)

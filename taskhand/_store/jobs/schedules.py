@@ -1,5 +1,6 @@
 """A schedule's changes, each under its row's lock. One commit moves `next_at` on and makes the job."""
 
+import time
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
@@ -7,7 +8,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from taskhand._core import jsonio, tenancy
-from taskhand._core.schemas.schedules import ScheduleRequest, TickOutcome
+from taskhand._core.jsonio import JsonObject, timestamp
+from taskhand._core.schemas.jobs import JobRequest
+from taskhand._core.schemas.schedules import Schedule, ScheduleRequest, TickOutcome
 from taskhand._core.spec import name_in
 from taskhand._store.db import paging
 from taskhand._store.db.tables.columns import filters, first_record, one_record, records
@@ -16,8 +19,9 @@ from taskhand._store.db.tables.schedules import SCHEDULE, ScheduleRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.jobs import requests, submission
 from taskhand._store.jobs.submission import NewJob
-from taskhand._store.records import keys
+from taskhand._store.records import keys, webhooks
 from taskhand._store.records.customers import monthly
+from taskhand._store.records.documents import document
 from taskhand._store.records.files import uses
 from taskhand.errors import ConflictError, ForbiddenError, TaskhandError, TooLargeError, UnauthorizedError
 
@@ -25,6 +29,9 @@ MAX_SCHEDULES = 10_000
 """Of each tenant."""
 MAX_REQUEST_BYTES = 1024 * 1024
 RETRY_SECONDS = 10
+UPCOMING = 3
+
+_JOB_DEFAULTS = JobRequest.model_validate({}).model_dump()
 
 
 def _named(name: str) -> sa.Select[*tuple[Any, ...]]:
@@ -50,11 +57,22 @@ def page(
     return paging.read(connection, ScheduleRow, query.order_by(SCHEDULE.c.name), limit, SCHEDULE.c.request)
 
 
-def last_job_statuses(connection: sa.Connection, schedules: Collection[ScheduleRow]) -> dict[str | None, str]:
-    """By job id."""
-    ids = [schedule.last_job_id for schedule in schedules if schedule.last_job_id]
-    found = connection.execute(sa.select(JOB.c.id, JOB.c.status).where(JOB.c.id.in_(ids)))
-    return {job.id: job.status for job in found}
+def documents(connection: sa.Connection, found: Collection[ScheduleRow]) -> list[JsonObject]:
+    ids = [schedule.last_job_id for schedule in found if schedule.last_job_id]
+    last_jobs = connection.execute(sa.select(JOB.c.id, JOB.c.status).where(JOB.c.id.in_(ids)))
+    statuses = {job.id: job.status for job in last_jobs}
+    return [_document(schedule, statuses.get(schedule.last_job_id)) for schedule in found]
+
+
+def _document(schedule: ScheduleRow, last_job_status: str | None) -> JsonObject:
+    job = _JOB_DEFAULTS | schedule.request
+    job["webhook_url"] = job["webhook_url"] and webhooks.origin(job["webhook_url"])
+    upcoming = [] if schedule.next_at is None else [schedule.next_at]
+    while 0 < len(upcoming) < UPCOMING:
+        upcoming.append(schedule.timetable.next_after(max(upcoming[-1], time.time()), upcoming[-1]))
+    derived = {"paused": not upcoming, "upcoming": list(map(timestamp, upcoming))}
+    derived |= {"name": tenancy.plain(schedule.name), "last_job_status": last_job_status}
+    return document(Schedule, schedule, **job, **derived)
 
 
 def lock(tx: Transaction, name: str) -> ScheduleRow:

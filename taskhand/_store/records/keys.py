@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from taskhand._store.db.tables.columns import first_record, records
+from taskhand._store.db import paging
+from taskhand._store.db.tables.columns import first_record
 from taskhand._store.db.tables.keys import KEY, KeyRow
 from taskhand._store.db.tables.tenants import TENANT
 from taskhand._store.db.transaction import Transaction
@@ -84,7 +85,7 @@ def revoked_among(connection: sa.Connection, names: Collection[str]) -> list[str
     return list(connection.scalars(revoked))
 
 
-def page(connection: sa.Connection, *, after: str | None, limit: int) -> list[KeyRow]:
+def page(connection: sa.Connection, *, after: str | None, limit: int) -> paging.Page[KeyRow]:
     """By name."""
-    query = sa.select(KEY).where(KEY.c.name > (after or "")).order_by(KEY.c.name).limit(limit)
-    return records(KeyRow, connection.execute(query))
+    query = sa.select(KEY).where(KEY.c.name > (after or "")).order_by(KEY.c.name)
+    return paging.read(connection, KeyRow, query, limit)

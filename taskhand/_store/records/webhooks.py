@@ -16,7 +16,7 @@ from taskhand._core import outbound, tenancy
 from taskhand._core.jobs import a2a, outward
 from taskhand._core.jsonio import JsonObject, timestamp
 from taskhand._core.settings import Settings
-from taskhand._store.db import scope
+from taskhand._store.db import paging
 from taskhand._store.db.dialect import Dialect
 from taskhand._store.db.tables.batches import BATCH
 from taskhand._store.db.tables.columns import filters, one_record, records, unknown
@@ -206,13 +206,13 @@ def page(
     agents: frozenset[str] | None,
     before: str | None,
     limit: int,
-) -> list[WebhookRow]:
+) -> paging.Page[WebhookRow]:
     """Newest first, without their data. In `equal`, `None` matches anything."""
-    query = sa.select(*_SHOWN).where(*scope.only(WEBHOOK), *filters(WEBHOOK, agent=agents, **equal))
+    query = sa.select(*_SHOWN).where(*filters(WEBHOOK, agent=agents, **equal))
     if before is not None:
         query = query.where(WEBHOOK.c.id < before)
-    rows = connection.execute(query.order_by(WEBHOOK.c.id.desc()).limit(limit))
-    return [_shown(row) for row in records(WebhookRow, rows)]
+    rows, more = paging.read(connection, WebhookRow, query.order_by(WEBHOOK.c.id.desc()), limit)
+    return paging.Page([_shown(row) for row in rows], more)
 
 
 def _shown(row: WebhookRow) -> WebhookRow:

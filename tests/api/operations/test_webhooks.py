@@ -148,7 +148,7 @@ async def couriers(settings, store, count=1):
 async def rows(store, status, count=1):
     page = partial(store.read, webhooks.page, {"status": status}, agents=None, before=None, limit=1000)
     async with asyncio.timeout(60):
-        while len(found := await page()) < count:
+        while len(found := (await page()).items) < count:
             await asyncio.sleep(0.02)
     return found
 

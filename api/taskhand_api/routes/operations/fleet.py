@@ -20,7 +20,7 @@ from taskhand._store.records.documents import document
 from taskhand_api.access import routing
 from taskhand_api.access.auth import Admin, Caller, Reader
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Limit
-from taskhand_api.http.responses import Json, page_of_all
+from taskhand_api.http.responses import Json, following, page
 from taskhand_api.live.fleet_view import FleetView
 from taskhand_api.services import Api, Services
 
@@ -33,9 +33,8 @@ async def list_agents(
 ) -> Response:
     """Each with its status, load and schemas."""
     api.catalog.invalidate()
-    return page_of_all(
-        caller.among(await api.catalog.listing()), limit, cursor, partial(_agent, await _view(api, caller))
-    )
+    agents, view = caller.among(await api.catalog.listing()), await _view(api, caller)
+    return page((_agent(view, spec) for spec in following(agents, cursor)), limit, "name")
 
 
 @router.get("/agents/{name}", response_model=AgentInfo)
@@ -80,7 +79,7 @@ async def list_tools(
     for worker, status, _running in await api.store.read(fleet.workers, api.store.dialect):
         if status == "alive" and caller.agents is None and caller.is_operator:
             tools = worker.tools | tools
-    return page_of_all(dict(sorted(tools.items())), limit, cursor, _tool)
+    return page(map(_tool, following(dict(sorted(tools.items())), cursor)), limit, "name")
 
 
 @router.get("/workers", response_model=Page[WorkerInfo])
@@ -90,7 +89,7 @@ async def list_workers(
     """With their load, and the faults in their config folders."""
     caller.require_operator()
     workers = await api.store.read(fleet.workers, api.store.dialect)
-    return page_of_all({row[0].id: _worker(caller, *row) for row in workers}, limit, cursor, dict)
+    return page(following({row[0].id: _worker(caller, *row) for row in workers}, cursor), limit)
 
 
 async def _view(api: Services, caller: Caller) -> FleetView:

@@ -83,8 +83,8 @@ async def get_current_key(caller: Reader) -> Response:
 async def list_keys(api: Api, caller: Admin, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None) -> Response:
     """By name, revoked ones too."""
     caller.require_every_agent()
-    found = await api.store.read(keys.page, after=cursor, limit=limit + 1)
-    return page([document(Key, key) for key in found], limit, ordered_by="name")
+    found, more = await api.store.read(keys.page, after=cursor, limit=limit)
+    return page([document(Key, key) for key in found], limit, "name", more=more)
 
 
 @router.delete("/keys/{name}", response_model=Key)

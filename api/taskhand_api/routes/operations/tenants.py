@@ -44,8 +44,8 @@ async def list_tenants(
 ) -> Response:
     """By name, `default` too."""
     caller.require_every_agent()
-    found = await api.store.read(tenants.page, after=cursor, limit=limit + 1)
-    return page(await api.store.read(tenants.documents, api.store.dialect, found), limit, ordered_by="name")
+    found, more = await api.store.read(tenants.page, after=cursor, limit=limit)
+    return page(await api.store.read(tenants.documents, api.store.dialect, found), limit, "name", more=more)
 
 
 @router.get("/{name}", response_model=Tenant)

@@ -18,7 +18,7 @@ from taskhand.errors import InvalidInputError
 from taskhand_api.access import routing
 from taskhand_api.access.auth import Admin, Caller, Reader
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Limit
-from taskhand_api.http.responses import Json, page
+from taskhand_api.http.responses import Json, following, page
 from taskhand_api.services import Api, Services
 
 router = routing.router("/v1/agents/{name}", "versions")
@@ -31,11 +31,7 @@ async def list_versions(
     """Newest first, each with its share of new jobs, and the failures, cost and time of its jobs."""
     await _require_agent(api, caller, name)
     seen = await api.store.read(versions.stored, api.store.dialect, name)
-    if cursor is not None and cursor not in seen:
-        raise InvalidInputError(
-            "cursor: it is not in this list. Start again without it.", code="invalid_cursor"
-        )
-    rest = list(seen.items())[list(seen).index(cursor) + 1 if cursor else 0 :]
+    rest = following({version: (version, at) for version, at in seen.items()}, cursor)
     return page(await _documents(api, caller, name, rest[:limit]), limit, "version", more=len(rest) > limit)
 
 

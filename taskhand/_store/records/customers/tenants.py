@@ -8,8 +8,9 @@ import sqlalchemy as sa
 
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.tenants import Tenant
+from taskhand._store.db import paging
 from taskhand._store.db.dialect import Dialect
-from taskhand._store.db.tables.columns import first_record, one_record, records
+from taskhand._store.db.tables.columns import first_record, one_record
 from taskhand._store.db.tables.tenants import SECRET, TENANT, TenantRow
 from taskhand._store.db.transaction import Transaction
 from taskhand._store.records import counters, webhooks
@@ -28,10 +29,10 @@ def get(connection: sa.Connection, name: str) -> TenantRow:
     return one_record(TenantRow, connection.execute(_BY_NAME, {"name": name}), "tenant", name)
 
 
-def page(connection: sa.Connection, *, after: str | None, limit: int) -> list[TenantRow]:
+def page(connection: sa.Connection, *, after: str | None, limit: int) -> paging.Page[TenantRow]:
     """By name."""
-    query = sa.select(TENANT).where(TENANT.c.name > (after or "")).order_by(TENANT.c.name).limit(limit)
-    return records(TenantRow, connection.execute(query))
+    query = sa.select(TENANT).where(TENANT.c.name > (after or "")).order_by(TENANT.c.name)
+    return paging.read(connection, TenantRow, query, limit)
 
 
 def erased_among(connection: sa.Connection, names: Collection[str]) -> list[str]:
