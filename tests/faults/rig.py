@@ -88,7 +88,7 @@ class Rig(AsyncExitStack):
         return {key: step for key, step in steps.items() if step.kind != "note"}
 
     def events(self, job_id):
-        return self.api.read_now(events.of_job, job_id, 0, 1000)
+        return self.api.read_now(events.read, "job", job_id, 0, 1000)
 
 
 async def until(check):

@@ -186,7 +186,7 @@ async def _watch(host: Host, job: WholeJob, hooks: Hooks, news: asyncio.Event) -
     seen: set[str] = set()
     while True:
         news.clear()
-        page = await host.read(events.of_job, job.id, after, _PAGE_SIZE)
+        page = await host.read(events.read, "job", job.id, after, _PAGE_SIZE)
         for event in page:
             after = event["id"]
             if hooks.on_event is not None:

@@ -99,9 +99,9 @@ def _read_page(
 ) -> list[JsonObject] | None:
     """`None` if there is no event `after`: the conversation has been deleted."""
     if job is None:
-        page = events.of_conversation(connection, conversation_id, after, PAGE_SIZE)
+        page = events.read(connection, "conversation", conversation_id, after, PAGE_SIZE)
     else:
-        page = events.of_job(connection, job.id, after, PAGE_SIZE)
+        page = events.read(connection, "job", job.id, after, PAGE_SIZE)
     return None if not page and after and events.last_id(connection, conversation_id) < after else page
 
 

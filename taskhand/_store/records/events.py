@@ -42,15 +42,8 @@ _OUTPUT = sa.select(JOB.c.output).where(JOB.c.id == _ID)
 _LAST_ID = sa.select(CONVERSATION.c.events).where(CONVERSATION.c.id == _ID)
 
 
-def of_job(connection: sa.Connection, job_id: str, after: int, limit: int) -> list[JsonObject]:
-    return list(_documents(connection, "job", _read(connection, "job", job_id, after, limit).items))
-
-
-def of_conversation(
-    connection: sa.Connection, conversation_id: str, after: int, limit: int
-) -> list[JsonObject]:
-    found = _read(connection, "conversation", conversation_id, after, limit)
-    return list(_documents(connection, "conversation", found.items))
+def read(connection: sa.Connection, of: Of, id: str, after: int, limit: int) -> list[JsonObject]:
+    return list(_documents(connection, of, _read(connection, of, id, after, limit).items))
 
 
 def page(connection: sa.Connection, of: Of, id: str, after: int, limit: int) -> paging.Page[JsonObject]:

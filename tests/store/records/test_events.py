@@ -59,8 +59,7 @@ async def test_every_page_of_mixed_events_is_whole_and_in_order(store):
         whole = [(number, *event) for number, event in enumerate(own, 1)]
         for after in range(len(whole) + 1):
             limit = chance.choice([1, 2, 25])
-            read = events.of_job if of == "job" else events.of_conversation
-            assert told(store.read_now(read, id, after, limit)) == whole[after : after + limit]
+            assert told(store.read_now(events.read, of, id, after, limit)) == whole[after : after + limit]
             found, more = store.read_now(events.page, of, id, after, limit)
             assert (told(found), more) == (whole[after : after + limit], after + limit < len(whole))
     own = [seq for seq, event in enumerate(written, 1) if event[0] == job]
@@ -90,7 +89,7 @@ async def test_events_of_a_trail_keep_their_values_and_their_times(store):
         written.append((type, data, pytest.approx(at, abs=2e-6, rel=0)))
     assert [
         (event["type"], event["data"], datetime.fromisoformat(event["created_at"]).timestamp())
-        for event in store.read_now(events.of_job, job, 1, 100)
+        for event in store.read_now(events.read, "job", job, 1, 100)
     ] == written
 
 
@@ -103,7 +102,7 @@ async def test_a_reader_passes_over_nothing_that_is_written_while_it_reads(store
         def meanwhile(*_):
             asyncio.run_coroutine_threadsafe(write(), loop).result()
 
-        return events.of_job(connection, job, 0, 25)
+        return events.read(connection, "job", job, 0, 25)
 
     async def write():
         for event in (started(2), ("mine", {}), started(3)):
@@ -111,4 +110,4 @@ async def test_a_reader_passes_over_nothing_that_is_written_while_it_reads(store
 
     loop = asyncio.get_running_loop()
     assert [event["id"] for event in await store.read(read)] == [1, 2]
-    assert [event["id"] for event in await store.read(events.of_job, job, 2, 25)] == [3, 4, 5]
+    assert [event["id"] for event in await store.read(events.read, "job", job, 2, 25)] == [3, 4, 5]

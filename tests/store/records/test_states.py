@@ -82,7 +82,7 @@ async def test_storage_grows_with_the_changes_and_every_state_is_read_whole(data
         stored = store.read_now(lambda connection: connection.scalars(sa.select(EVENT.c.data)).all())
         assert len(dumps(stored)) < 4 * len(dumps(NOTES))
         for after, limit in (0, 1000), (77, 5), (200, 1):
-            read = store.read_now(events.of_conversation, "c", after, limit)
+            read = store.read_now(events.read, "conversation", "c", after, limit)
             shown = {event["id"]: event["data"] for event in read if event["type"] == "state.changed"}
             assert shown == {id: {"state": wanted[id]} for id in wanted if after < id <= after + limit}
         assert store.read_now(states.before, "c", 1) is None
