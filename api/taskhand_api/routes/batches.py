@@ -26,7 +26,7 @@ from taskhand._core.spec import AgentSpec, differ_only_in_code
 from taskhand._store import Store
 from taskhand._store.batches import control, feeding, loading, reading, trials
 from taskhand._store.db import scope
-from taskhand._store.db.tables.batches import BatchRow
+from taskhand._store.db.tables.batches import BatchRow, ItemRow
 from taskhand._store.records import budgets
 from taskhand.errors import ConflictError
 from taskhand_api.access import routing
@@ -172,7 +172,7 @@ def _states(batch: BatchRow, wanted: Collection[str] | None) -> list[str]:
     return [state for state, status in reading.row_statuses(batch).items() if not wanted or status in wanted]
 
 
-def _result(batch: BatchRow, plan: Plan | None, row: Any) -> datasets.Result:
+def _result(batch: BatchRow, plan: Plan | None, row: ItemRow) -> datasets.Result:
     status, trial = reading.row_statuses(batch)[row.state], row.trial or {}
     cost_usd = trial.get("cost_usd", row.usage and row.usage["cost_usd"])
     return datasets.Result(

@@ -21,7 +21,6 @@ from taskhand._store.records import budgets, steps
 from taskhand._store.records.agents import fleet
 
 RESULT_PAGE_ROWS = 1000
-RESULT_PAGE_CHARACTERS = 4 * 2**20
 
 ROWS_AND_JOBS = BATCH_ROW.outerjoin(JOB, JOB.c.id == BATCH_ROW.c.job_id)
 
@@ -41,11 +40,7 @@ _WINDOWS = (
     .where(sa.text(ACTIVE))
     .group_by(BATCH_ROW.c.batch_id, JOB.c.status, JOB.c.waiting_on)
 )
-_SIZES = sa.select(
-    BATCH_ROW.c.position,
-    sa.func.length(BATCH_ROW.c.cells)
-    + sa.func.coalesce(sa.func.length(sa.cast(BATCH_ROW.c.output, sa.Text)), 0),
-).order_by(BATCH_ROW.c.position)
+_LARGE = BATCH_ROW.c["cells", "input", "output", "error"]
 _LIVE = sa.select(WORKER.c.queues, WORKER.c.concurrency).where(*fleet.IS_LIVE)
 
 
@@ -216,23 +211,20 @@ def rows(
     connection: sa.Connection, batch_id: str, states: Collection[str], after: int, limit: int
 ) -> paging.Page[ItemRow]:
     """A page of the rows in these states, wherever in the file they are."""
-    wanted = (BATCH_ROW.c.batch_id == batch_id, BATCH_ROW.c.state.in_(states), BATCH_ROW.c.position > after)
-    query = sa.select(BATCH_ROW).where(*wanted).order_by(BATCH_ROW.c.position)
-    return paging.read(connection, ItemRow, query, limit, *BATCH_ROW.c["cells", "input", "output", "error"])
+    return paging.read(connection, ItemRow, _rows(batch_id, states, after), limit, *_LARGE)
 
 
 def results(
     connection: sa.Connection, batch_id: str, states: Collection[str], start: int
-) -> tuple[Sequence[Any], int]:
+) -> tuple[list[ItemRow], int]:
     """The rows in these states among the next few from the position `start`, and where to go on."""
     # A range and not a limit: lacking statistics on a new batch, PostgreSQL would sort it for each page.
-    wanted = (BATCH_ROW.c.batch_id == batch_id, BATCH_ROW.c.state.in_(states), BATCH_ROW.c.position >= start)
-    end, characters = start + RESULT_PAGE_ROWS, 0
-    # Rows may be long, so a page is cut by their sizes before any is fetched.
-    for position, length in connection.execute(_SIZES.where(*wanted, BATCH_ROW.c.position < end)).all():
-        characters += length
-        if characters >= RESULT_PAGE_CHARACTERS:
-            end = position + 1
-            break
-    query = sa.select(BATCH_ROW).where(*wanted, BATCH_ROW.c.position < end).order_by(BATCH_ROW.c.position)
-    return connection.execute(query).all() if characters else (), end
+    end = start + RESULT_PAGE_ROWS
+    query = _rows(batch_id, states, start - 1).where(BATCH_ROW.c.position < end)
+    found, more = paging.read(connection, ItemRow, query, RESULT_PAGE_ROWS, *_LARGE)
+    return found, found[-1].position + 1 if more else end
+
+
+def _rows(batch_id: str, states: Collection[str], after: int) -> sa.Select[Any]:
+    wanted = (BATCH_ROW.c.batch_id == batch_id, BATCH_ROW.c.state.in_(states), BATCH_ROW.c.position > after)
+    return sa.select(BATCH_ROW).where(*wanted).order_by(BATCH_ROW.c.position)

@@ -12,6 +12,7 @@ from taskhand._core.settings import Settings
 from taskhand._core.spec import AgentSpec, ToolSpec
 from taskhand._store import Store, migrate
 from taskhand._store.batches import collecting, control, feeding, loading, reading
+from taskhand._store.db import paging
 from taskhand._store.db.tables.batches import BATCH, BATCH_ROW
 from taskhand._store.db.tables.jobs import JOB, STEP
 from taskhand._store.jobs import lifecycle, runs
@@ -302,7 +303,7 @@ async def test_a_retry_starts_afresh_on_an_edit_unless_that_repeats_something(be
 
 
 async def test_a_page_of_results_is_cut_by_size(bench, monkeypatch):
-    monkeypatch.setattr(reading, "RESULT_PAGE_CHARACTERS", 20)
+    monkeypatch.setattr(paging, "MAX_BYTES", 20)
     batch_id = await bench.start(5)
     rows, start = await bench.store.read(reading.results, batch_id, ["new"], 1)
     assert ([row.position for row in rows], start) == ([1, 2], 3)
