@@ -6,12 +6,13 @@ from typing import Annotated
 from fastapi import Depends, Path, Query, Response
 from pydantic import BaseModel, Field, StringConstraints
 
-from taskhand._core import jsonio, tenancy
+from taskhand._core import tenancy
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.admin import MemoryEntry
 from taskhand._core.schemas.jobs import Name, Page, Request
 from taskhand._store.db.dialect import Row
 from taskhand._store.jobs.submission import new_id
+from taskhand._store.records.documents import document
 from taskhand._store.records.memory import entries, scopes
 from taskhand.errors import InvalidInputError, NotFoundError
 from taskhand_api.access import routing
@@ -126,6 +127,5 @@ async def _require_agent(api: Services, caller: Caller, wanted: entries.Selectio
 
 
 def _document(row: Row) -> JsonObject:
-    shown = {name: row[name] for name in MemoryEntry.model_fields}
     names = {name: tenancy.plain(row[name] or "") or None for name in ("scope", "conversation_id")}
-    return shown | names | {"created_at": jsonio.timestamp(row["created_at"])}
+    return document(MemoryEntry, row, **names)

@@ -8,7 +8,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from taskhand._core import jsonio, tenancy
-from taskhand._core.jsonio import JsonObject, timestamp
+from taskhand._core.jsonio import JsonObject
+from taskhand._core.schemas.batches import Batch
 from taskhand._core.spec import version_of
 from taskhand._store.batches import holding
 from taskhand._store.db import paging, scope
@@ -19,6 +20,7 @@ from taskhand._store.db.tables.fleet import WORKER, WorkerRow
 from taskhand._store.db.tables.jobs import JOB
 from taskhand._store.records import budgets, steps
 from taskhand._store.records.agents import fleet
+from taskhand._store.records.documents import document as in_shape
 
 RESULT_PAGE_ROWS = 1000
 
@@ -155,26 +157,21 @@ def _waiting(batch: BatchRow, window: Window, workers: Sequence[WorkerRow]) -> J
 
 
 def document(batch: BatchRow) -> JsonObject:
-    """A `taskhand._core.schemas.batches.Batch`."""
     usage = steps.whole_usage(batch.usage)
     pending = batch.new + batch.next
     dropped = pending if batch.status == "cancelled" else 0
     done, left = batch.succeeded + batch.failed, pending - dropped + batch.active
     to_go = batch.next + batch.active if batch.sampling and batch.status == "running" else left
     cost, why = usage["cost_usd"], scope.told(batch.pause_message, batch.pause_code)
-    return {
-        "id": batch.id,
-        "tenant": batch.tenant,
-        "agent": batch.agent,
-        "agent_version": version_of(batch.spec_hash),
-        "is_eval": batch.plan is not None,
-        "name": batch.name,
-        "status": batch.status,
-        "pause_reason": batch.pause_code and {"code": batch.pause_code, "message": why},
-        "waiting_on": None,
-        "waiting_reason": None,
-        "total": batch.total,
-        "counts": {
+    return in_shape(
+        Batch,
+        batch,
+        agent_version=version_of(batch.spec_hash),
+        is_eval=batch.plan is not None,
+        pause_reason=batch.pause_code and {"code": batch.pause_code, "message": why},
+        waiting_on=None,
+        waiting_reason=None,
+        counts={
             "pending": pending - dropped,
             "running": batch.active,
             "succeeded": batch.succeeded,
@@ -182,21 +179,13 @@ def document(batch: BatchRow) -> JsonObject:
             "cancelled": batch.cancelled + dropped,
             "skipped": batch.skipped,
         },
-        "usage": usage,
-        "spent_usd": cost,
-        "budget_usd": batch.budget_usd,
-        "projected_cost_usd": cost * (done + left) / done if done and cost is not None else None,
-        "remaining_seconds": batch.busy_seconds * to_go / done if done else None,
-        "format": batch.format,
-        "delimiter": batch.delimiter,
-        "columns": jsonio.loads(batch.columns),
-        "notes": batch.notes,
-        "spec_hash": batch.spec_hash,
-        "key_name": batch.key_name,
-        "attached": False,
-        "created_at": timestamp(batch.created_at),
-        "finished_at": timestamp(batch.finished_at),
-    }
+        usage=usage,
+        spent_usd=cost,
+        projected_cost_usd=cost * (done + left) / done if done and cost is not None else None,
+        remaining_seconds=batch.busy_seconds * to_go / done if done else None,
+        columns=jsonio.loads(batch.columns),
+        attached=False,
+    )
 
 
 def row_statuses(batch: BatchRow) -> dict[str, str]:

@@ -76,8 +76,10 @@ def question_document(question: WaitRow) -> JsonObject:
 
 
 def document(shape: type[BaseModel], row: object, **others: Any) -> JsonObject:
-    """The shape's fields, from `others` or else from the row's columns of the same names."""
-    values = vars(row) | others
-    return {
-        name: timestamp(values[name]) if name.endswith("_at") else values[name] for name in shape.model_fields
-    }
+    """The shape's fields, from `others` or else from the row's columns of the same names.
+
+    An optional one that neither has is left out.
+    """
+    values = (row if isinstance(row, dict) else vars(row)) | others
+    names = (name for name, field in shape.model_fields.items() if name in values or field.is_required())
+    return {name: timestamp(values[name]) if name.endswith("_at") else values[name] for name in names}

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from taskhand._core.chat.transcript import as_sent, public
-from taskhand._core.jsonio import JsonObject, Message, timestamp
+from taskhand._core.jsonio import JsonObject, Message
+from taskhand._core.schemas.jobs import Step
 from taskhand._core.spec import AgentSpec
 from taskhand._store.db import paging, scope
 from taskhand._store.db.tables.columns import records
 from taskhand._store.db.tables.jobs import STEP, JobRow, StepRow
 from taskhand._store.records import history
+from taskhand._store.records.documents import document
 from taskhand._store.records.messages import read_whole, sent_keys, system_key
 from taskhand._store.records.steps import NOTE, whole_usage
 from taskhand.errors import InvalidInputError, NotFoundError
@@ -36,20 +38,16 @@ class Transcript:
             input = self._request(step) if whole_request else self._news(step)
             output = public(self.messages[step.key]) if step.key in self.messages else None
         error = step.error or {}
-        return {
-            "key": step.key,
-            "kind": step.kind,
-            "name": step.name,
-            "status": step.status,
-            "input": input,
-            "output": output,
-            "error": scope.told_error(error),
-            "traceback": error.get("traceback") if scope.TENANT.get() is None else None,  # it quotes code
-            "partial_text": partial_text,
-            "usage": step.usage and whole_usage(step.usage),
-            "started_at": timestamp(step.started_at),
-            "finished_at": timestamp(step.finished_at),
-        }
+        return document(
+            Step,
+            step,
+            input=input,
+            output=output,
+            error=scope.told_error(error),
+            traceback=error.get("traceback") if scope.TENANT.get() is None else None,  # it quotes code
+            partial_text=partial_text,
+            usage=step.usage and whole_usage(step.usage),
+        )
 
     def _news(self, step: StepRow) -> JsonObject:
         sent = step.input

@@ -79,7 +79,8 @@ async def list_tools(
     for worker, status, _running in await api.store.read(fleet.workers, api.store.dialect):
         if status == "alive" and caller.agents is None and caller.is_operator:
             tools = worker.tools | tools
-    return page(map(_tool, following(dict(sorted(tools.items())), cursor)), limit, "name")
+    rest = following(dict(sorted(tools.items())), cursor)
+    return page((document(ToolInfo, tool) for tool in rest), limit, "name")
 
 
 @router.get("/workers", response_model=Page[WorkerInfo])
@@ -115,15 +116,11 @@ def _agent(view: FleetView, spec: AgentSpec | Unreadable) -> JsonObject:
         **spec.model_dump(include=shown | {"input_schema", "output_schema", "state_schema"}),
         **asdict(view.standing(spec)),
         "tools": [tool.name for tool in spec.tools] + [f"mcp:{name}" for name in spec.mcp_servers],
-        "actions": [_tool(action.model_dump()) for action in spec.actions],
+        "actions": [document(ToolInfo, action.model_dump()) for action in spec.actions],
         "instructions": spec.system_prompt,
         "spec_hash": spec.hash,
         "version": spec.version,
     }
-
-
-def _tool(tool: JsonObject) -> JsonObject:
-    return {name: tool[name] for name in ToolInfo.model_fields}
 
 
 def _worker(caller: Caller, worker: WorkerRow, status: str, running: int) -> JsonObject:
