@@ -15,6 +15,7 @@ from taskhand._core.settings import Settings
 from taskhand._store.db.dialect import open_dialect
 from taskhand._store.db.tables.fleet import AGENT
 from taskhand._store.db.tables.jobs import JOB
+from taskhand._store.db.tables.keys import KeyRow
 from taskhand._store.db.tables.schedules import SCHEDULE
 from taskhand._store.jobs import lifecycle, schedules
 from taskhand._store.records import keys
@@ -121,7 +122,7 @@ async def test_a_tick_that_is_refused_says_why_and_the_next_tries_again(clock, c
         return schedule.error["code"]
 
     key = {"name": "shop", "hash": "x", "scopes": ["submit"], "agents": ["player"], "created_by": "admin"}
-    await rig.api.write(lambda tx: keys.create(tx, **key))
+    await rig.api.write(lambda tx: keys.create(tx, KeyRow(**key, created_at=tx.now)))
     await clock.put(key_name="shop", conversation_id="chat", if_busy="reject")
     await clock.execute(AGENT.update().values(spec_hash=None))
     assert await refusal() == "unknown_agent"

@@ -43,24 +43,12 @@ def hash_of(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
-def create(
-    tx: Transaction,
-    *,
-    name: str,
-    hash: str,
-    scopes: list[str],
-    agents: list[str] | None,
-    created_by: str,
-    tenant: str | None = None,
-) -> KeyRow:
-    row = {"name": name, "hash": hash, "scopes": scopes, "agents": agents, "created_by": created_by}
-    insert = tx.dialect.insert(KEY).values(**row, tenant=tenant, created_at=tx.now).on_conflict_do_nothing()
-    created = None if name in _RESERVED_NAMES else first_record(KeyRow, tx.execute(insert.returning(KEY)))
-    if created is None:
-        raise ConflictError(
-            f'The name "{name}" is taken, and stays so after a revocation. Choose another.', code="key_exists"
-        )
-    return created
+def create(tx: Transaction, key: KeyRow) -> KeyRow:
+    insert = tx.dialect.insert(KEY).values(vars(key)).on_conflict_do_nothing().returning(KEY.c.name)
+    if key.name in _RESERVED_NAMES or tx.execute(insert).first() is None:
+        message = f'The name "{key.name}" is taken, and stays so after a revocation. Choose another.'
+        raise ConflictError(message, code="key_exists")
+    return key
 
 
 def revoke(tx: Transaction, name: str) -> KeyRow:

@@ -12,6 +12,7 @@ from websockets.sync.client import connect
 from harness import eventually
 from harness.rows import tables_that_mention
 from taskhand._core.settings import Settings
+from taskhand._store.db.tables.keys import KeyRow
 from taskhand._store.records import keys
 from taskhand.errors import ConflictError
 from taskhand_api.app import create_app
@@ -204,10 +205,10 @@ def test_a_server_that_asks_for_no_key_makes_none(stack):
 
 
 async def test_a_name_is_never_used_twice(store):
-    create = partial(keys.create, name="shop", scopes=["read"], agents=None, created_by="admin")
-    await store.write(partial(create, hash="first"))
+    key = partial(KeyRow, name="shop", scopes=["read"], agents=None, created_by="admin", created_at=0)
+    await store.write(partial(keys.create, key=key(hash="first")))
     revoked = await store.write(partial(keys.revoke, name="shop"))
     assert await store.write(partial(keys.revoke, name="shop")) == revoked
     assert await store.read(keys.revoked_among, {"shop", "other"}) == ["shop"]
     with pytest.raises(ConflictError):
-        await store.write(partial(create, hash="second"))
+        await store.write(partial(keys.create, key=key(hash="second")))

@@ -51,24 +51,24 @@ async def create_key(api: Api, caller: Admin, request: KeyRequest) -> Response:
         )
     if request.tenant is not None and "admin" in request.scopes:
         raise InvalidInputError('scopes: a tenant\'s key never has "admin".', code="invalid_request")
-    secret = keys.new_secret()
-    create = partial(
-        keys.create,
-        name=request.name,
-        tenant=request.tenant,
-        hash=keys.hash_of(secret),
-        scopes=list(dict.fromkeys(request.scopes)),
-        agents=request.agents and list(dict.fromkeys(request.agents)),
-        created_by=caller.name,
-    )
+    secret, creator = keys.new_secret(), caller.name
 
-    def create_in_tenant(tx: Transaction) -> KeyRow:
+    def create(tx: Transaction) -> KeyRow:
         # Under the lock, or an erasure could pass this key by.
         if (name := request.tenant) and ((tenant := tenants.lock(tx, name)) is None or tenant.erasing_at):
             raise unknown_tenant(name)
-        return create(tx)
+        key = KeyRow(
+            name=request.name,
+            tenant=request.tenant,
+            hash=keys.hash_of(secret),
+            scopes=list(dict.fromkeys(request.scopes)),
+            agents=request.agents and list(dict.fromkeys(request.agents)),
+            created_by=creator,
+            created_at=tx.now,
+        )
+        return keys.create(tx, key)
 
-    key = await api.store.write(create_in_tenant)
+    key = await api.store.write(create)
     return Json(document(NewKey, key, key=secret), 201, {"Cache-Control": "no-store"})
 
 
