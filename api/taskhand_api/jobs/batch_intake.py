@@ -4,16 +4,16 @@ import contextlib
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import Annotated, TypeVar
+from typing import TypeVar
 
 from fastapi import Request
-from pydantic import Field, StringConstraints
+from pydantic import Field
 
 from taskhand._core import jsonio
 from taskhand._core.evals.plan import Plan
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.batches import MAX_SAMPLE_ROWS
-from taskhand._core.schemas.jobs import Dollars, Name, RetryRequest
+from taskhand._core.schemas.jobs import Dollars, Name, RetryRequest, WebhookUrl
 from taskhand._core.spec import AgentSpec, Pin
 from taskhand._datasets import ReadOptions, open_dataset
 from taskhand._store import Transaction
@@ -38,9 +38,7 @@ class UploadOptions(ReadOptions):
     skip_bad_rows: bool = Field(False, description="Mark the rows that do not fit as skipped; run the rest.")
     attach: bool = Field(False, description="Give an earlier batch of this file, options and definition.")
     name: Name | None = Field(None, description="The file's name.")
-    webhook_url: Annotated[str, StringConstraints(max_length=2000)] | None = Field(
-        None, description="Is called when it ends or pauses."
-    )
+    webhook_url: WebhookUrl | None = Field(None, description="Is called when it ends or pauses.")
 
 
 class BatchOptions(UploadOptions):

@@ -20,6 +20,7 @@ FINAL_STATUSES = ("succeeded", "failed", "cancelled")
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]+$")]
 ConversationId = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f/]+$")]
+WebhookUrl = Annotated[str, StringConstraints(max_length=2000)]
 Seconds = Annotated[float, Field(gt=0, le=366 * 86400)]
 Moment = Annotated[AwareDatetime, Field(lt=datetime(9999, 1, 1, tzinfo=UTC))]
 Dollars = Annotated[float, Field(gt=0, le=1e9)]
@@ -68,9 +69,7 @@ class JobRequest(Request):
     timeout_seconds: Seconds | None = Field(None, description="Counts only the time spent running.")
     expires_at: Moment | None = Field(None, description="A limit by the wall clock.")
     budget_usd: Dollars | None = Field(None, description="Covers the job and all its descendants.")
-    webhook_url: Annotated[str, StringConstraints(max_length=2000)] | None = Field(
-        None, description="Is called when the job ends."
-    )
+    webhook_url: WebhookUrl | None = Field(None, description="Is called when the job ends.")
     task_type: Name | None = Field(None, description="For routing: matched with agents' specializations.")
     required_capabilities: list[Name] = Field([], max_length=50, description="The agent must have every one.")
     complexity: Annotated[float, Field(ge=1, le=10)] | None = Field(None, description="For routing.")

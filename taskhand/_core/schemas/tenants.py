@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, StringConstraints, field_validator
 
-from taskhand._core.schemas.jobs import Request
+from taskhand._core.schemas.jobs import Request, WebhookUrl
 
 TenantName = Annotated[str, StringConstraints(max_length=100, pattern=r"^[A-Za-z0-9][A-Za-z0-9_.@-]*$")]
 SecretName = Annotated[str, StringConstraints(max_length=100, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
@@ -32,9 +32,7 @@ class TenantRequest(Request):
     weight: float = Field(1, ge=0.001, le=1000, description="Its share, while others have work too.")
     max_running: int | None = Field(None, ge=1, le=10**6, description="Of its jobs, across the fleet.")
     monthly_budget_usd: float | None = Field(None, ge=0, le=1e9, description="For each month, in UTC.")
-    webhook_url: Annotated[str, StringConstraints(max_length=2000)] | None = Field(
-        None, description="Is called at 80% of the monthly budget."
-    )
+    webhook_url: WebhookUrl | None = Field(None, description="Is called at 80% of the monthly budget.")
 
 
 class Tenant(BaseModel):

@@ -2,10 +2,9 @@
 
 import asyncio
 from functools import partial
-from typing import Annotated
 
 from fastapi import Request, Response
-from pydantic import Field, StringConstraints
+from pydantic import Field
 
 from taskhand._core.schemas import jobs as schemas
 from taskhand._core.schemas.admin import Identity, Key, NewKey, Scope
@@ -23,16 +22,13 @@ from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Limit
 from taskhand_api.http.responses import Json, page
 from taskhand_api.services import Api
 
-MAX_NAME_CHARACTERS = 100
 MAX_AGENTS = 200
 
 router = routing.router("/v1", "keys")
 
 
 class KeyRequest(schemas.Request):
-    name: Annotated[
-        str, StringConstraints(max_length=MAX_NAME_CHARACTERS, pattern=r"^[A-Za-z0-9][A-Za-z0-9_.@-]*$")
-    ]
+    name: TenantName  # by the same rule
     tenant: TenantName | None = Field(None, description="The only tenant in which it acts.")
     scopes: list[Scope] = Field(["submit", "read"], min_length=1, max_length=10)
     agents: list[schemas.Name] | None = Field(
