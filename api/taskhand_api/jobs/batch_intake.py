@@ -1,10 +1,8 @@
 """Accepting a batch: check the whole file, load its rows, and only then let it run."""
 
 import contextlib
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import TypeVar
 
 from fastapi import Request
 from pydantic import Field
@@ -29,8 +27,6 @@ from taskhand.errors import UnavailableError
 from taskhand_api.access.auth import Caller
 from taskhand_api.jobs import uploads
 from taskhand_api.services import Services
-
-T = TypeVar("T")
 
 
 class UploadOptions(ReadOptions):
@@ -180,15 +176,7 @@ async def _attach(api: Services, batch_id: str, claim: loading.Claim, work: Work
             control.set_webhook(tx, batch, webhook_urls.seal(api.settings, batch.tenant, url))
         return batch
 
-    return await change_batch(api, batch_id, attach)
-
-
-async def change_batch(api: Services, batch_id: str, change: Callable[[Transaction, BatchRow], T]) -> T:
-    def apply(tx: Transaction) -> T:
-        with control.changing(tx, batch_id) as batch:
-            return change(tx, batch)
-
-    return await control.write(api.store, apply)
+    return await control.change(api.store, batch_id, attach)
 
 
 async def retry_row(api: Services, job: WholeJob, limits: RetryRequest) -> WholeJob:

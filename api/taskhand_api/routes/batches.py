@@ -35,7 +35,6 @@ from taskhand_api.http import bodies
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Filter, IdempotencyKey, Limit
 from taskhand_api.http.responses import Json, page
 from taskhand_api.jobs import batch_intake
-from taskhand_api.jobs.batch_intake import change_batch
 from taskhand_api.services import Api, Services
 
 FILE_BODY = {"required": True, "content": bodies.AS_BYTES | bodies.AS_FORM}
@@ -104,7 +103,7 @@ async def get_batch(api: Api, caller: Reader, batch_id: str) -> Response:
 async def set_batch_budget(api: Api, caller: Submitter, batch_id: str, request: BudgetRequest) -> Response:
     """Change its budget, and nothing else: a paused batch stays paused."""
     await _require_prices(api, await find(api, caller, batch_id))
-    await change_batch(api, batch_id, partial(control.set_budget, budget_usd=request.budget_usd))
+    await control.change(api.store, batch_id, partial(control.set_budget, budget_usd=request.budget_usd))
     await feeding.advance(api.store, api.catalog, ())  # so that it covers the rows under way from now on
     return await get_batch(api, caller, batch_id)
 
@@ -192,7 +191,7 @@ def _result(batch: BatchRow, plan: Plan | None, row: ItemRow) -> datasets.Result
 async def pause_batch(api: Api, caller: Submitter, batch_id: str) -> Response:
     """Make no more model calls. Those in flight finish, and every row goes on at resume."""
     await find(api, caller, batch_id)
-    await change_batch(api, batch_id, control.pause)
+    await control.change(api.store, batch_id, control.pause)
     return await get_batch(api, caller, batch_id)
 
 
@@ -206,7 +205,7 @@ async def resume_batch(
     if budget_usd is not None:
         await _require_prices(api, batch)
     current = await _current_spec(api, batch)
-    await change_batch(api, batch_id, partial(control.resume, budget_usd=budget_usd, current=current))
+    await control.change(api.store, batch_id, partial(control.resume, budget_usd=budget_usd, current=current))
     return await get_batch(api, caller, batch_id)
 
 
@@ -214,7 +213,7 @@ async def resume_batch(
 async def cancel_batch(api: Api, caller: Submitter, batch_id: str) -> Response:
     """Cancel every row that has not ended. A batch that has ended is given back unchanged."""
     await find(api, caller, batch_id)
-    await change_batch(api, batch_id, control.cancel)
+    await control.change(api.store, batch_id, control.cancel)
     for _ in ("cancel its jobs", "count them"):  # here, since there may be no worker to do it
         await feeding.advance(api.store, api.catalog, ())
     return await get_batch(api, caller, batch_id)
@@ -226,7 +225,8 @@ async def retry_batch(api: Api, caller: Submitter, batch_id: str) -> Response:
     current = await _current_spec(api, await find(api, caller, batch_id))
     start: int | None = 0
     while start is not None:
-        start = await change_batch(api, batch_id, partial(control.retry_failed, start=start, current=current))
+        retry_some = partial(control.retry_failed, start=start, current=current)
+        start = await control.change(api.store, batch_id, retry_some)
     batch = await find(api, caller, batch_id)
     return Json(await document(api, batch) | {"agent_changed": await _agent_changed(api, batch)}, 202)
 

@@ -56,6 +56,14 @@ def changing(tx: Transaction, batch_id: str) -> Iterator[BatchRow]:
         yield batch
 
 
+def change(store: Store, batch_id: str, apply: Callable[[Transaction, BatchRow], T]) -> "asyncio.Future[T]":
+    def while_changing(tx: Transaction) -> T:
+        with changing(tx, batch_id) as batch:
+            return apply(tx, batch)
+
+    return write(store, while_changing)
+
+
 def pause(tx: Transaction, batch: BatchRow, code: str = "requested", message: str = "It was paused.") -> None:
     """Start no more rows; `holding` stops those that have a job."""
     _require(batch, "paused", "running", "paused")

@@ -149,13 +149,12 @@ def abandon(tx: Transaction, batch_id: str, silent_since: float = float("inf")) 
 async def delete(store: Store, batch_id: str) -> None:
     """Delete a batch that has ended, and its rows, but not its jobs. If cut short, a feeder goes on."""
 
-    def hide(tx: Transaction) -> None:
-        with control.changing(tx, batch_id) as batch:
-            if batch.finished_at is None or batch.active:
-                raise ConflictError("The batch has not ended. Cancel it first.", code="batch_not_ended")
-            batch.status = "discarded"
+    def hide(tx: Transaction, batch: BatchRow) -> None:
+        if batch.finished_at is None or batch.active:
+            raise ConflictError("The batch has not ended. Cancel it first.", code="batch_not_ended")
+        batch.status = "discarded"
 
-    await control.write(store, hide)
+    await control.change(store, batch_id, hide)
     await purge(store, batch_id)
 
 
