@@ -161,11 +161,14 @@ class Needs:
     token: bool = False
     of_tenant: Scope | None = None
     """What a tenant needs in its place. Not `default`, as which any of the operator's keys may act."""
+    every_agent: bool = False
 
     async def __call__(self, connection: HTTPConnection) -> Caller:
         caller = await identify(connection)
         is_tenant = caller.tenant != tenancy.DEFAULT
         caller.require(self.of_tenant if self.of_tenant and is_tenant else self.scope, token=self.token)
+        if self.every_agent:
+            caller.require_every_agent()
         return caller
 
 
@@ -173,6 +176,7 @@ Submitter = Annotated[Caller, Depends(Needs("submit"))]
 Reader = Annotated[Caller, Depends(Needs("read"))]
 Approver = Annotated[Caller, Depends(Needs("approve"))]
 Admin = Annotated[Caller, Depends(Needs("admin"))]
+FullAdmin = Annotated[Caller, Depends(Needs("admin", every_agent=True))]
 AdminOrTenant = Annotated[Caller, Depends(Needs("admin", of_tenant="submit"))]
 ChatSubmitter = Annotated[Caller, Depends(Needs("submit", token=True))]
 """A submitter, or the holder of a conversation token."""

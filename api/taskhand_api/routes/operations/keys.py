@@ -16,7 +16,7 @@ from taskhand._store.records.customers import tenants
 from taskhand._store.records.documents import document
 from taskhand.errors import ConflictError, InvalidInputError
 from taskhand_api.access import routing
-from taskhand_api.access.auth import Admin, Reader
+from taskhand_api.access.auth import FullAdmin, Reader
 from taskhand_api.access.keyring import FRESH_SECONDS, unknown_tenant
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Limit
 from taskhand_api.http.responses import Json, page
@@ -37,9 +37,8 @@ class KeyRequest(schemas.Request):
 
 
 @router.post("/keys", status_code=201, response_model=NewKey)
-async def create_key(api: Api, caller: Admin, request: KeyRequest) -> Response:
+async def create_key(api: Api, caller: FullAdmin, request: KeyRequest) -> Response:
     """Only this answer holds the key itself."""
-    caller.require_every_agent()
     if caller.name is None:
         raise ConflictError(
             "This server asks for no key, so a new one would limit nobody. Set TASKHAND_ADMIN_KEY first.",
@@ -76,17 +75,17 @@ async def get_current_key(caller: Reader) -> Response:
 
 
 @router.get("/keys", response_model=schemas.Page[Key])
-async def list_keys(api: Api, caller: Admin, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None) -> Response:
+async def list_keys(
+    api: Api, caller: FullAdmin, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
+) -> Response:
     """By name, revoked ones too."""
-    caller.require_every_agent()
     found, more = await api.store.read(keys.page, after=cursor, limit=limit)
     return page([document(Key, key) for key in found], limit, "name", more=more)
 
 
 @router.delete("/keys/{name}", response_model=Key)
-async def revoke_key(api: Api, caller: Admin, request: Request, name: str) -> Response:
+async def revoke_key(api: Api, caller: FullAdmin, request: Request, name: str) -> Response:
     """From the answer on, no API process accepts the key, or a token that it minted."""
-    caller.require_every_agent()
     if caller.name == name:
         api.keyring.release(request.scope)  # a key that revokes itself still gets this answer
     key = await api.store.write(partial(keys.revoke, name=name))

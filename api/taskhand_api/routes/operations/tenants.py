@@ -13,7 +13,7 @@ from taskhand._store.records import webhooks
 from taskhand._store.records.customers import secrets, tenants, webhook_urls
 from taskhand._store.reports import erasure
 from taskhand_api.access import routing
-from taskhand_api.access.auth import Admin
+from taskhand_api.access.auth import FullAdmin
 from taskhand_api.http.parameters import DEFAULT_LIMIT, Cursor, Limit
 from taskhand_api.http.responses import Json, page
 from taskhand_api.services import Api, Services
@@ -26,9 +26,10 @@ router = routing.router("/v1/tenants", "tenants")
 
 
 @router.put("/{name}", response_model=Tenant, responses={201: {"model": Tenant, "description": "New."}})
-async def put_tenant(api: Api, caller: Admin, name: Name, request: TenantRequest | None = None) -> Response:
+async def put_tenant(
+    api: Api, caller: FullAdmin, name: Name, request: TenantRequest | None = None
+) -> Response:
     """Make a tenant, or change the terms that are given."""
-    caller.require_every_agent()
     terms = request.model_dump(exclude_unset=True) if request else {}
     if terms.get("webhook_url") is not None:
         webhooks.check_url(terms["webhook_url"], api.settings)
@@ -40,28 +41,25 @@ async def put_tenant(api: Api, caller: Admin, name: Name, request: TenantRequest
 
 @router.get("", response_model=Page[Tenant])
 async def list_tenants(
-    api: Api, caller: Admin, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
+    api: Api, caller: FullAdmin, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
 ) -> Response:
     """By name, `default` too."""
-    caller.require_every_agent()
     found, more = await api.store.read(tenants.page, after=cursor, limit=limit)
     return page(await api.store.read(tenants.documents, api.store.dialect, found), limit, "name", more=more)
 
 
 @router.get("/{name}", response_model=Tenant)
-async def get_tenant(api: Api, caller: Admin, name: Name) -> Response:
+async def get_tenant(api: Api, caller: FullAdmin, name: Name) -> Response:
     """Its terms, and what it has spent this month."""
-    caller.require_every_agent()
     return await _answer(api, await api.store.read(tenants.get, name))
 
 
 @router.delete("/{name}", status_code=204, responses={202: {"model": Tenant, "description": "It goes on."}})
-async def erase_tenant(api: Api, caller: Admin, name: Name) -> Response:
+async def erase_tenant(api: Api, caller: FullAdmin, name: Name) -> Response:
     """Revoke its keys, cancel its jobs, and erase all that is its own but its usage.
 
     If that takes more than 20 seconds, the answer is 202 and the workers finish it.
     """
-    caller.require_every_agent()
     tenant = await api.store.write(partial(erasure.begin, name=name))
     try:
         async with asyncio.timeout(ERASE_SECONDS):
@@ -73,10 +71,9 @@ async def erase_tenant(api: Api, caller: Admin, name: Name) -> Response:
 
 @router.put("/{name}/secrets/{secret}", status_code=204)
 async def put_secret(
-    api: Api, caller: Admin, name: Name, secret: SecretName, request: SecretRequest
+    api: Api, caller: FullAdmin, name: Name, secret: SecretName, request: SecretRequest
 ) -> Response:
     """Store a secret, encrypted. Jobs use it from their next step."""
-    caller.require_every_agent()
     await api.store.write(
         partial(secrets.put, secret=secrets.seal(api.settings, name, secret, request.value))
     )
@@ -84,9 +81,8 @@ async def put_secret(
 
 
 @router.delete("/{name}/secrets/{secret}", status_code=204)
-async def delete_secret(api: Api, caller: Admin, name: Name, secret: SecretName) -> Response:
+async def delete_secret(api: Api, caller: FullAdmin, name: Name, secret: SecretName) -> Response:
     """Jobs lose it at their next step."""
-    caller.require_every_agent()
     await api.store.write(partial(secrets.delete, tenant=name, name=secret))
     return Response(status_code=204)
 
