@@ -74,10 +74,9 @@ class AsyncClient(AsyncJobs):
         self, *, status: str = "pending", job_id: str | None = None, conversation_id: str | None = None
     ) -> list[Approval]:
         """The tool calls that wait for a person, or those of another `status`."""
-        found = self._session.items(
+        return await self._session.all(
             Approval, route("approvals"), status=status, job_id=job_id, conversation_id=conversation_id
         )
-        return [approval async for approval in found]
 
     async def approval(self, approval_id: str) -> Approval:
         """The approval as it stands."""
@@ -98,7 +97,7 @@ class AsyncClient(AsyncJobs):
 
     async def agents(self) -> list[AgentInfo]:
         """The agents that the key may use."""
-        return [agent async for agent in self._session.items(AgentInfo, route("agents"))]
+        return await self._session.all(AgentInfo, route("agents"))
 
     async def agent(self, name: str) -> AgentInfo:
         """One agent, with its schemas and its load."""
@@ -114,7 +113,7 @@ class AsyncClient(AsyncJobs):
 
     async def versions(self, agent: str) -> list[AgentVersion]:
         """Newest first, each with its share of new jobs and the figures of its own."""
-        return [one async for one in self._session.items(AgentVersion, route("agents", agent, "versions"))]
+        return await self._session.all(AgentVersion, route("agents", agent, "versions"))
 
     async def version(self, agent: str, version: str) -> AgentVersion:
         """One version, with its `definition`."""
@@ -134,11 +133,11 @@ class AsyncClient(AsyncJobs):
 
     async def tools(self) -> list[ToolInfo]:
         """The tools that the workers have."""
-        return [tool async for tool in self._session.items(ToolInfo, route("tools"))]
+        return await self._session.all(ToolInfo, route("tools"))
 
     async def workers(self) -> list[WorkerInfo]:
         """The workers, with their load and the faults in their config folders."""
-        return [worker async for worker in self._session.items(WorkerInfo, route("workers"))]
+        return await self._session.all(WorkerInfo, route("workers"))
 
     async def usage(
         self,
@@ -151,17 +150,8 @@ class AsyncClient(AsyncJobs):
         tenant: str | None = None,
     ) -> list[UsageGroup]:
         """Model calls, tokens and cost, by day, agent and model. Days are in UTC, and both are included."""
-        found = self._session.items(
-            UsageGroup,
-            route("usage"),
-            group_by=group_by,
-            since=since,
-            until=until,
-            agent=agent,
-            model=model,
-            tenant=tenant,
-        )
-        return [group async for group in found]
+        wanted = given(since=since, until=until, agent=agent, model=model, tenant=tenant)
+        return await self._session.all(UsageGroup, route("usage"), group_by=group_by, **wanted)
 
     def conversation(self, id: str | None = None, *, agent: str | None = None) -> AsyncConversation:
         """A handle on a conversation, new or old. Without `agent`, it goes on with that of its last turn."""

@@ -136,8 +136,7 @@ class AsyncJobs:
 
     async def steps(self, job_id: str, *, requests: bool = False) -> list[Step]:
         """The job's steps in order. With `requests`, a model step's `input` is its exact request."""
-        found = self._session.items(Step, route("jobs", job_id, "steps"), requests=requests or None)
-        return [step async for step in found]
+        return await self._session.all(Step, route("jobs", job_id, "steps"), requests=requests or None)
 
     async def step(self, job_id: str, key: str) -> Step:
         """One step. A model step's `input` is its exact request."""
@@ -196,10 +195,9 @@ class AsyncJobs:
         self, *, status: str = "open", job_id: str | None = None, conversation_id: str | None = None
     ) -> list[Question]:
         """The questions that wait for an answer, or those of another `status`."""
-        found = self._session.items(
+        return await self._session.all(
             Question, route("questions"), status=status, job_id=job_id, conversation_id=conversation_id
         )
-        return [question async for question in found]
 
     async def question(self, question_id: str) -> Question:
         """The question as it stands."""

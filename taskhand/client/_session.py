@@ -202,6 +202,9 @@ class Session:
             if limit is not None:
                 limit -= len(page["data"])
 
+    async def all(self, shape: type[Model], path: str, **params: Any) -> list[Model]:
+        return [item async for item in self.items(shape, path, **params)]
+
     async def download(
         self, path: str, params: Mapping[str, Any] | None, silence_seconds: float = SILENCE_SECONDS
     ) -> AsyncGenerator[bytes]:
