@@ -11,7 +11,15 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from taskhand._cli.display.terminal import dollars, duration, echo, echo_table, note, one_line
+from taskhand._cli.display.terminal import (
+    EXIT_INTERRUPTED,
+    dollars,
+    duration,
+    echo,
+    echo_table,
+    note,
+    one_line,
+)
 from taskhand._core.schemas.batches import Batch
 from taskhand.client import Client
 
@@ -21,8 +29,8 @@ SAMPLE_ROWS_SHOWN = 50
 FAILURES_SHOWN = 3
 
 
-def follow(client: Client, batch_id: str, between: Callable[[Batch], None] | None = None) -> Batch:
-    """Show progress until the batch ends or pauses. `between` is given each update."""
+def follow(client: Client, batch_id: str, noun: str, between: Callable[[Batch], None] | None = None) -> Batch:
+    """Show progress until the batch ends or pauses, or exit at Ctrl-C. `between` is given each update."""
 
     def updates() -> Iterator[Batch]:
         for batch in client.batches.watch(batch_id):
@@ -30,7 +38,12 @@ def follow(client: Client, batch_id: str, between: Callable[[Batch], None] | Non
             if between is not None:
                 between(batch)
 
-    return _draw(updates()) if sys.stderr.isatty() else _log(updates())
+    try:
+        return _draw(updates()) if sys.stderr.isatty() else _log(updates())
+    except KeyboardInterrupt:
+        advice = f"Run the same command to attach, or: taskhand batch cancel {batch_id}"
+        echo(f"\nThe {noun} goes on. {advice}", err=True)
+        sys.exit(EXIT_INTERRUPTED)
 
 
 def _draw(updates: Iterable[Batch]) -> Batch:

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from taskhand._cli.values import stacked
+from taskhand._cli.values import names, stacked
 from taskhand._core import logs
 from taskhand._core.settings import Settings, load_settings
 from taskhand._launch.embedded import find_redis
@@ -63,7 +63,7 @@ def api(host: str, port: int, processes: int, **flags: Any) -> None:
 
 @click.command()
 @click.option("--concurrency", type=click.IntRange(1), help="Jobs at once in a process.  [default: 1000]")
-@click.option("--queues", metavar="A,B", help="[default: every queue that its agents name]")
+@click.option("--queues", type=names, metavar="A,B", help="[default: every queue that its agents name]")
 @click.option("--processes", type=PROCESSES, default=1, show_default=True, help="One uses one core.")
 @click.option(
     "--health-file",
@@ -71,18 +71,15 @@ def api(host: str, port: int, processes: int, **flags: Any) -> None:
     help="Touch this file every second while the worker runs and reaches the database.",
 )
 @server_options
-def worker(queues: str | None, processes: int, health_file: Path | None, **flags: Any) -> None:
+def worker(queues: list[str] | None, processes: int, health_file: Path | None, **flags: Any) -> None:
     """Run a worker. On SIGTERM or Ctrl-C it lets the steps in flight finish, then hands its jobs back."""
-    names = [name for part in (queues or "").split(",") if (name := part.strip())]
-    if queues is not None and not names:
-        raise click.BadParameter("name at least one queue.", param_hint="--queues")
     if health_file and not os.access(health_file.parent, os.W_OK):
         raise click.BadParameter("its folder must exist and be writable.", param_hint="--health-file")
     settings = _prepare_server(**flags)
     if processes == 1:
-        resolve_name("taskhand_workers.main:serve")(settings, queues=names or None, health_file=health_file)
+        resolve_name("taskhand_workers.main:serve")(settings, queues=queues, health_file=health_file)
         return
-    arguments = ["worker", f"--queues={queues}"] if names else ["worker"]
+    arguments = ["worker", f"--queues={','.join(queues)}"] if queues else ["worker"]
     own_files = []
     with Supervisor() as supervisor:
         for number in range(1, processes + 1):

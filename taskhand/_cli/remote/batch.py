@@ -171,14 +171,7 @@ def _name_flags(message: str) -> str:
 
 
 def _follow(client: Client, batch_id: str, out: Path | None, as_json: bool, *, show_sample: bool) -> None:
-    try:
-        last = batch_progress.follow(client, batch_id)
-    except KeyboardInterrupt:
-        echo(
-            f"\nThe batch goes on. Run the same command to attach, or: taskhand batch cancel {batch_id}",
-            err=True,
-        )
-        sys.exit(EXIT_INTERRUPTED)
+    last = batch_progress.follow(client, batch_id, "batch")
     if as_json:
         echo_json(last)
     elif show_sample:

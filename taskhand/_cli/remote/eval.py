@@ -11,7 +11,7 @@ import click
 from click.core import ParameterSource
 
 from taskhand._cli.display import batch_progress, eval_report
-from taskhand._cli.display.terminal import EXIT_INTERRUPTED, echo, echo_item, echo_json, note, one_line
+from taskhand._cli.display.terminal import echo, echo_item, echo_json, note, one_line
 from taskhand._cli.remote import batch, batch_output
 from taskhand._cli.remote.connection import RemoteCommand
 from taskhand._cli.values import local_file
@@ -83,13 +83,7 @@ def eval(
         _take_up(client, started, retry=retry, local=local)
         if detach:
             return echo_item(started, as_json, started.id)
-        try:
-            batch_progress.follow(client, started.id, between)
-        except KeyboardInterrupt:
-            echo(
-                f"\nThe eval goes on. Run the same command, or: taskhand batch cancel {started.id}", err=True
-            )
-            sys.exit(EXIT_INTERRUPTED)
+        batch_progress.follow(client, started.id, "eval", between)
         report = client.evals.get(started.id)
         echo_json(report) if as_json else eval_report.show(report)
         if out is not None:
