@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from taskhand._core.files import copies, media
-from taskhand._core.files.encodings import encoded_part
+from taskhand._core.files.decoding import encoded_part
 from taskhand._core.jsonio import clean_text, fingerprint
 from taskhand._core.schemas.files import File
 from taskhand.client._session import Resource, Session, given, route

@@ -14,7 +14,7 @@ from redis.asyncio import Redis
 
 from taskhand._core import tenancy, values
 from taskhand._core.files import copies, media
-from taskhand._core.files.encodings import encoded_part
+from taskhand._core.files.decoding import encoded_part
 from taskhand._core.jobs import answers
 from taskhand._core.jobs.waiting import recorded_arguments
 from taskhand._core.jsonio import JsonObject

@@ -12,8 +12,7 @@ from taskhand._cli.display import asking, terminal
 from taskhand._cli.values import local_file
 from taskhand._core import logs
 from taskhand._core.files import safe_folder
-from taskhand._core.files.decoding import decode
-from taskhand._core.files.encodings import encoded_part
+from taskhand._core.files.decoding import decode, encoded_part
 from taskhand._core.jsonio import JsonObject
 from taskhand._core.schemas.jobs import Event
 from taskhand._core.settings import load_settings

@@ -11,8 +11,7 @@ import click
 from taskhand._cli.display.live import print_job
 from taskhand._cli.remote.connection import RemoteCommand
 from taskhand._cli.values import json_object, key_value, local_file, moment, positive, stacked
-from taskhand._core.files.decoding import decode
-from taskhand._core.files.encodings import encoded_part
+from taskhand._core.files.decoding import decode, encoded_part
 from taskhand._core.files.safe_folder import MAX_FILE_BYTES
 from taskhand._core.jsonio import JsonObject, parse
 from taskhand._core.schemas.jobs import Priority

@@ -3,9 +3,9 @@
 import codecs
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Annotated, BinaryIO, TextIO
+from typing import Annotated, BinaryIO, Literal, TextIO
 
 from pydantic import AfterValidator
 
@@ -85,3 +85,15 @@ def _locate(text: TextIO, mark: str) -> tuple[int, str]:
                 return number, piece[max(0, at - 40) : at + 40].strip().replace(mark, "\ufffd")
             number += piece.endswith("\n")
     return 1, ""
+
+
+def encoded_part(
+    input_file: str | None, files: Sequence[object], *, input_is_decoded: bool = False
+) -> Literal["input_file", "files"] | None:
+    """The input's, if it comes as bytes, or else each file's. Never both, since they may well differ.
+
+    `None` if the job has no use for it, as when a command has decoded the input already.
+    """
+    if input_file:
+        return "input_file"
+    return "files" if files and not input_is_decoded else None
