@@ -63,12 +63,6 @@ class Child:
         self.process.send_signal(self._stop_signal)
         self.process.send_signal(signal.SIGCONT)
 
-    def stop(self) -> int:
-        self.ask_to_stop()
-        with suppress(subprocess.TimeoutExpired):
-            self.process.wait(self.patience_seconds)
-        return self.kill()
-
     def kill(self) -> int:
         """End it at once, with whatever it left in its process group."""
         # Only once: afterwards the id may belong to a stranger.

@@ -52,7 +52,10 @@ class _Server:
         """An orderly shutdown."""
         if self.running:
             self.thaw()
-            self._child.stop()
+            self._child.ask_to_stop()
+            with suppress(subprocess.TimeoutExpired):
+                self._child.process.wait(self._child.patience_seconds)
+            self._child.kill()
 
     def kill(self):
         """SIGKILL, to all its processes."""
