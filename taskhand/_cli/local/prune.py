@@ -1,8 +1,10 @@
 """`taskhand prune`."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
@@ -13,6 +15,8 @@ from taskhand._store import Store, migrate
 from taskhand._store.db.dialect import open_dialect
 from taskhand._store.reports import retention
 from taskhand.errors import ConfigError
+
+T = TypeVar("T")
 
 
 @click.command()
@@ -28,30 +32,26 @@ def prune(older_than: float | None, dry_run: bool, **flags: Any) -> None:
         if settings.retention_days is None:
             raise ConfigError("Give an age, such as --older-than 30d, or set TASKHAND_RETENTION_DAYS.")
         older_than = settings.retention_days * span("1d")
-    require_database(settings)
-    migrate(settings)
-    pruned = asyncio.run(_prune(settings, older_than, dry_run))
+    pruned = on_database(settings, partial(retention.prune, age_seconds=older_than, dry_run=dry_run))
     click.echo(f"{'Would delete' if dry_run else 'Deleted'} {pruned}.")
 
 
-def require_database(settings: Settings) -> None:
-    """SQLite would make an empty one, in which there is nothing to prune."""
-    path = settings.data_dir / "taskhand.db"
-    if settings.database_url is not None:
-        url = open_dialect(settings).engine.url
-        if url.get_backend_name() != "sqlite":
-            return
-        path = Path(url.database or "")
-    if not path.is_file():
+def on_database(settings: Settings, work: Callable[[Store], Awaitable[T]]) -> T:
+    """One that exists: SQLite would make an empty one, in which there is nothing to do."""
+    url = open_dialect(settings).engine.url if settings.database_url else None
+    path = Path(url.database or "") if url else settings.data_dir / "taskhand.db"
+    if not (path.is_file() or (url and url.get_backend_name() != "sqlite")):
         raise ConfigError(
             f"There is no database at {path.resolve()}. Run this in the project's folder, "
             "pass --data-dir, or set TASKHAND_DATABASE_URL."
         )
+    migrate(settings)
 
+    async def with_store() -> T:
+        store = Store(settings, lambda _: None)
+        try:
+            return await work(store)
+        finally:
+            await store.close()
 
-async def _prune(settings: Settings, age_seconds: float, dry_run: bool) -> retention.Pruned:
-    store = Store(settings, lambda _: None)
-    try:
-        return await retention.prune(store, age_seconds, dry_run=dry_run)
-    finally:
-        await store.close()
+    return asyncio.run(with_store())

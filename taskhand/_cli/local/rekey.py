@@ -5,14 +5,12 @@ from functools import partial
 from typing import Any
 
 import click
-import sqlalchemy as sa
 
-from taskhand._cli.local.prune import require_database
+from taskhand._cli.local.prune import on_database
 from taskhand._cli.local.serve import prepare, server_options
 from taskhand._core.settings import Settings
-from taskhand._store import Store, migrate
+from taskhand._store import Store
 from taskhand._store.db.tables.jobs import JOB
-from taskhand._store.records import subscribers
 from taskhand._store.records.customers import secrets, webhook_urls
 from taskhand.errors import ConfigError
 
@@ -28,9 +26,7 @@ def rekey(**flags: Any) -> None:
     """
     settings = prepare(**flags)
     secrets.cipher(settings)
-    require_database(settings)
-    migrate(settings)
-    opened = asyncio.run(_rekey(settings))
+    opened = on_database(settings, partial(_rekey, settings))
     click.echo(f"Encrypted {sum(opened.values()):,} of {len(opened):,} secrets again.")
     if left := [name for name, is_done in opened.items() if not is_done]:
         raise ConfigError(
@@ -38,33 +34,21 @@ def rekey(**flags: Any) -> None:
         )
 
 
-async def _rekey(settings: Settings) -> dict[str, bool]:
-    store = Store(settings, lambda _: None)
+async def _rekey(settings: Settings, store: Store) -> dict[str, bool]:
     opened: dict[str, bool] = {}
-    try:
-        for tenant in await store.read(secrets.holders):
-            done = await store.write(partial(secrets.reseal, settings=settings, tenant=tenant))
-            opened |= {f"{tenant}/{name}": is_done for name, is_done in done.items()}
-        reseal, after = partial(subscribers.reseal, settings=settings, limit=_AT_ONCE), ""
-        while done := await store.write(partial(reseal, after=after)):
-            opened |= {f"push configuration {id}": is_done for id, is_done in done.items()}
-            after = max(done)
-        for column in webhook_urls.COLUMNS:
-            opened |= await _reseal_urls(store, settings, column)
-    finally:
-        await store.close()
-    return opened
-
-
-async def _reseal_urls(store: Store, settings: Settings, column: sa.ColumnElement[Any]) -> dict[str, bool]:
-    reseal, after, opened = partial(webhook_urls.reseal, settings=settings, column=column), "", {}
-    while rows := await store.read(webhook_urls.holders, column, after, _AT_ONCE):
-        writes = (
-            store.write(partial(reseal, row=row), job_id=row.id if column.table is JOB else None)
-            for row in rows
-        )
-        for row, is_done in zip(rows, await asyncio.gather(*writes), strict=True):
-            if is_done is not None:
-                opened[f"the webhook_url of {column.table.name} {row.id}"] = is_done
-        after = rows[-1].id
+    for tenant in await store.read(secrets.holders):
+        done = await store.write(partial(secrets.reseal, settings=settings, tenant=tenant))
+        opened |= {f"{tenant}/{name}": is_done for name, is_done in done.items()}
+    for column in webhook_urls.COLUMNS:
+        reseal, after = partial(webhook_urls.reseal, settings=settings, column=column), ""
+        what = "credentials" if column.name == "sealed" else "webhook_url"
+        while rows := await store.read(webhook_urls.holders, column, after, _AT_ONCE):
+            writes = (
+                store.write(partial(reseal, row=row), job_id=row.id if column.table is JOB else None)
+                for row in rows
+            )
+            for row, is_done in zip(rows, await asyncio.gather(*writes), strict=True):
+                if is_done is not None:
+                    opened[f"the {what} of {column.table.name} {row.id}"] = is_done
+            after = rows[-1].id
     return opened

@@ -69,15 +69,3 @@ def delete(tx: Transaction, job_id: str, id: str) -> None:
     """With what has yet to reach it."""
     tx.execute(SUBSCRIBER.delete().filter_by(id=id))
     tx.execute(WEBHOOK.delete().filter_by(job_id=job_id, subscriber_id=id, status="pending"))
-
-
-def reseal(tx: Transaction, settings: Settings, after: str, limit: int) -> dict[str, bool]:
-    """Encrypt the next few credentials with the first key. Gives, by id, whether some key opened them."""
-    query = sa.select(SUBSCRIBER).where(SUBSCRIBER.c.id > after, SUBSCRIBER.c.sealed.is_not(None))
-    opened = {}
-    for one in records(SubscriberRow, tx.execute(query.order_by(SUBSCRIBER.c.id).limit(limit))):
-        if found := _unseal(settings, one):
-            unchanged = SUBSCRIBER.update().filter_by(id=one.id, sealed=one.sealed)
-            tx.execute(unchanged.values(sealed=seal(settings, one.tenant, one.id, found)))
-        opened[one.id] = found is not None
-    return opened

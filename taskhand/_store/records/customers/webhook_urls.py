@@ -22,6 +22,7 @@ from taskhand.errors import UnavailableError
 
 COLUMNS = (
     *(TENANT.c.webhook_url, SCHEDULE.c.request, BATCH.c.webhook_url, JOB.c.webhook_url, SUBSCRIBER.c.url),
+    SUBSCRIBER.c.sealed,  # the credentials that go with its URL
     WEBHOOK.c.url,  # last, since it is copied from the others
 )
 
@@ -69,16 +70,20 @@ def holders(connection: sa.Connection, column: sa.ColumnElement[Any], after: str
 
 
 def reseal(tx: Transaction, settings: Settings, column: sa.ColumnElement[Any], row: Holder) -> bool | None:
-    """Encrypt it with the first key. Gives whether some key opened it, or `None` if there is no URL."""
+    """Encrypt it with the first key. Gives whether some key opened it, or `None` if there is none."""
     if column.table is TENANT:  # whoever changes one writes its whole row
         tenants.lock(tx, row.id)
     [key] = column.table.primary_key
     value = tx.execute(sa.select(column).where(key == row.id).with_for_update()).scalar()
     if (stored := value.get(_FIELD) if isinstance(value, dict) else value) is None:
         return None
-    if (url := unseal(settings, row.tenant, stored)) is None:
+    if column is SUBSCRIBER.c.sealed:
+        text = secrets.unseal(settings, SecretRow(tenant=row.tenant, name=row.id, sealed=stored))
+        sealed = text and secrets.seal(settings, row.tenant, row.id, text).sealed
+    else:
+        sealed = (url := unseal(settings, row.tenant, stored)) and seal(settings, row.tenant, url)
+    if sealed is None:
         return False
-    sealed = seal(settings, row.tenant, url)
     value = value | {_FIELD: sealed} if isinstance(value, dict) else sealed
     tx.execute(column.table.update().where(key == row.id).values({column: value}))
     return True
