@@ -3,6 +3,7 @@
 import asyncio
 import time
 from functools import partial
+from operator import call, methodcaller
 
 import pytest
 
@@ -183,13 +184,35 @@ def with_first(statuses):
     return lambda state: with_status(statuses[0], state)
 
 
+def with_last(statuses, state):
+    return with_status(statuses[-1], state)
+
+
+def logged(function):
+    def wrapper(*args):
+        return function(*args)
+
+    return wrapper
+
+
+class Hidden:
+    def __init__(self, status):
+        self._held = [status]
+
+    def mark(self, state):
+        return with_status(self._held[0], state)
+
+
 CHANGES = {
     "closure": lambda status: lambda state: with_status(status, state),
     "list": lambda status: with_first([status]),
     "default": lambda status: lambda state, status=status: with_status(status, state),
     "keyword": lambda status: lambda state, *, status=status: with_status(status, state),
     "partial": lambda status: partial(with_status, status),
-    "partial of a list": lambda status: partial(lambda held, state: with_status(held[0], state), [status]),
+    "partial of a list": lambda status: partial(with_last, [status] * 50),
+    "partial of a closure": lambda status: partial(call, CHANGES["closure"](status)),
+    "closure of a closure": lambda status: logged(CHANGES["closure"](status)),
+    "private": lambda status: Hidden(status).mark,
     "method": lambda status: getattr(Marks(), status),
     "object": Marks,
 }
@@ -274,3 +297,58 @@ async def test_a_retry_of_a_divergence_starts_no_second_child(bench):
     await bench.retry(job_id)
     job = await bench.reach(job_id, "failed", "waiting")
     assert (job.error_code, job.children) == ("replay_diverged", 1)
+
+
+async def test_a_retry_tells_methodcallers_apart(bench, flaky):
+    @workflow
+    async def order(ctx: Context):
+        status = "failed"
+        try:
+            status = await ctx.step(flaky)
+        finally:
+            await ctx.update_state(methodcaller("update", status=status))
+        return ctx.state
+
+    assert await bench.output(await retried(bench, order)) == {"status": "up"}
+
+
+@pytest.mark.parametrize("form", ["closure of a closure", "private"])
+async def test_a_retry_never_takes_the_result_of_a_step_that_held_something_else(bench, flaky, form):
+    @workflow
+    async def order(ctx: Context):
+        try:
+            await ctx.step(flaky)
+        except ConnectionError:
+            await ctx.step(CHANGES[form]("failed"), {})
+            raise
+        return await ctx.step(CHANGES[form]("paid"), {})
+
+    job_id = await bench.submit(order)
+    await bench.end(job_id)
+    for _ in range(2):
+        await bench.retry(job_id)
+        job = await bench.end(job_id)
+        assert (job.error_code, "ran after the failure" in job.error_message) == ("replay_diverged", True)
+
+
+class Mailer:
+    _sent = 0
+
+    def send(self):
+        self._sent += 1
+        return self._sent
+
+
+MAILER = Mailer()
+
+
+async def test_a_retry_keeps_the_result_of_a_modules_object_that_has_changed_since(bench, flaky):
+    @workflow
+    async def order(ctx: Context):
+        try:
+            await ctx.step(flaky)
+        finally:
+            number = await ctx.step(MAILER.send)
+        return number
+
+    assert await bench.output(await retried(bench, order)) == MAILER._sent == 1

@@ -402,6 +402,7 @@ async def test_each_child_is_heard_as_it_ends(bench):
         (lambda ctx: ctx.step(print, sep=object()), "cannot be stored"),
         (lambda ctx: ctx.step(print, sep=map(str, "ab")), "an iterator can be read only once"),
         (lambda ctx: ctx.step(print, sep={"rows": [iter("ab")]}), "an iterator can be read only once"),
+        (lambda ctx: ctx.step(print, sep={"a": 1}.values()), "cannot be copied"),
         (lambda ctx: ctx.step(threading.Event), "The result of Event cannot be stored"),
         (lambda ctx: ctx.step(lambda: 1), "a lambda or a partial hides them"),
         (lambda ctx: ctx.step(ship), "missing a required argument: 'order'"),

@@ -55,7 +55,11 @@ def call(
     arguments = {name: run.secrets.blank(value) for name, value in arguments.items()}
     # A replay does not run the function, so the caller must never see it change what it was given.
     if any(type(value) not in values.SCALARS for value in given.values()):
-        given = copy.deepcopy(given)
+        try:
+            given = copy.deepcopy(given)
+        except TypeError as error:
+            message = f"An argument of {shape.name} cannot be copied: {error}. Pass a list or a dict."
+            raise ToolError(message, code="not_storable") from error
 
     assert run.agent.workflow is not None
     workflow = run.agent.workflow.function

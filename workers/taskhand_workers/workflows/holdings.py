@@ -1,13 +1,16 @@
 """What a step's object or closure holds beyond its identity: private and nested values.
 
 They cannot be part of its key, since a counter or a connection may differ in each run. But if one call
-holds just what another was recorded with, the two have changed places.
+holds just what another was recorded with, the two have changed places. Nor may a retry take the result of
+a call that the failure led to for one that holds something else.
 """
 
 import inspect
 from abc import ABC
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import islice
+from operator import methodcaller
 from typing import Any, Generic, Protocol
 
 from pydantic import BaseModel
@@ -15,7 +18,7 @@ from pydantic import BaseModel
 from taskhand._core import jsonio, values
 from taskhand._core.tenant_secrets import Secrets
 from taskhand_workers.base.disclosure import is_users_class
-from taskhand_workers.workflows.identity import FIXED, variables_of
+from taskhand_workers.workflows.identity import FIXED, lasting_names, unbound, variables_of
 
 _BARE_BASES = (object, ABC, Generic, Protocol, BaseModel)
 _MAX_DEPTH = 5
@@ -37,6 +40,8 @@ class Holdings:
         def describe(value: Any, depth: int) -> Any:
             if isinstance(value, FIXED):
                 return self._secrets.blank(values.to_json(value))  # a short one could be guessed from a hash
+            if id(value) in lasting:  # other jobs may change it
+                return lasting[id(value)]
             if id(value) not in self._seen:
                 if depth > _MAX_DEPTH or len(self._seen) >= limit:
                     return None
@@ -51,7 +56,10 @@ class Holdings:
         parts = [(name, value) for name, value in _parts(function, workflow) if not isinstance(value, FIXED)]
         if not (inspect.isroutine(function) or inspect.isclass(function)):
             parts = [(None, function)]
-        return summary(parts, 0) if parts else None
+        if not parts:
+            return None
+        lasting = lasting_names(unbound(function)[0], workflow)
+        return summary(parts, 0)
 
 
 def _parts(value: Any, workflow: Callable[..., Any]) -> Iterable[tuple[Any, Any]]:
@@ -64,6 +72,10 @@ def _parts(value: Any, workflow: Callable[..., Any]) -> Iterable[tuple[Any, Any]
         return [(None, item) for item in islice(value, _MAX_PARTS)]
     if inspect.ismethod(value):
         return [(None, value.__self__)]
+    if isinstance(value, partial):
+        return [(None, value.func), *enumerate(value.args), *value.keywords.items()]
+    if isinstance(value, methodcaller):  # which shows its arguments in no other way
+        return [(None, repr(value))]
     if inspect.isfunction(value):
         return variables_of(inspect.unwrap(value))
     kinds = [kind for kind in type(value).__mro__ if kind not in _BARE_BASES]

@@ -28,17 +28,13 @@ _DATA = (*FIXED, list, tuple, dict, set, frozenset, BaseModel)
 
 def of(function: Any, workflow: Callable[..., Any], secrets: Secrets) -> list[Any]:
     """What the workflow's module made at its loading goes by its name, since its content may change."""
-    held: dict[str, Any] = {}
-    if isinstance(function, partial):
-        held = {f"argument:{number}": value for number, value in enumerate(function.args)} | function.keywords
-        function = function.func
     inner, owner = unbound(function)
     module = (getattr(inner, "__module__", None) or "").rpartition(".")[2]
     found: list[Any] = [
         "" if module.startswith("_") else module,  # a private name may differ between workers
         getattr(inner, "__qualname__", "").rpartition("<locals>.")[2],
     ]
-    held |= variables_of(inner)
+    held = dict(variables_of(function if isinstance(function, partial) else inner))
     if owner is None and not held:
         return found
     lasting = lasting_names(inner, workflow)
@@ -85,6 +81,7 @@ def public_attributes(value: Any) -> dict[str, Any]:
 
 def unbound(function: Any) -> tuple[Any, Any]:
     """The plain function, and its `self` if it has one."""
+    function = function.func if isinstance(function, partial) else function
     owner = getattr(function, "__self__", None) if inspect.isroutine(function) else function
     inner = inspect.unwrap(getattr(function, "__func__", function))
     return inner, None if isinstance(owner, ModuleType) else owner
@@ -103,6 +100,9 @@ def lasting_names(function: Any, workflow: Callable[..., Any]) -> dict[int, str]
 
 def variables_of(function: Any) -> Iterator[tuple[str, Any]]:
     """Those that it takes from the functions around it: as a closure, or as the defaults of a nested one."""
+    if isinstance(function, partial):
+        yield from ((f"argument:{number}", value) for number, value in enumerate(function.args))
+        yield from (*function.keywords.items(), *variables_of(unbound(function)[0]))
     if not inspect.isfunction(function) or "<locals>" not in function.__qualname__:
         return
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):

@@ -83,23 +83,30 @@ class Record:
             if note.output == holds:
                 return
             self._displaced.add((alike, note.output))
+            if (self._steps[key].heard_at, self._steps[key].status) == (SET_ASIDE, "succeeded"):
+                self._fail(
+                    f"The {_show(call.kind, call.name, call.arguments)} ran after the failure, and its "
+                    "object or closure now holds other values, so it may be another call. Pass what tells "
+                    "them apart as an argument, or take a value that differs between runs from a step."
+                )
         if (alike, holds) in self._displaced:
-            message = (
+            self._fail(
                 f"Two calls of {_show(call.kind, call.name, call.arguments)} have changed places, and only "
                 "their objects differ. Loop in a fixed order, not over a set, or pass what tells them apart "
-                "as an argument. No new step was run."
+                "as an argument."
             )
-            self.fault = TaskhandError(user_code.storable(message), code="replay_diverged")
 
     def look_for_lost_changes(self, key: str, call: Call) -> None:
         note = self._steps.get(key + _CHANGES)
         if note is not None and call.lost is not None and (names := call.lost(note.output)):
-            message = (
+            self._fail(
                 f"The {_show(call.kind, call.name, call.arguments)} changed `{min(names)}`, and a replay "
                 "does not run it again. Have it return the value, and make the change in the workflow; "
-                "keep a cache or a token in an attribute whose name begins with _. No new step was run."
+                "keep a cache or a token in an attribute whose name begins with _."
             )
-            self.fault = TaskhandError(user_code.storable(message), code="replay_diverged")
+
+    def _fail(self, why: str) -> None:
+        self.fault = TaskhandError(user_code.storable(f"{why} No new step was run."), code="replay_diverged")
 
     def note_cancelled(self, call: Call) -> None:
         if call.kind != TIMER and self._heard and _is_timer(self._heard[-1].key):

@@ -16,6 +16,7 @@ from taskhand_workers.base import exceptions, user_code
 from taskhand_workers.run.run import Run
 from taskhand_workers.steps.calls import Call
 from taskhand_workers.workflows import identity
+from taskhand_workers.workflows.holdings import Holdings
 
 _START = "state"
 
@@ -82,7 +83,8 @@ class StateView:
         if change is None:
             return None
         assert self._run.agent.workflow is not None
-        which = identity.of(change, self._run.agent.workflow.function, self._run.secrets)
+        workflow, secrets = self._run.agent.workflow.function, self._run.secrets
+        which = [identity.of(change, workflow, secrets), Holdings(secrets).of(change, workflow)]
         if (code := getattr(getattr(change, "func", change), "__code__", None)) is None:
             return which
         constants = [repr(value) for value in code.co_consts if isinstance(value, identity.FIXED)]
