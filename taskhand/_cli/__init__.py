@@ -1,6 +1,8 @@
 """The `taskhand` command. A command's module is imported only when it runs, so `--help` is instant."""
 
 import gc
+import os
+import re
 import sys
 from importlib import import_module
 
@@ -73,6 +75,11 @@ def main() -> None:
     # The older generations then need lower counts, or ended jobs would lie there for hours.
     gc.set_threshold(50_000, 4, 2)
     try:
+        for argument in sys.argv[1:]:
+            # That is how Python keeps bytes that are no text, and a job would get U+FFFD for each.
+            if re.search("[\udc80-\udcff]", argument) and not os.path.lexists(argument):
+                advice = "Convert it to UTF-8, or give it as a file with --encoding."
+                raise TaskhandError(f"the argument {argument[:40]!a} is not text in this locale. {advice}")
         taskhand(prog_name="taskhand")
     except TaskhandError as error:
         click.echo(f"error: {error.message}", err=True)

@@ -261,3 +261,12 @@ def test_workers_are_listed_with_their_load(cli, client):
     (worker,) = client.workers()
     row = cli("workers").stdout.splitlines()[1].split()
     assert (row[:2], row[4]) == ([worker.id, "alive"], f"{worker.concurrency:,}")
+
+
+def test_an_argument_that_is_not_text_is_refused(stack):
+    command = [sys.executable, "-m", "taskhand", "submit", "clerk", "Привет".encode("cp1251")]
+    before = stack.get("/v1/jobs", limit=1)["data"]
+    env = clean_environment(stack.env | {"PYTHONUTF8": "1"})
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert (done.returncode, "is not text" in done.stderr) == (1, True)
+    assert [job["id"] for job in stack.get("/v1/jobs", limit=1)["data"]] == [job["id"] for job in before]

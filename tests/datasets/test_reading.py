@@ -70,7 +70,7 @@ def field(**rules):
 
 SAVED = {
     "plain": CSV,
-    **{name: CSV.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")},
+    **{name: CSV.encode(name) for name in ("utf-8-sig", "utf-16", "utf-32")},
     "semicolons": SEMICOLONS,
     "tabs": SEMICOLONS.replace(";", "\t"),
     "excel hint": "sep=;\n" + SEMICOLONS,
@@ -221,6 +221,15 @@ def test_a_code_page_is_never_guessed(read, text, encoding):
     with pytest.raises(InvalidInputError, match=r"line 2 .*'1;.*\ufffd.*UTF-8.*`encoding`"):
         read(content)
     assert inputs(read(content, encoding=encoding, column="text")) == [text]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("header", ["text", "一"])  # U+4E00 has its zero byte where ASCII has none
+def test_utf_16_with_no_mark_is_never_guessed(read, encoding, header):
+    content = f"{header}\nhello\n".encode(encoding)
+    with pytest.raises(InvalidInputError, match=r"line 1 .*`encoding`.*utf-16-le"):
+        read(content)
+    assert inputs(read(content, encoding=encoding, column=header)) == ["hello"]
 
 
 def test_a_byte_order_mark_beats_the_named_encoding(read):

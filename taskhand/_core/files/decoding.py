@@ -22,7 +22,7 @@ class NotTextError(InvalidInputError):
     def __init__(self, name: str, fault: str, line: int, excerpt: str) -> None:
         super().__init__(
             f"line {line} of {name} {fault}: {excerpt!r}; save it as UTF-8, or set the option `encoding` "
-            "(such as cp1252, cp1250, cp1251, mac_roman or shift_jis)",
+            "(such as cp1252, cp1250, cp1251, mac_roman, shift_jis or utf-16-le)",
             code="invalid_file",
         )
         self.fault, self.line, self.excerpt = fault, line, excerpt
@@ -48,8 +48,8 @@ def usual_name(encoding: str) -> str:
 
 def codec_of(start: bytes, encoding: str | None) -> str:
     """What the byte order mark says, else the named encoding, else UTF-8."""
-    found = json.detect_encoding(start)
-    return encoding if encoding and found not in _BY_MARK else found
+    found = json.detect_encoding(start)  # with no mark, it would guess by where a zero byte is
+    return found if found in _BY_MARK else encoding or "utf-8"
 
 
 @contextmanager
