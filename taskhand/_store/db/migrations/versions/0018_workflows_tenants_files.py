@@ -15,24 +15,22 @@ _REAL: sa.Double[float] = sa.Double()
 
 
 def upgrade() -> None:
-    _add_costs()
+    for table in ("job", "usage"):
+        _add(table, _REAL, "unconfirmed_usd", default="0")
+    _add("budget", _COUNT, "longest_answer", default="0")
     _add_workflows()
     _add_schedules()
-    _add_warnings_and_models()
+    _add("job", _JSON, "warnings")
+    _add("worker", _JSON, "model_entries")
     _add_tenants()
     _add_tenants_money()
     _add_versions_and_evals()
     _add_files()
     _add_subscribers()
     _add_overview()
-    _add_notation_and_trails()
+    _add("batch", _TEXT, "delimiter", "decimal_mark")
+    _add("conversation", _JSON, "trail")
     _add_job_filters()
-
-
-def _add_costs() -> None:
-    for table in ("job", "usage"):
-        _add(table, _REAL, "unconfirmed_usd", default="0")
-    _add("budget", _COUNT, "longest_answer", default="0")
 
 
 def _add_workflows() -> None:
@@ -84,11 +82,6 @@ def _add_schedules() -> None:
     _add("job", _ID, "schedule")
     _index("job_schedule", "job", ["schedule", "id"], where="schedule IS NOT NULL")
     _index("job_schedule_open", "job", ["schedule"], where="schedule IS NOT NULL AND finished_at IS NULL")
-
-
-def _add_warnings_and_models() -> None:
-    _add("job", _JSON, "warnings")
-    _add("worker", _JSON, "model_entries")
 
 
 def _add_tenants() -> None:
@@ -235,11 +228,6 @@ def _add_overview() -> None:
     _index("endings_age", "endings", ["every_seconds", "at"])
     mark = op.create_table("endings_mark", *_key(_ID, "id"), *_required(_REAL, "summed_through"))
     op.bulk_insert(mark, [{"id": "mark", "summed_through": 0}])
-
-
-def _add_notation_and_trails() -> None:
-    _add("batch", _TEXT, "delimiter", "decimal_mark")
-    _add("conversation", _JSON, "trail")
 
 
 def _add_job_filters() -> None:
